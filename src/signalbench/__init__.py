@@ -1,0 +1,1 @@
+"""Neural networks against model-based filters on noisy signals."""

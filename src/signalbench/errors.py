@@ -1,0 +1,19 @@
+"""The error that stands for a fault in what the user supplied."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. Commands print the message alone, so it names the cause and the remedy."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among `choices`, pointing to the nearest one."""
+    choices = sorted(choices)
+    if not choices:
+        return InputError(f"unknown {kind} {name!r}; there are none to choose from")
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0)[0]
+    return InputError(
+        f"unknown {kind} {name!r}; did you mean {nearest!r}? Choices: {', '.join(choices)}"
+    )

@@ -1,0 +1,1 @@
+"""Filters, smoothers and samplers, as functions of arrays."""

@@ -1,0 +1,1 @@
+"""The C sources, the printing of models to C, and the build cache."""

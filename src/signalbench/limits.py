@@ -1,0 +1,9 @@
+"""Sizes past which input is refused, set well above real use."""
+
+STUDY_BYTES = 1_000_000
+STUDY_VALUES = 100_000  # counted after YAML aliases are expanded
+CELLS = 100_000
+STEPS = 10_000_000
+HORIZON = 1_000
+PARTICLES = 10_000_000
+TRIALS = 10_000

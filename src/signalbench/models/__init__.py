@@ -1,0 +1,1 @@
+"""State-space models, their distributions and the simulator."""

@@ -1,0 +1,1 @@
+"""Scores, rankings, tables, figures and the page."""

@@ -1,0 +1,1 @@
+"""Study files, their expansion into cells, and the store of results."""
