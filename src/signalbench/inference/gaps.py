@@ -1,0 +1,32 @@
+"""Causal handling of missing values. Arrays are (steps, dim), with NaN where missing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+def latest_row(values: Array, lag: int = 0) -> NDArray[np.intp]:
+    """For each row t and column, the last row up to t - lag that has a value, or -1."""
+    rows = np.arange(len(values))[:, None]
+    latest = np.maximum.accumulate(np.where(np.isnan(values), -1, rows), axis=0)
+    return np.concatenate([np.full((lag, values.shape[1]), -1), latest])[: len(values)]
+
+
+def carry_forward(values: Array, default: Array, lag: int = 0) -> Array:
+    """The last value up to row t - lag, or `default` where there is none yet."""
+    latest = latest_row(values, lag)
+    return np.where(latest < 0, default, np.take_along_axis(values, latest, axis=0))
+
+
+def age(values: Array, lag: int = 0) -> NDArray[np.intp]:
+    """How many rows before t the value from `carry_forward` was seen."""
+    return np.maximum(np.arange(len(values))[:, None] - latest_row(values, lag), lag)
+
+
+def centre_and_scale(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation; the latter is 1 for a constant column."""
+    if np.isnan(values).all(axis=0).any():
+        raise ValueError("a column has no value in the training rows")
+    varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+    return np.nanmean(values, axis=0), np.where(varies, np.nanstd(values, axis=0), 1.0)
