@@ -4,6 +4,7 @@ STUDY_BYTES = 1_000_000
 STUDY_VALUES = 100_000  # counted after YAML aliases are expanded
 CELLS = 100_000
 STEPS = 10_000_000
+SERIES_VALUES = 100_000_000  # steps x (state + observation components)
 HORIZON = 1_000
 PARTICLES = 10_000_000
 TRIALS = 10_000

@@ -1,0 +1,103 @@
+"""A study's methods, one for each combination of settings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from signalbench import catalog
+from signalbench.errors import InputError, unknown
+from signalbench.methods.base import Method
+from signalbench.study import identity
+from signalbench.study.file import Section, Study
+from signalbench.study.grid import combinations
+from signalbench.study.search import Search, read_search
+from signalbench.study.validation import build, within
+
+
+class _Heading(Section):
+    method: str
+    label: str | None = None
+    scenarios: list[str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """A method with its settings, under the label that the study gave it."""
+
+    label: str
+    method: Method
+    search: Search | None = None  # how to tune it
+    only: tuple[str, ...] = ()  # the scenarios that it is restricted to, if any
+    swept: tuple[str, ...] = ()  # the settings that differ among contenders with this label
+
+    @property
+    def method_name(self) -> str:
+        return catalog.study_name(type(self.method))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, defaults included. Those being tuned appear only under `tune`."""
+        tuned = set(self.search.space) if self.search else set()
+        settings = self.method.model_dump(mode="json", exclude=tuned)
+        return settings | {"tune": self.search.model_dump(mode="json")} if self.search else settings
+
+    @cached_property
+    def content(self) -> str:
+        """What its seed derives from. A setting that a later version adds leaves this alone."""
+        changed = self.method.model_dump(mode="json", exclude_defaults=True)
+        return identity.digest(self.method_name, changed, bool(self.search))
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with its settings and code, but not with the number of trials."""
+        settings: list[Any] = [self.method.model_dump(mode="json")]
+        if self.search:
+            tuner = identity.package_code("study/tuning.py", libraries=("optuna",))
+            settings += [self.search.model_dump(mode="json", exclude={"trials"}), tuner]
+        return identity.digest(self.method_name, settings, identity.method_code(type(self.method)))
+
+
+def expand_contenders(study: Study, scenario_names: set[str]) -> list[Contender]:
+    by_label: dict[str, dict[str, Contender]] = defaultdict(dict)
+    for number, entry in enumerate(study.methods, 1):
+        with within(f"method {number}"):
+            for values, _ in combinations(entry):
+                contender = _contender(values, scenario_names)
+                _add(by_label[contender.label], contender)
+    return [one for peers in by_label.values() for one in _mark_swept(list(peers.values()))]
+
+
+def _contender(values: dict[str, Any], scenario_names: set[str]) -> Contender:
+    own = tuple(_Heading.model_fields)
+    heading = build(_Heading, {key: values.pop(key) for key in own if key in values})
+    for name in heading.scenarios or ():
+        if name not in scenario_names:
+            raise unknown("scenario", name, scenario_names)
+    tune = values.pop("tune", None)
+    method = build(catalog.method_class(heading.method), values, also=(*own, "grid", "tune"))
+    with within("tune"):
+        search = None if tune is None else read_search(tune, method)
+    return Contender(
+        heading.label or heading.method, method, search, tuple(heading.scenarios or ())
+    )
+
+
+def _add(peers: dict[str, Contender], contender: Contender) -> None:
+    first = next(iter(peers.values()), contender)
+    if type(first.method) is not type(contender.method):
+        raise InputError(f"the label {contender.label!r} is taken by {first.method_name}")
+    if peers.setdefault(identity.digest(contender.settings), contender) is not contender:
+        raise InputError(f"{contender.label!r} appears twice with the same settings; remove one")
+
+
+def _mark_swept(peers: list[Contender]) -> list[Contender]:
+    keys = dict.fromkeys(key for peer in peers for key in peer.settings)
+    swept = tuple(
+        key
+        for key in keys
+        if any(peer.settings.get(key) != peers[0].settings.get(key) for peer in peers)
+    )
+    return [replace(peer, swept=swept) for peer in peers]

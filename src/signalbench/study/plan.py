@@ -1,0 +1,183 @@
+"""Expanding a study into cells: one scenario, one method with its settings, one replicate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from signalbench import catalog, limits
+from signalbench.errors import InputError
+from signalbench.methods.base import Target, Task
+from signalbench.methods.floor import Floor
+from signalbench.models.base import Model
+from signalbench.study import identity
+from signalbench.study.contenders import Contender, expand_contenders
+from signalbench.study.file import Study
+from signalbench.study.grid import grid_size
+from signalbench.study.scenarios import Replicate, Scenario, expand_replicates, expand_scenarios
+from signalbench.study.validation import within
+
+
+@dataclass(frozen=True, eq=False)
+class Pairing:
+    """A contender in a scenario to which it applies."""
+
+    scenario: Scenario
+    contender: Contender
+    model: Model | None  # as the method is handed it
+    scored: tuple[tuple[Task, Target], ...]
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        return tuple(dict.fromkeys(task for task, _ in self.scored))
+
+    @cached_property
+    def key(self) -> str:
+        model_code = self.model is not None and identity.model_code(type(self.model))
+        tasks = [(task.kind, task.horizon) for task in self.tasks]
+        return identity.digest(self.contender.key, model_code, tasks)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """The unit of work and of reuse."""
+
+    pairing: Pairing
+    replicate: Replicate
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.pairing.scenario
+
+    @property
+    def contender(self) -> Contender:
+        return self.pairing.contender
+
+    @cached_property
+    def trials_key(self) -> str:
+        """Shared by cells that differ only in their number of tuning trials."""
+        replicate = self.replicate
+        return identity.digest(
+            self.pairing.key, replicate.key, replicate.study_seed, replicate.number
+        )
+
+    @cached_property
+    def key(self) -> str:
+        search = self.contender.search
+        return identity.digest(self.trials_key, search.trials) if search else self.trials_key
+
+    @property
+    def seed(self) -> int:
+        return self.replicate.seed(self.contender.content)
+
+    def __str__(self) -> str:
+        contender = self.contender
+        point = "".join(f" {key}={contender.settings.get(key)}" for key in contender.swept)
+        return f"{self.scenario.name}, {contender.label}{point}, replicate {self.replicate.number}"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    scenario: Scenario
+    contender: Contender
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    scenarios: list[Scenario]
+    contenders: list[Contender]
+    replicates: list[Replicate]
+    cells: list[Cell]  # by scenario, then replicate, then contender
+    floors: dict[Replicate, Cell]  # of simulated scenarios
+    left_out: list[LeftOut]
+
+
+def make_plan(study: Study) -> Plan:
+    """Validate everything that can be known before any job starts."""
+    _check_size(study)
+    catalog.use_plugins(study.plugins)
+    scenarios = expand_scenarios(study)
+    names = {name for scenario in scenarios for name in (scenario.name, scenario.family)}
+    contenders = expand_contenders(study, names)
+    floor = Contender("floor", Floor())
+    plan = Plan(study, scenarios, contenders, replicates=[], cells=[], floors={}, left_out=[])
+    misfits: dict[Contender, str] = {}
+    fitting: set[Contender] = set()
+    for scenario in scenarios:
+        with within(f"scenario {scenario.name!r}"):
+            replicates = expand_replicates(study, scenario)
+        has_states = all(not r.read or r.read.test_states is not None for r in replicates)
+        pairings = []
+        for contender in _entered(contenders, scenario):
+            try:
+                pairing = _pair(study, scenario, contender, has_states)
+            except InputError as error:
+                reason = misfits[contender] = str(error)
+            else:
+                fitting.add(contender)
+                reason = _objection(pairing, has_states)
+            if reason:
+                plan.left_out.append(LeftOut(scenario, contender, reason))
+            else:
+                pairings.append(pairing)
+        plan.replicates.extend(replicates)
+        plan.cells.extend(Cell(pairing, one) for one in replicates for pairing in pairings)
+        if scenario.model is not None:
+            pairing = _pair(study, scenario, floor, has_states)
+            plan.floors.update({one: Cell(pairing, one) for one in replicates})
+    # Settings that suit only some models leave the method out of the rest. None at all is a slip.
+    for contender, reason in misfits.items():
+        if contender not in fitting:
+            raise InputError(f"method {contender.label!r}: {reason}")
+    if not plan.cells:
+        first = plan.left_out[0]
+        raise InputError(f"no method applies; {first.contender.label!r}: {first.reason}")
+    return plan
+
+
+def _check_size(study: Study) -> None:
+    count = study.replicates
+    for kind, entries in (("scenario", study.scenarios), ("method", study.methods)):
+        total = 0
+        for number, entry in enumerate(entries, 1):
+            with within(f"{kind} {number}"):
+                total += grid_size(entry)
+        count *= total
+    if count > limits.CELLS:
+        raise InputError(
+            f"scenarios x settings x replicates make {count:,} cells, past the limit of "
+            f"{limits.CELLS:,}; shrink a grid or split the study"
+        )
+
+
+def _entered(contenders: list[Contender], scenario: Scenario) -> Iterator[Contender]:
+    for contender in contenders:
+        if not contender.only or {scenario.name, scenario.family} & set(contender.only):
+            yield contender
+
+
+def _pair(study: Study, scenario: Scenario, contender: Contender, has_states: bool) -> Pairing:
+    method = contender.method
+    # Where an observation is the state plus noise, a prediction of either is one of both.
+    both = scenario.model is not None and scenario.model.observes_state
+    every: tuple[Target, ...] = ("state", "observation")
+    scored = tuple(
+        (task, target)
+        for task in study.all_tasks()
+        if method.supports(task)
+        for target in (every if both and task.kind == "predict" else method.targets(task))
+        if target == "observation" or has_states
+    )
+    return Pairing(scenario, contender, method.given_model(scenario.model), scored)
+
+
+def _objection(pairing: Pairing, has_states: bool) -> str:
+    method = pairing.contender.method
+    if method.knows == "states" and not has_states:
+        return "it learns from true states, and the file has no column of them"
+    if not pairing.scored:
+        return "it does none of the study's tasks that can be scored here"
+    return method.objection(pairing.model)

@@ -1,0 +1,45 @@
+"""What a run records about itself, so that it can be repeated."""
+
+import platform
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import requires, version
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from signalbench.study.plan import Plan
+
+
+def describe_run(plan: Plan) -> dict[str, Any]:
+    """The study as read and as resolved, package versions and the CPU, as JSON values."""
+    needs = (Requirement(line) for line in requires("signalbench") or ())
+    packages = ["signalbench", *(need.name for need in needs if not need.marker)]
+    return {
+        "format": 1,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "study": plan.study.model_dump(mode="json"),
+        "scenarios": {
+            scenario.name: scenario.data.model_dump(mode="json")
+            if scenario.data
+            else {**(scenario.content or {}), "steps": scenario.steps.model_dump()}
+            for scenario in plan.scenarios
+        },
+        "methods": [
+            {"label": one.label, "method": one.method_name, "settings": one.settings}
+            for one in plan.contenders
+        ],
+        "python": platform.python_version(),
+        "packages": {name: version(name) for name in packages},
+        "system": platform.platform(),
+        "cpu": cpu_name(),
+    }
+
+
+@cache
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return " ".join([*names[:1], platform.machine()])

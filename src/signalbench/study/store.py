@@ -1,0 +1,129 @@
+"""Computed cells and simulated series, each a file named by its key and written by rename."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import IO, Any, get_args
+
+import numpy as np
+
+from signalbench.methods.base import Belief, Estimate, Series, Target, Task
+from signalbench.study.split import Split
+
+KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log"}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file so that, whatever happens, it is either whole or as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(content, indent=1).encode())
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of computing a cell. Times are CPU seconds."""
+
+    estimates: dict[Task, Estimate] = field(default_factory=dict)
+    failure: str = ""  # why there are no estimates
+    seconds: float = 0.0  # in all
+    fit_seconds: float = 0.0  # tuning included
+    task_seconds: dict[Task, float] = field(default_factory=dict)
+    tuning: dict[str, Any] | None = None  # see tuning.tune
+    cpu: str = ""
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def path(self, kind: str, key: str) -> Path:
+        return self.root / kind / f"{key}{KINDS[kind]}"
+
+    def keys(self, kind: str) -> set[str]:
+        return {path.stem for path in (self.root / kind).glob(f"*{KINDS[kind]}")}
+
+    def save_split(self, key: str, split: Split) -> None:
+        arrays = {
+            "training": split.training.observations,
+            "training_inputs": split.training.inputs,
+            "training_states": split.training_states,
+            "test": split.test.observations,
+            "test_inputs": split.test.inputs,
+            "test_states": split.test_states,
+        }
+        self._save("series", key, arrays)
+
+    def load_split(self, key: str, first_scored: int) -> Split:
+        with np.load(self.path("series", key)) as arrays:
+            return Split(
+                training=Series(arrays["training"], arrays["training_inputs"]),
+                test=Series(arrays["test"], arrays["test_inputs"]),
+                training_states=arrays["training_states"],
+                test_states=arrays["test_states"],
+                first_scored=first_scored,
+            )
+
+    def save_outcome(self, key: str, outcome: Outcome) -> None:
+        arrays: dict[str, Any] = {}
+        notes = []
+        for index, (task, estimate) in enumerate(outcome.estimates.items()):
+            notes.append(
+                {
+                    "task": vars(task),
+                    "seconds": outcome.task_seconds[task],
+                    "unreliable": estimate.unreliable,
+                    "diagnostics": dict(estimate.diagnostics),
+                }
+            )
+            for target in get_args(Target):
+                if belief := getattr(estimate, target):
+                    given = {name: a for name, a in vars(belief).items() if a is not None}
+                    arrays |= {f"{index}.{target}.{name}": a for name, a in given.items()}
+        record = vars(outcome) | {"estimates": notes, "task_seconds": None}
+        text = json.dumps(record, default=lambda value: np.asarray(value).tolist())
+        self._save("cells", key, arrays | {"record": np.bytes_(text)})
+
+    def load_outcome(self, key: str) -> Outcome:
+        with np.load(self.path("cells", key)) as file:
+            arrays = dict(file)
+
+        def belief(prefix: str) -> Belief | None:
+            parts = [arrays.get(f"{prefix}.{part.name}") for part in fields(Belief)]
+            return None if parts[0] is None else Belief(parts[0], *parts[1:])
+
+        record = json.loads(arrays["record"].item())
+        estimates, task_seconds = {}, {}
+        for index, note in enumerate(record["estimates"]):
+            task = Task(**note["task"])
+            task_seconds[task] = note["seconds"]
+            estimates[task] = Estimate(
+                state=belief(f"{index}.state"),
+                observation=belief(f"{index}.observation"),
+                unreliable=note["unreliable"],
+                diagnostics=note["diagnostics"],
+            )
+        return Outcome(**record | {"estimates": estimates, "task_seconds": task_seconds})
+
+    def _save(self, kind: str, key: str, arrays: dict[str, Any]) -> None:
+        with replacing(self.path(kind, key)) as file:
+            np.savez(file, allow_pickle=False, **arrays)
