@@ -1,0 +1,295 @@
+/* A stacked LSTM over windows, from a zero state, with a linear read-out of its last output.
+ *
+ *     i, f, g, o = x W_ih' + b_ih + h W_hh' + b_hh
+ *     c = sigmoid(f) c + sigmoid(i) tanh(g);   h = sigmoid(o) tanh(c)
+ *
+ * The flat parameters are W_ih, W_hh, b_ih and b_hh of each layer, laid out as in torch, and then
+ * the read-out's weights and biases. Windows go through in tiles that fit the first-level cache.
+ * The caller owns all memory: `lstm_workspace` floats, which carry a forward pass to its backward
+ * pass. */
+#include "dense.h"
+
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
+#define TILE 32 /* windows; a multiple of BLOCK_ROWS */
+
+typedef struct {
+    long inputs, units, layers, outputs;
+    long windows, lags;
+    long keep; /* whether to keep the activations for a backward pass */
+} Shape;
+
+/* A map with a bias. A layer has a second of each, for its own previous output. */
+typedef struct {
+    Dense input, recurrent;
+    long bias_offset, biases;
+    float *bias, *bias_gradient;
+} Layer;
+
+typedef struct {
+    Shape shape;
+    Layer *layers;       /* the read-out comes last */
+    long width;          /* of a row of h */
+    long step_size;      /* floats in the record of one tile at one time */
+    float *records, *y;  /* y holds one tile's outputs, or their gradient */
+    float *dh, *dc, *dgates, *dx;
+    long size;
+} Network;
+
+/* One layer's activations, for one tile at one time. `squashed` is tanh(c). */
+typedef struct {
+    float *x, *gates, *c, *squashed, *h;
+} Record;
+
+static float *take(Network *net, float *workspace, long count) {
+    net->size += count;
+    return workspace ? workspace + net->size - count : NULL;
+}
+
+static Dense take_dense(Network *net, float *workspace, long *offset, Dense d) {
+    d.x_width = round_up(d.inputs, FLOAT_LANES);
+    d.y_width = d.groups * round_up(d.outputs, FLOAT_LANES);
+    d.offset = *offset;
+    *offset += dense_size(&d);
+    d.transposed = take(net, workspace, d.inputs * d.y_width);
+    d.padded = take(net, workspace, net->shape.keep * d.y_width * d.x_width);
+    d.gradient = take(net, workspace, net->shape.keep * d.inputs * d.y_width);
+    return d;
+}
+
+/* Share out the workspace, or only count it if it is NULL. */
+static Network lay_out(Shape s, Layer *layers, float *workspace) {
+    Network net = {.shape = s, .layers = layers, .width = round_up(s.units, FLOAT_LANES)};
+    long offset = 0;
+    for (long l = 0; l <= s.layers; l++) {
+        Layer *layer = layers + l;
+        int lstm = l < s.layers;
+        Dense map = {.outputs = lstm ? s.units : s.outputs, .groups = lstm ? 4 : 1};
+        map.inputs = l ? s.units : s.inputs;
+        layer->input = take_dense(&net, workspace, &offset, map);
+        map.inputs = lstm ? s.units : 0;
+        layer->recurrent = take_dense(&net, workspace, &offset, map);
+        layer->bias_offset = offset;
+        layer->biases = lstm ? 2 : 1;
+        offset += layer->biases * map.groups * map.outputs;
+        layer->bias = take(&net, workspace, layer->input.y_width);
+        layer->bias_gradient = take(&net, workspace, layer->input.y_width);
+    }
+    long x_size = TILE * layers[0].input.x_width, h_size = TILE * net.width;
+    net.step_size = x_size + s.layers * 7 * h_size;
+    net.y = take(&net, workspace, TILE * layers[s.layers].input.y_width);
+    net.dh = take(&net, workspace, s.keep * s.lags * h_size);
+    net.dc = take(&net, workspace, h_size);
+    net.dgates = take(&net, workspace, 4 * h_size);
+    net.dx = take(&net, workspace, x_size);
+    long steps = s.keep ? round_up(s.windows, TILE) / TILE * s.lags : 1;
+    net.records = take(&net, workspace, steps * net.step_size);
+    return net;
+}
+
+/* Without a backward pass to come, every tile and time overwrites the same record. */
+INLINE Record record(const Network *net, long first, long t, long layer) {
+    long step = net->shape.keep ? first / TILE * net->shape.lags + t : 0;
+    long x_size = TILE * net->layers[0].input.x_width, h_size = TILE * net->width;
+    float *x = net->records + step * net->step_size, *gates = x + x_size + layer * 7 * h_size;
+    return (Record){layer ? gates - h_size : x, gates, gates + 4 * h_size, gates + 5 * h_size,
+                    gates + 6 * h_size};
+}
+
+/* Gradients through saturated gates sink to subnormal numbers, which x86 is very slow at.
+ * Returns the mode to restore. */
+INLINE unsigned flush_subnormals(void) {
+#ifdef __SSE__
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | 0x8040); /* flush results to zero, and read operands as zero */
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+INLINE void restore_mode(__attribute__((unused)) unsigned mode) {
+#ifdef __SSE__
+    _mm_setcsr(mode);
+#endif
+}
+
+/* 2^y - 1, to a relative 5e-7 even near zero, where FTRL leaves the activations of a new network.
+ * It levels off at |y| = 126, long after the gates have. NaN stays NaN. */
+INLINE vfloat power_less_one(vfloat y) {
+    const float c1 = M_LN2, c2 = c1 * c1 / 2, c3 = c2 * c1 / 3, c4 = c3 * c1 / 4,
+                c5 = c4 * c1 / 5, c6 = c5 * c1 / 6; /* Taylor's series */
+    y = vmaxf(vsplatf(-126), vminf(vsplatf(126), y));
+    vfloat shifted = y + (ROUNDERF + 127), r = y - (shifted - (ROUNDERF + 127));
+    vfloat whole = (vfloat)((vuint)shifted << 23);
+    vfloat series = c1 + r * (c2 + r * (c3 + r * (c4 + r * (c5 + r * c6))));
+    return whole * r * series + (whole - 1);
+}
+
+INLINE vfloat sigmoid(vfloat x) { return 1 / (2 + power_less_one(x * (float)-M_LOG2E)); }
+
+INLINE vfloat squash(vfloat x) {
+    vfloat e = power_less_one(x * (float)(2 * M_LOG2E));
+    return e / (e + 2);
+}
+
+/* From the gates' inputs to c and h. `c_before` is NULL at the first time. Short loops let the
+ * CPU overlap many of these long chains of dependent operations. */
+static void cell_forward(Record now, const float *c_before, long rows, long width) {
+    for (long row = 0; row < rows; row++)
+        for (long k = 0; k < width; k += FLOAT_LANES) {
+            float *gate = now.gates + 4 * row * width + k;
+            vfloat i = sigmoid(vloadf(gate)), f = sigmoid(vloadf(gate + width));
+            vfloat g = squash(vloadf(gate + 2 * width)), o = sigmoid(vloadf(gate + 3 * width));
+            vfloat before = c_before ? vloadf(c_before + row * width + k) : vsplatf(0);
+            vstoref(gate, i), vstoref(gate + width, f);
+            vstoref(gate + 2 * width, g), vstoref(gate + 3 * width, o);
+            vstoref(now.c + row * width + k, f * before + i * g);
+        }
+    for (long row = 0; row < rows; row++)
+        for (long k = 0; k < width; k += FLOAT_LANES) {
+            long at = row * width + k;
+            vfloat squashed = squash(vloadf(now.c + at));
+            vstoref(now.squashed + at, squashed);
+            vstoref(now.h + at, vloadf(now.gates + (4 * row + 3) * width + k) * squashed);
+        }
+}
+
+/* From dh and dc to the gradient of the gates' inputs and of the bias, and to the earlier dc. */
+static void cell_backward(Record now, const float *c_before, long rows, long width,
+                          const float *dh, float *dc, float *dgates, float *dbias) {
+    for (long k = 0; k < width; k += FLOAT_LANES) {
+        vfloat sums[4] = {0};
+        for (long row = 0; row < rows; row++) {
+            long at = row * width + k, gate = 4 * row * width + k;
+            vfloat i = vloadf(now.gates + gate), f = vloadf(now.gates + gate + width);
+            vfloat g = vloadf(now.gates + gate + 2 * width);
+            vfloat o = vloadf(now.gates + gate + 3 * width), s = vloadf(now.squashed + at);
+            vfloat before = c_before ? vloadf(c_before + at) : vsplatf(0);
+            vfloat out = vloadf(dh + at) * o, cell = vloadf(dc + at) + out * (1 - s * s);
+            vfloat d[4] = {cell * i * g * (1 - i), cell * f * before * (1 - f),
+                           cell * i * (1 - g * g), out * s * (1 - o)};
+            vstoref(dc + at, cell * f);
+            for (int j = 0; j < 4; j++) vstoref(dgates + gate + j * width, d[j]), sums[j] += d[j];
+        }
+        for (int j = 0; j < 4; j++)
+            vstoref(dbias + j * width + k, vloadf(dbias + j * width + k) + sums[j]);
+    }
+}
+
+INLINE void copy_rows(float *to, long to_stride, const float *from, long from_stride, long rows,
+                      long columns) {
+    for (long k = 0; k < columns; k++)
+        for (long row = 0; row < rows; row++) to[row * to_stride + k] = from[row * from_stride + k];
+}
+
+static void tile_forward(const Network *net, long first, const float *windows, float *outputs) {
+    Shape s = net->shape;
+    long count = s.windows - first < TILE ? s.windows - first : TILE;
+    /* Whole blocks, filled up with zeros, give every window the very same instructions. */
+    long rows = round_up(count, BLOCK_ROWS), x_width = net->layers[0].input.x_width;
+    for (long t = 0; t < s.lags; t++) {
+        float *x = record(net, first, t, 0).x;
+        memset(x + count * x_width, 0, (rows - count) * x_width * sizeof(float));
+        copy_rows(x, x_width, windows + (first * s.lags + t) * s.inputs, s.lags * s.inputs, count,
+                  s.inputs);
+        for (long l = 0; l < s.layers; l++) {
+            const Layer *layer = net->layers + l;
+            Record now = record(net, first, t, l);
+            Record before = t ? record(net, first, t - 1, l) : (Record){0};
+            dense_forward(&layer->input, rows, now.x, layer->bias, now.gates);
+            if (t) dense_forward(&layer->recurrent, rows, before.h, NULL, now.gates);
+            cell_forward(now, before.c, rows, net->width);
+        }
+    }
+    const Layer *out = net->layers + s.layers;
+    const float *last = record(net, first, s.lags - 1, s.layers - 1).h;
+    dense_forward(&out->input, rows, last, out->bias, net->y);
+    copy_rows(outputs + first * s.outputs, s.outputs, net->y, out->input.y_width, count, s.outputs);
+}
+
+static void tile_backward(const Network *net, long first, const float *doutputs, float *dwindows) {
+    Shape s = net->shape;
+    long rows = s.windows - first < TILE ? s.windows - first : TILE, h_size = TILE * net->width;
+    const Layer *out = net->layers + s.layers;
+    long y_width = out->input.y_width;
+    memset(net->y, 0, rows * y_width * sizeof(float));
+    copy_rows(net->y, y_width, doutputs + first * s.outputs, s.outputs, rows, s.outputs);
+    for (long row = 0; row < rows; row++)
+        for (long k = 0; k < y_width; k++) out->bias_gradient[k] += net->y[row * y_width + k];
+    dense_accumulate(&out->input, rows, record(net, first, s.lags - 1, s.layers - 1).h, net->y);
+    dense_backward(&out->input, rows, net->y, NULL, net->dh + (s.lags - 1) * h_size);
+
+    /* Once a layer has used its dh at some time, the layer below's takes the place. */
+    for (long l = s.layers - 1; l >= 0; l--) {
+        const Layer *layer = net->layers + l;
+        memset(net->dc, 0, rows * net->width * sizeof(float));
+        for (long t = s.lags - 1; t >= 0; t--) {
+            Record now = record(net, first, t, l);
+            Record before = t ? record(net, first, t - 1, l) : (Record){0};
+            float *dh = net->dh + t * h_size;
+            cell_backward(now, before.c, rows, net->width, dh, net->dc, net->dgates,
+                          layer->bias_gradient);
+            dense_accumulate(&layer->input, rows, now.x, net->dgates);
+            if (t) {
+                const float *from_above = l + 1 < s.layers ? dh - h_size : NULL;
+                dense_accumulate(&layer->recurrent, rows, before.h, net->dgates);
+                dense_backward(&layer->recurrent, rows, net->dgates, from_above, dh - h_size);
+            }
+            if (l || dwindows) dense_backward(&layer->input, rows, net->dgates, NULL, l ? dh : net->dx);
+            if (!l && dwindows)
+                copy_rows(dwindows + (first * s.lags + t) * s.inputs, s.lags * s.inputs, net->dx,
+                          layer->input.x_width, rows, s.inputs);
+        }
+    }
+}
+
+long lstm_workspace(const Shape *shape) {
+    Layer layers[shape->layers + 1];
+    return lay_out(*shape, layers, NULL).size;
+}
+
+/* windows: (windows, lags, inputs). outputs: (windows, outputs). */
+void lstm_forward(const Shape *shape, const float *parameters, const float *windows,
+                  float *outputs, float *workspace) {
+    Layer layers[shape->layers + 1];
+    Network net = lay_out(*shape, layers, workspace);
+    unsigned mode = flush_subnormals();
+    for (Layer *layer = layers; layer <= layers + shape->layers; layer++) {
+        dense_prepare_forward(&layer->input, parameters);
+        dense_prepare_forward(&layer->recurrent, parameters);
+        long count = layer->input.groups * layer->input.outputs;
+        memset(layer->bias, 0, layer->input.y_width * sizeof(float));
+        for (long k = 0; k < layer->biases * count; k++)
+            layer->bias[dense_lane(&layer->input, k % count)] += parameters[layer->bias_offset + k];
+    }
+    for (long first = 0; first < shape->windows; first += TILE)
+        tile_forward(&net, first, windows, outputs);
+    restore_mode(mode);
+}
+
+/* From the gradient of the outputs to those of the parameters and, unless NULL, of the windows. */
+void lstm_backward(const Shape *shape, const float *parameters, const float *doutputs,
+                   float *dparameters, float *dwindows, float *workspace) {
+    Layer layers[shape->layers + 1];
+    Network net = lay_out(*shape, layers, workspace);
+    unsigned mode = flush_subnormals();
+    for (Layer *layer = layers; layer <= layers + shape->layers; layer++) {
+        dense_prepare_backward(&layer->input, parameters);
+        dense_prepare_backward(&layer->recurrent, parameters);
+        memset(layer->bias_gradient, 0, layer->input.y_width * sizeof(float));
+    }
+    for (long first = 0; first < shape->windows; first += TILE)
+        tile_backward(&net, first, doutputs, dwindows);
+    for (Layer *layer = layers; layer <= layers + shape->layers; layer++) {
+        dense_write_gradient(&layer->input, dparameters);
+        dense_write_gradient(&layer->recurrent, dparameters);
+        long count = layer->input.groups * layer->input.outputs;
+        for (long k = 0; k < layer->biases * count; k++)
+            dparameters[layer->bias_offset + k] =
+                layer->bias_gradient[dense_lane(&layer->input, k % count)];
+    }
+    restore_mode(mode);
+}

@@ -1,0 +1,29 @@
+"""The C LSTM's entry points. Arrays are passed as addresses of contiguous float32 memory."""
+
+import ctypes
+import functools
+
+from signalbench.kernels import build
+
+
+class Shape(ctypes.Structure):
+    """The sizes of one call, and whether to `keep` its activations for a backward pass."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_long)
+        for name in ("inputs", "units", "layers", "outputs", "windows", "lags", "keep")
+    )
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """`lstm_workspace`, `lstm_forward` and `lstm_backward`, as lstm.c describes them."""
+    loaded = build.load("lstm.c")
+    for function, arrays, result in (
+        (loaded.lstm_workspace, 0, ctypes.c_long),
+        (loaded.lstm_forward, 4, None),
+        (loaded.lstm_backward, 5, None),
+    ):
+        function.argtypes = [ctypes.POINTER(Shape), *[ctypes.c_void_p] * arrays]
+        function.restype = result
+    return loaded

@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from signalbench.errors import InputError
+from signalbench.networks.optimizers import make_optimizer
+
+RATE = 0.3
+START = np.random.default_rng(0).normal(size=5)
+GRADIENTS = np.random.default_rng(1).normal(size=(30, 5)) * [0, 0.01, 1, 1, 100]
+
+
+def descend(name, gradients, start=START, weight_decay=0.0):
+    """The weights after each of the gradients."""
+    weights = torch.tensor(start, requires_grad=True)
+    optimizer = make_optimizer(name, [weights], RATE, weight_decay)
+    path = []
+    for gradient in gradients:
+        weights.grad = torch.tensor(gradient)
+        optimizer.step()
+        path.append(weights.detach().numpy().copy())
+    return np.array(path)
+
+
+def mcmahan(w, gradients, weight_decay):
+    """One coordinate of the paper's Algorithm 1, from TensorFlow's starting values."""
+    z, n = 0.0, 0.1
+    for g in gradients:
+        g += weight_decay * w
+        sigma = (math.sqrt(n + g * g) - math.sqrt(n)) / RATE
+        z += g - sigma * w
+        n += g * g
+        w = -z / (math.sqrt(n) / RATE)
+        yield w
+
+
+@pytest.mark.parametrize("weight_decay", [0.0, 0.2])
+def test_ftrl_follows_the_papers_update(weight_decay):
+    exact = [list(mcmahan(w, g, weight_decay)) for w, g in zip(START, GRADIENTS.T, strict=True)]
+    found = descend("ftrl", GRADIENTS, weight_decay=weight_decay)
+    np.testing.assert_allclose(found.T, exact, atol=1e-12)
+
+
+def test_ftrl_forgets_an_initial_weight_that_has_no_gradient():
+    assert descend("ftrl", GRADIENTS)[0, 0] == 0
+
+
+def test_ftrl_from_zero_is_adagrad():
+    ftrl, adagrad = (descend(name, GRADIENTS, np.zeros(5)) for name in ("ftrl", "adagrad"))
+    np.testing.assert_allclose(ftrl, adagrad, atol=1e-8)
+
+
+def test_adagrad_starts_its_accumulator_at_a_tenth():
+    steps = RATE * GRADIENTS / np.sqrt(0.1 + np.cumsum(GRADIENTS**2, axis=0))
+    np.testing.assert_allclose(descend("adagrad", GRADIENTS), START - steps.cumsum(0), atol=1e-8)
+
+
+def test_sgd_steps_down_the_gradient():
+    np.testing.assert_allclose(descend("sgd", GRADIENTS), START - RATE * GRADIENTS.cumsum(0))
+
+
+def test_adams_weight_decay_is_decoupled():
+    found = descend("adam", np.zeros((3, 5)), weight_decay=0.1)
+    np.testing.assert_allclose(found[-1], START * (1 - RATE * 0.1) ** 3)
+
+
+def test_ftrl_takes_a_closure_and_leaves_unused_weights_alone():
+    used, unused = (torch.ones(1, requires_grad=True) for _ in range(2))
+
+    def closure():
+        loss = 3 * used.sum()
+        loss.backward()
+        return loss
+
+    assert make_optimizer("ftrl", [used, unused], RATE).step(closure) == 3
+    assert used.item() == pytest.approx(next(mcmahan(1.0, [3.0], 0.0)))
+    assert unused.item() == 1
+
+
+def test_an_unknown_name_is_refused_with_the_nearest():
+    with pytest.raises(InputError, match="did you mean 'ftrl'"):
+        make_optimizer("ftlr", [], RATE)
