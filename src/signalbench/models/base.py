@@ -1,0 +1,129 @@
+"""The class that every state-space model derives from."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
+import pydantic
+
+from signalbench.errors import InputError, unknown
+from signalbench.models.distributions import Distribution
+from signalbench.models.tracing import Step, trace
+
+
+def _rectangular(dimensions: int) -> pydantic.BeforeValidator:
+    def shape(value: Any) -> Any:
+        return np.array(value, dtype=object, ndmin=dimensions).tolist()
+
+    return pydantic.BeforeValidator(shape)
+
+
+Variance = Annotated[float, pydantic.Field(ge=0)]
+Vector = Annotated[tuple[float, ...], pydantic.Field(min_length=1), _rectangular(1)]
+Matrix = Annotated[tuple[tuple[float, ...], ...], pydantic.Field(min_length=1), _rectangular(2)]
+
+_CONFIG = pydantic.ConfigDict(
+    extra="forbid", allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True
+)
+
+
+@dataclass_transform(frozen_default=True)
+class Model(ABC):
+    """A state-space model. The state x_0 is not observed; the first observation sees x_1.
+
+    A subclass becomes a frozen, validated dataclass whose annotated fields are its parameters.
+    Its methods are called once, with SymPy symbols for the state and for every real-valued
+    parameter. Vectors and matrices arrive as NumPy arrays of symbols, and a lone state as a scalar.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
+        cls.__init__ = _checked(cls.__init__)  # type: ignore[method-assign]
+
+    @abstractmethod
+    def initial(self) -> Distribution:
+        """The distribution of x_0."""
+
+    @abstractmethod
+    def transition(self, x: Any, step: Step) -> Distribution:
+        """The distribution of x_t, given that x_{t-1} is `x`."""
+
+    @abstractmethod
+    def observation(self, x: Any, step: Step) -> Distribution:
+        """The distribution of y_t, given that x_t is `x`."""
+
+    def known_inputs(self, step: Step) -> list[Any]:
+        """Inputs that follow from `step.index` alone, such as a clock term."""
+        return []
+
+    @property
+    def input_count(self) -> int:
+        """The length of `step.inputs`, for a model whose inputs come from outside."""
+        return 0
+
+    @property
+    def observes_state(self) -> bool:
+        """Whether the observation is the state plus zero-mean noise."""
+        return trace(self).observes_state(self)
+
+    def settings(self) -> dict[str, Any]:
+        """The fields as JSON values, from which the class rebuilds the model."""
+        return {f.name: _plain(getattr(self, f.name)) for f in dataclasses.fields(self)}
+
+    def replace(self, **values: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return type(self)(**{**self.settings(), **values})
+
+    def without(self, names: Iterable[str]) -> Self:
+        """A copy whose named parameters are NaN, so that a method must learn them."""
+        return self.unchecked(
+            {name: (np.array(getattr(self, name)) * np.nan).tolist() for name in self.real(names)}
+        )
+
+    def real(self, names: Iterable[str]) -> list[str]:
+        """The names, provided that each is a real-valued parameter."""
+        names, slots = list(names), trace(self).slots
+        for name in names:
+            if name not in slots:
+                raise unknown(f"real-valued parameter of {type(self).__name__}", name, slots)
+        return names
+
+    def unchecked(self, values: Mapping[str, Any]) -> Self:
+        """A copy with some fields changed, whatever their new values."""
+        changed = copy.copy(self)
+        vars(changed).update(values)
+        return changed
+
+
+def _checked(initialise: Callable[..., None]) -> Callable[..., None]:
+    """Follow pydantic's checks with the distributions' own, and say what failed in one line."""
+
+    @functools.wraps(initialise)
+    def checked(model: Model, /, *args: Any, **values: Any) -> None:
+        owner, names = type(model).__name__, [field.name for field in dataclasses.fields(model)]
+        for name in values:
+            if name not in names:
+                raise unknown(f"parameter of {owner}", name, names)
+        try:
+            initialise(model, *args, **values)
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            key = fault["loc"][0] if fault["loc"] else "parameters"
+            name = names[key] if isinstance(key, int) and key < len(names) else key
+            given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
+            raise InputError(f"{name} of {owner}: {fault['msg'].lower()}{given}") from None
+        trace(model).check(model)
+
+    return checked
+
+
+def _plain(value: Any) -> Any:
+    return [_plain(entry) for entry in value] if isinstance(value, tuple | list) else value

@@ -1,0 +1,186 @@
+"""Turn a model into symbolic form, by calling its methods once with generated symbols.
+
+Real-valued parameters, matrices included, become entries of one flat vector that is supplied at
+run time. Other fields, and all shapes, are the model's structure. One form serves every model of
+the same class and structure.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy
+from numpy.typing import NDArray
+from sympy import Expr, Symbol
+
+from signalbench.errors import InputError
+from signalbench.models.distributions import Distribution, Normal, Poisson, expressions
+from signalbench.models.formulas import jacobian, symbols, to_python
+from signalbench.models.mistakes import explained
+from signalbench.models.requirements import Checker
+
+if TYPE_CHECKING:
+    from signalbench.models.base import Model
+
+Array = NDArray[np.float64]
+
+INDEX = Symbol("step_index", real=True)
+DT = Symbol("step_dt", positive=True)
+
+
+@dataclass(frozen=True)
+class Step:
+    """What is known about row t before it is observed."""
+
+    index: Any  # t, which is 1 for the first observation
+    dt: Any  # the time since the previous row; 1 for the first row, and where no times are given
+    inputs: Any  # the row's inputs, as an array
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A model's three distributions, in terms of the symbols listed here, INDEX and DT."""
+
+    name: str
+    parameters: tuple[Symbol, ...]  # p0, p1, ...
+    slots: dict[str, slice]  # where each real-valued field lies among them, row by row
+    state: tuple[Symbol, ...]  # x0, x1, ...
+    inputs: tuple[Symbol, ...]  # u0, u1, ...
+    known_inputs: tuple[Expr, ...]  # in terms of INDEX; empty if inputs come from outside
+    initial: Distribution
+    transition: Distribution
+    observation: Distribution
+
+    def values(self, model: Model) -> Array:
+        """The model's run-time parameter vector."""
+        vector = np.empty(len(self.parameters))
+        for name, slot in self.slots.items():
+            value = getattr(model, name)
+            vector[slot] = value if isinstance(value, float) else np.ravel(value)
+        return vector
+
+    def check(self, model: Model) -> None:
+        """Refuse parameter values that a distribution cannot take, such as a negative variance."""
+        if fault := self.fault(self.values(model)):
+            raise InputError(fault)
+
+    @cached_property
+    def fault(self) -> Callable[[Array], str]:
+        """Why the distributions cannot take a parameter vector, or nothing if they can."""
+        return Checker(self)
+
+    @cached_property
+    def linear_dynamics(self) -> bool:
+        """Whether the states alone are a linear-Gaussian process, whatever the parameters."""
+        return isinstance(self.initial, Normal) and self._is_linear_gaussian(self.transition)
+
+    @cached_property
+    def linear_gaussian(self) -> bool:
+        """Whether the Kalman filter is exact, whatever the parameters."""
+        return self.linear_dynamics and self._is_linear_gaussian(self.observation)
+
+    @cached_property
+    def uses_dt(self) -> bool:
+        return DT in self.transition.free_symbols | self.observation.free_symbols
+
+    def observes_state(self, model: Model) -> bool:
+        values = dict(zip(self.parameters, map(sympy.Float, self.values(model)), strict=True))
+        return self.observation.size == len(self.state) and all(
+            bool(sympy.expand(mean.xreplace(values) - x).is_zero)
+            for mean, x in zip(self.observation.mean, self.state, strict=True)
+        )
+
+    def declared_inputs(self, steps: int) -> Array:
+        """The known inputs of rows 1 to `steps`, of shape (steps, count)."""
+        if not self.known_inputs:
+            return np.empty((steps, 0))
+        rows = map(self._known_inputs, range(1, steps + 1))
+        return np.fromiter(rows, np.dtype((float, (len(self.known_inputs),))), steps)
+
+    @cached_property
+    def _known_inputs(self) -> Callable[[int], list[float]]:
+        return to_python([INDEX], self.known_inputs)
+
+    def _is_linear_gaussian(self, law: Distribution) -> bool:
+        return (
+            isinstance(law, Normal)
+            and not law.covariance.has(*self.state)
+            and all(mean.is_polynomial(*self.state) for mean in law.mean)
+            and not any(jacobian([mean], self.state).has(*self.state) for mean in law.mean)
+        )
+
+
+_forms: dict[Hashable, Form] = {}
+
+
+def trace(model: Model, timed: bool = False) -> Form:
+    """The model's symbolic form. Unless `timed`, `step.dt` is 1 and DT does not appear."""
+    structure = {f.name: _structure(getattr(model, f.name)) for f in dataclasses.fields(model)}
+    key = (type(model), timed, *structure.values())
+    if key not in _forms:
+        shapes = {name: shape for name, shape in structure.items() if isinstance(shape, tuple)}
+        _forms[key] = _trace(model, shapes, DT if timed else sympy.S.One)
+    return _forms[key]
+
+
+def _structure(value: Any) -> tuple[int, ...] | str:
+    """The shape of a real-valued parameter, or the text of any other value."""
+    if isinstance(value, float):
+        return ()
+    if isinstance(value, tuple | list) and value:
+        first, *others = map(_structure, value)
+        if isinstance(first, tuple) and all(other == first for other in others):
+            return (len(value), *first)
+    return repr(value)
+
+
+def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> Form:
+    parameters = symbols("p", sum(map(math.prod, shapes.values())))
+    slots, fields, start = {}, {}, 0
+    for name, shape in shapes.items():
+        slots[name] = slot = slice(start, start + math.prod(shape))
+        fields[name] = np.array(parameters[slot], dtype=object).reshape(shape)[()]
+        start = slot.stop
+    symbolic, owner = model.unchecked(fields), type(model).__name__
+
+    with explained(f"{owner}.known_inputs"):
+        declared = symbolic.known_inputs(Step(INDEX, DT, ()))
+        known = tuple(expressions("its result", declared).flat)
+        if any(term.free_symbols - {INDEX} for term in known):
+            raise InputError("known inputs may depend on step.index alone")
+    inputs = symbols("u", len(known) or model.input_count)
+
+    def call(method: str, state: tuple[Symbol, ...] = ()) -> Distribution:
+        x = state[0] if len(state) == 1 else np.array(state, dtype=object)
+        arguments = (x, Step(INDEX, dt, np.array(inputs, dtype=object))) if state else ()
+        with explained(f"{owner}.{method}"):
+            law = getattr(symbolic, method)(*arguments)
+            _check(law, method, len(state), {*parameters, *state, *inputs, INDEX, DT})
+        return law
+
+    initial = call("initial")
+    state = symbols("x", initial.size)
+    transition, observation = call("transition", state), call("observation", state)
+    return Form(owner, parameters, slots, state, inputs, known, initial, transition, observation)
+
+
+def _check(law: object, method: str, states: int, ours: set[Symbol]) -> None:
+    if not isinstance(law, Distribution):
+        raise InputError(
+            f"it returned {law!r}; return a distribution, such as sb.Normal(mean=..., variance=...)"
+        )
+    if isinstance(law, Poisson) and method != "observation":
+        raise InputError("Poisson is for observations; the state must be continuous")
+    if method == "transition" and law.size != states:
+        raise InputError(
+            f"wrong shape: its distribution has {law.size} components, but initial() gives the "
+            f"state {states}; give one mean per component of the state"
+        )
+    if strangers := sorted(map(str, law.free_symbols - ours)):
+        raise InputError(f"the symbol {strangers[0]} has no value; make it a field of the model")
