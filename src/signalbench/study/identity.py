@@ -57,6 +57,11 @@ def package_code(*patterns: str, libraries: tuple[str, ...] = ()) -> str:
     return _code(_matching(*patterns), libraries)
 
 
+def file_digests(files: Iterable[Path]) -> list[str]:
+    """Contents alone count, so that moving or reinstalling the files changes nothing."""
+    return sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in files)
+
+
 def _matching(*patterns: str) -> set[Path]:
     return {path for pattern in patterns for path in PACKAGE.glob(pattern) if path.is_file()}
 
@@ -73,9 +78,7 @@ def _defining_files(cls: type, base: type) -> set[Path]:
 
 
 def _code(files: Iterable[Path], libraries: Iterable[str]) -> str:
-    # Contents alone count, so that moving or reinstalling the code keeps every cell.
-    contents = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in files)
-    return digest(contents, {name: _version(name) for name in libraries})
+    return digest(file_digests(files), {name: _version(name) for name in libraries})
 
 
 _version = cache(version)

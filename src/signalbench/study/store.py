@@ -16,7 +16,7 @@ import numpy as np
 from signalbench.methods.base import Belief, Estimate, Series, Target, Task
 from signalbench.study.split import Split
 
-KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log"}
+KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz"}
 
 
 @contextmanager

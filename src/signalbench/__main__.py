@@ -1,0 +1,5 @@
+import sys
+
+from signalbench.cli import main
+
+sys.exit(main())

@@ -1,0 +1,95 @@
+"""The work of each kind of job, from the snapshot that the run wrote when it started."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from signalbench.errors import InputError
+from signalbench.study import worker
+from signalbench.study.batches import distinct_cells
+from signalbench.study.file import Study
+from signalbench.study.folders import OUTPUTS, Folders
+from signalbench.study.plan import make_plan
+from signalbench.study.results import Results
+from signalbench.study.store import Store, replacing, write_json
+
+
+class Job:
+    def __init__(self, snapshot_path: Path) -> None:
+        snapshot = json.loads(snapshot_path.read_bytes())
+        plan = make_plan(Study(**snapshot["run"]["study"]))
+        self._folders = Folders(Path(snapshot["results"]), Store(Path(snapshot["store"])))
+        self._results = Results(plan, self._folders.store, snapshot["run"])
+        self._batches: dict[str, list[str]] = snapshot["batches"]
+        self._retries: int = snapshot["retries"]
+        self._cells = distinct_cells(plan)
+        self._series = {replicate.key: replicate for replicate in plan.floors}
+        # Otherwise new code's numbers would be stored under the old code's keys.
+        if {key for keys in self._batches.values() for key in keys} != {
+            *self._cells,
+            *self._series,
+        }:
+            raise InputError("code or data changed while the study was running; run it again")
+
+    def simulate(self, batch: str, mark: Path) -> None:
+        replicates = [self._series[key] for key in self._batches[batch]]
+        worker.simulate_missing(replicates, self._folders.store)
+        write_json(mark, {})
+
+    def compute(self, batch: str, mark: Path, threads: int, attempt: int) -> None:
+        """The mark lists the cells that the machine lost, once no retry is left to save them."""
+        cells = [self._cells[key] for key in self._batches[batch]]
+        lost = worker.fill(cells, self._results, threads)
+        if lost and attempt <= self._retries:
+            raise InputError(f"{len(lost)} cells were lost; the job will be tried again")
+        write_json(mark, lost)
+
+    def aggregate(self, stamp: Path) -> None:
+        from signalbench.report.write import write_report
+
+        folders = self._folders
+        lost: dict[str, str] = {}
+        for mark in folders.marks.glob("*.json"):
+            if mark.stem.rpartition("-")[2] in self._batches:
+                lost |= json.loads(mark.read_bytes())
+
+        draft = folders.workflow / "draft"
+        outputs = [folders.results / name for name in OUTPUTS]
+        for old in [*folders.workflow.glob("*.summary"), *outputs, draft]:
+            _remove(old)
+        draft.mkdir()
+        summary = write_report(replace(self._results, lost=lost), draft)
+        write_json(draft / "run.json", self._results.provenance)
+        for path in draft.iterdir():
+            path.replace(folders.results / path.name)
+        with replacing(stamp) as file:
+            file.write(summary.encode())
+
+    def fit_winners(self) -> None:
+        from signalbench.study.winner import store_winners
+
+        store_winners(self._results.plan, self._folders.store, self._folders.results)
+
+
+@contextmanager
+def job(snapshot_path: Path) -> Iterator[Job]:
+    """Open a run's snapshot. Expected errors go to the terminal, since stderr goes to a log."""
+    worker.follow_parent()
+    try:
+        yield Job(snapshot_path)
+    except (InputError, OSError) as error:
+        print(f"signalbench: {error}", flush=True)
+        raise
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,34 @@
+import shlex
+import sys
+from pathlib import Path
+
+from signalbench.dag.run import Run
+
+ROOT = Path(str(workflow.current_basedir)).parents[1]
+RUN = Run(workflow, default_study=ROOT / "config" / "config.yaml")
+FOLDERS = RUN.folders
+
+
+wildcard_constraints:
+    batch="[0-9a-f]+",
+
+
+def command(script):
+    """The start of a job's command line.
+
+    `exec` makes the job Snakemake's own child, so that it notices if Snakemake is killed. Linear
+    algebra stays on one thread, since the order of its sums would otherwise follow the cores.
+    """
+    words = [sys.executable, ROOT / "scripts" / script, FOLDERS.snapshot]
+    return (
+        "exec env OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 "
+        + shlex.join(map(str, words))
+    )
+
+
+def memory(wildcards, attempt):
+    return RUN.batch(wildcards).memory_request(attempt)
+
+
+def runtime(wildcards, attempt):
+    return RUN.batch(wildcards).runtime_request(attempt)
