@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from signalbench.kernels.lstm import Shape, library
+from signalbench.kernels.lstm import KEEP_NONE, Shape, library
 from signalbench.networks.fused_lstm import WIDEST_FUSED, WindowLSTM
 
 # inputs, hidden units, layers, outputs, batch, lags
@@ -58,6 +58,19 @@ def assert_agree(ours, plain, windows, tolerance=1e-5):
 def test_outputs_and_gradients_equal_torchs(sizes):
     ours, plain = twins(*sizes[:4])
     assert_agree(ours, plain, 2 * torch.randn(*sizes[4:], sizes[0]))
+
+
+@pytest.mark.parametrize("sizes", SIZES)
+@pytest.mark.parametrize("missing", [0.0, 0.3, 1.0])
+def test_the_direct_gradient_equals_autograds(sizes, missing):
+    ours, plain = twins(*sizes[:4])
+    windows, targets = torch.randn(*sizes[4:], sizes[0]), torch.randn(sizes[4], sizes[3])
+    present = torch.rand(targets.shape) >= missing
+    loss = nn.functional.mse_loss(plain(windows.double())[present], targets.double()[present])
+    exact = nn.utils.parameters_to_vector(torch.autograd.grad(loss, list(plain.parameters())))
+    for _ in range(2):  # it replaces the gradient, and does not add to it
+        ours.set_mse_gradient(windows, targets.where(present, torch.nan))
+        assert (ours.weights.grad - exact).abs().max() <= 1e-5 * exact.abs().max()
 
 
 def test_double_precision_goes_through_torch():
@@ -134,7 +147,7 @@ def test_passes_may_interleave_and_repeat():
 
 
 def test_inference_needs_no_more_memory_for_more_windows():
-    few, many = (Shape(1, 16, 3, 1, *size, keep=False) for size in [(1, 1), (200_000, 100)])
+    few, many = (Shape(1, 16, 3, 1, *size, KEEP_NONE) for size in [(1, 1), (200_000, 100)])
     assert library().lstm_workspace(few) == library().lstm_workspace(many) < 100_000
 
 
@@ -147,3 +160,8 @@ def test_subnormal_numbers_work_again_after_a_call():
 def test_windows_of_a_wrong_shape_are_refused(shape):
     with pytest.raises(ValueError, match=r"must be \(batch, lags, 2\)"):
         WindowLSTM(2, 3, 1, 1)(torch.zeros(shape))
+
+
+def test_targets_of_a_wrong_shape_are_refused():
+    with pytest.raises(ValueError, match=r"targets must be \(4, 1\)"):
+        WindowLSTM(2, 3, 1, 1).set_mse_gradient(torch.zeros(4, 3, 2), torch.zeros(4))

@@ -15,10 +15,13 @@
 
 #define TILE 32 /* windows; a multiple of BLOCK_ROWS */
 
+/* Whose activations are kept for a backward pass. */
+enum Keep { KEEP_NONE, KEEP_ALL, KEEP_TILE };
+
 typedef struct {
     long inputs, units, layers, outputs;
     long windows, lags;
-    long keep; /* whether to keep the activations for a backward pass */
+    long keep; /* a Keep */
 } Shape;
 
 /* A map with a bias. A layer has a second of each, for its own previous output. */
@@ -30,10 +33,10 @@ typedef struct {
 
 typedef struct {
     Shape shape;
-    Layer *layers;       /* the read-out comes last */
-    long width;          /* of a row of h */
-    long step_size;      /* floats in the record of one tile at one time */
-    float *records, *y;  /* y holds one tile's outputs, or their gradient */
+    Layer *layers;                 /* the read-out comes last */
+    long width;                    /* of a row of h */
+    long time_stride, tile_stride; /* between records; zero where they overwrite each other */
+    float *records, *y;            /* y holds one tile's outputs, or their gradient */
     float *dh, *dc, *dgates, *dx;
     long size;
 } Network;
@@ -54,8 +57,8 @@ static Dense take_dense(Network *net, float *workspace, long *offset, Dense d) {
     d.offset = *offset;
     *offset += dense_size(&d);
     d.transposed = take(net, workspace, d.inputs * d.y_width);
-    d.padded = take(net, workspace, net->shape.keep * d.y_width * d.x_width);
-    d.gradient = take(net, workspace, net->shape.keep * d.inputs * d.y_width);
+    d.padded = take(net, workspace, net->shape.keep ? d.y_width * d.x_width : 0);
+    d.gradient = take(net, workspace, net->shape.keep ? d.inputs * d.y_width : 0);
     return d;
 }
 
@@ -78,22 +81,23 @@ static Network lay_out(Shape s, Layer *layers, float *workspace) {
         layer->bias_gradient = take(&net, workspace, layer->input.y_width);
     }
     long x_size = TILE * layers[0].input.x_width, h_size = TILE * net.width;
-    net.step_size = x_size + s.layers * 7 * h_size;
     net.y = take(&net, workspace, TILE * layers[s.layers].input.y_width);
-    net.dh = take(&net, workspace, s.keep * s.lags * h_size);
+    net.dh = take(&net, workspace, s.keep ? s.lags * h_size : 0);
     net.dc = take(&net, workspace, h_size);
     net.dgates = take(&net, workspace, 4 * h_size);
     net.dx = take(&net, workspace, x_size);
-    long steps = s.keep ? round_up(s.windows, TILE) / TILE * s.lags : 1;
-    net.records = take(&net, workspace, steps * net.step_size);
+    long step_size = x_size + s.layers * 7 * h_size, tiles = round_up(s.windows, TILE) / TILE;
+    net.time_stride = s.keep ? step_size : 0;
+    net.tile_stride = s.keep == KEEP_ALL ? s.lags * step_size : 0;
+    net.records = take(&net, workspace, step_size + (s.lags - 1) * net.time_stride +
+                                            (tiles - 1) * net.tile_stride);
     return net;
 }
 
-/* Without a backward pass to come, every tile and time overwrites the same record. */
 INLINE Record record(const Network *net, long first, long t, long layer) {
-    long step = net->shape.keep ? first / TILE * net->shape.lags + t : 0;
     long x_size = TILE * net->layers[0].input.x_width, h_size = TILE * net->width;
-    float *x = net->records + step * net->step_size, *gates = x + x_size + layer * 7 * h_size;
+    float *x = net->records + first / TILE * net->tile_stride + t * net->time_stride;
+    float *gates = x + x_size + layer * 7 * h_size;
     return (Record){layer ? gates - h_size : x, gates, gates + 4 * h_size, gates + 5 * h_size,
                     gates + 6 * h_size};
 }
@@ -185,9 +189,9 @@ INLINE void copy_rows(float *to, long to_stride, const float *from, long from_st
         for (long row = 0; row < rows; row++) to[row * to_stride + k] = from[row * from_stride + k];
 }
 
-static void tile_forward(const Network *net, long first, const float *windows, float *outputs) {
+/* From the `count` windows that start at `first` to their outputs in y. */
+static void tile_forward(const Network *net, long first, long count, const float *windows) {
     Shape s = net->shape;
-    long count = s.windows - first < TILE ? s.windows - first : TILE;
     /* Whole blocks, filled up with zeros, give every window the very same instructions. */
     long rows = round_up(count, BLOCK_ROWS), x_width = net->layers[0].input.x_width;
     for (long t = 0; t < s.lags; t++) {
@@ -207,16 +211,13 @@ static void tile_forward(const Network *net, long first, const float *windows, f
     const Layer *out = net->layers + s.layers;
     const float *last = record(net, first, s.lags - 1, s.layers - 1).h;
     dense_forward(&out->input, rows, last, out->bias, net->y);
-    copy_rows(outputs + first * s.outputs, s.outputs, net->y, out->input.y_width, count, s.outputs);
 }
 
-static void tile_backward(const Network *net, long first, const float *doutputs, float *dwindows) {
+/* From the gradient in y to the tile's share of the layers' gradients, and to its dwindows. */
+static void tile_backward(const Network *net, long first, long rows, float *dwindows) {
     Shape s = net->shape;
-    long rows = s.windows - first < TILE ? s.windows - first : TILE, h_size = TILE * net->width;
     const Layer *out = net->layers + s.layers;
-    long y_width = out->input.y_width;
-    memset(net->y, 0, rows * y_width * sizeof(float));
-    copy_rows(net->y, y_width, doutputs + first * s.outputs, s.outputs, rows, s.outputs);
+    long h_size = TILE * net->width, y_width = out->input.y_width;
     for (long row = 0; row < rows; row++)
         for (long k = 0; k < y_width; k++) out->bias_gradient[k] += net->y[row * y_width + k];
     dense_accumulate(&out->input, rows, record(net, first, s.lags - 1, s.layers - 1).h, net->y);
@@ -238,7 +239,8 @@ static void tile_backward(const Network *net, long first, const float *doutputs,
                 dense_accumulate(&layer->recurrent, rows, before.h, net->dgates);
                 dense_backward(&layer->recurrent, rows, net->dgates, from_above, dh - h_size);
             }
-            if (l || dwindows) dense_backward(&layer->input, rows, net->dgates, NULL, l ? dh : net->dx);
+            if (l || dwindows)
+                dense_backward(&layer->input, rows, net->dgates, NULL, l ? dh : net->dx);
             if (!l && dwindows)
                 copy_rows(dwindows + (first * s.lags + t) * s.inputs, s.lags * s.inputs, net->dx,
                           layer->input.x_width, rows, s.inputs);
@@ -246,18 +248,8 @@ static void tile_backward(const Network *net, long first, const float *doutputs,
     }
 }
 
-long lstm_workspace(const Shape *shape) {
-    Layer layers[shape->layers + 1];
-    return lay_out(*shape, layers, NULL).size;
-}
-
-/* windows: (windows, lags, inputs). outputs: (windows, outputs). */
-void lstm_forward(const Shape *shape, const float *parameters, const float *windows,
-                  float *outputs, float *workspace) {
-    Layer layers[shape->layers + 1];
-    Network net = lay_out(*shape, layers, workspace);
-    unsigned mode = flush_subnormals();
-    for (Layer *layer = layers; layer <= layers + shape->layers; layer++) {
+static void prepare_forward(const Network *net, const float *parameters) {
+    for (const Layer *layer = net->layers; layer <= net->layers + net->shape.layers; layer++) {
         dense_prepare_forward(&layer->input, parameters);
         dense_prepare_forward(&layer->recurrent, parameters);
         long count = layer->input.groups * layer->input.outputs;
@@ -265,25 +257,18 @@ void lstm_forward(const Shape *shape, const float *parameters, const float *wind
         for (long k = 0; k < layer->biases * count; k++)
             layer->bias[dense_lane(&layer->input, k % count)] += parameters[layer->bias_offset + k];
     }
-    for (long first = 0; first < shape->windows; first += TILE)
-        tile_forward(&net, first, windows, outputs);
-    restore_mode(mode);
 }
 
-/* From the gradient of the outputs to those of the parameters and, unless NULL, of the windows. */
-void lstm_backward(const Shape *shape, const float *parameters, const float *doutputs,
-                   float *dparameters, float *dwindows, float *workspace) {
-    Layer layers[shape->layers + 1];
-    Network net = lay_out(*shape, layers, workspace);
-    unsigned mode = flush_subnormals();
-    for (Layer *layer = layers; layer <= layers + shape->layers; layer++) {
+static void prepare_backward(const Network *net, const float *parameters) {
+    for (const Layer *layer = net->layers; layer <= net->layers + net->shape.layers; layer++) {
         dense_prepare_backward(&layer->input, parameters);
         dense_prepare_backward(&layer->recurrent, parameters);
         memset(layer->bias_gradient, 0, layer->input.y_width * sizeof(float));
     }
-    for (long first = 0; first < shape->windows; first += TILE)
-        tile_backward(&net, first, doutputs, dwindows);
-    for (Layer *layer = layers; layer <= layers + shape->layers; layer++) {
+}
+
+static void write_gradient(const Network *net, float *dparameters) {
+    for (const Layer *layer = net->layers; layer <= net->layers + net->shape.layers; layer++) {
         dense_write_gradient(&layer->input, dparameters);
         dense_write_gradient(&layer->recurrent, dparameters);
         long count = layer->input.groups * layer->input.outputs;
@@ -291,5 +276,74 @@ void lstm_backward(const Shape *shape, const float *parameters, const float *dou
             dparameters[layer->bias_offset + k] =
                 layer->bias_gradient[dense_lane(&layer->input, k % count)];
     }
+}
+
+INLINE long tile_size(const Shape *s, long first) {
+    return s->windows - first < TILE ? s->windows - first : TILE;
+}
+
+long lstm_workspace(const Shape *s) {
+    Layer layers[s->layers + 1];
+    return lay_out(*s, layers, NULL).size;
+}
+
+/* windows: (windows, lags, inputs). outputs: (windows, outputs). */
+void lstm_forward(const Shape *s, const float *parameters, const float *windows, float *outputs,
+                  float *workspace) {
+    Layer layers[s->layers + 1];
+    Network net = lay_out(*s, layers, workspace);
+    long y_width = layers[s->layers].input.y_width;
+    unsigned mode = flush_subnormals();
+    prepare_forward(&net, parameters);
+    for (long first = 0; first < s->windows; first += TILE) {
+        long rows = tile_size(s, first);
+        tile_forward(&net, first, rows, windows);
+        copy_rows(outputs + first * s->outputs, s->outputs, net.y, y_width, rows, s->outputs);
+    }
+    restore_mode(mode);
+}
+
+/* After a forward pass with KEEP_ALL: from the gradient of the outputs to those of the parameters
+ * and, unless NULL, of the windows. */
+void lstm_backward(const Shape *s, const float *parameters, const float *doutputs,
+                   float *dparameters, float *dwindows, float *workspace) {
+    Layer layers[s->layers + 1];
+    Network net = lay_out(*s, layers, workspace);
+    long y_width = layers[s->layers].input.y_width;
+    unsigned mode = flush_subnormals();
+    prepare_backward(&net, parameters);
+    memset(net.y, 0, TILE * y_width * sizeof(float));
+    for (long first = 0; first < s->windows; first += TILE) {
+        long rows = tile_size(s, first);
+        copy_rows(net.y, y_width, doutputs + first * s->outputs, s->outputs, rows, s->outputs);
+        tile_backward(&net, first, rows, dwindows);
+    }
+    write_gradient(&net, dparameters);
+    restore_mode(mode);
+}
+
+/* The gradient of the mean squared error over the targets that are not NaN, with KEEP_TILE. Each
+ * tile goes backward straight after going forward, while its activations are in the cache. */
+void lstm_mse_gradient(const Shape *s, const float *parameters, const float *windows,
+                       const float *targets, float *dparameters, float *workspace) {
+    Layer layers[s->layers + 1];
+    Network net = lay_out(*s, layers, workspace);
+    long y_width = layers[s->layers].input.y_width, present = 0;
+    unsigned mode = flush_subnormals();
+    for (long k = 0; k < s->windows * s->outputs; k++) present += !isnan(targets[k]);
+    prepare_forward(&net, parameters);
+    prepare_backward(&net, parameters);
+    for (long first = 0; first < s->windows; first += TILE) {
+        long rows = tile_size(s, first);
+        tile_forward(&net, first, rows, windows);
+        for (long row = 0; row < rows; row++)
+            for (long k = 0; k < s->outputs; k++) {
+                float *y = net.y + row * y_width + k;
+                float target = targets[(first + row) * s->outputs + k];
+                *y = isnan(target) ? 0 : (*y - target) * (2.f / present);
+            }
+        tile_backward(&net, first, rows, NULL);
+    }
+    write_gradient(&net, dparameters);
     restore_mode(mode);
 }

@@ -5,9 +5,12 @@ import functools
 
 from signalbench.kernels import build
 
+# Whose activations a call keeps for a backward pass.
+KEEP_NONE, KEEP_ALL, KEEP_TILE = range(3)
+
 
 class Shape(ctypes.Structure):
-    """The sizes of one call, and whether to `keep` its activations for a backward pass."""
+    """The sizes of one call."""
 
     _fields_ = tuple(
         (name, ctypes.c_long)
@@ -17,12 +20,13 @@ class Shape(ctypes.Structure):
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    """`lstm_workspace`, `lstm_forward` and `lstm_backward`, as lstm.c describes them."""
+    """The functions that end lstm.c, with their argument types set."""
     loaded = build.load("lstm.c")
     for function, arrays, result in (
         (loaded.lstm_workspace, 0, ctypes.c_long),
         (loaded.lstm_forward, 4, None),
         (loaded.lstm_backward, 5, None),
+        (loaded.lstm_mse_gradient, 5, None),
     ):
         function.argtypes = [ctypes.POINTER(Shape), *[ctypes.c_void_p] * arrays]
         function.restype = result

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from signalbench.kernels.lstm import Shape, library
+from signalbench.kernels.lstm import KEEP_ALL, KEEP_NONE, KEEP_TILE, Shape, library
 
 # Wider layers than this are faster in torch's own LSTM.
 WIDEST_FUSED = 128
@@ -30,15 +30,30 @@ class WindowLSTM(nn.Module):
         self.weights = nn.Parameter(nn.utils.parameters_to_vector(parts).detach())
 
     def forward(self, windows: Tensor) -> Tensor:
-        inputs, hidden_units, _, _ = self.sizes
-        if windows.dim() != 3 or windows.shape[1] == 0 or windows.shape[2] != inputs:
-            raise ValueError(f"windows must be (batch, lags, {inputs}), not {tuple(windows.shape)}")
         weights = self.weights
-        suits_c = windows.dtype == weights.dtype == torch.float32 and hidden_units <= WIDEST_FUSED
-        if not (suits_c and windows.is_cpu and weights.is_cpu):
+        if not self._suits_c(weights, windows):
             return self.unfused(windows)
-        keep = torch.is_grad_enabled() and (weights.requires_grad or windows.requires_grad)
-        return _Fused.apply(weights, windows, Shape(*self.sizes, *windows.shape[:2], keep))
+        tracked = torch.is_grad_enabled() and (weights.requires_grad or windows.requires_grad)
+        shape = Shape(*self.sizes, *windows.shape[:2], KEEP_ALL if tracked else KEEP_NONE)
+        return _Fused.apply(weights, windows, shape)
+
+    def set_mse_gradient(self, windows: Tensor, targets: Tensor) -> None:
+        """Set `weights.grad` to that of the mean squared error over the targets that are not NaN.
+
+        It equals a pass through autograd, whose bookkeeping takes as long as a small network does.
+        """
+        weights, batch = self.weights, windows.shape[0]
+        if targets.shape != (batch, self.sizes[-1]):
+            raise ValueError(f"targets must be {batch, self.sizes[-1]}, not {tuple(targets.shape)}")
+        if not self._suits_c(weights, windows, targets):
+            errors = (self.unfused(windows) - targets)[~targets.isnan()]
+            (weights.grad,) = torch.autograd.grad(errors.square().mean(), weights)
+            return
+        kernel, shape = library(), Shape(*self.sizes, batch, windows.shape[1], KEEP_TILE)
+        weights.grad = gradient = torch.empty_like(weights)
+        workspace = gradient.new_empty(kernel.lstm_workspace(shape))
+        arrays = weights, windows.contiguous(), targets.contiguous(), gradient, workspace
+        kernel.lstm_mse_gradient(shape, *map(Tensor.data_ptr, arrays))
 
     def unfused(self, windows: Tensor) -> Tensor:
         """The same map by torch's own LSTM, on any device and in any precision."""
@@ -59,17 +74,24 @@ class WindowLSTM(nn.Module):
         )
         return nn.functional.linear(hidden[-1], weight, bias)
 
+    def _suits_c(self, weights: Tensor, windows: Tensor, *others: Tensor) -> bool:
+        """Whether to use the C. That reads raw memory, so a wrong shape is refused here."""
+        inputs, hidden_units, _, _ = self.sizes
+        if windows.dim() != 3 or windows.shape[1] == 0 or windows.shape[2] != inputs:
+            raise ValueError(f"windows must be (batch, lags, {inputs}), not {tuple(windows.shape)}")
+        return hidden_units <= WIDEST_FUSED and all(
+            array.is_cpu and array.dtype == torch.float32 for array in (weights, windows, *others)
+        )
+
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, windows: Tensor, shape: Shape) -> Tensor:
         kernel = library()
-        weights, windows = weights.contiguous(), windows.contiguous()
         outputs = weights.new_empty(shape.windows, shape.outputs)
         workspace = weights.new_empty(kernel.lstm_workspace(shape))
-        kernel.lstm_forward(
-            shape, weights.data_ptr(), windows.data_ptr(), outputs.data_ptr(), workspace.data_ptr()
-        )
+        arrays = weights, windows.contiguous(), outputs, workspace
+        kernel.lstm_forward(shape, *map(Tensor.data_ptr, arrays))
         ctx.shape = shape
         ctx.save_for_backward(weights, workspace)
         return outputs
