@@ -1,0 +1,65 @@
+"""What the user may state about a file, and the sizes past which a file is refused."""
+
+import zoneinfo
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
+
+from signalbench.errors import InputError
+
+MOST_ROWS = 1_000_000
+MOST_BYTES = 250_000_000  # a workbook counts unpacked
+MOST_COLUMNS = 50  # in use; the file may have more
+
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v,))
+]
+
+
+class ReadOptions(BaseModel):
+    """How to read a file. Each is needed only where the file leaves it open."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    time: Literal[False] | str | None = None
+    """The column of times. By default one is looked for; false takes the rows as they stand."""
+    gaps: Literal["refuse", "missing", "ignore"] = "refuse"
+    """What a gap in the times means: an error, missing values, or nothing, as on trading days."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year in dates such as 01/02/03."""
+    timezone: str | None = None
+    """The zone of local times, such as Europe/Oslo, so that clock changes are understood."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark in numbers such as 1,234."""
+    missing: Names = ()
+    """Further spellings of a missing value."""
+    sheet: str | None = None
+    """The sheet of a workbook, if several have the column."""
+    encoding: str = "utf-8"
+    """The encoding of a text file."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone is not None and zone not in zoneinfo.available_timezones():
+            raise ValueError(f"unknown time zone {zone!r}; use a name such as Europe/Oslo")
+        return zone
+
+
+def option(name: str, value: str) -> str:
+    """How to set an option, for the remedy in a message."""
+    return f"--{name.replace('_', '-')} {value} (in a study, `{name}: {value}`)"
+
+
+NO_TIME = "--no-time (in a study, `time: false`)"
+
+
+def check_size(count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise InputError(f"it is past the limit of {limit:,} {unit}; use a part, or thin it out")
