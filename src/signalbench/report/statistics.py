@@ -1,0 +1,178 @@
+"""Intervals and verdicts from paired errors. docs/ranking.md gives the reasoning.
+
+Everything here is a function of arrays shaped (series, blocks). The series are independent
+replicates, and a block is the sum over a run of consecutive rows, the same for every method.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft, special
+
+from signalbench.methods.base import Array
+
+ALPHA = 0.05
+FEWEST_ROWS = 30  # with fewer scored rows, no method is called worse
+ROUNDING = 1e-6  # a smaller relative difference in MSE is no difference
+CHALLENGERS = 5  # a method is compared with this many from the top of its league
+STRETCHES = 32
+STRETCH_ROWS = 5
+NEGLIGIBLE = 0.001  # the least distance from the floor that is credited to a leader
+
+
+@dataclass(frozen=True)
+class Errors:
+    """One method's errors on the rows that its rivals were scored on too."""
+
+    squared: Array
+    rows: int  # scored rows in one series
+    floor: Array | None = None  # squared errors of the floor or reference
+    # Squared distance from the estimate of an exact floor. Its expectation is that of
+    # squared - floor, but it is nearly free of the noise in the test series.
+    distance: Array | None = None
+    varies: bool = True  # whether training or the seed can shift the error of a whole series
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.squared.mean())
+
+    @cached_property
+    def unavoidable(self) -> float:
+        """The part of the error that no method can shed, as far as that is known."""
+        return 0.0 if self.distance is None or self.floor is None else float(self.floor.mean())
+
+    @property
+    def avoidable(self) -> Array:
+        return self.squared if self.distance is None else self.distance
+
+    @cached_property
+    def stretches(self) -> Array:
+        return _merged(self.squared, min(STRETCHES, self.rows // STRETCH_ROWS))
+
+
+def excess_interval(errors: Errors) -> tuple[float, float] | None:
+    """A 95% interval for mean MSE / mean floor MSE - 1, if there is a floor and enough rows."""
+    if errors.floor is None or errors.floor.mean() == 0:
+        return None
+    scale = errors.floor.mean()
+    ratio = errors.total / scale
+    residuals = (errors.squared - ratio * errors.floor) / scale  # the ratio, linearised
+    if len(residuals) > 1 and errors.varies:
+        error, freedom = _across_series(residuals.mean(axis=1))
+    elif residuals.shape[1] >= 4:
+        error, freedom = _along_series(residuals)
+    else:
+        return None
+    quantile = special.stdtrit(freedom, 1 - ALPHA / 2)
+    # The distance from the floor is positive and skewed to the right, and its cube root is nearly
+    # Gaussian (Wilson and Hilferty). `skew` is the relative margin that is owed to it.
+    skew = 0.0
+    if errors.distance is not None and errors.distance.any() and error > 0:
+        if len(residuals) > 1 and errors.varies:
+            spread, _ = _across_series(errors.distance.mean(axis=1) / scale)
+        else:
+            spread, _ = _along_series(errors.distance / scale)
+        skew = quantile * spread * scale / errors.distance.mean() * min(1, spread / error)
+    above = quantile * error * (1 + skew / 3 + skew**2 / 27)
+    return float(max(ratio - quantile * error, 0) - 1), float(ratio + above - 1)
+
+
+def worse(league: Sequence[Errors]) -> list[bool]:
+    """Which methods of a league, given in order of MSE, are shown to be worse than another.
+
+    Any of the k (k - 1) ordered pairs could have come out on top, so they share the 5%. A method
+    that is out no longer counts towards k (Holm's step-down, as in a model confidence set).
+    """
+    chances = np.array(
+        [
+            min((_chance(rival, leader) for leader in league[: min(place, CHALLENGERS)]), default=1)
+            for place, rival in enumerate(league)
+        ]
+    )
+    out = np.zeros(len(league), dtype=bool)
+    while (left := int((~out).sum())) > 1:
+        beaten = chances <= ALPHA / (left * (left - 1))
+        if (beaten == out).all():
+            break
+        out = beaten
+    return out.tolist()
+
+
+def beats(leader: Errors, rival: Errors, among: int = 1) -> bool:
+    """Whether a method, picked as the best `among` so many, is shown to beat one named rival."""
+    return _chance(rival, leader) <= ALPHA / (2 * among)
+
+
+def _chance(rival: Errors, leader: Errors) -> float:
+    """The one-sided p-value of the rival's deficit, were the two equally good."""
+    if rival.rows * len(rival.squared) < FEWEST_ROWS or rival.rows < 2 * STRETCH_ROWS:
+        return 1.0
+    if rival.total <= leader.total * (1 + ROUNDING):
+        return 1.0
+    ridge = ROUNDING**2 * rival.total
+    ratios = np.log((rival.stretches + ridge) / (leader.stretches + ridge))
+    chance = _tail(ratios.mean(), *_along_series(ratios))
+    if len(ratios) > 1 and (rival.varies or leader.varies):
+        # The rows speak only of these fits. The deficit must also recur from one to the next.
+        base = leader.unavoidable + ridge
+        fits = np.log((base + rival.avoidable.mean(axis=1)) / (base + leader.avoidable.mean(axis=1)))
+        chance = max(chance, _tail(fits.mean(), *_across_series(fits)))
+    return min(chance, 2 * _chance_of_gulf(rival, leader))
+
+
+def _chance_of_gulf(rival: Errors, leader: Errors) -> float:
+    """The chance that the rival's best replicate is this many times the leader's worst.
+
+    It is taken for distances that are chi-squared with one degree of freedom, as if the fit hung
+    on a single number; with more numbers they vary less. A lone series is cut into quarters.
+    """
+
+    def units(blocks: Array) -> Array:
+        return blocks.mean(axis=1) if len(blocks) > 1 else _merged(blocks, 4)[0]
+
+    behind = units(rival.avoidable)
+    if rival.distance is not None:
+        behind = np.minimum(behind, units(rival.squared - leader.squared))
+    ahead = units(leader.avoidable).max() + NEGLIGIBLE * leader.unavoidable
+    if behind.min() <= ahead:
+        return 1.0
+    n, levels = len(behind), (np.arange(200) + 0.5) / 200
+    least = special.erfcinv(levels ** (1 / n))  # quantiles of the least of n, as |z| / sqrt(2)
+    return float(np.mean(special.erf(least * np.sqrt(ahead / behind.min())) ** n))
+
+
+def _across_series(values: Array) -> tuple[float, int]:
+    """The standard error of the mean of independent values, and its degrees of freedom."""
+    return float(values.std(ddof=1) / np.sqrt(len(values))), len(values) - 1
+
+
+def _along_series(blocks: Array) -> tuple[float, int]:
+    """The standard error of the mean of autocorrelated blocks, and its degrees of freedom.
+
+    The slowest cosines of a series vary as its mean does, and are nearly independent (the
+    equal-weighted cosine estimator). Fewer are used the more persistent the series is: as many as
+    keep the bias near 5% for an AR(1). The series' own means add their degrees of freedom.
+    """
+    series, length = blocks.shape
+    centred = blocks - blocks.mean()
+    power = np.sum(centred**2)
+    if power == 0:
+        return 0.0, blocks.size - 1
+    persistence = np.clip(np.sum(centred[:, 1:] * centred[:, :-1]) / power, 0.05, 1)
+    flat = int(0.125 * length * (1 - persistence) / np.sqrt(persistence))
+    cosines = min(max(flat, 4 // series), length - 1)
+    freedom = series * (cosines + 1) - 1
+    slowest = fft.dct(centred, norm="ortho")[:, : cosines + 1]
+    return float(np.sqrt(np.sum(slowest**2) / freedom / blocks.size)), freedom
+
+
+def _tail(mean: float, error: float, freedom: int) -> float:
+    return float(special.stdtr(freedom, -mean / error)) if error > 0 else float(mean <= 0)
+
+
+def _merged(blocks: Array, count: int) -> Array:
+    """The means of `count` runs of consecutive blocks."""
+    edges = np.linspace(0, blocks.shape[1], count + 1).astype(int)
+    return np.add.reduceat(blocks, edges[:-1], axis=1) / np.diff(edges)

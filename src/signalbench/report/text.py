@@ -1,0 +1,86 @@
+"""Numbers as words, and users' names as plain text in each format that we write."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+LATEX = str.maketrans(
+    {character: "\\" + character for character in "{}$&#_%"}
+    | {character: "{" + character + "}" for character in "[]*`"}  # after \\, and in ligatures
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+
+
+def line(text: str) -> str:
+    """On one line, without the control characters that a terminal would obey."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut in the middle, since generated names differ at their ends."""
+    half = (width - 1) // 2
+    return text if len(text) <= width else text[:half] + "…" + text[-half:]
+
+
+def markdown(text: str) -> str:
+    # An underscore inside a word is plain text already, and reads better left alone.
+    marks = r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    return re.sub(marks, r"\\\g<0>", line(text)).replace("&", "&amp;").replace("<", "&lt;")
+
+
+def latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", line(text).translate(LATEX))
+
+
+def spreadsheet(value: object) -> object:
+    """A CSV field. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
+    if isinstance(value, str) and re.match(r"[\t\r]|\s*[=+\-@]", value):
+        return "'" + value
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        writer.writerows({key: spreadsheet(value) for key, value in row.items()} for row in rows)
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """To so many significant digits, trailing zeros included; nothing for a missing number."""
+    if value is None or math.isnan(value):
+        return ""
+    if 10 ** (digits - 1) <= abs(value) < 1e7:
+        return f"{value:.0f}"
+    return f"{value:#.{digits}g}".rstrip(".") if value else "0"
+
+
+def percent(share: float | None, sign: str = "") -> str:
+    if share is None or math.isnan(share):
+        return ""
+    value = 100 * share
+    if abs(value) >= 1e6:
+        return f"{value:{sign}.1e}%"
+    return f"{value:{sign}z.{2 if abs(value) < 1 else 1 if abs(value) < 100 else 0}f}%"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listing(names: Iterable[str], most: int = 4) -> str:
+    """The distinct names, as in "a, b, c and 7 more"."""
+    items = list(dict.fromkeys(names))
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)

@@ -1,0 +1,159 @@
+"""Error rates of the intervals and verdicts, in simulations where the truth is known."""
+
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from signalbench.report.statistics import Errors, excess_interval, worse
+
+
+def noise(rng, shape, persistence=0.0):
+    """A stationary Gaussian AR(1) of variance 1 along the last axis."""
+    shocks = rng.standard_normal(shape)
+    shocks[..., 1:] *= np.sqrt(1 - persistence**2)
+    return signal.lfilter([1], [1, -persistence], shocks)
+
+
+def blocks(values):
+    rows = values.shape[-1]
+    return np.add.reduceat(values, np.linspace(0, rows, min(rows, 128) + 1)[:-1].astype(int), -1)
+
+
+def league(rng, excesses, rows, persistence=0.0, exact=True, varies=True):
+    """Methods whose errors are the floor's plus their own; `excesses` is (methods, replicates)."""
+    excesses = np.asarray(excesses, dtype=float)
+    floor = noise(rng, (excesses.shape[1], rows), persistence)
+    own = noise(rng, (*excesses.shape, rows), persistence) * np.sqrt(excesses)[..., None]
+    return [
+        Errors(
+            blocks((floor + gap) ** 2),
+            rows,
+            blocks(floor**2),
+            blocks(gap**2) if exact else None,
+            varies,
+        )
+        for gap in own
+    ]
+
+
+def called_worse(methods):
+    order = np.argsort([method.total for method in methods])
+    return np.array(worse([methods[place] for place in order]))[np.argsort(order)]
+
+
+@pytest.mark.parametrize(
+    ("replicates", "rows", "persistence", "between", "varies"),
+    [
+        (1, 100, 0.5, 0, True),
+        (1, 1000, 0, 0, True),
+        (1, 1000, 0.9, 0, True),
+        (2, 200, 0.5, 0, False),
+        (2, 200, 0, 0.03, True),
+        (3, 200, 0.5, 0.03, True),
+        (10, 50, 0, 0.03, True),
+    ],
+)
+@pytest.mark.parametrize("exact", [False, True])
+def test_intervals_cover_gaussian_differences(
+    replicates, rows, persistence, between, varies, exact
+):
+    rng, studies = np.random.default_rng(0), 2000  # a standard error of 0.5%
+    floor = blocks(np.ones((replicates, rows)))
+    gaps = 0.5 + 0.1 * noise(rng, (studies, replicates, rows), persistence)
+    gaps += between * rng.standard_normal((studies, replicates, 1))
+    low, high = np.transpose(
+        [
+            excess_interval(Errors(floor + gap, rows, floor, gap if exact else None, varies))
+            for gap in blocks(gaps)
+        ]
+    )
+    assert 0.93 <= np.mean((low < 0.5) & (high > 0.5)) <= 0.97
+
+
+def test_the_interval_over_replicates_is_students():
+    gaps = np.array([0.30, 0.32, 0.27, 0.35])
+    floor = np.ones((4, 50))
+    interval = excess_interval(Errors(floor + gaps[:, None], 50, floor))
+    assert interval == pytest.approx(tuple(stats.ttest_1samp(gaps, 0).confidence_interval()))
+
+
+def test_a_skewed_excess_is_covered_better_than_by_students_interval():
+    rng, ours, plain = np.random.default_rng(0), [], []
+    for _ in range(600):
+        (errors,) = league(rng, rng.exponential(0.3, (1, 5)), 300)
+        ours.append(excess_interval(errors))
+        plain.append(excess_interval(Errors(errors.squared, 300, errors.floor)))
+    cover = [np.mean([low < 0.3 < high for low, high in found]) for found in (ours, plain)]
+    assert cover[0] >= max(0.93, cover[1] + 0.02)
+
+
+@pytest.mark.parametrize(
+    ("methods", "replicates", "rows", "persistence", "fitted_numbers", "exact"),
+    [
+        (2, 1, 40, 0.5, None, False),
+        (5, 1, 300, 0.8, None, True),
+        (20, 1, 300, 0, None, True),
+        (4, 2, 100, 0.5, 2, True),
+        (5, 3, 100, 0, 1, True),
+        (5, 5, 100, 0.5, 20, False),
+    ],
+)
+def test_equally_good_methods_are_seldom_called_worse(
+    methods, replicates, rows, persistence, fitted_numbers, exact
+):
+    rng, studies, alarms = np.random.default_rng(0), 400, 0
+    for _ in range(studies):
+        excesses = np.full((methods, replicates), 0.5)
+        if fitted_numbers:  # each fit is lucky or unlucky as a whole
+            excesses *= rng.chisquare(fitted_numbers, excesses.shape) / fitted_numbers
+        alarms += called_worse(league(rng, excesses, rows, persistence, exact)).any()
+    assert alarms <= stats.binom.ppf(0.99, studies, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("excesses", "varies"),
+    [
+        ([[0.01], [0.2]], True),
+        ([[0.1, 0.1], [0.3, 0.3]], False),
+        ([[0.002, 0.004], [0.5, 3.0]], True),
+        ([[0.002, 0.004, 0.006], [0.15, 0.15, 0.15]], True),
+        ([[0.002, 0.004, 0.006], [0.3, 2.0, 40.0]], True),
+    ],
+)
+def test_few_replicates_separate_clear_differences(excesses, varies):
+    rng = np.random.default_rng(0)
+    good, bad = excesses
+    found = [
+        called_worse(league(rng, [good, good, good, bad], 2000, varies=varies))[-1]
+        for _ in range(40)
+    ]
+    assert np.mean(found) >= 0.9
+
+
+def test_one_bad_fit_does_not_condemn_a_method():
+    rng = np.random.default_rng(0)
+    assert not called_worse(league(rng, [[0.01, 0.01, 0.01], [0.01, 0.01, 9]], 5000)).any()
+
+
+@pytest.mark.parametrize("factor", [1, 1 + 1e-9])
+def test_identical_methods_tie(factor):
+    (errors,) = league(np.random.default_rng(0), [[0.1] * 3], 500)
+    twin = Errors(errors.squared * factor, 500, errors.floor, errors.distance * factor)
+    assert worse([errors, twin]) == [False, False]
+
+
+def test_too_few_rows_separate_nothing():
+    assert not called_worse(league(np.random.default_rng(0), [[0], [1000]], 20)).any()
+
+
+def test_perfect_methods_tie_and_beat_the_rest():
+    perfect, flawed = Errors(np.zeros((1, 64)), 64), Errors(np.ones((1, 64)), 64)
+    assert worse([perfect, perfect, flawed]) == [False, False, True]
+
+
+@pytest.mark.parametrize("unit", [1e-24, 1e24])
+def test_the_unit_of_measurement_changes_nothing(unit):
+    methods = league(np.random.default_rng(0), [[0.01] * 3, [0.02] * 3, [0.6] * 3], 500)
+    scaled = [Errors(m.squared * unit, 500, m.floor * unit, m.distance * unit) for m in methods]
+    assert called_worse(scaled).tolist() == called_worse(methods).tolist()
+    assert excess_interval(scaled[1]) == pytest.approx(excess_interval(methods[1]))
