@@ -6,9 +6,9 @@ rule classical:
         mark=FOLDERS.mark("classical", "{batch}"),
     log:
         FOLDERS.log("classical-{batch}"),
+    priority: lambda wildcards: round(RUN.batch(wildcards).seconds)
     conda:
         "signalbench"
-    priority: lambda wildcards: round(RUN.batch(wildcards).seconds)
     threads: lambda wildcards: RUN.batch(wildcards).threads
     resources:
         mem_mb=memory,

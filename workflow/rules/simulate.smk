@@ -4,9 +4,9 @@ rule simulate:
         mark=FOLDERS.mark("simulate", "{batch}"),
     log:
         FOLDERS.log("simulate-{batch}"),
+    priority: 10**9
     conda:
         "signalbench"
-    priority: 10**9
     resources:
         mem_mb=memory,
         runtime=runtime,

@@ -1,0 +1,48 @@
+# The default study: the six scenarios of Finsveen's thesis (NTNU, 2018) as its text defines them,
+# sized for about five minutes on two cores. fair.yaml is the full-size version.
+name: default
+seed: 1
+steps: {train: 2000, test: 2000}
+replicates: 3
+tasks: [predict, filter, smooth]
+horizons: [1]
+
+scenarios:  # sn is the signal-to-noise ratio, 1 / noise_variance
+  - {name: sn0p2_phi0p1, model: noisy_ar1, phi: 0.1, noise_variance: 5}
+  - {name: sn0p5_phi0p1, model: noisy_ar1, phi: 0.1, noise_variance: 2}
+  - {name: sn1_phi0p1, model: noisy_ar1, phi: 0.1, noise_variance: 1}
+  - {name: sn0p2_phi1, model: noisy_ar1, phi: 1, noise_variance: 5}
+  - {name: sn0p5_phi1, model: noisy_ar1, phi: 1, noise_variance: 2}
+  - {name: sn1_phi1, model: noisy_ar1, phi: 1, noise_variance: 1}
+
+methods:
+  # Given the true model.
+  - {method: kalman}
+  - {method: sis, particles: 1000}
+  - {method: bootstrap, label: bootstrap_optimal, particles: 1000}
+  - {method: pmmh, label: pmmh_optimal}
+
+  # Given its form and phi, but not the two variances.
+  - {method: kalman, label: kalman_fitted, fit: [process_variance, noise_variance]}
+  - method: bootstrap
+    label: bootstrap_semi_optimal
+    particles: 1000
+    priors: &priors
+      process_variance: {inverse_gamma: {shape: 1, scale: 10}}
+      noise_variance: {inverse_gamma: {shape: 1, scale: 10}}
+  - {method: pmmh, label: pmmh_semi_optimal, priors: *priors}
+
+  # Given observations alone.
+  - {method: previous_value}
+  - {method: autoregression}
+  - {method: lstm}
+  - {method: lstm, label: lstm_tuned, tune: {trials: 3}}
+  - method: lstm  # the thesis's protocol
+    label: lstm_online
+    training: online
+    scaling: none
+    hidden_units: 16
+    optimizer: adagrad
+    optimizer_steps: 10
+    learning_rate: 0.1
+    grid: {lags: [5, 10], layers: [1, 2]}
