@@ -66,7 +66,7 @@ class DataScenario(ReadOptions):
 
     def splits(self, replicates: int, horizon: int) -> list[Split]:
         """Up to `replicates` rolling origins, whose scored stretches make up the test rows."""
-        series, states = self.series(self.recording, horizon), self._states()
+        series, states = self.series(self.recording.stack(self.names), horizon), self._states()
         rows = len(series)
         test_rows = self.test_rows or max(1, round(TEST_SHARE * rows))
         # What is fitted must not have seen more than the first prediction may.
@@ -89,14 +89,21 @@ class DataScenario(ReadOptions):
         """Every row for training, and none scored."""
         rows = len(self.recording)
         self._check_training(rows, "")
-        return _split(self.series(self.recording, horizon), self._states(), rows, rows, rows)
+        return _split(
+            self.series(self.recording.stack(self.names), horizon), self._states(), rows, rows, rows
+        )
 
-    def series(self, recording: Recording, horizon: int) -> Series:
-        """What methods are given. Measured inputs come `horizon` rows late, known ones on time."""
-        inputs = recording.stack(self.inputs + self.known_inputs)
+    def series(self, table: Array, horizon: int) -> Series:
+        """What methods are given of a table whose columns are `names`.
+
+        Measured inputs come `horizon` rows late, and known ones on time.
+        """
+        observed, inputs, _ = np.hsplit(
+            table, [len(self.column), len(self.names) - len(self.states)]
+        )
         first = np.take_along_axis(inputs, np.isfinite(inputs).argmax(axis=0)[None], axis=0)
         measured, known = np.hsplit(gaps.carry_forward(inputs, first), [len(self.inputs)])
-        return Series(recording.stack(self.column), np.hstack([shifted(measured, horizon), known]))
+        return Series(observed.copy(), np.hstack([shifted(measured, horizon), known]))
 
     def band(self, training: Array, horizon: int) -> Array:
         """For each observed column, the largest change over `horizon` rows that counts as none."""

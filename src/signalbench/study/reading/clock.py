@@ -31,9 +31,15 @@ class Clock:
     ticks: Array  # rising, in the step's unit
     texts: list[str]  # as in the file; empty for a row that fills a gap
     date_order: str | None  # if the dates depend on it
+    zoned: bool  # whether ticks in seconds count UTC
 
-    def labels(self) -> list[str]:
-        return self.texts
+    def labels(self, ahead: int = 0) -> list[str]:
+        """Each row's time as text, and that of `ahead` further rows."""
+        ticks = [*self.ticks, *(self.ticks[-1] + self.step.step * np.arange(1, ahead + 1))]
+        return [
+            text or self.step.label(tick, self.zoned)
+            for text, tick in zip(self.texts + [""] * ahead, ticks, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class TimeColumn:
 
     def place(self) -> tuple[Clock, NDArray[np.intp], list[str]]:
         """The clock, the place on it of each row of the file, and notes."""
-        ticks, unit, date_order = self._read()
+        ticks, unit, date_order, zoned = self._read()
         order = np.argsort(ticks, kind="stable")
         spacing = self.expected or spacing_of(ticks, unit)
         notes = [f"Dates were read in the order {date_order}."] if date_order else []
@@ -66,9 +72,9 @@ class TimeColumn:
         for place, cell in zip(places, self.cells, strict=True):
             texts[place] = as_text(cell)
         filled = np.interp(every, places[order], ticks[order])
-        return Clock(self.name, spacing, filled, texts, date_order), places, notes
+        return Clock(self.name, spacing, filled, texts, date_order, zoned), places, notes
 
-    def _read(self) -> tuple[Array, Unit, str | None]:
+    def _read(self) -> tuple[Array, Unit, str | None, bool]:
         texts = [as_text(cell) for cell in self.cells]
         for i, text in enumerate(texts):
             if text.casefold() in numbers.MISSING:
@@ -78,14 +84,14 @@ class TimeColumn:
             ticks, _ = numbers.parse_numbers(
                 self.name, self.cells, self.lines, self.delimiter, options
             )
-            return ticks, "number", None
+            return ticks, "number", None, False
         stamps, date_order = self._choose(dates.read_dates(texts))
         if self.options.timezone and stamps.offset is None:
             stamps = dates.in_zone(stamps, self.options.timezone)
             for i in np.flatnonzero(np.isnat(stamps.local))[:1]:
                 raise self._refusal([i], f"clocks in {self.options.timezone} skipped {texts[i]!r}")
         unit = self.expected.unit if self.expected else unit_of(stamps)
-        return ticks_of(stamps, unit), unit, date_order
+        return ticks_of(stamps, unit), unit, date_order, stamps.offset is not None
 
     def _choose(self, readings: dict[str, Stamps]) -> tuple[Stamps, str | None]:
         """The only reading of the dates that is valid, or else the only one evenly spaced."""

@@ -1,13 +1,17 @@
 """Counting the steps between times, in the calendar unit that they keep to."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from signalbench.methods.base import Array
-from signalbench.study.reading.dates import Stamps
+
+if TYPE_CHECKING:
+    from signalbench.study.reading.dates import Stamps
 
 Unit = Literal["number", "second", "day", "working day", "month"]
 
@@ -28,6 +32,17 @@ class Spacing:
         whole = np.round(ratio)
         slack = JITTER if self.unit in ("number", "second") else 0
         return np.where((np.abs(ratio - whole) <= slack) & (whole > 0), whole, np.nan)
+
+    def label(self, tick: float, zoned: bool) -> str:
+        """A tick as a number, or as an ISO 8601 month, date or time."""
+        if self.unit == "number":
+            return f"{tick:.12g}"
+        if self.unit == "working day":
+            return str(np.busday_offset(np.datetime64("1970-01-01"), round(tick)))
+        if self.unit == "second":
+            stamp = str(np.datetime64(round(tick * 1e6), "us")).removesuffix(".000000")
+            return stamp.replace("T", " ") + "Z" * zoned
+        return str(np.array(round(tick)).astype(f"datetime64[{self.unit[0].upper()}]"))
 
     def __str__(self) -> str:
         if self.unit == "number":

@@ -1,0 +1,53 @@
+"""Show what is read from a data file."""
+
+import argparse
+import json
+from typing import Any
+
+import numpy as np
+
+from signalbench.commands.file_options import add_file_options, given
+from signalbench.study.reading.options import ReadOptions
+from signalbench.study.validation import build
+
+SHOWN = 5  # rows at each end
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file_options(parser)
+    parser.add_argument("--column", required=True, metavar="NAME", help="the column to read")
+    parser.add_argument("--json", action="store_true", help="print every value, as JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from signalbench.study.reading.recording import read
+
+    recording = read(arguments.file, [arguments.column], build(ReadOptions, given(arguments)))
+    values, clock = recording.columns[arguments.column], recording.clock
+    found = {
+        "rows": len(values),
+        "missing": int(np.isnan(values).sum()),
+        "time": clock and clock.name,
+        "step": clock and str(clock.step),
+        "notes": recording.notes,
+        "times": clock and clock.labels(),
+        "values": [None if np.isnan(value) else value for value in values.tolist()],
+    }
+    print(json.dumps(found) if arguments.json else _describe(arguments.column, found))
+
+
+def _describe(column: str, found: dict[str, Any]) -> str:
+    rows, values, times = found["rows"], found["values"], found["times"]
+    lines = [f"Column {column!r}: {rows:,} rows, {found['missing']:,} missing."]
+    if seen := [value for value in values if value is not None]:
+        lines.append(f"From {min(seen):.6g} to {max(seen):.6g}, with mean {np.mean(seen):.6g}.")
+    if times:
+        lines.append(f"Times in {found['time']!r}, in steps of {found['step']}.")
+    lines += [*found["notes"], ""]
+    for row in range(rows):
+        if row < SHOWN or row >= rows - SHOWN:
+            value = "missing" if values[row] is None else f"{values[row]:.15g}"
+            lines.append(f"{row + 1:>8}  {times[row] + '  ' if times else ''}{value}")
+        elif row == SHOWN:
+            lines.append(f"{'...':>8}")
+    return "\n".join(lines)

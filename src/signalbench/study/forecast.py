@@ -1,0 +1,74 @@
+"""Applying a stored winner to the rows of a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from signalbench.errors import InputError
+from signalbench.methods.base import Array
+from signalbench.study.data import DataScenario
+from signalbench.study.reading.recording import Recording, read
+from signalbench.study.validation import build
+from signalbench.study.winner import Winner
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """An estimate of each row of a file, and of as many more as the winner's horizon."""
+
+    names: tuple[str, ...]
+    times: list[str]  # empty without a time column
+    values: Array  # (rows, names, 4): observed, predicted, and the ends of the 95% band
+    notes: list[str]
+
+
+def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
+    """`options` on how to read the file replace those that the winner's own file needed."""
+    record, ahead = winner.record, winner.record.task.horizon
+    data = build(DataScenario, record.data.model_dump() | options)
+    needed = data.column + data.inputs + data.known_inputs
+    recording = read(path, needed, data, record.step)
+    earlier = _earlier_rows(winner, recording)
+    rows = np.pad(
+        recording.stack(needed), [(0, ahead), (0, len(data.states))], constant_values=np.nan
+    )
+    table = np.vstack([earlier, rows])
+    for name, values in zip(needed, table.T, strict=False):
+        if np.isnan(values).all():
+            raise InputError(f"{path}: column {name!r} has no values")
+    belief, doubt = winner.belief(data.series(table, record.input_delay))
+    lower, upper = belief.band() or (belief.mean * np.nan,) * 2
+    names = data.states if record.target == "state" else data.column
+    observed = table[:, [data.names.index(name) for name in names]]
+    values = np.stack([observed, belief.mean, lower, upper], axis=-1)[len(earlier) :]
+
+    tie = ", which had the least error but was tied with others" * (record.verdict == "tied")
+    notes = [f"Estimated by {record.label}{tie}.", *recording.notes]
+    if len(earlier):
+        notes.append("The file continues the fitted series, whose rows were used as history.")
+    else:
+        notes.append("Nothing is known before the first row, so the earliest estimates are rough.")
+    if ahead and data.known_inputs:
+        notes.append(
+            "Known inputs were held at their last values past the end; to give others, "
+            "add rows that have them and leave the series blank."
+        )
+    if doubt:
+        notes.append(f"Unreliable: {doubt}")
+    return Forecast(names, recording.clock.labels(ahead) if recording.clock else [], values, notes)
+
+
+def _earlier_rows(winner: Winner, recording: Recording) -> Array:
+    """The stored rows that come before the file, where the times show that it follows on."""
+    history, ticks, clock = winner.history, winner.ticks, recording.clock
+    if clock is None or not len(ticks):
+        return history[:0]
+    count = int(np.searchsorted(ticks, clock.ticks[0] - clock.step.step / 2))
+    if not count:
+        return history[:0]
+    (steps,) = clock.step.multiples(np.array([ticks[count - 1], clock.ticks[0]]))
+    if not steps <= len(history):  # off the clock, or too long after
+        return history[:0]
+    return np.pad(history[:count], [(0, int(steps) - 1), (0, 0)], constant_values=np.nan)
