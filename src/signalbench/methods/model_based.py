@@ -1,12 +1,14 @@
 """What the methods that are handed a model have in common."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import Field
 
 from signalbench.errors import InputError
-from signalbench.methods.base import Array, Knows, Method, Series, Task
+from signalbench.inference.moments import Moments, Prediction
+from signalbench.methods.base import Array, Belief, Estimate, Knows, Method, Series, Task
 from signalbench.models.base import Model
+from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import trace
 
 
@@ -61,6 +63,25 @@ def model_inputs(model: Model, series: Series) -> Array | None:
     """What to pass as `inputs=`: nothing where the model takes none, or declares its own."""
     form = trace(model)
     return series.inputs if form.inputs and not form.known_inputs else None
+
+
+def problem_of(model: Model, series: Series) -> Problem:
+    return prepare(model, series.observations, model_inputs(model, series))
+
+
+class Run(Protocol):
+    """A finished pass of a filter, from which every task can be answered."""
+
+    def filtered(self) -> Moments: ...
+    def smooth(self) -> Moments: ...
+    def predict(self, horizon: int) -> Prediction: ...
+
+
+def answer(run: Run, task: Task) -> Estimate:
+    if task.kind == "predict":
+        ahead = run.predict(task.horizon)
+        return Estimate(Belief(**vars(ahead.state)), Belief(**vars(ahead.observation)))
+    return Estimate(Belief(**vars(run.smooth() if task.kind == "smooth" else run.filtered())))
 
 
 def _sizes(model: Model) -> str:

@@ -1,0 +1,28 @@
+// What the formulas printed by scalar.py are given.
+#include <stddef.h>
+
+#include "vector.h"
+
+#define UNUSED __attribute__((unused))
+
+// Mirrors `Series` in series.py.
+typedef struct {
+    long steps, input_count;
+    const double *p, *y, *inputs, *dt;
+} Series;
+
+// The parameters, and what is known about one row before it is observed.
+typedef struct {
+    const double *p, *u;
+    double index, dt;
+} Row;
+
+INLINE Row row_of(const Series *series, long t) {
+    const double *inputs = series->inputs + t * series->input_count;
+    return (Row){series->p, inputs, (double)(t + 1), series->dt[t]};
+}
+
+// `x` is the state conditioned on, and `value` the point at which a density is taken.
+#define FORMULA(name)                                                           \
+    INLINE void name(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, \
+                     double *out)
