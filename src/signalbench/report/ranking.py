@@ -11,6 +11,7 @@ import numpy as np
 
 from signalbench.methods.base import Array
 from signalbench.report import statistics
+from signalbench.report.direction import Confusion
 from signalbench.report.scoring import Question, Score, Status
 from signalbench.study.contenders import Contender
 from signalbench.study.scenarios import Scenario
@@ -30,6 +31,8 @@ class Standing:
     rank: int | None = None
     verdict: Literal["best", "tied", "worse", "failed"] = "failed"
     interval: tuple[float, float] = (math.nan, math.nan)  # of the excess
+    gap: float = math.nan  # its MSE over that of its league's first, less 1
+    gap_interval: tuple[float, float] = (math.nan, math.nan)
     beats_previous_value: Literal["yes", "unclear", "no", ""] = ""
     tried: int = 1  # settings that competed under its label
 
@@ -59,6 +62,10 @@ class Standing:
     @property
     def is_network(self) -> bool:
         return self.contender.method.rule == "train_network"
+
+    @property
+    def is_previous_value(self) -> bool:
+        return self.contender.method_name == "previous_value"
 
     @cached_property
     def status(self) -> Status:
@@ -92,6 +99,12 @@ class Standing:
     @property
     def excess(self) -> float:
         return self.mse / self.floor_mse - 1 if self.floor_mse > 0 else math.nan
+
+    @property
+    def confusion(self) -> Confusion | None:
+        """Over all the rolling origins of a file, if any move could be scored."""
+        parts = [score.confusion for score in self.scores if score.confusion is not None]
+        return np.sum(parts, axis=0) if self.rank and np.any(parts) else None
 
     def errors(self) -> statistics.Errors:
         rows = [score.rows for score in self.scores]
@@ -129,9 +142,24 @@ class Ranking:
 
     @cached_property
     def tops(self) -> list[Standing]:
-        """The first of each label that has any ranked."""
+        """The first of each label, which has failed only if all of its settings did."""
         firsts: dict[str, Standing] = {}
-        return [one for one in self.ranked if firsts.setdefault(one.label, one) is one]
+        return [one for one in self.standings if firsts.setdefault(one.label, one) is one]
+
+    @property
+    def leaders(self) -> list[Standing]:
+        return [members[0] for league in LEAGUES if (members := self.league(league))]
+
+    def shortlist(self, most: int) -> list[Standing]:
+        """The ranked labels most worth showing: the leaders, a network and the baseline first."""
+        tops = [one for one in self.tops if one.rank]
+        network = [one for one in tops if one.is_network][:1]
+        naive = [one for one in tops if one.is_previous_value][:1]
+        chosen = list(dict.fromkeys([*self.leaders, *network, *naive, *tops]))[:most]
+        return sorted(chosen, key=lambda one: one.rank or 0)
+
+    def settings_of(self, label: str) -> list[Standing]:
+        return [one for one in self.ranked if one.label == label]
 
     def league(self, league: League) -> list[Standing]:
         return [one for one in self.ranked if one.league == league]
@@ -183,6 +211,10 @@ def _rank(scenario: Scenario, question: Question, standings: list[Standing]) -> 
         beaten = statistics.worse([errors[one] for one in members])
         for one, is_worse in zip(members, beaten, strict=True):
             one.verdict = "worse" if is_worse else "tied"
+            if one is not members[0] and members[0].mse > 0:
+                one.gap = one.mse / members[0].mse - 1
+                interval = statistics.gap_interval(errors[one], errors[members[0]])
+                one.gap_interval = interval or one.gap_interval
         # A file that separates nothing cannot be rerun with more replicates: it has no winner.
         if members and (any(beaten) or len(members) == 1 or not scenario.data):
             members[0].verdict = "best"
@@ -193,7 +225,7 @@ def _rank(scenario: Scenario, question: Question, standings: list[Standing]) -> 
 def _compare_with_previous_value(
     ranking: Ranking, errors: dict[Standing, statistics.Errors]
 ) -> None:
-    naive = next((o for o in ranking.ranked if o.contender.method_name == "previous_value"), None)
+    naive = next((one for one in ranking.ranked if one.is_previous_value), None)
     if naive is None:
         return
     for one in ranking.league("learns"):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from signalbench.methods.base import Array, Belief, Target, Task
 from signalbench.report import direction
 from signalbench.study.plan import Cell
 from signalbench.study.results import Results, belief_about
-from signalbench.study.scenarios import Replicate
 from signalbench.study.split import Split
 from signalbench.study.store import Outcome
 
@@ -33,6 +31,10 @@ class Question(NamedTuple):
     @property
     def order(self) -> tuple[bool, Task, bool]:
         return self.task.kind != "predict", self.task, self.target != "state"
+
+    @property
+    def doing(self) -> str:
+        return str(self).replace(" ", "ing ", 1).capitalize()
 
     @property
     def slug(self) -> str:
@@ -73,8 +75,9 @@ class Score:
     step_seconds: float = math.nan
     squared: Array = field(default_factory=lambda: np.empty(0))  # (blocks,)
     distance: Array | None = None  # (blocks,), from the estimate of an exact floor
-    confusion: NDArray[np.int64] | None = None  # see direction.confusion
+    confusion: direction.Confusion | None = None
     tuned: dict[str, Any] | None = None  # the settings that tuning chose
+    sampled: bool = False  # whether its estimate has chains of parameters to show
 
     @property
     def cmse(self) -> float:
@@ -148,8 +151,9 @@ def block_edges(rows: int) -> NDArray[np.int64]:
 class Marker:
     """Scores the cells of one replicate, reading its series and its floor once."""
 
-    def __init__(self, results: Results, replicate: Replicate, cells: list[Cell]) -> None:
-        self._results = results
+    def __init__(self, results: Results, cells: list[Cell], bands: dict[int, Array]) -> None:
+        replicate = cells[0].replicate
+        self._results, self._bands = results, bands
         self._split = results.split(replicate)
         questions = {Question(*one) for cell in cells for one in cell.pairing.scored}
         self._truths = {target: Truth(self._split, target) for _, target in questions}
@@ -181,9 +185,8 @@ class Marker:
 
     def _fault(self, outcome: Outcome, questions: list[Question]) -> str:
         for task, target in questions:
-            if fault := self._truths[target].fault(
-                belief_about(outcome.estimates[task], target).mean
-            ):
+            mean = belief_about(outcome.estimates[task], target).mean
+            if fault := self._truths[target].fault(mean):
                 return fault
         return ""
 
@@ -192,8 +195,9 @@ class Marker:
         estimate, truth = outcome.estimates[task], self._truths[target]
         belief, ideal = belief_about(estimate, target), self._ideals.get(blank.question)
         squared, confusion = truth.gaps(belief.mean), None
-        if (data := blank.cell.scenario.data) and target == "observation":
-            confusion = direction.confusion(self._split, belief.mean, task.horizon, data)
+        if self._bands and target == "observation":
+            band = self._bands[task.horizon]
+            confusion = direction.confusion(self._split, belief.mean, task.horizon, band)
         return replace(
             blank,
             status="unreliable" if estimate.unreliable else "ok",
@@ -207,16 +211,5 @@ class Marker:
             distance=None if ideal is None else truth.gaps(belief.mean, ideal),
             confusion=confusion,
             tuned=outcome.tuning and outcome.tuning["best"],
+            sampled=bool(estimate.diagnostics.get("chains", {}).get("parameters")),
         )
-
-
-def score_scenario(results: Results, cells: list[Cell]) -> tuple[list[Score], str]:
-    """The scores of one scenario's cells, and why its floor is missing if it should have one."""
-    scores: list[Score] = []
-    floor_failure = ""
-    for replicate, members in groupby(cells, lambda cell: cell.replicate):
-        peers = list(members)
-        marker = Marker(results, replicate, peers)
-        floor_failure = floor_failure or marker.floor_failure
-        scores += (score for cell in peers for score in marker.scores(cell))
-    return scores, floor_failure

@@ -79,6 +79,21 @@ def excess_interval(errors: Errors) -> tuple[float, float] | None:
     return float(max(ratio - quantile * error, 0) - 1), float(ratio + above - 1)
 
 
+def gap_interval(rival: Errors, leader: Errors) -> tuple[float, float] | None:
+    """A 95% interval for the rival's MSE / the leader's - 1, symmetric in the log of the ratio."""
+    if not rival.total or not leader.total:
+        return None
+    residuals = rival.squared / rival.total - leader.squared / leader.total
+    if len(residuals) > 1 and (rival.varies or leader.varies):
+        error, freedom = _across_series(residuals.mean(axis=1))
+    elif residuals.shape[1] >= 4:
+        error, freedom = _along_series(residuals)
+    else:
+        return None
+    ratio, factor = rival.total / leader.total, np.exp(special.stdtrit(freedom, 0.975) * error)
+    return float(ratio / factor - 1), float(ratio * factor - 1)
+
+
 def worse(league: Sequence[Errors]) -> list[bool]:
     """Which methods of a league, given in order of MSE, are shown to be worse than another.
 
@@ -117,7 +132,9 @@ def _chance(rival: Errors, leader: Errors) -> float:
     if len(ratios) > 1 and (rival.varies or leader.varies):
         # The rows speak only of these fits. The deficit must also recur from one to the next.
         base = leader.unavoidable + ridge
-        fits = np.log((base + rival.avoidable.mean(axis=1)) / (base + leader.avoidable.mean(axis=1)))
+        fits = np.log(
+            (base + rival.avoidable.mean(axis=1)) / (base + leader.avoidable.mean(axis=1))
+        )
         chance = max(chance, _tail(fits.mean(), *_across_series(fits)))
     return min(chance, 2 * _chance_of_gulf(rival, leader))
 

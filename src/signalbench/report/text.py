@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 LATEX = str.maketrans(
@@ -49,11 +49,16 @@ def spreadsheet(value: object) -> object:
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
-        writer.writerows({key: spreadsheet(value) for key, value in row.items()} for row in rows)
+def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows(map(spreadsheet, row) for row in rows)
+
+
+def slug(text: str) -> str:
+    """Part of a file's name, safe in any shell and in LaTeX. Distinct texts may share one."""
+    return re.sub("[^a-z0-9]+", "_", text.lower()).strip("_")[:60]
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -72,6 +77,18 @@ def percent(share: float | None, sign: str = "") -> str:
     if abs(value) >= 1e6:
         return f"{value:{sign}.1e}%"
     return f"{value:{sign}z.{2 if abs(value) < 1 else 1 if abs(value) < 100 else 0}f}%"
+
+
+def between(interval: tuple[float, float]) -> str:
+    low, high = interval
+    return "" if math.isnan(low) else f"{percent(low)} to {percent(high)}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
+        if seconds >= size * (10 if unit == "min" else 1):
+            return f"{number(seconds / size, 2)} {unit}"
+    return "" if math.isnan(seconds) else "0"
 
 
 def count(amount: int, noun: str) -> str:

@@ -1,0 +1,1 @@
+"""The figures. Each function draws one, or returns nothing where it would say nothing."""

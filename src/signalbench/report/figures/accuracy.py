@@ -1,0 +1,172 @@
+"""Figures of how the methods rank: by excess, against cost, over time and along a sweep."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from signalbench.report.figures import style
+from signalbench.report.figures.style import Drawing, name
+from signalbench.report.findings import Chapter
+from signalbench.report.ranking import Ranking, Standing
+from signalbench.report.scoring import CMSE_ROWS, Score, block_edges
+from signalbench.report.sweeps import Sweep
+
+VERDICTS = {
+    "best": {"color": style.BLUE, "marker": "D", "markersize": 6},
+    "tied": {"color": style.SKY, "marker": "o"},
+    "worse": {"color": style.RED, "marker": "s", "markerfacecolor": "white"},
+}
+FLOOR = {"color": "black", "linewidth": 0.8}
+PICKED = "A grid is shown at its best setting, which was picked on the test rows."
+
+
+def excess(chapter: Chapter) -> Drawing | None:
+    others = (ranking for ranking in chapter.rankings if ranking is not chapter.headline)
+    rankings = [r for r in (chapter.headline, *others) if len(r.shortlist(2)) > 1][:4]
+    if not rankings:
+        return None
+    shown = [ranking.shortlist(16) for ranking in rankings]
+    title = f"{chapter.scenario.name}: distance from the {_base(rankings[0])}"
+    figure, panels = style.panels(title, len(shown), 2, 0.7 + 0.2 * max(map(len, shown)))
+    for axes, ranking, members in zip(panels, rankings, shown, strict=True):
+        members.sort(key=lambda one: one.league != "learns")
+        _intervals(axes, ranking, members)
+    style.key(figure, ((k, look | {"linestyle": ""}) for k, look in VERDICTS.items()), below=True)
+    caption = f"MSE above that of the {_base(rankings[0])}, with 95% intervals."
+    if any(len(ranking.leaders) > 1 for ranking in rankings):
+        caption += " Methods below the dotted line know the parameters, and are judged apart."
+    return Drawing(figure, f"{caption} {_picked(shown[0])}")
+
+
+def cost(ranking: Ranking) -> Drawing | None:
+    tops = ranking.shortlist(12)
+    if len(tops) < 3:
+        return None
+    figure, (axes,) = style.panels(_title(ranking, "accuracy against cost"), height=2.8)
+    looks = [(one.label, style.look(i) | {"linestyle": ""}) for i, one in enumerate(tops)]
+    every = []
+    for label, look in looks:
+        points = [
+            (max(one.mean("seconds"), 1e-5), _distance(ranking, one)[0])
+            for one in ranking.settings_of(label)
+        ]
+        axes.plot(*np.transpose(points), **look, markersize=3.5, alpha=0.4)
+        axes.plot(*points[0], **look, markersize=7, markeredgecolor="white", zorder=3)
+        every += points
+    axes.axhline(0, **FLOOR)
+    style.log_axis(axes.xaxis, (seconds for seconds, _ in every))
+    style.excess_axis(axes.yaxis, (share for _, share in every))
+    axes.set(xlabel="CPU seconds for one cell", ylabel=f"MSE above the {_base(ranking)}")
+    axes.grid()
+    style.key(figure, looks)
+    rest = " Small marks are the other settings of a grid." * bool(_picked(tops))
+    return Drawing(figure, f"Lower and further left is better. Time covers all tasks.{rest}")
+
+
+def over_time(ranking: Ranking) -> Drawing | None:
+    tops = ranking.shortlist(10)
+    if len(tops) < 2:
+        return None
+    figure, (total, above) = style.panels(_title(ranking, "CMSE over time"), 2, 2, 2.7)
+    rows, base = _cumulative(tops[0].scores, floor=bool(ranking.yardstick))
+    looks = [(one.label, style.look(i) | {"marker": ""}) for i, one in enumerate(tops)]
+    curves = np.array([_cumulative(one.scores)[1] for one in tops])
+    for curve, (_, look) in zip(curves, looks, strict=True):
+        total.plot(rows, curve, **look)
+        above.plot(rows, curve - base, **look)
+    if ranking.yardstick:
+        total.plot(rows, base, **FLOOR)
+        looks.append((f"the {ranking.yardstick}", FLOOR))
+    above.axhline(0, **FLOOR)
+    caption = "The sum of the MSEs of blocks of 100 rows, as it builds up."
+    # One method far behind would flatten the rest.
+    for axes, heights, slack in ((total, curves, 4), (above, curves - base, 8)):
+        usual = slack * np.sort(heights.max(axis=1))[len(tops) // 2]
+        if heights.max() > usual > 0:
+            top = heights[heights[:, -1] <= usual].max()
+            axes.set_ylim(heights.min() - 0.04 * top, 1.3 * top)
+            caption = caption.removesuffix(" up.") + " up; a line far behind leaves the panel."
+    total.set(xlabel="scored rows", title="CMSE")
+    above.set(xlabel="scored rows", title=f"CMSE above the {_base(ranking)}")
+    style.key(figure, looks)
+    return Drawing(figure, f"{caption} {_picked(tops)}")
+
+
+def sweep(sweep: Sweep) -> Drawing | None:
+    last = sweep.rankings[-1]
+    labels = [one.label for one in last.shortlist(8)]
+    if len(labels) < 2 or len({_base(ranking) for ranking in sweep.rankings}) > 1:
+        return None
+    figure, (axes,) = style.panels(f"{sweep.name}: {last.question}, by {sweep.key}", height=3.4)
+    looks, every = [(label, style.look(i)) for i, label in enumerate(labels)], []
+    for label, look in looks:
+        points = [
+            _distance(ranking, members[0])
+            if (members := ranking.settings_of(label))
+            else (math.nan,) * 3
+            for ranking in sweep.rankings
+        ]
+        middle, low, high = np.transpose(points)
+        axes.plot(sweep.values, middle, **look)
+        axes.fill_between(sweep.values, low, high, color=look["color"], alpha=0.13, linewidth=0)
+        every += [*middle]
+    axes.axhline(0, **FLOOR)
+    style.log_axis(axes.xaxis, sweep.values)
+    if len(sweep.values) <= 8:
+        axes.set_xticks(sweep.values, [f"{value:,}" for value in sweep.values])
+    style.excess_axis(axes.yaxis, every)
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], min(2 * np.nanmin(every), -0.004)))
+    axes.set(xlabel=name(sweep.key), ylabel=f"MSE above the {_base(last)}")
+    axes.grid()
+    style.key(figure, looks)
+    return Drawing(figure, f"Shading is a 95% interval. {sweep.story} {_picked(last.tops)}")
+
+
+def _intervals(axes: Axes, ranking: Ranking, members: list[Standing]) -> None:
+    points = np.array([_distance(ranking, one) for one in members])
+    for row, (one, (middle, *ends)) in enumerate(zip(members, points, strict=True)):
+        look = VERDICTS[one.verdict]
+        axes.plot(ends, [row, row], color=look["color"])
+        axes.plot(middle, row, **look)
+    if len({one.league for one in members}) > 1:
+        learners = sum(one.league == "learns" for one in members)
+        axes.axhline(learners - 0.5, color=style.GREY, linestyle=":")
+    axes.axvline(0, **FLOOR)
+    names = [name(one.label, 26) + " (unreliable)" * (one.status != "ok") for one in members]
+    axes.set_yticks(range(len(members)), names)
+    axes.set(ylim=(len(members) - 0.5, -0.5), title=str(ranking.question))
+    style.excess_axis(axes.xaxis, points.ravel())
+    axes.grid(axis="x")
+
+
+def _base(ranking: Ranking) -> str:
+    return ranking.yardstick or "first method"
+
+
+def _distance(ranking: Ranking, one: Standing) -> tuple[float, float, float]:
+    """How far its MSE is above that of the `_base`, and the ends of the interval."""
+    if ranking.yardstick:
+        return one.excess, *one.interval
+    return (0, 0, 0) if one in ranking.leaders else (one.gap, *one.gap_interval)
+
+
+def _cumulative(scores: list[Score], floor: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and the CMSE so far: a file's origins end to end, or else the mean of the replicates."""
+    rows, steps = [], []
+    for score in scores:
+        source = score.floor if floor and score.floor else score
+        total = source.squared.sum()
+        rows.append(np.diff(block_edges(score.rows)))
+        steps.append(source.squared * (total and source.mse * score.rows / CMSE_ROWS / total))
+    if scores[0].cell.scenario.data:
+        return np.cumsum(np.concatenate([[0], *rows])), np.cumsum(np.concatenate([[0], *steps]))
+    return np.cumsum([0, *rows[0]]), np.cumsum([0, *np.mean(steps, axis=0)])
+
+
+def _title(ranking: Ranking, subject: str) -> str:
+    return f"{name(ranking.scenario.name, 50)}: {ranking.question}, {subject}"
+
+
+def _picked(shown: list[Standing]) -> str:
+    return PICKED if any(one.tried > 1 for one in shown) else ""

@@ -1,0 +1,115 @@
+"""What the figures share: colours that suit colour-blind readers, panels and axes."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from signalbench.report import text
+
+WIDTH = 9.0  # inches
+# Okabe and Ito's colours, less the yellow that fades on white. Shapes and dashes differ too.
+BLUE, RED, GREEN, PINK, ORANGE, SKY = COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+)
+GREY = "#8C8C8C"
+MARKERS = "os^DvPX"
+DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
+
+SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # a dollar sign in a name is a dollar sign
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "figure.dpi": 130,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # finding a place for each title is slow
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "figure.titlesize": 10,
+    "figure.titleweight": "bold",
+    "figure.labelsize": 9,
+    "grid.color": "#E6E6E6",
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 5,
+}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    figure: Figure
+    caption: str
+
+
+def panels(
+    title: str, count: int = 1, across: int = 1, height: float = 2.4
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each so many inches high."""
+    across = min(across, count)
+    down = math.ceil(count / across)
+    figure = Figure(figsize=(WIDTH, 0.6 + down * height), layout="constrained")
+    figure.suptitle(name(title, 110), x=0.005, ha="left")
+    grid = figure.add_gridspec(down, across)
+    return figure, [figure.add_subplot(grid[place]) for place in range(count)]
+
+
+def name(words: str, width: int = 32) -> str:
+    return text.shorten(text.line(words), width)
+
+
+def look(place: int) -> dict[str, Any]:
+    """A colour, a marker and a dash. The same three recur only after 210 lines."""
+    return {
+        "color": COLOURS[place % len(COLOURS)],
+        "marker": MARKERS[place % len(MARKERS)],
+        "linestyle": DASHES[place % len(DASHES)],
+    }
+
+
+def key(figure: Figure, looks: Iterable[tuple[str, dict[str, Any]]], below: bool = False) -> None:
+    """A legend outside the panels."""
+    names, styles = zip(*looks, strict=True)
+    figure.legend(
+        [Line2D([], [], **style) for style in styles],
+        [name(one) for one in names],
+        loc="outside lower center" if below else "outside right center",
+        ncols=len(names) if below else 1,
+        handlelength=1.6 if below else 3,
+    )
+
+
+def log_axis(axis: Axis, values: Iterable[float]) -> None:
+    """A logarithmic scale for positive values that span enough to need one."""
+    low, *_, high = sorted([*values] * 2)
+    if low <= 0 or high < 8 * low:
+        axis.set_major_locator(MaxNLocator(5))
+        return
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=7))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
+    """Percentages: linear near zero and, if some are large, logarithmic beyond 1%."""
+    sizes = [abs(share) for share in shares if math.isfinite(share)]
+    axis.set_major_locator(MaxNLocator(5))
+    if (largest := max(sizes, default=0)) > 0.3:
+        axis.axes.set(**{f"{axis.axis_name}scale": _symlog(axis, largest)})
+        axis.set_minor_locator(NullLocator())
+        axis.get_major_locator().set_params(numticks=7)
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%".replace("-", "−")))
+
+
+def _symlog(axis: Axis, largest: float) -> Any:
+    from matplotlib.scale import SymmetricalLogScale
+
+    return SymmetricalLogScale(axis, linthresh=0.01 if largest < 100 else 0.1, linscale=0.7)

@@ -1,0 +1,191 @@
+"""What the tables say. Each names its task, its target, what every method knew, and the floor."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from signalbench.report import direction, text
+from signalbench.report.findings import Findings
+from signalbench.report.layout import Entry, Row, Table, as_latex, as_markdown
+from signalbench.report.ranking import LEAGUES, Ranking, Standing, setting_text
+
+ACCURACY = ("Rank", "Method", "Knows", "MSE", "CMSE", "Floor", "Excess", "Behind", "Verdict")
+BANDS_AND_COST = ("Coverage", "Log score", "Fitting", "Per step")
+EVERYTHING = (*ACCURACY, "Beats last value", *BANDS_AND_COST)
+PICKED = "picked on the test rows"
+
+
+def write_tables(findings: Findings, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, table in _tables(findings):
+        if table.rows:
+            (folder / f"{name}.md").write_text(as_markdown(table), encoding="utf-8")
+            (folder / f"{name}.tex").write_text(as_latex(table), encoding="utf-8")
+
+
+def _tables(findings: Findings) -> Iterator[tuple[str, Table]]:
+    for question, rankings in findings.by_question.items():
+        slug = question.slug
+        yield f"best_{slug}", best(rankings)
+        yield (
+            f"top_five_{slug}",
+            _listed("the five best settings of each grid", rankings, _top_five),
+        )
+        yield f"ranking_{slug}", _listed("every method", rankings, lambda ranking: ranking.tops)
+        columns = ("Method", "Knows", "MSE", "Floor", *BANDS_AND_COST)
+        yield f"bands_{slug}", _listed("bands and cost", rankings, lambda r: r.tops, columns)
+        yield f"direction_{slug}", directions(rankings)
+
+
+def best(rankings: Sequence[Ranking]) -> Table:
+    def chosen(ranking: Ranking) -> list[Standing]:
+        network = [one for one in ranking.tops if one.is_network][:1]
+        firsts = {*ranking.leaders, *network}
+        return [one for one in ranking.tops if one in firsts or one.tried > 1]
+
+    return _listed(
+        "the best of each league and of each grid, and the best network", rankings, chosen
+    )
+
+
+def standings(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> Table:
+    """One ranking, league by league, under a row for its floor."""
+    rows = _rows(ranking, members, [name for name in columns if name != "Floor"])
+    if ranking.yardstick:
+        floor = {
+            "Method": Entry(f"the {ranking.yardstick}"),
+            "MSE": _number(ranking.floor_mse),
+            "CMSE": _number(ranking.floor_cmse),
+        }
+        blank = {name: floor.get(name, Entry("")) for name in rows[0].entries} if rows else floor
+        rows.insert(0, Row(blank, "floor"))
+    return Table(f"{ranking.scenario.name}: {ranking.question}", rows, _note([ranking], members))
+
+
+def directions(rankings: Sequence[Ranking]) -> Table:
+    rows = []
+    for ranking in rankings:
+        for one in ranking.tops:
+            if (counts := one.confusion) is None:
+                continue
+            move, share = direction.majority(counts)
+            entries = {
+                "Scenario": Entry(ranking.scenario.name if rankings[1:] else ""),
+                "Method": Entry(one.name),
+                "Knows": Entry(knows(one)),
+                "Right": _percent(direction.accuracy(counts)),
+                "Majority class": Entry(f"{text.percent(share)} {move}", share),
+                "Beats it": Entry("yes" if direction.accuracy(counts) > share else "no"),
+            }
+            for happened, said in zip(direction.MOVES, counts.tolist(), strict=True):
+                entries[f"On a {happened}"] = Entry(" / ".join(map(str, said)))
+            rows.append(Row(entries))
+    note = (
+        "The last three columns are the confusion matrix: how often the method said drop / stay / "
+        "rise when the series made each move. A data file has no floor."
+    )
+    return Table(f"{rankings[0].question.doing}: its direction", rows, note)
+
+
+def knows(one: Standing) -> str:
+    assumed = one.contender.settings.get("assume")
+    if not isinstance(assumed, dict) or not assumed:
+        return one.contender.method.knows
+    values = ", ".join(f"{key}={setting_text(value)}" for key, value in assumed.items())
+    return f"{one.contender.method.knows}, assuming {text.shorten(values, 60)}"
+
+
+def verdict(one: Standing) -> str:
+    share = f"{one.count(one.status)} of {len(one.scores)}"
+    if one.status == "failed":
+        return f"failed in {share}"
+    return one.verdict + (f", unreliable in {share}" if one.status == "unreliable" else "")
+
+
+def _top_five(ranking: Ranking) -> list[Standing]:
+    grids = (top.label for top in ranking.tops if top.tried > 1)
+    return [one for label in grids for one in ranking.settings_of(label)[:5]]
+
+
+def _listed(
+    subject: str,
+    rankings: Sequence[Ranking],
+    choose: Callable[[Ranking], list[Standing]],
+    columns: Sequence[str] = ACCURACY,
+) -> Table:
+    chosen = {ranking: choose(ranking) for ranking in rankings}
+    rows = [row for r in rankings for row in _rows(r, chosen[r], ("Scenario", *columns))]
+    note = _note(rankings, [one for members in chosen.values() for one in members])
+    return Table(f"{rankings[0].question.doing}: {subject}", rows, note)
+
+
+def _rows(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> list[Row]:
+    ordered = sorted(members, key=lambda one: list(LEAGUES).index(one.league))
+    return [Row(_entries(ranking, one, columns), f"{one.verdict} {one.status}") for one in ordered]
+
+
+def _entries(ranking: Ranking, one: Standing, columns: Sequence[str]) -> dict[str, Entry]:
+    grid = f", best of {one.tried:,}" if one.tried > 1 and one.rank and one in ranking.tops else ""
+    # Without a floor, the distance that matters is the one from the first method.
+    gap = () if ranking.yardstick else (_percent(one.gap), _interval(one.gap_interval))
+    floor = text.number(ranking.floor_mse) + " (reference)" * (ranking.yardstick == "reference")
+    known = {
+        "Scenario": [Entry(ranking.scenario.name)],
+        "Rank": [Entry(str(one.rank or ""), one.rank)],
+        "Method": [Entry(one.name + grid)],
+        "Knows": [Entry(knows(one))],
+        "MSE": [_number(one.mse)],
+        "CMSE": [_number(one.mean("cmse"))],
+        "Floor": [Entry(floor, ranking.floor_mse), _number(ranking.floor_cmse)],
+        "Excess": [_percent(one.excess), _interval(one.interval)],
+        "Behind": gap or [Entry(""), Entry("")],
+        "Verdict": [Entry(verdict(one))],
+        "Beats last value": [Entry(one.beats_previous_value)],
+        "Coverage": [_percent(one.mean("coverage"))],
+        "Log score": [_number(one.mean("log_score"))],
+        "Fitting": [_time(one.mean("fit_seconds"))],
+        "Per step": [_time(one.mean("step_seconds"))],
+    }
+    headings = {
+        "Floor": ("Floor MSE", "Floor CMSE" if "CMSE" in columns else ""),
+        "Excess": ("Excess", "95% interval"),
+        "Behind": ("Behind the first", "Its 95% interval"),
+    }
+    return {
+        heading: entry
+        for column in columns
+        for heading, entry in zip(headings.get(column, [column]), known[column], strict=True)
+        if heading
+    }
+
+
+def _note(rankings: Sequence[Ranking], shown: Sequence[Standing]) -> str:
+    notes = []
+    if any(ranking.yardstick for ranking in rankings):
+        notes.append("Excess is the MSE over that of the floor on the same rows, less 1.")
+    if any(ranking.yardstick == "reference" for ranking in rankings):
+        notes.append("A reference is an approximation that stands in for the floor.")
+    if any(ranking.scenario.data for ranking in rankings):
+        notes.append("A data file has no floor.")
+    if len({one.league for one in shown}) > 1:
+        notes.append("Methods that know the parameters get their verdicts apart from the rest.")
+    if any(one.tried > 1 for one in shown):
+        notes.append(f"The top of a grid was {PICKED}, so its figures flatter it.")
+    if any(len(one.scores) == 1 or one.scores[0].cell.scenario.data for one in shown):
+        notes.append("Intervals and verdicts from one series cover that series only.")
+    return " ".join(notes)
+
+
+def _number(value: float) -> Entry:
+    return Entry(text.number(value), value)
+
+
+def _percent(share: float) -> Entry:
+    return Entry(text.percent(share), share)
+
+
+def _time(seconds: float) -> Entry:
+    return Entry(text.duration(seconds), seconds)
+
+
+def _interval(interval: tuple[float, float]) -> Entry:
+    return Entry(text.between(interval), interval[0])

@@ -1,0 +1,21 @@
+"""Writing all the results of a study."""
+
+from pathlib import Path
+
+from signalbench.report.figures.gallery import write_figures
+from signalbench.report.findings import find
+from signalbench.report.page import write_page
+from signalbench.report.sheets import write_sheets
+from signalbench.report.summary import summary
+from signalbench.report.tables import write_tables
+from signalbench.study.results import Results
+
+
+def write_report(results: Results, folder: Path) -> str:
+    """Write the CSV files, tables, figures and page. Returns a short ranking in plain text."""
+    findings = find(results)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_sheets(findings, folder)
+    write_tables(findings, folder / "tables")
+    write_page(findings, write_figures(findings, folder / "figures"), folder / "report.html")
+    return summary(findings)
