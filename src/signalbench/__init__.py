@@ -1,1 +1,60 @@
-"""Neural networks against model-based filters on noisy signals."""
+"""Neural networks against model-based filters, measured from the best possible error.
+
+Importing the package loads neither torch nor Snakemake.
+"""
+
+from signalbench.errors import InputError
+from signalbench.inference.kalman import (
+    extended_kalman_filter,
+    kalman_filter,
+    unscented_kalman_filter,
+)
+from signalbench.methods.base import (
+    Belief,
+    Context,
+    Estimate,
+    Estimator,
+    Method,
+    Series,
+    Task,
+    Training,
+)
+from signalbench.models.base import Matrix, Model, Variance, Vector
+from signalbench.models.distributions import LogNormal, Normal, Poisson, StudentT
+from signalbench.models.linear_gaussian import LinearGaussian
+from signalbench.models.lorenz import Lorenz
+from signalbench.models.noisy_ar1 import NoisyAR1
+from signalbench.models.nonlinear_growth import NonlinearGrowth
+from signalbench.models.simulation import simulate
+from signalbench.models.stochastic_volatility import StochasticVolatility
+from signalbench.models.tracing import Step
+
+__all__ = [
+    "Belief",
+    "Context",
+    "Estimate",
+    "Estimator",
+    "InputError",
+    "LinearGaussian",
+    "LogNormal",
+    "Lorenz",
+    "Matrix",
+    "Method",
+    "Model",
+    "NoisyAR1",
+    "NonlinearGrowth",
+    "Normal",
+    "Poisson",
+    "Series",
+    "Step",
+    "StochasticVolatility",
+    "StudentT",
+    "Task",
+    "Training",
+    "Variance",
+    "Vector",
+    "extended_kalman_filter",
+    "kalman_filter",
+    "simulate",
+    "unscented_kalman_filter",
+]

@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _describe(name: str, cls: Any) -> Iterator[str]:
     summary = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
     yield f"  {name}  {summary}"
-    for key, field in cls.__pydantic_fields__.items():
+    for attribute, field in cls.__pydantic_fields__.items():
+        key = field.alias or attribute
         default = (
             "(required)"
             if field.is_required()

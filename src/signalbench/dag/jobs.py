@@ -70,9 +70,11 @@ class Job:
             file.write(summary.encode())
 
     def fit_winners(self) -> None:
+        from signalbench.report.sheets import read_winners
         from signalbench.study.winner import store_winners
 
-        store_winners(self._results.plan, self._folders.store, self._folders.results)
+        plan, folder = self._results.plan, self._folders.results
+        store_winners(plan, self._folders.store, folder, read_winners(plan, folder))
 
 
 @contextmanager

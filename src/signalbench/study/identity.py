@@ -37,9 +37,12 @@ def describe(model: Model) -> dict[str, Any]:
 @cache
 def model_code(cls: type[Model]) -> str:
     """Changes with any code that a simulation from this model depends on."""
-    others = {Path(inspect.getfile(model)) for model in catalog.models().values()}
-    shared = set(PACKAGE.glob("models/*.py")) - others - {PACKAGE / "models/priors.py"}
-    return _code(shared | _defining_files(cls, Model), ["numpy", "sympy"])
+    return _code(shared_model_files() | _defining_files(cls, Model), ["numpy", "sympy"])
+
+
+def shared_model_files() -> set[Path]:
+    own = {Path(inspect.getfile(model)) for model in catalog.models().values()}
+    return _matching("models/*.py") - own - _matching("models/priors.py")
 
 
 @cache

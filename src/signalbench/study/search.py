@@ -9,7 +9,7 @@ from signalbench import limits
 from signalbench.errors import InputError, unknown
 from signalbench.methods.base import Method
 from signalbench.study.file import Section
-from signalbench.study.validation import build, within
+from signalbench.study.validation import build, field_names, within
 
 
 class Range(Section):
@@ -35,16 +35,16 @@ def read_search(entry: Any, method: Method) -> Search:
     if not isinstance(entry, dict):
         raise InputError("write it as tune: {trials: 20}")
     search = build(Search, entry)
-    space = {}
+    space, given = {}, method.model_dump(exclude_unset=True)
     for name, values in search.space.items():
-        if name not in type(method).model_fields:
-            raise unknown("setting", name, type(method).model_fields)
-        if name in method.model_fields_set:
+        if name not in field_names(type(method)):
+            raise unknown("setting", name, field_names(type(method)))
+        if name in given:
             raise InputError(f"{name} is both set and in the search space; keep one")
         with within(f"space.{name}"):
             space[name] = _dimension(method, name, values)
     if not space:
-        for name in set(method.space) - method.model_fields_set:
+        for name in set(method.space) - set(given):
             with suppress(InputError):  # it may make no sense beside the settings given
                 space[name] = _dimension(method, name, method.space[name])
     if not space:

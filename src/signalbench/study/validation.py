@@ -36,7 +36,7 @@ def build(cls: type[T], values: Mapping[Any, Any], also: tuple[str, ...] = ()) -
 
 def field_names(cls: type) -> list[str]:
     if issubclass(cls, BaseModel):
-        return list(cls.model_fields)
+        return [field.alias or name for name, field in cls.model_fields.items()]
     return [field.name for field in dataclasses.fields(cls)]
 
 

@@ -1,0 +1,125 @@
+"""What every method promises, checked on each one in the catalog."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import signalbench as sb
+from signalbench import catalog
+from signalbench.methods.base import Task
+from signalbench.methods.floor import Floor
+from signalbench.methods.model_based import ModelBased
+from signalbench.study import identity
+from signalbench.study.compute import compute, fit
+from signalbench.study.store import Store
+from studies import planned
+
+catalog.use_plugins([])
+METHODS = catalog.methods()
+
+ROWS, TEST_ROWS, K = 260, 100, 200  # rows from index K on are the future
+PRIORS = {"noise_variance": {"inverse_gamma": {"shape": 1, "scale": 1}}}
+QUICK = {"particles": 200, "epochs": 3}
+VARIANTS = [
+    {"method": "kalman", "fit": ["process_variance", "noise_variance"]},
+    {"method": "bootstrap", "priors": PRIORS},
+    {"method": "pmmh", "priors": PRIORS},
+    {"method": "lstm", "training": "online"},
+    {"method": "lstm", "learns_from": "states"},
+    {"method": "lstm", "tune": {"trials": 2}},
+    {"method": "elman", "learning_rule": "rtrl"},
+    {"method": "elman", "learning_rule": "ekf"},
+    {"method": "autoregression", "tune": {"trials": 3}},
+]
+ENTRIES = [{"method": name} for name in METHODS] + VARIANTS
+
+
+def cell_on(folder, entry, shift):
+    """The method on a file with a gap that ends at row K, and `shift` added from there on."""
+    sample = sb.simulate(sb.NoisyAR1(phi=0.9), ROWS, seed=0)
+    drive = np.random.default_rng(1).normal(size=ROWS)
+    table = pd.DataFrame({"y": sample.observations[:, 0], "x": sample.states[:, 0], "u": drive})
+    table.loc[[0, 50, 51, K - 3, K - 2, K - 1], "y"] = np.nan
+    table.loc[K:] += shift
+    folder.mkdir()
+    table.to_csv(folder / "series.csv", index=False)
+
+    cls = METHODS[entry["method"]]
+    entry = {key: value for key, value in QUICK.items() if key in cls.model_fields} | entry
+    if issubclass(cls, ModelBased):
+        entry["assume"] = {"model": "noisy_ar1", "phi": 0.9}
+    scenario = {"data": "series.csv", "column": "y", "states": "x", "inputs": "u"}
+    scenarios = [scenario | {"test_rows": TEST_ROWS}]
+    (cell,) = planned(folder, scenarios=scenarios, methods=[entry], horizons=[1, 3]).cells
+    return cell, cell.replicate.read, Store(folder / "store")
+
+
+@pytest.mark.parametrize("entry", ENTRIES, ids=str)
+def test_the_future_and_the_threads_change_no_fit_setting_or_causal_estimate(tmp_path, entry):
+    cell, split, store = cell_on(tmp_path / "as it was", entry, shift=0)
+    estimator, tuning = fit(cell, split, store)
+    other_cell, other_split, other_store = cell_on(tmp_path / "changed", entry, shift=1000)
+    other, other_tuning = fit(other_cell, other_split, other_store, threads=2)
+
+    assert (estimator.method, tuning) == (other.method, other_tuning)
+    np.testing.assert_equal(estimator.learned, other.learned)
+    assert all(np.asarray(part).dtype.kind in "biuf" for part in estimator.learned.values())
+    assert {Task("predict", 1), Task("predict", 3)} <= set(cell.pairing.tasks)
+
+    for task in cell.pairing.tasks:
+        estimate = estimator.estimate(split.test, task)
+        json.dumps(dict(estimate.diagnostics))
+        for target in estimator.method.targets(task):
+            belief = getattr(estimate, target)
+            assert belief.mean.shape == belief.variance.shape == (ROWS, 1)
+            assert np.isfinite(belief.mean).all() and (belief.variance >= 0).all()
+        if task.kind == "smooth":
+            continue
+        changed, unseen = other.estimate(other_split.test, task), K + task.horizon
+        for target in estimator.method.targets(task):
+            before, after = getattr(estimate, target), getattr(changed, target)
+            for first, second in zip(before.band(), after.band(), strict=True):
+                np.testing.assert_allclose(first[:unseen], second[:unseen], rtol=1e-9)
+            np.testing.assert_allclose(before.mean[:unseen], after.mean[:unseen], rtol=1e-9)
+            # Nor is it late: the first row that may see the change does.
+            assert before.mean[unseen] != after.mean[unseen]
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_very_short_series_is_enough(tmp_path, name):
+    (cell,) = planned(tmp_path, methods=[{"method": name}], steps={"train": 12, "test": 1}).cells
+    outcome = compute(cell, cell.replicate.simulate(), Store(tmp_path))
+    for estimate in outcome.estimates.values():
+        assert np.isfinite((estimate.state or estimate.observation).mean).all()
+
+
+def reachable(start):
+    """The package's files that `start` imports, loads or includes, at any depth."""
+    found, waiting = set(), [start]
+    while waiting:
+        path = waiting.pop()
+        if path in found or not path.is_file() or path.name == "catalog.py":
+            continue
+        found.add(path)
+        text = path.read_text()
+        waiting += [identity.PACKAGE / "kernels" / c for c in re.findall(r'"(\w+\.[ch])"', text)]
+        for node in ast.walk(ast.parse(text)) if path.suffix == ".py" else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("signalbench"):
+                module = identity.PACKAGE.joinpath(*node.module.split(".")[1:])
+                waiting += [module.with_suffix(".py")]
+                waiting += [module / f"{alias.name}.py" for alias in node.names]
+    return found
+
+
+@pytest.mark.parametrize("cls", [*METHODS.values(), Floor], ids=catalog.study_name)
+def test_a_method_declares_all_the_code_that_its_numbers_depend_on(cls):
+    """Otherwise an edit there would leave its stored cells stale."""
+    own = identity.PACKAGE.joinpath(*cls.__module__.split(".")[1:]).with_suffix(".py")
+    harmless = {identity.PACKAGE / "errors.py", identity.PACKAGE / "limits.py"}
+    covered = identity.method_files(cls) | identity.shared_model_files() | harmless
+    assert {Path(*path.parts[-2:]) for path in reachable(own) - covered} == set()
