@@ -30,3 +30,16 @@ def centre_and_scale(values: Array) -> tuple[Array, Array]:
         raise ValueError("a column has no value in the training rows")
     varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
     return np.nanmean(values, axis=0), np.where(varies, np.nanstd(values, axis=0), 1.0)
+
+
+def scaling(values: Array, inputs: Array) -> dict[str, Array]:
+    """What `standardised` needs to know of the training rows."""
+    centre, scale = centre_and_scale(np.hstack([values, inputs]))
+    return {"centre": centre, "scale": scale}
+
+
+def standardised(values: Array, inputs: Array, by: dict[str, Array]) -> tuple[Array, Array]:
+    """Both on the training rows' scale, with each missing input held at its last value."""
+    both = (np.hstack([values, inputs]) - by["centre"]) / by["scale"]
+    values, inputs = np.hsplit(both, [values.shape[1]])
+    return values, carry_forward(inputs, np.zeros(inputs.shape[1]))

@@ -53,9 +53,8 @@ class Autoregression(Method):
 
     def learn(self, training: Training) -> Learned:
         series = training.series
-        centre, scale = gaps.centre_and_scale(np.hstack([series.observations, series.inputs]))
-        learned = {"centre": centre, "scale": scale}
-        values, inputs = _standardised(series, learned)
+        learned = gaps.scaling(series.observations, series.inputs)
+        values, inputs = gaps.standardised(series.observations, series.inputs, learned)
         if self.learns_from == "observations":
             differenced = bool(self.differenced) if self.order else self.differenced
             return learned | asdict(autoregression.fit(values, inputs, self.order, differenced))
@@ -68,7 +67,7 @@ class Autoregression(Method):
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         learned = fitted.learned
-        values, inputs = _standardised(series, learned)
+        values, inputs = gaps.standardised(series.observations, series.inputs, learned)
         if self.learns_from == "states":
             mean, variance = _estimate_states(learned, values, inputs, task)
             centre, scale = learned["state_centre"], learned["state_scale"]
@@ -103,12 +102,6 @@ class Autoregression(Method):
             f"weights_{task.kind}_{task.horizon}": np.array([fit.weights[:size] for fit in fits]),
             f"variance_{task.kind}_{task.horizon}": np.array([fit.variance for fit in fits]),
         }
-
-
-def _standardised(series: Series, learned: Learned) -> tuple[Array, Array]:
-    both = (np.hstack([series.observations, series.inputs]) - learned["centre"]) / learned["scale"]
-    values, inputs = np.hsplit(both, [series.observations.shape[1]])
-    return values, gaps.carry_forward(inputs, np.zeros(inputs.shape[1]))
 
 
 def _known(values: Array, inputs: Array, task: Task) -> Array:

@@ -10,6 +10,7 @@ from signalbench.errors import InputError
 from signalbench.methods.base import Array
 from signalbench.methods.model_based import ModelBased
 from signalbench.study.split import Split
+from signalbench.study.validation import field_names
 
 PREDICTORS = ("previous_value", "autoregression", "structural", "tlfn", "lstm")
 TRANSFORMERS = ("autoregression", "tlfn", "lstm")
@@ -24,7 +25,7 @@ def lineup(names: Sequence[str] | None, split: Split) -> list[dict[str, Any]]:
         method = catalog.method_class(name)
         entry: dict[str, Any] = {"method": name}
         if transforms:
-            if "learns_from" not in method.model_fields:
+            if "learns_from" not in field_names(method):
                 raise InputError(f"{name} cannot estimate one series from others; leave it out")
             entry["learns_from"] = "states"
         elif issubclass(method, ModelBased):
@@ -42,9 +43,9 @@ def _random_walk(values: Array, method: type[ModelBased]) -> dict[str, Any]:
     spread = float(np.mean(changes**2)) or 1.0
     model = {"model": "noisy_ar1", "initial_mean": seen[0].item()}
     model["initial_variance"] = _rounded(10 * spread)
-    if "fit" in method.model_fields:
+    if "fit" in field_names(method):
         return {"assume": model, "fit": list(VARIANCES)}
-    if "priors" in method.model_fields:
+    if "priors" in field_names(method):
         # The two variances share the changes' mean square. Each prior lets its own be from about
         # a five-hundredth of that to all of it.
         scale = _rounded(spread / 100)
