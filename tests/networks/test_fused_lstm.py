@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from signalbench.kernels.lstm import KEEP_NONE, Shape, library
-from signalbench.networks.fused_lstm import WIDEST_FUSED, WindowLSTM
+from signalbench.networks.architectures.fused_lstm import WIDEST_FUSED, WindowLSTM
 
 # inputs, hidden units, layers, outputs, batch, lags
 SIZES = [

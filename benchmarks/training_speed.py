@@ -1,0 +1,99 @@
+"""The CPU time of the thesis's online LSTM grid, against one nn.LSTM per Lightning Trainer.
+
+    python benchmarks/training_speed.py
+
+Each of the 72 settings is 100 blocks of 10 or 100 steps. A step's time does not depend on the
+learning rate, so this times every other combination on a few blocks and scales up to the grid.
+Our side runs the whole method, set-up included; the peer's set-up is left out.
+"""
+
+import logging
+import sys
+import time
+import warnings
+from itertools import product, repeat
+
+import pytorch_lightning as pl
+import torch
+from torch import nn
+
+import signalbench as sb
+from signalbench.methods.base import Context, Series, Task, Training
+from signalbench.methods.lstm import LSTM
+
+TARGET, GOAL = 4, 8
+UNITS, BLOCK, BLOCKS, PEER_STEPS = 16, 100, 100, 60
+TASK = Task("predict", 1)
+
+
+class Peer(pl.LightningModule):
+    """The ordinary way. Torch has no FTRL, so Adagrad stands for both optimizers."""
+
+    def __init__(self, layers):
+        super().__init__()
+        self.lstm = nn.LSTM(1, UNITS, layers, batch_first=True)
+        self.output = nn.Linear(UNITS, 1)
+        self.times = []
+
+    def training_step(self, batch):
+        self.times.append(time.process_time())
+        windows, targets = batch
+        return nn.functional.mse_loss(self.output(self.lstm(windows)[0][:, -1]), targets)
+
+    def configure_optimizers(self):
+        return torch.optim.Adagrad(self.parameters(), lr=0.1, initial_accumulator_value=0.1)
+
+
+def peer_step_seconds(series, lags, layers):
+    rows = torch.from_numpy(series.observations[: BLOCK + lags]).float()
+    batch = rows[:-1].unfold(0, lags, 1).transpose(1, 2).contiguous(), rows[lags:]
+    peer = Peer(layers)
+    trainer = pl.Trainer(accelerator="cpu", max_epochs=1, barebones=True)
+    trainer.fit(peer, repeat(batch, PEER_STEPS + 10))
+    return (peer.times[-1] - peer.times[-1 - PEER_STEPS]) / PEER_STEPS
+
+
+def our_step_seconds(series, steps, **settings):
+    blocks = 60 if steps == 10 else 6
+    method = LSTM(
+        training="online",
+        scaling="none",
+        hidden_units=UNITS,
+        learning_rate=0.1,
+        optimizer_steps=steps,
+        **settings,
+    )
+    series = series[: (blocks + 1) * BLOCK]
+    start = time.process_time()
+    method.fit(Training(series, (TASK,), Context(seed=0))).estimate(series, TASK)
+    return (time.process_time() - start) / (blocks * steps)
+
+
+def main():
+    torch.set_num_threads(1)
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    simulation = sb.simulate(sb.NoisyAR1(noise_variance=4), steps=BLOCK * BLOCKS, seed=0)
+    series = Series(simulation.observations, simulation.inputs)
+    our_step_seconds(series, 10, lags=1)  # compiles the kernel
+    print("lags layers  ours (us/step)  nn.LSTM (us/step)  ratio")
+    totals = [0.0, 0.0]
+    for lags, layers in product((5, 10, 20), (1, 2, 3)):
+        cases = list(product(("adagrad", "ftrl"), (10, 100)))
+        ours = sum(
+            steps * our_step_seconds(series, steps, optimizer=name, lags=lags, layers=layers)
+            for name, steps in cases
+        )
+        count = sum(steps for _, steps in cases)
+        peer = count * peer_step_seconds(series, lags, layers)
+        totals = [totals[0] + ours, totals[1] + peer]
+        per_step = f"{1e6 * ours / count:15.0f} {1e6 * peer / count:18.0f}"
+        print(f"{lags:4} {layers:6} {per_step} {peer / ours:6.1f}")
+    ours, peer = (total * BLOCKS * 2 * 6 / 60 for total in totals)  # 2 rates, 6 scenarios
+    print(f"All 432 fits: {ours:.1f} CPU-minutes against {peer:.1f}")
+    print(f"Ratio {peer / ours:.1f} (target {TARGET}, goal {GOAL})")
+    return peer / ours >= TARGET
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,1 @@
+"""The networks themselves, as small torch modules that know nothing of data or training."""

@@ -1,0 +1,1 @@
+"""The learning rules: how examples change a network's weights."""
