@@ -4,6 +4,7 @@ Importing the package loads neither torch nor Snakemake.
 """
 
 from signalbench.errors import InputError
+from signalbench.inference.grid import grid_filter
 from signalbench.inference.kalman import (
     extended_kalman_filter,
     kalman_filter,
@@ -19,6 +20,7 @@ from signalbench.methods.base import (
     Task,
     Training,
 )
+from signalbench.methods.network import Network
 from signalbench.models.base import Matrix, Model, Variance, Vector
 from signalbench.models.distributions import LogNormal, Normal, Poisson, StudentT
 from signalbench.models.linear_gaussian import LinearGaussian
@@ -41,6 +43,7 @@ __all__ = [
     "Matrix",
     "Method",
     "Model",
+    "Network",
     "NoisyAR1",
     "NonlinearGrowth",
     "Normal",
@@ -54,6 +57,7 @@ __all__ = [
     "Variance",
     "Vector",
     "extended_kalman_filter",
+    "grid_filter",
     "kalman_filter",
     "simulate",
     "unscented_kalman_filter",
