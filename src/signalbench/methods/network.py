@@ -73,6 +73,10 @@ class Network(Method):
     """Early in training, feed back the targets in place of the outputs (narx)."""
     curriculum: bool = False
     """Early in training, lengthen the sequences from short to full (recurrent networks)."""
+    weight_variance: float = Field(0.1, gt=0)
+    """For ekf: each weight's variance at the start, relative to that of the errors."""
+    weight_drift: float = Field(1e-6, ge=0)
+    """For ekf: the variance added to each weight at every row, which keeps it adapting."""
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
     """With auto it trains on a CUDA device if it sees one; gpu also asks a cluster for one."""
 
@@ -136,6 +140,10 @@ class Network(Method):
                 rule == "ekf" and bool(given & {"optimizer", "learning_rate", "weight_decay"}),
                 "ekf takes its steps from the weights' covariance, so it has no optimizer, "
                 "learning_rate or weight_decay",
+            ),
+            (
+                rule != "ekf" and bool(given & {"weight_variance", "weight_drift"}),
+                "weight_variance and weight_drift belong to learning_rule: ekf",
             ),
             (
                 self.teacher_forcing and not self.feeds_outputs_back,

@@ -29,6 +29,8 @@ class Recipe:
     sequence_length: int
     curriculum: bool
     teacher_forcing: bool
+    weight_variance: float
+    weight_drift: float
     accelerator: str
 
     @property

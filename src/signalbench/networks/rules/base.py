@@ -51,7 +51,7 @@ class Rule(ABC):
         """The mean squared error from row `first` on, with the weights as they are."""
         if isinstance(self.network, Recurrent):
             runs = self._validation_runs(examples, first)
-            outputs, targets = self.network(runs.windows)[0], runs.targets
+            outputs, targets = self.network(runs.windows.to(self.weights))[0], runs.targets
         else:
             outputs = frozen_outputs(self.network, examples.windows[first:])
             targets = examples.targets[first:]
@@ -114,9 +114,10 @@ def frozen_outputs(network: nn.Module, windows: Tensor) -> Tensor:
     network.eval()
     outputs, state = [], None
     for chunk in windows.split(CHUNK):
+        chunk = chunk.to(next(network.parameters())).contiguous()
         if isinstance(network, Recurrent):
             (output,), state = network(chunk[None], state)
         else:
-            output = network(chunk.contiguous())
+            output = network(chunk)
         outputs.append(output)
     return torch.cat(outputs)

@@ -1,0 +1,75 @@
+"""What the rules that update the weights at every row share. They work in double precision."""
+
+from abc import abstractmethod
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from signalbench.networks.data.examples import Examples
+from signalbench.networks.data.filling import Array
+from signalbench.networks.recipe import Recipe
+from signalbench.networks.rules.base import Rule
+
+ROUND_ROWS = 1000  # a longer series takes several rounds, and a shorter one is repeated
+LONGEST_GRADIENT = 20.0  # far above a usual row's, so that only outliers are cut
+
+
+class RowByRow(Rule):
+    """Predicts a row, and learns from it as soon as its target is known."""
+
+    needs_cpu = True
+
+    def __init__(self, network: nn.Module, recipe: Recipe, examples: Examples) -> None:
+        super().__init__(network.double(), recipe, examples)
+        self.weights.grad = torch.zeros_like(self.weights)
+        # Views, through which NumPy reads and writes torch's memory.
+        self.values, self.gradient = self.weights.detach().numpy(), self.weights.grad.numpy()
+        self._windows, self._targets = examples.windows.numpy(), examples.targets.numpy()
+        self._waiting: deque[tuple[int, Array, Any]] = deque()
+        self._next = 0
+
+    @abstractmethod
+    def restart(self) -> None:
+        """Forget the rows so far, but not the weights."""
+
+    @abstractmethod
+    def predict(self, window: Array, teacher: Array | None) -> tuple[Array, Any]:
+        """The next row's outputs, and what `learn` needs to know of how they came about."""
+
+    @abstractmethod
+    def learn(self, error: Array, counted: Array, trace: Any) -> None:
+        """From the outputs less their targets, which are zero where not `counted`."""
+
+    def follow(self, start: int, stop: int) -> Tensor:
+        rows = range(start, min(stop, len(self.examples)))
+        return torch.from_numpy(np.array([self._visit(row, self.examples.delay) for row in rows]))
+
+    def _train(self, round: int) -> None:
+        rows = (self._next + np.arange(ROUND_ROWS)) % len(self.examples)
+        self._next = rows[-1] + 1
+        teacher = self._teacher(self.examples.targets[rows], round)
+        for index, row in enumerate(rows):
+            self._visit(row, 1, None if teacher is None else teacher[index].numpy())
+            self._remember_weights()
+
+    @np.errstate(all="ignore")  # divergence is reported from the outputs
+    def _visit(self, row: int, delay: int, teacher: Array | None = None) -> Array:
+        if row == 0:
+            self.restart()
+        outputs, trace = self.predict(self._windows[row], teacher)
+        self._waiting.append((row, outputs, trace))
+        if len(self._waiting) >= delay:
+            due, predicted, trace = self._waiting.popleft()
+            error = predicted - self._targets[due]
+            counted = np.abs(error) >= self.recipe.update_threshold  # false if either is NaN
+            self.learn(np.where(counted, error, 0), counted, trace)
+        return outputs
+
+    def _step(self) -> None:
+        """Down `gradient`, unless it is zero."""
+        if length := np.sqrt(self.gradient @ self.gradient):
+            self.gradient *= min(1, LONGEST_GRADIENT / length)
+            self.optimizer.step()
