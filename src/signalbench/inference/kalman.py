@@ -18,8 +18,6 @@ from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import Array, Form
 
-MOST_COMPONENTS = 100  # the kernel keeps its matrices on the stack
-
 
 @dataclass(frozen=True, repr=False)
 class KalmanRun:
@@ -103,8 +101,6 @@ def run_filter(problem: Problem, unscented: bool = False, start: Array | None = 
     """Filter from the model's x_0, or from `start`: a mean followed by a flattened covariance."""
     states = len(problem.form.state)
     width = states + states**2
-    if reason := size_objection(problem.form):
-        raise InputError(reason)
     if problem.steps * width > 5 * limits.SERIES_VALUES:
         raise InputError(f"{problem.steps:,} covariances of {states} states would not fit in 4 GB")
     if start is None:
@@ -122,12 +118,6 @@ def linear_objection(form: Form) -> str:
         f"{form.name} is not linear with Gaussian noise, as the Kalman filter needs; "
         "use the extended or unscented Kalman filter, a grid or particles"
     )
-
-
-def size_objection(form: Form) -> str:
-    if max(len(form.state), form.observation.size) <= MOST_COMPONENTS:
-        return ""
-    return f"Kalman filters take at most {MOST_COMPONENTS} state or observed components"
 
 
 def _call(function: str, problem: Problem, unscented: bool, *arrays: Array) -> None:

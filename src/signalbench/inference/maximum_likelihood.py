@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from signalbench.models.base import Model
 from signalbench.models.domains import Domain, domains
 from signalbench.models.formulas import jacobian, to_python
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import DT, INDEX, Array
+from signalbench.models.tracing import DT, INDEX, Array, Form
 
 WIDTH = 1e6  # of a diffuse start's variance, over the data's
 CLIMBS = 3  # how many of the best starting points are optimised
@@ -68,11 +69,8 @@ def maximise_likelihood(
 def wide_start(problem: Problem) -> Array:
     """An x_0 that says nearly nothing, centred on the state that explains the data's mean."""
     form = problem.form
-    if form not in _sensors:
-        terms = [*form.observation.mean, *jacobian(form.observation.mean, form.state)]
-        _sensors[form] = to_python([form.parameters, form.state, form.inputs, INDEX, DT], terms)
     states, size = len(form.state), form.observation.size
-    terms = _sensors[form](problem.parameters, np.zeros(states), problem.inputs[0], 1, 1.0)
+    terms = _sensor(form)(problem.parameters, np.zeros(states), problem.inputs[0], 1, 1.0)
     offset, slope = np.array(terms[:size], float), np.array(terms[size:], float).reshape(size, -1)
     level, spread, _ = _scales(problem.y)
     inverse = np.linalg.pinv(slope)
@@ -81,7 +79,11 @@ def wide_start(problem: Problem) -> Array:
     return np.append(inverse @ (level - offset), np.diag(WIDTH * variance))
 
 
-_sensors: dict = {}
+@cache
+def _sensor(form: Form) -> Callable[..., list[float]]:
+    """The observation's mean, followed by its Jacobian."""
+    terms = [*form.observation.mean, *jacobian(form.observation.mean, form.state)]
+    return to_python([form.parameters, form.state, form.inputs, INDEX, DT], terms)
 
 
 def _scales(y: Array) -> Array:
@@ -123,7 +125,7 @@ def _climb(cost: Callable[[Array], float], free: Array) -> tuple[float, Array, b
         if quick.fun < best:
             free = quick.x
         simplex = free + np.vstack([np.zeros(len(free)), 0.05 * np.eye(len(free))])
-        options = {"initial_simplex": simplex, "xatol": math.inf, "fatol": 1e-7, "adaptive": False}
+        options = {"initial_simplex": simplex, "xatol": math.inf, "fatol": 1e-7}
         sure = minimize(cost, free, method="Nelder-Mead", options=options)
         best, free = sure.fun, sure.x
         if before - best < 1e-3:

@@ -17,6 +17,7 @@ class Moments:
     variance: Array
     lower: Array | None = None  # the central 95% band, where it is not the Gaussian one
     upper: Array | None = None
+    unreliable: str = ""  # why not to trust them
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ INLINE void add_sandwich(int m, int k, const double *a, const double *b, double 
         FOR(j, i + 1) {
             double sum = out[i * m + j];
             FOR(l, k) sum += ab[l] * a[j * k + l];
-            out[i * m + j] = out[j * m + i] = sum;
+            out[i * m + j] = sum, out[j * m + i] = sum;
         }
     }
 }
@@ -73,34 +73,35 @@ INLINE void solve_upper(int m, const double *lower, double *v) {
 INLINE void unscented(enum Law law, Row row, const Gaussian *x, Linear *z) {
     const int m = size_of(law);
     const double spread = N < 3 ? 3 : N;
-    double lower[N * N], pivot[N], even[N + 1][WIDEST * (1 + WIDEST)], weight[N + 1];
+    const double centre_weight = 1 - N / spread;
+    double lower[N * N], pivot[N], bend[N][WIDEST], shift[WIDEST] = {0};
+    double centre[WIDEST * (1 + WIDEST)], up[WIDEST * (1 + WIDEST)], down[WIDEST * (1 + WIDEST)];
     factor(N, x->covariance, lower, pivot);
+    evaluate(law, row, x->mean, centre);
+    FOR(i, m * m) z->noise[i] = centre_weight * centre[m + i];
     FOR(j, N) {
-        double reach = sqrt(spread * pivot[j]), above[N], below[N], other[WIDEST * (1 + WIDEST)];
+        double reach = sqrt(spread * pivot[j]), above[N], below[N];
         FOR(i, N) {
-            double shift = i < j ? 0 : i == j ? reach : reach * lower[i * N + j];
-            above[i] = x->mean[i] + shift, below[i] = x->mean[i] - shift;
+            double offset = i < j ? 0 : i == j ? reach : reach * lower[i * N + j];
+            above[i] = x->mean[i] + offset, below[i] = x->mean[i] - offset;
         }
-        evaluate(law, row, above, even[j]);
-        evaluate(law, row, below, other);
-        FOR(i, m) z->slope[i * N + j] = reach > 0 ? (even[j][i] - other[i]) / (2 * reach) : 0;
-        FOR(i, m + m * m) even[j][i] = (even[j][i] + other[i]) / 2;
-        weight[j] = 1 / spread;
+        evaluate(law, row, above, up);
+        evaluate(law, row, below, down);
+        FOR(i, m) {
+            z->slope[i * N + j] = reach > 0 ? (up[i] - down[i]) / (2 * reach) : 0;
+            bend[j][i] = (up[i] + down[i]) / 2 - centre[i];
+            shift[i] += bend[j][i] / spread;
+        }
+        FOR(i, m * m) z->noise[i] += (up[m + i] + down[m + i]) / (2 * spread);
     }
-    evaluate(law, row, x->mean, even[N]);
-    weight[N] = 1 - N / spread;
     FOR(i, m) {
         solve_upper(N, lower, z->slope + i * N);
-        z->mean[i] = even[N][i];
-        FOR(j, N) z->mean[i] += weight[j] * (even[j][i] - even[N][i]);
-    }
-    FOR(i, m) FOR(k, m) {
-        double sum = 0;
-        FOR(j, N + 1) {
-            double curvature = (even[j][i] - z->mean[i]) * (even[j][k] - z->mean[k]);
-            sum += weight[j] * (even[j][m + i * m + k] + curvature);
+        z->mean[i] = centre[i] + shift[i];
+        FOR(k, m) {
+            double *noise = z->noise + i * m + k;
+            *noise += centre_weight * shift[i] * shift[k];
+            FOR(j, N) *noise += (bend[j][i] - shift[i]) * (bend[j][k] - shift[k]) / spread;
         }
-        z->noise[i * m + k] = sum;
     }
 }
 
@@ -158,8 +159,8 @@ INLINE double update(Row row, const double *y, Gaussian *x) {
         if (isnan(y[i])) {  // a pivot of zero drops the component
             value[i] = z.mean[i] = 0;
             FOR(j, N) z.slope[i * N + j] = 0;
-            FOR(j, M) z.noise[i * M + j] = z.noise[j * M + i] = 0;
-            FOR(j, M) z.covariance[i * M + j] = z.covariance[j * M + i] = 0;
+            FOR(j, M) z.noise[i * M + j] = 0, z.noise[j * M + i] = 0;
+            FOR(j, M) z.covariance[i * M + j] = 0, z.covariance[j * M + i] = 0;
         }
         white[i] = value[i] - z.mean[i];
     }

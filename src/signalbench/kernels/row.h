@@ -1,4 +1,5 @@
 // What the formulas printed by scalar.py are given.
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "vector.h"
@@ -23,6 +24,6 @@ INLINE Row row_of(const Series *series, long t) {
 }
 
 // `x` is the state conditioned on, and `value` the point at which a density is taken.
-#define FORMULA(name)                                                           \
-    INLINE void name(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, \
-                     double *out)
+#define FORMULA(name) \
+    static inline void name(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, \
+                            double *out)

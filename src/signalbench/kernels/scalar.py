@@ -7,8 +7,7 @@ from sympy import Expr, Symbol
 from sympy.printing.c import C99CodePrinter
 from sympy.printing.codeprinter import PrintMethodNotImplementedError
 
-from signalbench.errors import InputError
-from signalbench.models.formulas import Program
+from signalbench.models.formulas import Program, unprintable
 from signalbench.models.tracing import DT, INDEX, Form
 
 
@@ -19,6 +18,7 @@ class _Printer(C99CodePrinter):
         return repr(float(number))
 
     _print_Integer = _print_Zero = _print_Rational = _print_Half = _print_Float
+    _print_Pi = _print_Exp1 = _print_NumberSymbol = _print_Float
 
     def _print_Pow(self, power: sympy.Pow) -> str:
         if power.exp.is_Integer and 2 <= abs(power.exp) <= 4:
@@ -46,11 +46,7 @@ def header(form: Form, functions: Mapping[str, Program], value: Sequence[Symbol]
         for name, program in functions.items():
             lines += [f"FORMULA({name}) {{", *_statements(program, places), "}"]
     except PrintMethodNotImplementedError as error:
-        function = str(error).splitlines()[0].rpartition(": ")[2]
-        raise InputError(
-            f"{form.name} uses {function}, which has no counterpart in C; "
-            "write it with elementary functions"
-        ) from None
+        raise unprintable(error) from None
     return "\n".join(lines) + "\n"
 
 

@@ -9,20 +9,11 @@ from pydantic import ConfigDict, Field, model_validator
 from signalbench.inference import kalman
 from signalbench.inference.maximum_likelihood import maximise_likelihood, wide_start
 from signalbench.methods.base import Estimate, Estimator, Knows, Learned, Series, Task, Training
-from signalbench.methods.model_based import ModelBased, answer, problem_of
+from signalbench.methods.model_based import SCALAR_SOURCES, ModelBased, answer, problem_of
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
 
-KALMAN_SOURCES = (
-    "inference/kalman.py",
-    "inference/moments.py",
-    "kernels/build.py",
-    "kernels/gaussian.*",
-    "kernels/row.h",
-    "kernels/scalar.py",
-    "kernels/series.py",
-    "kernels/vector.h",
-)
+KALMAN_SOURCES = (*SCALAR_SOURCES, "inference/kalman.py", "kernels/gaussian.*")
 
 
 class _GaussianFilter(ModelBased):
@@ -59,9 +50,12 @@ class _GaussianFilter(ModelBased):
                 f"the mean of {form.name}'s observation does not depend on the state, so a "
                 "Gaussian filter learns nothing from it"
             )
+        for law in (form.initial, form.transition, form.observation):
+            if np.inf in form.fixed_variances(law, form.values(model)):
+                return f"{form.name} has noise of infinite variance, which no Gaussian can match"
         if self.start == "diffuse" and not form.linear_gaussian:
             return "a diffuse start needs a linear-Gaussian model"
-        return kalman.size_objection(form)
+        return ""
 
     def seconds(self, train_steps: int, test_steps: int) -> float:
         return 0.5 + 2e-6 * test_steps + len(self.unknowns) * (0.3 + 2e-5 * train_steps)

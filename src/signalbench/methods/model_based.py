@@ -11,6 +11,16 @@ from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import trace
 
+# What the numbers of the Kalman family and of the grid filter both depend on.
+SCALAR_SOURCES = (
+    "inference/moments.py",
+    "kernels/build.py",
+    "kernels/row.h",
+    "kernels/scalar.py",
+    "kernels/series.py",
+    "kernels/vector.h",
+)
+
 
 class ModelBased(Method):
     """A method that works from a state-space model: the scenario's own, or an assumed one."""
@@ -80,8 +90,13 @@ class Run(Protocol):
 def answer(run: Run, task: Task) -> Estimate:
     if task.kind == "predict":
         ahead = run.predict(task.horizon)
-        return Estimate(Belief(**vars(ahead.state)), Belief(**vars(ahead.observation)))
-    return Estimate(Belief(**vars(run.smooth() if task.kind == "smooth" else run.filtered())))
+        return Estimate(_belief(ahead.state), _belief(ahead.observation), ahead.state.unreliable)
+    state = run.smooth() if task.kind == "smooth" else run.filtered()
+    return Estimate(_belief(state), unreliable=state.unreliable)
+
+
+def _belief(moments: Moments) -> Belief:
+    return Belief(moments.mean, moments.variance, moments.lower, moments.upper)
 
 
 def _sizes(model: Model) -> str:

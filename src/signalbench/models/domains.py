@@ -39,7 +39,9 @@ class Interval:
                 return np.full(self.size, np.arctanh(np.clip(number, -0.98, 0.98)))
             case 1:
                 return np.full(self.size, math.log(distance))
-        return number * (np.eye(*self.shape) if len(self.shape) == 2 else np.ones(self.size)).ravel()
+        return (
+            number * (np.eye(*self.shape) if len(self.shape) == 2 else np.ones(self.size)).ravel()
+        )
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 import sympy
 from sympy import Expr, Symbol
+from sympy.printing.codeprinter import PrintMethodNotImplementedError
 from sympy.printing.numpy import SciPyPrinter
 from sympy.printing.pycode import PythonCodePrinter
+
+from signalbench.errors import InputError
 
 
 class Program(NamedTuple):
@@ -37,7 +40,8 @@ def jacobian(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> sympy.
     """The matrix of derivatives. A jump, as in sign, floor or Mod, adds nothing to a slope."""
 
     def slope(expression: Expr, variable: Symbol) -> Expr:
-        smooth = expression.replace(sympy.Mod, lambda a, b: a - b * sympy.floor(a / b))
+        terms = [term for term in sympy.Add.make_args(expression) if term.has(variable)]
+        smooth = sympy.Add(*terms).replace(sympy.Mod, lambda a, b: a - b * sympy.floor(a / b))
         derivative = smooth.diff(variable)
         jumps = derivative.atoms(sympy.DiracDelta, sympy.Subs, sympy.Derivative)
         return derivative.xreplace(dict.fromkeys(jumps, sympy.S.Zero))
@@ -45,19 +49,31 @@ def jacobian(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> sympy.
     return sympy.Matrix([[slope(e, v) for v in variables] for e in expressions])
 
 
-class _AllDigits:
-    """SymPy would round constants to 15 digits."""
+class _Additions:
+    """All the digits of constants, which SymPy would round to 15, and our own function."""
 
     def _print_Float(self, number: sympy.Float) -> str:
         return repr(float(number))
 
+    def _print_PoissonQuantile(self: Any, count: PoissonQuantile) -> str:
+        return f"PoissonQuantile({', '.join(map(self._print, count.args))})"
 
-class _ScalarPrinter(_AllDigits, PythonCodePrinter):
+
+class _ScalarPrinter(_Additions, PythonCodePrinter):
     pass
 
 
-class _ArrayPrinter(_AllDigits, SciPyPrinter):
+class _ArrayPrinter(_Additions, SciPyPrinter):
     pass
+
+
+def _shared(results: list[Expr]) -> Program:
+    """Name common parts, but leave a Piecewise whole: a branch not taken may have no value."""
+    choices = {part: sympy.Dummy() for e in results for part in e.atoms(sympy.Piecewise)}
+    back = {name: part for part, name in choices.items()}
+    hidden = [e.xreplace(choices) for e in results]
+    shared, rest = sympy.cse(hidden, sympy.numbered_symbols("shared"), order="none")
+    return Program([(s, e.xreplace(back)) for s, e in shared], [e.xreplace(back) for e in rest])
 
 
 def to_python(
@@ -68,14 +84,25 @@ def to_python(
     """A function that returns the list of results, for floats or for broadcast NumPy arrays."""
     if not isinstance(program, Program):
         program = Program([], list(program))
-    shared, results = sympy.cse(program.results, sympy.numbered_symbols("shared"), order="none")
+    shared, results = _shared(program.results)
     printer = _ArrayPrinter if arrays else _ScalarPrinter
-    return sympy.lambdify(
-        arguments,
-        program.results,
-        modules=[{"PoissonQuantile": PoissonQuantile._imp_}],
-        printer=printer({"fully_qualified_modules": False, "allow_unknown_functions": True}),
-        cse=lambda _: (program.definitions + shared, results),
-        use_imps=False,
-        docstring_limit=0,
+    try:
+        return sympy.lambdify(
+            arguments,
+            program.results,
+            modules=[{"PoissonQuantile": PoissonQuantile._imp_}],
+            printer=printer({"fully_qualified_modules": False, "strict": True}),
+            cse=lambda _: (program.definitions + shared, results),
+            use_imps=False,
+            docstring_limit=0,
+        )
+    except PrintMethodNotImplementedError as error:
+        raise unprintable(error) from None
+
+
+def unprintable(error: PrintMethodNotImplementedError) -> InputError:
+    function = str(error).splitlines()[0].rpartition(": ")[2]
+    return InputError(
+        f"the model or its derivative uses {function}, which cannot be turned into code; "
+        "write it with elementary functions"
     )

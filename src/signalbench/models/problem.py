@@ -51,10 +51,7 @@ def schedule(
     model: Model, steps: int, inputs: ArrayLike | None, times: ArrayLike | None
 ) -> tuple[Form, Array, Array]:
     """The form to use, and each row's inputs and time step."""
-    if not isinstance(model, Model):
-        raise InputError(f"the model must be an instance, such as sb.NoisyAR1(), not {model!r}")
-    if not isinstance(steps, int | np.integer) or not 1 <= steps <= limits.STEPS:
-        raise InputError(f"a series must have from 1 to {limits.STEPS:,} steps, not {steps!r}")
+    check_request(model, steps)
     form, dt = trace(model), np.ones(steps)
     if times is not None:
         gaps = _gaps(times, steps)
@@ -69,6 +66,13 @@ def schedule(
         )
     _refuse_rows(~np.isfinite(inputs), "an input is not finite", "inputs cannot be missing")
     return form, inputs, dt
+
+
+def check_request(model: Model, steps: int) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"the model must be an instance, such as sb.NoisyAR1(), not {model!r}")
+    if not isinstance(steps, int | np.integer) or not 1 <= steps <= limits.STEPS:
+        raise InputError(f"a series must have from 1 to {limits.STEPS:,} steps, not {steps!r}")
 
 
 def _table(name: str, values: Any) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ class Checker:
     def __init__(self, form: Form) -> None:
         self.form = form
         self.checks = [
-            (method, need, to_python([form.parameters], need.entries))
+            (method, need, *self._evaluator(need))
             for method in ("initial", "transition", "observation")
             for whole in getattr(form, method).requirements
             for need in self._decidable(whole)
@@ -28,21 +29,26 @@ class Checker:
 
     def __call__(self, values: Array) -> str:
         numbers = values.tolist()
-        for method, need, evaluate in self.checks:
+        for method, need, used, evaluate in self.checks:
             try:
-                if _holds(need.rule, evaluate(numbers)):
+                if _holds(need.rule, evaluate([numbers[i] for i in used])):
                     continue
             except (ArithmeticError, ValueError, TypeError):  # a pole, or a root of a negative
                 pass
-            used = set().union(*(entry.free_symbols for entry in need.entries))
             culprits = ", ".join(
                 f"{name} = {values[slot].squeeze().tolist()}"
                 for name, slot in self.form.slots.items()
-                if used.intersection(self.form.parameters[slot])
+                if any(slot.start <= i < slot.stop for i in used)
             )
             advice = f"; change {culprits}" if culprits else ""
             return f"the {need.argument} in {self.form.name}.{method} must be {need.rule}{advice}"
         return ""
+
+    def _evaluator(self, need: Requirement) -> tuple[list[int], Callable[..., list[float]]]:
+        """The positions of the parameters that it uses, and its entries as a function of those."""
+        free = set().union(*(entry.free_symbols for entry in need.entries))
+        used = {i: p for i, p in enumerate(self.form.parameters) if p in free}
+        return list(used), to_python([list(used.values())], need.entries)
 
     def _decidable(self, need: Requirement) -> list[Requirement]:
         parameters = set(self.form.parameters)

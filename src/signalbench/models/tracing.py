@@ -33,6 +33,10 @@ Array = NDArray[np.float64]
 INDEX = Symbol("step_index", real=True)
 DT = Symbol("step_dt", positive=True)
 
+# Each parameter becomes a symbol, and the kernels keep a state's matrices on the stack.
+MOST_PARAMETERS = 10_000
+MOST_COMPONENTS = 100
+
 
 @dataclass(frozen=True)
 class Step:
@@ -96,6 +100,12 @@ class Form:
             for mean, x in zip(self.observation.mean, self.state, strict=True)
         )
 
+    def fixed_variances(self, law: Distribution, values: Array) -> list[float]:
+        """Those of the law's variances that follow from known parameters alone."""
+        pairs = zip(self.parameters, values, strict=True)
+        known = {p: sympy.Float(value) for p, value in pairs if not math.isnan(value)}
+        return [float(v.xreplace(known)) for v in law.variance if v.free_symbols <= known.keys()]
+
     def declared_inputs(self, steps: int) -> Array:
         """The known inputs of rows 1 to `steps`, of shape (steps, count)."""
         if not self.known_inputs:
@@ -111,9 +121,14 @@ class Form:
         return (
             isinstance(law, Normal)
             and not law.covariance.has(*self.state)
-            and all(mean.is_polynomial(*self.state) for mean in law.mean)
+            and not any(part.has(*self.state) for mean in law.mean for part in _kinks(mean))
             and not any(jacobian([mean], self.state).has(*self.state) for mean in law.mean)
         )
+
+
+def _kinks(mean: Expr) -> set[sympy.Basic]:
+    """The parts that may bend or jump. A choice among lines does so only through its tests."""
+    return mean.atoms(sympy.Function, sympy.Rel) - mean.atoms(sympy.Piecewise)
 
 
 _forms: dict[Hashable, Form] = {}
@@ -141,13 +156,16 @@ def _structure(value: Any) -> tuple[int, ...] | str:
 
 
 def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> Form:
-    parameters = symbols("p", sum(map(math.prod, shapes.values())))
+    owner, count = type(model).__name__, sum(map(math.prod, shapes.values()))
+    if count > MOST_PARAMETERS:
+        raise InputError(f"{owner} has {count:,} parameters; the limit is {MOST_PARAMETERS:,}")
+    parameters = symbols("p", count)
     slots, fields, start = {}, {}, 0
     for name, shape in shapes.items():
         slots[name] = slot = slice(start, start + math.prod(shape))
         fields[name] = np.array(parameters[slot], dtype=object).reshape(shape)[()]
         start = slot.stop
-    symbolic, owner = model.unchecked(fields), type(model).__name__
+    symbolic = model.unchecked(fields)
 
     with explained(f"{owner}.known_inputs"):
         declared = symbolic.known_inputs(Step(INDEX, DT, ()))
@@ -162,6 +180,11 @@ def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> Form:
         with explained(f"{owner}.{method}"):
             law = getattr(symbolic, method)(*arguments)
             _check(law, method, len(state), {*parameters, *state, *inputs, INDEX, DT})
+            if getattr(symbolic, method)(*arguments).requirements != law.requirements:
+                raise InputError(
+                    "it gives another result each time, so it must be drawing random numbers. "
+                    "Leave the noise to the distribution that it returns"
+                )
         return law
 
     initial = call("initial")
@@ -175,6 +198,8 @@ def _check(law: object, method: str, states: int, ours: set[Symbol]) -> None:
         raise InputError(
             f"it returned {law!r}; return a distribution, such as sb.Normal(mean=..., variance=...)"
         )
+    if law.size > MOST_COMPONENTS:
+        raise InputError(f"it has {law.size} components; the limit is {MOST_COMPONENTS}")
     if isinstance(law, Poisson) and method != "observation":
         raise InputError("Poisson is for observations; the state must be continuous")
     if method == "transition" and law.size != states:

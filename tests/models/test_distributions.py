@@ -1,0 +1,89 @@
+"""Each distribution's density, draws and moments, against SciPy's."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import signalbench as sb
+from signalbench.models.formulas import symbols, to_python
+
+COVARIANCE = np.array([[2.0, 0.6, -0.4], [0.6, 1.0, 0.3], [-0.4, 0.3, 1.5]])
+MEAN = np.array([1.0, -2.0, 0.5])
+PAIRS = {
+    "normal": (sb.Normal(1.5, 4.0), stats.norm(1.5, 2)),
+    "student": (sb.StudentT(1.0, 2.0, 4.5), stats.t(4.5, 1, 2)),
+    "log-normal": (sb.LogNormal(0.3, 0.25), stats.lognorm(0.5, scale=np.exp(0.3))),
+    "poisson": (sb.Poisson(3.2), stats.poisson(3.2)),
+}
+
+
+def log_density(law, value, seen=None):
+    places, flags = symbols("y", law.size), symbols("seen", law.size)
+    function = to_python([places, flags], law.log_density(places, flags))
+    return function(list(value), seen or [1] * law.size)[0]
+
+
+def draws(law, count):
+    places = symbols("noise", law.noise_count)
+    draw = to_python([places], law.draw(places))
+    noise = np.random.default_rng(0).standard_normal((count, law.noise_count))
+    return np.array([draw(row) for row in noise.tolist()])
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_density_and_moments_are_scipys(name):
+    ours, theirs = PAIRS[name]
+    exact = theirs.logpmf if name == "poisson" else theirs.logpdf
+    for value in (0.0, 1.0, 7.0):
+        assert log_density(ours, [value]) == pytest.approx(exact(value), abs=1e-12)
+    assert (float(ours.mean[0]), float(ours.variance[0])) == pytest.approx(theirs.stats())
+
+
+@pytest.mark.parametrize("name", ["normal", "student", "log-normal"])
+def test_draws_follow_the_distribution(name):
+    ours, theirs = PAIRS[name]
+    assert stats.kstest(draws(ours, 20_000)[:, 0], theirs.cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("rate", [0.0, 1e-3, 0.7, 3.2, 250.0, 1e6])
+def test_a_count_is_the_quantile_of_its_noise(rate):
+    noise = np.random.default_rng(0).standard_normal(500)
+    expected = stats.poisson.ppf(stats.norm.cdf(noise), rate)
+    assert draws(sb.Poisson(rate), 500)[:, 0] == pytest.approx(expected, abs=0)
+
+
+@pytest.mark.parametrize("seen", [[1, 1, 1], [0, 1, 1], [1, 0, 1], [0, 0, 1]])
+def test_an_unseen_component_is_integrated_out(seen):
+    value, kept = np.array([0.2, -1.0, 3.0]), np.flatnonzero(seen)
+    marginal = stats.multivariate_normal(MEAN[kept], COVARIANCE[np.ix_(kept, kept)])
+    ours = log_density(sb.Normal(MEAN, covariance=COVARIANCE), value, seen)
+    assert ours == pytest.approx(marginal.logpdf(value[kept]))
+
+
+def test_draws_have_the_full_covariance():
+    sample = draws(sb.Normal(MEAN, covariance=COVARIANCE), 20_000)
+    variances = COVARIANCE.diagonal()
+    error = np.sqrt((np.outer(variances, variances) + COVARIANCE**2) / len(sample))
+    assert (np.abs(np.cov(sample.T) - COVARIANCE) < 4 * error).all()
+
+
+def test_draws_from_a_singular_covariance_stay_on_its_line():
+    direction = np.array([0.1, 0.0, -0.3])
+    sample = draws(sb.Normal(0, covariance=np.outer(direction, direction)), 5000)
+    assert sample == pytest.approx(np.outer(sample[:, 0] / 0.1, direction), abs=1e-12)
+    assert sample[:, 0].std() == pytest.approx(0.1, rel=4 / np.sqrt(2 * 5000))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"mean": 0}, "either variance= or covariance="),
+        ({"mean": [0, 0], "variance": np.eye(2)}, "give a matrix as covariance="),
+        ({"mean": [0, 0], "variance": [1, 1, 1]}, "mean has 2 and variance has 3"),
+        ({"mean": [0, 0], "covariance": [[1, 0, 0], [0, 1, 0]]}, "square"),
+        ({"mean": "1 + 1", "variance": 1}, "numbers or SymPy expressions"),
+    ],
+)
+def test_malformed_arguments_are_named(arguments, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.Normal(**arguments)
