@@ -24,7 +24,7 @@ METHODS = catalog.methods()
 
 ROWS, TEST_ROWS, K = 260, 100, 200  # rows from index K on are the future
 PRIORS = {"noise_variance": {"inverse_gamma": {"shape": 1, "scale": 1}}}
-QUICK = {"particles": 200, "epochs": 3}
+QUICK = {"particles": 200, "rounds": 2}
 VARIANTS = [
     {"method": "kalman", "fit": ["process_variance", "noise_variance"]},
     {"method": "bootstrap", "priors": PRIORS},

@@ -21,7 +21,7 @@ rule aggregate:
     log:
         FOLDERS.log("aggregate"),
     conda:
-        "signalbench"
+        "../envs/compiler.yaml"
     resources:
         mem_mb=lambda wildcards, attempt: RUN.aggregation.memory_request(attempt),
         runtime=lambda wildcards, attempt: RUN.aggregation.runtime_request(attempt),
@@ -40,7 +40,7 @@ rule fit_winner:
     log:
         FOLDERS.log("fit_winner"),
     conda:
-        "signalbench"
+        "../envs/compiler.yaml"
     resources:
         mem_mb=lambda wildcards, attempt: RUN.refit.memory_request(attempt),
         runtime=lambda wildcards, attempt: RUN.refit.runtime_request(attempt),

@@ -8,7 +8,7 @@ rule classical:
         FOLDERS.log("classical-{batch}"),
     priority: lambda wildcards: round(RUN.batch(wildcards).seconds)
     conda:
-        "signalbench"
+        "../envs/compiler.yaml"
     threads: lambda wildcards: RUN.batch(wildcards).threads
     resources:
         mem_mb=memory,

@@ -6,7 +6,7 @@ rule simulate:
         FOLDERS.log("simulate-{batch}"),
     priority: 10**9
     conda:
-        "signalbench"
+        "../envs/compiler.yaml"
     resources:
         mem_mb=memory,
         runtime=runtime,

@@ -13,9 +13,11 @@ from typing import IO, Any, get_args
 
 import numpy as np
 
+from signalbench.errors import InputError
 from signalbench.methods.base import Belief, Estimate, Series, Target, Task
 from signalbench.study.split import Split
 
+FORMAT = 1
 KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz"}
 
 
@@ -99,7 +101,7 @@ class Store:
                 if belief := getattr(estimate, target):
                     given = {name: a for name, a in vars(belief).items() if a is not None}
                     arrays |= {f"{index}.{target}.{name}": a for name, a in given.items()}
-        record = vars(outcome) | {"estimates": notes, "task_seconds": None}
+        record = vars(outcome) | {"format": FORMAT, "estimates": notes, "task_seconds": None}
         text = json.dumps(record, default=lambda value: np.asarray(value).tolist())
         self._save("cells", key, arrays | {"record": np.bytes_(text)})
 
@@ -112,6 +114,8 @@ class Store:
             return None if parts[0] is None else Belief(parts[0], *parts[1:])
 
         record = json.loads(arrays["record"].item())
+        if record.pop("format") > FORMAT:
+            raise InputError(f"{self.root} was written by a newer signalbench; upgrade this one")
         estimates, task_seconds = {}, {}
         for index, note in enumerate(record["estimates"]):
             task = Task(**note["task"])

@@ -29,9 +29,13 @@ def build(cls: type[T], values: Mapping[Any, Any], also: tuple[str, ...] = ()) -
         if key not in fields:
             raise unknown("key", key, [*fields, *also])
     try:
-        return cls(**values)
+        built = cls(**values)
     except ValidationError as error:
         raise _plain(error) from None
+    for key, value in values.items():  # pydantic would read true as 1
+        if isinstance(value, bool) and type(getattr(built, key, None)) in (int, float):
+            raise InputError(f"{key}: should be a number, but is {str(value).lower()}")
+    return built
 
 
 def field_names(cls: type) -> list[str]:
