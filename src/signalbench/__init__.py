@@ -10,6 +10,8 @@ from signalbench.inference.kalman import (
     kalman_filter,
     unscented_kalman_filter,
 )
+from signalbench.inference.particles import log_likelihood, particle_filter
+from signalbench.inference.pmmh import pmmh
 from signalbench.methods.base import (
     Belief,
     Context,
@@ -27,16 +29,32 @@ from signalbench.models.linear_gaussian import LinearGaussian
 from signalbench.models.lorenz import Lorenz
 from signalbench.models.noisy_ar1 import NoisyAR1
 from signalbench.models.nonlinear_growth import NonlinearGrowth
+from signalbench.models.priors import (
+    Beta,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    InverseGamma,
+    OnSquare,
+    Scaled,
+    Truncated,
+    Uniform,
+)
 from signalbench.models.simulation import simulate
 from signalbench.models.stochastic_volatility import StochasticVolatility
 from signalbench.models.tracing import Step
 
 __all__ = [
     "Belief",
+    "Beta",
     "Context",
     "Estimate",
     "Estimator",
+    "Gamma",
+    "HalfCauchy",
+    "HalfNormal",
     "InputError",
+    "InverseGamma",
     "LinearGaussian",
     "LogNormal",
     "Lorenz",
@@ -47,18 +65,25 @@ __all__ = [
     "NoisyAR1",
     "NonlinearGrowth",
     "Normal",
+    "OnSquare",
     "Poisson",
+    "Scaled",
     "Series",
     "Step",
     "StochasticVolatility",
     "StudentT",
     "Task",
     "Training",
+    "Truncated",
+    "Uniform",
     "Variance",
     "Vector",
     "extended_kalman_filter",
     "grid_filter",
     "kalman_filter",
+    "log_likelihood",
+    "particle_filter",
+    "pmmh",
     "simulate",
     "unscented_kalman_filter",
 ]

@@ -1,0 +1,113 @@
+/* Operations across a vector's lanes, and the functions that printed formulas call. */
+#pragma once
+
+#include "vector.h"
+
+typedef float vhalf __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+/* A vdouble from an expression in `lane`. */
+#define EACH_LANE(expression)                                                   \
+    ({                                                                          \
+        vdouble each;                                                           \
+        for (int lane = 0; lane < DOUBLE_LANES; lane++) each[lane] = expression; \
+        each;                                                                   \
+    })
+
+/* The first 1, 2, 4, ... of f(0), f(1), ..., as many as there are doubles or floats in a vector. */
+#define LIST2(f, k) f(0, k), f(1, k)
+#define LIST4(f, k) LIST2(f, k), f(2, k), f(3, k)
+#define LIST8(f, k) LIST4(f, k), f(4, k), f(5, k), f(6, k), f(7, k)
+#define LIST16(f, k) \
+    LIST8(f, k), f(8, k), f(9, k), f(10, k), f(11, k), f(12, k), f(13, k), f(14, k), f(15, k)
+#if VECTOR_BYTES == 64
+#define DOUBLE_LIST LIST8
+#define FLOAT_LIST LIST16
+#elif VECTOR_BYTES == 32
+#define DOUBLE_LIST LIST4
+#define FLOAT_LIST LIST8
+#else
+#define DOUBLE_LIST LIST2
+#define FLOAT_LIST LIST4
+#endif
+
+#ifdef __clang__
+#define PERMUTE(x, index_type, ...) __builtin_shufflevector(x, x, __VA_ARGS__)
+#else
+#define PERMUTE(x, index_type, ...) __builtin_shuffle(x, (index_type){__VA_ARGS__})
+#endif
+#define BACK(lane, k) (lane >= k ? lane - k : 0)
+#define REACHES(lane, k) (lane >= k ? -1 : 0)
+#define ONLY(lane, k) k
+
+INLINE vdouble vlast(vdouble x) { return PERMUTE(x, vlong, DOUBLE_LIST(ONLY, DOUBLE_LANES - 1)); }
+INLINE vint vlasti(vint x) { return PERMUTE(x, vint, FLOAT_LIST(ONLY, FLOAT_LANES - 1)); }
+
+/* Lane i holds the sum of lanes 0 to i. */
+INLINE vdouble vrunning_sum(vdouble x) {
+#define ADD_BACK(k)       \
+    if (k < DOUBLE_LANES) \
+    x += (vdouble)((vlong)PERMUTE(x, vlong, DOUBLE_LIST(BACK, k)) & (vlong){DOUBLE_LIST(REACHES, k)})
+    ADD_BACK(1);
+    ADD_BACK(2);
+    ADD_BACK(4);
+    return x;
+}
+
+INLINE vint vmaxi(vint a, vint b) {
+    vint larger;
+    for (int i = 0; i < FLOAT_LANES; i++) larger[i] = a[i] > b[i] ? a[i] : b[i];
+    return larger;
+}
+
+/* Lane i holds the largest of lanes 0 to i. */
+INLINE vint vrunning_max(vint x) {
+#define MAX_BACK(k) \
+    if (k < FLOAT_LANES) x = vmaxi(x, PERMUTE(x, vint, FLOAT_LIST(BACK, k)))
+    MAX_BACK(1);
+    MAX_BACK(2);
+    MAX_BACK(4);
+    MAX_BACK(8);
+    return x;
+}
+
+INLINE double vlargest(vdouble x) {
+    double largest = x[0];
+    for (int i = 1; i < DOUBLE_LANES; i++) largest = x[i] > largest ? x[i] : largest;
+    return largest;
+}
+
+/* DOUBLE_LANES floats, as doubles. */
+INLINE vdouble vwiden(const float *from) { return EACH_LANE(from[lane]); }
+
+INLINE void vnarrow(float *to, vdouble x) {
+    vhalf narrow = __builtin_convertvector(x, vhalf);
+    __builtin_memcpy(to, &narrow, sizeof narrow);
+}
+
+INLINE vdouble vgather(const double *from, const int32_t *at) { return EACH_LANE(from[at[lane]]); }
+
+/* sin(x + turn pi) for a turn of 0 or 1/2: +-sin(r) with |r| <= pi / 2, by Taylor's series.
+ * Absolute error under 1e-15. Past 1e6, where the two-part pi runs out, libm takes over. */
+INLINE vdouble vsin_turned(vdouble x, double turn) {
+    if (!(vlargest(vabs(x)) < 1e6)) return EACH_LANE(turn ? cos(x[lane]) : sin(x[lane]));
+    vdouble shifted = (x * M_1_PI + turn) + ROUNDER, k = (shifted - ROUNDER) - turn;
+    vdouble r = x - k * 0x1.921fb544p1 - k * 0x1.0b4611a626331p-33, square = r * r;
+    vdouble series = vsplat(1);
+    for (int n = 20; n > 0; n -= 2) series = 1 - square * (1. / (n * (n + 1))) * series;
+    return (vdouble)((vulong)(r * series) ^ ((vulong)shifted << 63));
+}
+
+INLINE vdouble vsin(vdouble x) { return vsin_turned(x, 0); }
+INLINE vdouble vcos(vdouble x) { return vsin_turned(x, 0.5); }
+
+/* The Poisson count at the quantile of a standard normal z. Large rates take the Cornish-Fisher
+ * expansion, which is one count off for under 0.1% of draws. Only predictive bands use this. */
+INLINE double poisson_quantile(double rate, double z) {
+    if (!(rate < 40)) {
+        double root = sqrt(rate), square = z * z;
+        return fmax(0, floor(rate + root * z + (2 + square) / 6 - z * (2 + square) / (72 * root)));
+    }
+    double left = erfc(-z * M_SQRT1_2) / 2, term = exp(-rate), count = 0;
+    while ((left -= term) > 0 && count < 200) term *= rate / ++count;
+    return count;
+}

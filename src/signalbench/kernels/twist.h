@@ -1,0 +1,242 @@
+/* The Gaussian approximation that guides the psi-auxiliary filter (Vihola, Helske and Franks 2020).
+ *
+ * The dynamics are x_t = A x_{t-1} + b + N(0, Q). Each row's log density g is replaced by its
+ * quadratic expansion about a path, the `centre`. Newton's method moves that path to the posterior
+ * mode, where this is Laplace's approximation; a linear-Gaussian model needs one step. Q is never
+ * inverted, so it may be singular: a path is written x_t = A x_{t-1} + b + Q push_t. */
+#pragma once
+
+#include <string.h>
+
+#define N STATES
+#define EACH(i) for (int i = 0; i < N; i++)
+
+typedef double Matrix[N][N];
+
+/* Row t's part of the approximation, from t = 0. Deviations d are from the centre. */
+typedef struct {
+    double centre[N], push[N];
+    double next[N], next_push[N]; /* where Newton's step leads */
+    double height, slope[N];      /* g = height + slope'd - d'curvature d / 2 */
+    Matrix curvature;
+    /* As a function of the prior mean m of d, the log density of rows t onwards is
+     * pull'm - m'stiffness m / 2, and given those rows the mean of d is keep m + a constant. */
+    double pull[N];
+    Matrix stiffness, keep;
+} Guide;
+
+typedef struct {
+    double mean[N];
+    Matrix q, a;
+} Dynamics;
+
+INLINE Dynamics dynamics(const Series *s, long t, const double *previous) {
+    double flat[N + 2 * N * N] = {0};
+    if (t) transition_law(row_of(s, t - 1), previous, NULL, flat);
+    else initial_law(row_of(s, 0), NULL, NULL, flat);
+    Dynamics d;
+    memcpy(&d, flat, sizeof d);
+    return d;
+}
+
+INLINE double dot(const double *a, const double *b) {
+    double sum = a[0] * b[0];
+    for (int i = 1; i < N; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+INLINE void multiply(Matrix out, Matrix a, Matrix b) {
+    EACH(i) EACH(j) {
+        out[i][j] = a[i][0] * b[0][j];
+        for (int k = 1; k < N; k++) out[i][j] += a[i][k] * b[k][j];
+    }
+}
+
+INLINE void transpose(Matrix out, Matrix a) { EACH(i) EACH(j) out[i][j] = a[j][i]; }
+
+/* Gauss-Jordan elimination with partial pivoting, which destroys a. Returns |det a|. */
+INLINE double invert(Matrix out, Matrix a) {
+    double determinant = 1;
+    EACH(i) EACH(j) out[i][j] = i == j;
+    EACH(k) {
+        int best = k;
+        for (int i = k + 1; i < N; i++) best = fabs(a[i][k]) > fabs(a[best][k]) ? i : best;
+        determinant *= fabs(a[best][k]);
+        const double scale = 1 / a[best][k];
+        EACH(j) {
+            const double left = a[best][j] * scale, right = out[best][j] * scale;
+            a[best][j] = a[k][j], out[best][j] = out[k][j];
+            a[k][j] = left, out[k][j] = right;
+        }
+        EACH(i) {
+            const double factor = a[i][k];
+            if (i != k) EACH(j) a[i][j] -= factor * a[k][j], out[i][j] -= factor * out[k][j];
+        }
+    }
+    return determinant;
+}
+
+/* Cholesky's lower factor, with a column of zeros where a pivot is not positive. With `mirror`, a
+ * negative pivot counts by its size instead. */
+INLINE void root(Matrix out, Matrix a, int mirror) {
+    memset(out, 0, sizeof(Matrix));
+    EACH(j) {
+        double pivot = a[j][j] - dot(out[j], out[j]);
+        pivot = mirror ? fabs(pivot) : pivot;
+        if (!(pivot > 1e-12 * fabs(a[j][j]))) continue;
+        for (int i = j + 1; i < N; i++) out[i][j] = (a[i][j] - dot(out[i], out[j])) / sqrt(pivot);
+        out[j][j] = sqrt(pivot);
+    }
+}
+
+/* Expand g about the centre. Where it is not concave, a search takes the size of its curvature,
+ * which keeps steps short, and the final guide takes none, which keeps proposals wide. */
+INLINE void expand(const Series *s, Guide *g, long t, int searching) {
+    double y[2 * OBSERVED], shape[N + N * N] = {0};
+    if (t && read_row(s, t - 1, y)) observation_shape(row_of(s, t - 1), g->centre, y, shape);
+    EACH(i) g->slope[i] = shape[i];
+    EACH(i) EACH(j) g->curvature[i][j] = -shape[N + i * N + j];
+    if (EXACT || (N == 1 && g->curvature[0][0] >= 0)) return;
+    Matrix factor;
+    root(factor, g->curvature, searching);
+    EACH(i) EACH(j) g->curvature[i][j] = dot(factor[i], factor[j]);
+}
+
+INLINE double height(const Series *s, long t, const double *x) {
+    double y[2 * OBSERVED], value = 0;
+    if (t && read_row(s, t - 1, y)) observation_height(row_of(s, t - 1), x, y, &value);
+    return value;
+}
+
+/* The backward information filter. Returns the sum of log det(I + Q precision). */
+static double look_back(const Series *s, Guide *guide, int searching) {
+    double later[N] = {0}, log_determinant = 0, determinant = 1;
+    Matrix precision = {{0}}, product, turned;
+    for (long t = s->steps; t >= 0; t--) {
+        Guide *g = guide + t;
+        Dynamics d = dynamics(s, t, guide[t ? t - 1 : 0].centre);
+        expand(s, g, t, searching);
+        EACH(i) later[i] += g->slope[i];
+        EACH(i) EACH(j) precision[i][j] += g->curvature[i][j];
+        multiply(product, d.q, precision);
+        EACH(i) product[i][i] += 1;
+        determinant *= invert(g->keep, product);
+        if (determinant > 1e30) log_determinant += log(determinant), determinant = 1;
+
+        multiply(product, precision, g->keep);
+        EACH(i) EACH(j) g->stiffness[i][j] = i == j ? product[i][i] : (product[i][j] + product[j][i]) / 2;
+        transpose(turned, g->keep);
+        EACH(i) g->pull[i] = dot(turned[i], later);
+
+        double drift[N], force[N];
+        EACH(i) drift[i] = d.mean[i] - g->centre[i];
+        EACH(i) force[i] = g->pull[i] - dot(g->stiffness[i], drift);
+        transpose(turned, d.a);
+        EACH(i) later[i] = dot(turned[i], force);
+        multiply(product, g->stiffness, d.a);
+        multiply(precision, turned, product);
+    }
+    return log_determinant + log(determinant);
+}
+
+/* Set `next` to the approximation's mode. */
+static void walk_forward(const Series *s, Guide *guide) {
+    double x[N] = {0}, drift[N];
+    for (long t = 0; t <= s->steps; t++) {
+        Guide *g = guide + t;
+        Dynamics d = dynamics(s, t, x);
+        EACH(i) drift[i] = d.mean[i] - g->centre[i];
+        EACH(i) g->next_push[i] = g->pull[i] - dot(g->stiffness[i], drift);
+        EACH(i) g->next[i] = x[i] = d.mean[i] + dot(d.q[i], g->next_push);
+    }
+}
+
+/* The log joint density of the path at `next`, without the prior's normalising constant. */
+static double score(const Series *s, Guide *guide) {
+    double sum = 0;
+    for (long t = 0; t <= s->steps; t++) {
+        Guide *g = guide + t;
+        Dynamics d = dynamics(s, t, g->next);
+        double term = g->height = height(s, t, g->next);
+        EACH(i) term -= g->next_push[i] * dot(d.q[i], g->next_push) / 2;
+        sum += term;
+    }
+    return sum;
+}
+
+/* Centre the guide on the prior mean, and return that path's score. */
+double twist_start(const Series *s, Guide *guide) {
+    memset(guide, 0, (s->steps + 1) * sizeof *guide);
+    walk_forward(s, guide);
+    for (long t = 0; t <= s->steps; t++) EACH(i) guide[t].centre[i] = guide[t].next[i];
+    return score(s, guide);
+}
+
+/* One Newton step, halved until the score rises above `before`. Returns the centre's score. */
+double twist_improve(const Series *s, Guide *guide, double before) {
+    look_back(s, guide, 1);
+    walk_forward(s, guide);
+    for (int halvings = 0; halvings < 40; halvings++) {
+        const double after = score(s, guide);
+        for (Guide *g = guide; g <= guide + s->steps; g++) EACH(i) {
+            if (after >= before) {
+                g->centre[i] = g->next[i], g->push[i] = g->next_push[i];
+            } else {
+                g->next[i] = (g->next[i] + g->centre[i]) / 2;
+                g->next_push[i] = (g->next_push[i] + g->push[i]) / 2;
+            }
+        }
+        if (after >= before) return after;
+    }
+    return before;
+}
+
+/* Fix the approximation, restate it about its mode `next`, and return its log-likelihood. */
+double twist_settle(const Series *s, Guide *guide) {
+    const double log_determinant = look_back(s, guide, 0);
+    walk_forward(s, guide);
+    for (Guide *g = guide; g <= guide + s->steps; g++)
+        EACH(i) EACH(j) g->slope[i] -= g->curvature[i][j] * (g->next[j] - g->centre[j]);
+    return score(s, guide) - log_determinant / 2;
+}
+
+long twist_row_size(void) { return sizeof(Guide) / sizeof(double); }
+
+/* Row t's twisted transition, x = next + carry (previous - its next) + spread z. */
+typedef struct {
+    double from[N], to[N], height, slope[N];
+    Matrix carry, spread, curvature;
+} Twist;
+
+INLINE Twist twist_of(const Series *s, Guide *guide, long t) {
+    Guide *g = guide + t;
+    Dynamics d = dynamics(s, t, g->next);
+    Twist twist = {.height = g->height};
+    Matrix covariance;
+    EACH(i) twist.from[i] = guide[t ? t - 1 : 0].next[i], twist.to[i] = g->next[i];
+    memcpy(twist.slope, g->slope, sizeof twist.slope);
+    memcpy(twist.curvature, g->curvature, sizeof(Matrix));
+    multiply(twist.carry, g->keep, d.a);
+    multiply(covariance, g->keep, d.q);
+    root(twist.spread, covariance, 0);
+    return twist;
+}
+
+/* Draw from the twisted transition, and return the approximation of g at the draw. */
+INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble *z, vdouble *out) {
+    vdouble d[N], approximation = vsplat(twist->height);
+    EACH(i) {
+        d[i] = vsplat(0);
+        EACH(j) d[i] += twist->carry[i][j] * (x[j] - twist->from[j]) + twist->spread[i][j] * z[j];
+        out[i] = twist->to[i] + d[i];
+    }
+    EACH(i) {
+        vdouble slope = vsplat(twist->slope[i]);
+        EACH(j) slope -= twist->curvature[i][j] / 2 * d[j];
+        approximation += slope * d[i];
+    }
+    return approximation;
+}
+
+#undef N
+#undef EACH

@@ -1,0 +1,169 @@
+"""What the methods that take priors share: PMMH on a series, and its record for the report."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from signalbench.errors import InputError
+from signalbench.inference.pmmh import MOST_CHAINS, MOST_DRAWS, Posterior, pmmh, unmixed
+from signalbench.inference.posterior import read_priors
+from signalbench.methods.base import Context, Estimate, Estimator, Learned, Series, Task, Training
+from signalbench.methods.model_based import model_inputs
+from signalbench.methods.particle_based import PARTICLE_SOURCES, ParticleMethod
+from signalbench.models.base import Model
+from signalbench.models.priors import as_prior
+from signalbench.models.tracing import trace
+
+TRACE_LENGTH = 200
+
+
+class PosteriorMethod(ParticleMethod):
+    """A particle method whose unknown parameters have priors."""
+
+    sources = (
+        *PARTICLE_SOURCES,
+        *(f"inference/{name}.py" for name in ("chains", "pmmh", "posterior")),
+        "models/priors.py",
+    )
+    libraries = ("arviz-stats", "scipy", "sympy")
+
+    priors: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """A prior for each parameter to learn, such as {inverse_gamma: {shape: 1, scale: 10}}."""
+    proposal: Literal["auto", "twisted", "bootstrap"] = "auto"
+    """The filter inside PMMH; `auto` is twisted where that applies."""
+    chains: int = Field(4, ge=2, le=MOST_CHAINS)
+    """How many PMMH chains to run."""
+    draws: int | None = Field(None, ge=4, le=MOST_DRAWS)
+    """Draws per chain after the warm-up; left out, as many as the chains need to agree."""
+    warm_up: int = Field(500, ge=10, le=MOST_DRAWS)
+    """Iterations per chain in which the proposals adapt."""
+    averaged_draws: int = Field(16, ge=1, le=1000)
+    """How many draws from the training series to filter with, and average over."""
+
+    @field_validator("priors")
+    @classmethod
+    def _readable(cls, priors: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        for name, prior in priors.items():
+            try:
+                as_prior(prior)
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        return _canonical(priors)
+
+    @property
+    def unknowns(self) -> tuple[str, ...]:
+        return tuple(self.priors)
+
+    @property
+    def max_threads(self) -> int:
+        return self.chains if self.priors else 1
+
+    @property
+    def chain_particles(self) -> int | None:
+        """Those of the filter inside PMMH; None leaves them to the pilot."""
+        return None
+
+    def given_model(self, truth: Model | None) -> Model | None:
+        if model := super().given_model(truth):
+            read_priors(model, self.priors)  # so that a mistake is found before any job starts
+        return model
+
+    def model_objection(self, model: Model) -> str:
+        if self.proposal == "twisted" and not trace(model).linear_dynamics:
+            return "the twisted proposal needs linear-Gaussian dynamics"
+        return super().model_objection(model)
+
+    def sampling_seconds(self, steps: int) -> float:
+        """The bootstrap filter needs about as many particles as there are steps."""
+        iterations = self.chains * (self.warm_up + (self.draws or 1000))
+        particles = (self.chain_particles or steps) if self.proposal == "bootstrap" else 20
+        return 2 + iterations * (1e-4 + 2e-9 * steps * particles)
+
+    def sample(self, context: Context, series: Series, seed: int) -> Posterior:
+        assert context.model is not None
+        return pmmh(
+            context.model,
+            series.observations,
+            self.priors,
+            seed,
+            particles=self.chain_particles,
+            proposal=None if self.proposal == "auto" else self.proposal,
+            chains=self.chains,
+            draws=self.draws,
+            warm_up=self.warm_up,
+            threads=context.threads,
+            inputs=model_inputs(context.model, series),
+        )
+
+    def learn(self, training: Training) -> Learned:
+        if not self.priors:
+            return {}
+        posterior = self.sample(training.context, training.series, training.context.seed)
+        # Evenly spaced quantiles of the first parameter represent it better than a random few.
+        points = posterior.kept.points[posterior.kept.points[:, 0].argsort(kind="stable")]
+        middles = (np.arange(self.averaged_draws) + 0.5) / self.averaged_draws
+        chosen = points[(middles * len(points)).astype(int)]
+        vectors = [posterior.target.parameters(point)[0] for point in chosen]
+        return {"parameters": np.array(vectors), **record(posterior)}
+
+    def filtered(
+        self, fitted: Estimator, series: Series, task: Task, particles: int, resample_below: float
+    ) -> Estimate:
+        estimate = super().filtered(fitted, series, task, particles, resample_below)
+        return self.with_chains(estimate, fitted.learned) if self.priors else estimate
+
+    def with_chains(self, estimate: Estimate, kept: Learned) -> Estimate:
+        """Add what the report shows of the chains, from their `record`."""
+        names = list(self.priors or ["log_likelihood"])
+        columns = ("ess", "r_hat", "mean", "sd")
+        rows = dict(zip(names, kept["summaries"].tolist(), strict=False))
+        parameters = {
+            name: {
+                key: v if math.isfinite(v) else None for key, v in zip(columns, row, strict=True)
+            }
+            | {"trace": trace}
+            for (name, row), trace in zip(rows.items(), kept["traces"].tolist(), strict=False)
+        }
+        chains = {
+            "proposal": "twisted" if kept["twisted"] else "bootstrap",
+            "particles": int(kept["particles"]),
+            "acceptance": float(kept["acceptance"]),
+            "parameters": parameters,
+        }
+        fault = unmixed({name: (row[0], row[1]) for name, row in rows.items()})
+        return replace(
+            estimate,
+            unreliable=fault or estimate.unreliable,
+            diagnostics={**estimate.diagnostics, "chains": chains},
+        )
+
+
+def record(posterior: Posterior) -> Learned:
+    """The chains' diagnostics, as plain arrays, in the order of the parameters' names."""
+    draws = posterior.draws
+    summaries = [
+        (
+            ess,
+            posterior.r_hat[name],
+            *((draws[name].mean(), draws[name].std()) if draws else (0, 0)),
+        )
+        for name, ess in posterior.ess.items()
+    ]
+    return {
+        "twisted": np.array(int(posterior.proposal == "twisted")),
+        "particles": np.array(posterior.particles),
+        "acceptance": np.array(posterior.acceptance),
+        "summaries": np.array(summaries, float),
+        "traces": np.array([d[:, :: -(-d.shape[1] // TRACE_LENGTH)] for d in draws.values()]),
+    }
+
+
+def _canonical(value: Any) -> Any:
+    """Sorted keys and floats, so that one prior has one spelling, and with it one seed."""
+    if isinstance(value, Mapping):
+        return {key: _canonical(value[key]) for key in sorted(value)}
+    return value if isinstance(value, bool) else float(value)
