@@ -89,3 +89,26 @@ def test_an_impossible_length_is_refused(steps):
     for model in (sb.NoisyAR1(), sb.LinearGaussian(input_matrix=1)):
         with pytest.raises(sb.InputError, match="a series must have from 1 to"):
             sb.simulate(model, steps)
+
+
+class Heater(sb.Model):
+    weights: sb.Vector = (2.0, -1.0)
+    input_count = 2
+
+    def initial(self):
+        return sb.Normal(0, 0)
+
+    def transition(self, x, step):
+        return sb.Normal(x + step.dt * self.weights @ step.inputs, 0)
+
+    def observation(self, x, step):
+        return sb.Normal(x, 1)
+
+
+def test_outside_inputs_and_times_reach_the_simulator_and_the_filter():
+    known = {"inputs": [[1, 0], [0, 1], [1, 1]], "times": [5, 7, 7.5]}
+    series = sb.simulate(Heater(), 3, **known)
+    assert series.states[:, 0] == pytest.approx([2, 0, 0.5])
+    assert sb.kalman_filter(Heater(), series.observations, **known).mean == pytest.approx(
+        series.states
+    )

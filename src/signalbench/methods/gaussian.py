@@ -9,11 +9,9 @@ from pydantic import ConfigDict, Field, model_validator
 from signalbench.inference import kalman
 from signalbench.inference.maximum_likelihood import maximise_likelihood, wide_start
 from signalbench.methods.base import Estimate, Estimator, Knows, Learned, Series, Task, Training
-from signalbench.methods.model_based import SCALAR_SOURCES, ModelBased, answer, problem_of
+from signalbench.methods.model_based import KALMAN_SOURCES, ModelBased, answer, problem_of
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
-
-KALMAN_SOURCES = (*SCALAR_SOURCES, "inference/kalman.py", "kernels/gaussian.*")
 
 
 class _GaussianFilter(ModelBased):

@@ -5,7 +5,7 @@ from pydantic import Field
 from signalbench.inference.grid import FEWEST_POINTS, grid_objection, run_grid
 from signalbench.kernels.grid import MOST_POINTS
 from signalbench.methods.base import Estimate, Estimator, Series, Task
-from signalbench.methods.model_based import SCALAR_SOURCES, ModelBased, answer, problem_of
+from signalbench.methods.model_based import GRID_SOURCES, ModelBased, answer, problem_of
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
 
@@ -13,7 +13,7 @@ from signalbench.models.tracing import trace
 class GridFilter(ModelBased):
     """Forward-backward recursions on a grid that follows a one-dimensional state."""
 
-    sources = (*SCALAR_SOURCES, "inference/grid.py", "kernels/grid.*")
+    sources = GRID_SOURCES
     libraries = ("sympy",)
 
     points: Annotated[int, Field(ge=FEWEST_POINTS, le=MOST_POINTS)] = 256

@@ -11,8 +11,7 @@ from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import trace
 
-# What the numbers of the Kalman family and of the grid filter both depend on.
-SCALAR_SOURCES = (
+_SCALAR_SOURCES = (
     "inference/moments.py",
     "kernels/build.py",
     "kernels/row.h",
@@ -20,6 +19,8 @@ SCALAR_SOURCES = (
     "kernels/series.py",
     "kernels/vector.h",
 )
+KALMAN_SOURCES = (*_SCALAR_SOURCES, "inference/kalman.py", "kernels/gaussian.*")
+GRID_SOURCES = (*_SCALAR_SOURCES, "inference/grid.py", "kernels/grid.*")
 
 
 class ModelBased(Method):

@@ -1,0 +1,44 @@
+# Filters against networks where the Kalman filter no longer applies, and where the filter's model
+# is wrong. docs/models.md gives the equations.
+name: nonlinear
+seed: 1
+steps: {train: 20000, test: 5000}
+replicates: 3
+tasks: [predict, filter, smooth]
+
+scenarios:
+  - {name: growth, model: nonlinear_growth}
+  - {name: volatility, model: stochastic_volatility}
+  - {name: lorenz_noisy, model: lorenz, noise_variance: 1, process_variance: 0.01}
+  - {name: lorenz_sharp, model: lorenz, noise_variance: 0.01, process_variance: 0.0001}
+  - {name: lorenz_rotated, model: lorenz, noise_variance: 0.01, process_variance: 0.0001, rotation: 1}
+
+methods:
+  # Given the true model. Each is left out, with the reason, where it does not apply.
+  - {method: extended_kalman}
+  - {method: unscented_kalman}
+  - {method: grid_filter}
+  - {method: bootstrap, particles: 2000}
+
+  # Given dynamics that are cut off at the second order, or a sensor thought to be straight: once
+  # as they are, and once with the noise refitted to absorb the mistake.
+  - {method: extended_kalman, label: ekf_order_2, scenarios: [lorenz_sharp], assume: {order: 2}}
+  - method: extended_kalman
+    label: ekf_order_2_fitted
+    scenarios: [lorenz_sharp]
+    assume: {order: 2}
+    fit: [process_variance, noise_variance]
+  - {method: extended_kalman, label: ekf_unrotated, scenarios: [lorenz_rotated], assume: {rotation: 0}}
+  - method: extended_kalman
+    label: ekf_unrotated_fitted
+    scenarios: [lorenz_rotated]
+    assume: {rotation: 0}
+    fit: [process_variance, noise_variance]
+
+  # Given a training series with its true states.
+  - {method: lstm, label: lstm_supervised, learns_from: states}
+
+  # Given observations alone.
+  - {method: previous_value}
+  - {method: autoregression}
+  - {method: lstm, scenarios: [growth, lorenz_noisy]}

@@ -1,0 +1,56 @@
+"""The examples in the pages on models and filters, run as they are printed."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from signalbench import catalog
+from signalbench.study.compute import compute
+from signalbench.study.file import read_study
+from signalbench.study.plan import make_plan
+from signalbench.study.store import Store
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language=r"\w+"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The how-to's files, each under the name on its first line."""
+    for block in blocks("own-model.md"):
+        (tmp_path / block.split()[1]).write_text(block)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    sys.modules.pop("pendulum", None)
+    catalog.use_plugins([])
+
+
+def test_every_filter_follows_the_pendulum(folder, capsys):
+    series = runpy.run_path(str(folder / "try_it.py"))["series"]
+    errors = [float(line.split()[1]) for line in capsys.readouterr().out.splitlines()]
+    assert len(errors) == 3
+    assert max(errors) < 1.1 * min(errors) < 0.3 * series.states.var(axis=0).mean()
+
+
+def test_the_study_runs_the_plug_ins(folder):
+    plan, errors = make_plan(read_study(folder / "study.yaml")), {}
+    split = plan.replicates[0].simulate()
+    for cell in plan.cells[:4]:
+        predicted = compute(cell, split, Store(folder / "store")).estimates[cell.pairing.tasks[0]]
+        gaps = predicted.observation.mean - split.test.observations
+        errors[cell.contender.label] = np.mean(gaps**2)
+    assert errors["bootstrap"] == pytest.approx(errors["extended_kalman"], rel=0.1)
+    assert errors["small_net"] < 0.7 * errors["training_mean"]
+
+
+@pytest.mark.parametrize("code", blocks("models.md", "python") + blocks("filters.md", "python"))
+def test_an_example_prints_what_its_comments_say(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", code)
