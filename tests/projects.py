@@ -78,7 +78,7 @@ class Project:
 
 def scores_in(results):
     """scores.csv in a fixed order, without the columns that hold times."""
-    scores = pd.read_csv(results / "scores.csv", float_precision="round_trip")
+    scores = pd.read_csv(results / "scores.csv")
     keys = ["scenario", "label", "settings", "task", "target", "horizon", "replicate"]
     timeless = scores.drop(columns=scores.filter(like="seconds").columns)
     return timeless.sort_values(keys, ignore_index=True)

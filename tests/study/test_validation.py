@@ -1,8 +1,13 @@
 """A faulty study gets one plain message, which names the key and the way out."""
 
+import json
 import os
+import subprocess
+import sys
 
+import jsonschema
 import pytest
+from ruamel.yaml import YAML
 
 from projects import CHECKOUT, PLUGIN
 from signalbench import limits
@@ -142,3 +147,12 @@ def test_the_shipped_studies_are_valid(path):
 def test_the_thesis_study_has_its_432_networks():
     plan = make_plan(read_study(CHECKOUT / "config" / "thesis.yaml"))
     assert sum(cell.contender.method_name == "lstm" for cell in plan.cells) == 432
+
+
+def test_the_schema_is_current_and_accepts_the_shipped_studies():
+    command = [sys.executable, CHECKOUT / "scripts" / "write_schema.py"]
+    schema = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    kept = json.loads((CHECKOUT / "workflow" / "schemas" / "study.schema.json").read_text())
+    assert kept == schema, "write it again with scripts/write_schema.py"
+    for path in CHECKOUT.glob("config/*.yaml"):
+        jsonschema.validate(YAML(typ="safe").load(path), schema)

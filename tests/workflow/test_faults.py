@@ -102,7 +102,7 @@ def test_a_run_that_filled_the_disk_is_finished_by_the_next(tmp_path, small_disk
 def test_a_failure_costs_its_own_cell_and_only_the_machines_are_tried_again(tmp_path):
     reasons = {
         "raises": "the gain is undefined",
-        "diverges": "finite",
+        "diverges": "diverged",
         "crashes": "SIGSEGV",
         "killed": "SIGKILL",
         "starved": "MemoryError",

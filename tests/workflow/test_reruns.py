@@ -99,7 +99,9 @@ def test_reordering_and_relabelling_compute_nothing(project, finished):
 
 def test_swapping_two_values_is_a_change(project):
     for share, jitter in ((0.5, 0.01), (0.01, 0.5)):
-        project.write(**BASE | {"methods": [{"method": "shrunk", "share": share, "jitter": jitter}]})
+        project.write(
+            **BASE | {"methods": [{"method": "shrunk", "share": share, "jitter": jitter}]}
+        )
         to_compute = int(share != 0.5)
         assert f"{to_compute} cells to compute" in project.run("--dry-run").stdout
 

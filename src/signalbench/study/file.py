@@ -46,11 +46,13 @@ class Study(Section):
     seed: int = 1
     """Every random number derives from it."""
     steps: Steps = Steps()
+    """Lengths of the simulated series, or one number for both."""
     replicates: int = Field(1, ge=1, le=limits.CELLS)
     """Independent repeats of a simulation, or rolling origins in a file."""
     warm_up: int = Field(100, ge=0)
     """Leading rows of a simulated test series that go unscored; at most a fifth of it."""
     tasks: list[Kind] = Field(["predict", "filter", "smooth"], min_length=1)
+    """What an estimate of row t may see: earlier rows, rows up to t, or all rows."""
     horizons: list[Annotated[int, Field(ge=1, le=limits.HORIZON)]] = Field([1], min_length=1)
     """How many steps ahead to predict."""
     plugins: list[Path] = []
@@ -71,7 +73,7 @@ class Study(Section):
             )
         return name
 
-    @field_validator("steps", mode="before")
+    @field_validator("steps", mode="before", json_schema_input_type=Steps | StepCount)
     @classmethod
     def _one_length_for_both(cls, steps: Any) -> Any:
         return build(Steps, steps if isinstance(steps, dict) else {"train": steps, "test": steps})
