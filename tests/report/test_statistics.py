@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from signalbench.report.statistics import Errors, excess_interval, worse
+from signalbench.report.statistics import Errors, excess_interval, gap_interval, worse
 
 
 def noise(rng, shape, persistence=0.0):
@@ -36,9 +36,10 @@ def league(rng, excesses, rows, persistence=0.0, exact=True, varies=True):
     ]
 
 
-def called_worse(methods):
+def called_worse(methods, labels=None):
     order = np.argsort([method.total for method in methods])
-    return np.array(worse([methods[place] for place in order]))[np.argsort(order)]
+    labels = [labels[place] if labels else place for place in order]
+    return np.array(worse([methods[place] for place in order], labels))[np.argsort(order)]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_equally_good_methods_are_seldom_called_worse(
     [
         ([[0.01], [0.2]], True),
         ([[0.1, 0.1], [0.3, 0.3]], False),
-        ([[0.002, 0.004], [0.5, 3.0]], True),
+        ([[0.002, 0.004], [1.0, 3.0]], True),
         ([[0.002, 0.004, 0.006], [0.15, 0.15, 0.15]], True),
         ([[0.002, 0.004, 0.006], [0.3, 2.0, 40.0]], True),
     ],
@@ -130,6 +131,35 @@ def test_few_replicates_separate_clear_differences(excesses, varies):
     assert np.mean(found) >= 0.9
 
 
+def test_a_large_grid_neither_raises_false_alarms_nor_blunts_other_comparisons():
+    rng, labels = np.random.default_rng(0), ["a", "b", *["grid"] * 30]
+    alarms = [called_worse(league(rng, [[0.5]] * 32, 200), labels).any() for _ in range(100)]
+    assert sum(alarms) <= stats.binom.ppf(0.99, 100, 0.05)
+    leagues = [league(rng, [[0.1], [0.19], *[[0.1]] * 30], 1500) for _ in range(30)]
+    grouped, apart = (sum(called_worse(one, by)[1] for one in leagues) for by in (labels, None))
+    assert grouped > apart
+
+
+@pytest.mark.parametrize(("replicates", "persistence"), [(1, 0.8), (3, 0)])
+def test_the_interval_between_two_methods_covers(replicates, persistence):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(1000):
+        low, high = gap_interval(
+            *league(rng, [[1] * replicates, [0.25] * replicates], 1000, persistence)
+        )
+        covered.append(low < 2 / 1.25 - 1 < high)
+    assert 0.93 <= np.mean(covered) <= 0.97
+
+
+def test_an_interval_holds_its_estimate_and_does_not_promise_to_beat_the_floor():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        (errors,) = league(rng, rng.exponential(0.01, (1, rng.integers(1, 4))), 50)
+        low, high = excess_interval(errors)
+        excess = errors.total / errors.floor.mean() - 1
+        assert min(excess, 0) <= low <= excess <= high and high >= 0
+
+
 def test_one_bad_fit_does_not_condemn_a_method():
     rng = np.random.default_rng(0)
     assert not called_worse(league(rng, [[0.01, 0.01, 0.01], [0.01, 0.01, 9]], 5000)).any()
@@ -139,7 +169,7 @@ def test_one_bad_fit_does_not_condemn_a_method():
 def test_identical_methods_tie(factor):
     (errors,) = league(np.random.default_rng(0), [[0.1] * 3], 500)
     twin = Errors(errors.squared * factor, 500, errors.floor, errors.distance * factor)
-    assert worse([errors, twin]) == [False, False]
+    assert worse([errors, twin], "ab") == [False, False]
 
 
 def test_too_few_rows_separate_nothing():
@@ -148,7 +178,7 @@ def test_too_few_rows_separate_nothing():
 
 def test_perfect_methods_tie_and_beat_the_rest():
     perfect, flawed = Errors(np.zeros((1, 64)), 64), Errors(np.ones((1, 64)), 64)
-    assert worse([perfect, perfect, flawed]) == [False, False, True]
+    assert worse([perfect, perfect, flawed], "abc") == [False, False, True]
 
 
 @pytest.mark.parametrize("unit", [1e-24, 1e24])

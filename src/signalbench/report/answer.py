@@ -20,11 +20,12 @@ def opening(findings: Findings) -> list[str]:
     rankings = defaultdict(list)
     for chapter in findings.chapters:
         rankings[chapter.headline.question].append(chapter.headline)
-    return [
-        *(_overall(group) if group[1:] else about(group[0], True) for group in rankings.values()),
-        *(sweep.story for sweep in find_sweeps(findings)[:4] if sweep.story),
-        " ".join(dict.fromkeys(s for chapter in findings.chapters for s in limits(chapter))),
-    ]
+    paragraphs: list[str] = []
+    for group in rankings.values():
+        paragraphs += _overall(group) if group[1:] else [about(group[0], named=True)]
+    caveats = dict.fromkeys(one for chapter in findings.chapters for one in limits(chapter))
+    stories = [sweep.story for sweep in find_sweeps(findings) if sweep.story]
+    return [*stories[:4], *paragraphs, " ".join(list(caveats)[:8])]
 
 
 def about(ranking: Ranking, named: bool = False) -> str:
@@ -103,7 +104,7 @@ def _leader(ranking: Ranking, first: Standing) -> str:
     league = "" if ranking.scenario.data else f" of the methods {among[first.league]}"
     result = f"an MSE of {number(first.mse)}{_distance(ranking, first)}"
     if not rivals:
-        return f"{first.name} is the only one{league}, with {result}."
+        return f"{first.name} has {result}; it is the only one{league or ' ranked'}."
     tied = [one.label for one in rivals if one.verdict == "tied" and one.label != first.label]
     if first.verdict == "tied":
         return (
@@ -136,46 +137,49 @@ def _champions(ranking: Ranking) -> list[Standing]:
 def _contest(ranking: Ranking) -> Iterator[str]:
     for second in _champions(ranking)[1:]:
         kind = "network" if second.is_network else "classical method"
-        more = f"has {percent(second.gap)} more" if percent(second.gap) else "is behind it"
+        more = f"has {percent(second.gap)} more error" if percent(second.gap) else "is behind it"
         clear = "a real difference" if second.verdict == "worse" else "which may be chance"
         yield f"The best {kind}, {second.label}, {more}, {clear}."
 
 
-def _overall(rankings: list[Ranking]) -> str:
-    sentences = [f"{rankings[0].question.doing}, in {count(len(rankings), 'scenario')}:"]
+def _overall(rankings: list[Ranking]) -> Iterator[str]:
+    setting = f"{rankings[0].question.doing} in {count(len(rankings), 'scenario')}"
+    learners = any(ranking.league("learns") for ranking in rankings)
     firsts = Counter(ranking.leaders[0].label for ranking in rankings if ranking.ranked)
     if not firsts:
-        return f"{sentences[0]} every method failed."
-    learners = any(ranking.league("learns") for ranking in rankings)
-    lowest = listing(f"{label} in {times}" for label, times in firsts.most_common())
-    league = " among the methods that have to learn" if learners else ""
-    sentences.append(f"the lowest error{league} is that of {lowest}.")
+        yield f"{setting}, every method failed."
+        return
+    (first, times), *others = firsts.most_common()
+    league = " of the methods that have to learn" * learners
+    lowest = [f"{first} has the lowest error{league} in {times}"]
+    sentences = [f"{setting}, {listing(lowest + [f'{label} in {n}' for label, n in others])}."]
     if pairs := [pair for ranking in rankings if len(pair := _champions(ranking)) == 2]:
         won = Counter(first.is_network for first, second in pairs if second.verdict == "worse")
         outcomes = {
-            "a network is clearly better in": won[True],
-            "a classical method is clearly better in": won[False],
-            "the best network and the best classical method cannot be told apart in": len(pairs)
-            - won.total(),
+            "is clearly better in": won[True],
+            "is clearly worse in": won[False],
+            "cannot be told apart in": len(pairs) - won.total(),
         }
         found = listing(f"{words} {times}" for words, times in outcomes.items() if times)
-        sentences.append(f"{found[0].upper()}{found[1:]}.")
-    return " ".join([*sentences, *_distances(rankings), *_warnings(rankings)])
+        sentences.append(f"Against the best classical method, the best network {found}.")
+    yield " ".join([*sentences, *_distances(rankings)])
+    yield " ".join(_warnings(rankings))
 
 
 def _distances(rankings: list[Ranking]) -> Iterator[str]:
     measured = [ranking for ranking in rankings if ranking.yardstick and ranking.floor_mse]
-    excesses = defaultdict(list)
+    kinds = ("network", "classical method", "method given the true parameters")
+    excesses: dict[str, list[float]] = {kind: [] for kind in kinds}
     for ranking in measured:
         for one in _champions(ranking):
-            kind = "network" if one.is_network else "classical method that learns"
-            excesses[kind].append(one.excess)
+            excesses[kinds[not one.is_network]].append(one.excess)
         for one in ranking.league("knows_parameters")[:1]:
-            excesses["method given the true parameters"].append(one.excess)
+            excesses[kinds[2]].append(one.excess)
     spans = [
         " to ".join(dict.fromkeys([percent(min(values)), percent(max(values))]))
         + f" for the best {kind}"
-        for kind, values in sorted(excesses.items(), reverse=True)
+        for kind, values in excesses.items()
+        if values
     ]
     if spans:
         yardstick = " or ".join(sorted({ranking.yardstick for ranking in measured}))

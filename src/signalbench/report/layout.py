@@ -1,7 +1,9 @@
 """A table of plain text, and how it is set in Markdown, in LaTeX and in a terminal."""
 
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 from signalbench.report import text
 
@@ -24,10 +26,16 @@ class Table:
     rows: list[Row]
     note: str = ""
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """Those with anything in them."""
-        names = dict.fromkeys(name for row in self.rows for name in row.entries)
+        names: list[str] = []
+        for headings in dict.fromkeys(tuple(row.entries) for row in self.rows):
+            place = len(names)  # a new heading goes before the one that follows it in its row
+            for name in reversed(headings):
+                if name not in names:
+                    names.insert(place, name)
+                place = names.index(name)
         return [name for name in names if any(self.entry(row, name).text for row in self.rows)]
 
     @staticmethod
@@ -53,19 +61,22 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    grid = table.grid()
-    kinds = (
-        "r" if cells[0] in table.numeric else "l" if max(map(len, cells)) <= 16 else "p{8em}"
-        for cells in zip(*grid, strict=True)
-    )
-    head, *body = (" & ".join(map(text.latex, cells)) + r" \\" for cells in grid)
-    shape = "".join(kinds).replace("p", r">{\raggedright\arraybackslash}p")
+    """A long table, narrow enough for a page: each scenario heads its rows."""
+    columns = [name for name in table.columns if name != "Scenario"]
+    shape = "".join(_latex_column(table, name) for name in columns)
+    head = " & ".join(map(_latex_heading, columns)) + r" \\"
+    title, body = text.latex(table.title), []
+    for scenario, rows in groupby(table.rows, lambda row: table.entry(row, "Scenario").text):
+        heading = rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{text.latex(scenario)}}}}} \\*"
+        body += [rf"\addlinespace {heading}"] * bool(scenario)
+        for row in rows:
+            body.append(" & ".join(text.latex(table.entry(row, c).text) for c in columns) + r" \\")
     return "\n".join(
         [
-            r"% Needs \usepackage{array,booktabs,longtable}.",
-            r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}",
+            r"% Needs \usepackage[T1]{fontenc} and \usepackage{array,booktabs,longtable}.",
+            r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}",
             rf"\begin{{longtable}}{{{shape}}}",
-            rf"\caption{{{text.latex(f'{table.title}. {table.note}')}}} \\",
+            rf"\caption[{{{title}}}]{{{title}. {text.latex(table.note)}}} \\",
             *(r"\toprule", head, r"\midrule \endfirsthead"),
             *(r"\toprule", head, r"\midrule \endhead"),
             *body,
@@ -73,6 +84,22 @@ def as_latex(table: Table) -> str:
             r"\end{longtable}\endgroup",
             "",
         ]
+    )
+
+
+def _latex_column(table: Table, name: str) -> str:
+    if name in table.numeric:
+        return "r"
+    if max(len(table.entry(row, name).text) for row in table.rows) <= 14:
+        return "l"
+    return rf">{{\raggedright\arraybackslash}}p{{{9 if name == 'Method' else 6}em}}"
+
+
+def _latex_heading(name: str) -> str:
+    return (
+        r"\shortstack[l]{"
+        + r"\\".join(map(text.latex, textwrap.wrap(name, 10, break_long_words=False)))
+        + "}"
     )
 
 

@@ -5,7 +5,7 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -17,10 +17,7 @@ from signalbench.study.contenders import Contender
 from signalbench.study.scenarios import Scenario
 
 League = Literal["learns", "knows_parameters"]
-LEAGUES: dict[League, str] = {
-    "learns": "methods that have to learn",
-    "knows_parameters": "methods that are given the parameters",
-}
+LEAGUES: tuple[League, ...] = get_args(League)
 
 
 @dataclass(eq=False)
@@ -176,10 +173,6 @@ class Ranking:
     def floor_mse(self) -> float:
         return self.standings[0].floor_mse
 
-    @property
-    def floor_cmse(self) -> float:
-        return self.standings[0].mean("floor_cmse")
-
 
 def setting_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -208,7 +201,7 @@ def _rank(scenario: Scenario, question: Question, standings: list[Standing]) -> 
         one.interval = statistics.excess_interval(errors[one]) or one.interval
     for league in LEAGUES:
         members = ranking.league(league)
-        beaten = statistics.worse([errors[one] for one in members])
+        beaten = statistics.worse([errors[one] for one in members], [one.label for one in members])
         for one, is_worse in zip(members, beaten, strict=True):
             one.verdict = "worse" if is_worse else "tied"
             if one is not members[0] and members[0].mse > 0:

@@ -4,9 +4,11 @@ Everything here is a function of arrays shaped (series, blocks). The series are 
 replicates, and a block is the sum over a run of consecutive rows, the same for every method.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy import fft, special
@@ -15,8 +17,9 @@ from signalbench.methods.base import Array
 
 ALPHA = 0.05
 FEWEST_ROWS = 30  # with fewer scored rows, no method is called worse
+FEWEST_BLOCKS = 4  # with fewer in a series, there is no interval
 ROUNDING = 1e-6  # a smaller relative difference in MSE is no difference
-CHALLENGERS = 5  # a method is compared with this many from the top of its league
+CHALLENGERS = 4  # a method is compared with this many of the first settings, and of the labels
 STRETCHES = 32
 STRETCH_ROWS = 5
 NEGLIGIBLE = 0.001  # the least distance from the floor that is credited to a leader
@@ -54,61 +57,55 @@ class Errors:
 
 def excess_interval(errors: Errors) -> tuple[float, float] | None:
     """A 95% interval for mean MSE / mean floor MSE - 1, if there is a floor and enough rows."""
-    if errors.floor is None or errors.floor.mean() == 0:
+    if errors.floor is None or not errors.floor.any() or errors.squared.shape[1] < FEWEST_BLOCKS:
         return None
     scale = errors.floor.mean()
-    ratio = errors.total / scale
-    residuals = (errors.squared - ratio * errors.floor) / scale  # the ratio, linearised
-    if len(residuals) > 1 and errors.varies:
-        error, freedom = _across_series(residuals.mean(axis=1))
-    elif residuals.shape[1] >= 4:
-        error, freedom = _along_series(residuals)
-    else:
-        return None
-    quantile = special.stdtrit(freedom, 1 - ALPHA / 2)
-    # The distance from the floor is positive and skewed to the right, and its cube root is nearly
-    # Gaussian (Wilson and Hilferty). `skew` is the relative margin that is owed to it.
-    skew = 0.0
-    if errors.distance is not None and errors.distance.any() and error > 0:
-        if len(residuals) > 1 and errors.varies:
-            spread, _ = _across_series(errors.distance.mean(axis=1) / scale)
-        else:
-            spread, _ = _along_series(errors.distance / scale)
-        skew = quantile * spread * scale / errors.distance.mean() * min(1, spread / error)
-    above = quantile * error * (1 + skew / 3 + skew**2 / 27)
-    return float(max(ratio - quantile * error, 0) - 1), float(ratio + above - 1)
+    excess = float(errors.total / scale - 1)
+    margin = _margin((errors.squared - (1 + excess) * errors.floor) / scale, errors.varies)
+    if errors.distance is None or not errors.distance.any() or not margin:
+        return max(excess - margin, -1), excess + margin
+    # The excess is the distance from the floor, which is positive and skewed to the right, plus
+    # symmetric noise. A cube root makes such a distance nearly Gaussian (Wilson and Hilferty).
+    distance = float(errors.distance.mean() / scale)
+    spread = _margin(errors.distance / scale, errors.varies)
+    owed = min(1, spread / margin)  # how much of the margin is due to the distance
+    skew = owed * spread / distance
+    below = margin * (1 - skew / 3 + skew**2 / 27 if skew < 3 else 1 / skew)
+    above = max(margin, spread) * (1 + skew / 3 + skew**2 / 27)
+    luck = owed**2 * max(distance - excess, 0)  # test series that happened to favour the method
+    # Nothing beats an exact floor in expectation.
+    return max(excess - below, min(excess, 0)), max(excess + luck + above, 0)
 
 
 def gap_interval(rival: Errors, leader: Errors) -> tuple[float, float] | None:
     """A 95% interval for the rival's MSE / the leader's - 1, symmetric in the log of the ratio."""
-    if not rival.total or not leader.total:
+    if not rival.total or not leader.total or rival.squared.shape[1] < FEWEST_BLOCKS:
         return None
     residuals = rival.squared / rival.total - leader.squared / leader.total
-    if len(residuals) > 1 and (rival.varies or leader.varies):
-        error, freedom = _across_series(residuals.mean(axis=1))
-    elif residuals.shape[1] >= 4:
-        error, freedom = _along_series(residuals)
-    else:
-        return None
-    ratio, factor = rival.total / leader.total, np.exp(special.stdtrit(freedom, 0.975) * error)
-    return float(ratio / factor - 1), float(ratio * factor - 1)
+    factor = float(np.exp(_margin(residuals, rival.varies or leader.varies)))
+    ratio = rival.total / leader.total
+    return ratio / factor - 1, ratio * factor - 1
 
 
-def worse(league: Sequence[Errors]) -> list[bool]:
+def worse(league: Sequence[Errors], labels: Sequence[Hashable]) -> list[bool]:
     """Which methods of a league, given in order of MSE, are shown to be worse than another.
 
-    Any of the k (k - 1) ordered pairs could have come out on top, so they share the 5%. A method
-    that is out no longer counts towards k (Holm's step-down, as in a model confidence set).
+    Any ordered pair could have come out on top, so all pairs share the 5%. Every label has the
+    same weight, divided among its settings, so that a large grid does not blunt the other
+    comparisons. A method that is out gives up its share (Holm's step-down, with weights).
     """
-    chances = np.array(
-        [
-            min((_chance(rival, leader) for leader in league[: min(place, CHALLENGERS)]), default=1)
-            for place, rival in enumerate(league)
-        ]
-    )
+    settings = Counter(labels)
+    weights = np.array([1 / settings[label] for label in labels])
+    firsts = [labels.index(label) for label in list(settings)[:CHALLENGERS]]
+    challengers = {*range(CHALLENGERS), *firsts}
+    chances = np.full(len(league), np.inf)  # for each unit of a pair's weight
+    for rival, leader in product(range(len(league)), challengers):
+        if leader < rival:
+            chance = _chance(league[rival], league[leader]) / (weights[rival] * weights[leader])
+            chances[rival] = min(chances[rival], chance)
     out = np.zeros(len(league), dtype=bool)
-    while (left := int((~out).sum())) > 1:
-        beaten = chances <= ALPHA / (left * (left - 1))
+    while len(left := weights[~out]) > 1:
+        beaten = chances * (left.sum() ** 2 - left @ left) <= ALPHA
         if (beaten == out).all():
             break
         out = beaten
@@ -158,6 +155,13 @@ def _chance_of_gulf(rival: Errors, leader: Errors) -> float:
     n, levels = len(behind), (np.arange(200) + 0.5) / 200
     least = special.erfcinv(levels ** (1 / n))  # quantiles of the least of n, as |z| / sqrt(2)
     return float(np.mean(special.erf(least * np.sqrt(ahead / behind.min())) ** n))
+
+
+def _margin(blocks: Array, varies: bool) -> float:
+    """Half the width of Student's 95% interval for the mean."""
+    across = varies and len(blocks) > 1
+    error, freedom = _across_series(blocks.mean(axis=1)) if across else _along_series(blocks)
+    return float(special.stdtrit(freedom, 1 - ALPHA / 2) * error)
 
 
 def _across_series(values: Array) -> tuple[float, int]:

@@ -8,7 +8,7 @@ from signalbench.report.layout import as_text
 from signalbench.report.text import count, line, listing, shorten
 
 SCENARIOS, ROWS, TROUBLES = 6, 24, 8  # the most that it shows of each
-COLUMNS = ("Rank", "Method", "Knows", "MSE", "Excess", "Behind", "Verdict")
+COLUMNS = ("Rank", "Label", "Knows", "MSE", "Excess", "Verdict")
 
 
 def summary(findings: Findings) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from signalbench.report.findings import Findings
-from signalbench.report.ranking import Ranking, setting_text
+from signalbench.report.ranking import Ranking, Standing, setting_text
 from signalbench.report.text import listing
 
 FEWEST_POINTS = 3
@@ -21,22 +21,23 @@ class Sweep:
     @property
     def story(self) -> str:
         """Where the lead passes from one learner to another, if it does."""
-        leaders = [
-            (value, members[0].label, all(one.verdict == "worse" for one in rivals))
+        leads = [
+            (value, members[0].label, _is_clear(members))
             for value, ranking in zip(self.values, self.rankings, strict=True)
             if (members := ranking.league("learns"))
-            for rivals in [[one for one in members if one.label != members[0].label]]
         ]
-        spells = [list(spell) for _, spell in groupby(leaders, lambda leader: leader[1])]
         # A lead that never amounts to a verdict may be chance.
-        if len({label for _, label, clear in leaders if clear}) < 2:
+        if len({label for _, label, clear in leads if clear}) < 2:
             return ""
-        parts = (
-            f"{spell[0][1]} at "
-            + " to ".join(dict.fromkeys(f"{spell[end][0]:,}" for end in (0, -1)))
-            for spell in spells
-        )
-        return f"In {self.name}, the winner flips with {self.key}. The lead is held by {listing(parts)}."
+        spells = []
+        for label, spell in groupby(leads, lambda lead: lead[1]):
+            values = [f"{value:,}" for value, _, _ in spell]
+            spells.append(f"{label} at {' to '.join(dict.fromkeys([values[0], values[-1]]))}")
+        return f"In {self.name}, the winner flips with {self.key}: {listing(spells, 6)}."
+
+
+def _is_clear(league: list[Standing]) -> bool:
+    return all(one.verdict == "worse" for one in league if one.label != league[0].label)
 
 
 def find_sweeps(findings: Findings) -> list[Sweep]:

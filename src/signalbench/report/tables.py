@@ -6,12 +6,25 @@ from pathlib import Path
 from signalbench.report import direction, text
 from signalbench.report.findings import Findings
 from signalbench.report.layout import Entry, Row, Table, as_latex, as_markdown
-from signalbench.report.ranking import LEAGUES, Ranking, Standing, setting_text
+from signalbench.report.ranking import Ranking, Standing, setting_text
 
-ACCURACY = ("Rank", "Method", "Knows", "MSE", "CMSE", "Floor", "Excess", "Behind", "Verdict")
+PLAIN: dict[str, Callable[[Standing], Entry]] = {
+    "Scenario": lambda one: Entry(one.scores[0].cell.scenario.name),
+    "Rank": lambda one: Entry(str(one.rank or ""), one.rank),
+    "Knows": lambda one: Entry(_knows(one)),
+    "MSE": lambda one: _number(one.mse),
+    "CMSE": lambda one: _number(one.mean("cmse")),
+    "Verdict": lambda one: Entry(_verdict(one)),
+    "Beats last value": lambda one: Entry(one.beats_previous_value),
+    "Coverage": lambda one: _percent(one.mean("coverage")),
+    "Log score": lambda one: _number(one.mean("log_score")),
+    "Fitting": lambda one: _time(one.mean("fit_seconds")),
+    "Per step": lambda one: _time(one.mean("step_seconds")),
+}
+ACCURACY = ("Knows", "MSE", "CMSE", "Floor MSE", "Floor CMSE", "Excess", "Verdict")
 BANDS_AND_COST = ("Coverage", "Log score", "Fitting", "Per step")
-EVERYTHING = (*ACCURACY, "Beats last value", *BANDS_AND_COST)
-PICKED = "picked on the test rows"
+EVERYTHING = ("Rank", "Method", *ACCURACY, "Beats last value", *BANDS_AND_COST)
+GRID = ("Label", "Settings", *ACCURACY)
 
 
 def write_tables(findings: Findings, folder: Path) -> None:
@@ -28,10 +41,10 @@ def _tables(findings: Findings) -> Iterator[tuple[str, Table]]:
         yield f"best_{slug}", best(rankings)
         yield (
             f"top_five_{slug}",
-            _listed("the five best settings of each grid", rankings, _top_five),
+            _listed("the five best settings of each grid", rankings, _top_five, GRID),
         )
         yield f"ranking_{slug}", _listed("every method", rankings, lambda ranking: ranking.tops)
-        columns = ("Method", "Knows", "MSE", "Floor", *BANDS_AND_COST)
+        columns = ("Method", "Knows", "MSE", "Floor MSE", *BANDS_AND_COST)
         yield f"bands_{slug}", _listed("bands and cost", rankings, lambda r: r.tops, columns)
         yield f"direction_{slug}", directions(rankings)
 
@@ -49,12 +62,12 @@ def best(rankings: Sequence[Ranking]) -> Table:
 
 def standings(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> Table:
     """One ranking, league by league, under a row for its floor."""
-    rows = _rows(ranking, members, [name for name in columns if name != "Floor"])
+    rows = _rows(ranking, members, [name for name in columns if "Floor" not in name])
     if ranking.yardstick:
         floor = {
             "Method": Entry(f"the {ranking.yardstick}"),
             "MSE": _number(ranking.floor_mse),
-            "CMSE": _number(ranking.floor_cmse),
+            "CMSE": _number(ranking.standings[0].mean("floor_cmse")),
         }
         blank = {name: floor.get(name, Entry("")) for name in rows[0].entries} if rows else floor
         rows.insert(0, Row(blank, "floor"))
@@ -71,7 +84,7 @@ def directions(rankings: Sequence[Ranking]) -> Table:
             entries = {
                 "Scenario": Entry(ranking.scenario.name if rankings[1:] else ""),
                 "Method": Entry(one.name),
-                "Knows": Entry(knows(one)),
+                "Knows": Entry(_knows(one)),
                 "Right": _percent(direction.accuracy(counts)),
                 "Majority class": Entry(f"{text.percent(share)} {move}", share),
                 "Beats it": Entry("yes" if direction.accuracy(counts) > share else "no"),
@@ -86,7 +99,7 @@ def directions(rankings: Sequence[Ranking]) -> Table:
     return Table(f"{rankings[0].question.doing}: its direction", rows, note)
 
 
-def knows(one: Standing) -> str:
+def _knows(one: Standing) -> str:
     assumed = one.contender.settings.get("assume")
     if not isinstance(assumed, dict) or not assumed:
         return one.contender.method.knows
@@ -94,7 +107,7 @@ def knows(one: Standing) -> str:
     return f"{one.contender.method.knows}, assuming {text.shorten(values, 60)}"
 
 
-def verdict(one: Standing) -> str:
+def _verdict(one: Standing) -> str:
     share = f"{one.count(one.status)} of {len(one.scores)}"
     if one.status == "failed":
         return f"failed in {share}"
@@ -110,7 +123,7 @@ def _listed(
     subject: str,
     rankings: Sequence[Ranking],
     choose: Callable[[Ranking], list[Standing]],
-    columns: Sequence[str] = ACCURACY,
+    columns: Sequence[str] = ("Rank", "Method", *ACCURACY),
 ) -> Table:
     chosen = {ranking: choose(ranking) for ranking in rankings}
     rows = [row for r in rankings for row in _rows(r, chosen[r], ("Scenario", *columns))]
@@ -119,57 +132,44 @@ def _listed(
 
 
 def _rows(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> list[Row]:
-    ordered = sorted(members, key=lambda one: list(LEAGUES).index(one.league))
-    return [Row(_entries(ranking, one, columns), f"{one.verdict} {one.status}") for one in ordered]
+    rows = []
+    for one in sorted(members, key=lambda one: one.league == "learns"):
+        entries = dict(pair for name in columns for pair in _entries(ranking, one, name).items())
+        rows.append(Row(entries, f"{one.verdict} {one.status}"))
+    return rows
 
 
-def _entries(ranking: Ranking, one: Standing, columns: Sequence[str]) -> dict[str, Entry]:
-    grid = f", best of {one.tried:,}" if one.tried > 1 and one.rank and one in ranking.tops else ""
-    # Without a floor, the distance that matters is the one from the first method.
-    gap = () if ranking.yardstick else (_percent(one.gap), _interval(one.gap_interval))
-    floor = text.number(ranking.floor_mse) + " (reference)" * (ranking.yardstick == "reference")
-    known = {
-        "Scenario": [Entry(ranking.scenario.name)],
-        "Rank": [Entry(str(one.rank or ""), one.rank)],
-        "Method": [Entry(one.name + grid)],
-        "Knows": [Entry(knows(one))],
-        "MSE": [_number(one.mse)],
-        "CMSE": [_number(one.mean("cmse"))],
-        "Floor": [Entry(floor, ranking.floor_mse), _number(ranking.floor_cmse)],
-        "Excess": [_percent(one.excess), _interval(one.interval)],
-        "Behind": gap or [Entry(""), Entry("")],
-        "Verdict": [Entry(verdict(one))],
-        "Beats last value": [Entry(one.beats_previous_value)],
-        "Coverage": [_percent(one.mean("coverage"))],
-        "Log score": [_number(one.mean("log_score"))],
-        "Fitting": [_time(one.mean("fit_seconds"))],
-        "Per step": [_time(one.mean("step_seconds"))],
-    }
-    headings = {
-        "Floor": ("Floor MSE", "Floor CMSE" if "CMSE" in columns else ""),
-        "Excess": ("Excess", "95% interval"),
-        "Behind": ("Behind the first", "Its 95% interval"),
-    }
-    return {
-        heading: entry
-        for column in columns
-        for heading, entry in zip(headings.get(column, [column]), known[column], strict=True)
-        if heading
-    }
+def _entries(ranking: Ranking, one: Standing, column: str) -> dict[str, Entry]:
+    """The entries that a column stands for, by heading."""
+    match column:
+        case "Method" | "Label":
+            picked = one.tried > 1 and one.rank is not None and one in ranking.tops
+            name = one.name if column == "Method" else one.label
+            return {"Method": Entry(name + f", best of {one.tried:,}" * picked)}
+        case "Settings":
+            return {key.replace("_", " "): _setting(one, key) for key in one.point}
+        case "Floor MSE" | "Floor CMSE":
+            heading = column.replace("Floor", ranking.yardstick.title() or "Floor")
+            return {heading: _number(one.mean(column.lower().replace(" ", "_")))}
+        case "Excess" if ranking.yardstick:
+            return {column: _percent(one.excess), "95% interval": _interval(one.interval)}
+        case "Excess":  # without a floor, the distance that matters is from the first method
+            return {"Behind first": _percent(one.gap), "95% interval": _interval(one.gap_interval)}
+    return {column: PLAIN[column](one)}
 
 
 def _note(rankings: Sequence[Ranking], shown: Sequence[Standing]) -> str:
     notes = []
-    if any(ranking.yardstick for ranking in rankings):
-        notes.append("Excess is the MSE over that of the floor on the same rows, less 1.")
+    if yardsticks := " or ".join(sorted({ranking.yardstick for ranking in rankings} - {""})):
+        notes.append(f"Excess is the MSE over that of the {yardsticks} on the same rows, less 1.")
     if any(ranking.yardstick == "reference" for ranking in rankings):
-        notes.append("A reference is an approximation that stands in for the floor.")
+        notes.append("A reference only approximates the best possible error.")
     if any(ranking.scenario.data for ranking in rankings):
         notes.append("A data file has no floor.")
     if len({one.league for one in shown}) > 1:
         notes.append("Methods that know the parameters get their verdicts apart from the rest.")
     if any(one.tried > 1 for one in shown):
-        notes.append(f"The top of a grid was {PICKED}, so its figures flatter it.")
+        notes.append("The top of a grid was picked on the test rows, so its figures flatter it.")
     if any(len(one.scores) == 1 or one.scores[0].cell.scenario.data for one in shown):
         notes.append("Intervals and verdicts from one series cover that series only.")
     return " ".join(notes)
@@ -181,6 +181,11 @@ def _number(value: float) -> Entry:
 
 def _percent(share: float) -> Entry:
     return Entry(text.percent(share), share)
+
+
+def _setting(one: Standing, key: str) -> Entry:
+    value = one.contender.settings.get(key)
+    return Entry(one.point[key], value if isinstance(value, int | float) else None)
 
 
 def _time(seconds: float) -> Entry:

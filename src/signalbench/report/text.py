@@ -65,18 +65,19 @@ def number(value: float | None, digits: int = 4) -> str:
     """To so many significant digits, trailing zeros included; nothing for a missing number."""
     if value is None or math.isnan(value):
         return ""
-    if 10 ** (digits - 1) <= abs(value) < 1e7:
+    if 10 ** (digits - 1) <= abs(value) < 1e7 or math.isinf(value):
         return f"{value:.0f}"
     return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
-def percent(share: float | None, sign: str = "") -> str:
-    if share is None or math.isnan(share):
+def percent(share: float) -> str:
+    if math.isnan(share):
         return ""
     value = 100 * share
     if abs(value) >= 1e6:
-        return f"{value:{sign}.1e}%"
-    return f"{value:{sign}z.{2 if abs(value) < 1 else 1 if abs(value) < 100 else 0}f}%"
+        return f"{value:.1e}%"
+    decimals = 2 if abs(value) < 0.995 else 1 if abs(value) < 99.95 else 0
+    return f"{value:z.{decimals}f}%"
 
 
 def between(interval: tuple[float, float]) -> str:

@@ -1,10 +1,12 @@
 """Figures of how the methods rank: by excess, against cost, over time and along a sweep."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from signalbench.methods.base import Array
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, name
 from signalbench.report.findings import Chapter
@@ -30,12 +32,12 @@ def excess(chapter: Chapter) -> Drawing | None:
     title = f"{chapter.scenario.name}: distance from the {_base(rankings[0])}"
     figure, panels = style.panels(title, len(shown), 2, 0.7 + 0.2 * max(map(len, shown)))
     for axes, ranking, members in zip(panels, rankings, shown, strict=True):
-        members.sort(key=lambda one: one.league != "learns")
+        members.sort(key=lambda one: one.league == "learns")
         _intervals(axes, ranking, members)
     style.key(figure, ((k, look | {"linestyle": ""}) for k, look in VERDICTS.items()), below=True)
     caption = f"MSE above that of the {_base(rankings[0])}, with 95% intervals."
     if any(len(ranking.leaders) > 1 for ranking in rankings):
-        caption += " Methods below the dotted line know the parameters, and are judged apart."
+        caption += " Methods above the dotted line know the parameters, and are judged apart."
     return Drawing(figure, f"{caption} {_picked(shown[0])}")
 
 
@@ -44,7 +46,7 @@ def cost(ranking: Ranking) -> Drawing | None:
     if len(tops) < 3:
         return None
     figure, (axes,) = style.panels(_title(ranking, "accuracy against cost"), height=2.8)
-    looks = [(one.label, style.look(i) | {"linestyle": ""}) for i, one in enumerate(tops)]
+    looks = _looks(ranking, tops, linestyle="")
     every = []
     for label, look in looks:
         points = [
@@ -52,7 +54,9 @@ def cost(ranking: Ranking) -> Drawing | None:
             for one in ranking.settings_of(label)
         ]
         axes.plot(*np.transpose(points), **look, markersize=3.5, alpha=0.4)
-        axes.plot(*points[0], **look, markersize=7, markeredgecolor="white", zorder=3)
+        axes.plot(
+            *points[0], **look, markersize=7, markeredgecolor="black", markeredgewidth=0.5, zorder=3
+        )
         every += points
     axes.axhline(0, **FLOOR)
     style.log_axis(axes.xaxis, (seconds for seconds, _ in every))
@@ -70,7 +74,7 @@ def over_time(ranking: Ranking) -> Drawing | None:
         return None
     figure, (total, above) = style.panels(_title(ranking, "CMSE over time"), 2, 2, 2.7)
     rows, base = _cumulative(tops[0].scores, floor=bool(ranking.yardstick))
-    looks = [(one.label, style.look(i) | {"marker": ""}) for i, one in enumerate(tops)]
+    looks = _looks(ranking, tops, marker="")
     curves = np.array([_cumulative(one.scores)[1] for one in tops])
     for curve, (_, look) in zip(curves, looks, strict=True):
         total.plot(rows, curve, **look)
@@ -79,27 +83,28 @@ def over_time(ranking: Ranking) -> Drawing | None:
         total.plot(rows, base, **FLOOR)
         looks.append((f"the {ranking.yardstick}", FLOOR))
     above.axhline(0, **FLOOR)
-    caption = "The sum of the MSEs of blocks of 100 rows, as it builds up."
+    cut = ""
     # One method far behind would flatten the rest.
     for axes, heights, slack in ((total, curves, 4), (above, curves - base, 8)):
         usual = slack * np.sort(heights.max(axis=1))[len(tops) // 2]
         if heights.max() > usual > 0:
             top = heights[heights[:, -1] <= usual].max()
             axes.set_ylim(heights.min() - 0.04 * top, 1.3 * top)
-            caption = caption.removesuffix(" up.") + " up; a line far behind leaves the panel."
+            cut = "A line far behind leaves the panel."
     total.set(xlabel="scored rows", title="CMSE")
     above.set(xlabel="scored rows", title=f"CMSE above the {_base(ranking)}")
     style.key(figure, looks)
-    return Drawing(figure, f"{caption} {_picked(tops)}")
+    caption = "The sum of the MSEs of blocks of 100 rows, as it builds up."
+    return Drawing(figure, f"{caption} {cut} {_picked(tops)}")
 
 
 def sweep(sweep: Sweep) -> Drawing | None:
     last = sweep.rankings[-1]
-    labels = [one.label for one in last.shortlist(8)]
-    if len(labels) < 2 or len({_base(ranking) for ranking in sweep.rankings}) > 1:
+    looks = _looks(last, last.shortlist(8))
+    if len(looks) < 2 or len({_base(ranking) for ranking in sweep.rankings}) > 1:
         return None
     figure, (axes,) = style.panels(f"{sweep.name}: {last.question}, by {sweep.key}", height=3.4)
-    looks, every = [(label, style.look(i)) for i, label in enumerate(labels)], []
+    every = []
     for label, look in looks:
         points = [
             _distance(ranking, members[0])
@@ -130,14 +135,22 @@ def _intervals(axes: Axes, ranking: Ranking, members: list[Standing]) -> None:
         axes.plot(ends, [row, row], color=look["color"])
         axes.plot(middle, row, **look)
     if len({one.league for one in members}) > 1:
-        learners = sum(one.league == "learns" for one in members)
-        axes.axhline(learners - 0.5, color=style.GREY, linestyle=":")
+        informed = sum(one.league != "learns" for one in members)
+        axes.axhline(informed - 0.5, color=style.GREY, linestyle=":")
     axes.axvline(0, **FLOOR)
     names = [name(one.label, 26) + " (unreliable)" * (one.status != "ok") for one in members]
     axes.set_yticks(range(len(members)), names)
     axes.set(ylim=(len(members) - 0.5, -0.5), title=str(ranking.question))
     style.excess_axis(axes.xaxis, points.ravel())
     axes.grid(axis="x")
+
+
+def _looks(
+    ranking: Ranking, shown: list[Standing], **changes: str
+) -> list[tuple[str, dict[str, Any]]]:
+    """A label keeps its look from one scenario to the next, wherever it ranks."""
+    labels = sorted(one.label for one in ranking.tops)
+    return [(one.label, style.look(labels.index(one.label)) | changes) for one in shown]
 
 
 def _base(ranking: Ranking) -> str:
@@ -151,7 +164,7 @@ def _distance(ranking: Ranking, one: Standing) -> tuple[float, float, float]:
     return (0, 0, 0) if one in ranking.leaders else (one.gap, *one.gap_interval)
 
 
-def _cumulative(scores: list[Score], floor: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def _cumulative(scores: list[Score], floor: bool = False) -> tuple[Array, Array]:
     """Rows and the CMSE so far: a file's origins end to end, or else the mean of the replicates."""
     rows, steps = [], []
     for score in scores:

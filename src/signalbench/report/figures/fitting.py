@@ -60,9 +60,9 @@ def effects(ranking: Ranking, label: str) -> Drawing:
         for one in sorted(members, key=lambda one: _order(one.contender.settings.get(key))):
             groups[one.point[key]].append(one.mse)
         places = [
-            place + shift
+            place + 0.4 * ((0.618 * index + 0.5) % 1 - 0.5)  # spread out, in no order
             for place, values in enumerate(groups.values())
-            for shift in np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
+            for index in range(len(values))
         ]
         axes.plot(places, np.concatenate([*groups.values()]), ".", color=style.SKY, markersize=4)
         axes.plot([np.mean(values) for values in groups.values()], "D-", color=style.RED)

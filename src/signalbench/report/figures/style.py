@@ -6,18 +6,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.scale import SymmetricalLogScale
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+    SymmetricalLogLocator,
+)
 
 from signalbench.report import text
 
 WIDTH = 9.0  # inches
 # Okabe and Ito's colours, less the yellow that fades on white. Shapes and dashes differ too.
-BLUE, RED, GREEN, PINK, ORANGE, SKY = COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
-)
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+BLUE, RED, GREEN, PINK, ORANGE, SKY = COLOURS
 GREY = "#8C8C8C"
 MARKERS = "os^DvPX"
 DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
@@ -27,6 +33,7 @@ SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "figure.dpi": 130,
     "font.size": 9,
+    "axes.unicode_minus": False,
     "axes.titlesize": 9,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,  # finding a place for each title is slow
@@ -90,26 +97,25 @@ def log_axis(axis: Axis, values: Iterable[float]) -> None:
     """A logarithmic scale for positive values that span enough to need one."""
     low, *_, high = sorted([*values] * 2)
     if low <= 0 or high < 8 * low:
-        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         return
-    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    _rescale(axis, "log")
     axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=7))
-    axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
-    """Percentages: linear near zero and, if some are large, logarithmic beyond 1%."""
-    sizes = [abs(share) for share in shares if math.isfinite(share)]
-    axis.set_major_locator(MaxNLocator(5))
-    if (largest := max(sizes, default=0)) > 0.3:
-        axis.axes.set(**{f"{axis.axis_name}scale": _symlog(axis, largest)})
-        axis.set_minor_locator(NullLocator())
-        axis.get_major_locator().set_params(numticks=7)
-    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%".replace("-", "−")))
+    """Percentages: linear near zero and, if some are large, logarithmic further out."""
+    largest = max((abs(share) for share in shares if math.isfinite(share)), default=0)
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if largest > 0.3:
+        linear = 10.0 ** min(max(math.floor(math.log10(largest)) - 3, -2), 0)
+        _rescale(axis, SymmetricalLogScale(axis, linthresh=linear))
+        axis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=linear))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
 
 
-def _symlog(axis: Axis, largest: float) -> Any:
-    from matplotlib.scale import SymmetricalLogScale
-
-    return SymmetricalLogScale(axis, linthresh=0.01 if largest < 100 else 0.1, linscale=0.7)
+def _rescale(axis: Axis, scale: str | SymmetricalLogScale) -> None:
+    axis.axes.set(**{"xscale" if isinstance(axis, XAxis) else "yscale": scale})
+    axis.axes.autoscale_view()
+    axis.set_minor_locator(NullLocator())

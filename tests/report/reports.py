@@ -1,0 +1,39 @@
+"""Computing a study for these tests, and reading what the report makes of it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from studies import computed
+
+from signalbench.report.findings import find
+from signalbench.report.sheets import write_sheets
+
+RIVALS = Path(__file__).with_name("rivals.py")
+
+
+def results_of(folder, **study):
+    return computed(folder, **{"plugins": [RIVALS], "tasks": ["predict"]} | study)
+
+
+def findings_of(folder, **study):
+    """The findings, with their CSV files written to the folder."""
+    findings = find(results_of(folder, **study))
+    write_sheets(findings, folder)
+    return findings
+
+
+def sheet(folder, name, query=None):
+    table = pd.read_csv(folder / f"{name}.csv")
+    return table.query(query) if query else table
+
+
+def data_file(folder, **columns):
+    pd.DataFrame(columns).to_csv(folder / "data.csv", index=False)
+    return "data.csv"
+
+
+def walk(rows, seed=0):
+    """A random walk in noise of three times its step."""
+    steps, noise = np.random.default_rng(seed).standard_normal((2, rows))
+    return steps.cumsum() + 3 * noise

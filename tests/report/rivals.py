@@ -1,0 +1,54 @@
+"""A plug-in of cheap methods whose faults are chosen by the tests."""
+
+import numpy as np
+from scipy import signal
+
+from signalbench.inference import gaps
+from signalbench.methods.base import Belief, Estimate, Method
+
+
+class Smoother(Method):
+    """Exponential smoothing, posing as a network. With a gain of 1 it repeats the last value."""
+
+    rule = "train_network"
+    space = {"gain": {"low": 0.05, "high": 1.0}, "bias": [0.0, 1.0]}  # noqa: RUF012
+
+    gain: float = 0.6
+    bias: float = 0.0
+    note: str = ""
+
+    def estimate(self, fitted, series, task):
+        last = gaps.carry_forward(series.observations, np.zeros(1), task.horizon)
+        mean = signal.lfilter([self.gain], [1, self.gain - 1], last, axis=0) + self.bias
+        return Estimate(observation=Belief(mean, np.full_like(mean, 2.0)))
+
+
+class Erratic(Method):
+    """Predicts zero, but goes wrong on any series that starts above zero."""
+
+    fault: str = "nan"
+
+    def estimate(self, fitted, series, task):
+        mean, doubt = np.zeros_like(series.observations), ""
+        if series.observations[0, 0] > 0:
+            if self.fault == "raise":
+                raise ValueError("<b>no</b> luck")
+            if self.fault == "doubt":
+                doubt = "the weights collapsed"
+            else:
+                mean[-3] = float(self.fault)
+        return Estimate(observation=Belief(mean), unreliable=doubt)
+
+
+class Doubler(Method):
+    """Estimates the state as twice the observation."""
+
+    @property
+    def knows(self):
+        return "states"
+
+    def supports(self, task):
+        return task.kind == "filter"
+
+    def estimate(self, fitted, series, task):
+        return Estimate(state=Belief(2 * series.observations))
