@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -36,7 +37,9 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def given(arguments: argparse.Namespace, names: Any = ReadOptions.model_fields) -> dict[str, Any]:
+def given(
+    arguments: argparse.Namespace, names: Iterable[str] = ReadOptions.model_fields
+) -> dict[str, Any]:
     """Those of the named options that the user set."""
     values = {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in values.items() if value is not None}

@@ -9,7 +9,8 @@ import numpy as np
 from signalbench.errors import InputError
 from signalbench.methods.base import Array
 from signalbench.study.data import DataScenario
-from signalbench.study.reading.recording import Recording, read
+from signalbench.study.reading.clock import Clock
+from signalbench.study.reading.recording import read
 from signalbench.study.validation import build
 from signalbench.study.winner import Winner
 
@@ -30,10 +31,10 @@ def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
     data = build(DataScenario, record.data.model_dump() | options)
     needed = data.column + data.inputs + data.known_inputs
     recording = read(path, needed, data, record.step)
-    earlier = _earlier_rows(winner, recording)
     rows = np.pad(
         recording.stack(needed), [(0, ahead), (0, len(data.states))], constant_values=np.nan
     )
+    earlier = _earlier_rows(winner, rows, recording.clock)
     table = np.vstack([earlier, rows])
     for name, values in zip(needed, table.T, strict=False):
         if np.isnan(values).all():
@@ -49,7 +50,9 @@ def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
     if len(earlier):
         notes.append("The file continues the fitted series, whose rows were used as history.")
     else:
-        notes.append("Nothing is known before the first row, so the earliest estimates are rough.")
+        notes.append(
+            "No earlier rows are known to precede the file, so its first estimates are rough."
+        )
     if ahead and data.known_inputs:
         notes.append(
             "Known inputs were held at their last values past the end; to give others, "
@@ -60,15 +63,16 @@ def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
     return Forecast(names, recording.clock.labels(ahead) if recording.clock else [], values, notes)
 
 
-def _earlier_rows(winner: Winner, recording: Recording) -> Array:
-    """The stored rows that come before the file, where the times show that it follows on."""
-    history, ticks, clock = winner.history, winner.ticks, recording.clock
-    if clock is None or not len(ticks):
-        return history[:0]
-    count = int(np.searchsorted(ticks, clock.ticks[0] - clock.step.step / 2))
-    if not count:
+def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> Array:
+    """The stored rows that come before the file's, where it is seen to be the same series."""
+    history, ticks = winner.history, winner.ticks
+    if clock is None or not (count := np.searchsorted(ticks, clock.ticks[0] - clock.step.step / 2)):
         return history[:0]
     (steps,) = clock.step.multiples(np.array([ticks[count - 1], clock.ticks[0]]))
-    if not steps <= len(history):  # off the clock, or too long after
+    shared = min(len(history) - count, len(rows))
+    then, now = history[count : count + shared], rows[:shared]
+    differs = np.isfinite(then + now) & ~np.isclose(then, now, atol=0)
+    if differs.any() or not steps <= len(history):  # NaN if off the clock
         return history[:0]
-    return np.pad(history[:count], [(0, int(steps) - 1), (0, 0)], constant_values=np.nan)
+    gap = 0 if winner.record.data.gaps == "ignore" else int(steps) - 1
+    return np.pad(history[:count], [(0, gap), (0, 0)], constant_values=np.nan)

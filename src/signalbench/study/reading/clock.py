@@ -77,9 +77,14 @@ class TimeColumn:
     def _read(self) -> tuple[Array, Unit, str | None, bool]:
         texts = [as_text(cell) for cell in self.cells]
         for i, text in enumerate(texts):
-            if text.casefold() in numbers.MISSING:
+            if numbers.is_missing(text):
                 raise self._refusal([i], "the time is missing; fill it in or remove the row")
-        if numbers.is_number(texts[0]) and not all(map(DIGIT_DATE.fullmatch, texts)):
+        counted = numbers.is_number(texts[0]) and not all(map(DIGIT_DATE.fullmatch, texts))
+        if self.expected and self.expected.unit == "number":
+            counted = True
+        elif self.expected and counted:
+            raise self._refusal([0], f"{texts[0]!r} is a number, where the fitted series had dates")
+        if counted:
             options = self.options.model_copy(update={"missing": ()})
             ticks, _ = numbers.parse_numbers(
                 self.name, self.cells, self.lines, self.delimiter, options
@@ -132,7 +137,8 @@ class TimeColumn:
         odd = np.flatnonzero(multiples != 1)
         if not len(odd):
             return multiples
-        trading = spacing.unit == "working day" and multiples.max() <= LONGEST_HOLIDAY + 1
+        holidays = multiples.max() <= LONGEST_HOLIDAY + 1 and 10 * len(odd) <= len(multiples)
+        trading = spacing.unit == "working day" and holidays
         gaps = self.options.gaps
         if gaps == "ignore" or (gaps == "refuse" and trading and self.options.time is None):
             notes.append(

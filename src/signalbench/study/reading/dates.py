@@ -32,6 +32,11 @@ FORMATS = (
     *("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B", "%b %y", "%G w%V %u"),
 )
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+# Digits among the words that dates are made of: far quicker to check than a full reading.
+WORDED = re.compile(
+    r"(?=.*\d)(?:[^a-z]|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri"
+    r"|sat|sun)[a-z]*+|(?:st|nd|rd|th|at|am|pm|utc|gmt|[apmqtwz])(?![a-z]))++"
+)
 ANY_DAY = "1970 1 1"  # for times of day that come without a date
 
 
@@ -51,6 +56,8 @@ def read_dates(texts: Sequence[str]) -> dict[str, Stamps]:
     spelled = pd.Series(distinct, dtype=object)
     for pattern, replacement in SPELLINGS:
         spelled = spelled.str.replace(pattern, replacement, regex=True).str.strip()
+    if list(distinct) == [ANY_DAY]:  # without dates, a jump of the clock is a midnight
+        seconds = np.unwrap(seconds.astype(float), period=24 * 3600)
     clock = _duration(seconds)
     zoned = np.isfinite(offsets.astype(float))
     if zoned.any():  # a time without a zone among those with one is no time

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from signalbench.errors import InputError, unknown
@@ -12,6 +13,7 @@ Row = tuple[int, list[Cell]]  # with its line
 Key = TypeVar("Key")
 
 SEARCHED_LINES = 200
+WORDS = re.compile(r"\W*[^\W\d]")
 
 
 def plain(name: Cell) -> str:
@@ -43,10 +45,7 @@ def find_headers(views: Mapping[Key, list[Row]], wanted: Sequence[str]) -> dict[
     for key, rows in views.items():
         matches = [i for i, (_, cells) in enumerate(rows) if names <= set(map(plain, cells))]
         if matches:
-            # A title may be the column's name too. Then the header is wider, or comes next.
-            index = max(matches, key=lambda i: width(rows[i][1]))
-            following = next((i for i in range(index + 1, len(rows)) if width(rows[i][1])), None)
-            found[key] = following if following in matches else index
+            found[key] = _likeliest(rows, matches)
     if not found:
         _explain(views, wanted)
     return dict(sorted(found.items(), key=lambda item: -width(views[item[0]][item[1]][1])))
@@ -66,7 +65,18 @@ def is_blank(cell: Cell) -> bool:
 
 def is_words(cell: Cell) -> bool:
     """Whether a cell starts as no number does."""
-    return isinstance(cell, str) and bool(re.match(r"\W*[^\W\d]", cell))
+    return isinstance(cell, str) and bool(WORDS.match(cell))
+
+
+def _likeliest(rows: list[Row], matches: list[int]) -> int:
+    """A title may hold the column's name too. The header is no narrower, and has data under it."""
+    widest = max(width(rows[i][1]) for i in matches)
+    wide = [i for i in matches if width(rows[i][1]) == widest]
+    for index, end in pairwise(wide):
+        below = (cell for _, cells in rows[index + 1 : end] for cell in cells)
+        if not all(is_blank(cell) or is_words(cell) for cell in below):
+            return index
+    return wide[-1]
 
 
 def _explain(views: Mapping[Key, list[Row]], wanted: Sequence[str]) -> None:

@@ -17,7 +17,8 @@ MISSING = frozenset(
 MISSING_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
 LARGEST = 1e100  # squared errors of larger values would overflow
 TRUTH = {"true": 1.0, "false": 0.0}
-TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
+TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '") | FULL_WIDTH
 UNIT = re.compile(r"[$€£¥%]|°[CF]?")
 
 
@@ -29,6 +30,10 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 
 PATTERNS = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
 TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
+
+
+def is_missing(cell: Cell) -> bool:
+    return isinstance(cell, str) and cell.strip().casefold() in MISSING
 
 
 def is_number(cell: Cell) -> bool:
@@ -76,12 +81,13 @@ def parse_numbers(
 
 
 def blank_missing_codes(name: str, values: Array) -> list[str]:
-    """Set codes such as -999 to NaN where they lie far below all else, and say so."""
+    """Set codes such as -999 to NaN where all else is positive or far above, and say so."""
     coded = np.isin(values, MISSING_CODES)
     others = values[~coded & np.isfinite(values)]
     if len(others) < 10:
         return []
-    coded &= values < others.min() - np.ptp(others) / 2
+    if others.min() < 0:
+        coded &= values < others.min() - np.ptp(others) / 2
     codes = np.unique(values[coded])
     values[coded] = np.nan
     return [f"In column {name!r}, {code:g} was read as a code for missing." for code in codes]

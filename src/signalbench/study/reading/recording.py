@@ -56,7 +56,7 @@ def _interpret(
         clock, places = None, np.arange(len(table.lines))
         notes += _notes_without_time(table)
     else:
-        table.drop_empty_rows()
+        _drop_empty_rows(table, [time, *used.values()])
         spare = {i: c for i, c in table.columns.items() if i == time or i not in used.values()}
         cells = timecolumn.completed(time, table.names, spare)
         column = TimeColumn(table.names[time], cells, table.lines, table.delimiter, options, step)
@@ -71,6 +71,14 @@ def _interpret(
         columns[name] = np.full(places.max() + 1, np.nan)
         columns[name][places] = values
     return Recording(columns, clock, tuple(notes))
+
+
+def _drop_empty_rows(table: Table, positions: list[int]) -> None:
+    """Rows with neither a time nor a value. If one stood for a step, the times will show it."""
+    rows = zip(*(table.columns[i] for i in positions), strict=True)
+    table.keep_rows([i for i, cells in enumerate(rows) if not all(map(numbers.is_missing, cells))])
+    if not table.lines:
+        raise InputError("it has no rows under its header")
 
 
 def _time_position(table: Table, used: list[int], options: ReadOptions) -> int | None:

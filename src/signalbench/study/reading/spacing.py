@@ -41,7 +41,8 @@ class Spacing:
             return str(np.busday_offset(np.datetime64("1970-01-01"), round(tick)))
         if self.unit == "second":
             stamp = str(np.datetime64(round(tick * 1e6), "us")).removesuffix(".000000")
-            return stamp.replace("T", " ") + "Z" * zoned
+            # Times of day that came without a date were put on the first days of 1970.
+            return stamp[11 * (0 <= tick < 365 * 86400) :].replace("T", " ") + "Z" * zoned
         return str(np.array(round(tick)).astype(f"datetime64[{self.unit[0].upper()}]"))
 
     def __str__(self) -> str:
@@ -73,7 +74,8 @@ def unit_of(stamps: Stamps) -> Unit:
         return "second"
     if len(np.unique(stamps.local)) > len(apart) + 1:  # several times in one day
         return "second"
-    if apart.min() >= 25 and not (_usual(apart) % 7 == 0 and (apart % 7 == 0).all()):
+    counts_days = (apart % 7 == 0).all() or (len(apart) > 3 and not np.ptp(apart))
+    if apart.min() >= 25 and not counts_days:
         return "month"
     if _usual(apart) == 1 and np.is_busday(days).all() and (apart >= 3).any():
         return "working day"

@@ -23,9 +23,7 @@ class Table:
     delimiter: str = ""
     notes: list[str] = field(default_factory=list)
 
-    def drop_empty_rows(self) -> None:
-        rows = zip(*self.columns.values(), strict=True)
-        kept = [i for i, cells in enumerate(rows) if not all(map(is_blank, cells))]
+    def keep_rows(self, kept: Sequence[int]) -> None:
         self.lines = [self.lines[i] for i in kept]
         self.columns = {key: [cells[i] for i in kept] for key, cells in self.columns.items()}
 
@@ -44,11 +42,12 @@ def build_table(rows: Iterable[Row], wanted: Sequence[str], delimiter: str = "")
     sample = list(islice(rows, 20))
     table = Table(names, {i: [] for i in columns_to_keep(names, sample, wanted)}, [], delimiter)
     places = [position(names, name) for name in wanted]
+    worded = _worded_columns(sample, len(names)) - set(table.columns)
     held: list[Row] = []  # rows without data: what they are depends on whether data follows
     for line, cells in chain(sample, rows):
         if cells and _is_comment(cells, len(names)):
             continue
-        if not _has_data(cells, len(names)):
+        if not _has_data(cells, len(names), worded):
             held.append((line, cells))
             continue
         for row in [*_between_data(held, table), (line, cells)]:
@@ -71,12 +70,25 @@ def _is_comment(cells: list[Cell], count: int) -> bool:
     )
 
 
-def _has_data(cells: list[Cell], count: int) -> bool:
+def _worded_columns(sample: Sequence[Row], count: int) -> set[int]:
+    """The columns that hold words beside numbers, such as a site's name or a comment."""
+    rows = [cells for _, cells in sample if len(cells) == count and not all(map(_is_text, cells))]
+    return {i for i in range(count) if any(timecolumn.is_remark(cells[i]) for cells in rows)}
+
+
+def _is_text(cell: Cell) -> bool:
+    return is_blank(cell) or timecolumn.is_remark(cell)
+
+
+def _has_data(cells: list[Cell], count: int, worded: set[int]) -> bool:
     if count == 1:
         return cells == [""] or width(cells) > 0  # the former was written as "", on purpose
     if not width(cells) or (isinstance(cells[0], str) and SUMMARY.match(cells[0])):
         return False
-    return not all(is_blank(cell) or timecolumn.is_remark(cell) for cell in cells)
+    if not all(map(_is_text, cells)):
+        return True
+    # Words where words belong leave a row whose values are missing.
+    return len(cells) > 1 and all(i in worded or is_blank(cell) for i, cell in enumerate(cells))
 
 
 def _between_data(held: list[Row], table: Table) -> list[Row]:
@@ -121,6 +133,7 @@ def _append(table: Table, row: Row, places: list[int]) -> None:
 def _undo_double_spacing(table: Table) -> None:
     """In a single column, a blank line is a missing value, unless one follows every value."""
     filled = [i for i, cell in enumerate(table.columns[0]) if not is_blank(cell)]
-    if len(filled) > 3 and all(after - before == 2 for before, after in pairwise(filled)):
-        table.drop_empty_rows()
+    apart = [after - before for before, after in pairwise(filled)]
+    if 2 * apart.count(2) > max(len(apart), 4) and not any(count % 2 for count in apart):
+        table.keep_rows(range(filled[0] % 2, len(table.lines), 2))
         table.notes.append("Every other line is blank, which was read as double spacing.")

@@ -26,7 +26,7 @@ def is_remark(cell: Cell) -> bool:
         is_words(cell)
         and (word := str(cell).strip().casefold()) not in MISSING
         and word not in TRUTH
-        and not (re.search(r"\d\d", word) and dates.are_dates([word])[0])
+        and not dates.WORDED.fullmatch(word[:80])
     )
 
 
@@ -77,4 +77,4 @@ def _runs(cells: Sequence[Cell]) -> bool:
     except ValueError:
         return False
     steps = np.sign(np.diff(values))
-    return len(values) > 1 and abs(steps.mean()) >= 0.6 and len(set(values)) >= 0.8 * len(values)
+    return abs(steps.sum()) >= 0.6 * len(steps) and len(set(values)) >= max(0.8 * len(values), 1)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from fitting import NILE, later_mse, predicted, series
+from statsmodels.tsa.api import VAR, AutoReg
+
+from signalbench.methods.autoregression import Autoregression
+from signalbench.methods.base import Context, Task, Training
+
+
+def sunspots():
+    return np.loadtxt(NILE.with_name("sunspots.csv"), delimiter=",", skiprows=1)[:, 1]
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_a_stated_order_is_ordinary_least_squares(horizon):
+    values = sunspots()
+    ours = predicted(Autoregression(order=9), values, trained=221, horizon=horizon)
+    theirs = AutoReg(values[:221], 9).fit().forecast(horizon)[-1]
+    assert ours.observation.mean[220 + horizon, 0] == pytest.approx(theirs, rel=1e-8)
+
+
+def test_several_columns_are_a_vector_autoregression():
+    noise = np.random.default_rng(0).normal(size=(300, 2))
+    values = noise + np.roll(noise, 1, axis=0) @ [[0.5, 0.8], [-0.3, 0.1]]
+    ours = predicted(Autoregression(order=2), values, trained=250, horizon=2).observation
+    theirs = VAR(values[:250]).fit(2)
+    np.testing.assert_allclose(ours.mean[251], theirs.forecast(values[248:250], 2)[-1], rtol=1e-7)
+    np.testing.assert_allclose(ours.variance[251], np.diag(theirs.mse(2)[-1]), rtol=0.03)
+
+
+def test_a_trend_is_followed_beyond_the_training_range():
+    values = 2 * np.arange(600) + np.random.default_rng(1).normal(size=600).cumsum()
+    assert later_mse(predicted(Autoregression(), values, trained=200), values, 200) < 1.25
+
+
+def test_an_order_too_high_for_the_rows_is_refused():
+    with pytest.raises(ValueError, match="order 20 needs 42 training rows; there are 30"):
+        predicted(Autoregression(order=20), sunspots()[:30])
+
+
+@pytest.mark.parametrize(("kind", "exact"), [("filter", 1.01), ("smooth", 0.01)])
+def test_states_are_regressed_on_the_rows_that_the_task_allows(kind, exact):
+    source, noise = np.random.default_rng(2).normal(size=(2, 4000))
+    states = (2 * np.roll(source, 2) + np.roll(source, -1) + 0.1 * noise)[:, None]
+    whole, task = series(source), Task(kind)
+    training = Training(whole[:2000], (task,), Context(0), states[:2000])
+    belief = Autoregression(learns_from="states").fit(training).estimate(whole, task).state
+    assert np.mean((belief.mean - states)[2000:-1] ** 2) == pytest.approx(exact, rel=0.1)
