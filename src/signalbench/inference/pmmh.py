@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,9 +26,10 @@ from signalbench.inference.moments import Moments
 from signalbench.inference.particles import Proposal, check_count, check_proposal, objection
 from signalbench.inference.pooling import PathSummary
 from signalbench.inference.posterior import Target
+from signalbench.kernels.particles import library
 from signalbench.models.base import Model
 from signalbench.models.problem import prepare
-from signalbench.models.tracing import Array
+from signalbench.models.tracing import Array, Form
 
 MOST_CHAINS, MOST_DRAWS = 64, 1_000_000
 ROUND, MOST_ROUNDS = 500, 20  # unless told how many draws to take, chains go on round by round
@@ -76,7 +77,8 @@ class Posterior:
                 target.parameters(self.kept.points[draw])[0], seed + int(draw) * target.exact
             )
             summary.add(kernel.paths(PATHS_EACH))
-        return summary.moments()
+        # Exact paths coincide only where the state is certain.
+        return replace(summary.moments(), unreliable="") if target.exact else summary.moments()
 
     @property
     def state_mean(self) -> Array:
@@ -121,12 +123,13 @@ def pmmh(
     problem = prepare(model, y, inputs, times)
     form, read = problem.form, posterior.read_priors(model, {} if priors is None else priors)
     problem = replace(problem, parameters=form.values(model.without(read)))
-    first: Proposal = "twisted" if form.linear_dynamics else "bootstrap"
-    check_proposal(form, first if proposal is None else proposal)
+    first = _first_choice(form) if proposal is None else proposal
+    check_proposal(form, first)
     if reason := objection(form, problem.parameters):
         raise InputError(reason)
 
-    target = Target(problem, read, proposal or first, int(particles or 1), threading.Event())
+    target = Target(problem, read, first, int(particles or 1), threading.Event())
+    target.kernel()  # compiled here, once, rather than by every thread
     random, *streams = np.random.default_rng(seed).spawn(1 + chains)
 
     def tuned(target: Target, free: Array) -> Target:
@@ -143,6 +146,14 @@ def pmmh(
         target = tuned(target, max(starts, key=lambda s: rough.trial(s, random, runs=1)[0]))
         moves = _warm_up(walkers, target, warm_up if read else warm_up // 10, each)
         return _sample(walkers, moves, draws, each)
+
+
+def _first_choice(form: Form) -> Proposal:
+    """Twisted, if the dynamics allow it and the observation's derivatives can be printed."""
+    with suppress(InputError):
+        if form.linear_dynamics and library(form, True):
+            return "twisted"
+    return "bootstrap"
 
 
 @contextmanager

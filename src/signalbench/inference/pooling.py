@@ -60,7 +60,7 @@ class Mixture:
         shift = part[0] - self._origin
         self._sums += [shift, shift**2, part[1], part[2] - part[0], part[3] - part[0]]
 
-    def moments(self, unreliable: str) -> Moments:
+    def moments(self, unreliable: str = "") -> Moments:
         """Exact moments. The band is the parts' average, widened for the spread of their means."""
         shift, square, within, below, above = self._sums / self._count
         mean, between = self._origin + shift, np.maximum(square - shift**2, 0)

@@ -32,7 +32,7 @@ typedef struct {
 } Cloud;
 
 INLINE long tile_size(const Cloud *c, long first) {
-    return c->width - first < TILE ? c->width - first : TILE;
+    return (c->width - first < TILE ? c->width - first : TILE) & -16; /* tells the compiler so */
 }
 
 INLINE double total_weight(const Cloud *c) { return c->cumulative[c->count - 1]; }
@@ -47,22 +47,27 @@ INLINE void level_weights(Cloud *c) { memset(c->log_weight, 0, c->count * sizeof
 static void weigh(Cloud *c, double peak) {
     const double *log_weight = c->log_weight;
     double *cumulative = c->cumulative;
-    vdouble before = vsplat(0), squares = vsplat(0);
+    vdouble before = vsplat(0);
+    double squares = 0;
     for (long first = 0; first < c->width; first += TILE) {
         long size = tile_size(c, first);
         float weight[TILE] __attribute__((aligned(64)));
-        for (long i = 0; i < size; i += DOUBLE_LANES)
-            vnarrow(weight + i, vload(log_weight + first + i) - peak);
-        for (long i = 0; i < size; i += FLOAT_LANES) vstoref(weight + i, vexpf(vloadf(weight + i)));
+        for (long i = 0; i < size; i++) weight[i] = (float)(log_weight[first + i] - peak);
+        vfloat tile_squares = vsplatf(0);
+        for (long i = 0; i < size; i += FLOAT_LANES) {
+            vfloat w = vexpf(vloadf(weight + i));
+            vstoref(weight + i, w);
+            tile_squares += w * w;
+        }
         for (long i = 0; i < size; i += DOUBLE_LANES) {
-            vdouble w = vwiden(weight + i), running = vrunning_sum(w);
+            vdouble running = vrunning_sum(vwiden(weight + i));
             vstore(cumulative + first + i, before + running);
             before += vlast(running);
-            squares += w * w;
         }
+        squares += vsumf(tile_squares);
     }
     c->now.peak = peak;
-    c->now.ess = before[0] * before[0] / vsum(squares);
+    c->now.ess = before[0] * before[0] / squares;
 }
 
 /* Systematic resampling without a branch. Each particle marks the slot at which its offspring

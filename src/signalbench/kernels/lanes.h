@@ -3,8 +3,6 @@
 
 #include "vector.h"
 
-typedef float vhalf __attribute__((vector_size(VECTOR_BYTES / 2)));
-
 /* A vdouble from an expression in `lane`. */
 #define EACH_LANE(expression)                                                   \
     ({                                                                          \
@@ -54,9 +52,11 @@ INLINE vdouble vrunning_sum(vdouble x) {
 }
 
 INLINE vint vmaxi(vint a, vint b) {
-    vint larger;
-    for (int i = 0; i < FLOAT_LANES; i++) larger[i] = a[i] > b[i] ? a[i] : b[i];
-    return larger;
+#if VECTOR_BYTES == 32 && !defined(__clang__)
+    return __builtin_ia32_pmaxsd256(a, b); /* GCC does not find this instruction by itself */
+#else
+    return (vint)vselectf(a > b, (vfloat)a, (vfloat)b);
+#endif
 }
 
 /* Lane i holds the largest of lanes 0 to i. */
@@ -78,11 +78,6 @@ INLINE double vlargest(vdouble x) {
 
 /* DOUBLE_LANES floats, as doubles. */
 INLINE vdouble vwiden(const float *from) { return EACH_LANE(from[lane]); }
-
-INLINE void vnarrow(float *to, vdouble x) {
-    vhalf narrow = __builtin_convertvector(x, vhalf);
-    __builtin_memcpy(to, &narrow, sizeof narrow);
-}
 
 INLINE vdouble vgather(const double *from, const int32_t *at) { return EACH_LANE(from[at[lane]]); }
 

@@ -1,0 +1,74 @@
+"""How the particle methods' CPU time and memory grow.
+
+Targets: ten times the steps, or the particles, takes at most twelve times as long; and the
+likelihood's memory does not grow with steps x particles.
+"""
+
+import sys
+import time
+import tracemalloc
+
+import signalbench as sb
+
+MODEL = sb.NoisyAR1(noise_variance=4)
+Y = sb.simulate(MODEL, 100_000).observations
+PRIORS = {"noise_variance": sb.InverseGamma(shape=1, scale=10)}
+TARGET = 12
+
+
+def likelihood(steps, particles):
+    sb.log_likelihood(MODEL, Y[:steps], particles, resample_below=1.0)
+
+
+def summaries(steps, particles):
+    sb.particle_filter(MODEL, Y[:steps], particles).predict()
+
+
+def smoother(steps, particles):
+    sb.particle_filter(MODEL, Y[:steps], particles).smooth()
+
+
+def pmmh(steps, particles):
+    return sb.pmmh(MODEL, Y[:steps], PRIORS, particles=particles, draws=250, warm_up=100).state_mean
+
+
+def growth(call, small, large, repeats):
+    """The ratio of the least times. The sizes take turns, so that both meet the same load."""
+    best = {small: float("inf"), large: float("inf")}
+    for size in (small, large) * repeats:
+        times = 10 if size == small else 1
+        start = time.process_time()
+        for _ in range(times):
+            call(*size)
+        best[size] = min(best[size], (time.process_time() - start) / times)
+    print(
+        f"{call.__name__}, (steps, particles) {small} to {large}: {best[large] / best[small]:.1f} x"
+    )
+    return best[large] / best[small]
+
+
+def peak_bytes(steps, particles):
+    tracemalloc.start()
+    likelihood(steps, particles)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"likelihood, {steps:,} steps and {particles:,} particles: {peak / 1e6:.2f} MB")
+    return peak
+
+
+def main():
+    ratios = [
+        *(growth(f, (1000, 1024), (10_000, 1024), 5) for f in (likelihood, summaries, smoother)),
+        *(growth(f, (1000, 1024), (1000, 10_240), 5) for f in (likelihood, summaries, smoother)),
+        growth(likelihood, (10_000, 1024), (100_000, 1024), 3),
+        growth(likelihood, (200, 10_000), (200, 100_000), 5),
+        growth(likelihood, (50, 100_000), (50, 1_000_000), 5),
+        growth(pmmh, (1000, 1), (10_000, 1), 2),
+    ]
+    apart = peak_bytes(10_000, 16) + peak_bytes(10, 16_384)
+    if peak_bytes(10_000, 16_384) > 1.1 * apart or max(ratios) > TARGET:
+        sys.exit("missed a target")
+
+
+if __name__ == "__main__":
+    main()

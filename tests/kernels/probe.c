@@ -1,0 +1,42 @@
+/* The kernels' building blocks, one at a time. Sizes are multiples of 16. */
+#include "generated.h"
+
+#define MAP(name, expression)                                   \
+    void name(long size, const double *in, double *out) {       \
+        for (long i = 0; i < size; i += DOUBLE_LANES) {         \
+            vdouble x = vload(in + i);                          \
+            vstore(out + i, expression);                        \
+        }                                                       \
+    }
+MAP(exp_of, vexp(x))
+MAP(log_of, vlog(x))
+MAP(sin_of, vsin(x))
+MAP(cos_of, vcos(x))
+
+long lanes(void) { return DOUBLE_LANES; }
+
+void bits(long size, uint64_t *stream, uint64_t *out) {
+    Random random = open_stream(stream);
+    for (long i = 0; i < size; i++) out[i] = random_bits(&random)[0];
+}
+
+void normals(long size, uint64_t *stream, float *out) { fill_normals(stream, out, size); }
+
+void counts(long size, const double *rate, const double *z, double *out) {
+    for (long i = 0; i < size; i++) out[i] = poisson_quantile(rate[i], z[i]);
+}
+
+/* `facts` holds the peak, and receives the ESS and the offset that resampling drew. */
+void weigh_and_resample(long count, long width, uint64_t *stream, double *log_weight,
+                        double *cumulative, int32_t *ancestors, double *facts) {
+    Cloud c = {count, width, 1, NULL, log_weight, cumulative, ancestors, {0}};
+    memcpy(c.now.stream, stream, sizeof c.now.stream);
+    Random random = open_stream(stream);
+    weigh(&c, facts[0]);
+    resample(&c);
+    facts[0] = c.now.ess, facts[1] = random_uniform(&random)[0];
+}
+
+void summary(long width, double *weight, const double *x, double *scratch, double *out) {
+    summarise(&(Sample){width, weight, scratch, scratch + width}, x, NULL, x, out, 1);
+}

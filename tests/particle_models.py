@@ -1,0 +1,53 @@
+"""Models that between them take every path through the particle kernels."""
+
+import sympy
+
+import signalbench as sb
+
+
+def tracker(**changes):
+    """Position and speed, with singular process noise, an input and two correlated sensors."""
+    matrices = {
+        "transition_matrix": [[0.9, 0.5], [-0.1, 0.8]],
+        "observation_matrix": [[1, 0], [0.5, 1]],
+        "process_covariance": [[0.25, 0.5], [0.5, 1]],
+        "noise_covariance": [[2, 0.8], [0.8, 1.5]],
+        "initial_mean": [1, -1],
+        "input_matrix": [[0.5], [1]],
+    }
+    return sb.LinearGaussian(**matrices | changes)
+
+
+class Counts(sb.Model):
+    level: float = 5.0
+
+    def initial(self):
+        return sb.Normal(0, 0.5)
+
+    def transition(self, x, step):
+        return sb.Normal(0.8 * x, 0.1)
+
+    def observation(self, x, step):
+        return sb.Poisson(self.level * sympy.exp(x))
+
+
+class Outliers(sb.Model):
+    def initial(self):
+        return sb.Normal(0, 1)
+
+    def transition(self, x, step):
+        return sb.Normal(0.9 * x, 0.3)
+
+    def observation(self, x, step):
+        return sb.StudentT(x, 1, 4)
+
+
+class Shocks(sb.Model):
+    def initial(self):
+        return sb.StudentT(0, 0.5, 8)
+
+    def transition(self, x, step):
+        return sb.StudentT(0.7 * x, 0.3, 8)
+
+    def observation(self, x, step):
+        return sb.LogNormal(sympy.sin(x) + x, 0.2)

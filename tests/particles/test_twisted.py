@@ -1,0 +1,77 @@
+"""The twisted filter: exact where the model is linear-Gaussian, and unbiased elsewhere."""
+
+import numpy as np
+import pytest
+from particle_models import Counts, Outliers, tracker
+from scipy import stats
+
+import signalbench as sb
+from signalbench.kernels.particles import Filter
+from signalbench.models.problem import prepare
+
+
+def with_gaps(model, steps, seed=0):
+    series = sb.simulate(model, steps, seed)
+    series.observations[3], series.observations[5, 0] = np.nan, np.nan
+    return series.observations, {"inputs": series.inputs}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sb.NoisyAR1(),
+        sb.NoisyAR1(phi=0.1, noise_variance=25, initial_variance=0),
+        sb.NoisyAR1(process_variance=0),
+        sb.NoisyAR1(noise_variance=1e-10),
+        sb.NoisyAR1(initial_mean=1e8, initial_variance=1e12),
+        tracker(),
+        tracker(initial_covariance=[[0, 0], [0, 1e6]], process_covariance=[[0, 0], [0, 1]]),
+    ],
+    ids=repr,
+)
+def test_it_is_exact_on_a_linear_gaussian_model(model):
+    y, known = with_gaps(model, 300)
+    exact = sb.kalman_filter(model, y, **known)
+    got = sb.log_likelihood(model, y, 1, proposal="twisted", **known)
+    assert got == pytest.approx(exact.log_likelihood, abs=1e-6)
+
+    problem, count = prepare(model, y, **known), 2000
+    kernel = Filter(problem, count, twisted=True)
+    health = kernel.watch()
+    kernel.start(problem.parameters, 0)
+    paths = np.concatenate([stretch for _, stretch in kernel.paths(count)][::-1])
+    np.testing.assert_allclose(health[:, 0], count, rtol=1e-5)
+    assert kernel.log_likelihood_so_far() == pytest.approx(exact.log_likelihood, abs=1e-4)
+    smoothed = exact.smooth()
+    assert (np.abs(paths.mean(-1) - smoothed.mean) < 4.5 * (smoothed.variance / count) ** 0.5).all()
+    np.testing.assert_allclose(paths.var(-1), smoothed.variance, rtol=4.5 * (2 / count) ** 0.5)
+
+
+def test_it_follows_uneven_times():
+    model = sb.NoisyAR1(initial_variance=0)
+    got = sb.log_likelihood(model, [1, 2, 3], proposal="twisted", times=[0, 1, 11])
+    assert got == pytest.approx(-5.5974, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model", [sb.StochasticVolatility(sigma=0.3), Counts(), Outliers()], ids=repr
+)
+@pytest.mark.parametrize("resample_below", [0.5, 1])
+def test_it_is_unbiased_and_far_steadier_than_the_bootstrap_filter(model, resample_below):
+    problem = prepare(model, with_gaps(model, 100)[0])
+    twisted, bootstrap = (
+        np.array([kernel.log_likelihood(problem.parameters, seed) for seed in range(2000)])
+        for kernel in (Filter(problem, 30, resample_below, twist) for twist in (True, False))
+    )
+    ratios = np.exp(twisted - sb.grid_filter(model, problem.y).log_likelihood)
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1
+    assert twisted.var() < bootstrap.var() / 4
+
+
+def test_the_mode_is_found_far_from_the_prior():
+    """A full Newton step from the prior mean overshoots until the rate overflows."""
+    model, y = Counts(level=5.0), np.full(20, 20_000)
+    estimates = [sb.log_likelihood(model, y, 16, seed, proposal="twisted") for seed in range(10)]
+    x = np.log(y / 5)  # so many counts pin the state, which makes the integral a product
+    prior = stats.norm.logpdf(x, np.append(0, 0.8 * x[:-1]), np.sqrt([0.42] + [0.1] * 19))
+    np.testing.assert_allclose(estimates, (prior - np.log(y)).sum(), atol=0.1)
