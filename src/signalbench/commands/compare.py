@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
     scenario = _scenario(arguments)
     data = build(DataScenario, scenario)
     horizon = 1 if arguments.horizon is None else arguments.horizon
-    study = {
+    study: dict[str, Any] = {
         "name": name or "series",
         "results": folder,
         # A later origin would train on some of the rows that were to be held out.

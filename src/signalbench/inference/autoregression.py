@@ -6,6 +6,7 @@ y_t = c + sum_{k=1..p} A_k y_{t-k} + sum_{k=0..p} B_k u_{t-k} + N(0, S)
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from signalbench.inference import gaps
 from signalbench.inference.gaps import Array
@@ -120,9 +121,10 @@ def _fit_filled(
 
 # A penalised criterion, the fit, and its weights on (values, inputs) at lags 0..p, in levels.
 Candidate = tuple[float, Regression, Array]
+Rows = NDArray[np.intp]
 
 
-def _usable_rows(column: Array, lags: int) -> Array:
+def _usable_rows(column: Array, lags: int) -> Rows:
     """Observed rows with a full history: if there are enough, only those not just after a gap."""
     seen = np.isfinite(column)
     rows = np.flatnonzero(seen[lags:]) + lags
@@ -130,7 +132,7 @@ def _usable_rows(column: Array, lags: int) -> Array:
     return unbroken if 2 * len(unbroken) >= len(rows) else rows
 
 
-def _features(both: Array, dim: int, rows: Array, lags: int) -> Array:
+def _features(both: Array, dim: int, rows: Rows, lags: int) -> Array:
     """A constant, the row's own inputs, then the values and inputs of each earlier row."""
     earlier = [both[rows - lag] for lag in range(1, lags + 1)]
     return np.column_stack([np.ones(len(rows)), both[rows, dim:], *earlier])
@@ -146,16 +148,14 @@ def _by_lag(found: Regression, dim: int, width: int) -> Array:
     return np.concatenate([np.zeros(dim), found.weights[1:]]).reshape(-1, width)
 
 
-def _in_levels(
-    both: Array, dim: int, column: int, rows: Array, lags: int, exact: bool
-) -> Candidate:
+def _in_levels(both: Array, dim: int, column: int, rows: Rows, lags: int, exact: bool) -> Candidate:
     features = _features(both, dim, rows, lags)
     found = best_regression(features, both[rows, column], _sizes(both, dim, lags, exact))
     return found.criterion + LEVELS_PENALTY, found, _by_lag(found, dim, both.shape[1])
 
 
 def _in_changes(
-    both: Array, dim: int, column: int, rows: Array, lags: int, exact: bool
+    both: Array, dim: int, column: int, rows: Rows, lags: int, exact: bool
 ) -> list[Candidate]:
     """The fits to the changes from row to row, without a drift and with one."""
     changes = both - shifted(both, 1)

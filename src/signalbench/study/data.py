@@ -128,4 +128,4 @@ class DataScenario(ReadOptions):
 
 def _split(series: Series, states: Array | None, trained: int, start: int, stop: int) -> Split:
     known = (None, None) if states is None else (states[:trained], states[:stop])
-    return Split(series[:trained], series[:stop], *known, first_scored=start)
+    return Split(series[:trained], series[:stop], known[0], known[1], first_scored=start)

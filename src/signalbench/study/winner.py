@@ -133,7 +133,7 @@ def _winner(cell: Cell, choice: Choice, delay: int, store: Store) -> Winner:
         target=choice.target,
         input_delay=delay,
         data=data.model_copy(update=known | {"data": Path(data.data.name)}),
-        step=clock and clock.step,
+        step=clock.step if clock else None,
     )
     history = data.recording.stack(data.names)[-HISTORY_ROWS:]
     return Winner(record, estimator, history, clock.ticks[-HISTORY_ROWS:] if clock else np.empty(0))

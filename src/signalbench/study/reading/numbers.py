@@ -46,7 +46,8 @@ def parse_numbers(
     """The values, with NaN for missing ones, and notes on how they were read."""
     missing = MISSING | {spelling.strip().casefold() for spelling in options.missing}
     values = np.full(len(cells), np.nan)
-    texts, units = {}, {}
+    texts: dict[int, str] = {}
+    units: dict[str, int] = {}  # each with the first cell that has it
     for i, cell in enumerate(cells):
         if isinstance(cell, float):
             values[i] = cell
