@@ -2,7 +2,7 @@
 # is wrong. docs/models.md gives the equations.
 name: nonlinear
 seed: 1
-steps: {train: 20000, test: 5000}
+steps: {train: 10000, test: 5000}
 replicates: 3
 tasks: [predict, filter, smooth]
 
@@ -34,11 +34,26 @@ methods:
     scenarios: [lorenz_rotated]
     assume: {rotation: 0}
     fit: [process_variance, noise_variance]
+  # Given everything but the sensor's angle.
+  - {method: extended_kalman, label: ekf_rotation_fitted, scenarios: [lorenz_rotated], fit: [rotation]}
 
-  # Given a training series with its true states.
-  - {method: lstm, label: lstm_supervised, learns_from: states}
+  # Given a training series with its true states. The windows and rounds are cut to keep the study
+  # short: on Lorenz the defaults take several times as long, and do better.
+  - method: lstm
+    label: lstm_supervised
+    scenarios: [growth, lorenz_noisy, lorenz_sharp, lorenz_rotated]
+    learns_from: states
+    lags: 12
+    rounds: 40
+  - method: lstm
+    label: lstm_supervised_long
+    scenarios: [volatility]
+    learns_from: states
+    lags: 48
+    hidden_units: 8
+    rounds: 40
 
   # Given observations alone.
   - {method: previous_value}
   - {method: autoregression}
-  - {method: lstm, scenarios: [growth, lorenz_noisy]}
+  - {method: lstm, scenarios: [growth, lorenz_noisy], lags: 12, rounds: 40}

@@ -136,6 +136,12 @@ def test_an_outlier_is_followed_exactly_or_refused(size):
             sb.grid_filter(sb.NoisyAR1(), y)
 
 
+def test_with_given_points_it_goes_on_past_an_impossible_row_and_says_so():
+    run = sb.grid_filter(sb.NoisyAR1(), [0, 1, 1000, 2], points=64)
+    assert "row 3 is too far out" in run.smooth().unreliable
+    assert run.mean == pytest.approx(sb.kalman_filter(sb.NoisyAR1(), [0, 1, np.nan, 2]).mean)
+
+
 class Jumps(sb.NoisyAR1):
     def transition(self, x, step):
         return sb.StudentT(x, 1, 3)

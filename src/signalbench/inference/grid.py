@@ -152,8 +152,8 @@ def _sweep(
     for begin in range(0, problem.steps, block)[:: -1 if backwards else 1]:
         if row := call(kernel, problem, points, *arrays, begin, min(begin + block, problem.steps)):
             raise InputError(
-                f"no grid holds the state at row {row}: {problem.form.name} finds that row all "
-                "but impossible, or its transition has no variance there"
+                f"no grid holds the state at row {row}: {problem.form.name}'s transition diverges "
+                "there, or its variance is not above zero"
             )
 
 

@@ -67,6 +67,10 @@ INLINE vdouble bell_at(Bell b, long j) {
 // The predicted probability of each point of `to`, split by where it comes from.
 enum { EVEN, ODD, FROM_FAINT, PARTS };
 
+INLINE double whole(double parts[PARTS][MOST_POINTS], long j) {
+    return parts[EVEN][j] + parts[ODD][j] + parts[FROM_FAINT][j];
+}
+
 static void spread(Row row, const Grid *from, const Grid *to, double parts[PARTS][MOST_POINTS]) {
     const long points = to->count;
     const double most = largest(from->weight, from->count);
@@ -141,9 +145,11 @@ static double settle(Row row, const Grid *from, const double *y, Grid *to, long 
             if (seen) log_density(row, &x, value, &fit);
             // Where the observation's law does not exist, as at a negative rate, y is impossible.
             if (isnan(fit)) fit = -INFINITY;
-            height[j] = log(parts[EVEN][j] + parts[ODD][j] + parts[FROM_FAINT][j]) + fit;
+            height[j] = log(whole(parts, j)) + fit;
         }
         if (!isfinite(top = largest(height, points))) return NAN;
+        // y has dragged the belief to where the prediction underflows.
+        FOR(j, points) if (height[j] == top && whole(parts, j) < 1e-200) return NAN;
     } while (refit(to, height, top));
     double total = 0, rough = 0;
     FOR(j, points) total += to->weight[j] = exp(height[j] - top);
@@ -152,11 +158,10 @@ static double settle(Row row, const Grid *from, const double *y, Grid *to, long 
     FOR(j, points) {
         double weight = to->weight[j] /= total;
         if (weight == 0) continue;
-        double prior = parts[EVEN][j] + parts[ODD][j] + parts[FROM_FAINT][j];
+        double prior = whole(parts, j);
         double split = fabs(parts[EVEN][j] - parts[ODD][j]) / prior;
         if (from->count > 1) doubt->coarse += weight * split;
-        // A prediction that all but underflows has been cut off too.
-        doubt->faint += weight * (prior < 1e-280 ? 1 : parts[FROM_FAINT][j] / prior);
+        doubt->faint += weight * (parts[FROM_FAINT][j] / prior);
     }
     doubt->coarse = fmax(doubt->coarse, rough / (4 * total));
     return isnan(total) ? NAN : seen ? top + log(total) : 0;
@@ -168,9 +173,13 @@ long filter(const Series *series, long points, const Grid *first, double *rows, 
             double *log_densities, long begin, long end) {
     for (long t = begin; t < end; t++) {
         const Grid *from = t ? grid_at(rows, points, t - 1) : first;
-        log_densities[t] = settle(row_of(series, t), from, series->y + t * OBSERVED,
-                                  grid_at(rows, points, t), points, doubts + t);
-        if (isnan(log_densities[t])) return t + 1;
+        Grid *to = grid_at(rows, points, t);
+        Row row = row_of(series, t);
+        log_densities[t] = settle(row, from, series->y + t * OBSERVED, to, points, doubts + t);
+        if (!isnan(log_densities[t])) continue;
+        // The observation is out of reach: go on without it.
+        if (isnan(settle(row, from, NULL, to, points, doubts + t))) return t + 1;
+        log_densities[t] = -INFINITY, doubts[t].faint = 1;
     }
     return 0;
 }
@@ -196,7 +205,7 @@ long smooth(const Series *series, long points, double *rows, Doubt *doubts, long
         Row row = row_of(series, t + 1);
         spread(row, now, next, parts);
         FOR(j, points) {
-            double prior = parts[EVEN][j] + parts[ODD][j] + parts[FROM_FAINT][j];
+            double prior = whole(parts, j);
             ratio[j] = prior > 1e-300 ? next->weight[j] / prior : 0;
         }
         double most = largest(now->weight, points), total = 0, faint = 0;

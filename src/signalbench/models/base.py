@@ -117,9 +117,9 @@ def _checked(initialise: Callable[..., None]) -> Callable[..., None]:
         except pydantic.ValidationError as error:
             fault = error.errors()[0]
             key = fault["loc"][0] if fault["loc"] else "parameters"
-            name = names[key] if isinstance(key, int) and key < len(names) else key
+            field = names[key] if isinstance(key, int) and key < len(names) else key
             given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
-            raise InputError(f"{name} of {owner}: {fault['msg'].lower()}{given}") from None
+            raise InputError(f"{field} of {owner}: {fault['msg'].lower()}{given}") from None
         trace(model).check(model)
 
     return checked

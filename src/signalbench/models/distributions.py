@@ -215,11 +215,12 @@ def expressions(argument: str, value: Any) -> np.ndarray:
     array = np.array(value, dtype=object)
     for position, entry in np.ndenumerate(array):
         try:
-            array[position] = sympy.sympify(entry, strict=True)
+            expression = sympy.sympify(entry, strict=True)
         except sympy.SympifyError:
-            array[position] = None
-        if not isinstance(array[position], Expr) or array[position].is_Matrix:
+            expression = None
+        if not isinstance(expression, Expr) or expression.is_Matrix:
             raise InputError(f"{argument} must hold numbers or SymPy expressions, not {entry!r}")
+        array[position] = expression
     return array
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import sympy
 from sympy import Expr, Symbol
 from sympy.printing.codeprinter import PrintMethodNotImplementedError
-from sympy.printing.numpy import SciPyPrinter
 from sympy.printing.pycode import PythonCodePrinter
 
 from signalbench.errors import InputError
@@ -49,22 +48,14 @@ def jacobian(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> sympy.
     return sympy.Matrix([[slope(e, v) for v in variables] for e in expressions])
 
 
-class _Additions:
+class _Printer(PythonCodePrinter):
     """All the digits of constants, which SymPy would round to 15, and our own function."""
 
     def _print_Float(self, number: sympy.Float) -> str:
         return repr(float(number))
 
-    def _print_PoissonQuantile(self: Any, count: PoissonQuantile) -> str:
+    def _print_PoissonQuantile(self, count: PoissonQuantile) -> str:
         return f"PoissonQuantile({', '.join(map(self._print, count.args))})"
-
-
-class _ScalarPrinter(_Additions, PythonCodePrinter):
-    pass
-
-
-class _ArrayPrinter(_Additions, SciPyPrinter):
-    pass
 
 
 def _shared(results: list[Expr]) -> Program:
@@ -79,19 +70,17 @@ def _shared(results: list[Expr]) -> Program:
 def to_python(
     arguments: Sequence[Symbol | Sequence[Symbol]],
     program: Program | Iterable[Expr],
-    arrays: bool = False,
 ) -> Callable[..., list[Any]]:
-    """A function that returns the list of results, for floats or for broadcast NumPy arrays."""
+    """A function of floats, and of sequences of floats, that returns the list of results."""
     if not isinstance(program, Program):
         program = Program([], list(program))
     shared, results = _shared(program.results)
-    printer = _ArrayPrinter if arrays else _ScalarPrinter
     try:
         return sympy.lambdify(
             arguments,
             program.results,
             modules=[{"PoissonQuantile": PoissonQuantile._imp_}],
-            printer=printer({"fully_qualified_modules": False, "strict": True}),
+            printer=_Printer({"fully_qualified_modules": False, "strict": True}),
             cse=lambda _: (program.definitions + shared, results),
             use_imps=False,
             docstring_limit=0,

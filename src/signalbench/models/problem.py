@@ -79,7 +79,7 @@ def _table(name: str, values: Any) -> Array:
     try:
         if np.asarray(values).dtype.kind in "mMc":
             raise TypeError("dates, durations and complex values must be converted first")
-        table = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
+        table: Array = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
     if table.ndim not in (1, 2):
