@@ -33,6 +33,7 @@ VARIANTS = [
     {"method": "lstm", "learns_from": "states"},
     {"method": "lstm", "tune": {"trials": 2}},
     {"method": "elman", "learning_rule": "rtrl"},
+    {"method": "elman", "learning_rule": "rtrl", "training": "online"},
     {"method": "elman", "learning_rule": "ekf"},
     {"method": "autoregression", "tune": {"trials": 3}},
 ]
@@ -50,7 +51,8 @@ def cell_on(folder, entry, shift):
     table.to_csv(folder / "series.csv", index=False)
 
     cls = METHODS[entry["method"]]
-    entry = {key: value for key, value in QUICK.items() if key in cls.model_fields} | entry
+    if entry.get("training") != "online":
+        entry = {key: value for key, value in QUICK.items() if key in cls.model_fields} | entry
     if issubclass(cls, ModelBased):
         entry["assume"] = {"model": "noisy_ar1", "phi": 0.9}
     scenario = {"data": "series.csv", "column": "y", "states": "x", "inputs": "u"}

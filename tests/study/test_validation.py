@@ -105,7 +105,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (TEXT + "seed: !!python/object/apply:os.getpid []\n", "line 6"),
         (BOMB, "aliases expanded"),
         ("a: &a [*a]", "aliases expanded"),
-        ("[" * 5000 + "]" * 5000, "nested"),
+        ("- " * 5000, "nested"),
         ("#" * (limits.STUDY_BYTES + 1), "bytes"),
     ],
     ids=lambda value: value[:12],

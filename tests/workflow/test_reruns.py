@@ -1,6 +1,7 @@
 """No stale number, and no cell paid for twice. Each test starts without .snakemake/."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -38,13 +39,14 @@ def labels_computed(done):
     return labels
 
 
-def test_a_finished_study_is_left_alone(project):
-    written = (project.results / "report.html").stat().st_mtime_ns
-    done = project.run()
+def test_a_finished_study_is_left_alone(finished):
+    shutil.rmtree(finished.folder / ".snakemake")
+    written = (finished.results / "report.html").stat().st_mtime_ns
+    done = finished.run()
     assert not done.computed
     assert f"0 cells to compute, {CELLS} reused" in done.stdout
     assert "start with report.html" in done.stdout
-    assert (project.results / "report.html").stat().st_mtime_ns == written
+    assert (finished.results / "report.html").stat().st_mtime_ns == written
 
 
 def test_additions_compute_only_new_cells_and_removing_them_computes_none(project, finished):
@@ -121,11 +123,8 @@ def test_editing_a_plugin_recomputes_its_cells_and_reverting_computes_none(proje
     ("file", "recomputed"),
     [
         ("methods/kalman.py", ["kalman"]),
-        ("kernels/filter.c", ["bootstrap"]),
-        (
-            "models/noisy_ar1.py",
-            ["bootstrap", "floor", "kalman", "shrunk share=0.5", "shrunk share=1.0"],
-        ),
+        ("kernels/particles.c", ["bootstrap"]),
+        ("models/noisy_ar1.py", ["bootstrap", "kalman", "shrunk share=0.5", "shrunk share=1.0"]),
         ("report/write.py", []),
     ],
 )
@@ -135,7 +134,7 @@ def test_editing_code_recomputes_what_depends_on_it(project, file, recomputed):
     with path.open("a") as source:
         source.write("\n")
     written = (project.results / "ranking.csv").stat().st_mtime_ns
-    assert set(labels_computed(project.run())) - {"floor"} == set(recomputed) - {"floor"}
+    assert set(labels_computed(project.run())) - {"floor"} == set(recomputed)
     assert (project.results / "ranking.csv").stat().st_mtime_ns > written
 
 
