@@ -19,4 +19,4 @@ class GRU(RecurrentNetwork):
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.recurrent import Gated
 
-        return Gated(lags * inputs, [self.hidden_units] * self.layers, outputs)
+        return Gated(lags * inputs, self.hidden_units, self.layers, outputs)

@@ -14,7 +14,7 @@ class NARX(RecurrentNetwork):
     """A perceptron of lagged observations and inputs, and of its own fed-back outputs."""
 
     lags: int | None = Field(None, ge=1, le=1000)
-    """The rows in its window; by default 16, fewer on a short series and up to 61 for a season."""
+    """The rows in its window; by default chosen from the training rows: 8 to 16, or a season."""
     output_lags: int = Field(2, ge=1, le=100)
     """How many of its own latest outputs are fed back."""
 

@@ -58,7 +58,10 @@ class Fit:
             marginal = np.ones(outputs)
         else:
             encoded = encoder.encode(observations, inputs, horizon)
-            decoder, lags = Decoder.fit(encoded, truth, states is None), encoder.lags(len(truth))
+            decoder, lags = (
+                Decoder.fit(encoded, truth, states is None),
+                encoder.lags(*observations.shape),
+            )
             marginal = np.nanvar(truth, axis=0)
         task = horizon, smooths, states is None
         spreads = (UNTRAINED,) * outputs
@@ -109,7 +112,7 @@ class Fit:
         else:
             outputs = frozen_outputs(network, examples.windows)
         if not outputs.isfinite().all():
-            raise FloatingPointError("the network diverged; lower learning_rate")
+            raise FloatingPointError(learner.DIVERGED)
         staleness = self._staleness(encoded)
         pairs = zip(self.spreads, _squares(outputs, examples, staleness), strict=True)
         variance = np.column_stack([spread.variances(s, self.horizon) for spread, s in pairs])

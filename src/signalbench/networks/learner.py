@@ -16,8 +16,9 @@ from signalbench.errors import InputError
 from signalbench.networks.data.examples import Examples
 from signalbench.networks.rules.base import EASING_ROUNDS, Rule
 
-PROGRESS = 0.999  # a validation loss has to fall to this share of the best to count as progress
+DIVERGED = "the network diverged; lower learning_rate"
 STALE_ROUNDS = 3  # without progress, after which the learning rate is halved
+HOPELESS = 1000  # times the loss of always answering zero, which counts as divergence
 
 
 class Learner(LightningModule):
@@ -52,20 +53,23 @@ class EarlyStopping(Callback):
     ) -> None:
         self.rule, self.examples, self.first, self.report = rule, examples, first, report
         self.best, self.lowest, self.stale = rule.network.state_dict(), math.inf, 0
+        self.limit = HOPELESS * (1 + float(examples.targets[first:].square().nanmean()))
+        # Among few rows, a small gain is likely to be luck. The margin is that of AIC.
+        self.margin = math.exp(-2 / (len(examples) - first))
 
     @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, *step: object) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *step: object) -> None:
         rule, recipe, round = self.rule, self.rule.recipe, trainer.fit_loop.batch_idx
         latest = rule.weights.clone()
         rule.weights.copy_(rule.average)
         rule.network.eval()
         loss = rule.loss(self.examples, self.first)
-        if not math.isfinite(loss):
-            raise FloatingPointError("training diverged; lower learning_rate")
+        if not loss < self.limit:
+            raise FloatingPointError(DIVERGED)
         easing = (recipe.curriculum or recipe.teacher_forcing) and round < EASING_ROUNDS
-        self.stale = 0 if loss < PROGRESS * self.lowest or easing else self.stale + 1
-        if loss < self.lowest:
-            self.best, self.lowest = copy.deepcopy(rule.network.state_dict()), loss
+        self.stale += not easing
+        if loss < self.margin * self.lowest:
+            self.best, self.lowest, self.stale = copy.deepcopy(rule.network.state_dict()), loss, 0
         rule.weights.copy_(latest)
         self.report(round, loss)
         if self.stale and self.stale % STALE_ROUNDS == 0:

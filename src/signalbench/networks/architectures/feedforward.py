@@ -5,6 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from signalbench.networks.layers import soften
+
 
 class Focused(nn.Module):
     """A static network behind the memory: tanh layers of the sizes `hidden`, then a linear one.
@@ -21,6 +23,7 @@ class Focused(nn.Module):
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
         self.output = nn.Linear(sizes[-1], outputs)
         self.bounded = bounded
+        soften(self.hidden[0] if hidden else self.output)
 
     def forward(self, windows: Tensor) -> Tensor:
         values = windows.flatten(1)
@@ -41,6 +44,7 @@ class Distributed(nn.Module):
         self.taps, self.reach = taps, sum(taps) - len(taps) + 1
         shapes = zip(taps, pairwise(sizes), strict=True)
         self.layers = nn.ModuleList(nn.Linear(count * a, b) for count, (a, b) in shapes)
+        soften(self.layers[0])
 
     def forward(self, windows: Tensor) -> Tensor:
         values = windows

@@ -1,10 +1,12 @@
 """Networks with feedback. u is a row, x the state before it, and [ , ] joins vectors."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from signalbench.networks.layers import soften
 from signalbench.networks.stateful import Recurrent
 
 
@@ -23,6 +25,7 @@ class Layered(Recurrent):
         self.state_size, self.squashed = sum(self.sizes), len(hidden)
         self.layers = nn.ModuleList(nn.Linear(a + b, b) for a, b in pairwise([inputs, *self.sizes]))
         self.output = nn.Identity() if output_layer else nn.Linear(hidden[-1], outputs)
+        soften(self.layers[0])
 
     def advance(self, row: Tensor, state: Tensor) -> Tensor:
         parts = []
@@ -45,6 +48,7 @@ class Bilinear(Recurrent):
         self.state_size = units
         self.layer = nn.Linear(inputs + units + units * inputs, units)
         self.output = nn.Linear(units, outputs)
+        soften(self.layer)
         self.i = [i for i in range(units) for _ in range(inputs)]
         self.j = list(range(inputs)) * units
 
@@ -64,6 +68,7 @@ class OutputFeedback(Recurrent):
         self.state_size, self.outputs = delays * outputs, outputs
         self.hidden = nn.Linear(inputs + self.state_size, units)
         self.output = nn.Linear(units, outputs)
+        soften(self.hidden)
 
     def advance(self, row: Tensor, state: Tensor) -> Tensor:
         output = self.output(torch.tanh(self.hidden(torch.cat([row, state], dim=-1))))
@@ -79,8 +84,9 @@ class Gated(Recurrent):
     r, z = sigmoid(W [u, x] + b);   n = tanh(U u + c + r (V x + d));   x = (1 - z) n + z x
     """
 
-    def __init__(self, inputs: int, hidden: list[int], outputs: int) -> None:
+    def __init__(self, inputs: int, units: int, layers: int, outputs: int) -> None:
         super().__init__()
+        hidden = [units] * layers
         self.sizes, self.state_size = hidden, sum(hidden)
         pairs = list(pairwise([inputs, *hidden]))
         self.from_row = nn.ModuleList(nn.Linear(a, 3 * b) for a, b in pairs)
@@ -100,6 +106,26 @@ class Gated(Recurrent):
 
     def read_out(self, state: Tensor) -> Tensor:
         return self.output(_cut(state, self.sizes)[-1])
+
+    def forward(
+        self, windows: Tensor, state: Tensor | None = None, teacher: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The same by torch's own loop over time, which is quicker."""
+        if state is None:
+            state = windows.new_zeros(len(windows), self.state_size)
+        layers: Any = zip(self.from_row, self.from_state, strict=True)
+        outputs, last = torch.gru(
+            windows.flatten(2),
+            torch.stack(_cut(state, self.sizes)),
+            [part for a, b in layers for part in (a.weight, b.weight, a.bias, b.bias)],
+            has_biases=True,
+            num_layers=len(self.sizes),
+            dropout=0.0,
+            train=self.training,
+            bidirectional=False,
+            batch_first=True,
+        )
+        return self.output(outputs), _join(list(last))
 
 
 def _cut(state: Tensor, sizes: list[int]) -> tuple[Tensor, ...]:

@@ -16,7 +16,7 @@ from signalbench.networks.data.filling import Array, Filler
 from signalbench.networks.data.memory import delay_line, gamma_memory
 from signalbench.networks.data.scaling import Column, delayed
 
-USUAL_LAGS = 16
+FEWEST_LAGS, USUAL_LAGS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,16 @@ class Encoder:
             raise InputError("a column has fewer than two values in the training rows")
         columns = tuple(Column.fit(values[~np.isnan(values)], scaling) for values in table)
         fillers = tuple(map(Filler.fit, table, (column.drifts for column in columns)))
-        return cls(columns, fillers, np.isnan(table).any(axis=1))
+        return cls(columns, fillers, np.isnan(table).sum(axis=1) > 0)
 
-    def lags(self, steps: int) -> int:
-        """Enough for the autoregressions that fill the gaps, so that a season fits in."""
-        orders = [len(filler.coefficients) + 1 for filler in self.fillers]
-        return max(min(USUAL_LAGS, steps // 10), *orders)
+    def lags(self, steps: int, observed: int) -> int:
+        """Enough for the autoregressions that fill the gaps, so that a season fits in.
+
+        Each further lag adds noise, but those show nothing of a nonlinear or an input's effect.
+        """
+        needed = 1 + max(len(filler.coefficients) for filler in self.fillers[:observed])
+        ample = USUAL_LAGS if len(self.fillers) > observed else max(2 * needed, FEWEST_LAGS)
+        return max(needed, min(ample, USUAL_LAGS, steps // 10))
 
     def encode(self, observations: Array, inputs: Array, horizon: int) -> Encoded:
         observed = observations.shape[1]

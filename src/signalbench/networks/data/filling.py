@@ -61,7 +61,7 @@ def _autoregression(series: Array, present: NDArray[np.bool_]) -> Array:
     table = np.column_stack([past(series, longest), series])[longest:][present[longest:]]
     if not table.any():
         return np.zeros(0)
-    triangle = np.linalg.qr(table / np.abs(table).max(), mode="r")
+    triangle = np.asarray(np.linalg.qr(table / np.abs(table).max(), mode="r"))
     squares = np.cumsum(triangle[::-1, -1] ** 2)[::-1]  # of the residuals, at each order
     penalty = np.arange(len(squares)) * np.log(len(table)) / len(table)
     order = int(np.argmin(np.log(squares + 1e-12 * squares[0] + 1e-300) + penalty))

@@ -70,8 +70,10 @@ class Column:
         column = replace(column, gain=gain, drifts=drifts)
         surprises = column._track(recent)[2][1:]
         if drifts and _factor(surprises, size):
-            slope_gain, share, slope_drifts = _follow(surprises)
-            if slope_drifts and share < 0.5:
+            slope_gain, _, slope_drifts = _follow(surprises)
+            # A slow mean has to help too, or a short series' season would pass for a slope.
+            slow = np.clip(20 / len(surprises), 0.02, 0.2)
+            if slope_drifts and _share_left(surprises, slow) < 1 - 10 / len(surprises):
                 column = replace(column, slope_gain=slope_gain)
                 surprises = column._track(recent)[2][1:]
         factor = _factor(surprises, size)
@@ -79,7 +81,7 @@ class Column:
 
     def read(self, values: Array, filler: Filler, is_input: bool) -> Reading:
         """Rows before the first value have zero features, and the centre as their level."""
-        first = np.append(~np.isnan(values), True).argmax()
+        first = int(np.append(~np.isnan(values), True).argmax())
         filled = filler.fill(values[first:])
         level, slope, features = np.full(len(filled), self.centre), np.zeros(len(filled)), []
         if not self.drifts:
@@ -108,10 +110,15 @@ def _factor(values: Array, size: float) -> float:
     return 1 / spread if spread > 1e-14 * size else 0.0
 
 
+def _share_left(values: Array, gain: float) -> float:
+    """The mean squared error of the running level as a prediction, over the variance."""
+    return np.mean((values[1:] - running_mean(values, gain)[:-1]) ** 2) / (values.var() or 1.0)
+
+
 def _follow(values: Array) -> tuple[float, float, bool]:
     """The gain that predicts best, the share of the variance that it leaves, and if they drift."""
     values = (values - values.mean()) / (values.std() or 1.0)
-    shares = [np.mean((values[1:] - running_mean(values, gain)[:-1]) ** 2) for gain in GAINS]
+    shares = [_share_left(values, gain) for gain in GAINS]
     gain, share = float(GAINS[np.argmin(shares)]), float(min(shares))
     return gain, share, share < 1 and not _reverts(values, gain)
 
@@ -124,7 +131,7 @@ def _reverts(values: Array, gain: float) -> bool:
     table = np.column_stack([np.ones(len(level)), past(errors, lags), level, errors])[lags:]
     if len(table) < 20:
         return False
-    (own, shared), (_, residual) = np.linalg.qr(table, mode="r")[-2:, -2:]
+    (own, shared), (_, residual) = np.asarray(np.linalg.qr(table, mode="r"))[-2:, -2:]
     freedom = len(table) - lags - 2
     noise = max(abs(residual) / np.sqrt(freedom), 1e-9)  # above rounding, for an exact pattern
     return bool(np.sign(own) * shared < REVERTS_BELOW * noise)

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from signalbench.networks.data.filling import Array
 from signalbench.networks.data.scaling import delayed
 
-FEWEST_ERRORS = 50  # a shorter validation split is made up with the rows before it
+FEWEST_ERRORS = 50  # fewer held-out ones may be small by luck, so earlier rows count too
 SHARES, GAINS = (0.5, 0.75, 0.9, 0.97), (0.02, 0.05, 0.1, 0.2, 0.4)
 EVIDENCE = 12.0  # the rise in twice the log-likelihood that a moving variance has to show
 
@@ -25,8 +25,8 @@ class Spread:
 
     @classmethod
     def fit(cls, squares: Array, held_out: int, may_move: bool) -> Self:
-        """From squared errors, NaN where unknown, of which the last `held_out` are out of sample."""
-        count = max(np.count_nonzero(~np.isnan(squares[-held_out:])), FEWEST_ERRORS)
+        """From squared errors, NaN where unknown. The last `held_out` are out of sample."""
+        count = int(np.count_nonzero(~np.isnan(squares[-held_out:]))) or 1
         squares = np.maximum(squares[~np.isnan(squares)], 1e-14)
         if not len(squares):
             return cls(1.0)
@@ -36,7 +36,8 @@ class Spread:
             best = min(moving, key=lambda spread: spread._deviance(squares))
             if best._deviance(squares) > steady._deviance(squares) - EVIDENCE:
                 best = steady
-        return cls(float(squares[-count:].mean()), best.share, best.gain)
+        usual = max(squares[-count:].mean(), squares[-max(count, FEWEST_ERRORS) :].mean())
+        return cls(float(usual), best.share, best.gain)
 
     def variances(self, squares: Array, delay: int) -> Array:
         """For each row, from the squared errors up to `delay` rows before it."""

@@ -15,7 +15,7 @@ from signalbench.networks.storage import Arrays
 EASING_ROUNDS = 10  # over which a curriculum lengthens, and teacher forcing fades
 LONGEST_GRADIENT = 1.0  # in offline training, so that an outlier cannot wreck the weights
 WARM_UP = 50  # rows that a recurrent network runs before those that validate it
-CHUNK = 2048  # rows estimated at a time
+CHUNK = 512  # rows estimated at a time
 
 
 class Rule(ABC):

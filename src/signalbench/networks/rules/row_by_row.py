@@ -48,7 +48,7 @@ class RowByRow(Rule):
         return torch.from_numpy(np.array([self._visit(row, self.examples.delay) for row in rows]))
 
     def _train(self, round: int) -> None:
-        rows = (self._next + np.arange(ROUND_ROWS)) % len(self.examples)
+        rows = [(self._next + index) % len(self.examples) for index in range(ROUND_ROWS)]
         self._next = rows[-1] + 1
         teacher = self._teacher(self.examples.targets[rows], round)
         for index, row in enumerate(rows):

@@ -1,0 +1,78 @@
+"""How far networks with no settings are from Kalman's MSE for the state, on 10,000 rows.
+
+    python benchmarks/network_floor.py [METHOD ...]
+
+The scenarios are the six default ones and phi = 0.9. Each figure is the excess in per cent, over
+replicates. The row "scaling alone" is a network that always answers zero: it shows how much of
+the work is left for the others to do.
+"""
+
+import sys
+
+import numpy as np
+from torch import nn
+
+import signalbench as sb
+from signalbench import catalog
+
+STEPS, WARM_UP, FIRST_SEED = 10_000, 100, 9000
+MODELS = [
+    sb.NoisyAR1(phi=phi, noise_variance=noise)
+    for phi, noise in [(0.1, 1), (0.1, 2), (0.1, 5), (1, 1), (1, 2), (1, 5), (0.9, 1)]
+]
+PREDICT = sb.Task("predict", 1)
+
+
+class Silent(nn.Linear):
+    def forward(self, windows):
+        return 0 * super().forward(windows[:, -1])
+
+
+class ScalingAlone(sb.Network):
+    def module(self, lags, inputs, outputs):
+        return Silent(inputs, outputs)
+
+
+def mse(method, model, task, replicate):
+    seed = FIRST_SEED + 100 * MODELS.index(model) + 2 * replicate
+    first, second = (sb.simulate(model, STEPS, seed=seed + part) for part in (0, 1))
+    training, test = (sb.Series(run.observations, run.inputs) for run in (first, second))
+    states = first.states if method.knows == "states" else None
+    context = sb.Context(seed, method.given_model(model))
+    estimate = method.fit(sb.Training(training, (task,), context, states)).estimate(test, task)
+    return np.mean(((estimate.state or estimate.observation).mean - second.states)[WARM_UP:] ** 2)
+
+
+def report(label, method, task, replicates, target=None):
+    """Print one row of the table, and say whether it meets its target."""
+    kalman, excesses = catalog.method_class("kalman")(), []
+    for model in MODELS:
+        ours, floor = (
+            np.mean([mse(one, model, task, replicate) for replicate in range(replicates)])
+            for one in (method, kalman)
+        )
+        excesses.append(100 * (ours / floor - 1))
+    met = target is None or max(excesses) <= target
+    verdict = "" if target is None else f"  target {target}%" + ("" if met else " MISSED")
+    print(f"{label:24}" + "".join(f"{excess:8.2f}" for excess in excesses) + verdict, flush=True)
+    return met
+
+
+def main(names):
+    networks = {name: c for name, c in catalog.methods().items() if issubclass(c, sb.Network)}
+    heads = (f"{model.phi:g}, {model.noise_variance:g}" for model in MODELS)
+    print(f"{'phi, noise variance':24}" + "".join(f"{head:>8}" for head in heads))
+    met = [report("scaling alone", ScalingAlone(rounds=1), PREDICT, 5)]
+    for name in names or networks:
+        if name == "lstm":
+            met.append(report(name, networks[name](), PREDICT, 5, target=2))
+            for kind in ("filter", "smooth"):
+                supervised = networks[name](learns_from="states")
+                met.append(report(f"lstm, states, {kind}", supervised, sb.Task(kind), 5, target=5))
+        else:
+            met.append(report(name, networks[name](), PREDICT, 3, target=10))
+    return all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:]))
