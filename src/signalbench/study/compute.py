@@ -1,6 +1,5 @@
 """Computing one cell: hand the method what it may know, fit it, and check what it returns."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from signalbench.errors import InputError
 from signalbench.methods.base import Belief, Context, Estimate, Estimator, Target, Task, Training
 from signalbench.study.plan import Cell
 from signalbench.study.split import Split
+from signalbench.study.stopwatch import Stopwatch
 from signalbench.study.store import Outcome, Store
 
 
@@ -37,19 +37,18 @@ def fit(
 
 def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome:
     _protect(split)
-    start = time.process_time()
-    estimator, tuning = fit(cell, split, store, threads)
-    fit_seconds = time.process_time() - start
+    with Stopwatch() as fitting:
+        estimator, tuning = fit(cell, split, store, threads)
     estimates, seconds = {}, {}
     for task in cell.pairing.tasks:
-        start = time.process_time()
-        estimate = estimator.estimate(split.test, task)
-        seconds[task] = time.process_time() - start
+        with Stopwatch() as estimating:
+            estimate = estimator.estimate(split.test, task)
+        seconds[task] = estimating.seconds
         estimates[task] = _checked(estimate, cell, task, split)
     return Outcome(
         estimates,
-        seconds=fit_seconds + sum(seconds.values()),
-        fit_seconds=fit_seconds,
+        seconds=fitting.seconds + sum(seconds.values()),
+        fit_seconds=fitting.seconds,
         task_seconds=seconds,
         tuning=tuning,
     )

@@ -1,5 +1,6 @@
 """The study file: its top-level keys, and reading it within limits."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,8 +66,7 @@ class Study(Section):
     @field_validator("name")
     @classmethod
     def _fits_a_folder(cls, name: str) -> str:
-        unfit = name.startswith(".") or set(name) & set("/\\{}") or not name.isprintable()
-        if unfit or not 0 < len(name.strip().encode()) <= 200:
+        if re.search(r"^\.|[/\\{}\x00-\x1f\x7f]", name) or not 0 < len(name.strip().encode()) <= 200:
             raise ValueError(
                 f"{name!r} cannot name a folder; use 1 to 200 bytes, "
                 "with no leading dot and none of / \\ { }"
