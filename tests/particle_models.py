@@ -51,3 +51,20 @@ class Shocks(sb.Model):
 
     def observation(self, x, step):
         return sb.LogNormal(sympy.sin(x) + x, 0.2)
+
+
+class Drifting(sb.Model):
+    """A log-variance and a mean, behind correlated sensors. Its log density is never concave."""
+
+    input_count = 1
+
+    def initial(self):
+        return sb.Normal([0, 0], 1)
+
+    def transition(self, x, step):
+        mean = [0.9 * x[0] + 0.1 * x[1], 0.8 * x[1] + 0.2 * step.inputs[0]]
+        return sb.Normal(mean, covariance=[[0.05, 0.02], [0.02, 0.1]])
+
+    def observation(self, x, step):
+        sd = sympy.exp(x[0] / 2)
+        return sb.Normal([x[1], 0], covariance=[[sd**2, sd / 2], [sd / 2, 1]])

@@ -6,7 +6,7 @@ SWEEP = """
 import itertools
 import numpy as np
 import signalbench as sb
-from particle_models import Counts, tracker
+from particle_models import Counts, Drifting
 from signalbench.kernels import particles
 from signalbench.models.problem import prepare
 
@@ -14,7 +14,7 @@ particles.ALIGNMENT = 1  # no slack, so that one element too far is caught
 particles.HISTORY_BYTES = 0  # several stretches even in a short series
 runs = 0
 for model, steps, count in itertools.product(
-    (Counts(), tracker()), (1, 2, 11), (1, 3, 16, 17, 255, 257, 530)
+    (Counts(), Drifting()), (1, 2, 11), (1, 3, 16, 17, 255, 257, 530)
 ):
     series = sb.simulate(model, steps)
     y = series.observations

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from particle_models import Counts, tracker
+from particle_models import Counts, Drifting
 
 from signalbench.kernels import build, gaussian, grid, printing
 from signalbench.models.tracing import trace
@@ -25,7 +25,7 @@ def asked_for(library, *arguments):
 
 
 def headers(source):
-    scalar, vector = trace(Counts()), trace(tracker())
+    scalar, vector = trace(Counts()), trace(Drifting())
     match source.name:
         case "particles.c":
             return [printing.header(scalar), printing.header(vector, twisted=True)]

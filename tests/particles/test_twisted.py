@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from particle_models import Counts, Outliers, tracker
+from particle_models import Counts, Drifting, Outliers, tracker
 from scipy import stats
 
 import signalbench as sb
@@ -66,6 +66,30 @@ def test_it_is_unbiased_and_far_steadier_than_the_bootstrap_filter(model, resamp
     ratios = np.exp(twisted - sb.grid_filter(model, problem.y).log_likelihood)
     assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1
     assert twisted.var() < bootstrap.var() / 4
+
+
+def test_it_guides_two_states_under_a_density_that_is_not_concave():
+    y, known = with_gaps(Drifting(), 300)
+    twisted, bootstrap = (
+        np.array(
+            [sb.log_likelihood(Drifting(), y, 500, s, proposal=p, **known) for s in range(100)]
+        )
+        for p in ("twisted", "bootstrap")
+    )
+    ratios = np.exp(bootstrap - twisted.mean()), np.exp(twisted - twisted.mean())
+    assert ratios[1].mean() == pytest.approx(
+        ratios[0].mean(), abs=4 * np.hypot(*stats.sem(ratios, 1))
+    )
+    assert twisted.var() < bootstrap.var() / 4
+
+
+def test_sixteen_particles_are_plenty_for_years_of_volatility():
+    """Laplace's approximation alone, without averaging over the posterior, is nearly twice as noisy."""
+    model = sb.StochasticVolatility()
+    y = sb.simulate(model, 1000).observations
+    assert (
+        np.std([sb.log_likelihood(model, y, 16, s, proposal="twisted") for s in range(300)]) < 0.25
+    )
 
 
 def test_the_mode_is_found_far_from_the_prior():

@@ -25,7 +25,7 @@ class Moves:
     def propose(self, point: Array, random: np.random.Generator) -> tuple[Array, float]:
         """A new point, and log q(point | new) - log q(new | point)."""
         noise = random.standard_normal(len(point))
-        if self.jump_root is None or random.random() < 0.5:
+        if self.centre is None or self.jump_root is None or random.random() < 0.5:
             length = 2.4 / math.sqrt(max(len(point), 1)) * 2 ** random.uniform(-2, 0.5)
             return point + length * (self.step_root @ noise), 0.0
         noise /= math.sqrt(random.chisquare(DEGREES) / DEGREES)

@@ -37,6 +37,7 @@ AIMED_ESS, AIMED_R_HAT = 500, 1.02
 LEAST_ESS, WORST_R_HAT = 100, 1.05
 WINDOWS = (1, 1, 2, 2, 4)  # the shares of the warm-up, after each of which proposals adapt
 FILTERS, PATHS_EACH = 250, 4  # behind the state's mean and band
+NOISE = "log_likelihood"  # what is diagnosed where there are no parameters
 
 Map = Callable[..., Iterator[Any]]
 
@@ -192,16 +193,16 @@ def _sample(chains: Sequence[Chain], moves: Moves, draws: int | None, each: Map)
         ess, r_hat = _diagnose(watched)
         if all(ess[name] >= aim and r_hat[name] <= AIMED_R_HAT for name in watched):
             break
-    fault = unmixed({name: (ess[name], r_hat[name]) for name in watched})
+    fault = unmixed(list(watched), list(ess.values()), list(r_hat.values()))
     return Posterior(values, ess, r_hat, float(kept.accepted.mean()), fault, target, kept)
 
 
-def unmixed(diagnostics: Mapping[str, tuple[float, float]]) -> str:
+def unmixed(names: Sequence[str], sizes: Sequence[float], r_hats: Sequence[float]) -> str:
     """Why chains with this ESS and R-hat for each quantity cannot be trusted, if they cannot."""
-    for name, (ess, r_hat) in diagnostics.items():
+    for i, (ess, r_hat) in enumerate(zip(sizes, r_hats, strict=True)):
         if not (ess >= LEAST_ESS and r_hat <= WORST_R_HAT):
             return (
-                f"the chains have not mixed: {name} has an effective sample size of {ess:.0f} and "
+                f"the chains have not mixed: {names[i]} has an effective sample size of {ess:.0f} and "
                 f"an R-hat of {r_hat:.2f}; take more draws or particles"
             )
     return ""
@@ -214,7 +215,7 @@ def _run(chains: Sequence[Chain], moves: Moves, draws: int, each: Map) -> list[S
 def _noise(target: Target, kept: Stretch, chains: int) -> dict[str, Array]:
     """Without parameters, only the likelihood estimate can show that a chain is stuck."""
     never_stuck = target.exact or kept.accepted.all()
-    return {} if never_stuck else {"log_likelihood": kept.log_densities.reshape(chains, -1)}
+    return {} if never_stuck else {NOISE: kept.log_densities.reshape(chains, -1)}
 
 
 def _diagnose(watched: Mapping[str, Array]) -> tuple[dict[str, float], dict[str, float]]:

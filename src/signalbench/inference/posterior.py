@@ -27,7 +27,8 @@ def read_priors(model: Model, priors: Mapping[str, Any]) -> dict[str, Prior]:
     """The priors in the order of their names, each cut to the values that its parameter allows."""
     if not isinstance(priors, Mapping):
         raise InputError("priors must map each unknown parameter's name to its prior")
-    names, read = sorted(model.real(priors)), {}
+    names = sorted(model.real(priors))
+    read: dict[str, Prior] = {}
     for name, domain in zip(names, domains(model, names), strict=True):
         if domain.size != 1:
             raise InputError(

@@ -42,9 +42,10 @@ INLINE vint vlasti(vint x) { return PERMUTE(x, vint, FLOAT_LIST(ONLY, FLOAT_LANE
 
 /* Lane i holds the sum of lanes 0 to i. */
 INLINE vdouble vrunning_sum(vdouble x) {
-#define ADD_BACK(k)       \
-    if (k < DOUBLE_LANES) \
-    x += (vdouble)((vlong)PERMUTE(x, vlong, DOUBLE_LIST(BACK, k)) & (vlong){DOUBLE_LIST(REACHES, k)})
+#define ADD_BACK(k)                                                     \
+    if (k < DOUBLE_LANES)                                               \
+        x += (vdouble)((vlong)PERMUTE(x, vlong, DOUBLE_LIST(BACK, k)) & \
+                       (vlong){DOUBLE_LIST(REACHES, k)})
     ADD_BACK(1);
     ADD_BACK(2);
     ADD_BACK(4);

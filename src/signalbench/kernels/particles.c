@@ -6,7 +6,7 @@
 #include "row.h"
 #include "summary.h"
 
-/* `k` is what all particles share, `x` the state conditioned on, and `z` noise or the next state. */
+/* `k` is what all particles share, `x` the state given, and `z` noise or the next state. */
 #define VECTOR_FORMULA(name, shared) \
     enum { name##_shared = shared + 1 }; \
     INLINE void name(UNUSED const double *k, UNUSED const vdouble *x, UNUSED const vdouble *z, \

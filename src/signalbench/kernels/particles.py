@@ -57,15 +57,16 @@ class _History(ctypes.Structure):
 def library(form: Form, twisted: bool) -> ctypes.CDLL:
     """particles.c, built for one model."""
     loaded = build.load("particles.c", printing.header(form, twisted))
-    kinds = {"p": c_void_p, "l": c_long, "d": c_double, "-": None}
+    # A letter for the result, and one for each argument.
+    kinds: dict[str, Any] = {"p": c_void_p, "l": c_long, "d": c_double, "-": None}
     signatures = {"begin": "-p", "advance": "-pl", "filter": "-plpp", "predict": "-pllpppp"}
     signatures |= {"log_likelihood_so_far": "dp", "remember": "-plp", "retrace": "-plpplppp"}
     if twisted:
         signatures |= {"twist_start": "dpp", "twist_improve": "dppd", "twist_settle": "dpp"}
         signatures |= {"twist_row_size": "l"}
-    for name, (result, *arguments) in signatures.items():
+    for name, letters in signatures.items():
         function = getattr(loaded, name)
-        function.restype, function.argtypes = kinds[result], [kinds[kind] for kind in arguments]
+        function.restype, function.argtypes = kinds[letters[0]], [kinds[k] for k in letters[1:]]
     return loaded
 
 

@@ -1,8 +1,8 @@
 /* Whole trajectories, drawn backwards through a stretch of the filter's history.
  *
  * A path steps back to its particle's ancestor, and then tries others by Metropolis moves that
- * propose from the filter's weights (Bunch and Godsill 2013). The cost does not grow with the number
- * of particles, and a transition without a density leaves the ancestor in place. */
+ * propose from the filter's weights (Bunch and Godsill 2013). The cost hardly grows with the
+ * number of particles, and a transition without a density leaves the ancestor in place. */
 #pragma once
 
 #define MOVES 2

@@ -12,7 +12,8 @@ typedef struct {
 
 /* The least value at or below which lies `mass`, of sign times the values. This is Hoare's
  * selection; a first pivot just above the answer leaves little after one pass. */
-static double quantile(const Sample *s, const double *value, double sign, double mass, double pivot) {
+static double quantile(const Sample *s, const double *value, double sign, double mass,
+                       double pivot) {
     const double *weight = s->weight;
     for (long count = s->width;;) {
         vdouble below = vsplat(0), equal = vsplat(0);

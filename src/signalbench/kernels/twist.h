@@ -6,12 +6,7 @@
  * inverted, so it may be singular: a path is written x_t = A x_{t-1} + b + Q push_t. */
 #pragma once
 
-#include <string.h>
-
-#define N STATES
-#define EACH(i) for (int i = 0; i < N; i++)
-
-typedef double Matrix[N][N];
+#include "matrix.h"
 
 /* Row t's part of the approximation, from t = 0. Deviations d are from the centre. */
 typedef struct {
@@ -23,6 +18,7 @@ typedef struct {
      * pull'm - m'stiffness m / 2, and given those rows the mean of d is keep m + a constant. */
     double pull[N];
     Matrix stiffness, keep;
+    Matrix covariance; /* of d given all rows, under Laplace's approximation */
 } Guide;
 
 typedef struct {
@@ -39,67 +35,35 @@ INLINE Dynamics dynamics(const Series *s, long t, const double *previous) {
     return d;
 }
 
-INLINE double dot(const double *a, const double *b) {
-    double sum = a[0] * b[0];
-    for (int i = 1; i < N; i++) sum += a[i] * b[i];
-    return sum;
-}
-
-INLINE void multiply(Matrix out, Matrix a, Matrix b) {
-    EACH(i) EACH(j) {
-        out[i][j] = a[i][0] * b[0][j];
-        for (int k = 1; k < N; k++) out[i][j] += a[i][k] * b[k][j];
+/* Replace g's slope and second derivatives at the centre by their averages over the posterior, as
+ * 2N points give them. That takes out the drift which g's skew puts in the weights, and most of
+ * their variance. A large change means that g is far from quadratic, and is not trusted. */
+INLINE void average(Row row, Guide *g, const double *y, double *shape) {
+    double mean[N + N * N] = {0}, one[N + N * N], x[N], change = 0;
+    Matrix axes;
+    root(axes, g->covariance);
+    for (int point = 0; point < 2 * N; point++) {
+        EACH(i) x[i] = g->centre[i] + (point % 2 ? sqrt(N) : -sqrt(N)) * axes[i][point / 2];
+        observation_shape(row, x, y, one);
+        for (int i = 0; i < N + N * N; i++) mean[i] += one[i] / (2 * N);
     }
-}
-
-INLINE void transpose(Matrix out, Matrix a) { EACH(i) EACH(j) out[i][j] = a[j][i]; }
-
-/* Gauss-Jordan elimination with partial pivoting, which destroys a. Returns |det a|. */
-INLINE double invert(Matrix out, Matrix a) {
-    double determinant = 1;
-    EACH(i) EACH(j) out[i][j] = i == j;
-    EACH(k) {
-        int best = k;
-        for (int i = k + 1; i < N; i++) best = fabs(a[i][k]) > fabs(a[best][k]) ? i : best;
-        determinant *= fabs(a[best][k]);
-        const double scale = 1 / a[best][k];
-        EACH(j) {
-            const double left = a[best][j] * scale, right = out[best][j] * scale;
-            a[best][j] = a[k][j], out[best][j] = out[k][j];
-            a[k][j] = left, out[k][j] = right;
-        }
-        EACH(i) {
-            const double factor = a[i][k];
-            if (i != k) EACH(j) a[i][j] -= factor * a[k][j], out[i][j] -= factor * out[k][j];
-        }
-    }
-    return determinant;
-}
-
-/* Cholesky's lower factor, with a column of zeros where a pivot is not positive. With `mirror`, a
- * negative pivot counts by its size instead. */
-INLINE void root(Matrix out, Matrix a, int mirror) {
-    memset(out, 0, sizeof(Matrix));
-    EACH(j) {
-        double pivot = a[j][j] - dot(out[j], out[j]);
-        pivot = mirror ? fabs(pivot) : pivot;
-        if (!(pivot > 1e-12 * fabs(a[j][j]))) continue;
-        for (int i = j + 1; i < N; i++) out[i][j] = (a[i][j] - dot(out[i], out[j])) / sqrt(pivot);
-        out[j][j] = sqrt(pivot);
-    }
+    EACH(i) change += fabs(mean[i] - shape[i]) * sqrt(g->covariance[i][i]);
+    EACH(i) EACH(j)
+        change += fabs((mean[N + i * N + j] - shape[N + i * N + j]) * g->covariance[i][j]);
+    if (change < 0.5 * N) memcpy(shape, mean, sizeof mean);
 }
 
 /* Expand g about the centre. Where it is not concave, a search takes the size of its curvature,
  * which keeps steps short, and the final guide takes none, which keeps proposals wide. */
 INLINE void expand(const Series *s, Guide *g, long t, int searching) {
     double y[2 * OBSERVED], shape[N + N * N] = {0};
-    if (t && read_row(s, t - 1, y)) observation_shape(row_of(s, t - 1), g->centre, y, shape);
+    if (t && read_row(s, t - 1, y)) {
+        observation_shape(row_of(s, t - 1), g->centre, y, shape);
+        if (!EXACT && !searching) average(row_of(s, t - 1), g, y, shape);
+    }
     EACH(i) g->slope[i] = shape[i];
     EACH(i) EACH(j) g->curvature[i][j] = -shape[N + i * N + j];
-    if (EXACT || (N == 1 && g->curvature[0][0] >= 0)) return;
-    Matrix factor;
-    root(factor, g->curvature, searching);
-    EACH(i) EACH(j) g->curvature[i][j] = dot(factor[i], factor[j]);
+    if (!EXACT) scale_negative_part(g->curvature, searching ? -1 : 0);
 }
 
 INLINE double height(const Series *s, long t, const double *x) {
@@ -124,7 +88,8 @@ static double look_back(const Series *s, Guide *guide, int searching) {
         if (determinant > 1e30) log_determinant += log(determinant), determinant = 1;
 
         multiply(product, precision, g->keep);
-        EACH(i) EACH(j) g->stiffness[i][j] = i == j ? product[i][i] : (product[i][j] + product[j][i]) / 2;
+        EACH(i) EACH(j)
+            g->stiffness[i][j] = i == j ? product[i][i] : (product[i][j] + product[j][i]) / 2;
         transpose(turned, g->keep);
         EACH(i) g->pull[i] = dot(turned[i], later);
 
@@ -148,6 +113,19 @@ static void walk_forward(const Series *s, Guide *guide) {
         EACH(i) drift[i] = d.mean[i] - g->centre[i];
         EACH(i) g->next_push[i] = g->pull[i] - dot(g->stiffness[i], drift);
         EACH(i) g->next[i] = x[i] = d.mean[i] + dot(d.q[i], g->next_push);
+    }
+}
+
+/* Set `covariance`, from the last look back. */
+static void spread_forward(const Series *s, Guide *guide) {
+    Matrix covariance = {{0}}, carry, product;
+    for (long t = 0; t <= s->steps; t++) {
+        Guide *g = guide + t;
+        Dynamics d = dynamics(s, t, g->centre);
+        multiply(carry, g->keep, d.a);
+        multiply(product, carry, covariance);
+        multiply(covariance, g->keep, d.q);
+        EACH(i) EACH(j) g->covariance[i][j] = covariance[i][j] += dot(product[i], carry[j]);
     }
 }
 
@@ -193,6 +171,7 @@ double twist_improve(const Series *s, Guide *guide, double before) {
 
 /* Fix the approximation, restate it about its mode `next`, and return its log-likelihood. */
 double twist_settle(const Series *s, Guide *guide) {
+    if (!EXACT) spread_forward(s, guide);
     const double log_determinant = look_back(s, guide, 0);
     walk_forward(s, guide);
     for (Guide *g = guide; g <= guide + s->steps; g++)
@@ -218,7 +197,7 @@ INLINE Twist twist_of(const Series *s, Guide *guide, long t) {
     memcpy(twist.curvature, g->curvature, sizeof(Matrix));
     multiply(twist.carry, g->keep, d.a);
     multiply(covariance, g->keep, d.q);
-    root(twist.spread, covariance, 0);
+    root(twist.spread, covariance);
     return twist;
 }
 
@@ -237,6 +216,3 @@ INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble 
     }
     return approximation;
 }
-
-#undef N
-#undef EACH

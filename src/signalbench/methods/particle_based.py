@@ -1,12 +1,12 @@
 """What the particle methods share."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from signalbench import limits
 from signalbench.inference.particles import ParticleFilter, objection
-from signalbench.methods.base import Estimate, Estimator, Series, Task
+from signalbench.methods.base import Estimate, Estimator, Rule, Series, Task
 from signalbench.methods.model_based import ModelBased, answer, problem_of
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
@@ -19,16 +19,16 @@ PARTICLE_SOURCES = (
     "inference/pooling.py",
     *(f"kernels/{name}.py" for name in ("build", "particles", "printing", "scalar", "series")),
     *(f"kernels/{name}.h" for name in ("cloud", "lanes", "paths", "random", "row", "summary")),
-    *(f"kernels/{name}" for name in ("particles.c", "twist.h", "vector.h")),
+    *(f"kernels/{name}" for name in ("particles.c", "matrix.h", "twist.h", "vector.h")),
 )
 
 
 class ParticleMethod(ModelBased):
     """A method that weights particles by the density of the observations."""
 
-    rule = "particle_filter"
-    sources = PARTICLE_SOURCES
-    libraries = ("sympy",)
+    rule: ClassVar[Rule] = "particle_filter"
+    sources: ClassVar[tuple[str, ...]] = PARTICLE_SOURCES
+    libraries: ClassVar[tuple[str, ...]] = ("sympy",)
 
     def model_objection(self, model: Model) -> str:
         return objection(trace(model), trace(model).values(model))

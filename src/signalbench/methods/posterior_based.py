@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from signalbench.errors import InputError
-from signalbench.inference.pmmh import MOST_CHAINS, MOST_DRAWS, Posterior, pmmh, unmixed
+from signalbench.inference.pmmh import MOST_CHAINS, MOST_DRAWS, NOISE, Posterior, pmmh, unmixed
 from signalbench.inference.posterior import read_priors
 from signalbench.methods.base import Context, Estimate, Estimator, Learned, Series, Task, Training
 from signalbench.methods.model_based import model_inputs
@@ -24,7 +24,7 @@ TRACE_LENGTH = 200
 class PosteriorMethod(ParticleMethod):
     """A particle method whose unknown parameters have priors."""
 
-    sources = (
+    sources: ClassVar[tuple[str, ...]] = (
         *PARTICLE_SOURCES,
         *(f"inference/{name}.py" for name in ("chains", "pmmh", "posterior")),
         "models/priors.py",
@@ -118,15 +118,14 @@ class PosteriorMethod(ParticleMethod):
 
     def with_chains(self, estimate: Estimate, kept: Learned) -> Estimate:
         """Add what the report shows of the chains, from their `record`."""
-        names = list(self.priors or ["log_likelihood"])
-        columns = ("ess", "r_hat", "mean", "sd")
-        rows = dict(zip(names, kept["summaries"].tolist(), strict=False))
+        ess, r_hat = kept["ess"].tolist(), kept["r_hat"].tolist()
         parameters = {
             name: {
-                key: v if math.isfinite(v) else None for key, v in zip(columns, row, strict=True)
+                "ess": ess[i],
+                "r_hat": r_hat[i] if math.isfinite(r_hat[i]) else None,
+                **{key: kept[key][i].tolist() for key in ("mean", "sd", "trace")},
             }
-            | {"trace": trace}
-            for (name, row), trace in zip(rows.items(), kept["traces"].tolist(), strict=False)
+            for i, name in enumerate(self.priors)
         }
         chains = {
             "proposal": "twisted" if kept["twisted"] else "bootstrap",
@@ -134,7 +133,7 @@ class PosteriorMethod(ParticleMethod):
             "acceptance": float(kept["acceptance"]),
             "parameters": parameters,
         }
-        fault = unmixed({name: (row[0], row[1]) for name, row in rows.items()})
+        fault = unmixed(list(self.priors) or [NOISE], ess, r_hat)
         return replace(
             estimate,
             unreliable=fault or estimate.unreliable,
@@ -144,21 +143,16 @@ class PosteriorMethod(ParticleMethod):
 
 def record(posterior: Posterior) -> Learned:
     """The chains' diagnostics, as plain arrays, in the order of the parameters' names."""
-    draws = posterior.draws
-    summaries = [
-        (
-            ess,
-            posterior.r_hat[name],
-            *((draws[name].mean(), draws[name].std()) if draws else (0, 0)),
-        )
-        for name, ess in posterior.ess.items()
-    ]
+    draws = posterior.draws.values()
     return {
         "twisted": np.array(int(posterior.proposal == "twisted")),
         "particles": np.array(posterior.particles),
         "acceptance": np.array(posterior.acceptance),
-        "summaries": np.array(summaries, float),
-        "traces": np.array([d[:, :: -(-d.shape[1] // TRACE_LENGTH)] for d in draws.values()]),
+        "ess": np.array(list(posterior.ess.values())),
+        "r_hat": np.array(list(posterior.r_hat.values())),
+        "mean": np.array([values.mean() for values in draws]),
+        "sd": np.array([values.std() for values in draws]),
+        "trace": np.array([values[:, :: -(-values.shape[1] // TRACE_LENGTH)] for values in draws]),
     }
 
 
