@@ -32,4 +32,4 @@ class LSTM(Network):
 
     def row_seconds(self) -> float:
         cell = self.hidden_units * (self.hidden_units * (2 * self.layers - 1) + 16 * self.layers)
-        return 5e-7 + 1.5e-10 * (self.lags or 16) * cell
+        return 1e-6 + 2e-10 * (self.lags or 16) * cell

@@ -69,7 +69,7 @@ class Network(NetworkSettings):
         live = (
             test_steps * self.optimizer_steps * (self.training == "online" or self._keeps_learning)
         )
-        rounds = min(self.rounds, 4 * self.patience) * (self.training == "offline")
+        rounds = min(self.rounds, 6 * self.patience) * (self.training == "offline")
         networks = 4 if self.learns_from == "states" else 1
         rows = networks * (rounds * min(max(train_steps, 2000), 40_000) + test_steps) + live
         return 0.1 + rows * self.row_seconds()

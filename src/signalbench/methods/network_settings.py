@@ -163,7 +163,7 @@ class NetworkSettings(Method):
 
     @property
     def _learning_rate(self) -> float:
-        """Steps on single rows, or repeated on one block, are noisy and so are shorter."""
+        """Steps on single rows are noisy, and Adam's repeated steps on one block overfit it."""
         usual = {"adam": 0.01, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.05}[self.optimizer]
-        noisy = self._rule in ROW_BY_ROW or self.training == "online" or self._keeps_learning
-        return self.learning_rate or (usual / 10 if noisy else usual)
+        overfits = self.optimizer == "adam" and (self.training == "online" or self._keeps_learning)
+        return self.learning_rate or (usual / 10 if overfits or self._rule in ROW_BY_ROW else usual)

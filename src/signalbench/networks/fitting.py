@@ -58,10 +58,8 @@ class Fit:
             marginal = np.ones(outputs)
         else:
             encoded = encoder.encode(observations, inputs, horizon)
-            decoder, lags = (
-                Decoder.fit(encoded, truth, states is None),
-                encoder.lags(*observations.shape),
-            )
+            decoder = Decoder.fit(encoded, truth, states is None)
+            lags = encoder.lags(*observations.shape, states is None)
             marginal = np.nanvar(truth, axis=0)
         task = horizon, smooths, states is None
         spreads = (UNTRAINED,) * outputs

@@ -61,11 +61,14 @@ class Encoder:
         fillers = tuple(map(Filler.fit, table, (column.drifts for column in columns)))
         return cls(columns, fillers, np.isnan(table).sum(axis=1) > 0)
 
-    def lags(self, steps: int, observed: int) -> int:
+    def lags(self, steps: int, observed: int, is_observed: bool) -> int:
         """Enough for the autoregressions that fill the gaps, so that a season fits in.
 
-        Each further lag adds noise, but those show nothing of a nonlinear or an input's effect.
+        Each further lag adds noise. But autoregressions say nothing of how far back a nonlinear
+        effect or an input's reaches, nor of what a hidden state needs, so those get a margin.
         """
+        if not is_observed:
+            return min(USUAL_LAGS, 1 + steps // 10)
         needed = 1 + max(len(filler.coefficients) for filler in self.fillers[:observed])
         ample = USUAL_LAGS if len(self.fillers) > observed else max(2 * needed, FEWEST_LAGS)
         return max(needed, min(ample, USUAL_LAGS, steps // 10))

@@ -1,0 +1,34 @@
+import pytest
+from sanitizers import run_sanitized
+
+# NumPy's buffers, each of exactly the size asked for, since torch is slow under the sanitizers.
+CALLS = """
+import numpy as np
+from signalbench.kernels.lstm import KEEP_ALL, KEEP_NONE, KEEP_TILE, Shape, library
+
+kernel, random = library(), np.random.default_rng(0)
+for sizes in [(1, 1, 1, 1, 1, 1), (3, 7, 3, 2, 33, 4), (19, 17, 2, 21, 13, 3), (1, 8, 2, 1, 64, 5)]:
+    inputs, units, layers, outputs, windows, lags = sizes
+    count = 4 * units * (inputs + (2 * layers - 1) * units + 2 * layers) + (units + 1) * outputs
+    w, x, y = (
+        random.normal(size=size).astype("float32")
+        for size in (count, windows * lags * inputs, windows * outputs)
+    )
+    dw, dx = np.full_like(w, np.nan), np.full_like(x, np.nan)
+    for keep, calls in [
+        (KEEP_TILE, [(kernel.lstm_mse_gradient, w, x, y, dw)]),
+        (KEEP_NONE, [(kernel.lstm_forward, w, x, y)]),
+        (KEEP_ALL, [(kernel.lstm_forward, w, x, y), (kernel.lstm_backward, w, y, dw, dx)]),
+    ]:
+        shape = Shape(*sizes, keep)
+        workspace = np.full(kernel.lstm_workspace(shape), np.nan, "float32")
+        for function, *arrays in calls:
+            function(shape, *(array.ctypes.data for array in (*arrays, workspace)))
+            assert np.isfinite(y).all() and np.isfinite(dw).all()
+    print(np.isfinite(dx).all())
+"""
+
+
+@pytest.mark.parametrize("target", ["-march=native", ""], ids=["native", "baseline"])
+def test_the_kernel_stays_within_its_memory_and_reads_none_unwritten(target):
+    assert run_sanitized(CALLS, target).split() == ["True"] * 4
