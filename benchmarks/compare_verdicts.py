@@ -38,8 +38,8 @@ def walk(seed: int, folder: Path) -> dict[str, bool]:
     file = folder / f"walk{seed}.csv"
     pd.DataFrame({"y": steps.cumsum() + noise}).to_csv(file, index=False)
     table = ranking(f"Random walk {seed}", file, folder / file.stem, "--column", "y")
-    unbeaten = table.verdict["structural"] in ("best", "tied")
-    return {f"nothing is called better than the Kalman filter on random walk {seed}": unbeaten}
+    unbeaten = table.verdict["structural"] != "worse" and "best" not in set(table.verdict[NETWORKS])
+    return {f"no network is called better than the Kalman filter on random walk {seed}": unbeaten}
 
 
 def gas_furnace(file: Path, folder: Path) -> dict[str, bool]:
@@ -49,10 +49,10 @@ def gas_furnace(file: Path, folder: Path) -> dict[str, bool]:
     options = ["--column", "co2_pct", "--methods", "autoregression,structural,hmm,tlfn,lstm"]
     alone = ranking("Gas furnace alone", early, folder / "alone", *options)
     driven = ranking("With its input", early, folder / "driven", *options, "--inputs", "gas_rate")
-    return {
-        f"the gas rate lowers the error of {label}": driven.mse[label] < alone.mse[label]
-        for label in alone.index
-    }
+    ratios = driven.mse / alone.mse
+    # The gas acts three to seven rows later, and hmm sees only its latest value.
+    checks = {"the gas rate reaches hmm": ratios.pop("hmm") != 1}
+    return checks | {f"the gas rate helps {label}": ratio < 1 for label, ratio in ratios.items()}
 
 
 def main() -> int:

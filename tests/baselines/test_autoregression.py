@@ -33,6 +33,14 @@ def test_a_trend_is_followed_beyond_the_training_range():
     assert later_mse(predicted(Autoregression(), values, trained=200), values, 200) < 1.25
 
 
+def test_random_walks_in_noise_are_not_taken_to_revert():
+    rng = np.random.default_rng(5)
+    for _ in range(60):
+        values = rng.normal(size=2000).cumsum() + 1.4 * rng.normal(size=2000)
+        values[1000:] += 1000
+        assert later_mse(predicted(Autoregression(), values, trained=1000), values, 1100) < 6
+
+
 def test_an_order_too_high_for_the_rows_is_refused():
     with pytest.raises(ValueError, match="order 20 needs 42 training rows; there are 30"):
         predicted(Autoregression(order=20), sunspots()[:30])

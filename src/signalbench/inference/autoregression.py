@@ -19,10 +19,10 @@ from signalbench.inference.regression import (
     shifted,
 )
 
-# A random walk fitted in levels seems to revert to its mean, and a spurious drift costs at long
-# horizons. With the criterion's own penalty, these approximate 5% tests: Dickey and Fuller's
-# (1981) against the unit root, and the usual one against no drift.
-LEVELS_PENALTY = 5.0
+# A random walk fitted in levels seems to revert to its mean, which ruins predictions once it strays,
+# whereas a needless unit root costs little. So levels pay this many times log(rows). A drift pays
+# what, with the criterion's own penalty, makes a 5% test.
+LEVELS_PENALTY = 2.0
 DRIFT_PENALTY = 2.0
 LONGEST_GAP = 1_000  # the band stops widening after so many missing rows
 
@@ -151,7 +151,8 @@ def _by_lag(found: Regression, dim: int, width: int) -> Array:
 def _in_levels(both: Array, dim: int, column: int, rows: Rows, lags: int, exact: bool) -> Candidate:
     features = _features(both, dim, rows, lags)
     found = best_regression(features, both[rows, column], _sizes(both, dim, lags, exact))
-    return found.criterion + LEVELS_PENALTY, found, _by_lag(found, dim, both.shape[1])
+    penalty = LEVELS_PENALTY * np.log(max(len(rows), 1))
+    return found.criterion + penalty, found, _by_lag(found, dim, both.shape[1])
 
 
 def _in_changes(
