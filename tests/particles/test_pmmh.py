@@ -83,6 +83,16 @@ def test_it_mixes_along_the_ridge_of_barely_identified_variances():
     assert_states_match(posterior, model, y, grid, weight)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_vague_priors_find_variances_on_any_scale(seed):
+    model = sb.NoisyAR1(0.9, 1e12, 1e12, initial_variance=1e12)
+    priors = {"phi": sb.Normal(0, 100), **dict.fromkeys(VARIANCES, sb.InverseGamma(0.001, 0.001))}
+    posterior = sb.pmmh(model, sb.simulate(model, 500).observations, priors, seed, threads=1)
+    assert not posterior.unreliable
+    for name, draws in posterior.draws.items():
+        assert draws.mean() == pytest.approx(getattr(model, name), abs=4 * draws.std())
+
+
 def test_the_laplace_guide_gives_the_grid_filters_posterior():
     y = sb.simulate(Counts(), 60).observations
     posterior = sb.pmmh(Counts(), y, {"level": sb.Gamma(2, 3)}, threads=1)

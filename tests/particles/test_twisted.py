@@ -84,7 +84,7 @@ def test_it_guides_two_states_under_a_density_that_is_not_concave():
 
 
 def test_sixteen_particles_are_plenty_for_years_of_volatility():
-    """Laplace's approximation alone, without averaging over the posterior, is nearly twice as noisy."""
+    """Without averaging over the posterior, Laplace's approximation is nearly twice as noisy."""
     model = sb.StochasticVolatility()
     y = sb.simulate(model, 1000).observations
     assert (

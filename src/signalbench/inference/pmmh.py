@@ -202,8 +202,8 @@ def unmixed(names: Sequence[str], sizes: Sequence[float], r_hats: Sequence[float
     for i, (ess, r_hat) in enumerate(zip(sizes, r_hats, strict=True)):
         if not (ess >= LEAST_ESS and r_hat <= WORST_R_HAT):
             return (
-                f"the chains have not mixed: {names[i]} has an effective sample size of {ess:.0f} and "
-                f"an R-hat of {r_hat:.2f}; take more draws or particles"
+                f"the chains have not mixed: {names[i]} has an effective sample size of "
+                f"{ess:.0f} and an R-hat of {r_hat:.2f}; take more draws or particles"
             )
     return ""
 

@@ -17,7 +17,7 @@ from signalbench.models.priors import Prior, Truncated, as_prior
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import Array
 
-PILOT_RUNS = 24
+CLIMBS, PILOT_RUNS = 5, 24
 # Sampling is cheapest when the log-likelihood estimate has a variance near 1 (Doucet et al. 2015).
 AIMED_VARIANCE, TOLERATED_VARIANCE, HOPELESS_VARIANCE = 1.0, 1.5, 9.0
 FEWEST_PARTICLES, MOST_PARTICLES = 16, 100_000
@@ -101,9 +101,17 @@ def search(target: Target, random: np.random.Generator) -> Array:
             f"no parameters drawn from the priors let {target.problem.form.name} explain the "
             "series; check the priors and the model"
         )
-    simplex = start + np.vstack([np.zeros(size), np.eye(size)])
-    options = {"initial_simplex": simplex, "maxfev": 100 * size, "xatol": 0.05, "fatol": 0.5}
-    return minimize(depth, start, method="Nelder-Mead", options=options).x
+    # Where a variance is far too small to matter, the density is flat and a climb stalls. So after
+    # each, look a long way along every axis.
+    leaps = np.concatenate([distance * np.eye(size) for distance in range(-36, 37, 3)])
+    for _ in range(CLIMBS):
+        simplex = start + np.vstack([np.zeros(size), np.eye(size)])
+        options = {"initial_simplex": simplex, "maxfev": 100 * size, "xatol": 0.05, "fatol": 0.5}
+        found = minimize(depth, start, method="Nelder-Mead", options=options)
+        start = min(found.x + leaps, key=depth)
+        if found.fun - depth(start) < 2:
+            break
+    return start
 
 
 def better_proposal(target: Target, free: Array, random: np.random.Generator) -> Proposal:

@@ -8,7 +8,7 @@
 
 /* `k` is what all particles share, `x` the state given, and `z` noise or the next state. */
 #define VECTOR_FORMULA(name, shared) \
-    enum { name##_shared = shared + 1 }; \
+    enum { name##_shared = shared }; \
     INLINE void name(UNUSED const double *k, UNUSED const vdouble *x, UNUSED const vdouble *z, \
                      vdouble *out)
 /* Declare and fill `known` for a formula. */

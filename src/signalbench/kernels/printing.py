@@ -113,7 +113,8 @@ class _VectorFunction:
     def __init__(self, owner: str, program: Program, places: dict[Symbol, str]) -> None:
         self.owner = owner
         self.lines: list[str] = []
-        self.known: dict[Expr, int] = {}  # what all particles share, and its place in k
+        # What all particles share, and its place in k. C has no empty arrays.
+        self.known: dict[Expr, int] = {sympy.S.Zero: 0}
         self._names: dict[Basic, str] = dict(places.items())
         self._definitions = dict(program.definitions)
         self._varying = set(places)
