@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from report.reports import data_file, findings_of, sheet, walk
+
 from signalbench.methods.base import Series, Task
 from signalbench.report import answer, direction
 from signalbench.report.sheets import read_winners
@@ -51,7 +51,16 @@ def test_too_few_rows_name_no_winner(tmp_path):
     findings = compare(tmp_path, walk(60), methods=methods, test_rows=8)
     assert sheet(tmp_path, "ranking").verdict.tolist() == ["tied", "tied"]
     said = " ".join(answer.opening(findings))
-    assert "cannot tell the methods apart" in said and "too few" in said
+    assert "no clear winner" in said and "too few" in said
+
+
+@pytest.mark.parametrize(
+    ("rival", "verdict"),
+    [({"method": "autoregression"}, "tied"), ({"method": "smoother", "gain": 0.31}, "best")],
+)
+def test_a_winner_must_beat_every_method_of_the_other_kind(tmp_path, rival, verdict):
+    compare(tmp_path, walk(1000), methods=[*METHODS, rival])
+    assert sheet(tmp_path, "ranking").verdict.tolist() == [verdict, "tied", "worse"]
 
 
 def test_directions_are_scored_against_the_majority_class(tmp_path):

@@ -1,4 +1,4 @@
-"""The whole report: its files, names that stay text in each, and studies that leave little to show."""
+"""The whole report: its files, names that stay text, and studies that leave little to show."""
 
 import csv
 import re
@@ -8,8 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
-
 from report.reports import data_file, findings_of, results_of, walk
+
 from signalbench.report import text
 from signalbench.report.findings import find
 from signalbench.report.sweeps import find_sweeps
@@ -97,7 +97,7 @@ def test_a_constant_file_gives_no_winner_and_no_warning(tmp_path):
         {"method": "autoregression"},
     ]
     printed = write_report(results_of(tmp_path, scenarios=[scenario], methods=methods), tmp_path)
-    assert "cannot tell the methods apart" in printed and "nan" not in printed
+    assert "no clear winner" in printed and "nan" not in printed
     assert "direction_data" in figures(tmp_path)
 
 
@@ -113,7 +113,7 @@ def test_a_sweep_says_where_the_winner_flips(tmp_path):
     methods = [{"method": "previous_value"}, {"method": "smoother", "gain": 0.2}]
     results = results_of(tmp_path, scenarios=scenarios, methods=methods, steps=2000)
     (sweep,) = find_sweeps(find(results))
-    story = "flips with noise_variance: previous_value at 0.1 and smoother at 30 to 50."
+    story = "flips with noise_variance: smoother overtakes previous_value between 0.1 and 30."
     assert sweep.story.endswith(story)
     write_report(results, tmp_path)
     assert "sweep_noise_variance_walk" in figures(tmp_path)

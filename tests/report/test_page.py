@@ -9,12 +9,17 @@ import subprocess
 from unittest import mock
 
 import pytest
-
 from report.reports import results_of
+
 from signalbench.report.figures import gallery
 from signalbench.report.write import write_report
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --window-size=600,800 "
+    "--virtual-time-budget=20000 --dump-dom"
+)
 MARKUP = "<img src=x onerror='document.title=1'></td></script>"
 
 # Run once the page has loaded. What it finds replaces the page.
@@ -42,7 +47,7 @@ addEventListener("load", async () => {
     words: sorted("Verdict"),
     images: images.map((image) => [image.naturalWidth, image.alt]),
     links: all("[src], [href]").map((one) => one.getAttribute("src") ?? one.getAttribute("href"))
-      .map((link) => (link.startsWith("#") && document.querySelector(link) ? "#" : link.slice(0, 14))),
+      .map((link) => (link[0] === "#" && document.querySelector(link) ? "#" : link.slice(0, 14))),
     overflow: document.documentElement.scrollWidth - innerWidth,
   });
 });
@@ -64,15 +69,11 @@ def seen(tmp_path_factory):
             {"method": "smoother", "label": "broken", "bias": 1e300},
         ],
     )
-    with mock.patch.multiple(gallery, SCENARIOS=1, SWEEPS=1):  # the rest would be more of the same
+    with mock.patch.object(gallery, "SCENARIOS", 1):  # the rest would be more of the same
         write_report(results, folder)
     page = (folder / "report.html").read_text()
     (folder / "probe.html").write_text(f"{page}<script>{INSPECTION}</script>")
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --window-size=600,800 "
-        "--virtual-time-budget=20000 --dump-dom"
-    ).split() + ["--no-sandbox"] * (os.geteuid() == 0)
+    flags = FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0)
     command = [CHROMIUM, *flags, f"--user-data-dir={folder / 'profile'}"]
     done = subprocess.run(
         [*command, (folder / "probe.html").as_uri()], capture_output=True, text=True, timeout=180

@@ -187,3 +187,12 @@ def test_the_unit_of_measurement_changes_nothing(unit):
     scaled = [Errors(m.squared * unit, 500, m.floor * unit, m.distance * unit) for m in methods]
     assert called_worse(scaled).tolist() == called_worse(methods).tolist()
     assert excess_interval(scaled[1]) == pytest.approx(excess_interval(methods[1]))
+
+
+def test_rare_large_errors_do_not_make_a_steady_equal_look_worse():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(200):
+        steady, spiky = noise(rng, (2, 1, 2000)) ** 2
+        spiky *= np.where(rng.random(2000) < 0.02, 25.5, 0.5)  # the same MSE
+        alarms += called_worse([Errors(blocks(one), 2000) for one in (steady, spiky)]).any()
+    assert alarms <= stats.binom.ppf(0.99, 200, 0.05)

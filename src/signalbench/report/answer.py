@@ -24,8 +24,8 @@ def opening(findings: Findings) -> list[str]:
     for group in rankings.values():
         paragraphs += _overall(group) if group[1:] else [about(group[0], named=True)]
     caveats = dict.fromkeys(one for chapter in findings.chapters for one in limits(chapter))
-    stories = [sweep.story for sweep in find_sweeps(findings) if sweep.story]
-    return [*stories[:4], *paragraphs, " ".join(list(caveats)[:8])]
+    stories = (sweep.story for sweep in find_sweeps(findings))
+    return [*stories, *paragraphs, " ".join(list(caveats)[:8])]
 
 
 def about(ranking: Ranking, named: bool = False) -> str:
@@ -48,10 +48,13 @@ def limits(chapter: Chapter) -> Iterator[str]:
             yield "With no true states in it, the accuracy of the hidden state cannot be known."
         if chapter.replicates > 1:
             yield "Its rolling origins are stretches of one series, not independent replicates."
-    if data or chapter.replicates == 1:
-        yield f"{'The' if data else 'With one replicate, the'} verdicts cover this series only."
+        yield "The verdicts cover this series only."
+    elif chapter.replicates == 1:
+        yield "With one replicate, the intervals and verdicts cover this series only."
     if sum(score.rows for score in scores) < FEWEST_ROWS:
         yield f"Fewer than {FEWEST_ROWS} scored rows are too few to separate methods."
+    elif chapter.replicates == 2 and not data:
+        yield "Two replicates separate only large differences; three or more do far better."
     if chapter.floor_failure:
         yield f"The floor of {chapter.scenario.name} is missing: {chapter.floor_failure}."
     if any(ranking.yardstick == "reference" for ranking in chapter.rankings):
@@ -105,15 +108,19 @@ def _leader(ranking: Ranking, first: Standing) -> str:
     result = f"an MSE of {number(first.mse)}{_distance(ranking, first)}"
     if not rivals:
         return f"{first.name} has {result}; it is the only one{league or ' ranked'}."
-    tied = [one.label for one in rivals if one.verdict == "tied" and one.label != first.label]
+    others = [one for one in ranking.tops if one in rivals] or rivals
+    tied = listing(
+        one.name if one.label == first.label else one.label
+        for one in others
+        if one.verdict == "tied"
+    )
     if first.verdict == "tied":
         return (
-            f"the rows cannot tell the methods apart. The lowest error is {first.name}'s, {result}."
+            f"there is no clear winner. {first.name} has the lowest error, {result}, but the "
+            f"rows cannot tell it apart from {tied}."
         )
-    text = f"{first.name} has the lowest error{league}: {result}."
-    if tied:
-        return f"{text} It cannot be told apart from {listing(tied)}."
-    return f"{text} Every other is worse." if all(r.verdict == "worse" for r in rivals) else text
+    ending = f"It cannot be told apart from {tied}." if tied else "Every other method is worse."
+    return f"{first.name} has the lowest error{league}: {result}. {ending}"
 
 
 def _distance(ranking: Ranking, one: Standing) -> str:

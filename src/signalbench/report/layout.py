@@ -1,11 +1,14 @@
 """A table of plain text, and how it is set in Markdown, in LaTeX and in a terminal."""
 
 import textwrap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 from signalbench.report import text
+
+HEADINGS = ("Scenario", "League")
 
 
 @dataclass(frozen=True)
@@ -47,30 +50,38 @@ class Table:
         entries = (item for row in self.rows for item in row.entries.items())
         return {name for name, entry in entries if entry.order is not None}
 
-    def grid(self) -> list[list[str]]:
-        columns = self.columns
-        return [columns, *([self.entry(row, name).text for name in columns] for row in self.rows)]
+    def texts(self, row: Row, columns: Iterable[str]) -> list[str]:
+        return [self.entry(row, name).text for name in columns]
+
+    def sections(self) -> Iterator[tuple[str, list[list[str]]]]:
+        """For narrow media: runs of rows, each under a heading that saves their leading columns."""
+        for heading, rows in groupby(self.rows, lambda row: self.texts(row, HEADINGS)):
+            yield ": ".join(filter(None, heading)), [self.texts(row, self.narrow) for row in rows]
+
+    @cached_property
+    def narrow(self) -> list[str]:
+        return [name for name in self.columns if name not in HEADINGS]
 
 
 def as_markdown(table: Table) -> str:
-    head, *body = ([text.markdown(cell) for cell in cells] for cells in table.grid())
     rule = ["--:" if name in table.numeric else "---" for name in table.columns]
-    lines = (f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
+    body = (map(text.markdown, table.texts(row, table.columns)) for row in table.rows)
+    lines = (
+        f"| {' | '.join(cells)} |" for cells in (map(text.markdown, table.columns), rule, *body)
+    )
     title, note = text.markdown(table.title), text.markdown(table.note)
     return "\n".join([f"## {title}", "", *lines, "", note, ""])
 
 
 def as_latex(table: Table) -> str:
-    """A long table, narrow enough for a page: each scenario heads its rows."""
-    columns = [name for name in table.columns if name != "Scenario"]
-    shape = "".join(_latex_column(table, name) for name in columns)
-    head = " & ".join(map(_latex_heading, columns)) + r" \\"
+    shape = "".join(_latex_column(table, name) for name in table.narrow)
+    head = " & ".join(map(_latex_heading, table.narrow)) + r" \\"
     title, body = text.latex(table.title), []
-    for scenario, rows in groupby(table.rows, lambda row: table.entry(row, "Scenario").text):
-        heading = rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{text.latex(scenario)}}}}} \\*"
-        body += [rf"\addlinespace {heading}"] * bool(scenario)
-        for row in rows:
-            body.append(" & ".join(text.latex(table.entry(row, c).text) for c in columns) + r" \\")
+    for heading, rows in table.sections():
+        if heading:
+            across = rf"\multicolumn{{{len(table.narrow)}}}{{l}}"
+            body.append(rf"\addlinespace {across}{{\emph{{{text.latex(heading)}}}}} \\*")
+        body += (" & ".join(map(text.latex, cells)) + r" \\" for cells in rows)
     return "\n".join(
         [
             r"% Needs \usepackage[T1]{fontenc} and \usepackage{array,booktabs,longtable}.",
@@ -104,11 +115,17 @@ def _latex_heading(name: str) -> str:
 
 
 def as_text(table: Table) -> str:
-    grid = [[text.shorten(text.line(cell), 40) for cell in cells] for cells in table.grid()]
-    widths = [max(map(len, cells)) for cells in zip(*grid, strict=True)]
-    pads = [str.rjust if name in table.numeric else str.ljust for name in table.columns]
-    lines = (
-        "  ".join(["", *(pad(c, w) for pad, c, w in zip(pads, cells, widths, strict=True))])
-        for cells in grid
-    )
-    return "\n".join([text.line(table.title), *map(str.rstrip, lines)])
+    def cut(cell: str) -> str:
+        return text.shorten(text.line(cell), 32)
+
+    pads = []
+    for name in table.narrow:
+        width = max(
+            len(cut(cell)) for cell in (name, *(table.entry(row, name).text for row in table.rows))
+        )
+        pads.append((">" if name in table.numeric else "<") + str(width))
+    lines = [text.line(table.title)]
+    for heading, rows in [("", [table.narrow]), *table.sections()]:
+        lines += [f"  {heading}:"] * bool(heading)
+        lines += ("    " + "  ".join(map(format, map(cut, cells), pads)).rstrip() for cells in rows)
+    return "\n".join(lines)

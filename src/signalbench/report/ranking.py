@@ -143,7 +143,7 @@ class Ranking:
         firsts: dict[str, Standing] = {}
         return [one for one in self.standings if firsts.setdefault(one.label, one) is one]
 
-    @property
+    @cached_property
     def leaders(self) -> list[Standing]:
         return [members[0] for league in LEAGUES if (members := self.league(league))]
 
@@ -208,11 +208,19 @@ def _rank(scenario: Scenario, question: Question, standings: list[Standing]) -> 
                 one.gap = one.mse / members[0].mse - 1
                 interval = statistics.gap_interval(errors[one], errors[members[0]])
                 one.gap_interval = interval or one.gap_interval
-        # A file that separates nothing cannot be rerun with more replicates: it has no winner.
-        if members and (any(beaten) or len(members) == 1 or not scenario.data):
+        if members and (not scenario.data or _stands_out(members)):
             members[0].verdict = "best"
     _compare_with_previous_value(ranking, errors)
     return ranking
+
+
+def _stands_out(members: list[Standing]) -> bool:
+    """Whether a data file has a winner: a network that beats every classical method, or the
+    reverse. Where all are of one kind, the first must beat every other label."""
+    first, *rest = members
+    other_kind = [one for one in rest if one.is_network != first.is_network]
+    other_labels = [one for one in rest if one.label != first.label]
+    return all(one.verdict == "worse" for one in other_kind or other_labels or rest)
 
 
 def _compare_with_previous_value(

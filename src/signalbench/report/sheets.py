@@ -5,10 +5,11 @@ import json
 from collections.abc import Iterator
 from itertools import chain, repeat
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
-from signalbench.methods.base import Task
+from signalbench.methods.base import Kind, Target, Task
 from signalbench.report import direction, text
 from signalbench.report.findings import Chapter, Findings
 from signalbench.report.ranking import Ranking, Standing
@@ -49,8 +50,8 @@ def read_winners(plan: Plan, folder: Path) -> list[Choice]:
             Choice(
                 files[row["scenario"]],
                 contenders[row["label"], row["settings"]],
-                Task(row["task"], int(row["horizon"])),
-                row["target"],
+                Task(cast(Kind, row["task"]), int(row["horizon"])),
+                cast(Target, row["target"]),
                 row["verdict"],
             )
             for row in csv.DictReader(file)

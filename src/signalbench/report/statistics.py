@@ -20,8 +20,7 @@ FEWEST_ROWS = 30  # with fewer scored rows, no method is called worse
 FEWEST_BLOCKS = 4  # with fewer in a series, there is no interval
 ROUNDING = 1e-6  # a smaller relative difference in MSE is no difference
 CHALLENGERS = 4  # a method is compared with this many of the first settings, and of the labels
-STRETCHES = 32
-STRETCH_ROWS = 5
+STRETCHES = 16  # two methods are compared on this many runs of rows in each series
 NEGLIGIBLE = 0.001  # the least distance from the floor that is credited to a leader
 
 
@@ -50,10 +49,6 @@ class Errors:
     def avoidable(self) -> Array:
         return self.squared if self.distance is None else self.distance
 
-    @cached_property
-    def stretches(self) -> Array:
-        return _merged(self.squared, min(STRETCHES, self.rows // STRETCH_ROWS))
-
 
 def excess_interval(errors: Errors) -> tuple[float, float] | None:
     """A 95% interval for mean MSE / mean floor MSE - 1, if there is a floor and enough rows."""
@@ -81,8 +76,9 @@ def gap_interval(rival: Errors, leader: Errors) -> tuple[float, float] | None:
     """A 95% interval for the rival's MSE / the leader's - 1, symmetric in the log of the ratio."""
     if not rival.total or not leader.total or rival.squared.shape[1] < FEWEST_BLOCKS:
         return None
-    residuals = rival.squared / rival.total - leader.squared / leader.total
-    factor = float(np.exp(_margin(residuals, rival.varies or leader.varies)))
+    factor = float(
+        np.exp(_margin(_log_ratio_residuals(rival, leader), rival.varies or leader.varies))
+    )
     ratio = rival.total / leader.total
     return ratio / factor - 1, ratio * factor - 1
 
@@ -119,16 +115,17 @@ def beats(leader: Errors, rival: Errors, among: int = 1) -> bool:
 
 def _chance(rival: Errors, leader: Errors) -> float:
     """The one-sided p-value of the rival's deficit, were the two equally good."""
-    if rival.rows * len(rival.squared) < FEWEST_ROWS or rival.rows < 2 * STRETCH_ROWS:
+    if rival.rows * len(rival.squared) < FEWEST_ROWS or rival.rows < FEWEST_BLOCKS:
         return 1.0
     if rival.total <= leader.total * (1 + ROUNDING):
         return 1.0
-    ridge = ROUNDING**2 * rival.total
-    ratios = np.log((rival.stretches + ridge) / (leader.stretches + ridge))
-    chance = _tail(ratios.mean(), *_along_series(ratios))
-    if len(ratios) > 1 and (rival.varies or leader.varies):
+    chance = 0.0
+    if leader.total:
+        gap = np.log(rival.total / leader.total)
+        chance = _tail(gap, *_along_series(_log_ratio_residuals(rival, leader)))
+    if len(rival.squared) > 1 and (rival.varies or leader.varies):
         # The rows speak only of these fits. The deficit must also recur from one to the next.
-        base = leader.unavoidable + ridge
+        base = leader.unavoidable + ROUNDING**2 * rival.total
         fits = np.log(
             (base + rival.avoidable.mean(axis=1)) / (base + leader.avoidable.mean(axis=1))
         )
@@ -144,7 +141,9 @@ def _chance_of_gulf(rival: Errors, leader: Errors) -> float:
     """
 
     def units(blocks: Array) -> Array:
-        return blocks.mean(axis=1) if len(blocks) > 1 else _merged(blocks, 4)[0]
+        if len(blocks) > 1:
+            return blocks.mean(axis=1)
+        return np.array([part.mean() for part in np.array_split(blocks[0], 4)])
 
     behind = units(rival.avoidable)
     if rival.distance is not None:
@@ -155,6 +154,21 @@ def _chance_of_gulf(rival: Errors, leader: Errors) -> float:
     n, levels = len(behind), (np.arange(200) + 0.5) / 200
     least = special.erfcinv(levels ** (1 / n))  # quantiles of the least of n, as |z| / sqrt(2)
     return float(np.mean(special.erf(least * np.sqrt(ahead / behind.min())) ** n))
+
+
+def _log_ratio_residuals(rival: Errors, leader: Errors) -> Array:
+    """What each stretch of rows adds to the log of the ratio of MSEs, found by leaving it out.
+
+    This jackknife is rightly less sure than a linearisation when a few stretches hold the error.
+    """
+    return _effects(rival) - _effects(leader)
+
+
+def _effects(errors: Errors) -> Array:
+    blocks = errors.squared.shape[1]
+    starts = np.linspace(0, blocks, min(STRETCHES, blocks), endpoint=False).astype(int)
+    sums = np.add.reduceat(errors.squared, starts, axis=1)
+    return -sums.size * np.log1p(-np.minimum(sums / sums.sum(), 0.999))
 
 
 def _margin(blocks: Array, varies: bool) -> float:
@@ -191,9 +205,3 @@ def _along_series(blocks: Array) -> tuple[float, int]:
 
 def _tail(mean: float, error: float, freedom: int) -> float:
     return float(special.stdtr(freedom, -mean / error)) if error > 0 else float(mean <= 0)
-
-
-def _merged(blocks: Array, count: int) -> Array:
-    """The means of `count` runs of consecutive blocks."""
-    edges = np.linspace(0, blocks.shape[1], count + 1).astype(int)
-    return np.add.reduceat(blocks, edges[:-1], axis=1) / np.diff(edges)

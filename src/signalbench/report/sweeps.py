@@ -1,14 +1,18 @@
 """Scenarios that differ in one number, such as the length of training, taken as a sequence."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cached_property
+from itertools import combinations, pairwise
 
 from signalbench.report.findings import Findings
-from signalbench.report.ranking import Ranking, Standing, setting_text
+from signalbench.report.ranking import Ranking, setting_text
+from signalbench.report.statistics import beats
 from signalbench.report.text import listing
 
 FEWEST_POINTS = 3
+MOST_SWEEPS = 4
 
 
 @dataclass(frozen=True)
@@ -18,26 +22,25 @@ class Sweep:
     values: list[float]  # rising
     rankings: list[Ranking]  # the headline one at each value
 
-    @property
+    @cached_property
     def story(self) -> str:
-        """Where the lead passes from one learner to another, if it does."""
-        leads = [
-            (value, members[0].label, _is_clear(members))
-            for value, ranking in zip(self.values, self.rankings, strict=True)
-            if (members := ranking.league("learns"))
+        """Where the winner flips: two learners have each been shown to beat the other."""
+        learners = [one.label for one in self.rankings[-1].shortlist(6) if one.league == "learns"]
+        flips = [
+            f"{new} overtakes {old} between {start:,} and {end:,}"
+            for pair in combinations(learners, 2)
+            for (start, old), (end, new) in pairwise(self._wins(pair))
+            if new != old
         ]
-        # A lead that never amounts to a verdict may be chance.
-        if len({label for _, label, clear in leads if clear}) < 2:
-            return ""
-        spells = []
-        for label, spell in groupby(leads, lambda lead: lead[1]):
-            values = [f"{value:,}" for value, _, _ in spell]
-            spells.append(f"{label} at {' to '.join(dict.fromkeys([values[0], values[-1]]))}")
-        return f"In {self.name}, the winner flips with {self.key}: {listing(spells, 6)}."
+        return f"In {self.name}, the order flips with {self.key}: {listing(flips)}." * bool(flips)
 
-
-def _is_clear(league: list[Standing]) -> bool:
-    return all(one.verdict == "worse" for one in league if one.label != league[0].label)
+    def _wins(self, pair: tuple[str, str]) -> Iterator[tuple[float, str]]:
+        for value, ranking in zip(self.values, self.rankings, strict=True):
+            both = [one for one in ranking.tops if one.rank and one.label in pair]
+            if len(both) == 2:
+                first, second = both
+                if beats(first.errors(), second.errors(), among=first.tried * len(self.values)):
+                    yield value, first.label
 
 
 def find_sweeps(findings: Findings) -> list[Sweep]:
@@ -52,4 +55,4 @@ def find_sweeps(findings: Findings) -> list[Sweep]:
         Sweep(str(name), str(key), sorted(points), [points[value] for value in sorted(points)])
         for (name, key, _), points in lines.items()
         if len(points) >= FEWEST_POINTS
-    ]
+    ][:MOST_SWEEPS]

@@ -8,6 +8,7 @@ from signalbench.report.findings import Findings
 from signalbench.report.layout import Entry, Row, Table, as_latex, as_markdown
 from signalbench.report.ranking import Ranking, Standing, setting_text
 
+LEAGUES = {"knows_parameters": "given the parameters", "learns": "must learn"}
 PLAIN: dict[str, Callable[[Standing], Entry]] = {
     "Scenario": lambda one: Entry(one.scores[0].cell.scenario.name),
     "Rank": lambda one: Entry(str(one.rank or ""), one.rank),
@@ -62,15 +63,16 @@ def best(rankings: Sequence[Ranking]) -> Table:
 
 def standings(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> Table:
     """One ranking, league by league, under a row for its floor."""
-    rows = _rows(ranking, members, [name for name in columns if "Floor" not in name])
+    rows = _rows(ranking, members, ["League", *(name for name in columns if "Floor" not in name)])
     if ranking.yardstick:
         floor = {
             "Method": Entry(f"the {ranking.yardstick}"),
             "MSE": _number(ranking.floor_mse),
-            "CMSE": _number(ranking.standings[0].mean("floor_cmse")),
+            "CMSE": _number(ranking.standings[0].mean("floor_cmse"))
+            if "CMSE" in columns
+            else Entry(""),
         }
-        blank = {name: floor.get(name, Entry("")) for name in rows[0].entries} if rows else floor
-        rows.insert(0, Row(blank, "floor"))
+        rows.insert(0, Row({name: Entry("") for name in rows[0].entries} | floor, "floor"))
     return Table(f"{ranking.scenario.name}: {ranking.question}", rows, _note([ranking], members))
 
 
@@ -126,7 +128,8 @@ def _listed(
     columns: Sequence[str] = ("Rank", "Method", *ACCURACY),
 ) -> Table:
     chosen = {ranking: choose(ranking) for ranking in rankings}
-    rows = [row for r in rankings for row in _rows(r, chosen[r], ("Scenario", *columns))]
+    columns = ("Scenario", "League", *columns)
+    rows = [row for ranking in rankings for row in _rows(ranking, chosen[ranking], columns)]
     note = _note(rankings, [one for members in chosen.values() for one in members])
     return Table(f"{rankings[0].question.doing}: {subject}", rows, note)
 
@@ -146,6 +149,8 @@ def _entries(ranking: Ranking, one: Standing, column: str) -> dict[str, Entry]:
             picked = one.tried > 1 and one.rank is not None and one in ranking.tops
             name = one.name if column == "Method" else one.label
             return {"Method": Entry(name + f", best of {one.tried:,}" * picked)}
+        case "League":
+            return {column: Entry(LEAGUES[one.league] if ranking.leaders[1:] else "")}
         case "Settings":
             return {key.replace("_", " "): _setting(one, key) for key in one.point}
         case "Floor MSE" | "Floor CMSE":
@@ -166,8 +171,10 @@ def _note(rankings: Sequence[Ranking], shown: Sequence[Standing]) -> str:
         notes.append("A reference only approximates the best possible error.")
     if any(ranking.scenario.data for ranking in rankings):
         notes.append("A data file has no floor.")
+    if any(one.verdict == "tied" and one.gap_interval[0] > 0 for one in shown):
+        notes.append("A tie means that a gap did not recur often enough for so many comparisons.")
     if len({one.league for one in shown}) > 1:
-        notes.append("Methods that know the parameters get their verdicts apart from the rest.")
+        notes.append("Ranks run across the two leagues, and verdicts within each.")
     if any(one.tried > 1 for one in shown):
         notes.append("The top of a grid was picked on the test rows, so its figures flatter it.")
     if any(len(one.scores) == 1 or one.scores[0].cell.scenario.data for one in shown):

@@ -1,25 +1,24 @@
 """Figures of how the methods rank: by excess, against cost, over time and along a sweep."""
 
 import math
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from signalbench.methods.base import Array
 from signalbench.report.figures import style
-from signalbench.report.figures.style import Drawing, name
+from signalbench.report.figures.style import Drawing, Look, name
 from signalbench.report.findings import Chapter
 from signalbench.report.ranking import Ranking, Standing
 from signalbench.report.scoring import CMSE_ROWS, Score, block_edges
 from signalbench.report.sweeps import Sweep
 
-VERDICTS = {
+VERDICTS: dict[str, Look] = {
     "best": {"color": style.BLUE, "marker": "D", "markersize": 6},
     "tied": {"color": style.SKY, "marker": "o"},
     "worse": {"color": style.RED, "marker": "s", "markerfacecolor": "white"},
 }
-FLOOR = {"color": "black", "linewidth": 0.8}
+FLOOR: Look = {"color": "black", "linewidth": 0.8}
 PICKED = "A grid is shown at its best setting, which was picked on the test rows."
 
 
@@ -48,10 +47,10 @@ def cost(ranking: Ranking) -> Drawing | None:
     figure, (axes,) = style.panels(_title(ranking, "accuracy against cost"), height=2.8)
     looks = _looks(ranking, tops, linestyle="")
     every = []
-    for label, look in looks:
+    for top, (_, look) in zip(tops, looks, strict=True):
         points = [
             (max(one.mean("seconds"), 1e-5), _distance(ranking, one)[0])
-            for one in ranking.settings_of(label)
+            for one in ranking.settings_of(top.label)
         ]
         axes.plot(*np.transpose(points), **look, markersize=3.5, alpha=0.4)
         axes.plot(
@@ -94,21 +93,23 @@ def over_time(ranking: Ranking) -> Drawing | None:
     total.set(xlabel="scored rows", title="CMSE")
     above.set(xlabel="scored rows", title=f"CMSE above the {_base(ranking)}")
     style.key(figure, looks)
-    caption = "The sum of the MSEs of blocks of 100 rows, as it builds up."
+    caption = "The sum of the MSEs of blocks of 100 rows, as it builds up"
+    caption += " over all rolling origins." if ranking.scenario.data else ", for a mean replicate."
     return Drawing(figure, f"{caption} {cut} {_picked(tops)}")
 
 
 def sweep(sweep: Sweep) -> Drawing | None:
     last = sweep.rankings[-1]
-    looks = _looks(last, last.shortlist(8))
+    tops = last.shortlist(8)
+    looks = _looks(last, tops)
     if len(looks) < 2 or len({_base(ranking) for ranking in sweep.rankings}) > 1:
         return None
     figure, (axes,) = style.panels(f"{sweep.name}: {last.question}, by {sweep.key}", height=3.4)
     every = []
-    for label, look in looks:
+    for top, (_, look) in zip(tops, looks, strict=True):
         points = [
             _distance(ranking, members[0])
-            if (members := ranking.settings_of(label))
+            if (members := ranking.settings_of(top.label))
             else (math.nan,) * 3
             for ranking in sweep.rankings
         ]
@@ -138,19 +139,21 @@ def _intervals(axes: Axes, ranking: Ranking, members: list[Standing]) -> None:
         informed = sum(one.league != "learns" for one in members)
         axes.axhline(informed - 0.5, color=style.GREY, linestyle=":")
     axes.axvline(0, **FLOOR)
-    names = [name(one.label, 26) + " (unreliable)" * (one.status != "ok") for one in members]
+    names = [_marked(one) for one in members]
     axes.set_yticks(range(len(members)), names)
     axes.set(ylim=(len(members) - 0.5, -0.5), title=str(ranking.question))
     style.excess_axis(axes.xaxis, points.ravel())
     axes.grid(axis="x")
 
 
-def _looks(
-    ranking: Ranking, shown: list[Standing], **changes: str
-) -> list[tuple[str, dict[str, Any]]]:
+def _looks(ranking: Ranking, shown: list[Standing], **changes: str) -> list[tuple[str, Look]]:
     """A label keeps its look from one scenario to the next, wherever it ranks."""
     labels = sorted(one.label for one in ranking.tops)
-    return [(one.label, style.look(labels.index(one.label)) | changes) for one in shown]
+    return [(_marked(one), style.look(labels.index(one.label)) | changes) for one in shown]
+
+
+def _marked(one: Standing) -> str:
+    return name(one.label, 26) + " (unreliable)" * (one.status == "unreliable")
 
 
 def _base(ranking: Ranking) -> str:

@@ -6,16 +6,16 @@ from matplotlib.ticker import MaxNLocator
 
 from signalbench.report import direction, text
 from signalbench.report.figures import style
-from signalbench.report.figures.style import Drawing, name
+from signalbench.report.figures.style import Drawing, Look, name
 from signalbench.report.findings import Chapter
 from signalbench.report.ranking import Standing
 from signalbench.study.results import Results, belief_about
 
 SERIES_ROWS, ESTIMATE_ROWS = 500, 80
-OBSERVED = {"color": style.GREY, "marker": ".", "markersize": 3, "linestyle": ""}
-TRUTH = {"color": "black", "linewidth": 0.9}
-ESTIMATE = {"color": style.RED, "linewidth": 1.3}
-BAND = {"color": style.ORANGE, "alpha": 0.3}
+OBSERVED: Look = {"color": style.GREY, "marker": ".", "markersize": 3, "linestyle": ""}
+TRUTH: Look = {"color": "black", "linewidth": 0.9}
+ESTIMATE: Look = {"color": style.RED, "linewidth": 1.3}
+BAND: Look = {"color": style.ORANGE, "alpha": 0.3}
 
 
 def series(results: Results, chapters: list[Chapter]) -> Drawing:

@@ -15,7 +15,6 @@ from signalbench.report.sweeps import find_sweeps
 
 # The most that are drawn, since each figure takes a good part of a second.
 SCENARIOS = 8
-SWEEPS = 4
 LABELS = 3  # in one scenario: of grids, of tuned methods and of samplers
 
 
@@ -48,7 +47,7 @@ def write_figures(findings: Findings, folder: Path) -> list[Picture]:
 
 def _drawings(findings: Findings) -> Iterator[tuple[str, Chapter | None, Drawing | None]]:
     results, chapters = findings.results, findings.chapters[:SCENARIOS]
-    for sweep in find_sweeps(findings)[:SWEEPS]:
+    for sweep in find_sweeps(findings):
         yield f"sweep {sweep.key} {sweep.name}", None, accuracy.sweep(sweep)
     yield "series", None, estimates.series(results, chapters)
     for chapter in chapters:

@@ -20,6 +20,8 @@ from matplotlib.ticker import (
 
 from signalbench.report import text
 
+Look = dict[str, Any]  # keyword arguments for a line
+
 WIDTH = 9.0  # inches
 # Okabe and Ito's colours, less the yellow that fades on white. Shapes and dashes differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -30,7 +32,6 @@ DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
 
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
-    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "figure.dpi": 130,
     "font.size": 9,
     "axes.unicode_minus": False,
@@ -72,7 +73,7 @@ def name(words: str, width: int = 32) -> str:
     return text.shorten(text.line(words), width)
 
 
-def look(place: int) -> dict[str, Any]:
+def look(place: int) -> Look:
     """A colour, a marker and a dash. The same three recur only after 210 lines."""
     return {
         "color": COLOURS[place % len(COLOURS)],
@@ -81,12 +82,12 @@ def look(place: int) -> dict[str, Any]:
     }
 
 
-def key(figure: Figure, looks: Iterable[tuple[str, dict[str, Any]]], below: bool = False) -> None:
+def key(figure: Figure, looks: Iterable[tuple[str, Look]], below: bool = False) -> None:
     """A legend outside the panels."""
     names, styles = zip(*looks, strict=True)
     figure.legend(
         [Line2D([], [], **style) for style in styles],
-        [name(one) for one in names],
+        names,
         loc="outside lower center" if below else "outside right center",
         ncols=len(names) if below else 1,
         handlelength=1.6 if below else 3,
@@ -111,7 +112,9 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
     if largest > 0.3:
         linear = 10.0 ** min(max(math.floor(math.log10(largest)) - 3, -2), 0)
         _rescale(axis, SymmetricalLogScale(axis, linthresh=linear))
-        axis.set_major_locator(SymmetricalLogLocator(base=10, linthresh=linear))
+        axis.set_major_locator(
+            SymmetricalLogLocator(base=10, linthresh=linear, subs=(1, 3) if largest < 1 else (1,))
+        )
     axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
 
 

@@ -1,0 +1,152 @@
+"""How often the 95% intervals of real studies hold the true excess, and how often verdicts err.
+
+    python benchmarks/interval_coverage.py [--replicates 200] [--store DIR]
+
+One large study is computed, and small ones are drawn from its replicates and ranked as the report
+ranks them. A method's true excess is its mean squared distance from the floor's estimate over all
+the replicates, relative to the floor's MSE.
+"""
+
+import argparse
+import contextlib
+import io
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from signalbench.report import statistics
+from signalbench.report.findings import find
+from signalbench.report.ranking import Ranking, Standing, rank_scenario
+from signalbench.study import worker
+from signalbench.study.batches import distinct_cells
+from signalbench.study.file import Study
+from signalbench.study.plan import make_plan
+from signalbench.study.results import Results
+from signalbench.study.store import Store
+
+SIZES = (1, 2, 3, 5, 10)  # replicates in a small study
+STUDIES = 1000
+LEAST_COVERAGE = 0.93  # of the median case, at each size from two replicates up
+MOST_FALSE_VERDICTS = 0.06
+TWINS = "lstm"  # its settings differ by so little that only their seeds tell them apart
+
+
+def large_study(replicates: int) -> Study:
+    variances = ["process_variance", "noise_variance"]
+    linear = {"scenarios": ["stationary", "walk"]}
+    decays = [0.01, 0.010001, 0.010002]
+    return Study(
+        name="coverage",
+        seed=2,  # the interval's form was chosen on seed 1
+        steps=1000,
+        replicates=replicates,
+        tasks=["predict"],
+        scenarios=[
+            {"name": "stationary", "model": "noisy_ar1", "phi": 0.9},
+            {"name": "walk", "model": "noisy_ar1", "phi": 1, "noise_variance": 2},
+            {"name": "growth", "model": "nonlinear_growth"},
+        ],
+        methods=[
+            {"method": "previous_value", **linear},
+            {"method": "autoregression", **linear},
+            {"method": "kalman", "label": "kalman_fitted", "fit": variances, **linear},
+            {"method": "kalman", "label": "wrong_noise", "assume": {"noise_variance": 5}, **linear},
+            {"method": "kalman", "label": "wrong_phi", "assume": {"phi": 0.98}, **linear},
+            {"method": "extended_kalman", "scenarios": ["growth"]},
+            {"method": "bootstrap", "particles": 200, "scenarios": ["growth"]},
+            {"method": "tlfn", "scenarios": ["stationary"]},
+            {"method": TWINS, "scenarios": ["walk"], "grid": {"weight_decay": decays}},
+        ],
+    )
+
+
+def compute(study: Study, folder: Path) -> list[Ranking]:
+    plan, store = make_plan(study), Store(folder)
+    with contextlib.redirect_stdout(io.StringIO()):
+        worker.simulate_missing(plan.floors, store)
+        lost = worker.fill(list(distinct_cells(plan).values()), Results(plan, store))
+    return [chapter.headline for chapter in find(Results(plan, store, lost=lost)).chapters]
+
+
+def coverage(whole: Standing, draws: np.ndarray) -> tuple[float, float]:
+    """The share of small studies covered by our interval, and by the plain symmetric one."""
+    errors = whole.errors()
+    truth = errors.distance.mean() / errors.floor.mean()
+    ours, plain = [], []
+    for draw in draws:
+        squared, floor = errors.squared[draw], errors.floor[draw]
+        for found, distance in ((ours, errors.distance[draw]), (plain, None)):
+            part = statistics.Errors(squared, errors.rows, floor, distance, errors.varies)
+            low, high = statistics.excess_interval(part)
+            found.append(low <= truth <= high)
+    return float(np.mean(ours)), float(np.mean(plain))
+
+
+def called_worse(league: list[Standing], draw: np.ndarray) -> set[str]:
+    (small,) = rank_scenario([one.scores[index] for one in league for index in draw])
+    return {one.label for one in small.standings if one.verdict == "worse"}
+
+
+def verdicts(ranking: Ranking, draws: np.ndarray) -> tuple[float, float]:
+    """How often any of the equal methods is called worse, and how often previous_value is."""
+    wrong, right = [], []
+    for draw in draws[:400]:
+        wrong.append(TWINS in called_worse(ranking.settings_of(TWINS), draw))
+        right.append("previous_value" in called_worse(ranking.ranked, draw))
+    return float(np.mean(wrong)), float(np.mean(right))
+
+
+def rare_errors(rng: np.random.Generator, events: int, rows: int = 2560) -> float:
+    """How often one of two equals is called worse, if rare events make half of one's MSE."""
+    alarms, chance = [], events / rows
+    for _ in range(STUDIES):
+        squares = rng.standard_normal((2, 1, rows)) ** 2
+        squares[1] *= 0.5 + 0.5 * (rng.random(rows) < chance) / chance
+        blocks = sorted(squares.reshape(2, 1, 128, -1).sum(axis=3), key=np.sum)
+        alarms.append(any(statistics.worse([statistics.Errors(b, rows) for b in blocks], "ab")))
+    return float(np.mean(alarms))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--store", type=Path, help="keep the computed cells here, to reuse them")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        rankings = compute(large_study(options.replicates), options.store or Path(scratch))
+
+    rng = np.random.default_rng(0)
+    orders = rng.permuted(np.tile(np.arange(options.replicates), (STUDIES, 1)), axis=1)
+    draws = {size: orders[:, :size] for size in SIZES}
+    draws[1] = np.arange(options.replicates)[:, None]
+
+    def show(name: str, cells: list[str]) -> None:
+        print(f"{name:<44}" + "".join(f"{cell:>15}" for cell in cells))
+
+    show("Coverage (plain interval), by replicates", [str(size) for size in SIZES])
+    shares = defaultdict(list)
+    for ranking in rankings:
+        for one in sorted(ranking.tops, key=lambda one: one.label):
+            for size in SIZES:
+                shares[size].append(coverage(one, draws[size]))
+            cells = ["{:.1%} ({:.1%})".format(*shares[size][-1]) for size in SIZES]
+            show(f"{ranking.scenario.name}, {one.label}, {one.excess:.1%}", cells)
+    for average in (np.median, np.mean):
+        cells = ["{:.1%} ({:.1%})".format(*average(shares[size], axis=0)) for size in SIZES]
+        show(average.__name__, cells)
+    walk = next(ranking for ranking in rankings if ranking.scenario.name == "walk")
+    wrong, right = zip(*(verdicts(walk, draws[size]) for size in SIZES), strict=True)
+    show("walk: one of three equals is called worse", [f"{share:.1%}" for share in wrong])
+    show("walk: previous_value is called worse", [f"{share:.1%}" for share in right])
+    for events in (5, 10, 50):
+        show(f"{events} rare errors: an equal is called worse", [f"{rare_errors(rng, events):.1%}"])
+
+    least = min(np.median(shares[size], axis=0)[0] for size in SIZES[1:])
+    return 0 if least >= LEAST_COVERAGE and max(wrong) <= MOST_FALSE_VERDICTS else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
