@@ -19,9 +19,9 @@ from signalbench.inference.regression import (
     shifted,
 )
 
-# A random walk fitted in levels seems to revert to its mean, which ruins predictions once it strays,
-# whereas a needless unit root costs little. So levels pay this many times log(rows). A drift pays
-# what, with the criterion's own penalty, makes a 5% test.
+# A random walk fitted in levels seems to revert to its mean, which ruins predictions once it
+# strays, whereas a needless unit root costs little. So levels pay this many times log(rows). A
+# drift pays what, with the criterion's own penalty, makes a 5% test.
 LEVELS_PENALTY = 2.0
 DRIFT_PENALTY = 2.0
 LONGEST_GAP = 1_000  # the band stops widening after so many missing rows
