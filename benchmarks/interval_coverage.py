@@ -30,7 +30,7 @@ from signalbench.study.store import Store
 SIZES = (1, 2, 3, 5, 10)  # replicates in a small study
 STUDIES = 1000
 LEAST_COVERAGE = 0.93  # of the median case, at each size from two replicates up
-MOST_FALSE_VERDICTS = 0.06
+MOST_FALSE_VERDICTS = 0.05  # likewise: a lone replicate compares fits, and those do differ
 TWINS = "lstm"  # its settings differ by so little that only their seeds tell them apart
 
 
@@ -71,15 +71,19 @@ def compute(study: Study, folder: Path) -> list[Ranking]:
     return [chapter.headline for chapter in find(Results(plan, store, lost=lost)).chapters]
 
 
+def true_excess(errors: statistics.Errors) -> float:
+    return float(errors.distance.mean() / errors.floor.mean())
+
+
 def coverage(whole: Standing, draws: np.ndarray) -> tuple[float, float]:
     """The share of small studies covered by our interval, and by the plain symmetric one."""
     errors = whole.errors()
-    truth = errors.distance.mean() / errors.floor.mean()
+    truth = true_excess(errors)
     ours, plain = [], []
     for draw in draws:
         squared, floor = errors.squared[draw], errors.floor[draw]
         for found, distance in ((ours, errors.distance[draw]), (plain, None)):
-            part = statistics.Errors(squared, errors.rows, floor, distance, errors.varies)
+            part = statistics.Errors(squared, errors.rows, floor, distance)
             low, high = statistics.excess_interval(part)
             found.append(low <= truth <= high)
     return float(np.mean(ours)), float(np.mean(plain))
@@ -133,7 +137,7 @@ def main() -> int:
             for size in SIZES:
                 shares[size].append(coverage(one, draws[size]))
             cells = ["{:.1%} ({:.1%})".format(*shares[size][-1]) for size in SIZES]
-            show(f"{ranking.scenario.name}, {one.label}, {one.excess:.1%}", cells)
+            show(f"{ranking.scenario.name}, {one.label}, {true_excess(one.errors()):.1%}", cells)
     for average in (np.median, np.mean):
         cells = ["{:.1%} ({:.1%})".format(*average(shares[size], axis=0)) for size in SIZES]
         show(average.__name__, cells)
@@ -145,7 +149,7 @@ def main() -> int:
         show(f"{events} rare errors: an equal is called worse", [f"{rare_errors(rng, events):.1%}"])
 
     least = min(np.median(shares[size], axis=0)[0] for size in SIZES[1:])
-    return 0 if least >= LEAST_COVERAGE and max(wrong) <= MOST_FALSE_VERDICTS else 1
+    return 0 if least >= LEAST_COVERAGE and max(wrong[1:]) <= MOST_FALSE_VERDICTS else 1
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def blocks(values):
     return np.add.reduceat(values, np.linspace(0, rows, min(rows, 128) + 1)[:-1].astype(int), -1)
 
 
-def league(rng, excesses, rows, persistence=0.0, exact=True, varies=True):
+def league(rng, excesses, rows, persistence=0.0, exact=True):
     """Methods whose errors are the floor's plus their own; `excesses` is (methods, replicates)."""
     excesses = np.asarray(excesses, dtype=float)
     floor = noise(rng, (excesses.shape[1], rows), persistence)
@@ -30,7 +30,6 @@ def league(rng, excesses, rows, persistence=0.0, exact=True, varies=True):
             rows,
             blocks(floor**2),
             blocks(gap**2) if exact else None,
-            varies,
         )
         for gap in own
     ]
@@ -43,28 +42,26 @@ def called_worse(methods, labels=None):
 
 
 @pytest.mark.parametrize(
-    ("replicates", "rows", "persistence", "between", "varies"),
+    ("replicates", "rows", "persistence", "between"),
     [
-        (1, 100, 0.5, 0, True),
-        (1, 1000, 0, 0, True),
-        (1, 1000, 0.9, 0, True),
-        (2, 200, 0.5, 0, False),
-        (2, 200, 0, 0.03, True),
-        (3, 200, 0.5, 0.03, True),
-        (10, 50, 0, 0.03, True),
+        (1, 100, 0.5, 0),
+        (1, 1000, 0, 0),
+        (1, 1000, 0.9, 0),
+        (2, 200, 0.5, 0),
+        (2, 200, 0, 0.03),
+        (3, 200, 0.5, 0.03),
+        (10, 50, 0, 0.03),
     ],
 )
 @pytest.mark.parametrize("exact", [False, True])
-def test_intervals_cover_gaussian_differences(
-    replicates, rows, persistence, between, varies, exact
-):
+def test_intervals_cover_gaussian_differences(replicates, rows, persistence, between, exact):
     rng, studies = np.random.default_rng(0), 2000  # a standard error of 0.5%
     floor = blocks(np.ones((replicates, rows)))
     gaps = 0.5 + 0.1 * noise(rng, (studies, replicates, rows), persistence)
     gaps += between * rng.standard_normal((studies, replicates, 1))
     low, high = np.transpose(
         [
-            excess_interval(Errors(floor + gap, rows, floor, gap if exact else None, varies))
+            excess_interval(Errors(floor + gap, rows, floor, gap if exact else None))
             for gap in blocks(gaps)
         ]
     )
@@ -112,22 +109,19 @@ def test_equally_good_methods_are_seldom_called_worse(
 
 
 @pytest.mark.parametrize(
-    ("excesses", "varies"),
+    "excesses",
     [
-        ([[0.01], [0.2]], True),
-        ([[0.1, 0.1], [0.3, 0.3]], False),
-        ([[0.002, 0.004], [1.0, 3.0]], True),
-        ([[0.002, 0.004, 0.006], [0.15, 0.15, 0.15]], True),
-        ([[0.002, 0.004, 0.006], [0.3, 2.0, 40.0]], True),
+        [[0.01], [0.2]],
+        [[0.002, 0.004], [1.0, 3.0]],
+        [[0.1, 0.1, 0.1], [0.3, 0.3, 0.3]],
+        [[0.002, 0.004, 0.006], [0.15, 0.15, 0.15]],
+        [[0.002, 0.004, 0.006], [0.3, 2.0, 40.0]],
     ],
 )
-def test_few_replicates_separate_clear_differences(excesses, varies):
+def test_few_replicates_separate_clear_differences(excesses):
     rng = np.random.default_rng(0)
     good, bad = excesses
-    found = [
-        called_worse(league(rng, [good, good, good, bad], 2000, varies=varies))[-1]
-        for _ in range(40)
-    ]
+    found = [called_worse(league(rng, [good, good, good, bad], 2000))[-1] for _ in range(40)]
     assert np.mean(found) >= 0.9
 
 

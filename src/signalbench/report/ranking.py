@@ -121,7 +121,6 @@ class Standing:
             rows=sum(rows) if one_series else rows[0],
             floor=joined([score.floor.squared if score.floor else None for score in self.scores]),
             distance=joined([score.distance for score in self.scores]),
-            varies=self.league == "learns" or self.status == "unreliable",
         )
 
 

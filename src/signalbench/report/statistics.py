@@ -34,7 +34,6 @@ class Errors:
     # Squared distance from the estimate of an exact floor. Its expectation is that of
     # squared - floor, but it is nearly free of the noise in the test series.
     distance: Array | None = None
-    varies: bool = True  # whether training or the seed can shift the error of a whole series
 
     @cached_property
     def total(self) -> float:
@@ -56,13 +55,13 @@ def excess_interval(errors: Errors) -> tuple[float, float] | None:
         return None
     scale = errors.floor.mean()
     excess = float(errors.total / scale - 1)
-    margin = _margin((errors.squared - (1 + excess) * errors.floor) / scale, errors.varies)
+    margin = _margin((errors.squared - (1 + excess) * errors.floor) / scale)
     if errors.distance is None or not errors.distance.any() or not margin:
         return max(excess - margin, -1), excess + margin
     # The excess is the distance from the floor, which is positive and skewed to the right, plus
     # symmetric noise. A cube root makes such a distance nearly Gaussian (Wilson and Hilferty).
     distance = float(errors.distance.mean() / scale)
-    spread = _margin(errors.distance / scale, errors.varies)
+    spread = _margin(errors.distance / scale)
     owed = min(1, spread / margin)  # how much of the margin is due to the distance
     skew = owed * spread / distance
     below = margin * (1 - skew / 3 + skew**2 / 27 if skew < 3 else 1 / skew)
@@ -76,9 +75,7 @@ def gap_interval(rival: Errors, leader: Errors) -> tuple[float, float] | None:
     """A 95% interval for the rival's MSE / the leader's - 1, symmetric in the log of the ratio."""
     if not rival.total or not leader.total or rival.squared.shape[1] < FEWEST_BLOCKS:
         return None
-    factor = float(
-        np.exp(_margin(_log_ratio_residuals(rival, leader), rival.varies or leader.varies))
-    )
+    factor = float(np.exp(_margin(_log_ratio_residuals(rival, leader))))
     ratio = rival.total / leader.total
     return ratio / factor - 1, ratio * factor - 1
 
@@ -123,7 +120,7 @@ def _chance(rival: Errors, leader: Errors) -> float:
     if leader.total:
         gap = np.log(rival.total / leader.total)
         chance = _tail(gap, *_along_series(_log_ratio_residuals(rival, leader)))
-    if len(rival.squared) > 1 and (rival.varies or leader.varies):
+    if len(rival.squared) > 1:
         # The rows speak only of these fits. The deficit must also recur from one to the next.
         base = leader.unavoidable + ROUNDING**2 * rival.total
         fits = np.log(
@@ -171,9 +168,9 @@ def _effects(errors: Errors) -> Array:
     return -sums.size * np.log1p(-np.minimum(sums / sums.sum(), 0.999))
 
 
-def _margin(blocks: Array, varies: bool) -> float:
+def _margin(blocks: Array) -> float:
     """Half the width of Student's 95% interval for the mean."""
-    across = varies and len(blocks) > 1
+    across = len(blocks) > 1
     error, freedom = _across_series(blocks.mean(axis=1)) if across else _along_series(blocks)
     return float(special.stdtrit(freedom, 1 - ALPHA / 2) * error)
 
