@@ -5,6 +5,7 @@ likelihood's memory does not grow with steps x particles. A million particles ta
 a cache holds, and each then costs about half as much again: that step is shown, and misses.
 """
 
+import statistics
 import sys
 import time
 import tracemalloc
@@ -33,19 +34,18 @@ def pmmh(steps, particles):
     return sb.pmmh(MODEL, Y[:steps], PRIORS, particles=particles, draws=250, warm_up=100).state_mean
 
 
-def growth(call, small, large, repeats):
-    """The ratio of the least times. The sizes take turns, so that both meet the same load."""
-    best = {small: float("inf"), large: float("inf")}
-    for size in (small, large) * repeats:
-        times = 10 if size == small else 1
-        start = time.process_time()
-        for _ in range(times):
-            call(*size)
-        best[size] = min(best[size], (time.process_time() - start) / times)
-    print(
-        f"{call.__name__}, (steps, particles) {small} to {large}: {best[large] / best[small]:.1f} x"
-    )
-    return best[large] / best[small]
+def seconds(call, size, times):
+    start = time.process_time()
+    for _ in range(times):
+        call(*size)
+    return (time.process_time() - start) / times
+
+
+def growth(call, small, large):
+    """The median ratio of times. The sizes take turns, so that both meet the same load."""
+    ratio = statistics.median(seconds(call, large, 1) / seconds(call, small, 10) for _ in range(7))
+    print(f"{call.__name__}, (steps, particles) {small} to {large}: {ratio:.1f} x")
+    return ratio
 
 
 def peak_bytes(steps, particles):
@@ -59,14 +59,14 @@ def peak_bytes(steps, particles):
 
 def main():
     ratios = [
-        *(growth(f, (1000, 1024), (10_000, 1024), 5) for f in (likelihood, summaries, smoother)),
-        *(growth(f, (1000, 1024), (1000, 10_240), 5) for f in (likelihood, summaries, smoother)),
-        growth(likelihood, (10_000, 1024), (100_000, 1024), 3),
-        growth(likelihood, (200, 10_000), (200, 100_000), 5),
-        growth(pmmh, (1000, 1), (10_000, 1), 2),
+        *(growth(f, (1000, 1024), (10_000, 1024)) for f in (likelihood, summaries, smoother)),
+        *(growth(f, (1000, 1024), (1000, 10_240)) for f in (likelihood, summaries, smoother)),
+        growth(likelihood, (10_000, 1024), (100_000, 1024)),
+        growth(likelihood, (200, 10_000), (200, 100_000)),
+        growth(pmmh, (1000, 1), (10_000, 1)),
     ]
     print("Past the CPU's cache, which the target does not cover:")
-    growth(likelihood, (50, 100_000), (50, 1_000_000), 5)
+    growth(likelihood, (50, 100_000), (50, 1_000_000))
     apart = peak_bytes(10_000, 16) + peak_bytes(10, 16_384)
     if peak_bytes(10_000, 16_384) > 1.1 * apart or max(ratios) > TARGET:
         sys.exit("missed a target")

@@ -90,7 +90,8 @@ def volatility() -> list[bool]:
     sb.log_likelihood(OwnVolatility(), y[:1])
     build = cpu_seconds() - start
     jax = peers(["jax"], model, y, [1024])
-    built_in, own = ours(model, y, 1024), ours(OwnVolatility(), y, 1024)
+    turns = [(ours(model, y, 1024), ours(OwnVolatility(), y, 1024)) for _ in range(5)]
+    built_in, own = map(min, zip(*turns, strict=True))
     print("Stochastic volatility")
     show(jax | {"signalbench, built in": {1024: built_in}, "a user's own copy": {1024: own}})
     ratio = next(iter(jax.values()))[1024][0] / own[0]

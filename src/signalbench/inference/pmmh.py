@@ -143,8 +143,9 @@ def pmmh(
     with _workers(threads or min(chains, os.cpu_count() or 1), target.stop) as each:
         rough = replace(target, particles=int(particles or (512, 16)[target.proposal == "twisted"]))
         starts = list(each(lambda stream: posterior.search(rough, stream), streams))
+        starts = posterior.viable(rough, starts, random)
         walkers = [Chain(start, stream) for start, stream in zip(starts, streams, strict=True)]
-        target = tuned(target, max(starts, key=lambda s: rough.trial(s, random, runs=1)[0]))
+        target = tuned(target, starts[0])
         moves = _warm_up(walkers, target, warm_up if read else warm_up // 10, each)
         return _sample(walkers, moves, draws, each)
 

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from signalbench.models.problem import Problem
 from signalbench.models.tracing import Array
 
 CLIMBS, PILOT_RUNS = 5, 24
+NEGLIGIBLE = 30  # a difference in log density
 # Sampling is cheapest when the log-likelihood estimate has a variance near 1 (Doucet et al. 2015).
 AIMED_VARIANCE, TOLERATED_VARIANCE, HOPELESS_VARIANCE = 1.0, 1.5, 9.0
 FEWEST_PARTICLES, MOST_PARTICLES = 16, 100_000
@@ -109,9 +110,16 @@ def search(target: Target, random: np.random.Generator) -> Array:
         options = {"initial_simplex": simplex, "maxfev": 100 * size, "xatol": 0.05, "fatol": 0.5}
         found = minimize(depth, start, method="Nelder-Mead", options=options)
         start = min(found.x + leaps, key=depth)
-        if found.fun - depth(start) < 2:
+        if found.fun - depth(start) < 0.1:
             break
     return start
+
+
+def viable(target: Target, starts: Sequence[Array], random: np.random.Generator) -> list[Array]:
+    """The starts, best first. One stranded on a negligible mode gives way to the best."""
+    heights = np.array([target.trial(start, random, runs=1)[0] for start in starts])
+    order = np.argsort(-heights, kind="stable")
+    return [starts[i if heights[i] > heights.max() - NEGLIGIBLE else order[0]] for i in order]
 
 
 def better_proposal(target: Target, free: Array, random: np.random.Generator) -> Proposal:
