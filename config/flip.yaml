@@ -2,7 +2,7 @@
 # that learns starts badly and ends at the floor. How much training data does it take to switch?
 name: flip
 steps: {test: 5000}
-replicates: 10
+replicates: 20
 tasks: [predict]
 
 scenarios:

@@ -50,7 +50,7 @@ def limits(chapter: Chapter) -> Iterator[str]:
             yield "Its rolling origins are stretches of one series, not independent replicates."
         yield "The verdicts cover this series only."
     elif chapter.replicates == 1:
-        yield "With one replicate, the intervals and verdicts cover this series only, and one fit of each method."
+        yield "With one replicate, the verdicts cover this series only, and one fit of each method."
     if sum(score.rows for score in scores) < FEWEST_ROWS:
         yield f"Fewer than {FEWEST_ROWS} scored rows are too few to separate methods."
     elif chapter.replicates == 2 and not data:

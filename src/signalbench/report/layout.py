@@ -8,7 +8,7 @@ from itertools import groupby
 
 from signalbench.report import text
 
-HEADINGS = ("Scenario", "League")
+HEADINGS = ("Scenario", "League", "Grid")  # columns that can head a run of rows instead
 
 
 @dataclass(frozen=True)
@@ -103,13 +103,13 @@ def _latex_column(table: Table, name: str) -> str:
         return "r"
     if max(len(table.entry(row, name).text) for row in table.rows) <= 14:
         return "l"
-    return rf">{{\raggedright\arraybackslash}}p{{{9 if name == 'Method' else 6}em}}"
+    return rf">{{\raggedright\arraybackslash}}p{{{14 if name == 'Method' else 7}em}}"
 
 
 def _latex_heading(name: str) -> str:
     return (
         r"\shortstack[l]{"
-        + r"\\".join(map(text.latex, textwrap.wrap(name, 10, break_long_words=False)))
+        + r"\\".join(map(text.latex, textwrap.wrap(name, 8, break_long_words=False)))
         + "}"
     )
 

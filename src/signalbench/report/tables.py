@@ -11,6 +11,7 @@ from signalbench.report.ranking import Ranking, Standing, setting_text
 LEAGUES = {"knows_parameters": "given the parameters", "learns": "must learn"}
 PLAIN: dict[str, Callable[[Standing], Entry]] = {
     "Scenario": lambda one: Entry(one.scores[0].cell.scenario.name),
+    "League": lambda one: Entry(LEAGUES[one.league]),
     "Rank": lambda one: Entry(str(one.rank or ""), one.rank),
     "Knows": lambda one: Entry(_knows(one)),
     "MSE": lambda one: _number(one.mse),
@@ -25,7 +26,7 @@ PLAIN: dict[str, Callable[[Standing], Entry]] = {
 ACCURACY = ("Knows", "MSE", "CMSE", "Floor MSE", "Floor CMSE", "Excess", "Verdict")
 BANDS_AND_COST = ("Coverage", "Log score", "Fitting", "Per step")
 EVERYTHING = ("Rank", "Method", *ACCURACY, "Beats last value", *BANDS_AND_COST)
-GRID = ("Label", "Settings", *ACCURACY)
+GRID = ("Grid", "Settings", *ACCURACY)
 
 
 def write_tables(findings: Findings, folder: Path) -> None:
@@ -45,7 +46,7 @@ def _tables(findings: Findings) -> Iterator[tuple[str, Table]]:
             _listed("the five best settings of each grid", rankings, _top_five, GRID),
         )
         yield f"ranking_{slug}", _listed("every method", rankings, lambda ranking: ranking.tops)
-        columns = ("Method", "Knows", "MSE", "Floor MSE", *BANDS_AND_COST)
+        columns = ("Method", "Knows", "MSE", "Floor MSE", *BANDS_AND_COST, "Verdict")
         yield f"bands_{slug}", _listed("bands and cost", rankings, lambda r: r.tops, columns)
         yield f"direction_{slug}", directions(rankings)
 
@@ -63,7 +64,9 @@ def best(rankings: Sequence[Ranking]) -> Table:
 
 def standings(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> Table:
     """One ranking, league by league, under a row for its floor."""
-    rows = _rows(ranking, members, ["League", *(name for name in columns if "Floor" not in name)])
+    rows = _rows(
+        ranking, members, [*_league(members), *(name for name in columns if "Floor" not in name)]
+    )
     if ranking.yardstick:
         floor = {
             "Method": Entry(f"the {ranking.yardstick}"),
@@ -128,10 +131,15 @@ def _listed(
     columns: Sequence[str] = ("Rank", "Method", *ACCURACY),
 ) -> Table:
     chosen = {ranking: choose(ranking) for ranking in rankings}
-    columns = ("Scenario", "League", *columns)
+    shown = [one for members in chosen.values() for one in members]
+    columns = ("Scenario", *_league(shown), *columns)
     rows = [row for ranking in rankings for row in _rows(ranking, chosen[ranking], columns)]
-    note = _note(rankings, [one for members in chosen.values() for one in members])
-    return Table(f"{rankings[0].question.doing}: {subject}", rows, note)
+    return Table(f"{rankings[0].question.doing}: {subject}", rows, _note(rankings, shown))
+
+
+def _league(shown: Sequence[Standing]) -> list[str]:
+    """The column that tells the leagues apart, if both are there."""
+    return ["League"] * (len({one.league for one in shown}) > 1)
 
 
 def _rows(ranking: Ranking, members: Sequence[Standing], columns: Sequence[str]) -> list[Row]:
@@ -149,8 +157,8 @@ def _entries(ranking: Ranking, one: Standing, column: str) -> dict[str, Entry]:
             picked = one.tried > 1 and one.rank is not None and one in ranking.tops
             name = one.name if column == "Method" else one.label
             return {"Method": Entry(name + f", best of {one.tried:,}" * picked)}
-        case "League":
-            return {column: Entry(LEAGUES[one.league] if ranking.leaders[1:] else "")}
+        case "Grid":
+            return {column: Entry(f"{one.label}, {one.tried:,} settings")}
         case "Settings":
             return {key.replace("_", " "): _setting(one, key) for key in one.point}
         case "Floor MSE" | "Floor CMSE":
@@ -173,7 +181,7 @@ def _note(rankings: Sequence[Ranking], shown: Sequence[Standing]) -> str:
         notes.append("A data file has no floor.")
     if any(one.verdict == "tied" and one.gap_interval[0] > 0 for one in shown):
         notes.append("A tie means that a gap did not recur often enough for so many comparisons.")
-    if len({one.league for one in shown}) > 1:
+    if _league(shown):
         notes.append("Ranks run across the two leagues, and verdicts within each.")
     if any(one.tried > 1 for one in shown):
         notes.append("The top of a grid was picked on the test rows, so its figures flatter it.")
