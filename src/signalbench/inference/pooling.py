@@ -16,13 +16,13 @@ class PathSummary:
     """
 
     def __init__(self, steps: int, states: int, total: int) -> None:
-        self._count, self._tail = 0, math.ceil(0.025 * total)
+        self._count, self._held, self._tail = 0, 0, math.ceil(0.025 * total)
         self._mean, self._squares = np.zeros((2, steps, states))
-        self._extremes = np.empty((steps, states, 2 * self._tail))
+        self._extremes = np.empty((steps, states, 4 * self._tail))  # half is room for newcomers
 
     def add(self, group: Iterable[tuple[slice, Array]]) -> None:
         """Take one group, as stretches (rows, states, paths) that together cover every row."""
-        before, tail = self._count, self._tail
+        before, held = self._count, self._held
         for rows, paths in group:
             self._count = before + paths.shape[-1]
             share = paths.shape[-1] / self._count
@@ -30,14 +30,23 @@ class PathSummary:
             shift = paths.mean(axis=-1) - self._mean[rows]
             self._mean[rows] += share * shift
             self._squares[rows] += paths.var(axis=-1) * paths.shape[-1] + before * share * shift**2
-            pool = np.concatenate([self._extremes[rows, :, :before], paths], axis=-1)
-            pool.sort(axis=-1)
-            if pool.shape[-1] > 2 * tail:
-                pool = np.concatenate([pool[..., :tail], pool[..., -tail:]], axis=-1)
-            self._extremes[rows, :, : pool.shape[-1]] = pool
+            self._held = self._hold(self._extremes[rows], held, paths)
+
+    def _hold(self, pool: Array, held: int, paths: Array) -> int:
+        """Add to the `held` values in `pool`, dropping the middle ones whenever it is full."""
+        tail = self._tail
+        while paths.size:
+            if held == 4 * tail:
+                pool.sort(axis=-1)
+                pool[..., tail : 2 * tail], held = pool[..., -tail:], 2 * tail
+            taken, paths = np.split(paths, [4 * tail - held], axis=-1)
+            pool[..., held : held + taken.shape[-1]] = taken
+            held += taken.shape[-1]
+        return held
 
     def moments(self) -> Moments:
-        kept = self._extremes[..., : self._count]
+        kept = self._extremes[..., : self._held]
+        kept.sort(axis=-1)
         lower, upper = kept[..., self._tail - 1].copy(), kept[..., -self._tail].copy()
         variance = self._squares / max(self._count - 1, 1)
         rows = np.flatnonzero((lower == upper).all(axis=1)) + 1
