@@ -5,8 +5,12 @@
 Each of the 72 settings is 100 blocks of 10 or 100 steps. A step's time does not depend on the
 learning rate, so this times every other combination on a few blocks and scales up to the grid.
 Our side runs the whole method, set-up included; the peer's set-up is left out.
+
+To hold both sides to AVX2 on a newer CPU, set SIGNALBENCH_CFLAGS=-march=x86-64-v3,
+ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
 """
 
+import gc
 import logging
 import sys
 import time
@@ -76,6 +80,7 @@ def main():
     simulation = sb.simulate(sb.NoisyAR1(noise_variance=4), steps=BLOCK * BLOCKS, seed=0)
     series = Series(simulation.observations, simulation.inputs)
     our_step_seconds(series, 10, lags=1)  # compiles the kernel
+    gc.freeze()  # or one collection of the imports' objects lands on a single sample
     print("lags layers  ours (us/step)  nn.LSTM (us/step)  ratio")
     totals = [0.0, 0.0]
     for lags, layers in product((5, 10, 20), (1, 2, 3)):
