@@ -81,15 +81,16 @@ class Network(NetworkSettings):
         from signalbench.networks.recipe import Recipe
 
         names = {field.name for field in fields(Recipe)} & set(type(self).model_fields)
-        values = {"gamma": 1.0, "sequence_length": 1} | {n: getattr(self, n) for n in names}
-        resolved: dict[str, Any] = {
+        values: dict[str, Any] = {"gamma": 1.0, "sequence_length": 1}  # not every network has them
+        values |= {name: getattr(self, name) for name in names}
+        values |= {
             "learning_rule": self._rule,
             "keep_learning": self._keeps_learning,
             "learning_rate": self._learning_rate,
             "weight_decay": self.weight_decay * (self.training == "offline"),
             "batch_size": self._batch_size,
         }
-        return Recipe(module=self.module, **values | resolved)
+        return Recipe(module=self.module, **values)
 
     def learn(self, training: Training) -> Learned:
         """One network for each task, so that adding a task changes no other's estimates."""

@@ -59,7 +59,7 @@ class Fit:
         else:
             encoded = encoder.encode(observations, inputs, horizon)
             decoder = Decoder.fit(encoded, truth, states is None)
-            lags = encoder.lags(*observations.shape, states is None)
+            lags = encoder.lags(len(truth), observations.shape[1], states is None)
             marginal = np.nanvar(truth, axis=0)
         task = horizon, smooths, states is None
         spreads = (UNTRAINED,) * outputs
