@@ -1,6 +1,8 @@
 PYTHON ?= python3
 CORES ?= all
 STUDY ?= config/config.yaml
+BENCHMARKS ?= particle_speed twisted_filter pmmh_speed kalman_speed training_speed \
+	particle_scaling network_scaling dry_run
 BIN := .venv/bin
 
 .PHONY: run test lint bench setup
@@ -19,7 +21,9 @@ lint: setup
 	$(BIN)/snakemake --lint
 
 bench: setup
-	$(BIN)/python benchmarks/speed.py
+	@missed=; for name in $(BENCHMARKS); do \
+		echo "== $$name"; $(BIN)/python benchmarks/$$name.py || missed="$$missed $$name"; \
+	done; [ -z "$$missed" ] || { echo "Missed a target:$$missed"; exit 1; }
 
 setup: .venv/installed
 

@@ -2,7 +2,7 @@
 # sized for about five minutes on two cores. fair.yaml is the full-size version.
 name: default
 seed: 1
-steps: {train: 2000, test: 2000}
+steps: {train: 5000, test: 5000}
 replicates: 3
 tasks: [predict, filter, smooth]
 horizons: [1]
@@ -36,7 +36,7 @@ methods:
   - {method: previous_value}
   - {method: autoregression}
   - {method: lstm}
-  - {method: lstm, label: lstm_tuned, tune: {trials: 3}}
+  - {method: lstm, label: lstm_tuned, tune: {trials: 5}}
   - method: lstm  # the thesis's protocol
     label: lstm_online
     training: online

@@ -18,7 +18,7 @@ methods:
   - {method: extended_kalman}
   - {method: unscented_kalman}
   - {method: grid_filter}
-  - {method: bootstrap, particles: 2000}
+  - {method: bootstrap, particles: 10000}
 
   # Given dynamics that are cut off at the second order, or a sensor thought to be straight: once
   # as they are, and once with the noise refitted to absorb the mistake.
