@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from fitting import NILE, later_mse, predicted, series
+from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR, AutoReg
 
 from signalbench.methods.autoregression import Autoregression
@@ -31,6 +32,16 @@ def test_several_columns_are_a_vector_autoregression():
 def test_a_trend_is_followed_beyond_the_training_range():
     values = 2 * np.arange(600) + np.random.default_rng(1).normal(size=600).cumsum()
     assert later_mse(predicted(Autoregression(), values, trained=200), values, 200) < 1.25
+
+
+@pytest.mark.parametrize("gap", [slice(0, 1), slice(0, 70), slice(150, 250)], ids=str)
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_late_start_or_a_long_gap_does_not_spoil_the_fit(column, gap):
+    moves = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(900, 2)), axis=0)
+    values = (3 + moves).cumsum(axis=0)
+    values[gap, column] = np.nan
+    found = predicted(Autoregression(), values, trained=500)
+    assert later_mse(found, values[:, 0], 500) < 1.2  # the floor is 1
 
 
 def test_random_walks_in_noise_are_not_taken_to_revert():

@@ -25,6 +25,7 @@ from signalbench.inference.regression import (
 LEVELS_PENALTY = 2.0
 DRIFT_PENALTY = 2.0
 LONGEST_GAP = 1_000  # the band stops widening after so many missing rows
+SHORT_GAP, MOST_JUMPS = 2, 20  # the rows after so many longer gaps are left out of the fit
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,11 @@ def _fit_filled(
     lags = order or lag_limit(np.isfinite(values).sum(axis=0).min(), width)
     if order and steps < 2 * (order + 1):
         raise ValueError(f"order {order} needs {2 * (order + 1)} training rows; there are {steps}")
-    both = np.hstack([filled, inputs])
+    both, jumps = np.hstack([filled, inputs]), _jumps(values)
     weights = np.zeros((dim, lags + 1, width))
     constant, variances = np.zeros(dim), np.zeros(dim)
     for column in range(dim):
-        rows = _usable_rows(values[:, column], lags)
+        rows = _usable_rows(values[:, column], lags, jumps)
         candidates = []
         if not differenced:
             candidates.append(_in_levels(both, dim, column, rows, lags, exact=bool(order)))
@@ -124,12 +125,30 @@ Candidate = tuple[float, Regression, Array]
 Rows = NDArray[np.intp]
 
 
-def _usable_rows(column: Array, lags: int) -> Rows:
-    """Observed rows with a full history: if there are enough, only those not just after a gap."""
+def _jumps(values: Array) -> Rows:
+    """The rows that end a column's late start or one of the longest gaps, the longest first."""
+    lengths = np.where(gaps.latest_row(values, 1) < 0, len(values), gaps.age(values, 1) - 1)
+    longest = np.where(np.isnan(values), 0, lengths).max(axis=1)
+    longest[0] = 0
+    rows = np.argsort(-longest, kind="stable")[:MOST_JUMPS]
+    return rows[longest[rows] > SHORT_GAP]
+
+
+def _usable_rows(column: Array, lags: int, jumps: Rows) -> Rows:
+    """Observed rows with a full history: if there are enough, only those not just after a gap.
+
+    The step from a long gap's guesses back to the values is far larger than any real one. Among a
+    row's lags it would pull their weights to zero.
+    """
     seen = np.isfinite(column)
     rows = np.flatnonzero(seen[lags:]) + lags
     unbroken = rows[seen[rows - 1]]
-    return unbroken if 2 * len(unbroken) >= len(rows) else rows
+    rows = unbroken if 2 * len(unbroken) >= len(rows) else rows
+    fewest = len(rows) / 2
+    for jump in jumps:
+        clear = rows[(rows < jump) | (rows > jump + lags)]
+        rows = clear if len(clear) >= fewest else rows
+    return rows
 
 
 def _features(both: Array, dim: int, rows: Rows, lags: int) -> Array:
