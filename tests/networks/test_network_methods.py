@@ -150,6 +150,21 @@ def test_learning_online_sees_no_further_than_the_horizon(name, settings, horizo
             assert np.flatnonzero(first != second)[0] == row + horizon
 
 
+@pytest.mark.parametrize("optimizer", ["adam", "adagrad", "ftrl", "sgd"])
+def test_learning_on_keeps_what_was_learned_offline(optimizer):
+    values = 10 * np.sin(TIME[:500] * np.pi / 6) + NOISE[:500]
+    live = method("tlfn", optimizer=optimizer, keep_learning=True, optimizer_steps=1, rounds=10)
+    assert later_mse(predicted(live, values), values, 50) < 2  # untrained, 51
+
+
+def test_weight_decay_acts_online_only_when_it_is_set():
+    default, none, some = (
+        predicted(method("elman", training="online", **more), NOISE[:50]).observation.mean
+        for more in ({}, {"weight_decay": 0}, {"weight_decay": 0.01})
+    )
+    assert (default == none).all() and (default != some).any()
+
+
 def test_a_second_order_network_learns_parity_and_holds_it_ten_times_as_long():
     random = np.random.default_rng(0)
     bits = random.integers(2, size=(300, 10))  # each row is one sequence
@@ -218,6 +233,14 @@ def test_an_exact_pattern_is_continued(values):
     found = predicted(method("lstm", rounds=2), values, trained=40).observation
     np.testing.assert_allclose(found.mean[40:, 0], values[40:], atol=1e-9)
     assert (found.variance > 0).all()
+
+
+@pytest.mark.parametrize("constant", [0, 3.5])
+def test_a_series_that_was_constant_in_training_is_followed_once_it_moves(constant):
+    values = constant + np.append(np.zeros(40), NOISE[:20].cumsum())
+    found = predicted(method("lstm", rounds=2), values, trained=40).observation
+    np.testing.assert_allclose(found.mean[1:, 0], values[:-1], atol=1e-9)
+    assert np.isfinite(found.variance).all()
 
 
 def test_inputs_and_other_columns_are_used():
@@ -356,6 +379,14 @@ def test_a_users_own_module_trains_on_the_same_path():
 def test_a_senseless_combination_is_refused_with_the_reason(name, settings, reason):
     with pytest.raises(InputError, match=reason):
         method(name, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"hidden_units": 512}, {"learning_rule": "ekf"}, {"lags": 1000, "layers": 8}]
+)
+def test_a_costlier_network_asks_for_more_time(settings):
+    plain, costly = (method("tlfn", **one).seconds(10_000, 10_000) for one in ({}, settings))
+    assert costly > 2 * plain
 
 
 def test_too_many_weights_for_the_ekf_are_refused():

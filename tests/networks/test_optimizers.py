@@ -52,6 +52,16 @@ def test_ftrl_from_zero_is_adagrad():
     np.testing.assert_allclose(ftrl, adagrad, atol=1e-8)
 
 
+def test_a_lower_rate_shortens_ftrls_steps_and_leaves_its_weights():
+    weights = torch.zeros(5, dtype=torch.double, requires_grad=True)
+    optimizer, rates = make_optimizer("ftrl", [weights], RATE), RATE / 2 ** (np.arange(30) // 10)
+    for rate, gradient in zip(rates, GRADIENTS, strict=True):
+        optimizer.param_groups[0]["lr"], weights.grad = float(rate), torch.tensor(gradient)
+        optimizer.step()
+    steps = GRADIENTS / np.sqrt(0.1 + np.cumsum(GRADIENTS**2, axis=0))
+    np.testing.assert_allclose(weights.detach(), -rates @ steps, atol=1e-8)
+
+
 def test_adagrad_starts_its_accumulator_at_a_tenth():
     steps = RATE * GRADIENTS / np.sqrt(0.1 + np.cumsum(GRADIENTS**2, axis=0))
     np.testing.assert_allclose(descend("adagrad", GRADIENTS), START - steps.cumsum(0), atol=1e-8)

@@ -61,18 +61,25 @@ class Network(NetworkSettings):
 
     def row_seconds(self) -> float:
         """A rough CPU time for one row's share of an update."""
-        return 5e-6
+        return 5e-6 + 1.5e-10 * self._rough_weights
 
     def seconds(self, train_steps: int, test_steps: int) -> float:
-        if self._rule in ROW_BY_ROW:
-            return 0.2 + 2e-4 * (test_steps + (self.training == "offline") * 20_000)
-        live = (
-            test_steps * self.optimizer_steps * (self.training == "online" or self._keeps_learning)
-        )
         rounds = min(self.rounds, 6 * self.patience) * (self.training == "offline")
         networks = 4 if self.learns_from == "states" else 1
-        rows = networks * (rounds * min(max(train_steps, 2000), 40_000) + test_steps) + live
-        return 0.1 + rows * self.row_seconds()
+        live = self.training == "online" or self._keeps_learning
+        if self._rule in ROW_BY_ROW:
+            weights, units = self._rough_weights, getattr(self, "hidden_units", 1)
+            row = 1e-4 + 4e-9 * weights * units + 5e-10 * weights**2 * (self._rule == "ekf")
+            return 0.2 + row * (networks * rounds * 1000 + live * test_steps)
+        size, row = min(self._batch_size, train_steps or 1), self.row_seconds()
+        updates = networks * rounds * min(max(train_steps / size, 20), 400)
+        updates += live * self.optimizer_steps * test_steps / size
+        return 0.1 + updates * max(size * row, 1.5e-4) + networks * test_steps * row
+
+    @property
+    def _rough_weights(self) -> int:
+        units, layers = getattr(self, "hidden_units", 1), getattr(self, "layers", 1)
+        return units * ((self.lags or 16) + units * max(layers - 1, 1))
 
     def megabytes(self, train_steps: int, test_steps: int) -> float:
         return 100 + (5e-4 + 2e-5 * (self.lags or 16)) * max(train_steps, test_steps)
@@ -87,7 +94,7 @@ class Network(NetworkSettings):
             "learning_rule": self._rule,
             "keep_learning": self._keeps_learning,
             "learning_rate": self._learning_rate,
-            "weight_decay": self.weight_decay * (self.training == "offline"),
+            "weight_decay": self._weight_decay,
             "batch_size": self._batch_size,
         }
         return Recipe(module=self.module, **values)

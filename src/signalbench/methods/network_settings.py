@@ -37,8 +37,8 @@ class NetworkSettings(Method):
     """Adagrad and FTRL start their accumulators at 0.1, as TensorFlow's do."""
     learning_rate: float | None = Field(None, gt=0)
     """By default one that suits the optimizer and the learning rule."""
-    weight_decay: float = Field(0.01, ge=0)
-    """Offline, pulls the weights towards zero, by this times the learning rate with adam."""
+    weight_decay: float | None = Field(None, ge=0)
+    """Pulls the weights towards zero; by default 0.01, or 0 with online training."""
     update_threshold: float = Field(0.0, ge=0)
     """Errors smaller than this, in scaled units, change no weight."""
     batch_size: int | None = Field(None, ge=1, le=100_000)
@@ -78,7 +78,7 @@ class NetworkSettings(Method):
         live, recurrent = online or self._keeps_learning, self._is_recurrent
         units = getattr(self, "hidden_units", 1) * getattr(self, "layers", 1)
         activations = self._batch_size * (self.lags or 1) * units
-        offline_only = {"rounds", "patience", "validation_share", "keep_learning", "weight_decay"}
+        offline_only = {"rounds", "patience", "validation_share", "keep_learning"}
         unused = sorted(given & (offline_only | {"teacher_forcing", "curriculum"}))
         return [
             (
@@ -160,6 +160,12 @@ class NetworkSettings(Method):
     def _batch_size(self) -> int:
         unfolds = self._is_recurrent and self._rule not in ROW_BY_ROW
         return self.batch_size or (400 if unfolds else 100)
+
+    @property
+    def _weight_decay(self) -> float:
+        if self.weight_decay is None:
+            return 0.01 if self.training == "offline" else 0.0
+        return self.weight_decay
 
     @property
     def _learning_rate(self) -> float:

@@ -24,4 +24,4 @@ class RecurrentNetwork(Network):
     }
 
     def row_seconds(self) -> float:
-        return 1e-5
+        return 2 * super().row_seconds()

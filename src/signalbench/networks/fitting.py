@@ -142,6 +142,9 @@ class Fit:
         return network, Examples(windows, self.decoder.targets(encoded, truth), self.horizon)
 
     def _rule(self, recipe: Recipe, network: nn.Module, examples: Examples) -> Rule:
+        if self.weights and recipe.optimizer == "ftrl":
+            # Its first step would forget the trained weights, and its later ones are Adagrad's.
+            recipe = replace(recipe, optimizer="adagrad")
         kind = rule_class(recipe.learning_rule, network)
         device = learner.choose_device("cpu" if kind.needs_cpu else recipe.accelerator)
         rule = kind(network.to(device), recipe, examples.to(device))

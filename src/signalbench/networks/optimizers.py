@@ -45,7 +45,10 @@ class FTRLProximal(Optimizer):
         if not state:
             state["z"] = torch.zeros_like(w)
             state["n"] = torch.full_like(w, INITIAL_SQUARES)
-            state["root"] = state["n"].sqrt()
+            state["root"], state["alpha"] = state["n"].sqrt(), alpha
+        if alpha != state["alpha"]:  # or halving the rate would halve every weight
+            state["z"] *= state["alpha"] / alpha
+            state["alpha"] = alpha
         if decay:
             g = g.add(w, alpha=decay)
         root = state["n"].addcmul_(g, g).sqrt()

@@ -129,7 +129,7 @@ class Decoder:
                 loadings[:, index] = _loadings(known[rows], values[rows])
             remainder = values[rows] - known[rows] @ loadings[:, index]
             offset[index] = remainder.mean()
-            scale[index] = max(remainder.std(), 1e-14 * np.abs(values[rows]).max(), 1e-100)
+            scale[index] = max(remainder.std(), 1e-14 * (np.abs(values[rows]).max() or 1.0))
         return cls(loadings, offset, scale)
 
     def targets(self, encoded: Encoded, truth: Array) -> torch.Tensor:

@@ -60,8 +60,10 @@ class Column:
         """From the values that are present, in order."""
         size = np.abs(values).max()
         column = cls(values.mean(), _factor(values, size), low=values.min(), high=values.max())
-        if scaling == "standard" or not column.factor:
+        if scaling == "standard":
             return column
+        if not column.factor:  # nothing can be learned from a constant; if it moves, follow it
+            return replace(column, gain=1.0, drifts=True, surprise_factor=0.0)
         recent = values[-MOST_ROWS:]
         gain, share, drifts = _follow(recent)
         drifts = drifts or scaling == "level"
