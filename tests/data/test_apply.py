@@ -53,6 +53,13 @@ def test_new_rows_alone_continue_the_fitted_series(apply, save):
         np.testing.assert_allclose(part.predicted, whole.predicted[first : stop + 1])
 
 
+def test_a_code_for_missing_is_known_among_few_new_rows(apply, save):
+    coded, blank = (
+        apply(STORED, save(year=[1971, 1972, 1973], flow=[800, gap, 700])) for gap in (-999, None)
+    )
+    pd.testing.assert_frame_equal(coded, blank)
+
+
 @pytest.mark.parametrize("columns", [{}, {"year": [1900, 1901]}, {"year": [1700, 1701]}])
 def test_another_series_is_not_given_that_history(apply, save, columns):
     assert apply(STORED, save(**columns, flow=[5.0, 6.0])).predicted[1] == pytest.approx(5)

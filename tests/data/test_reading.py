@@ -181,16 +181,30 @@ def test_each_remedy_works(reading, content, options, values):
         (
             pd.date_range("2024-10-27", periods=4, freq="h", tz="Europe/London"),
             "1 hour",
-            "2024-10-27 03:00:00Z",
+            "2024-10-27 03:00:00+00:00",
         ),
         ([f"{hour % 24}:00" for hour in range(20, 44)], "1 hour", "20:00:00"),
         ([0.1, 0.2, 0.3], "0.1", "0.4"),
+        ([1700000000001, 1700000000002], "1", "1700000000003"),
+        (["Nov-68", "Dec-68", "Jan-69"], "1 month", "1969-02"),
+        (["30/12/68", "31/12/68", "01/01/69"], "1 day", "1969-01-02"),
     ],
 )
 def test_calendar_steps_are_even_steps(reading, times, step, following):
     recording = reading(timed(times), time="time")
     assert recording.columns["level"].tolist() == list(range(len(times)))
     assert (str(recording.clock.step), recording.clock.labels(1)[-1]) == (step, following)
+
+
+@pytest.mark.parametrize(
+    ("form", "options", "added"),
+    [("{}", {"timezone": "Europe/Oslo"}, ""), ("{}+02:00", {}, "+02:00")],
+)
+def test_added_times_are_on_the_files_own_clock(reading, form, options, added):
+    times = [form.format(f"2024-07-01T{hour:02}:00:00") for hour in (0, 1, 2, 4)]
+    labels = reading(timed(times), gaps="missing", **options).clock.labels(1)
+    three, five = (f"2024-07-01 {hour:02}:00:00{added}" for hour in (3, 5))
+    assert labels == [*times[:3], three, times[3], five]
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def _describe(column: str, found: dict[str, Any]) -> str:
     rows, values, times = found["rows"], found["values"], found["times"]
     lines = [f"Column {column!r}: {rows:,} rows, {found['missing']:,} missing."]
     if seen := [value for value in values if value is not None]:
-        lines.append(f"From {min(seen):.6g} to {max(seen):.6g}, with mean {np.mean(seen):.6g}.")
+        lines.append(f"From {min(seen):.12g} to {max(seen):.12g}, with mean {np.mean(seen):.12g}.")
     if times:
         lines.append(f"Times in {found['time']!r}, in steps of {found['step']}.")
     lines += [*found["notes"], ""]

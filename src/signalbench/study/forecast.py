@@ -10,6 +10,7 @@ from signalbench.errors import InputError
 from signalbench.methods.base import Array
 from signalbench.study.data import DataScenario
 from signalbench.study.reading.clock import Clock
+from signalbench.study.reading.numbers import blank_missing_codes
 from signalbench.study.reading.recording import read
 from signalbench.study.validation import build
 from signalbench.study.winner import Winner
@@ -34,6 +35,7 @@ def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
     rows = np.pad(
         recording.stack(needed), [(0, ahead), (0, len(data.states))], constant_values=np.nan
     )
+    codes = _blank_missing_codes(needed, rows, winner.history)
     earlier = _earlier_rows(winner, rows, recording.clock)
     table = np.vstack([earlier, rows])
     for name, values in zip(needed, table.T, strict=False):
@@ -46,7 +48,7 @@ def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
     values = np.stack([observed, belief.mean, lower, upper], axis=-1)[len(earlier) :]
 
     tie = ", which had the least error but was tied with others" * (record.verdict == "tied")
-    notes = [f"Estimated by {record.label}{tie}.", *recording.notes]
+    notes = [f"Estimated by {record.label}{tie}.", *recording.notes, *codes]
     if len(earlier):
         notes.append("The file continues the fitted series, whose rows were used as history.")
     else:
@@ -61,6 +63,16 @@ def forecast(winner: Winner, path: Path, options: dict[str, Any]) -> Forecast:
     if doubt:
         notes.append(f"Unreliable: {doubt}")
     return Forecast(names, recording.clock.labels(ahead) if recording.clock else [], values, notes)
+
+
+def _blank_missing_codes(names: tuple[str, ...], rows: Array, history: Array) -> list[str]:
+    """A few new rows cannot show that -999 is a code, but the stored ones beside them can."""
+    notes = []
+    for name, new, stored in zip(names, rows.T, history.T, strict=False):
+        both = np.concatenate([stored, new])
+        notes += blank_missing_codes(name, both)
+        new[:] = both[len(stored) :]
+    return notes
 
 
 def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> Array:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timezone, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,15 +33,22 @@ class Clock:
     ticks: Array  # rising, in the step's unit
     texts: list[str]  # as in the file; empty for a row that fills a gap
     date_order: str | None  # if the dates depend on it
-    zoned: bool  # whether ticks in seconds count UTC
+    zone: tzinfo | None  # the stated one, or the latest offset in the file; seconds then count UTC
 
     def labels(self, ahead: int = 0) -> list[str]:
         """Each row's time as text, and that of `ahead` further rows."""
         ticks = [*self.ticks, *(self.ticks[-1] + self.step.step * np.arange(1, ahead + 1))]
         return [
-            text or self.step.label(tick, self.zoned)
+            text or self._label(tick)
             for text, tick in zip(self.texts + [""] * ahead, ticks, strict=True)
         ]
+
+    def _label(self, tick: float) -> str:
+        """On the same clock as the file's own times, and with an offset if they have one."""
+        if self.zone is None or self.step.unit != "second":
+            return self.step.label(tick)
+        time = datetime.fromtimestamp(tick, self.zone)
+        return str(time.replace(tzinfo=None) if isinstance(self.zone, ZoneInfo) else time)
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ class TimeColumn:
 
     def place(self) -> tuple[Clock, NDArray[np.intp], list[str]]:
         """The clock, the place on it of each row of the file, and notes."""
-        ticks, unit, date_order, zoned = self._read()
+        ticks, unit, date_order, zone = self._read()
         order = np.argsort(ticks, kind="stable")
         spacing = self.expected or spacing_of(ticks, unit)
         notes = [f"Dates were read in the order {date_order}."] if date_order else []
@@ -70,11 +79,11 @@ class TimeColumn:
         every = np.arange(places.max() + 1)
         texts = [""] * len(every)
         for place, cell in zip(places, self.cells, strict=True):
-            texts[place] = as_text(cell)
+            texts[place] = str(cell).strip() if unit == "second" else as_text(cell)
         filled = np.interp(every, places[order], ticks[order])
-        return Clock(self.name, spacing, filled, texts, date_order, zoned), places, notes
+        return Clock(self.name, spacing, filled, texts, date_order, zone), places, notes
 
-    def _read(self) -> tuple[Array, Unit, str | None, bool]:
+    def _read(self) -> tuple[Array, Unit, str | None, tzinfo | None]:
         texts = [as_text(cell) for cell in self.cells]
         for i, text in enumerate(texts):
             if numbers.is_missing(text):
@@ -89,14 +98,18 @@ class TimeColumn:
             ticks, _ = numbers.parse_numbers(
                 self.name, self.cells, self.lines, self.delimiter, options
             )
-            return ticks, "number", None, False
+            return ticks, "number", None, None
         stamps, date_order = self._choose(dates.read_dates(texts))
-        if self.options.timezone and stamps.offset is None:
+        zone: tzinfo | None = None
+        if stamps.offset is not None:
+            zone = timezone(stamps.offset[stamps.local.argmax()].item())
+        elif self.options.timezone:
+            zone = ZoneInfo(self.options.timezone)
             stamps = dates.in_zone(stamps, self.options.timezone)
             for i in np.flatnonzero(np.isnat(stamps.local))[:1]:
                 raise self._refusal([i], f"clocks in {self.options.timezone} skipped {texts[i]!r}")
         unit = self.expected.unit if self.expected else unit_of(stamps)
-        return ticks_of(stamps, unit), unit, date_order, stamps.offset is not None
+        return ticks_of(stamps, unit), unit, date_order, zone
 
     def _choose(self, readings: dict[str, Stamps]) -> tuple[Stamps, str | None]:
         """The only reading of the dates that is valid, or else the only one evenly spaced."""

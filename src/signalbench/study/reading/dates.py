@@ -103,6 +103,8 @@ def _split(text: str) -> tuple[str, float, float]:
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"] == "p")
     ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["ahead_minutes"] or 0)
+    if ahead >= 24 * 3600:
+        return "", 0.0, np.nan
     offset = (-ahead if match["sign"] == "-" else ahead) if match["zone"] else np.nan
     return match["day"] or ANY_DAY, 3600 * hour + 60 * minute + second, offset
 
@@ -117,4 +119,14 @@ def _parse(spelled: pd.Series, formats: Sequence[str], known: NDArray[Any]) -> N
     for form in formats:
         left = np.isnat(days)
         days[left] = pd.to_datetime(spelled[left], format=form, errors="coerce").to_numpy()
+        if "%y" in form and (read := left & ~np.isnat(days)).any():
+            days[read] = _in_one_run(days[read])
     return days
+
+
+def _in_one_run(days: NDArray[Any]) -> NDArray[Any]:
+    """Two-digit years go from 2068 to 1969. Move back the centuries of rows that precede that."""
+    months = days.astype("datetime64[M]")
+    counts = months.astype(int)
+    moves = np.unwrap(counts, period=1200) - counts
+    return months + (moves - moves.max()) + (days - months)

@@ -33,16 +33,16 @@ class Spacing:
         slack = JITTER if self.unit in ("number", "second") else 0
         return np.where((np.abs(ratio - whole) <= slack) & (whole > 0), whole, np.nan)
 
-    def label(self, tick: float, zoned: bool) -> str:
+    def label(self, tick: float) -> str:
         """A tick as a number, or as an ISO 8601 month, date or time."""
         if self.unit == "number":
-            return f"{tick:.12g}"
+            return f"{tick:.15g}"
         if self.unit == "working day":
             return str(np.busday_offset(np.datetime64("1970-01-01"), round(tick)))
         if self.unit == "second":
             stamp = str(np.datetime64(round(tick * 1e6), "us")).removesuffix(".000000")
             # Times of day that came without a date were put on the first days of 1970.
-            return stamp[11 * (0 <= tick < 365 * 86400) :].replace("T", " ") + "Z" * zoned
+            return stamp[11 * (0 <= tick < 365 * 86400) :].replace("T", " ")
         return str(np.array(round(tick)).astype(f"datetime64[{self.unit[0].upper()}]"))
 
     def __str__(self) -> str:
