@@ -29,15 +29,13 @@ from signalbench.models.linear_gaussian import LinearGaussian
 from signalbench.models.lorenz import Lorenz
 from signalbench.models.noisy_ar1 import NoisyAR1
 from signalbench.models.nonlinear_growth import NonlinearGrowth
-from signalbench.models.priors import (
+from signalbench.models.priors.derived import OnSquare, Scaled, Truncated
+from signalbench.models.priors.families import (
     Beta,
     Gamma,
     HalfCauchy,
     HalfNormal,
     InverseGamma,
-    OnSquare,
-    Scaled,
-    Truncated,
     Uniform,
 )
 from signalbench.models.simulation import simulate

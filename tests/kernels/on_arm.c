@@ -9,7 +9,7 @@
 #define WIDTH 4016
 #define PATHS 4000
 
-static double x[2 * WIDTH], log_weight[WIDTH], cumulative[WIDTH], scratch[9 * WIDTH];
+static double x[2 * WIDTH], log_weight[WIDTH], scratch[9 * WIDTH];
 static double filtered[4 * STEPS], predicted[4 * STEPS], observed[4 * STEPS];
 static double past[STEPS * WIDTH], past_weight[STEPS * WIDTH], ends[PATHS], paths[STEPS * PATHS];
 static int32_t ancestors[WIDTH + 2], past_ancestors[STEPS * WIDTH], chosen[PATHS];
@@ -17,7 +17,7 @@ static Guide guide[STEPS + 1];
 
 static Filter started(int twisted) {
     Filter f = {{STEPS, 0, parameters, y, y, dt}, twisted ? guide : NULL, NULL,
-                {COUNT, WIDTH, 1, x, log_weight, cumulative, ancestors, {0}}};
+                {COUNT, WIDTH, STATES, 1, x, log_weight, ancestors, {0}}};
     memcpy(f.cloud.now.stream, streams, sizeof f.cloud.now.stream);
     if (twisted) f.cloud.now.banked = twist_settle(&f.series, guide);
     begin(&f);
@@ -33,7 +33,7 @@ int main(void) {
     History history = {0, past, past_weight, past_ancestors};
     remember(&f, STEPS, &history);
     for (int i = 0; i < PATHS; i += DOUBLE_LANES)
-        search(cumulative, COUNT, EACH_LANE((i + lane + 0.5) / PATHS), chosen + i);
+        search(cumulative_of(&f.cloud), COUNT, EACH_LANE((i + lane + 0.5) / PATHS), chosen + i);
     for (int i = 0; i < PATHS; i++) ends[i] = states_at(&f.cloud, STEPS)[chosen[i]];
     retrace(&f, STEPS - 1, &history, streams + STREAM_WORDS, PATHS, chosen, ends, paths);
     for (int t = 0; t < STEPS; t++) {

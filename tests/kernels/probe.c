@@ -29,7 +29,7 @@ void counts(long size, const double *rate, const double *z, double *out) {
 /* `facts` holds the peak, and receives the ESS and the offset that resampling drew. */
 void weigh_and_resample(long count, long width, uint64_t *stream, double *log_weight,
                         double *cumulative, int32_t *ancestors, double *facts) {
-    Cloud c = {count, width, 1, NULL, log_weight, cumulative, ancestors, {0}};
+    Cloud c = {count, width, 1, 1, cumulative, log_weight, ancestors, {.row = 1}};
     memcpy(c.now.stream, stream, sizeof c.now.stream);
     Random random = open_stream(stream);
     weigh(&c, facts[0]);

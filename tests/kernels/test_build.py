@@ -75,3 +75,5 @@ def test_a_cache_that_others_can_write_to_is_refused(source):
     build.cache_folder().chmod(0o777)
     with pytest.raises(sb.InputError, match="other users can write"):
         build.load(str(source), "#define ANSWER 1\n")
+    with pytest.raises(sb.InputError, match="other users can write"):
+        build.check_compiler()  # so that a study stops before any cell fails for it

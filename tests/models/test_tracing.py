@@ -1,6 +1,9 @@
 """Turning a user's class into formulas, and what is said when that cannot be done."""
 
+import dataclasses
 import math
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -32,6 +35,10 @@ def with_mean(mean):
         (lambda m, x, step: x if x > 0 else 0, "sympy.Piecewise"),
         (lambda m, x, step: x if step.index == 3 else 0, "sympy.Eq"),
         (lambda m, x, step: x if m.gain else 0, "sympy.Piecewise"),
+        (lambda m, x, step: x if step.index == m.gain else 0, "sympy.Eq"),
+        (lambda m, x, step: x if step.index % 7 in {5, 6} else 0, "sympy.Eq"),
+        (lambda m, x, step: np.where((x > 0) & (x < 1), x, 0), "sympy.Piecewise"),
+        (lambda m, x, step: [1, 2][step.index % 2], "sympy.Piecewise"),
         (lambda m, x, step: max(x, 0), "sympy.Max"),
         (lambda m, x, step: np.sin(x), r"sympy.sin\(x\) for np.sin\(x\)"),
         (lambda m, x, step: math.exp(x), "Use SymPy's function"),
@@ -46,6 +53,62 @@ def test_an_untraceable_model_is_told_the_method_and_the_remedy(mean, remedy):
     with pytest.raises(sb.InputError, match=rf"Mine\.transition.*{remedy}"):
         with_mean(mean)()
     assert sympy.Symbol("x") != 0  # SymPy is left as it was found
+
+
+def test_sympys_own_tests_and_substitutions_are_allowed():
+    def mean(m, x, step):
+        s = sympy.Symbol("s")
+        inside = (x > 0) & (step.index % 7 < 5)
+        return sympy.Piecewise((sympy.diff(s**2, s).subs({s: x}), inside), (0, True))
+
+    assert sb.extended_kalman_filter(with_mean(mean)(), [np.nan]).mean.item() == 0.6
+
+
+def test_a_method_may_change_its_state_in_place():
+    class Stepped(sb.Lorenz):
+        def transition(self, x, step):
+            x[0] += x[1]
+            return sb.Normal(x, 0)
+
+    assert sb.simulate(Stepped(), 2).states[:, 0].tolist() == [2, 3]
+
+
+def test_threads_that_trace_at_once_leave_sympy_as_it_was():
+    before, interval = dict(vars(sympy.Expr)), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(lambda _: with_mean(lambda m, x, step: sympy.sin(x))(), range(18)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert dict(vars(sympy.Expr)) == before
+
+
+def store(model):
+    vars(model)["decay"] = model.phi**2
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"phi": 0.5}, "sets phi without an annotation"),
+        ({"__init__": lambda model: None}, "defines __init__"),
+        ({"__post_init__": store}, "stores decay.*@property"),
+        (
+            {
+                "__post_init__": store,
+                "__annotations__": {"decay": float},
+                "decay": dataclasses.field(default=1.0, init=False),
+            },
+            "stores decay",
+        ),
+        ({"__annotations__": {"gains": np.ndarray}, "gains": None}, "sb.Vector"),
+        ({"__annotations__": {"gains": sb.Vector}, "gains": [1, 2]}, "as a tuple"),
+    ],
+)
+def test_a_class_whose_values_would_be_ignored_or_go_stale_is_refused(body, message):
+    with pytest.raises(sb.InputError, match=message):
+        type("Mine", (sb.NoisyAR1,), body)()
 
 
 def test_a_function_without_code_is_named():

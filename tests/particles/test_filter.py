@@ -1,5 +1,6 @@
 """The bootstrap filter and its smoother, against exact answers and a NumPy twin."""
 
+import pickle
 import subprocess
 import sys
 import threading
@@ -183,6 +184,50 @@ def test_a_row_that_nothing_explains_has_likelihood_zero():
     run = sb.particle_filter(LOCAL_LEVEL, [0, 1e200, 0])
     assert run.log_likelihood == -np.inf and np.isfinite(run.mean).all()
     assert "no particle could explain row 2" in run.unreliable
+
+
+class Level(sb.NoisyAR1):
+    """A rate that can turn negative."""
+
+    def observation(self, x, step):
+        return sb.Poisson(x)
+
+
+def test_a_negative_rate_does_not_explain_a_count_of_zero():
+    model = Level(initial_variance=0)
+    exact = 0.5 + stats.norm.logsf(1)  # the integral of exp(-x) N(x; 0, 1) over x > 0
+    assert sb.log_likelihood(model, [0], 100_000) == pytest.approx(exact, abs=0.02)
+    assert sb.grid_filter(model, [0], points=2048).log_likelihood == pytest.approx(exact, abs=0.01)
+
+
+class Root(sb.NoisyAR1):
+    """A variance that can turn negative."""
+
+    def transition(self, x, step):
+        return sb.Normal(x, x)
+
+
+def test_particles_that_leave_the_models_range_are_dropped_or_named():
+    run = sb.particle_filter(Root(initial_mean=1, initial_variance=0), [NAN, NAN], 100_000)
+    assert run.mean[1, 0] == pytest.approx(stats.truncnorm.mean(-1, np.inf, 1), abs=0.02)
+    assert "no value for some particles at row 2" in run.predict().state.unreliable
+
+
+@pytest.mark.parametrize("run_filter", [sb.kalman_filter, sb.particle_filter])
+def test_a_run_stands_apart_from_the_callers_arrays_and_process(run_filter):
+    y = np.array([1.0, 2, 3])
+    run = run_filter(LOCAL_LEVEL, y)
+    before = run.smooth().mean.copy()
+    y += 5
+    run.mean[:] = 0
+    np.testing.assert_array_equal(run.smooth().mean, before)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(run)).smooth().mean, before)
+
+
+def test_a_posterior_can_be_sent_to_another_process():
+    posterior = sb.pmmh(LOCAL_LEVEL, [1, 2, 3])
+    sent = pickle.loads(pickle.dumps(posterior))
+    np.testing.assert_array_equal(sent.state_mean, posterior.state_mean)
 
 
 TWO_SENSORS = sb.LinearGaussian(observation_matrix=[[1], [1]], initial_covariance=0)

@@ -49,7 +49,7 @@ def test_the_four_methods_of_the_thesis_come_close_to_kalman(study, label, task)
 
 
 def test_collapsed_weights_and_unmixed_chains_are_unreliable(study):
-    assert "collapsed at row" in study["sis"][FILTER].unreliable
+    assert "without resampling" in study["sis"][FILTER].unreliable
     assert all("not mixed" in estimate.unreliable for estimate in study["hasty"].values())
 
 

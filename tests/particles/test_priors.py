@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 import signalbench as sb
-from signalbench.models.priors import as_prior
+from signalbench.models.priors.derived import as_prior
 
 # In Python, in a study, and as SciPy's distribution of the parameter.
 CASES = [

@@ -37,7 +37,7 @@ class KalmanRun:
     @property
     def mean(self) -> Array:
         """(steps, states)"""
-        return self.rows[:, : self._states]
+        return self.rows[:, : self._states].copy()
 
     @property
     def variance(self) -> Array:
@@ -47,7 +47,7 @@ class KalmanRun:
     @property
     def covariance(self) -> Array:
         """(steps, states, states)"""
-        return self.rows[:, self._states :].reshape(-1, self._states, self._states)
+        return self.rows[:, self._states :].reshape(-1, self._states, self._states).copy()
 
     def filtered(self) -> Moments:
         return _moments(self.rows, self._states)
@@ -131,4 +131,4 @@ def _call(function: str, problem: Problem, unscented: bool, *arrays: Array) -> N
 
 def _moments(rows: Array, size: int) -> Moments:
     # Rounding can leave a variance that should be zero just below it.
-    return Moments(rows[:, :size], np.maximum(rows[:, size :: size + 1], 0))
+    return Moments(rows[:, :size].copy(), np.maximum(rows[:, size :: size + 1], 0))

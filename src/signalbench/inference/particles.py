@@ -18,12 +18,11 @@ from signalbench.kernels.particles import Filter
 from signalbench.models.base import Model
 from signalbench.models.distributions import LogNormal, Normal
 from signalbench.models.formulas import to_python
-from signalbench.models.problem import Problem, prepare
+from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import Array, Form
 
 Proposal = Literal["bootstrap", "twisted"]
 
-MOST_COMPONENTS = 100  # the kernel keeps a vector for each on the stack
 PATHS, MOST_PATHS = 1000, 100_000
 
 
@@ -67,7 +66,7 @@ class ParticleFilter:
             state.add(states)
             observation.add(observations)
 
-        fault = self._each(add)
+        fault = self._each(add) or _undefined(state.moments(), observation.moments())
         return Prediction(state.moments(fault), observation.moments(fault))
 
     def smooth(self, paths: int = PATHS) -> Moments:
@@ -91,7 +90,7 @@ class ParticleFilter:
             kernel.start(vector, self.seed + number)
             use(kernel)
             total += health
-        return collapse(total / len(self._vectors))
+        return collapse(total / len(self._vectors), self.resample_below)
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,10 +135,8 @@ def particle_filter(
     health = kernel.watch()
     kernel.start(source.problem.parameters, seed)
     mean, variance, lower, upper = kernel.filter()
-    likelihood = kernel.log_likelihood_so_far()
-    return ParticleRun(
-        source, mean, variance, lower, upper, health[:, 0], likelihood, collapse(health)
-    )
+    likelihood, fault = kernel.log_likelihood_so_far(), collapse(health, resample_below)
+    return ParticleRun(source, mean, variance, lower, upper, health[:, 0], likelihood, fault)
 
 
 def log_likelihood(
@@ -160,7 +157,7 @@ def log_likelihood(
     return kernel.log_likelihood(problem.parameters, seed)
 
 
-def collapse(health: Array) -> str:
+def collapse(health: Array, resample_below: float) -> str:
     """The first row, if any, at which the weights fell onto one particle.
 
     Long healthy runs dip to an ESS of 2 to 4, but there the runners-up still have some weight.
@@ -173,16 +170,27 @@ def collapse(health: Array) -> str:
     others = f", and at {later:,} later {'row' if later == 1 else 'rows'}" if later else ""
     if not ess[first]:
         return f"no particle could explain row {first + 1}{others}; check the model and that value"
+    remedy = "look for an outlier there, or use more particles"
+    if not resample_below:
+        remedy = "without resampling they always do in time, which the bootstrap filter prevents"
     return (
         f"the weights collapsed at row {first + 1} (effective sample size {ess[first]:.1f})"
-        f"{others}; look for an outlier there, or use more particles"
+        f"{others}; {remedy}"
+    )
+
+
+def _undefined(*predictions: Moments) -> str:
+    rows = np.flatnonzero(np.isnan(np.hstack([part.mean for part in predictions])).any(axis=1))
+    if not len(rows):
+        return ""
+    return (
+        f"the model has no value for some particles at row {rows[0] + 1}, as when a variance "
+        "turns negative; keep it in range, with sympy.Max for instance"
     )
 
 
 def objection(form: Form, parameters: Array) -> str:
     """Why particles cannot be weighted under this model. Unknown parameters are NaN."""
-    if max(len(form.state), form.observation.size) > MOST_COMPONENTS:
-        return f"particle filters take at most {MOST_COMPONENTS} state or observed components"
     noise = _noise_covariance(form, parameters)
     if noise is None or np.isnan(noise).any():
         return ""
@@ -203,13 +211,6 @@ def check_proposal(form: Form, proposal: object) -> None:
             f"the twisted proposal needs linear-Gaussian dynamics, which {form.name} lacks; "
             "use the bootstrap proposal"
         )
-
-
-def check_count(name: str, value: object, least: int, most: int | None = None) -> None:
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if not (whole and least <= value <= (most or value)):  # type: ignore[operator]
-        span = f"from {least} to {most:,}" if most else f"of at least {least}"
-        raise InputError(f"{name} must be a whole number {span}, not {value!r}")
 
 
 def _noise_covariance(form: Form, parameters: Array) -> Array | None:

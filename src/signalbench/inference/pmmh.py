@@ -23,12 +23,12 @@ from signalbench.errors import InputError
 from signalbench.inference import posterior
 from signalbench.inference.chains import Chain, Moves, Stretch
 from signalbench.inference.moments import Moments
-from signalbench.inference.particles import Proposal, check_count, check_proposal, objection
+from signalbench.inference.particles import Proposal, check_proposal, objection
 from signalbench.inference.pooling import PathSummary
 from signalbench.inference.posterior import Target
 from signalbench.kernels.particles import library
 from signalbench.models.base import Model
-from signalbench.models.problem import prepare
+from signalbench.models.problem import check_count, prepare
 from signalbench.models.tracing import Array, Form
 
 MOST_CHAINS, MOST_DRAWS = 64, 1_000_000
@@ -65,7 +65,7 @@ class Posterior:
     @cached_property
     def states(self) -> Moments:
         """The posterior mean, variance and 95% band of the state; computed at first use."""
-        target = replace(self.target, stop=threading.Event())
+        target = self.target
         if target.exact:  # then any number of particles are as many independent paths
             target = replace(target, particles=PATHS_EACH)
         kernel, problem = target.kernel(), target.problem
@@ -129,7 +129,8 @@ def pmmh(
     if reason := objection(form, problem.parameters):
         raise InputError(reason)
 
-    target = Target(problem, read, first, int(particles or 1), threading.Event())
+    stop = threading.Event()
+    target = Target(problem, read, first, int(particles or 1), stop)
     target.kernel()  # compiled here, once, rather than by every thread
     random, *streams = np.random.default_rng(seed).spawn(1 + chains)
 
@@ -140,7 +141,7 @@ def pmmh(
             target = replace(target, particles=posterior.enough_particles(target, free, random))
         return target
 
-    with _workers(threads or min(chains, os.cpu_count() or 1), target.stop) as each:
+    with _workers(threads or min(chains, os.cpu_count() or 1), stop) as each:
         rough = replace(target, particles=int(particles or (512, 16)[target.proposal == "twisted"]))
         starts = list(each(lambda stream: posterior.search(rough, stream), streams))
         starts = posterior.viable(rough, starts, random)
@@ -195,7 +196,8 @@ def _sample(chains: Sequence[Chain], moves: Moves, draws: int | None, each: Map)
         if all(ess[name] >= aim and r_hat[name] <= AIMED_R_HAT for name in watched):
             break
     fault = unmixed(list(watched), list(ess.values()), list(r_hat.values()))
-    return Posterior(values, ess, r_hat, float(kept.accepted.mean()), fault, target, kept)
+    acceptance = float(kept.accepted.mean())
+    return Posterior(values, ess, r_hat, acceptance, fault, replace(target, stop=None), kept)
 
 
 def unmixed(names: Sequence[str], sizes: Sequence[float], r_hats: Sequence[float]) -> str:

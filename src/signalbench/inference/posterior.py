@@ -13,7 +13,8 @@ from signalbench.inference.particles import Proposal
 from signalbench.kernels.particles import Filter
 from signalbench.models.base import Model
 from signalbench.models.domains import Interval, domains
-from signalbench.models.priors import Prior, Truncated, as_prior
+from signalbench.models.priors.base import Prior
+from signalbench.models.priors.derived import Truncated, as_prior
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import Array
 
@@ -52,7 +53,7 @@ class Target:
     priors: Mapping[str, Prior]
     proposal: Proposal
     particles: int
-    stop: threading.Event
+    stop: threading.Event | None
 
     @property
     def exact(self) -> bool:

@@ -37,8 +37,9 @@ def load(source: str, header: str = "") -> ctypes.CDLL:
 
 
 def check_compiler() -> None:
-    """Raise InputError, saying what to install, unless there is a working C compiler."""
+    """Raise InputError, with the remedy, unless there is a working C compiler and a safe cache."""
     _identity(_compiler())
+    _private(cache_folder())
 
 
 def cache_folder() -> Path:

@@ -22,11 +22,10 @@ typedef struct {
 
 /* Mirrors `_Cloud` in particles.py. */
 typedef struct {
-    long count, width;
+    long count, width, states;
     double resample_below;
-    double *x;          /* (2, STATES, width): rows of even and of odd number take turns */
+    double *x;          /* (2, states, width): rows of even and of odd number take turns */
     double *log_weight; /* summed since the last resampling */
-    double *cumulative; /* running sum of exp(log_weight - peak) */
     int32_t *ancestors; /* width + 2, for the marks of particles past the last offspring */
     Progress now;
 } Cloud;
@@ -35,7 +34,13 @@ INLINE long tile_size(const Cloud *c, long first) {
     return (c->width - first < TILE ? c->width - first : TILE) & -16; /* tells the compiler so */
 }
 
-INLINE double total_weight(const Cloud *c) { return c->cumulative[c->count - 1]; }
+INLINE double *states_at(const Cloud *c, long row) { return c->x + row % 2 * c->states * c->width; }
+
+/* The running sum of exp(log_weight - peak). To spare the cache, it lies where the next row's
+ * states will go, so it lasts only until the particles move. */
+INLINE double *cumulative_of(const Cloud *c) { return states_at(c, c->now.row + 1); }
+
+INLINE double total_weight(const Cloud *c) { return cumulative_of(c)[c->count - 1]; }
 
 INLINE double log_likelihood(const Cloud *c) {
     return c->now.banked + c->now.peak + log(total_weight(c) / c->count);
@@ -43,10 +48,10 @@ INLINE double log_likelihood(const Cloud *c) {
 
 INLINE void level_weights(Cloud *c) { memset(c->log_weight, 0, c->count * sizeof(double)); }
 
-/* Bring `cumulative` and `ess` up to date with the log-weights, whose largest is `peak`. */
+/* Bring the running sum and `ess` up to date with the log-weights, whose largest is `peak`. */
 static void weigh(Cloud *c, double peak) {
     const double *log_weight = c->log_weight;
-    double *cumulative = c->cumulative;
+    double *cumulative = cumulative_of(c);
     vdouble before = vsplat(0);
     double squares = 0;
     for (long first = 0; first < c->width; first += TILE) {
@@ -71,12 +76,13 @@ static void weigh(Cloud *c, double peak) {
 }
 
 /* Systematic resampling without a branch. Each particle marks the slot at which its offspring
- * begin, where the next overwrites it if it has none; a running maximum fills the slots between. */
+ * begin, where the next overwrites it if it has none; a running maximum fills the slots between.
+ * The log-weights are left for the next move to overwrite. */
 static void resample(Cloud *c) {
     Random random = open_stream(c->now.stream);
     const double offset = random_uniform(&random)[0], scale = c->count / total_weight(c);
     close_stream(c->now.stream, &random);
-    const double *cumulative = c->cumulative;
+    const double *cumulative = cumulative_of(c);
     int32_t *ancestors = c->ancestors;
     const long count = c->count, width = c->width;
 
@@ -99,5 +105,4 @@ static void resample(Cloud *c) {
         before = vmaxi(before, vlasti(marks));
     }
     c->now.banked = log_likelihood(c);
-    level_weights(c);
 }

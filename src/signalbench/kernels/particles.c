@@ -46,8 +46,6 @@ typedef struct {
     Cloud cloud;
 } Filter;
 
-INLINE double *states_at(const Cloud *c, long row) { return c->x + row % 2 * STATES * c->width; }
-
 /* Run `body` on each vector of particles `i`, with `noises` fresh standard normal vectors in z. */
 #define FOR_PARTICLES(c, stream, noises, ...)                                   \
     for (long first = 0; first < width; first += TILE) {                        \
@@ -90,9 +88,13 @@ INLINE double move(Filter *f, int resampled, UNUSED int twisted) {
     KNOW(moving, draw_state, row_of(&f->series, t), NULL);
     KNOW(seeing, observation_density, row_of(&f->series, t), y);
     IF_TWISTED(const Twist twist = twisted ? twist_of(&f->series, f->guide, t + 1) : (Twist){0};)
+    /* After resampling all log-weights are zero, and only those beside the padding are stored. */
+    const long level = resampled ? width - 16 : 0;
+    for (long i = level; resampled && i < c->count; i++) log_weight[i] = 0;
     vdouble peak = vsplat(-INFINITY);
     FOR_PARTICLES(c, c->now.stream, TRANSITION_NOISES, {
-        vdouble x[STATES], moved[STATES], density, total = vload(log_weight + i);
+        vdouble x[STATES], moved[STATES], density;
+        vdouble total = i < level ? vsplat(0) : vload(log_weight + i);
         EACH_STATE(j)
         x[j] = resampled ? vgather(from + j * width, ancestors + i) : vload(from + j * width + i);
         IF_TWISTED(if (twisted) total -= draw_twisted(&twist, x, z, moved); else)
@@ -102,6 +104,7 @@ INLINE double move(Filter *f, int resampled, UNUSED int twisted) {
             observation_density(seeing, moved, NULL, &density);
             total += density;
         }
+        EACH_STATE(j) total += 0 * moved[j]; /* NaN if the state has no finite value */
         total = vmax(total, vsplat(-INFINITY)); /* NaN has no weight */
         vstore(log_weight + i, total);
         peak = vmax(total, peak);
@@ -121,16 +124,16 @@ static int step(Filter *f) {
     const int resampled = c->now.ess < c->resample_below * c->count;
     if (resampled) resample(c);
     const double peak = TWISTED && f->guide ? move(f, resampled, 1) : move(f, resampled, 0);
+    const long t = c->now.row++;
     if (isfinite(peak)) {
         weigh(c, peak);
-        if (f->health) record_health(c, f->health + 2 * c->now.row);
+        if (f->health) record_health(c, f->health + 2 * t);
     } else { /* no particle explains the row: the likelihood is zero, and the cloud starts afresh */
         c->now.banked = -INFINITY;
         level_weights(c);
         weigh(c, 0);
-        if (f->health) memset(f->health + 2 * c->now.row, 0, 2 * sizeof(double));
+        if (f->health) memset(f->health + 2 * t, 0, 2 * sizeof(double));
     }
-    c->now.row++;
     return resampled;
 }
 

@@ -39,8 +39,9 @@ class _Cloud(ctypes.Structure):
     _fields_ = (
         ("count", c_long),
         ("width", c_long),
+        ("states", c_long),
         ("resample_below", c_double),
-        *((name, c_void_p) for name in ("x", "log_weight", "cumulative", "ancestors")),
+        *((name, c_void_p) for name in ("x", "log_weight", "ancestors")),
         ("now", _Progress),
     )
 
@@ -89,14 +90,14 @@ class Filter:
         self._states, self._width = len(problem.form.state), _padded(particles)
         self._parameters = problem.parameters.copy()
         self._x = _zeros(2, self._states, self._width)
-        self._log_weight, self._cumulative = _zeros(self._width), _zeros(self._width)
+        self._log_weight = _zeros(self._width)
         self._ancestors = _zeros(self._width + 2, dtype=np.int32)
         self._guide = _zeros(problem.steps + 1, self._library.twist_row_size()) if twisted else None
         series = _addresses(self._parameters, problem.y, problem.inputs, problem.dt)
-        cloud = _addresses(self._x, self._log_weight, self._cumulative, self._ancestors)
+        cloud = _addresses(self._x, self._log_weight, self._ancestors)
         self._c = _Filter(
             series=Series(*problem.inputs.shape, *series),
-            cloud=_Cloud(particles, self._width, resample_below, *cloud),
+            cloud=_Cloud(particles, self._width, self._states, resample_below, *cloud),
         )
         self._address, self._now = ctypes.addressof(self._c), self._c.cloud.now
 
@@ -212,7 +213,9 @@ class Filter:
             raise CancelledError
 
     def _live(self) -> list[Array]:
-        return [self._x[self._now.row % 2], self._log_weight, self._cumulative]
+        """The states, the log-weights and the weights' running sum; see cloud.h."""
+        turn = self._now.row % 2
+        return [self._x[turn], self._log_weight, self._x[1 - turn, 0]]
 
     def _restore(self, progress: bytes, arrays: list[Array]) -> None:
         ctypes.memmove(ctypes.addressof(self._now), progress, len(progress))
@@ -221,10 +224,11 @@ class Filter:
 
     def _ends(self, count: int, random: np.random.Generator) -> tuple[NDArray[np.int32], Array]:
         """Where the paths end: particles chosen systematically by weight, and their states."""
-        cumulative = self._cumulative[: self.particles]
+        x, _, cumulative = self._live()
+        cumulative = cumulative[: self.particles]
         levels = (np.arange(count) + 1 - random.random()) / count * cumulative[-1]
         chosen = np.resize(cumulative.searchsorted(levels), _padded(count, 8)).astype(np.int32)
-        return chosen, np.ascontiguousarray(self._live()[0][:, chosen])
+        return chosen, np.ascontiguousarray(x[:, chosen])
 
 
 def _stream(random: np.random.Generator) -> NDArray[np.uint64]:

@@ -20,7 +20,7 @@ void remember(Filter *f, long until, const History *h) {
     const long width = c->width;
     for (long r = c->now.row - h->first; c->now.row < until; r++) {
         memcpy(h->x + r * STATES * width, states_at(c, c->now.row), sizeof(double[STATES]) * width);
-        memcpy(h->cumulative + r * width, c->cumulative, sizeof(double) * width);
+        memcpy(h->cumulative + r * width, cumulative_of(c), sizeof(double) * width);
         int32_t *ancestors = h->ancestors + r * width;
         if (step(f)) memcpy(ancestors, c->ancestors, sizeof *ancestors * width);
         else for (long i = 0; i < width; i++) ancestors[i] = (int32_t)i;

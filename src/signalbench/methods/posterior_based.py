@@ -15,7 +15,7 @@ from signalbench.methods.base import Context, Estimate, Estimator, Learned, Seri
 from signalbench.methods.model_based import model_inputs
 from signalbench.methods.particle_based import PARTICLE_SOURCES, ParticleMethod
 from signalbench.models.base import Model
-from signalbench.models.priors import as_prior
+from signalbench.models.priors.derived import as_prior
 from signalbench.models.tracing import trace
 
 TRACE_LENGTH = 200
@@ -27,7 +27,7 @@ class PosteriorMethod(ParticleMethod):
     sources: ClassVar[tuple[str, ...]] = (
         *PARTICLE_SOURCES,
         *(f"inference/{name}.py" for name in ("chains", "pmmh", "posterior")),
-        "models/priors.py",
+        "models/priors/*.py",
     )
     libraries = ("arviz-stats", "scipy", "sympy")
 

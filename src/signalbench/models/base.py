@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform
@@ -45,7 +46,14 @@ class Model(ABC):
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls) -> None:
-        pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
+        _refuse_ignored(cls)
+        try:
+            pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
+        except (pydantic.PydanticSchemaGenerationError, ValueError) as error:
+            raise InputError(
+                f"a field of {cls.__name__} cannot be used. Annotate an array as sb.Vector or "
+                f"sb.Matrix, and write its default as a tuple ({str(error).split('. ')[0]})"
+            ) from None
         cls.__init__ = _checked(cls.__init__)  # type: ignore[method-assign]
 
     @abstractmethod
@@ -103,6 +111,28 @@ class Model(ABC):
         return changed
 
 
+def _refuse_ignored(cls: type[Model]) -> None:
+    """Refuse what a dataclass would pass over in silence."""
+    if "__init__" in vars(cls):
+        raise InputError(f"{cls.__name__} defines __init__; give it annotated fields instead")
+    for name in getattr(cls, "__dataclass_fields__", ()):
+        if name in vars(cls) and name not in inspect.get_annotations(cls):
+            raise InputError(
+                f"{cls.__name__} sets {name} without an annotation, which would leave the "
+                f"inherited default in force; write `{name}: float = ...`, or whichever type it has"
+            )
+
+
+def _refuse_derived(model: Model) -> None:
+    """A value computed when the model is made would not follow the parameters that it came from."""
+    given = {field.name for field in dataclasses.fields(model) if field.init}
+    if derived := sorted(vars(model).keys() - given):
+        raise InputError(
+            f"{type(model).__name__} stores {derived[0]} when it is made, so it would not follow "
+            "a change in the parameters; make it a @property"
+        )
+
+
 def _checked(initialise: Callable[..., None]) -> Callable[..., None]:
     """Follow pydantic's checks with the distributions' own, and say what failed in one line."""
 
@@ -120,6 +150,7 @@ def _checked(initialise: Callable[..., None]) -> Callable[..., None]:
             field = names[key] if isinstance(key, int) and key < len(names) else key
             given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
             raise InputError(f"{field} of {owner}: {fault['msg'].lower()}{given}") from None
+        _refuse_derived(model)
         trace(model).check(model)
 
     return checked

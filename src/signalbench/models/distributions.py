@@ -207,7 +207,7 @@ class Poisson(Distribution):
         rate = self.mean[i]
         # A count of zero has its own branch, so that a rate of zero gives no 0 * log(0).
         counted = value * _log(rate) - rate - loggamma(value + 1)
-        return Piecewise((counted, value > 0), (-rate, True))
+        return Piecewise((counted, value > 0), (-rate, rate >= 0), (-oo, True))
 
 
 def expressions(argument: str, value: Any) -> np.ndarray:

@@ -32,9 +32,12 @@ class Lorenz(Model):
     def initial(self) -> Normal:
         return Normal([1, 1, 1], self.initial_variance)
 
+    def rates(self, x: Any) -> np.ndarray:
+        """A(x), for which the attractor's velocity is A(x) x."""
+        return np.array([[-10, 10, 0], [28, -1, -x[0]], [0, x[0], sympy.Rational(-8, 3)]])
+
     def transition(self, x: Any, step: Step) -> Normal:
-        rates = np.array([[-10, 10, 0], [28, -1, -x[0]], [0, x[0], sympy.Rational(-8, 3)]])
-        mean = x
+        rates, mean = self.rates(x), x
         for power in range(self.order, 0, -1):  # Horner's scheme
             mean = x + rates @ mean * (self.interval / power)
         return Normal(mean, self.process_variance)

@@ -1,24 +1,30 @@
 """Explain why a model's method cannot be called with symbols, and show the remedy."""
 
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from numbers import Number
 from typing import Any
 
 import sympy
+from sympy.logic.boolalg import BooleanFunction
 
 from signalbench.errors import InputError
 
+_LIBRARIES = {"signalbench", "sympy", "mpmath", *sys.stdlib_module_names}
+_PATCHING = threading.RLock()
+
 _BRANCH = (
-    "a Python `if`, `min`, `max` or comparison cannot depend on the state, the step or a "
-    "real-valued parameter, which are symbols here. Write "
+    "a Python `if`, `min`, `max`, comparison or look-up cannot depend on the state, the step or "
+    "a real-valued parameter, which are symbols here. Write "
     "sympy.Piecewise((a, x > 0), (b, True)), sympy.Eq, sympy.Min or sympy.Max"
 )
 _NUMERIC = (
     "NumPy and math functions need numbers, but the state, the step and real-valued parameters "
-    "are symbols here. Use SymPy's function: sympy.sin(x) for np.sin(x) or math.sin(x)"
+    "are symbols here. Use SymPy's function: sympy.sin(x) for np.sin(x) or math.sin(x). "
+    "Collect results in a list, since an array of floats cannot hold them"
 )
 _SHAPE = (
     "wrong shape. With one state x is a scalar; with several, it is an array with one entry per "
@@ -26,6 +32,8 @@ _SHAPE = (
 )
 _REMEDIES = {
     "truth value": _BRANCH,
+    "indices must be": _BRANCH,
+    "valid indices": _BRANCH,
     "ufunc": _NUMERIC,
     "Cannot convert": _NUMERIC,
     "interpreted as an integer": "a count must be a field annotated as int",
@@ -37,10 +45,10 @@ _REMEDIES = {
 
 
 @contextmanager
-def explained(method: str) -> Iterator[None]:
+def explained(method: str, index: sympy.Symbol) -> Iterator[None]:
     """Report any failure of the enclosed call as the fault of `method`, with its line."""
     try:
-        with _branches_refused():
+        with _branches_refused(index):
             yield
     except InputError as error:
         raise InputError(f"{method}: {error}") from None
@@ -55,34 +63,40 @@ def explained(method: str) -> Iterator[None]:
 
 
 @contextmanager
-def _branches_refused() -> Iterator[None]:
-    """SymPy refuses `if x > 0`, but `if x == 0` and `if x` would silently take one branch.
+def _branches_refused(index: sympy.Symbol) -> Iterator[None]:
+    """SymPy refuses `if x > 0`, but other tests on a symbol would silently take one branch.
 
-    So for the length of the call these raise too, unless it is a library that asks.
+    So for the length of the call these raise too, unless a library or another thread asks.
     """
+    thread = threading.get_ident()
 
-    def guarded(answer: Callable[..., bool]) -> Callable[..., bool]:
-        def method(expression: sympy.Expr, *other: Any) -> bool:
-            caller = sys._getframe(1).f_globals.get("__name__", "")
-            if (
-                not caller.startswith(("sympy.", "signalbench.models.distributions"))
-                and all(isinstance(value, Number) for value in other)
-                and expression.free_symbols
-            ):
+    def guarded(answer: Callable[..., Any], open_question: Callable[..., Any]) -> Any:
+        def method(expression: sympy.Basic, *other: Any) -> Any:
+            caller = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+            ours = caller not in _LIBRARIES and threading.get_ident() == thread
+            if ours and open_question(expression, *other):
                 raise TypeError(f"cannot determine the truth value of a test on {expression}")
             return answer(expression, *other)
 
         return method
 
-    answers = {"__eq__": sympy.Expr.__eq__, "__ne__": sympy.Expr.__ne__, "__bool__": lambda _: True}
-    originals = {name: vars(sympy.Expr).get(name) for name in answers}
-    for name, answer in answers.items():
-        setattr(sympy.Expr, name, guarded(answer))
-    try:
-        yield
-    finally:
-        for name, original in originals.items():
-            if original is None:
-                delattr(sympy.Expr, name)
+    guards: list[tuple[type, str, Callable[..., Any]]] = [
+        (sympy.Expr, "__eq__", _may_be_equal),
+        (sympy.Expr, "__ne__", _may_be_equal),
+        (sympy.Expr, "__bool__", lambda value: value.free_symbols),
+        (sympy.Expr, "__hash__", lambda key: key.has(index)),  # step.index % 7 in {5, 6}
+        (BooleanFunction, "__bool__", lambda test: test.free_symbols),  # (x > 0) & (x < 1)
+    ]
+    with _PATCHING, ExitStack() as restore:
+        for owner, name, open_question in guards:
+            if name in vars(owner):
+                restore.callback(setattr, owner, name, vars(owner)[name])
             else:
-                setattr(sympy.Expr, name, original)
+                restore.callback(delattr, owner, name)
+            setattr(owner, name, guarded(getattr(owner, name, lambda _: True), open_question))
+        yield
+
+
+def _may_be_equal(expression: sympy.Expr, other: Any) -> bool:
+    """Whether that depends on the symbols' values."""
+    return isinstance(other, Number | sympy.Expr) and bool((expression - other).free_symbols)

@@ -75,6 +75,13 @@ def check_request(model: Model, steps: int) -> None:
         raise InputError(f"a series must have from 1 to {limits.STEPS:,} steps, not {steps!r}")
 
 
+def check_count(name: str, value: object, least: int, most: int | None = None) -> None:
+    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    if not (whole and least <= value <= (most or value)):  # type: ignore[operator]
+        span = f"from {least} to {most:,}" if most else f"of at least {least}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}")
+
+
 def _table(name: str, values: Any) -> Array:
     try:
         if np.asarray(values).dtype.kind in "mMc":
@@ -84,7 +91,8 @@ def _table(name: str, values: Any) -> Array:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
     if table.ndim not in (1, 2):
         raise InputError(f"{name} must have shape (steps,) or (steps, columns), not {table.shape}")
-    return np.ascontiguousarray(table[:, None] if table.ndim == 1 else table)
+    # A copy, since results are computed later and the caller may reuse the array.
+    return np.array(table[:, None] if table.ndim == 1 else table, order="C")
 
 
 def _gaps(times: ArrayLike, steps: int) -> Array:

@@ -11,7 +11,7 @@ from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.distributions import Distribution
 from signalbench.models.formulas import symbols, to_python
-from signalbench.models.problem import check_request, schedule
+from signalbench.models.problem import check_count, check_request, schedule
 from signalbench.models.tracing import DT, INDEX, Array, Form, trace
 
 BLOCK = 4096  # rows held as Python floats at a time
@@ -39,6 +39,7 @@ def simulate(
     Inputs that are neither given nor declared by the model are standard normal white noise.
     """
     check_request(model, steps)
+    check_count("seed", seed, 0)
     random, input_random = np.random.default_rng(seed).spawn(2)
     if inputs is None and model.input_count and not trace(model).known_inputs:
         inputs = input_random.standard_normal((steps, model.input_count))

@@ -61,6 +61,10 @@ class Form:
     transition: Distribution
     observation: Distribution
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the generated functions, so that a result can be sent to another process."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
     def values(self, model: Model) -> Array:
         """The model's run-time parameter vector."""
         vector = np.empty(len(self.parameters))
@@ -167,20 +171,23 @@ def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> Form:
         start = slot.stop
     symbolic = model.unchecked(fields)
 
-    with explained(f"{owner}.known_inputs"):
+    with explained(f"{owner}.known_inputs", INDEX):
         declared = symbolic.known_inputs(Step(INDEX, DT, ()))
         known = tuple(expressions("its result", declared).flat)
         if any(term.free_symbols - {INDEX} for term in known):
             raise InputError("known inputs may depend on step.index alone")
     inputs = symbols("u", len(known) or model.input_count)
 
-    def call(method: str, state: tuple[Symbol, ...] = ()) -> Distribution:
+    def arguments(state: tuple[Symbol, ...]) -> tuple[Any, ...]:
+        """Made anew for each call, which may change them in place."""
         x = state[0] if len(state) == 1 else np.array(state, dtype=object)
-        arguments = (x, Step(INDEX, dt, np.array(inputs, dtype=object))) if state else ()
-        with explained(f"{owner}.{method}"):
-            law = getattr(symbolic, method)(*arguments)
+        return (x, Step(INDEX, dt, np.array(inputs, dtype=object))) if state else ()
+
+    def call(method: str, state: tuple[Symbol, ...] = ()) -> Distribution:
+        with explained(f"{owner}.{method}", INDEX):
+            law = getattr(symbolic, method)(*arguments(state))
             _check(law, method, len(state), {*parameters, *state, *inputs, INDEX, DT})
-            if getattr(symbolic, method)(*arguments).requirements != law.requirements:
+            if getattr(symbolic, method)(*arguments(state)).requirements != law.requirements:
                 raise InputError(
                     "it gives another result each time, so it must be drawing random numbers. "
                     "Leave the noise to the distribution that it returns"
