@@ -1,8 +1,8 @@
 """How the particle methods' CPU time and memory grow.
 
 Targets: ten times the steps, or the particles, takes at most twelve times as long; and the
-likelihood's memory does not grow with steps x particles. A million particles take 36 MB, more than
-a cache holds, and each then costs about half as much again: that step is shown, and misses.
+likelihood's memory does not grow with steps x particles. A million particles take 28 MB. Where the
+CPU's cache does not hold that, each costs about half as much again, and that step misses.
 """
 
 import statistics
@@ -44,7 +44,8 @@ def seconds(call, size, times):
 def growth(call, small, large):
     """The median ratio of times. The sizes take turns, so that both meet the same load."""
     ratio = statistics.median(seconds(call, large, 1) / seconds(call, small, 10) for _ in range(7))
-    print(f"{call.__name__}, (steps, particles) {small} to {large}: {ratio:.1f} x")
+    verdict = f", which MISSES the target of {TARGET} x" if ratio > TARGET else ""
+    print(f"{call.__name__}, (steps, particles) {small} to {large}: {ratio:.1f} x{verdict}")
     return ratio
 
 
@@ -63,10 +64,9 @@ def main():
         *(growth(f, (1000, 1024), (1000, 10_240)) for f in (likelihood, summaries, smoother)),
         growth(likelihood, (10_000, 1024), (100_000, 1024)),
         growth(likelihood, (200, 10_000), (200, 100_000)),
+        growth(likelihood, (50, 100_000), (50, 1_000_000)),
         growth(pmmh, (1000, 1), (10_000, 1)),
     ]
-    print("Past the CPU's cache, which the target does not cover:")
-    growth(likelihood, (50, 100_000), (50, 1_000_000))
     apart = peak_bytes(10_000, 16) + peak_bytes(10, 16_384)
     if peak_bytes(10_000, 16_384) > 1.1 * apart or max(ratios) > TARGET:
         sys.exit("missed a target")

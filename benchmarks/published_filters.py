@@ -18,8 +18,15 @@ LORENZ_DECIBELS = {1.0: -10.45, 0.01: -30.40}  # by the variance of the observat
 POUND_DOLLAR = -918.73
 
 
-def lorenz(noise_variance, published):
-    model = sb.Lorenz(noise_variance=noise_variance, process_variance=noise_variance / 100)
+class AuthorsLorenz(sb.Lorenz):
+    """With the A(x) of the paper's code. The attractor is the same, but not its discrete steps."""
+
+    def rates(self, x):
+        return np.array([[-10, 10, 0], [28 - x[2], -1, 0], [x[1], 0, -8 / 3]])
+
+
+def lorenz(cls, noise_variance, published):
+    model = cls(noise_variance=noise_variance, process_variance=noise_variance / 100)
     errors = []
     for seed in range(50):
         series = sb.simulate(model, 2000, seed)
@@ -28,7 +35,7 @@ def lorenz(noise_variance, published):
     decibels = 10 * np.log10(np.mean(errors))
     error = 10 / np.log(10) * np.std(errors, ddof=1) / np.mean(errors) / np.sqrt(len(errors))
     print(
-        f"Lorenz, noise variance {noise_variance}: {decibels:.2f} dB (standard error "
+        f"{cls.__name__}, noise variance {noise_variance}: {decibels:.2f} dB (standard error "
         f"{error:.2f}), published {published:.2f}"
     )
     return abs(decibels - published) <= 0.3
@@ -46,7 +53,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("pound_dollar", nargs="?", help="a CSV file with the column return_pct")
     path = parser.parse_args().pound_dollar
-    met = [lorenz(*case) for case in LORENZ_DECIBELS.items()]
+    met = [
+        lorenz(cls, *case) for cls in (sb.Lorenz, AuthorsLorenz) for case in LORENZ_DECIBELS.items()
+    ]
     if path:
         met.append(pound_dollar(path))
     else:
