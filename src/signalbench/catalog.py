@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from signalbench.errors import InputError, unknown
 from signalbench.methods.base import Method
@@ -29,11 +29,11 @@ def study_name(cls: type) -> str:
 
 
 def models() -> dict[str, type[Model]]:
-    return _classes(Model, "signalbench.models")  # type: ignore[type-abstract]
+    return dict(_named(Model, "signalbench.models"))
 
 
 def methods() -> dict[str, type[Method]]:
-    found = _classes(Method, "signalbench.methods")  # type: ignore[type-abstract]
+    found = dict(_named(Method, "signalbench.methods"))
     del found["floor"]  # every study runs it unasked
     return found
 
@@ -58,12 +58,8 @@ def _look_up(kind: str, name: object, classes: dict[str, T]) -> T:
     return classes[name]
 
 
-def _classes(base: type[T], package: str) -> dict[str, type[T]]:
-    return dict(_named(base, package))
-
-
 @cache
-def _named(base: type, package: str) -> dict[str, type]:
+def _named(base: type, package: str) -> dict[str, Any]:
     found: dict[str, type] = {}
     for module in (*_modules(package), *_plugins):
         for cls in _defined_in(module, base):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from projects import PLUGIN
-from signalbench.methods.base import Task
-from signalbench.study import batches, identity
-from signalbench.study.compute import fit
 from studies import computed, planned
+
+from signalbench.methods.base import Task
+from signalbench.study import batches, identity, imports
+from signalbench.study.compute import fit
 
 GRID = {"methods": [{"method": "shrunk", "grid": {"share": [0.1, 0.2, 0.3]}}], "plugins": [PLUGIN]}
 JSON = st.recursive(
@@ -88,3 +88,30 @@ def test_a_retry_asks_for_more():
     assert batch.runtime_request(1) > 60 and batch.memory_request(1) > 500
     assert batch.runtime_request(2) == 2 * batch.runtime_request(1)
     assert batch.memory_request(2) == 2 * batch.memory_request(1)
+
+
+@pytest.mark.parametrize(
+    ("statement", "file"),
+    [
+        ("import beside", "beside.py"),
+        ("from bare.tools import GAIN", "bare/tools.py"),
+        ("import away", "../elsewhere/away.py"),
+    ],
+)
+def test_the_key_follows_whatever_a_plugin_imports(tmp_path, monkeypatch, statement, file):
+    folder = tmp_path / "study"
+    for made in (folder / "bare", tmp_path / "elsewhere"):
+        made.mkdir(parents=True)
+    monkeypatch.syspath_prepend(tmp_path / "elsewhere")
+    (folder / "plugin.py").write_text(f"{statement}\n{PLUGIN.read_text()}")
+    keys = []
+    for gain in (1, 2, 1):
+        (folder / file).write_text(f"GAIN = {gain}")
+        keys.append(planned(folder, **GRID | {"plugins": ["plugin.py"]}).cells[0].key)
+    assert keys[0] == keys[2] != keys[1]
+
+
+def test_the_libraries_of_a_plugin_count_without_being_declared(tmp_path):
+    plugin = tmp_path / "plugin.py"
+    plugin.write_text("import os, absent, signalbench\ndef late():\n    import torch.nn, PIL")
+    assert imports.follow([plugin]) == ({plugin}, {"signalbench", "torch", "pillow"})

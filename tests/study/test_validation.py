@@ -7,14 +7,14 @@ import sys
 
 import jsonschema
 import pytest
-from ruamel.yaml import YAML
-
 from projects import CHECKOUT, PLUGIN
+from ruamel.yaml import YAML
+from studies import planned, signalbench, write_study
+
 from signalbench import limits
 from signalbench.errors import InputError
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
-from studies import planned, signalbench, write_study
 
 TEXT = """\
 name: small
@@ -137,6 +137,15 @@ def test_files_that_are_not_results_are_never_replaced(tmp_path):
     (tmp_path / "figures").mkdir()
     done = signalbench("run", "study.yaml", cwd=tmp_path, status=2)
     assert "figures was not written by signalbench" in done.stderr
+
+
+def test_a_studys_own_sources_are_never_replaced(tmp_path):
+    (tmp_path / ".workflow").mkdir()
+    (tmp_path / "predictions.csv").write_text("y\n" + "\n".join(map(str, range(50))))
+    scenarios = [{"data": "predictions.csv", "column": "y"}]
+    write_study(tmp_path, results=".", scenarios=scenarios, **method("previous_value"))
+    done = signalbench("run", "study.yaml", cwd=tmp_path, status=2)
+    assert "the results would replace" in done.stderr
 
 
 @pytest.mark.parametrize("path", sorted(CHECKOUT.glob("config/*.yaml")), ids=lambda path: path.name)

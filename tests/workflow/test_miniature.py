@@ -1,14 +1,14 @@
 """A miniature study through every rule of the real DAG."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
-
 from projects import CHECKOUT, Project, scores_in
+from ruamel.yaml import YAML
 
 STUDY = YAML(typ="safe").load(CHECKOUT / "tests" / "miniature.yaml") | {"name": "small"}
 
@@ -18,6 +18,8 @@ def test_a_miniature_study(tmp_path):
     done = project.run(cores=2)
     for rule in ("simulate", "classical", "particle_filter", "pmmh", "train_network"):
         assert list((project.results / ".workflow" / "done").glob(f"{rule}-*")), rule
+    assert re.search(r"^(\d+) of \1 cells done", done.stdout, re.MULTILINE)
+    assert "Select jobs" not in done.stderr
     assert "kalman" in done.stdout.rpartition(" s\n")[2]
     assert done.stdout.rstrip().endswith("Results are in results/small; start with report.html.")
 

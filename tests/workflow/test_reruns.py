@@ -5,9 +5,9 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
-
 from projects import Project
 
 WALK = {"name": "walk", "model": "noisy_ar1"}
@@ -144,6 +144,32 @@ def test_editing_code_recomputes_what_depends_on_it(project, file, recomputed):
 def test_forcing_really_recomputes(project, finished, options, count):
     assert len(project.run(*options).computed) == count
     pd.testing.assert_frame_equal(project.scores(), finished.scores())
+
+
+def test_forcing_one_study_renews_the_reports_that_share_its_cells(project):
+    other = project.folder / "other.yaml"
+    other.write_text((project.folder / "study.yaml").read_text().replace('"small"', '"other"'))
+    project.command("run", other, "--cores", "1", "--", "--forcerun", "particle_filter")
+    project.run()
+    ours, theirs = (project.results.with_name(name) / "scores.csv" for name in ("small", "other"))
+    assert ours.read_text() == theirs.read_text()  # the times included
+
+
+def test_swapped_files_swap_their_scores_and_a_winner_can_be_forced(tmp_path):
+    scenarios = [{"data": f"{name}.csv", "column": "y"} for name in "ab"]
+    project = Project.new(tmp_path, scenarios=scenarios, methods=[{"method": "shrunk"}])
+    # It shares its name with one of the workflow's scripts.
+    (tmp_path / "compute.py").write_text("GAIN = 1")
+    project.edit("plugin.py", "import os\n", "import os\nfrom compute import GAIN\n")
+    series, scores = np.random.default_rng(0).normal(size=(2, 60)), []
+    for names in ("ab", "ba"):
+        for name, values in zip(names, series, strict=True):
+            pd.DataFrame({"y": values}).to_csv(tmp_path / f"{name}.csv", index=False)
+        project.run()
+        scores.append(project.scores().mse.tolist())
+    assert scores[0] == scores[1][::-1] != scores[1]
+    assert "refitting" in project.run("--forcerun", "fit_winner").stdout
+    assert len(list(project.results.glob("winners/*.json"))) == 2
 
 
 def test_nothing_of_the_default_study_leaks_into_another(tmp_path):

@@ -6,12 +6,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 import pytest
-
 from projects import Project, scores_in, wait_for
 
 HOST = socket.gethostname().partition(".")[0]
@@ -108,7 +108,15 @@ def test_a_study_on_slurm_scores_as_it_does_locally(tmp_path, cluster):
     command += ["--workflow-profile", project.checkout / "profiles" / "slurm"]
     command += ["--slurm-init-seconds-before-status-checks", "2"]
     command += ["--seconds-between-status-checks", "2"]
-    done = cluster.call(*command, cwd=project.folder, env=project.environment, timeout=900)
+
+    def edit_while_jobs_queue():
+        wait_for((tmp_path / "on slurm" / "small" / ".workflow" / "plan.json").exists)
+        project.write(methods=[{"method": "previous_value"}])
+
+    with ThreadPoolExecutor() as pool:
+        edit = pool.submit(edit_while_jobs_queue)
+        done = cluster.call(*command, cwd=project.folder, env=project.environment, timeout=900)
+        edit.result()
     assert done.returncode == 0, done.stdout + done.stderr
     pd.testing.assert_frame_equal(scores_in(tmp_path / "on slurm" / "small"), project.scores())
 

@@ -18,8 +18,9 @@ def command(script):
 
     `exec` makes the job Snakemake's own child, so that it notices if Snakemake is killed. Linear
     algebra stays on one thread, since the order of its sums would otherwise follow the cores.
+    -P keeps our scripts from hiding a plug-in's neighbours of the same names.
     """
-    words = [sys.executable, ROOT / "scripts" / script, FOLDERS.snapshot]
+    words = [sys.executable, "-P", ROOT / "scripts" / script, FOLDERS.snapshot]
     return (
         "exec env OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 "
         + shlex.join(map(str, words))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from signalbench.errors import InputError
-from signalbench.study import worker
+from signalbench.study import faults, worker
 from signalbench.study.batches import distinct_cells
 from signalbench.study.file import Study
 from signalbench.study.folders import OUTPUTS, Folders
@@ -33,7 +33,7 @@ class Job:
             *self._cells,
             *self._series,
         }:
-            raise InputError("code or data changed while the study was running; run it again")
+            raise InputError(worker.EDITED)
 
     def simulate(self, batch: str, mark: Path) -> None:
         replicates = [self._series[key] for key in self._batches[batch]]
@@ -47,6 +47,9 @@ class Job:
         if lost and attempt <= self._retries:
             raise InputError(f"{len(lost)} cells were lost; the job will be tried again")
         write_json(mark, lost)
+        wanted = {cell.key for cell in self._results.plan.cells}
+        done = len(wanted & self._folders.store.keys("cells"))
+        print(f"{done:,} of {len(wanted):,} cells done", flush=True)
 
     def aggregate(self, stamp: Path) -> None:
         from signalbench.report.write import write_report
@@ -57,15 +60,12 @@ class Job:
             if mark.stem.rpartition("-")[2] in self._batches:
                 lost |= json.loads(mark.read_bytes())
 
-        draft = folders.workflow / "draft"
         outputs = [folders.results / name for name in OUTPUTS]
-        for old in [*folders.workflow.glob("*.summary"), *outputs, draft]:
+        for old in [*folders.workflow.glob("*.summary"), *outputs]:
             _remove(old)
-        draft.mkdir()
-        summary = write_report(replace(self._results, lost=lost), draft)
-        write_json(draft / "run.json", self._results.provenance)
-        for path in draft.iterdir():
-            path.replace(folders.results / path.name)
+        with self._drafting() as draft:
+            summary = write_report(replace(self._results, lost=lost), draft)
+            write_json(draft / "run.json", self._results.provenance)
         with replacing(stamp) as file:
             file.write(summary.encode())
 
@@ -74,17 +74,32 @@ class Job:
         from signalbench.study.winner import store_winners
 
         plan, folder = self._results.plan, self._folders.results
-        store_winners(plan, self._folders.store, folder, read_winners(plan, folder))
+        with self._drafting() as draft:
+            store_winners(plan, self._folders.store, draft, read_winners(plan, folder))
+
+    @contextmanager
+    def _drafting(self) -> Iterator[Path]:
+        """A folder whose files join the results once all are whole, so a kill leaves no half."""
+        draft = self._folders.workflow / "draft"
+        _remove(draft)
+        draft.mkdir()
+        yield draft
+        for path in draft.iterdir():
+            path.replace(self._folders.results / path.name)
 
 
 @contextmanager
 def job(snapshot_path: Path) -> Iterator[Job]:
-    """Open a run's snapshot. Expected errors go to the terminal, since stderr goes to a log."""
+    """Open a run's snapshot. Errors are named on the terminal, since stderr goes to a log."""
     worker.follow_parent()
     try:
         yield Job(snapshot_path)
     except (InputError, OSError) as error:
         print(f"signalbench: {error}", flush=True)
+        raise
+    except Exception as error:
+        logs = snapshot_path.with_name("logs")
+        print(f"signalbench: {faults.describe(error)}; the traceback is in {logs}", flush=True)
         raise
     except KeyboardInterrupt:
         sys.exit(130)

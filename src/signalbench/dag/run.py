@@ -5,6 +5,8 @@ brought into line with the store. Its own records in .snakemake/ are never relie
 """
 
 import atexit
+import json
+import logging
 import os
 import shutil
 import sys
@@ -18,14 +20,15 @@ from signalbench.errors import InputError
 from signalbench.kernels.build import check_compiler
 from signalbench.study import batches, identity
 from signalbench.study.batches import Batch
-from signalbench.study.file import read_study
-from signalbench.study.folders import Folders, lock
+from signalbench.study.file import Study, read_study
+from signalbench.study.folders import Folders, bookkeeping, lock
 from signalbench.study.plan import make_plan
 from signalbench.study.provenance import describe_run
 from signalbench.study.store import write_json
 from signalbench.study.validation import within
 
 OUT_VARIABLE = "SIGNALBENCH_OUT"
+SNAPSHOT_VARIABLE = "SIGNALBENCH_SNAPSHOT"  # set for a run's jobs
 
 
 @contextmanager
@@ -48,11 +51,11 @@ class Run:
             if len(paths) > 1:
                 raise InputError("give one study file; studies are not merged")
             with within(os.path.relpath(paths[0])):
-                self.plan = make_plan(read_study(paths[0], workflow.config_settings.config))
+                self.plan = make_plan(self._study(paths[0]))
             check_compiler()
             out = os.environ.get(OUT_VARIABLE)
             self.folders = Folders.of(self.plan.study, Path(out) if out else None)
-            self.folders.check_ours()
+            self.folders.check_ours([paths[0], *self.plan.study.plugins, *self._data_files])
         self._cells = batches.distinct_cells(self.plan)
         self._record = describe_run(self.plan)
         self._missing: set[str] | None = None
@@ -61,13 +64,14 @@ class Run:
     def stamp(self) -> Path:
         """The run's summary, in a file named by all that the tables and figures depend on."""
         code = identity.package_code("report/**/*.*[!c]", "study/**/*.py", "dag/*.py")
-        files = identity.file_digests(Path(s.data.data) for s in self.plan.scenarios if s.data)
-        name = identity.digest(self._record["study"], sorted(self._cells), files, code)
+        cells = [cell.key for cell in (*self.plan.floors.values(), *self.plan.cells)]
+        files = identity.file_digests(self._data_files)
+        name = identity.digest(self._record["study"], cells, files, code)
         return self.folders.workflow / f"{name}.summary"
 
     @property
     def has_data(self) -> bool:
-        return any(scenario.data for scenario in self.plan.scenarios)
+        return bool(self._data_files)
 
     @property
     def aggregation(self) -> Batch:
@@ -96,6 +100,16 @@ class Run:
         waiting = self._prepare() & set(self.batch(wildcards).keys)
         series = {self._cells[key].replicate.key for key in waiting}
         return [str(self._mark(one)) for one in self._simulations if series & set(one.keys)]
+
+    def _study(self, path: Path) -> Study:
+        """On a cluster each job reads the rules again, perhaps after the file has been edited."""
+        if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
+            return Study(**json.loads(Path(snapshot).read_bytes())["run"]["study"])
+        return read_study(path, self._workflow.config_settings.config)
+
+    @property
+    def _data_files(self) -> list[Path]:
+        return [scenario.data.data for scenario in self.plan.scenarios if scenario.data]
 
     @cached_property
     def _batches(self) -> dict[str, Batch]:
@@ -127,15 +141,20 @@ class Run:
                 if self._missing:
                     self.stamp.unlink(missing_ok=True)
                 atexit.register(self._print_summary)
+                self._hush()
             self._align_marks(self._missing)
         if executing:
             self._announce(self._missing)
         return self._missing
 
+    @property
+    def _forced_names(self) -> set[str]:
+        options = self._workflow.dag_settings
+        return {*options.forcerun, *(options.targets if options.forcetargets else ())}
+
     def _forced(self) -> set[str]:
         """The keys in the jobs that the command line forces, and in those downstream."""
-        options = self._workflow.dag_settings
-        names = {*options.forcerun, *(options.targets if options.forcetargets else ())}
+        options, names = self._workflow.dag_settings, self._forced_names
         paths = {Path(name).resolve() for name in names}
         keys = {
             key
@@ -151,7 +170,10 @@ class Run:
             store.path("cells" if key in self._cells else "series", key).unlink(missing_ok=True)
             if key in self._cells:
                 store.path("trials", self._cells[key].trials_key).unlink(missing_ok=True)
-        if keys:
+        if keys:  # other studies may share these cells, and must not keep their old reports
+            for stamp in bookkeeping(store, "*.summary"):
+                stamp.unlink()
+        if keys or "fit_winner" in self._forced_names:
             shutil.rmtree(store.root / "fits", ignore_errors=True)
 
     def _write_snapshot(self) -> None:
@@ -165,6 +187,14 @@ class Run:
             "trials": [cell.trials_key for cell in self._cells.values() if cell.contender.search],
         }
         write_json(self.folders.snapshot, snapshot)
+        os.environ[SNAPSHOT_VARIABLE] = str(self.folders.snapshot.absolute())
+
+    def _hush(self) -> None:
+        """Jobs report their own progress, so a quiet Snakemake need only give its warnings."""
+        settings = self._workflow.output_settings
+        quiet = "RULES" in {kind.name for kind in settings.quiet or ()}
+        if quiet and not (settings.verbose or settings.printshellcmds):
+            logging.getLogger("snakemake.logging").setLevel(logging.WARNING)
 
     def _align_marks(self, missing: set[str]) -> None:
         for batch in self._batches.values():

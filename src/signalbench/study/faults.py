@@ -13,9 +13,8 @@ _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal
 
 
 def is_machine_fault(error: BaseException) -> bool:
-    if isinstance(error, MemoryError | ImportError):
-        return True
-    if isinstance(error, OSError) and error.errno in _SHORTAGES:
+    """Whether its cause lies outside the cell's key: a shortage, or a missing file or tool."""
+    if isinstance(error, MemoryError | ImportError | OSError):
         return True
     if any(text in str(error) for text in _SHORTAGE_TEXTS):
         return True

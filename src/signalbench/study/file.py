@@ -66,7 +66,10 @@ class Study(Section):
     @field_validator("name")
     @classmethod
     def _fits_a_folder(cls, name: str) -> str:
-        if re.search(r"^\.|[/\\{}\x00-\x1f\x7f]", name) or not 0 < len(name.strip().encode()) <= 200:
+        if (
+            re.search(r"^\.|[/\\{}\x00-\x1f\x7f]", name)
+            or not 0 < len(name.strip().encode()) <= 200
+        ):
             raise ValueError(
                 f"{name!r} cannot name a folder; use 1 to 200 bytes, "
                 "with no leading dot and none of / \\ { }"

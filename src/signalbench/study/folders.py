@@ -2,7 +2,9 @@
 
 import fcntl
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,10 +56,13 @@ class Folders:
     def log(self, job: str) -> Path:
         return self.workflow / "logs" / f"{job}.log"
 
-    def check_ours(self) -> None:
+    def check_ours(self, sources: Iterable[Path] = ()) -> None:
         """Results replace whatever has their names, which must then be earlier results."""
         if set(str(self.results)) & set("{}"):
             raise InputError(f"Snakemake cannot write to {self.results}; avoid braces in the path")
+        for path, name in product(sources, OUTPUTS):
+            if path.resolve().is_relative_to(self.results.resolve() / name):
+                raise InputError(f"the results would replace {path}; move it out of {name}")
         for name in () if self.workflow.exists() else OUTPUTS:
             if (self.results / name).exists():
                 raise InputError(
@@ -66,11 +71,15 @@ class Folders:
                 )
 
 
+def bookkeeping(store: Store, pattern: str) -> list[Path]:
+    """The matching files in the workflow folder of each study that lies beside this store."""
+    out = store.root.parent
+    return [*out.glob(f".workflow/{pattern}"), *out.glob(f"*/.workflow/{pattern}")]
+
+
 def latest_runs(store: Store) -> list[dict[str, Any]]:
     """The snapshot of each study that uses this store."""
-    out = store.root.parent
-    paths = [*out.glob(".workflow/plan.json"), *out.glob("*/.workflow/plan.json")]
-    return [json.loads(path.read_bytes()) for path in paths]
+    return [json.loads(path.read_bytes()) for path in bookkeeping(store, "plan.json")]
 
 
 def lock(store: Store) -> IO[str]:

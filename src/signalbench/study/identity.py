@@ -5,8 +5,7 @@ import inspect
 import json
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import version
-from modulefinder import ModuleFinder
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 from signalbench import catalog
 from signalbench.methods.base import Method
 from signalbench.models.base import Model
+from signalbench.study import imports
 
 PACKAGE = Path(catalog.__file__).parent
 
@@ -37,22 +37,23 @@ def describe(model: Model) -> dict[str, Any]:
 @cache
 def model_code(cls: type[Model]) -> str:
     """Changes with any code that a simulation from this model depends on."""
-    return _code(shared_model_files() | _defining_files(cls, Model), ["numpy", "sympy"])
+    files, libraries = _defining(cls, Model)
+    return _code(shared_model_files() | files, ["numpy", "sympy", *libraries])
 
 
 def shared_model_files() -> set[Path]:
     own = {Path(inspect.getfile(model)) for model in catalog.models().values()}
-    return _matching("models/*.py") - own - _matching("models/priors.py")
+    return _matching("models/*.py") - own
 
 
 @cache
 def method_code(cls: type[Method]) -> str:
     """Changes with any code that the method declares its numbers to depend on."""
-    return _code(method_files(cls), ["numpy", *cls.libraries])
+    return _code(method_files(cls), ["numpy", *cls.libraries, *_defining(cls, Method)[1]])
 
 
 def method_files(cls: type[Method]) -> set[Path]:
-    return _defining_files(cls, Method) | _matching("study/compute.py", *cls.sources)
+    return _defining(cls, Method)[0] | _matching("study/compute.py", *cls.sources)
 
 
 @cache
@@ -62,29 +63,31 @@ def package_code(*patterns: str, libraries: tuple[str, ...] = ()) -> str:
 
 def file_digests(files: Iterable[Path]) -> list[str]:
     """Contents alone count, so that moving or reinstalling the files changes nothing."""
-    return sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in files)
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
 
 
 def _matching(*patterns: str) -> set[Path]:
     return {path for pattern in patterns for path in PACKAGE.glob(pattern) if path.is_file()}
 
 
-def _defining_files(cls: type, base: type) -> set[Path]:
-    """The files of a class and its bases, and the neighbours that a plug-in among them imports."""
+@cache
+def _defining(cls: type, base: type) -> tuple[set[Path], set[str]]:
+    """The files of a class and its bases, with the files and libraries that plug-ins import."""
     files = {Path(inspect.getfile(parent)) for parent in cls.__mro__ if issubclass(parent, base)}
-    for plugin in [path for path in files if not path.is_relative_to(PACKAGE)]:
-        finder = ModuleFinder(path=[str(plugin.parent)], excludes=["signalbench"])
-        finder.run_script(str(plugin))
-        found = (vars(module)["__file__"] for module in finder.modules.values())
-        files |= {Path(path) for path in found if path}
-    return files
+    reached, libraries = imports.follow(one for one in files if not one.is_relative_to(PACKAGE))
+    return files | reached, libraries
 
 
 def _code(files: Iterable[Path], libraries: Iterable[str]) -> str:
-    return digest(file_digests(files), {name: _version(name) for name in libraries})
+    return digest(sorted(file_digests(files)), {name: _version(name) for name in libraries})
 
 
-_version = cache(version)
+@cache
+def _version(library: str) -> str:
+    try:
+        return version(library)
+    except PackageNotFoundError:  # the cells that import it fail, until it is installed
+        return ""
 
 
 def _normal(value: Any) -> Any:

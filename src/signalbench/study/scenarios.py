@@ -100,7 +100,8 @@ def expand_replicates(study: Study, scenario: Scenario) -> list[Replicate]:
             Replicate.from_file(scenario, number, split, study.seed)
             for number, split in enumerate(splits, 1)
         ]
-    code = identity.model_code(type(scenario.model)), identity.package_code("study/scenarios.py")
+    cls: type = type(scenario.model)
+    code = identity.model_code(cls), identity.package_code("study/scenarios.py")
     shared = identity.digest(study.seed, scenario.content, scenario.steps.model_dump(), code)
     return [
         Replicate(scenario, number, identity.digest(shared, number), study.seed)

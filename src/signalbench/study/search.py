@@ -26,7 +26,7 @@ class Range(Section):
 
 class Search(Section):
     trials: int = Field(20, ge=1, le=limits.TRIALS)
-    space: dict[str, Any] = {}
+    space: dict[str, Any] = Field(default_factory=dict)
     """For each setting, a Range or a list of choices."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
@@ -76,14 +77,14 @@ class Store:
         self._save("series", key, arrays)
 
     def load_split(self, key: str, first_scored: int) -> Split:
-        with np.load(self.path("series", key)) as arrays:
-            return Split(
-                training=Series(arrays["training"], arrays["training_inputs"]),
-                test=Series(arrays["test"], arrays["test_inputs"]),
-                training_states=arrays["training_states"],
-                test_states=arrays["test_states"],
-                first_scored=first_scored,
-            )
+        arrays = self._load("series", key)
+        return Split(
+            training=Series(arrays["training"], arrays["training_inputs"]),
+            test=Series(arrays["test"], arrays["test_inputs"]),
+            training_states=arrays["training_states"],
+            test_states=arrays["test_states"],
+            first_scored=first_scored,
+        )
 
     def save_outcome(self, key: str, outcome: Outcome) -> None:
         arrays: dict[str, Any] = {}
@@ -106,8 +107,7 @@ class Store:
         self._save("cells", key, arrays | {"record": np.bytes_(text)})
 
     def load_outcome(self, key: str) -> Outcome:
-        with np.load(self.path("cells", key)) as file:
-            arrays = dict(file)
+        arrays = self._load("cells", key)
 
         def belief(prefix: str) -> Belief | None:
             parts = [arrays.get(f"{prefix}.{part.name}") for part in fields(Belief)]
@@ -127,6 +127,14 @@ class Store:
                 diagnostics=note["diagnostics"],
             )
         return Outcome(**record | {"estimates": estimates, "task_seconds": task_seconds})
+
+    def _load(self, kind: str, key: str) -> dict[str, Any]:
+        path = self.path(kind, key)
+        try:
+            with path.open("rb") as file:
+                return dict(np.load(file))
+        except (EOFError, ValueError, zipfile.BadZipFile):  # such as a copy that was cut short
+            raise InputError(f"{path} is damaged; delete it and run again") from None
 
     def _save(self, kind: str, key: str, arrays: dict[str, Any]) -> None:
         with replacing(self.path(kind, key)) as file:

@@ -38,7 +38,7 @@ def build(cls: type[T], values: Mapping[Any, Any], also: tuple[str, ...] = ()) -
     return built
 
 
-def field_names(cls: type) -> list[str]:
+def field_names(cls: Any) -> list[str]:
     if issubclass(cls, BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
     return [field.name for field in dataclasses.fields(cls)]

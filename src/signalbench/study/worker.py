@@ -7,17 +7,21 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
+from pathlib import Path
 
-from signalbench.study import faults
+from signalbench.errors import InputError
+from signalbench.study import faults, identity
 from signalbench.study.compute import compute
 from signalbench.study.plan import Cell
 from signalbench.study.provenance import cpu_name
 from signalbench.study.results import Results
 from signalbench.study.scenarios import Replicate
 from signalbench.study.store import Outcome, Store
+
+EDITED = "code or data changed while the study was running; run it again"
 
 
 def simulate_missing(replicates: Iterable[Replicate], store: Store) -> None:
@@ -32,7 +36,7 @@ def fill(cells: Sequence[Cell], results: Results, threads: int = 1) -> dict[str,
     One child process takes them in turn, so slow imports are paid once. If it dies, the cell in
     hand is the cause or the victim, and a new child goes on from the next.
     """
-    store, lost = results.store, {}
+    store, lost, edited = results.store, {}, _watch_code(cells)
 
     def waiting() -> list[Cell]:
         return [c for c in cells if c.key not in lost and not store.path("cells", c.key).exists()]
@@ -40,13 +44,15 @@ def fill(cells: Sequence[Cell], results: Results, threads: int = 1) -> dict[str,
     while todo := waiting():
         receiver, sender = multiprocessing.Pipe(duplex=False)
         child = multiprocessing.get_context("fork").Process(
-            target=_work, args=(todo, results, threads, sender)
+            target=_work, args=(todo, results, threads, sender, edited)
         )
         child.start()
         child.join()
         assert child.exitcode is not None
         if child.exitcode == -signal.SIGINT:
             raise KeyboardInterrupt
+        if edited():
+            raise InputError(EDITED)
         for cell in waiting()[:1]:
             shortage = receiver.recv() if receiver.poll() else ""
             reason = shortage or faults.describe_exit(child.exitcode)
@@ -70,13 +76,33 @@ def follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _work(cells: list[Cell], results: Results, threads: int, shortages: Connection) -> None:
+def _watch_code(cells: Sequence[Cell]) -> Callable[[], bool]:
+    """A test for edits from now on. Methods import and compile late, long after keys were made."""
+    classes = {type(cell.contender.method) for cell in cells}
+    files = {path for cls in classes for path in identity.method_files(cls)}
+
+    def times() -> dict[Path, int]:
+        return {path: path.stat().st_mtime_ns for path in files if path.exists()}
+
+    before = times()
+    return lambda: times() != before
+
+
+def _work(
+    cells: list[Cell],
+    results: Results,
+    threads: int,
+    shortages: Connection,
+    edited: Callable[[], bool],
+) -> None:
     follow_parent()
     # Ctrl-C ends it at once, where a library that catches it might return a half-trained fit.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for cell in cells:
         try:
             outcome = _attempt(cell, results, threads)
+            if edited():
+                return
             results.store.save_outcome(cell.key, replace(outcome, cpu=cpu_name()))
         except Exception as error:
             traceback.print_exc()
