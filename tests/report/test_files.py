@@ -18,7 +18,7 @@ from signalbench.report.write import write_report
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
-NAMES = [r"=1+2 $\frac{$ 5% & #1", "_a|b <i>c</i> [d](e) ~^`", "../up\n\x1b[2J --x"]
+NAMES = [r"=1+2 $\frac{$ 5% & #1", "_a|b <i>c</i> [d](e) ~^` φσ²Ω", "../up\n\x1b[2J --x"]
 
 
 def figures(folder):
@@ -26,6 +26,7 @@ def figures(folder):
     assert names == sorted(path.stem for path in (folder / "figures").glob("*.pdf"))
     for name in names:
         assert np.asarray(Image.open(folder / f"figures/{name}.png").convert("L")).std() > 10
+        assert b"/Type3" not in (folder / f"figures/{name}.pdf").read_bytes()  # publishers refuse
     return names
 
 

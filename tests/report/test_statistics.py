@@ -99,7 +99,7 @@ def test_a_skewed_excess_is_covered_better_than_by_students_interval():
 def test_equally_good_methods_are_seldom_called_worse(
     methods, replicates, rows, persistence, fitted_numbers, exact
 ):
-    rng, studies, alarms = np.random.default_rng(0), 400, 0
+    rng, studies, alarms = np.random.default_rng(0), max(400, 4000 // methods), 0
     for _ in range(studies):
         excesses = np.full((methods, replicates), 0.5)
         if fitted_numbers:  # each fit is lucky or unlucky as a whole
@@ -152,6 +152,12 @@ def test_an_interval_holds_its_estimate_and_does_not_promise_to_beat_the_floor()
         low, high = excess_interval(errors)
         excess = errors.total / errors.floor.mean() - 1
         assert min(excess, 0) <= low <= excess <= high and high >= 0
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_method_that_is_always_far_off_has_an_interval_clear_of_the_floor(exact):
+    (errors,) = league(np.random.default_rng(0), [[20, 30, 700]], 2000, exact=exact)
+    assert 4 < excess_interval(errors)[0] < 20
 
 
 def test_one_bad_fit_does_not_condemn_a_method():

@@ -56,8 +56,12 @@ def excess_interval(errors: Errors) -> tuple[float, float] | None:
     scale = errors.floor.mean()
     excess = float(errors.total / scale - 1)
     margin = _margin((errors.squared - (1 + excess) * errors.floor) / scale)
+    # However skewed they are, n independent errors all exceed k times their mean with a chance of
+    # at most k**-n (Markov). This holds the lower end up when one replicate dwarfs the rest.
+    least = errors.avoidable.mean(axis=1).min() / scale * (ALPHA / 2) ** (1 / len(errors.squared))
+    lowest = min(excess, float(least - (errors.distance is None)))
     if errors.distance is None or not errors.distance.any() or not margin:
-        return max(excess - margin, -1), excess + margin
+        return max(excess - margin, lowest), excess + margin
     # The excess is the distance from the floor, which is positive and skewed to the right, plus
     # symmetric noise. A cube root makes such a distance nearly Gaussian (Wilson and Hilferty).
     distance = float(errors.distance.mean() / scale)
@@ -68,7 +72,7 @@ def excess_interval(errors: Errors) -> tuple[float, float] | None:
     above = max(margin, spread) * (1 + skew / 3 + skew**2 / 27)
     luck = owed**2 * max(distance - excess, 0)  # test series that happened to favour the method
     # Nothing beats an exact floor in expectation.
-    return max(excess - below, min(excess, 0)), max(excess + luck + above, 0)
+    return max(excess - below, lowest), max(excess + luck + above, 0)
 
 
 def gap_interval(rival: Errors, leader: Errors) -> tuple[float, float] | None:

@@ -76,7 +76,9 @@ def standings(ranking: Ranking, members: Sequence[Standing], columns: Sequence[s
             else Entry(""),
         }
         rows.insert(0, Row({name: Entry("") for name in rows[0].entries} | floor, "floor"))
-    return Table(f"{ranking.scenario.name}: {ranking.question}", rows, _note([ranking], members))
+    return Table(
+        f"{ranking.scenario.name}: {ranking.question}", rows, _note([ranking], members, columns)
+    )
 
 
 def directions(rankings: Sequence[Ranking]) -> Table:
@@ -134,7 +136,7 @@ def _listed(
     shown = [one for members in chosen.values() for one in members]
     columns = ("Scenario", *_league(shown), *columns)
     rows = [row for ranking in rankings for row in _rows(ranking, chosen[ranking], columns)]
-    return Table(f"{rankings[0].question.doing}: {subject}", rows, _note(rankings, shown))
+    return Table(f"{rankings[0].question.doing}: {subject}", rows, _note(rankings, shown, columns))
 
 
 def _league(shown: Sequence[Standing]) -> list[str]:
@@ -171,9 +173,11 @@ def _entries(ranking: Ranking, one: Standing, column: str) -> dict[str, Entry]:
     return {column: PLAIN[column](one)}
 
 
-def _note(rankings: Sequence[Ranking], shown: Sequence[Standing]) -> str:
-    notes = []
-    if yardsticks := " or ".join(sorted({ranking.yardstick for ranking in rankings} - {""})):
+def _note(rankings: Sequence[Ranking], shown: Sequence[Standing], columns: Sequence[str]) -> str:
+    simulated = [one.standings[0].scores for one in rankings if not one.scenario.data]
+    notes = [f"Means over {len(scores)} replicates." for scores in simulated[:1] if scores[1:]]
+    yardsticks = " or ".join(sorted({ranking.yardstick for ranking in rankings} - {""}))
+    if yardsticks and "Excess" in columns:
         notes.append(f"Excess is the MSE over that of the {yardsticks} on the same rows, less 1.")
     if any(ranking.yardstick == "reference" for ranking in rankings):
         notes.append("A reference only approximates the best possible error.")

@@ -6,9 +6,22 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+# pdflatex stops at a Greek letter, and people name scenarios after their parameters.
+GREEK = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
+        re.findall(
+            r"\w+",
+            "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
+            "tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
+        ),
+        strict=True,
+    )
+)
 LATEX = str.maketrans(
     {character: "\\" + character for character in "{}$&#_%"}
     | {character: "{" + character + "}" for character in "[]*`"}  # after \\, and in ligatures
+    | {letter: rf"\ensuremath{{\{name}}}" for letter, name in GREEK.items()}
     | {
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",

@@ -54,8 +54,8 @@ def against_truth(results: Results, chapter: Chapter) -> Drawing | None:
         looks["observation"] = OBSERVED
     style.key(figure, looks.items(), below=True)
     caption = (
-        "The last rows of the last replicate, first component. A method that predicts only the "
-        "observation has no band for the state."
+        "The last rows of the last replicate, by row number; first component. A method that "
+        "predicts only the observation has no band for the state."
     )
     return Drawing(figure, caption)
 

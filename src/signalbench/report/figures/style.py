@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import (
+    FixedLocator,
     FuncFormatter,
     LogLocator,
     MaxNLocator,
     NullLocator,
-    SymmetricalLogLocator,
 )
 
 from signalbench.report import text
@@ -33,6 +33,7 @@ DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
     "figure.dpi": 130,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "font.size": 9,
     "axes.unicode_minus": False,
     "axes.titlesize": 9,
@@ -110,12 +111,14 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
     largest = max((abs(share) for share in shares if math.isfinite(share)), default=0)
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     if largest > 0.3:
-        linear = 10.0 ** min(max(math.floor(math.log10(largest)) - 3, -2), 0)
-        _rescale(axis, SymmetricalLogScale(axis, linthresh=linear))
-        axis.set_major_locator(
-            SymmetricalLogLocator(base=10, linthresh=linear, subs=(1, 3) if largest < 1 else (1,))
-        )
-    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+        # The contest is within a few per cent of the floor, however far off the last method is.
+        decades = math.ceil(math.log10(largest)) + 2
+        stride = math.ceil(decades / 4)
+        _rescale(axis, SymmetricalLogScale(axis, linthresh=0.01, linscale=stride))
+        ticks = [10.0**power for power in range(-2, decades - 1, stride)]
+        ticks += [0.03, 0.3] if largest < 1 else []
+        axis.set_major_locator(FixedLocator(sorted([0, *ticks, *(-tick for tick in ticks)])))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:,.7g}%"))
 
 
 def _rescale(axis: Axis, scale: str | SymmetricalLogScale) -> None:
