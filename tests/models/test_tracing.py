@@ -144,6 +144,22 @@ def test_c_and_python_agree_on_a_medley_of_functions():
         assert run(model, [np.nan]).mean.item() == pytest.approx(exact, rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("mean", "slope"),
+    [
+        (lambda m, x, step: abs(x**m.gain - 1), 0.5 / 0.3**0.5),
+        (lambda m, x, step: sympy.frac(5 * x), 5),
+    ],
+)
+def test_the_extended_filter_takes_the_slope_between_kinks(mean, slope):
+    class Spread(with_mean(mean)):
+        def initial(self):
+            return sb.Normal(0.3, 1)
+
+    run = sb.extended_kalman_filter(Spread(), [np.nan])
+    assert run.variance.item() == pytest.approx(slope**2 + 1)
+
+
 def test_a_branch_that_is_not_taken_is_not_computed():
     def mean(m, x, step):
         return sympy.Piecewise((sympy.log(x) + sympy.log(x) ** 2 / 9, x > 0.1), (0, True))

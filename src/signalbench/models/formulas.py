@@ -41,7 +41,9 @@ def jacobian(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> sympy.
     def slope(expression: Expr, variable: Symbol) -> Expr:
         terms = [term for term in sympy.Add.make_args(expression) if term.has(variable)]
         smooth = sympy.Add(*terms).replace(sympy.Mod, lambda a, b: a - b * sympy.floor(a / b))
-        derivative = smooth.diff(variable)
+        smooth = smooth.replace(sympy.frac, lambda a: a - sympy.floor(a))
+        # SymPy's own slope of abs would allow for a complex argument, which cannot be printed.
+        derivative = smooth.replace(sympy.Abs, lambda a: a * sympy.sign(a)).diff(variable)
         jumps = derivative.atoms(sympy.DiracDelta, sympy.Subs, sympy.Derivative)
         return derivative.xreplace(dict.fromkeys(jumps, sympy.S.Zero))
 
