@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from comparing import compare, finished, verdict
 
+from comparing import compare, finished, verdict
 from signalbench.study.reading.options import MOST_ROWS
 
 SMALL, LARGE = 20_000, 200_000

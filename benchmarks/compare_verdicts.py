@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
 from comparing import compare, finished, verdict
 
 NETWORKS = ["lstm", "tlfn"]

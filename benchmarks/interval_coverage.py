@@ -37,7 +37,7 @@ TWINS = "lstm"  # its settings differ by so little that only their seeds tell th
 def large_study(replicates: int) -> Study:
     variances = ["process_variance", "noise_variance"]
     linear = {"scenarios": ["stationary", "walk"]}
-    decays = [0.01, 0.010001, 0.010002]
+    decays = [None, 0.010001, 0.010002]  # the default, and the same under other seeds
     return Study(
         name="coverage",
         seed=2,  # the interval's form was chosen on seed 1

@@ -10,9 +10,9 @@ import tempfile
 import time
 
 import sympy
-from peers import run_peer
 
 import signalbench as sb
+from peers import run_peer
 from signalbench.catalog import study_name
 
 STEPS, REPEATS = 2000, 3

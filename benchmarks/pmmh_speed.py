@@ -10,10 +10,10 @@ import sys
 import time
 
 import numpy as np
-from peers import run_peer
 from scipy import special, stats
 
 import signalbench as sb
+from peers import run_peer
 
 STEPS = 10_000
 NAMES = ("process_variance", "noise_variance")

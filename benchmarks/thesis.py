@@ -11,8 +11,9 @@ import time
 from pathlib import Path
 
 import pandas as pd
-from comparing import verdict
 from ruamel.yaml import YAML
+
+from comparing import verdict
 
 STUDY = Path(__file__).parents[1] / "config" / "thesis.yaml"
 SETTINGS = ("optimizer", "optimizer_steps", "learning_rate", "lags", "layers")

@@ -6,6 +6,7 @@ import time
 from importlib.metadata import version
 
 import numpy as np
+
 import particles
 from particles import distributions, mcmc, state_space_models
 

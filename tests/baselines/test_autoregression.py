@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from fitting import NILE, later_mse, predicted, series
 from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR, AutoReg
 
+from fitting import NILE, later_mse, predicted, series
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.base import Context, Task, Training
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from fitting import later_mse, predicted
 
+from fitting import later_mse, predicted
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.hmm import HMM
 from signalbench.methods.previous_value import PreviousValue

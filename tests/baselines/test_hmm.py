@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from fitting import predicted
 from hmmlearn.hmm import GaussianHMM
 
+from fitting import predicted
 from signalbench.inference import baum_welch
 from signalbench.inference.hidden_markov import Chain
 from signalbench.methods.hmm import HMM

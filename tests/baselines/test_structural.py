@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from fitting import later_mse, nile, predicted
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
+from fitting import later_mse, nile, predicted
 from signalbench.inference import structural
 from signalbench.inference.seasons import Season
 from signalbench.methods.structural import Structural

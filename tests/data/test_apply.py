@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fitting import NILE, nile
-from studies import planned
 
+from fitting import NILE, nile
 from signalbench.methods.base import Z95
 from signalbench.study import compute
 from signalbench.study.store import Store
 from signalbench.study.winner import Choice, store_winners
+from studies import planned
 
 STORED = Path(__file__).with_name("format_1")  # the structural model of the Nile; never rewrite it
 

@@ -4,13 +4,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from fitting import NILE
-from studies import signalbench
 
+from fitting import NILE
 from signalbench.study.compute import compute
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
 from signalbench.study.store import Store
+from studies import signalbench
 
 STUDY = "results/nile_flow/study.yaml"
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy
-from studies import planned
 
 import signalbench as sb
 from signalbench.methods import floor
@@ -15,6 +14,7 @@ from signalbench.methods.kalman import Kalman
 from signalbench.methods.unscented_kalman import UnscentedKalman
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
+from studies import planned
 
 TASKS = [sb.Task("predict", 1), sb.Task("predict", 4), sb.Task("filter"), sb.Task("smooth")]
 FILTER = sb.Task("filter")

@@ -4,8 +4,8 @@ import shutil
 import subprocess
 
 import pytest
-from particle_models import Counts, Drifting
 
+from particle_models import Counts, Drifting
 from signalbench.kernels import build, gaussian, grid, printing
 from signalbench.models.tracing import trace
 

@@ -5,10 +5,10 @@ import os
 import numpy as np
 import pytest
 import torch
-from fitting import later_mse, nile, predicted, series
 from torch import nn
 
 import signalbench as sb
+from fitting import later_mse, nile, predicted, series
 from signalbench import catalog
 from signalbench.errors import InputError
 from signalbench.methods.base import Context, Series, Task, Training
@@ -93,14 +93,24 @@ def thesis(**settings):
 
 
 @pytest.mark.parametrize(
-    ("noise_variance", "published", "optimizer", "lags", "layers"),
-    [(25, 2674, "adagrad", 5, 1), (4, 505, "ftrl", 10, 1), (1, 203, "ftrl", 5, 2)],
+    ("noise_variance", "published", "floor", "optimizer", "lags", "layers"),
+    [
+        (25, 2674, 2601.0, "adagrad", 5, 1),
+        (4, 505, 500.8, "ftrl", 10, 1),
+        (1, 203, 200.5, "ftrl", 5, 2),
+    ],
 )
-def test_the_thesiss_stationary_scores(noise_variance, published, optimizer, lags, layers):
+def test_the_thesiss_stationary_scores(noise_variance, published, floor, optimizer, lags, layers):
+    """One series moves a CMSE by 2%, so this finds its expectation through the exact floor."""
     lstm = thesis(optimizer=optimizer, lags=lags, layers=layers)
     model = sb.NoisyAR1(phi=0.1, noise_variance=noise_variance)
-    cmse = 100 * mse(lstm, model, steps=10_000, target="observations")
-    assert cmse == pytest.approx(published, rel=0.05)
+    ratios = []
+    for seed in range(8):
+        y = sb.simulate(model, 10_000, seed=seed).observations
+        ours = predicted(lstm, y[:, 0], trained=1).observation.mean
+        best = sb.kalman_filter(model, y).predict(1).observation.mean
+        ratios.append(np.mean((ours - y) ** 2) / np.mean((best - y) ** 2))
+    assert floor * np.mean(ratios) == pytest.approx(published, rel=0.05)
 
 
 def test_the_online_lstm_really_learns():
@@ -336,7 +346,7 @@ def test_a_fit_is_silent_leaves_no_trace_and_depends_on_its_seed_alone(
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_a_gpu_that_is_asked_for_is_required():
     assert method("lstm", accelerator="gpu").wants_gpu and not method("lstm").wants_gpu
-    with pytest.raises(InputError, match="no CUDA device"):
+    with pytest.raises(OSError, match="no CUDA device"):
         predicted(method("lstm", accelerator="gpu"), NOISE)
 
 

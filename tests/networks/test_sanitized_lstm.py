@@ -1,4 +1,5 @@
 import pytest
+
 from sanitizers import run_sanitized
 
 # NumPy's buffers, each of exactly the size asked for, since torch is slow under the sanitizers.

@@ -8,10 +8,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from particle_models import Counts, Outliers, Shocks, tracker
 from scipy import stats
 
 import signalbench as sb
+from particle_models import Counts, Outliers, Shocks, tracker
 from signalbench.inference.particles import ParticleFilter
 from signalbench.inference.pooling import Mixture, PathSummary
 from signalbench.kernels import particles as kernel

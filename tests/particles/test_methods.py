@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from studies import computed, planned
 
 import signalbench as sb
+from studies import computed, planned
 
 PRIORS = {
     name: {"inverse_gamma": {"shape": 1, "scale": 10}}

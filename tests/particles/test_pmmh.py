@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy
-from particle_models import Counts, tracker
 from scipy import special, stats
 
 import signalbench as sb
+from particle_models import Counts, tracker
 
 VARIANCES = ("process_variance", "noise_variance")
 THESIS_PRIORS = dict.fromkeys(VARIANCES, sb.InverseGamma(shape=1, scale=10))

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from particle_models import Counts, Drifting, Outliers, tracker
 from scipy import stats
 
 import signalbench as sb
+from particle_models import Counts, Drifting, Outliers, tracker
 from signalbench.kernels.particles import Filter
 from signalbench.models.problem import prepare
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from studies import computed
 
 from signalbench.report.findings import find
 from signalbench.report.sheets import write_sheets
+from studies import computed
 
 RIVALS = Path(__file__).with_name("rivals.py")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from report.reports import data_file, findings_of, sheet, walk
 
+from report.reports import data_file, findings_of, sheet, walk
 from signalbench.methods.base import Series, Task
 from signalbench.report import answer, direction
 from signalbench.report.sheets import read_winners

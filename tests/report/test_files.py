@@ -8,8 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
-from report.reports import data_file, findings_of, results_of, walk
 
+from report.reports import data_file, findings_of, results_of, walk
 from signalbench.report import text
 from signalbench.report.findings import find
 from signalbench.report.sweeps import find_sweeps

@@ -9,8 +9,8 @@ import subprocess
 from unittest import mock
 
 import pytest
-from report.reports import results_of
 
+from report.reports import results_of
 from signalbench.report.figures import gallery
 from signalbench.report.write import write_report
 

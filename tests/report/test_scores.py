@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from report.reports import findings_of, results_of, sheet
 from scipy import stats
 
+from report.reports import findings_of, results_of, sheet
 from signalbench.methods.base import Task
 from signalbench.report import answer, tables
 from signalbench.report.findings import find

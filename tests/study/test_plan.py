@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from projects import PLUGIN
-from studies import computed, planned
 
+from projects import PLUGIN
 from signalbench.methods.base import Task
 from signalbench.study import batches, identity, imports
 from signalbench.study.compute import fit
+from studies import computed, planned
 
 GRID = {"methods": [{"method": "shrunk", "grid": {"share": [0.1, 0.2, 0.3]}}], "plugins": [PLUGIN]}
 JSON = st.recursive(

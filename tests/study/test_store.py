@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from studies import computed
 
 from signalbench.errors import InputError
 from signalbench.methods.base import Task
 from signalbench.study import store
 from signalbench.study.store import Outcome, Store
+from studies import computed
 
 FORMAT_1 = Store(Path(__file__).with_name("format_1"))  # written once; never write it again
 READER = """

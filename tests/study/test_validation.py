@@ -7,14 +7,14 @@ import sys
 
 import jsonschema
 import pytest
-from projects import CHECKOUT, PLUGIN
 from ruamel.yaml import YAML
-from studies import planned, signalbench, write_study
 
+from projects import CHECKOUT, PLUGIN
 from signalbench import limits
 from signalbench.errors import InputError
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
+from studies import planned, signalbench, write_study
 
 TEXT = """\
 name: small

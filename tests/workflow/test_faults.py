@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+
 from projects import Project, wait_for
 
 STUDY = {

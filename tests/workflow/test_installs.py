@@ -7,6 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
+
 from projects import CHECKOUT
 
 pytestmark = pytest.mark.skipif(

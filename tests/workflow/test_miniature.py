@@ -7,8 +7,9 @@ import sys
 
 import pandas as pd
 import pytest
-from projects import CHECKOUT, Project, scores_in
 from ruamel.yaml import YAML
+
+from projects import CHECKOUT, Project, scores_in
 
 STUDY = YAML(typ="safe").load(CHECKOUT / "tests" / "miniature.yaml") | {"name": "small"}
 

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+
 from projects import Project
 
 WALK = {"name": "walk", "model": "noisy_ar1"}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+
 from projects import Project, scores_in, wait_for
 
 HOST = socket.gethostname().partition(".")[0]

@@ -85,7 +85,9 @@ def run(arguments: argparse.Namespace) -> None:
     rows = len(data.recording)
     print(f"Read {rows:,} rows; the last {rows - splits[0].first_scored:,} are scored.")
     print(*data.recording.notes, f"The study is {path}.", sep="\n")
-    launch(path, arguments.cores, None, arguments.snakemake_options)
+    # Snakemake keeps its own records in the folder that it works in.
+    options = ["--directory", str(folder.absolute()), *arguments.snakemake_options]
+    launch(path, arguments.cores, None, options)
 
 
 def _scenario(arguments: argparse.Namespace) -> dict[str, Any]:

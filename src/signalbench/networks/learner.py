@@ -12,7 +12,6 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from signalbench.errors import InputError
 from signalbench.networks.data.examples import Examples
 from signalbench.networks.rules.base import EASING_ROUNDS, Rule
 
@@ -95,7 +94,8 @@ def predict_online(rule: Rule) -> Tensor:
 
 def choose_device(accelerator: str) -> torch.device:
     if accelerator == "gpu" and not torch.cuda.is_available():
-        raise InputError("accelerator is gpu, but torch finds no CUDA device; use auto or cpu")
+        # The machine's fault and not the method's, so a run on another machine tries again.
+        raise OSError("accelerator is gpu, but torch finds no CUDA device; use auto or cpu")
     return torch.device("cuda:0" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 

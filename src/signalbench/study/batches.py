@@ -63,6 +63,8 @@ def distinct_cells(plan: Plan) -> dict[str, Cell]:
 def measure(cell: Cell) -> Item:
     method, search, steps = cell.contender.method, cell.contender.search, cell.replicate.steps
     fits = 1 + search.trials if search else 1
+    if method.rule == "train_network":  # which trains anew for each horizon
+        fits *= max(1, sum(task.kind == "predict" for task in cell.pairing.tasks))
     return Item(cell.key, fits * method.seconds(*steps), method.megabytes(*steps))
 
 

@@ -147,6 +147,8 @@ def _refit(cell: Cell, store: Store) -> Estimator:
         estimator, _ = compute.fit(cell, cell.replicate.read, store)
         arrays = {f"learned.{name}": array for name, array in estimator.learned.items()}
         _save(path, arrays | {"settings": np.str_(estimator.method.model_dump_json())})
+        # Otherwise a forced refit would reuse its search.
+        store.path("trials", cell.trials_key).unlink(missing_ok=True)
     with np.load(path) as file:
         settings = json.loads(file["settings"].item())
         return _estimator(cell.contender.method_name, settings, cell.seed, dict(file))
