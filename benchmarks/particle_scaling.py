@@ -2,7 +2,7 @@
 
 Targets: ten times the steps, or the particles, takes at most twelve times as long; and the
 likelihood's memory does not grow with steps x particles. A million particles take 28 MB. Where the
-CPU's cache does not hold that, each costs about half as much again, and that step misses.
+CPU's cache does not hold that, the fastest builds wait for memory, and that step can miss.
 """
 
 import statistics
