@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from signalbench.kernels.build import NATIVE
+
 FLAGS = "-O1 -g -Wall -Wextra -Werror -fsanitize=address,undefined,float-cast-overflow"
 
 
-def sanitized(code, target="-march=native"):
+def sanitized(code, target=NATIVE):
     """The finished process. NumPy's arrays come from the sanitizer's allocator, with guards."""
     if sys.platform != "linux" or not shutil.which("gcc"):
         pytest.skip("the sanitizers are loaded into Python as GCC's libasan, on Linux")
@@ -34,7 +36,7 @@ def sanitized(code, target="-march=native"):
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
-def run_sanitized(code, target="-march=native"):
+def run_sanitized(code, target=NATIVE):
     """Fail on any report from a sanitizer, or any error. Returns what the code printed."""
     done = sanitized(code, target)
     assert done.returncode == 0, done.stderr

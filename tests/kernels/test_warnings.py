@@ -40,7 +40,14 @@ def headers(source):
 
 
 # GCC finds some faults only while it optimises; Clang finds all of its own before that.
-@pytest.mark.parametrize("command", ["gcc -O1 -S", "clang -fsyntax-only"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"gcc -O1 -S {build.NATIVE}",
+        f"clang -fsyntax-only {build.NATIVE}",
+        "aarch64-linux-gnu-gcc -O1 -S",
+    ],
+)
 @pytest.mark.parametrize("source", sorted(build.FOLDER.glob("*.c")), ids=lambda path: path.name)
 def test_no_warnings(source, command, tmp_path):
     compiler, *mode = command.split()
@@ -48,7 +55,7 @@ def test_no_warnings(source, command, tmp_path):
         pytest.skip(f"{compiler} is not installed")
     for header in headers(source):
         (tmp_path / "generated.h").write_text(header)
-        flags = [*build.FLAGS, *mode, "-march=native", "-Wall", "-Wextra", "-Werror", "-I."]
+        flags = [*build.FLAGS, *mode, "-Wall", "-Wextra", "-Werror", "-I."]
         done = subprocess.run(
             [compiler, *flags, source], cwd=tmp_path, capture_output=True, text=True
         )

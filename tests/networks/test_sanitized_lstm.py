@@ -1,6 +1,7 @@
 import pytest
 
 from sanitizers import run_sanitized
+from signalbench.kernels.build import NATIVE
 
 # NumPy's buffers, each of exactly the size asked for, since torch is slow under the sanitizers.
 CALLS = """
@@ -30,6 +31,6 @@ for sizes in [(1, 1, 1, 1, 1, 1), (3, 7, 3, 2, 33, 4), (19, 17, 2, 21, 13, 3), (
 """
 
 
-@pytest.mark.parametrize("target", ["-march=native", ""], ids=["native", "baseline"])
+@pytest.mark.parametrize("target", [NATIVE, ""], ids=["native", "baseline"])
 def test_the_kernel_stays_within_its_memory_and_reads_none_unwritten(target):
     assert run_sanitized(CALLS, target).split() == ["True"] * 4

@@ -21,6 +21,7 @@ from signalbench.errors import InputError
 FOLDER = Path(__file__).parent
 # Neither -fno flag changes a value, unlike -ffast-math, which would delete the checks for NaN.
 FLAGS = ("-std=gnu11", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
+NATIVE = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
 
 _REMEDY = (
     "Install GCC or Clang (Debian and Ubuntu: apt install build-essential; Fedora: dnf install "
@@ -49,8 +50,7 @@ def cache_folder() -> Path:
 
 def _compiler() -> tuple[str, ...]:
     """The command that compiles, with all its flags."""
-    native = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
-    target = os.environ.get("SIGNALBENCH_CFLAGS", native)
+    target = os.environ.get("SIGNALBENCH_CFLAGS", NATIVE)
     return (*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, *shlex.split(target))
 
 

@@ -6,7 +6,7 @@
 /* A vdouble from an expression in `lane`. */
 #define EACH_LANE(expression)                                                   \
     ({                                                                          \
-        vdouble each;                                                           \
+        vdouble each = {0};                                                     \
         for (int lane = 0; lane < DOUBLE_LANES; lane++) each[lane] = expression; \
         each;                                                                   \
     })

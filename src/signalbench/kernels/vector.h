@@ -30,7 +30,7 @@ typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
 #define DEFINE_BASICS(f, vector, scalar, mask, lanes)                                   \
     INLINE vector vsplat##f(scalar x) { return x - (vector){0}; }                       \
     INLINE vector vload##f(const scalar *from) {                                        \
-        vector x;                                                                       \
+        vector x = {0};                                                                 \
         __builtin_memcpy(&x, from, sizeof x);                                           \
         return x;                                                                       \
     }                                                                                   \
@@ -42,7 +42,7 @@ typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
     INLINE vector vmax##f(vector a, vector b) { return vselect##f((mask)(a > b), a, b); } \
     INLINE vector vabs##f(vector x) { return (vector)((mask)x & ~(mask)vsplat##f(-0.0)); } \
     INLINE vector vsqrt##f(vector x) {                                                  \
-        vector root;                                                                    \
+        vector root = {0};                                                              \
         for (int i = 0; i < lanes; i++) root[i] = sqrt##f(x[i]);                        \
         return root;                                                                    \
     }                                                                                   \
