@@ -1,5 +1,5 @@
 # The full-size comparison: every task with entries from both families on equal information, ten
-# replicates, and networks that are tuned. It takes hours of CPU, so it suits a cluster.
+# replicates, and networks that are tuned. It takes over an hour of CPU, so it suits a cluster.
 name: fair
 seed: 1
 steps: {train: 10000, test: 10000}
