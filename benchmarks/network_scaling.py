@@ -15,7 +15,8 @@ import signalbench as sb
 from signalbench import catalog
 
 TASK = sb.Task("predict", 1)
-GROWTH = 12  # as for the particle methods; more rows can also mean more rounds before stopping
+TIME_GROWTH = 12  # as for the particle methods; more rows can also mean more rounds before stopping
+MEMORY_GROWTH = 10
 ROW_BY_ROW_SECONDS = 10
 
 
@@ -41,11 +42,12 @@ def main():
     met = True
     for name in ("lstm", "tlfn", "elman"):
         _, small, large = (measure(name, rows) for rows in (2000, 20_000, 200_000))
-        met &= large[0] <= GROWTH * small[0] and large[1] <= GROWTH * small[1]
+        met &= large[0] <= TIME_GROWTH * small[0] and large[1] <= MEMORY_GROWTH * small[1]
     for rule in ("rtrl", "ekf"):
         settings = {"training": "online", "learning_rule": rule, "hidden_units": 10}
         met &= measure("elman", 10_000, **settings)[0] <= ROW_BY_ROW_SECONDS
-    print(f"Targets: at most {GROWTH} x for 10 x the rows; row by row, {ROW_BY_ROW_SECONDS} s")
+    print(f"Targets: for 10 x the rows, {TIME_GROWTH} x the time and {MEMORY_GROWTH} x the memory")
+    print(f"Row by row: {ROW_BY_ROW_SECONDS} s")
     return met
 
 
