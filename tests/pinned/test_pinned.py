@@ -1,0 +1,51 @@
+"""What release 0.1.0 stored and computed. The files beside this one are never made again."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+
+from signalbench.cli import main
+from signalbench.report.write import write_report
+from studies import computed, planned
+
+HERE = Path(__file__).parent
+SEEDS = json.loads((HERE / "series_seeds.json").read_text())
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format_1/*")), ids=lambda path: path.name)
+def test_a_stored_winner_gives_its_predictions(folder, capsys):
+    """Each was fitted on the first 160 rows of series.csv."""
+    assert main(["apply", str(folder), str(HERE / "series.csv")]) == 0
+    then = pd.read_csv(folder / "predictions.csv")
+    now = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(now[then.columns][: len(then)], then, rtol=1e-5)
+
+
+@pytest.mark.parametrize("pinned", SEEDS, ids=lambda pinned: pinned["scenario"]["model"])
+def test_a_scenario_keeps_its_seed_and_series(tmp_path, pinned):
+    study = {"scenarios": [pinned["scenario"]], "methods": [{"method": "previous_value"}]}
+    (replicate,) = planned(tmp_path, steps=8, **study).replicates
+    assert replicate.seed("train") == pinned["seed"]
+    split = replicate.simulate()
+    for part in ("training", "test"):
+        last = getattr(split, part).observations.ravel()[-3:]
+        np.testing.assert_allclose(last, pinned[part], rtol=1e-9)
+
+
+def test_the_miniature_study_keeps_its_scores(tmp_path):
+    study = YAML(typ="safe").load(HERE.parent / "miniature.yaml")
+    write_report(computed(tmp_path, **study), tmp_path / "out")
+    now = pd.read_csv(tmp_path / "out" / "scores.csv")
+    now["lags"] = [json.loads(settings).get("lags") or 0 for settings in now.settings]
+    then = pd.read_csv(HERE / "miniature_scores.csv")
+    both = then.merge(now, on=list(then.columns.drop("mse")), validate="1:1")
+    assert len(both) == len(then)
+    # Another CPU rounds differently, which resampling and training magnify.
+    exact = both.label.isin(["previous_value", "kalman"])
+    np.testing.assert_allclose(both.mse_y[exact], both.mse_x[exact], rtol=1e-8)
+    np.testing.assert_allclose(both.mse_y[~exact], both.mse_x[~exact], rtol=0.01)
