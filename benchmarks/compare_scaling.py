@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from comparing import compare, finished, verdict
-from signalbench.study.reading.options import MOST_ROWS
+from signalbench.data.reading.options import MOST_ROWS
 
 SMALL, LARGE = 20_000, 200_000
 LONGEST_SILENCE = 1 / 3  # of the run

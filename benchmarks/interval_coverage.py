@@ -17,15 +17,15 @@ from pathlib import Path
 
 import numpy as np
 
-from signalbench.report import statistics
-from signalbench.report.findings import find
-from signalbench.report.ranking import Ranking, Standing, rank_scenario
-from signalbench.study import worker
-from signalbench.study.batches import distinct_cells
+from signalbench.evaluation import statistics
+from signalbench.evaluation.findings import find
+from signalbench.evaluation.ranking import Ranking, Standing, rank_scenario
+from signalbench.execution import worker
+from signalbench.execution.batches import distinct_cells
+from signalbench.execution.results import Results
+from signalbench.execution.store import Store
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
-from signalbench.study.results import Results
-from signalbench.study.store import Store
 
 SIZES = (1, 2, 3, 5, 10)  # replicates in a small study
 STUDIES = 1000

@@ -13,7 +13,7 @@ import numpy as np
 from torch import nn
 
 import signalbench as sb
-from signalbench import catalog
+from signalbench.study.catalog import Catalog
 
 STEPS, WARM_UP, FIRST_SEED = 10_000, 100, 9000
 MODELS = [
@@ -45,7 +45,7 @@ def mse(method, model, task, replicate):
 
 def report(label, method, task, replicates, target=None):
     """Print one row of the table, and say whether it meets its target."""
-    kalman, excesses = catalog.method_class("kalman")(), []
+    kalman, excesses = Catalog().method("kalman")(), []
     for model in MODELS:
         ours, floor = (
             np.mean([mse(one, model, task, replicate) for replicate in range(replicates)])
@@ -59,7 +59,7 @@ def report(label, method, task, replicates, target=None):
 
 
 def main(names):
-    networks = {name: c for name, c in catalog.methods().items() if issubclass(c, sb.Network)}
+    networks = {name: c for name, c in Catalog().methods.items() if issubclass(c, sb.Network)}
     heads = (f"{model.phi:g}, {model.noise_variance:g}" for model in MODELS)
     print(f"{'phi, noise variance':24}" + "".join(f"{head:>8}" for head in heads))
     met = [report("scaling alone", ScalingAlone(rounds=1), PREDICT, 5)]

@@ -12,7 +12,7 @@ import sys
 import numpy as np
 
 import signalbench as sb
-from signalbench import catalog
+from signalbench.study.catalog import Catalog
 
 TARGET = 0.02
 TRAINED, AHEAD = 1000, 100
@@ -28,7 +28,7 @@ def series(values):
 
 def fit(name, values, seed, **settings):
     training = sb.Training(series(values[:TRAINED]), (TASK,), sb.Context(seed))
-    return catalog.method_class(name)(**settings).fit(training)
+    return Catalog().method(name)(**settings).fit(training)
 
 
 def nmse(predictions, truth):

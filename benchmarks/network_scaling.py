@@ -12,7 +12,7 @@ import sys
 import time
 
 import signalbench as sb
-from signalbench import catalog
+from signalbench.study.catalog import Catalog
 
 TASK = sb.Task("predict", 1)
 TIME_GROWTH = 12  # as for the particle methods; more rows can also mean more rounds before stopping
@@ -24,7 +24,7 @@ def run(name, settings, rows):
     simulation = sb.simulate(sb.NoisyAR1(phi=0.9), rows, seed=9000)
     series = sb.Series(simulation.observations, simulation.inputs)
     start, before = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    method = catalog.method_class(name)(**settings)
+    method = Catalog().method(name)(**settings)
     method.fit(sb.Training(series, (TASK,), sb.Context(seed=0))).estimate(series, TASK)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return time.process_time() - start, (peak - before) / 1024

@@ -13,7 +13,7 @@ import sympy
 
 import signalbench as sb
 from peers import run_peer
-from signalbench.catalog import study_name
+from signalbench.study.catalog import study_name
 
 STEPS, REPEATS = 2000, 3
 TARGETS = {128: 5, 1024: 6, 16_384: 5}  # times as fast as the fastest peer

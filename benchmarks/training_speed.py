@@ -22,7 +22,9 @@ import torch
 from torch import nn
 
 import signalbench as sb
-from signalbench.methods.base import Context, Series, Task, Training
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Context, Training
 from signalbench.methods.lstm import LSTM
 
 TARGET, GOAL = 4, 8

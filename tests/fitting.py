@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from signalbench.methods.base import Context, Series, Task, Training
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Context, Training
 
 NILE = Path(__file__).parents[1] / "examples" / "nile.csv"
 

@@ -8,7 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from signalbench.methods.base import Belief, Estimate, Method
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.execution.costs.base import Cost, cost
+from signalbench.methods.base import Method
 
 
 class Shrunk(Method):
@@ -37,8 +39,8 @@ class Waits(Shrunk):
             time.sleep(0.05)
         return {}
 
-    def seconds(self, train_steps, test_steps):
-        return 0.0  # so that it comes last in its batch
+
+cost.register(Waits, lambda method, size: Cost(0, 0))  # so that it comes last in its batch
 
 
 class Raises(Shrunk):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from signalbench.kernels.build import NATIVE
+from signalbench.backends.c.build import NATIVE
 
 FLAGS = "-O1 -g -Wall -Wextra -Werror -fsanitize=address,undefined,float-cast-overflow"
 

@@ -4,13 +4,13 @@ import json
 import subprocess
 import sys
 
-from signalbench.study import worker
-from signalbench.study.batches import distinct_cells
+from signalbench.execution import worker
+from signalbench.execution.batches import distinct_cells
+from signalbench.execution.provenance import describe_run
+from signalbench.execution.results import Results
+from signalbench.execution.store import Store
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
-from signalbench.study.provenance import describe_run
-from signalbench.study.results import Results
-from signalbench.study.store import Store
 
 SMALL = {
     "name": "small",

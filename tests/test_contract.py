@@ -1,26 +1,19 @@
 """What every method promises, checked on each one in the catalog."""
 
-import ast
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import signalbench as sb
-from signalbench import catalog
-from signalbench.methods.base import Task
-from signalbench.methods.floor import Floor
-from signalbench.methods.model_based import ModelBased
-from signalbench.study import identity
-from signalbench.study.compute import compute, fit
-from signalbench.study.store import Store
+from signalbench.core.tasks import Task
+from signalbench.execution.compute import compute, fit
+from signalbench.execution.store import Store
+from signalbench.study.catalog import Catalog
 from studies import planned
 
-catalog.use_plugins([])
-METHODS = catalog.methods()
+METHODS = Catalog().methods
 
 ROWS, TEST_ROWS, K = 260, 100, 200  # rows from index K on are the future
 PRIORS = {"noise_variance": {"inverse_gamma": {"shape": 1, "scale": 1}}}
@@ -46,16 +39,17 @@ def cell_on(folder, entry, shift):
     drive = np.random.default_rng(1).normal(size=ROWS)
     table = pd.DataFrame({"y": sample.observations[:, 0], "x": sample.states[:, 0], "u": drive})
     table.loc[[0, 50, 51, K - 3, K - 2, K - 1], "y"] = np.nan
-    table.loc[K:] += shift
+    table.loc[K:, ["y", "x"]] += shift
+    table.loc[K + 4 :, "u"] += shift
     folder.mkdir()
     table.to_csv(folder / "series.csv", index=False)
 
     cls = METHODS[entry["method"]]
     if entry.get("training") != "online":
         entry = {key: value for key, value in QUICK.items() if key in cls.model_fields} | entry
-    if issubclass(cls, ModelBased):
+    if "assume" in cls.model_fields:
         entry["assume"] = {"model": "noisy_ar1", "phi": 0.9}
-    scenario = {"data": "series.csv", "column": "y", "states": "x", "inputs": "u"}
+    scenario = {"data": "series.csv", "column": "y", "states": "x", "known_inputs": "u"}
     scenarios = [scenario | {"test_rows": TEST_ROWS}]
     (cell,) = planned(folder, scenarios=scenarios, methods=[entry], horizons=[1, 3]).cells
     return cell, cell.replicate.read, Store(folder / "store")
@@ -64,9 +58,9 @@ def cell_on(folder, entry, shift):
 @pytest.mark.parametrize("entry", ENTRIES, ids=str)
 def test_the_future_and_the_threads_change_no_fit_setting_or_causal_estimate(tmp_path, entry):
     cell, split, store = cell_on(tmp_path / "as it was", entry, shift=0)
-    estimator, tuning = fit(cell, split, store)
+    estimator, tuning = fit(cell, split, cell.pairing.tasks, store)
     other_cell, other_split, other_store = cell_on(tmp_path / "changed", entry, shift=1000)
-    other, other_tuning = fit(other_cell, other_split, other_store, threads=2)
+    other, other_tuning = fit(other_cell, other_split, cell.pairing.tasks, other_store, threads=2)
 
     assert (estimator.method, tuning) == (other.method, other_tuning)
     np.testing.assert_equal(estimator.learned, other.learned)
@@ -98,30 +92,3 @@ def test_a_very_short_series_is_enough(tmp_path, name):
     outcome = compute(cell, cell.replicate.simulate(), Store(tmp_path))
     for estimate in outcome.estimates.values():
         assert np.isfinite((estimate.state or estimate.observation).mean).all()
-
-
-def reachable(start):
-    """The package's files that `start` imports, loads or includes, at any depth."""
-    found, waiting = set(), [start]
-    while waiting:
-        path = waiting.pop()
-        if path in found or not path.is_file() or path.name == "catalog.py":
-            continue
-        found.add(path)
-        text = path.read_text()
-        waiting += [identity.PACKAGE / "kernels" / c for c in re.findall(r'"(\w+\.[ch])"', text)]
-        for node in ast.walk(ast.parse(text)) if path.suffix == ".py" else ():
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("signalbench"):
-                module = identity.PACKAGE.joinpath(*node.module.split(".")[1:])
-                waiting += [module.with_suffix(".py")]
-                waiting += [module / f"{alias.name}.py" for alias in node.names]
-    return found
-
-
-@pytest.mark.parametrize("cls", [*METHODS.values(), Floor], ids=catalog.study_name)
-def test_a_method_declares_all_the_code_that_its_numbers_depend_on(cls):
-    """Otherwise an edit there would leave its stored cells stale."""
-    own = identity.PACKAGE.joinpath(*cls.__module__.split(".")[1:]).with_suffix(".py")
-    harmless = {identity.PACKAGE / "errors.py", identity.PACKAGE / "limits.py"}
-    covered = identity.method_files(cls) | identity.shared_model_files() | harmless
-    assert {Path(*path.parts[-2:]) for path in reachable(own) - covered} == set()

@@ -1,7 +1,10 @@
 """The error that stands for a fault in what the user supplied."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -17,3 +20,9 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     return InputError(
         f"unknown {kind} {name!r}; did you mean {nearest!r}? Choices: {', '.join(choices)}"
     )
+
+
+def look_up(kind: str, name: object, choices: Mapping[str, T]) -> T:
+    if not isinstance(name, str) or name not in choices:
+        raise unknown(kind, name, choices)
+    return choices[name]

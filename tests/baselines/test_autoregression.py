@@ -4,8 +4,9 @@ from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR, AutoReg
 
 from fitting import NILE, later_mse, predicted, series
+from signalbench.core.tasks import Task
 from signalbench.methods.autoregression import Autoregression
-from signalbench.methods.base import Context, Task, Training
+from signalbench.methods.base import Context, Training
 
 
 def sunspots():

@@ -3,8 +3,8 @@ import pytest
 from hmmlearn.hmm import GaussianHMM
 
 from fitting import predicted
-from signalbench.inference import baum_welch
-from signalbench.inference.hidden_markov import Chain
+from signalbench.baselines import baum_welch
+from signalbench.baselines.hidden_markov import Chain
 from signalbench.methods.hmm import HMM
 
 TRANSITION = np.array([[0.95, 0.05], [0.1, 0.9]])

@@ -3,8 +3,8 @@ import pytest
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from fitting import later_mse, nile, predicted
-from signalbench.inference import structural
-from signalbench.inference.seasons import Season
+from signalbench.baselines import structural
+from signalbench.baselines.seasons import Season
 from signalbench.methods.structural import Structural
 
 T = np.arange(1500.0)

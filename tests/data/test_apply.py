@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 from fitting import NILE, nile
-from signalbench.methods.base import Z95
-from signalbench.study import compute
-from signalbench.study.store import Store
-from signalbench.study.winner import Choice, store_winners
+from signalbench.api.winner import store_winners
+from signalbench.core.beliefs import Z95
+from signalbench.evaluation.winner import Choice
+from signalbench.execution import compute
+from signalbench.execution.store import Store
 from studies import planned
 
 STORED = Path(__file__).with_name("format_1")  # the structural model of the Nile; never rewrite it
@@ -86,7 +87,7 @@ def test_an_unsound_winner_is_refused(command, tmp_path):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     record, arrays = tmp_path / "winners/1.json", tmp_path / "winners/1.npz"
     content, stored = json.loads(record.read_text()), dict(np.load(arrays))
-    for change, message in (({"format": 2}, "has format 2"), ({"method": "mine"}, "--plugin")):
+    for change, message in (({"format": 99}, "has format 99"), ({"method": "mine"}, "--plugin")):
         record.write_text(json.dumps(content | change))
         assert message in refusal()
     record.write_text(json.dumps(content | {"code": "older"}))

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from fitting import NILE
-from signalbench.study.compute import compute
+from signalbench.execution.compute import compute
+from signalbench.execution.store import Store
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
-from signalbench.study.store import Store
 from studies import signalbench
 
 STUDY = "results/nile_flow/study.yaml"

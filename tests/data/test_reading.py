@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from signalbench.data.reading import formats, table
+from signalbench.data.reading.options import ReadOptions
+from signalbench.data.reading.recording import read
 from signalbench.errors import InputError
-from signalbench.study.reading import formats, table
-from signalbench.study.reading.options import ReadOptions
-from signalbench.study.reading.recording import read
 
 DAYS = pd.date_range("2024-01-25", periods=12)
 VALUES = [1013.82, -2.5, np.nan, 4.0, 0.125, 7.75, 1200.5, 8.0, 9.5, 3.25, 2.0, 1.5]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from signalbench.data.scenario import DataScenario
 from signalbench.errors import InputError
-from signalbench.study.data import DataScenario
 
 ROWS = np.arange(1000.0)
 
@@ -29,7 +29,7 @@ def test_measured_inputs_come_late_and_known_ones_on_time(save):
     measured = np.where(ROWS == 497, np.nan, ROWS)
     path = save(y=ROWS, measured=measured, known=ROWS)
     data = DataScenario(data=path, column="y", inputs="measured", known_inputs="known")
-    assert data.splits(1, 3)[0].test.inputs[500:502].tolist() == [[496, 500], [498, 501]]
+    assert data.splits(1, 3)[0].at(3).test.inputs[500:502].tolist() == [[496, 500], [498, 501]]
 
 
 @pytest.mark.parametrize(

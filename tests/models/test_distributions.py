@@ -17,16 +17,16 @@ PAIRS = {
 }
 
 
-def log_density(law, value, seen=None):
-    places, flags = symbols("y", law.size), symbols("seen", law.size)
-    function = to_python([places, flags], law.log_density(places, flags))
-    return function(list(value), seen or [1] * law.size)[0]
+def log_density(distribution, value, seen=None):
+    places, flags = symbols("y", distribution.size), symbols("seen", distribution.size)
+    function = to_python([places, flags], distribution.log_density(places, flags))
+    return function(list(value), seen or [1] * distribution.size)[0]
 
 
-def draws(law, count):
-    places = symbols("noise", law.noise_count)
-    draw = to_python([places], law.draw(places))
-    noise = np.random.default_rng(0).standard_normal((count, law.noise_count))
+def draws(distribution, count):
+    places = symbols("noise", distribution.noise_count)
+    draw = to_python([places], distribution.draw(places))
+    noise = np.random.default_rng(0).standard_normal((count, distribution.noise_count))
     return np.array([draw(row) for row in noise.tolist()])
 
 

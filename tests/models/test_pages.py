@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from signalbench import catalog
-from signalbench.study.compute import compute
+from signalbench.execution.compute import compute
+from signalbench.execution.store import Store
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
-from signalbench.study.store import Store
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +28,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield tmp_path
     sys.modules.pop("pendulum", None)
-    catalog.use_plugins([])
 
 
 def test_every_filter_follows_the_pendulum(folder, capsys):

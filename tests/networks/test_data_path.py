@@ -6,12 +6,12 @@ import torch
 from scipy.signal import lfilter
 from scipy.stats import nbinom
 
+from signalbench.core.packing import flatten, restore
 from signalbench.networks.data.encoding import Decoder, Encoder
 from signalbench.networks.data.filling import Filler
 from signalbench.networks.data.memory import delay_line, gamma_memory
 from signalbench.networks.data.scaling import Column
 from signalbench.networks.data.spread import Spread
-from signalbench.networks.storage import flatten, restore
 
 
 def noisy_ar1(phi, noise_variance, steps, seed=0):

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from signalbench.kernels.lstm import KEEP_NONE, Shape, library
 from signalbench.networks.architectures.fused_lstm import WIDEST_FUSED, WindowLSTM
+from signalbench.networks.architectures.lstm_kernel import KEEP_NONE, Shape, library
 
 # inputs, hidden units, layers, outputs, batch, lags
 SIZES = [

@@ -9,14 +9,18 @@ from torch import nn
 
 import signalbench as sb
 from fitting import later_mse, nile, predicted, series
-from signalbench import catalog
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.core.validation import build
 from signalbench.errors import InputError
-from signalbench.methods.base import Context, Series, Task, Training
+from signalbench.execution.costs import networks
+from signalbench.execution.costs.base import Size
+from signalbench.methods.base import Context, Training
 from signalbench.methods.network import Network
+from signalbench.study.catalog import Catalog
 from signalbench.study.search import read_search
-from signalbench.study.validation import build
 
-NETWORKS = [name for name, cls in catalog.methods().items() if issubclass(cls, Network)]
+NETWORKS = [name for name, cls in Catalog().methods.items() if issubclass(cls, Network)]
 PREDICT, FILTER, SMOOTH = Task("predict", 1), Task("filter"), Task("smooth")
 TIME = np.arange(1500)
 NOISE = np.random.default_rng(0).normal(size=len(TIME))
@@ -31,7 +35,7 @@ OTHER_RULES = [
 
 
 def method(name, **settings):
-    return build(catalog.method_class(name), settings)
+    return build(Catalog().method(name), settings)
 
 
 def estimate(chosen, model, task=PREDICT, steps=4000):
@@ -395,7 +399,9 @@ def test_a_senseless_combination_is_refused_with_the_reason(name, settings, reas
     "settings", [{"hidden_units": 512}, {"learning_rule": "ekf"}, {"lags": 1000, "layers": 8}]
 )
 def test_a_costlier_network_asks_for_more_time(settings):
-    plain, costly = (method("tlfn", **one).seconds(10_000, 10_000) for one in ({}, settings))
+    plain, costly = (
+        networks.cost(method("tlfn", **one), Size(10_000, 10_000)).seconds for one in ({}, settings)
+    )
     assert costly > 2 * plain
 
 

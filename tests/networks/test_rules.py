@@ -8,7 +8,6 @@ import pytest
 import torch
 from torch import nn
 
-from signalbench import catalog
 from signalbench.errors import InputError
 from signalbench.networks.data.examples import Examples
 from signalbench.networks.data.memory import delay_line
@@ -16,6 +15,7 @@ from signalbench.networks.rules.base import frozen_outputs
 from signalbench.networks.rules.choice import rule_class
 from signalbench.networks.rules.sensitivity import Weights
 from signalbench.networks.stateful import Recurrent
+from signalbench.study.catalog import Catalog
 
 ROWS, INPUTS, OUTPUTS, LAGS = 30, 2, 2, 3
 RECURRENT = [
@@ -34,7 +34,7 @@ def make_rule(name, rows=ROWS, delay=1, missing=0.2, idle=0, **settings):
     torch.manual_seed(0)
     if name != "neuronal_filter":
         settings = {"hidden_units": 4} | settings
-    recipe = catalog.method_class(name)(**settings).recipe()
+    recipe = Catalog().method(name)(**settings).recipe()
     network = recipe.module(LAGS, INPUTS, OUTPUTS).double()
     windows = delay_line(torch.randn(rows, INPUTS).double(), getattr(network, "reach", LAGS))
     targets = torch.randn(rows, OUTPUTS).double()

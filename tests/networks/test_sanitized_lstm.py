@@ -1,7 +1,7 @@
 import pytest
 
 from sanitizers import run_sanitized
-from signalbench.kernels.build import NATIVE
+from signalbench.backends.c.build import NATIVE
 
 # NumPy's buffers, each of exactly the size asked for, since torch is slow under the sanitizers.
 CALLS = """

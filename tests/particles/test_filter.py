@@ -12,9 +12,9 @@ from scipy import stats
 
 import signalbench as sb
 from particle_models import Counts, Outliers, Shocks, tracker
-from signalbench.inference.particles import ParticleFilter
-from signalbench.inference.pooling import Mixture, PathSummary
-from signalbench.kernels import particles as kernel
+from signalbench.filters.particles import kernel
+from signalbench.filters.particles.filter import ParticleFilter
+from signalbench.filters.pooling import Mixture, PathSummary
 from signalbench.models.problem import prepare
 
 LOCAL_LEVEL = sb.NoisyAR1(initial_variance=0)

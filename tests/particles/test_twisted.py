@@ -6,7 +6,7 @@ from scipy import stats
 
 import signalbench as sb
 from particle_models import Counts, Drifting, Outliers, tracker
-from signalbench.kernels.particles import Filter
+from signalbench.filters.particles.kernel import Filter
 from signalbench.models.problem import prepare
 
 

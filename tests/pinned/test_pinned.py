@@ -10,6 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from signalbench.cli import main
+from signalbench.evaluation.findings import find
 from signalbench.report.write import write_report
 from studies import computed, planned
 
@@ -39,7 +40,7 @@ def test_a_scenario_keeps_its_seed_and_series(tmp_path, pinned):
 
 def test_the_miniature_study_keeps_its_scores(tmp_path):
     study = YAML(typ="safe").load(HERE.parent / "miniature.yaml")
-    write_report(computed(tmp_path, **study), tmp_path / "out")
+    write_report(find(computed(tmp_path, **study)), tmp_path / "out")
     now = pd.read_csv(tmp_path / "out" / "scores.csv")
     now["lags"] = [json.loads(settings).get("lags") or 0 for settings in now.settings]
     then = pd.read_csv(HERE / "miniature_scores.csv")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from signalbench.report.findings import find
+from signalbench.evaluation.findings import find
 from signalbench.report.sheets import write_sheets
 from studies import computed
 

@@ -3,14 +3,15 @@
 import numpy as np
 from scipy import signal
 
-from signalbench.inference import gaps
-from signalbench.methods.base import Belief, Estimate, Method
+from signalbench.core import gaps
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.methods.base import Method
 
 
 class Smoother(Method):
     """Exponential smoothing, posing as a network. With a gain of 1 it repeats the last value."""
 
-    rule = "train_network"
+    family = "network"
     space = {"gain": {"low": 0.05, "high": 1.0}, "bias": [0.0, 1.0]}  # noqa: RUF012
 
     gain: float = 0.6

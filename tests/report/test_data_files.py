@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from report.reports import data_file, findings_of, sheet, walk
-from signalbench.methods.base import Series, Task
-from signalbench.report import answer, direction
-from signalbench.report.sheets import read_winners
-from signalbench.study.split import Split
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.data.split import Split
+from signalbench.evaluation import direction
+from signalbench.report import answer
 
 METHODS = [{"method": "previous_value"}, {"method": "smoother", "label": "=s", "gain": 0.3}]
 
@@ -38,7 +39,7 @@ def test_predictions_cover_the_test_rows_and_blanks_are_not_scored(tmp_path):
     assert 0 < ranking.gap_low[1] < ranking.mse[1] / ranking.mse[0] - 1 < ranking.gap_high[1]
     said = " ".join(answer.opening(findings))
     assert "accuracy of the hidden state cannot be known" in said and "not independent" in said
-    (winner,) = read_winners(findings.results.plan, tmp_path)
+    (winner,) = choose_winners(findings)
     assert (winner.contender.label, winner.task, winner.verdict) == (
         "=s",
         Task("predict", 1),
@@ -94,7 +95,7 @@ def test_with_true_states_the_headline_is_estimating_them(tmp_path):
     findings = findings_of(
         tmp_path, scenarios=[scenario], methods=methods, tasks=["predict", "filter"]
     )
-    (winner,) = read_winners(findings.results.plan, tmp_path)
+    (winner,) = choose_winners(findings)
     assert (winner.contender.label, winner.task, winner.target) == (
         "doubler",
         Task("filter"),

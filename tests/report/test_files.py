@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from report.reports import data_file, findings_of, results_of, walk
+from signalbench.evaluation.findings import find
 from signalbench.report import text
-from signalbench.report.findings import find
 from signalbench.report.sweeps import find_sweeps
 from signalbench.report.tables import write_tables
 from signalbench.report.write import write_report
@@ -40,7 +40,7 @@ def odd_names(tmp_path_factory):
     ]
     scenarios = [{"name": NAMES[0], "model": "noisy_ar1"}]
     results = results_of(folder, methods=methods, scenarios=scenarios)
-    return folder / "out", write_report(results, folder / "out")
+    return folder / "out", write_report(find(results), folder / "out")
 
 
 def test_every_file_is_written_under_a_plain_name(odd_names):
@@ -84,7 +84,7 @@ def test_the_tables_compile_and_fit_the_page(odd_names, tmp_path):
 
 def test_a_study_in_which_everything_failed_is_still_reported(tmp_path):
     methods = [{"method": "smoother", "bias": 1e300}]
-    printed = write_report(results_of(tmp_path, methods=methods), tmp_path)
+    printed = write_report(find(results_of(tmp_path, methods=methods)), tmp_path)
     assert "every method failed" in printed and "Of 1 cell, 1 failed." in printed
     assert "it diverged" in (tmp_path / "report.html").read_text()
     assert figures(tmp_path) == ["series"]
@@ -97,7 +97,9 @@ def test_a_constant_file_gives_no_winner_and_no_warning(tmp_path):
         {"method": "smoother", "gain": 1},
         {"method": "autoregression"},
     ]
-    printed = write_report(results_of(tmp_path, scenarios=[scenario], methods=methods), tmp_path)
+    printed = write_report(
+        find(results_of(tmp_path, scenarios=[scenario], methods=methods)), tmp_path
+    )
     assert "no clear winner" in printed and "nan" not in printed
     assert "direction_data" in figures(tmp_path)
 
@@ -105,7 +107,7 @@ def test_a_constant_file_gives_no_winner_and_no_warning(tmp_path):
 def test_a_single_test_row_is_scored_without_an_interval(tmp_path):
     methods = [{"method": "kalman"}, {"method": "smoother"}, {"method": "previous_value"}]
     results = results_of(tmp_path, steps={"train": 20, "test": 1}, methods=methods)
-    printed = write_report(results, tmp_path)
+    printed = write_report(find(results), tmp_path)
     assert "worse" not in printed and "95% interval" not in printed
 
 
@@ -116,7 +118,7 @@ def test_a_sweep_says_where_the_winner_flips(tmp_path):
     (sweep,) = find_sweeps(find(results))
     story = "flips with noise_variance: smoother overtakes previous_value between 0.1 and 30."
     assert sweep.story.endswith(story)
-    write_report(results, tmp_path)
+    write_report(find(results), tmp_path)
     assert "sweep_noise_variance_walk" in figures(tmp_path)
     assert story in (tmp_path / "report.html").read_text()
 

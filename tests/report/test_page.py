@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 
 from report.reports import results_of
+from signalbench.evaluation.findings import find
 from signalbench.report.figures import gallery
 from signalbench.report.write import write_report
 
@@ -70,7 +71,7 @@ def seen(tmp_path_factory):
         ],
     )
     with mock.patch.object(gallery, "SCENARIOS", 1):  # the rest would be more of the same
-        write_report(results, folder)
+        write_report(find(results), folder)
     page = (folder / "report.html").read_text()
     (folder / "probe.html").write_text(f"{page}<script>{INSPECTION}</script>")
     flags = FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0)

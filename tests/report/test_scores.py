@@ -8,13 +8,13 @@ import pytest
 from scipy import stats
 
 from report.reports import findings_of, results_of, sheet
-from signalbench.methods.base import Task
+from signalbench.core.tasks import Task
+from signalbench.evaluation.findings import find
+from signalbench.execution.store import Outcome
 from signalbench.report import answer, tables
-from signalbench.report.findings import find
 from signalbench.report.layout import as_markdown
 from signalbench.report.sheets import write_sheets
 from signalbench.report.summary import summary
-from signalbench.study.store import Outcome
 
 PREDICT = Task("predict", 1)
 OBSERVED = "target == 'observation'"

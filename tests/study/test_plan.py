@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from projects import PLUGIN
-from signalbench.methods.base import Task
-from signalbench.study import batches, identity, imports
-from signalbench.study.compute import fit
+from signalbench.core.tasks import Task
+from signalbench.execution import batches
+from signalbench.execution.compute import fit
+from signalbench.study import identity, imports
 from studies import computed, planned
 
 GRID = {"methods": [{"method": "shrunk", "grid": {"share": [0.1, 0.2, 0.3]}}], "plugins": [PLUGIN]}
@@ -67,7 +68,7 @@ def test_a_method_that_does_not_apply_is_left_out_with_the_reason(tmp_path):
 def test_a_stored_cell_comes_back_whole(tmp_path):
     results = computed(tmp_path)
     (cell,) = results.plan.cells
-    estimator, _ = fit(cell, results.split(cell.replicate), results.store)
+    estimator, _ = fit(cell, results.split(cell.replicate), cell.pairing.tasks, results.store)
     for task in (Task("predict", 1), Task("filter"), Task("smooth")):
         direct = estimator.estimate(results.split(cell.replicate).test, task).state
         stored = results.outcome(cell).estimates[task].state
@@ -114,4 +115,4 @@ def test_the_key_follows_whatever_a_plugin_imports(tmp_path, monkeypatch, statem
 def test_the_libraries_of_a_plugin_count_without_being_declared(tmp_path):
     plugin = tmp_path / "plugin.py"
     plugin.write_text("import os, absent, signalbench\ndef late():\n    import torch.nn, PIL")
-    assert imports.follow([plugin]) == ({plugin}, {"signalbench", "torch", "pillow"})
+    assert imports.follow([plugin]) == ({plugin}, {"signalbench", "torch", "PIL", "absent"})

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.methods.base import Task
-from signalbench.study import store
-from signalbench.study.store import Outcome, Store
+from signalbench.execution import store
+from signalbench.execution.store import Outcome, Store
 from studies import computed
 
 FORMAT_1 = Store(Path(__file__).with_name("format_1"))  # written once; never write it again

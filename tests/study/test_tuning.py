@@ -5,10 +5,13 @@ from typing import ClassVar
 import numpy as np
 import pytest
 
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.methods.base import Belief, Context, Estimate, Method, Series, Task, Training
+from signalbench.execution.tuning import tune
+from signalbench.methods.base import Context, Method, Training
 from signalbench.study.search import read_search
-from signalbench.study.tuning import tune
 
 FITS = []
 
@@ -39,7 +42,7 @@ def search(journal, trials, **entry):
     observations = np.repeat([[-2.0], [1.0]], [75, 25], axis=0)
     training = Training(Series(observations, np.empty((100, 0))), (Task("predict", 1),), Context(3))
     wanted = read_search({"trials": trials, **entry}, Level())
-    return tune(Level(), wanted, training, None, journal)
+    return tune(Level(), wanted, training, lambda method: None, journal)
 
 
 def test_it_finds_the_best_setting_on_rows_that_were_not_fitted(tmp_path):

@@ -68,7 +68,8 @@ assert "snakemake" not in sys.modules
 
 from signalbench.dag import jobs
 from signalbench.report import write
-from signalbench.study import compute, file, plan, store
+from signalbench.execution import compute, store
+from signalbench.study import file, plan
 
 for cell in plan.make_plan(file.read_study(Path("study.yaml"))).cells[:6]:
     if cell.contender.method.rule != "train_network":

@@ -124,8 +124,11 @@ def test_editing_a_plugin_recomputes_its_cells_and_reverting_computes_none(proje
     ("file", "recomputed"),
     [
         ("methods/kalman.py", ["kalman"]),
-        ("kernels/particles.c", ["bootstrap"]),
-        ("models/noisy_ar1.py", ["bootstrap", "kalman", "shrunk share=0.5", "shrunk share=1.0"]),
+        ("filters/particles/particles.c", ["bootstrap"]),
+        (
+            "models/library/noisy_ar1.py",
+            ["bootstrap", "kalman", "shrunk share=0.5", "shrunk share=1.0"],
+        ),
         ("report/write.py", []),
     ],
 )
@@ -133,7 +136,7 @@ def test_editing_code_recomputes_what_depends_on_it(project, file, recomputed):
     path = project.checkout / "src" / "signalbench" / file
     assert path.exists()
     with path.open("a") as source:
-        source.write("\n")
+        source.write("\nlong edited;\n" if path.suffix == ".c" else "\nEDITED = 1\n")
     written = (project.results / "ranking.csv").stat().st_mtime_ns
     assert set(labels_computed(project.run())) - {"floor"} == set(recomputed)
     assert (project.results / "ranking.csv").stat().st_mtime_ns > written

@@ -5,9 +5,9 @@ import csv
 import sys
 from pathlib import Path
 
-from signalbench import catalog
 from signalbench.commands.file_options import add_file_options, given
 from signalbench.report.text import spreadsheet
+from signalbench.study.catalog import Catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,11 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from signalbench.study.forecast import forecast
-    from signalbench.study.winner import load_winner
+    from signalbench.api.forecast import forecast
+    from signalbench.api.winner import load_winner
 
-    catalog.use_plugins([path.resolve() for path in arguments.plugin])
-    winner = load_winner(arguments.folder, arguments.scenario)
+    catalog = Catalog([path.resolve() for path in arguments.plugin])
+    winner = load_winner(arguments.folder, arguments.scenario, catalog)
     result = forecast(winner, arguments.file, given(arguments))
     print(*result.notes, sep="\n", file=sys.stderr)
     several = len(result.names) > 1

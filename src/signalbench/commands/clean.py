@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from signalbench.errors import InputError
-from signalbench.study.folders import latest_runs, lock
-from signalbench.study.store import Store
+from signalbench.execution.folders import latest_runs, lock
+from signalbench.execution.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

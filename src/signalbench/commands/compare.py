@@ -11,16 +11,16 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from signalbench.api.lineup import lineup
 from signalbench.commands.file_options import add_file_options, given, listed
 from signalbench.commands.run import launch
+from signalbench.core.validation import build
+from signalbench.data.scenario import DataScenario
 from signalbench.errors import InputError
-from signalbench.study.data import DataScenario
+from signalbench.execution.folders import OUTPUTS, Folders
+from signalbench.execution.store import replacing
 from signalbench.study.file import Study
-from signalbench.study.folders import OUTPUTS, Folders
-from signalbench.study.lineup import lineup
 from signalbench.study.plan import make_plan
-from signalbench.study.store import replacing
-from signalbench.study.validation import build
 
 ORIGINS = 3
 HEADING = """\

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, get_args
 
-from signalbench.study.reading.options import ReadOptions
+from signalbench.data.reading.options import ReadOptions
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from signalbench.commands.file_options import add_file_options, given
-from signalbench.study.reading.options import ReadOptions
-from signalbench.study.validation import build
+from signalbench.core.validation import build
+from signalbench.data.reading.options import ReadOptions
 
 SHOWN = 5  # rows at each end
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from signalbench.study.reading.recording import read
+    from signalbench.data.reading.recording import read
 
     recording = read(arguments.file, [arguments.column], build(ReadOptions, given(arguments)))
     values, clock = recording.columns[arguments.column], recording.clock

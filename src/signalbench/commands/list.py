@@ -9,8 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from signalbench import catalog
 from signalbench.errors import unknown
+from signalbench.study.catalog import Catalog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    catalog.use_plugins(path.resolve() for path in arguments.plugin)
-    sections: dict[str, dict[str, Any]] = {"Models": catalog.models(), "Methods": catalog.methods()}
+    catalog = Catalog(path.resolve() for path in arguments.plugin)
+    sections: dict[str, dict[str, Any]] = {"Models": catalog.models, "Methods": catalog.methods}
     known = {name for classes in sections.values() for name in classes}
     for name in set(arguments.names) - known:
         raise unknown("model or method", name, known)

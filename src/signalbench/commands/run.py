@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from signalbench.core.validation import within
 from signalbench.dag.bundle import ROOT
 from signalbench.dag.run import OUT_VARIABLE
 from signalbench.study.file import read_study
-from signalbench.study.validation import within
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

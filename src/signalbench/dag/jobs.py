@@ -9,13 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from signalbench.errors import InputError
-from signalbench.study import faults, worker
-from signalbench.study.batches import distinct_cells
+from signalbench.evaluation.findings import find
+from signalbench.evaluation.winner import choose_winners
+from signalbench.execution import faults, worker
+from signalbench.execution.batches import distinct_cells
+from signalbench.execution.folders import OUTPUTS, Folders
+from signalbench.execution.results import Results
+from signalbench.execution.store import Store, replacing, write_json
 from signalbench.study.file import Study
-from signalbench.study.folders import OUTPUTS, Folders
 from signalbench.study.plan import make_plan
-from signalbench.study.results import Results
-from signalbench.study.store import Store, replacing, write_json
 
 
 class Job:
@@ -64,18 +66,17 @@ class Job:
         for old in [*folders.workflow.glob("*.summary"), *outputs]:
             _remove(old)
         with self._drafting() as draft:
-            summary = write_report(replace(self._results, lost=lost), draft)
+            summary = write_report(find(replace(self._results, lost=lost)), draft)
             write_json(draft / "run.json", self._results.provenance)
         with replacing(stamp) as file:
             file.write(summary.encode())
 
     def fit_winners(self) -> None:
-        from signalbench.report.sheets import read_winners
-        from signalbench.study.winner import store_winners
+        from signalbench.api.winner import store_winners
 
-        plan, folder = self._results.plan, self._folders.results
+        plan = self._results.plan
         with self._drafting() as draft:
-            store_winners(plan, self._folders.store, draft, read_winners(plan, folder))
+            store_winners(plan, self._folders.store, draft, choose_winners(find(self._results)))
 
     @contextmanager
     def _drafting(self) -> Iterator[Path]:

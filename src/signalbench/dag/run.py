@@ -16,17 +16,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from signalbench.backends.c.build import check_compiler
+from signalbench.core.validation import within
 from signalbench.errors import InputError
-from signalbench.kernels.build import check_compiler
-from signalbench.study import batches, identity
-from signalbench.study.batches import Batch
+from signalbench.execution import batches
+from signalbench.execution.batches import Batch
+from signalbench.execution.folders import Folders, bookkeeping, lock
+from signalbench.execution.provenance import describe_run
+from signalbench.execution.store import write_json
+from signalbench.study import identity
 from signalbench.study.file import Study, read_study
-from signalbench.study.folders import Folders, bookkeeping, lock
 from signalbench.study.plan import make_plan
-from signalbench.study.provenance import describe_run
-from signalbench.study.store import write_json
-from signalbench.study.validation import within
 
+REPORTING = ("data", "study", "execution", "evaluation", "api", "dag")
 OUT_VARIABLE = "SIGNALBENCH_OUT"
 SNAPSHOT_VARIABLE = "SIGNALBENCH_SNAPSHOT"  # set for a run's jobs
 
@@ -63,8 +65,10 @@ class Run:
     @cached_property
     def stamp(self) -> Path:
         """The run's summary, in a file named by all that the tables and figures depend on."""
-        code = identity.package_code("report/**/*.*[!c]", "study/**/*.py", "dag/*.py")
-        cells = [cell.key for cell in (*self.plan.floors.values(), *self.plan.cells)]
+        code = identity.package_code(
+            "report/**/*.*[!c]", *(f"{name}/**/*.py" for name in REPORTING)
+        )
+        cells = [cell.key for cell in self.plan.every_cell]
         files = identity.file_digests(self._data_files)
         name = identity.digest(self._record["study"], cells, files, code)
         return self.folders.workflow / f"{name}.summary"

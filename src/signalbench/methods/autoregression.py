@@ -6,24 +6,19 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from signalbench.inference import autoregression, gaps, regression
-from signalbench.methods.base import (
-    Array,
-    Belief,
-    Estimate,
-    Estimator,
-    Knows,
-    Learned,
-    Method,
-    Series,
-    Task,
-    Training,
-)
+from signalbench.baselines import autoregression, regression
+from signalbench.core import gaps
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Estimator, Method, Needs, Training
 
 
 class Autoregression(Method):
     """Least squares on lagged observations and inputs."""
 
+    family = "baseline"
     order: int | None = Field(None, ge=1, le=500)
     """The number of lags; by default chosen on the training rows, up to 60."""
     differenced: bool | None = None
@@ -31,8 +26,6 @@ class Autoregression(Method):
     learns_from: Literal["observations", "states"] = "observations"
     """With states, it regresses them on a window of observations, and also filters and smooths."""
 
-    sources = ("inference/autoregression.py", "inference/regression.py", "inference/gaps.py")
-    libraries = ("numpy",)
     space = {"order": {"low": 1, "high": 40, "log": True}}  # noqa: RUF012
 
     @model_validator(mode="after")
@@ -42,14 +35,11 @@ class Autoregression(Method):
         return self
 
     @property
-    def knows(self) -> Knows:
-        return self.learns_from
+    def needs(self) -> Needs:
+        return Needs(states=self.learns_from == "states")
 
     def supports(self, task: Task) -> bool:
         return task.kind == "predict" or self.learns_from == "states"
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        return 3e-3 * min(train_steps, regression.MOST_ROWS) + 2e-4 * (train_steps + test_steps)
 
     def learn(self, training: Training) -> Learned:
         series = training.series
@@ -87,7 +77,7 @@ class Autoregression(Method):
         known = _known(values, inputs, task)
         sides = 2 if task.kind == "smooth" else 1
         lags = self.order or regression.lag_limit(len(states), sides * known.shape[1])
-        window = [regression.shifted(known, offset) for offset in _offsets(task, sides * lags)]
+        window = [gaps.shifted(known, offset) for offset in _offsets(task, sides * lags)]
         features = np.column_stack([np.ones(len(states)), *window])
         sizes = [1 + known.shape[1] * (1 + sides * lag) for lag in range(lags)]
         fits = []
@@ -124,5 +114,5 @@ def _estimate_states(
     blocks = weights[:, 1:].reshape(len(weights), -1, known.shape[1]).transpose(1, 0, 2)
     mean = np.tile(weights[:, 0], (len(known), 1))
     for offset, block in zip(_offsets(task, len(blocks)), blocks, strict=True):
-        mean += regression.apply_weights(regression.shifted(known, offset), block)
+        mean += regression.apply_weights(gaps.shifted(known, offset), block)
     return mean, np.tile(learned[f"variance_{task.kind}_{task.horizon}"], (len(known), 1))

@@ -8,47 +8,42 @@ any of them can be stored and reloaded without pickling.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
+
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate, end_to_end
+from signalbench.core.series import Series
+from signalbench.core.tasks import Target, Task
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
 
-Array = NDArray[np.float64]
-Learned = dict[str, NDArray[Any]]
-Kind = Literal["predict", "filter", "smooth"]
-Knows = Literal["parameters", "form", "states", "observations"]
-Target = Literal["state", "observation"]
+Family = Literal[
+    "baseline",
+    "kalman",
+    "grid",
+    "particle",
+    "network",
+    "hybrid",
+    "pretrained",
+    "ensemble",
+    "custom",
+]
+Knows = Literal["parameters", "form", "form and states", "states", "observations"]
 Rule = Literal["classical", "particle_filter", "pmmh", "train_network"]
-
-Z95 = 1.959963984540054
-
-
-@dataclass(frozen=True, order=True)
-class Task:
-    """What the estimate of row t may see: rows to t - horizon, rows to t, or all rows."""
-
-    kind: Kind
-    horizon: int = 0  # at least 1 for predict, otherwise 0
 
 
 @dataclass(frozen=True)
-class Series:
-    """Observations, with what is known about each row in advance."""
+class Needs:
+    """What a method must be handed beside the observations and inputs."""
 
-    observations: Array  # (steps, dim); NaN is missing
-    inputs: Array  # (steps, count), often (steps, 0); row t is known when estimating row t
-
-    def __len__(self) -> int:
-        return len(self.observations)
-
-    def __getitem__(self, rows: slice) -> Series:
-        return Series(self.observations[rows], self.inputs[rows])
+    model: bool = False  # a state-space model, which may be wrong
+    parameters: bool = False  # the true model, with its true parameters
+    states: bool = False  # the true states of the training series
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class Context:
     """What a method has in hand both while it learns and while it estimates."""
 
     seed: int
-    model: Model | None = None  # for model-based methods; parameters to learn are NaN
+    model: Model | None = None  # for a method that needs one; parameters to learn are NaN
     threads: int = 1  # may change the speed, never the result
 
 
@@ -64,41 +59,12 @@ class Context:
 class Training:
     """All that a method may learn from."""
 
-    series: Series
+    series: Series  # may hold several sequences; see `Series.starts`
     tasks: tuple[Task, ...]  # those it will be asked for
     context: Context
-    states: Array | None = None  # (steps, dim), only for a method that knows states
+    states: Array | None = None  # (steps, dim), only for a method that needs states
     # An iterative learner reports (round, validation loss). Tuning may raise from it, to prune.
     progress: Callable[[int, float], None] = lambda round, loss: None
-
-
-@dataclass(frozen=True)
-class Belief:
-    """An estimate of one target. Every array is (steps, dim), and row t is about time t."""
-
-    mean: Array
-    variance: Array | None = None
-    lower: Array | None = None  # the 95% band, where it is not the Gaussian one
-    upper: Array | None = None
-
-    def band(self) -> tuple[Array, Array] | None:
-        """The central 95% band, if the method gave any measure of spread."""
-        if self.lower is not None and self.upper is not None:
-            return self.lower, self.upper
-        if self.variance is None:
-            return None
-        reach = Z95 * np.sqrt(self.variance)
-        return self.mean - reach, self.mean + reach
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A method's answer to one task, with a belief for each of `Method.targets(task)`."""
-
-    state: Belief | None = None
-    observation: Belief | None = None
-    unreliable: str = ""  # why not to trust it, such as collapsed weights or an unmixed chain
-    diagnostics: Mapping[str, Any] = field(default_factory=dict)  # small, and valid JSON
 
 
 @dataclass(frozen=True)
@@ -110,7 +76,24 @@ class Estimator:
     learned: Learned
 
     def estimate(self, observations: Series, task: Task) -> Estimate:
-        return self.method.estimate(self, observations, task)
+        """Estimate every row. Each sequence of the series starts afresh."""
+        return end_to_end([self.method.estimate(*one, task) for one in self._each(observations)])
+
+    def predict(self, observations: Series, horizons: Sequence[int]) -> list[Estimate]:
+        """Like `estimate`, for the prediction at each horizon."""
+        parts = [self.method.predict(*one, horizons) for one in self._each(observations)]
+        return [end_to_end(estimates) for estimates in zip(*parts, strict=True)]
+
+    def forecast(self, observations: Series, future: Series) -> Belief:
+        """The observations of the `future` rows, which follow the series; see `Method.forecast`."""
+        return self.method.forecast(self, observations, future)
+
+    def _each(self, series: Series) -> list[tuple[Estimator, Series]]:
+        """Every sequence, with a seed of its own."""
+        return [
+            (replace(self, context=replace(self.context, seed=self.context.seed + number)), one)
+            for number, one in enumerate(series.sequences())
+        ]
 
 
 class Method(BaseModel, ABC):
@@ -124,44 +107,30 @@ class Method(BaseModel, ABC):
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
 
-    # The workflow rule that computes its cells.
-    rule: ClassVar[Rule] = "classical"
-    # What its numbers depend on, beyond the files that define its class and base classes:
-    # patterns within the package, and installed distributions. A change recomputes its cells.
-    sources: ClassVar[tuple[str, ...]] = ()
-    libraries: ClassVar[tuple[str, ...]] = ()
+    family: ClassVar[Family] = "custom"
     # What `tune` searches by default: a list of choices, or {"low":, "high":, "log":}.
     space: ClassVar[Mapping[str, Any]] = {}
 
     @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    @property
     def knows(self) -> Knows:
+        """`needs`, as the tables put it."""
+        needs = self.needs
+        if needs.states:
+            return "form and states" if needs.model else "states"
+        if needs.model:
+            return "parameters" if needs.parameters else "form"
         return "observations"
 
-    def given_model(self, truth: Model | None) -> Model | None:
-        """The model to be handed, where the scenario's own is `truth` (None for a data file)."""
-        return None
-
-    def supports(self, task: Task) -> bool:
-        return task.kind == "predict"
-
-    def targets(self, task: Task) -> tuple[Target, ...]:
-        if self.knows == "observations":
-            return ("observation",)
-        if self.knows == "states" or task.kind != "predict":
-            return ("state",)
-        return ("state", "observation")
-
-    def objection(self, model: Model | None) -> str:
-        """Why it cannot work with the model from `given_model`, or nothing if it can."""
-        return ""
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        """A rough CPU time for one cell, used to size batches and cluster requests."""
-        return 0.05 + 1e-5 * (train_steps + test_steps)
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        """A rough peak memory for one cell, beyond that of the interpreter and its imports."""
-        return 1e-3 * (train_steps + test_steps)
+    @property
+    def rule(self) -> Rule:
+        """The workflow rule that computes its cells."""
+        if self.family in ("network", "hybrid", "pretrained"):
+            return "train_network"
+        return "particle_filter" if self.family == "particle" else "classical"
 
     @property
     def max_threads(self) -> int:
@@ -170,6 +139,30 @@ class Method(BaseModel, ABC):
     @property
     def wants_gpu(self) -> bool:
         return False
+
+    def fingerprint(self) -> str:
+        """Whatever else its numbers depend on, such as pretrained weights. It enters its key."""
+        return ""
+
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
+        """The model to be handed, where the scenario's own is `truth` (None for a data file).
+
+        `models` are those that its settings may name.
+        """
+        return None
+
+    def supports(self, task: Task) -> bool:
+        return task.kind == "predict"
+
+    def targets(self, task: Task) -> tuple[Target, ...]:
+        needs = self.needs
+        if needs.model and task.kind == "predict":
+            return ("state", "observation")
+        return ("state",) if needs.model or needs.states else ("observation",)
+
+    def objection(self, model: Model | None) -> str:
+        """Why it cannot work with the model from `given_model`, or nothing if it can."""
+        return ""
 
     def fit(self, training: Training) -> Estimator:
         return Estimator(self, training.context, self.learn(training))
@@ -180,4 +173,17 @@ class Method(BaseModel, ABC):
 
     @abstractmethod
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        """Estimate every row of `series`, the first ones and the missing ones included."""
+        """Estimate every row of one sequence, the first ones and the missing ones included."""
+
+    def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+        """`estimate` at each horizon. A method that gets them all from one pass replaces this."""
+        return [self.estimate(fitted, series, Task("predict", horizon)) for horizon in horizons]
+
+    def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
+        """Each of the `future` rows, whose observations are NaN, from all of `series`.
+
+        It was fitted to predict one step ahead, and by default takes the future for a gap.
+        """
+        belief = self.estimate(fitted, series.followed_by(future), Task("predict", 1)).observation
+        assert belief is not None
+        return belief[len(series) :]

@@ -1,8 +1,9 @@
-import math
-
 from pydantic import Field
 
-from signalbench.methods.base import Estimate, Estimator, Series, Task
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Estimator
 from signalbench.methods.particle_based import Particles
 from signalbench.methods.posterior_based import PosteriorMethod
 
@@ -16,15 +17,6 @@ class Bootstrap(PosteriorMethod):
     """How many particles to carry, for each draw of the parameters."""
     resample_below: float = Field(0.5, ge=0, le=1)
     """Resample when the effective sample size falls below this share of the particles."""
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        filters = self.averaged_draws if self.priors else 1
-        sampling = self.sampling_seconds(train_steps) if self.priors else 0
-        return 1 + sampling + test_steps * (4e-5 + 2e-8 * self.particles * filters)
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        history = 1e-4 * self.particles * math.sqrt(test_steps)
-        return 100 + history + 1e-3 * (train_steps + test_steps)
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         return self.filtered(fitted, series, task, self.particles, self.resample_below)

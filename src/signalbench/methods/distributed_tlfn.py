@@ -21,7 +21,6 @@ class DistributedTLFN(Network):
     """The taps of each synapse after the first layer's, which have `lags`."""
 
     learning_rules = ("bptt", "temporal_backpropagation")
-    sources = (*Network.sources, "networks/architectures/feedforward.py")
     space = {**Network.space, "hidden_units": [6, 12, 24], "hidden_lags": [2, 3, 6]}  # noqa: RUF012
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:

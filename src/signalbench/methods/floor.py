@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.inference import grid, kalman, particles
-from signalbench.methods.base import Estimate, Estimator, Series, Task
+from signalbench.filters.gaussian import kalman
+from signalbench.filters.grid import filter as grid
+from signalbench.filters.particles import filter as particles
+from signalbench.methods.base import Estimator
 from signalbench.methods.model_based import (
-    GRID_SOURCES,
-    KALMAN_SOURCES,
     ModelBased,
     answer,
     problem_of,
 )
-from signalbench.methods.particle_based import PARTICLE_SOURCES
 from signalbench.models.problem import Problem
 
 # A floor's squared distance from the exact posterior mean, as a share of the posterior variance,
@@ -36,24 +38,10 @@ class Floor(ModelBased):
     Each estimate's diagnostics say whether it is a `floor`, and `how` it was computed.
     """
 
-    sources = (
-        *KALMAN_SOURCES,
-        *GRID_SOURCES,
-        *PARTICLE_SOURCES,
-        "methods/particle_based.py",
-    )
-    libraries = ("sympy",)
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        return 1 + 1e-4 * test_steps
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        return 200 + min(5e-3 * test_steps, 1600) + 2e-4 * test_steps
-
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         assert fitted.context.model is not None
         problem = problem_of(fitted.context.model, series)
-        if problem.form.linear_gaussian:
+        if problem.symbolic.linear_gaussian:
             return _labelled(answer(kalman.run_filter(problem), task), True, "Kalman filter")
         return _by_grid(problem, task) or _by_particles(problem, task, fitted.context.seed)
 
@@ -74,7 +62,7 @@ def _by_grid(problem: Problem, task: Task) -> Estimate | None:
 
 def _by_particles(problem: Problem, task: Task, seed: int) -> Estimate:
     """Add particles until two runs agree. If they never do, the unscented filter may be nearer."""
-    if particles.objection(problem.form, problem.parameters):
+    if particles.objection(problem.symbolic, problem.parameters):
         return _unscented(problem, task)
     for count in [n for n in PARTICLES if n * problem.steps <= PARTICLE_STEPS] or PARTICLES[:1]:
         run, twin = (

@@ -6,18 +6,21 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from signalbench.inference import kalman
-from signalbench.inference.maximum_likelihood import maximise_likelihood, wide_start
-from signalbench.methods.base import Estimate, Estimator, Knows, Learned, Series, Task, Training
-from signalbench.methods.model_based import KALMAN_SOURCES, ModelBased, answer, problem_of
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.filters.gaussian import kalman
+from signalbench.methods.base import Estimator, Needs, Training
+from signalbench.methods.model_based import ModelBased, answer, problem_of
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
+from signalbench.parameters.maximum_likelihood import maximise_likelihood, wide_start
 
 
 class _GaussianFilter(ModelBased):
+    family = "kalman"
     model_config = ConfigDict(serialize_by_alias=True)
-    sources = (*KALMAN_SOURCES, "inference/maximum_likelihood.py")
-    libraries = ("scipy", "sympy")
     unscented: ClassVar[bool] = False
 
     # Under another name here, because `fit` is also what every method does.
@@ -38,25 +41,24 @@ class _GaussianFilter(ModelBased):
         return self.fitted_parameters
 
     @property
-    def knows(self) -> Knows:
-        return "form" if self.start == "diffuse" else super().knows
+    def needs(self) -> Needs:
+        return Needs(model=True) if self.start == "diffuse" else super().needs
 
     def model_objection(self, model: Model) -> str:
-        form = trace(model)
-        if not any(mean.has(*form.state) for mean in form.observation.mean):
+        symbolic = trace(model)
+        if not any(mean.has(*symbolic.state) for mean in symbolic.observation.mean):
             return (
-                f"the mean of {form.name}'s observation does not depend on the state, so a "
+                f"the mean of {symbolic.name}'s observation does not depend on the state, so a "
                 "Gaussian filter learns nothing from it"
             )
-        for law in (form.initial, form.transition, form.observation):
-            if np.inf in form.fixed_variances(law, form.values(model)):
-                return f"{form.name} has noise of infinite variance, which no Gaussian can match"
-        if self.start == "diffuse" and not form.linear_gaussian:
+        for distribution in (symbolic.initial, symbolic.transition, symbolic.observation):
+            if np.inf in symbolic.fixed_variances(distribution, symbolic.values(model)):
+                return (
+                    f"{symbolic.name} has noise of infinite variance, which no Gaussian can match"
+                )
+        if self.start == "diffuse" and not symbolic.linear_gaussian:
             return "a diffuse start needs a linear-Gaussian model"
         return ""
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        return 0.5 + 2e-6 * test_steps + len(self.unknowns) * (0.3 + 2e-5 * train_steps)
 
     def learn(self, training: Training) -> Learned:
         model = training.context.model
@@ -80,7 +82,9 @@ class _GaussianFilter(ModelBased):
         problem = replace(problem, parameters=values.reshape(problem.parameters.shape))
         run = kalman.run_filter(problem, self.unscented, learned.get("start"))
         found = {
-            name: values[problem.form.slots[name]].reshape(np.shape(getattr(model, name))).tolist()
+            name: values[problem.symbolic.slots[name]]
+            .reshape(np.shape(getattr(model, name)))
+            .tolist()
             for name in self.unknowns
         }
         return replace(
@@ -92,7 +96,13 @@ class _GaussianFilter(ModelBased):
     def _diffuse(self, model: Model) -> bool:
         if self.start != "auto":
             return self.start == "diffuse"
-        form = trace(model)
-        chosen = [form.slots[name] for name in (*self.assume, *self.unknowns) if name in form.slots]
-        sets_start = any(form.initial.free_symbols & set(form.parameters[s]) for s in chosen)
-        return "model" in self.assume and form.linear_gaussian and not sets_start
+        symbolic = trace(model)
+        chosen = [
+            symbolic.slots[name]
+            for name in (*self.assume, *self.unknowns)
+            if name in symbolic.slots
+        ]
+        sets_start = any(
+            symbolic.initial.free_symbols & set(symbolic.parameters[s]) for s in chosen
+        )
+        return "model" in self.assume and symbolic.linear_gaussian and not sets_start

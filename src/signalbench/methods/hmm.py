@@ -5,18 +5,13 @@ from dataclasses import asdict, fields
 import numpy as np
 from pydantic import Field
 
-from signalbench.inference import gaps
-from signalbench.inference.hidden_markov import Chain
-from signalbench.methods.base import (
-    Belief,
-    Estimate,
-    Estimator,
-    Learned,
-    Method,
-    Series,
-    Task,
-    Training,
-)
+from signalbench.baselines.hidden_markov import Chain
+from signalbench.core import gaps
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Estimator, Method, Training
 
 MOST_ROWS = 20_000  # only the latest are fitted
 
@@ -24,23 +19,16 @@ MOST_ROWS = 20_000  # only the latest are fitted
 class HMM(Method):
     """A Gaussian hidden Markov model, learned from the observations."""
 
+    family = "baseline"
     hidden_states: int | None = Field(None, ge=1, le=64)
     """The number of hidden states; by default chosen by BIC, up to 16."""
     iterations: int = Field(100, ge=1, le=10_000)
     """The most rounds of expectation maximisation."""
 
-    sources = ("inference/hidden_markov.py", "inference/baum_welch.py", "inference/gaps.py")
-    libraries = ("hmmlearn", "scipy")
     space = {"hidden_states": {"low": 2, "high": 24, "log": True}}  # noqa: RUF012
 
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        return 0.1 + 5e-6 * self.iterations * min(train_steps, MOST_ROWS) + 2e-5 * test_steps
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        return 100 + 8e-5 * (self.hidden_states or 16) * (min(train_steps, MOST_ROWS) + test_steps)
-
     def learn(self, training: Training) -> Learned:
-        from signalbench.inference.baum_welch import fit
+        from signalbench.baselines.baum_welch import fit
 
         series = training.series
         stop = np.flatnonzero(np.isfinite(series.observations).any(axis=1)).max(initial=0) + 1

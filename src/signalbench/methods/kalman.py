@@ -1,4 +1,4 @@
-from signalbench.inference.kalman import linear_objection
+from signalbench.filters.gaussian.kalman import linear_objection
 from signalbench.methods.gaussian import _GaussianFilter
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace

@@ -18,18 +18,9 @@ class LSTM(Network):
     layers: int = Field(1, ge=1, le=8)
     """The number of stacked layers."""
 
-    sources = (
-        *Network.sources,
-        "networks/architectures/fused_lstm.py",
-        *(f"kernels/{name}" for name in ("lstm.py", "lstm.c", "dense.h", "vector.h", "build.py")),
-    )
     space = {**Network.space, "hidden_units": [8, 16, 32, 64], "layers": [1, 2]}  # noqa: RUF012
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.fused_lstm import WindowLSTM
 
         return WindowLSTM(inputs, self.hidden_units, self.layers, outputs)
-
-    def row_seconds(self) -> float:
-        cell = self.hidden_units * (self.hidden_units * (2 * self.layers - 1) + 16 * self.layers)
-        return 1e-6 + 2e-10 * (self.lags or 16) * cell

@@ -1,26 +1,19 @@
 """What the methods that are handed a model have in common."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from pydantic import Field
 
-from signalbench.errors import InputError
-from signalbench.inference.moments import Moments, Prediction
-from signalbench.methods.base import Array, Belief, Estimate, Knows, Method, Series, Task
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief, Estimate, Prediction
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.errors import InputError, look_up
+from signalbench.methods.base import Method, Needs
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import trace
-
-_SCALAR_SOURCES = (
-    "inference/moments.py",
-    "kernels/build.py",
-    "kernels/row.h",
-    "kernels/scalar.py",
-    "kernels/series.py",
-    "kernels/vector.h",
-)
-KALMAN_SOURCES = (*_SCALAR_SOURCES, "inference/kalman.py", "kernels/gaussian.*")
-GRID_SOURCES = (*_SCALAR_SOURCES, "inference/grid.py", "kernels/grid.*")
 
 
 class ModelBased(Method):
@@ -35,21 +28,19 @@ class ModelBased(Method):
         return ()
 
     @property
-    def knows(self) -> Knows:
-        return "form" if self.assume or self.unknowns else "parameters"
+    def needs(self) -> Needs:
+        return Needs(model=True, parameters=not (self.assume or self.unknowns))
 
     def supports(self, task: Task) -> bool:
         return True
 
-    def given_model(self, truth: Model | None) -> Model | None:
-        from signalbench.catalog import model_class  # the catalog imports every method
-
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
         values = dict(self.assume)
         name = values.pop("model", None)
         if both := sorted(set(values) & set(self.unknowns)):
             raise InputError(f"{both[0]} is both assumed and learned; choose one")
         if name is not None:
-            model = model_class(str(name))(**values)
+            model = look_up("model", name, models)(**values)
         elif truth is not None:
             model = truth.replace(**values)
         else:
@@ -72,8 +63,8 @@ class ModelBased(Method):
 
 def model_inputs(model: Model, series: Series) -> Array | None:
     """What to pass as `inputs=`: nothing where the model takes none, or declares its own."""
-    form = trace(model)
-    return series.inputs if form.inputs and not form.known_inputs else None
+    symbolic = trace(model)
+    return series.inputs if symbolic.inputs and not symbolic.known_inputs else None
 
 
 def problem_of(model: Model, series: Series) -> Problem:
@@ -83,23 +74,19 @@ def problem_of(model: Model, series: Series) -> Problem:
 class Run(Protocol):
     """A finished pass of a filter, from which every task can be answered."""
 
-    def filtered(self) -> Moments: ...
-    def smooth(self) -> Moments: ...
+    def filtered(self) -> Belief: ...
+    def smooth(self) -> Belief: ...
     def predict(self, horizon: int) -> Prediction: ...
 
 
 def answer(run: Run, task: Task) -> Estimate:
     if task.kind == "predict":
         ahead = run.predict(task.horizon)
-        return Estimate(_belief(ahead.state), _belief(ahead.observation), ahead.state.unreliable)
+        return Estimate(ahead.state, ahead.observation, ahead.state.unreliable)
     state = run.smooth() if task.kind == "smooth" else run.filtered()
-    return Estimate(_belief(state), unreliable=state.unreliable)
-
-
-def _belief(moments: Moments) -> Belief:
-    return Belief(moments.mean, moments.variance, moments.lower, moments.upper)
+    return Estimate(state, unreliable=state.unreliable)
 
 
 def _sizes(model: Model) -> str:
-    form = trace(model)
-    return f"{len(form.state)} state and {form.observation.size} observed components"
+    symbolic = trace(model)
+    return f"{len(symbolic.state)} state and {symbolic.observation.size} observed components"

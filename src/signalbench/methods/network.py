@@ -4,19 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.methods.base import (
-    Belief,
-    Estimate,
-    Estimator,
-    Knows,
-    Learned,
-    Series,
-    Task,
-    Training,
-)
+from signalbench.methods.base import Estimator, Needs, Training
 from signalbench.methods.network_settings import ROW_BY_ROW, NetworkSettings
 
 if TYPE_CHECKING:
@@ -28,13 +23,7 @@ if TYPE_CHECKING:
 class Network(NetworkSettings):
     """A torch module on the data path that all networks share. A subclass defines `module`."""
 
-    rule = "train_network"
-    sources: ClassVar[tuple[str, ...]] = (
-        "networks/*.py",
-        "networks/data/*.py",
-        "networks/rules/*.py",
-    )
-    libraries = ("torch", "pytorch-lightning", "scipy")
+    family = "network"
     space = {  # noqa: RUF012
         "learning_rate": {"low": 1e-3, "high": 3e-2, "log": True},
         "weight_decay": {"low": 1e-3, "high": 1.0, "log": True},
@@ -46,8 +35,8 @@ class Network(NetworkSettings):
         """A new module from (batch, lags, inputs), oldest row first, to (batch, outputs)."""
 
     @property
-    def knows(self) -> Knows:
-        return self.learns_from
+    def needs(self) -> Needs:
+        return Needs(states=self.learns_from == "states")
 
     def supports(self, task: Task) -> bool:
         forward_only = self._rule in ROW_BY_ROW or self.teacher_forcing or self.curriculum
@@ -58,31 +47,6 @@ class Network(NetworkSettings):
     @property
     def wants_gpu(self) -> bool:
         return self.accelerator == "gpu"
-
-    def row_seconds(self) -> float:
-        """A rough CPU time for one row's share of an update."""
-        return 5e-6 + 1.5e-10 * self._rough_weights
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        rounds = min(self.rounds, 6 * self.patience) * (self.training == "offline")
-        networks = 4 if self.learns_from == "states" else 1
-        live = self.training == "online" or self._keeps_learning
-        if self._rule in ROW_BY_ROW:
-            weights, units = self._rough_weights, getattr(self, "hidden_units", 1)
-            row = 1e-4 + 4e-9 * weights * units + 5e-10 * weights**2 * (self._rule == "ekf")
-            return 0.2 + row * (networks * rounds * 1000 + live * test_steps)
-        size, row = min(self._batch_size, train_steps or 1), self.row_seconds()
-        updates = networks * rounds * min(max(train_steps / size, 20), 400)
-        updates += live * self.optimizer_steps * test_steps / size
-        return 0.1 + updates * max(size * row, 1.5e-4) + networks * test_steps * row
-
-    @property
-    def _rough_weights(self) -> int:
-        units, layers = getattr(self, "hidden_units", 1), getattr(self, "layers", 1)
-        return units * ((self.lags or 16) + units * max(layers - 1, 1))
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        return 100 + (5e-4 + 2e-5 * (self.lags or 16)) * max(train_steps, test_steps)
 
     def recipe(self) -> Recipe:
         from signalbench.networks.recipe import Recipe
@@ -101,7 +65,8 @@ class Network(NetworkSettings):
 
     def learn(self, training: Training) -> Learned:
         """One network for each task, so that adding a task changes no other's estimates."""
-        from signalbench.networks import fitting, learner, storage
+        from signalbench.core import packing
+        from signalbench.networks import fitting, learner
 
         recipe = self.recipe()
         learned: Learned = {}
@@ -113,15 +78,16 @@ class Network(NetworkSettings):
                 truth = known[0] if states is None else states
                 with learner.reproducibly(training.context.seed):
                     fit = fit.train(recipe, *known, truth, training.progress)
-            learned |= storage.flatten(fit, _name(task))
+            learned |= packing.flatten(fit, _name(task))
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        from signalbench.networks import fitting, learner, storage
+        from signalbench.core import packing
+        from signalbench.networks import fitting, learner
 
         if f"{_name(task)}.lags" not in fitted.learned:
             raise InputError(f"it was not fitted for {task.kind} at horizon {task.horizon}")
-        fit = storage.restore(fitting.Fit, fitted.learned, _name(task))
+        fit = packing.restore(fitting.Fit, fitted.learned, _name(task))
         with learner.reproducibly(fitted.context.seed):
             belief = Belief(*fit.estimate(self.recipe(), series.observations, series.inputs))
         diagnostics = {"lags": fit.lags, "level_gains": [c.gain for c in fit.encoder.columns]}

@@ -19,7 +19,6 @@ class NeuronalFilter(Network):
     """The gamma memory's mu: it reaches lags / gamma rows back. At 1 it is the delay line."""
 
     learning_rules = ("bptt", "ekf")
-    sources = (*Network.sources, "networks/architectures/feedforward.py")
     space = {**Network.space, "gamma": [0.25, 0.5, 0.75, 1.0]}  # noqa: RUF012
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:

@@ -1,34 +1,26 @@
 """What the particle methods share."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
 from signalbench import limits
-from signalbench.inference.particles import ParticleFilter, objection
-from signalbench.methods.base import Estimate, Estimator, Rule, Series, Task
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.filters.particles.filter import ParticleFilter, objection
+from signalbench.methods.base import Estimator
 from signalbench.methods.model_based import ModelBased, answer, problem_of
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
 
 Particles = Annotated[int, Field(ge=1, le=limits.PARTICLES)]
 
-PARTICLE_SOURCES = (
-    "inference/moments.py",
-    "inference/particles.py",
-    "inference/pooling.py",
-    *(f"kernels/{name}.py" for name in ("build", "particles", "printing", "scalar", "series")),
-    *(f"kernels/{name}.h" for name in ("cloud", "lanes", "paths", "random", "row", "summary")),
-    *(f"kernels/{name}" for name in ("particles.c", "matrix.h", "twist.h", "vector.h")),
-)
-
 
 class ParticleMethod(ModelBased):
     """A method that weights particles by the density of the observations."""
 
-    rule: ClassVar[Rule] = "particle_filter"
-    sources: ClassVar[tuple[str, ...]] = PARTICLE_SOURCES
-    libraries: ClassVar[tuple[str, ...]] = ("sympy",)
+    family = "particle"
 
     def model_objection(self, model: Model) -> str:
         return objection(trace(model), trace(model).values(model))

@@ -1,23 +1,16 @@
-import math
 from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from signalbench.inference.kalman import run_filter
-from signalbench.inference.moments import Moments
-from signalbench.inference.pooling import Mixture
-from signalbench.methods.base import (
-    Array,
-    Belief,
-    Estimate,
-    Estimator,
-    Learned,
-    Series,
-    Task,
-    Training,
-)
-from signalbench.methods.model_based import KALMAN_SOURCES, answer, problem_of
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.filters.gaussian.kalman import run_filter
+from signalbench.filters.pooling import Mixture
+from signalbench.methods.base import Estimator, Rule, Training
+from signalbench.methods.model_based import answer, problem_of
 from signalbench.methods.particle_based import Particles
 from signalbench.methods.posterior_based import PosteriorMethod, record
 from signalbench.models.problem import Problem
@@ -26,8 +19,6 @@ from signalbench.models.problem import Problem
 class Pmmh(PosteriorMethod):
     """Particle marginal Metropolis-Hastings: samples the states, and parameters with priors."""
 
-    rule = "pmmh"
-    sources = (*PosteriorMethod.sources, *KALMAN_SOURCES)
     space = {"filter_particles": [100, 1000, 10_000]}  # noqa: RUF012
 
     particles: Particles | None = None
@@ -37,23 +28,16 @@ class Pmmh(PosteriorMethod):
     linear-Gaussian model takes the Kalman filter instead, unless `proposal` is bootstrap."""
 
     @property
+    def rule(self) -> Rule:
+        return "pmmh"
+
+    @property
     def chain_particles(self) -> int | None:
         return self.particles
 
     @property
     def max_threads(self) -> int:
         return self.chains if self.priors or self.proposal == "bootstrap" else 1
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        filtering = 1.5e-8 * self.filter_particles * test_steps
-        if not self.priors:
-            return 1 + filtering + self.sampling_seconds(test_steps) / 4
-        sampling = self.sampling_seconds(train_steps) + self.sampling_seconds(test_steps)
-        return 1 + filtering * self.averaged_draws + sampling
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        history = 1e-4 * (self.particles or min(test_steps, 20_000)) * math.sqrt(test_steps)
-        return 100 + history + 3e-4 * self.filter_particles + 1e-3 * (train_steps + test_steps)
 
     def learn(self, training: Training) -> Learned:
         causal = any(task.kind != "smooth" for task in training.tasks)
@@ -63,11 +47,11 @@ class Pmmh(PosteriorMethod):
         context, learned = fitted.context, fitted.learned
         if task.kind == "smooth":
             posterior = self.sample(context, series, context.seed + 1)
-            estimate = Estimate(_belief(posterior.states), unreliable=posterior.states.unreliable)
+            estimate = Estimate(posterior.states, unreliable=posterior.states.unreliable)
             return self.with_chains(estimate, record(posterior))
         assert context.model is not None
         problem = problem_of(context.model, series)
-        if self.proposal == "bootstrap" or not problem.form.linear_gaussian:
+        if self.proposal == "bootstrap" or not problem.symbolic.linear_gaussian:
             return self.filtered(fitted, series, task, self.filter_particles, resample_below=0.5)
         estimate = _kalman_average(
             problem, learned.get("parameters", problem.parameters[None]), task
@@ -82,9 +66,5 @@ def _kalman_average(problem: Problem, draws: Array, task: Task) -> Estimate:
         for target in ("state", "observation"):
             if belief := getattr(estimate, target):
                 mixtures[target].add(np.array([belief.mean, belief.variance, *belief.band()]))
-    beliefs = {target: _belief(mixture.moments()) for target, mixture in mixtures.items()}
+    beliefs = {target: mixture.moments() for target, mixture in mixtures.items()}
     return Estimate(beliefs["state"], beliefs.get("observation"))
-
-
-def _belief(moments: Moments) -> Belief:
-    return Belief(moments.mean, moments.variance, moments.lower, moments.upper)

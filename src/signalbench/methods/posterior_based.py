@@ -3,33 +3,30 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.inference.pmmh import MOST_CHAINS, MOST_DRAWS, NOISE, Posterior, pmmh, unmixed
-from signalbench.inference.posterior import read_priors
-from signalbench.methods.base import Context, Estimate, Estimator, Learned, Series, Task, Training
+from signalbench.methods.base import Context, Estimator, Training
 from signalbench.methods.model_based import model_inputs
-from signalbench.methods.particle_based import PARTICLE_SOURCES, ParticleMethod
+from signalbench.methods.particle_based import ParticleMethod
 from signalbench.models.base import Model
 from signalbench.models.priors.derived import as_prior
 from signalbench.models.tracing import trace
+from signalbench.parameters.pmmh import MOST_CHAINS, MOST_DRAWS, NOISE, Posterior, pmmh, unmixed
+from signalbench.parameters.posterior import read_priors
 
 TRACE_LENGTH = 200
 
 
 class PosteriorMethod(ParticleMethod):
     """A particle method whose unknown parameters have priors."""
-
-    sources: ClassVar[tuple[str, ...]] = (
-        *PARTICLE_SOURCES,
-        *(f"inference/{name}.py" for name in ("chains", "pmmh", "posterior")),
-        "models/priors/*.py",
-    )
-    libraries = ("arviz-stats", "scipy", "sympy")
 
     priors: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """A prior for each parameter to learn, such as {inverse_gamma: {shape: 1, scale: 10}}."""
@@ -67,8 +64,8 @@ class PosteriorMethod(ParticleMethod):
         """Those of the filter inside PMMH; None leaves them to the pilot."""
         return None
 
-    def given_model(self, truth: Model | None) -> Model | None:
-        if model := super().given_model(truth):
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
+        if model := super().given_model(truth, models):
             read_priors(model, self.priors)  # so that a mistake is found before any job starts
         return model
 
@@ -76,12 +73,6 @@ class PosteriorMethod(ParticleMethod):
         if self.proposal == "twisted" and not trace(model).linear_dynamics:
             return "the twisted proposal needs linear-Gaussian dynamics"
         return super().model_objection(model)
-
-    def sampling_seconds(self, steps: int) -> float:
-        """The bootstrap filter needs about as many particles as there are steps."""
-        iterations = self.chains * (self.warm_up + (self.draws or 1000))
-        particles = (self.chain_particles or steps) if self.proposal == "bootstrap" else 20
-        return 2 + iterations * (1e-4 + 2e-9 * steps * particles)
 
     def sample(self, context: Context, series: Series, seed: int) -> Posterior:
         assert context.model is not None

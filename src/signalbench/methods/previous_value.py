@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from signalbench.inference import gaps
-from signalbench.methods.base import (
-    Array,
-    Belief,
-    Estimate,
-    Estimator,
-    Learned,
-    Method,
-    Series,
-    Task,
-    Training,
-)
+from signalbench.core import gaps
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Estimator, Method, Training
 
 # The error is measured at the horizon and this many rows beyond it, for the bands after a gap.
 FURTHER = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128, 256])
@@ -22,8 +16,7 @@ FURTHER = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128, 256])
 class PreviousValue(Method):
     """Predicts the last value seen."""
 
-    sources = ("inference/gaps.py",)
-    libraries = ("numpy",)
+    family = "baseline"
 
     def learn(self, training: Training) -> Learned:
         observations = training.series.observations

@@ -16,12 +16,8 @@ class RecurrentNetwork(Network):
     """The rows that bptt and truncated_bptt send a gradient back through."""
 
     learning_rules = ("truncated_bptt", "bptt", "rtrl", "ekf")
-    sources = (*Network.sources, "networks/architectures/recurrent.py")
     space = {  # noqa: RUF012
         **Network.space,
         "lags": {"low": 1, "high": 24, "log": True},
         "hidden_units": [4, 8, 16, 32],
     }
-
-    def row_seconds(self) -> float:
-        return 2 * super().row_seconds()

@@ -1,4 +1,7 @@
-from signalbench.methods.base import Estimate, Estimator, Series, Task
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Estimator
 from signalbench.methods.particle_based import ParticleMethod, Particles
 
 
@@ -12,12 +15,6 @@ class Sis(ParticleMethod):
 
     def supports(self, task: Task) -> bool:
         return task.kind != "smooth"
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        return 1 + 1.5e-8 * self.particles * test_steps
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        return 3e-4 * self.particles + 1e-3 * test_steps
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         return self.filtered(fitted, series, task, self.particles, resample_below=0)

@@ -5,42 +5,26 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from signalbench.inference import gaps, structural
-from signalbench.inference.seasons import Season
-from signalbench.methods.base import (
-    Belief,
-    Estimate,
-    Estimator,
-    Learned,
-    Method,
-    Series,
-    Task,
-    Training,
-)
+from signalbench.baselines import structural
+from signalbench.baselines.seasons import Season
+from signalbench.core import gaps
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.base import Estimator, Method, Training
 
 
 class Structural(Method):
     """A Kalman filter with level, trend, seasons and inputs, and fitted variances."""
 
+    family = "baseline"
     trend: bool | None = None
     """Whether the level has a slope; by default chosen on the training rows."""
     season: Literal[False] | Annotated[float, Field(ge=2, le=100_000)] | None = None
     """The period in rows, or false for none; by default up to two are looked for."""
 
-    sources = (
-        "inference/structural.py",
-        "inference/seasons.py",
-        "inference/regression.py",
-        "inference/gaps.py",
-    )
-    libraries = ("scipy", "statsmodels")
     space = {"trend": [False, True]}  # noqa: RUF012
-
-    def seconds(self, train_steps: int, test_steps: int) -> float:
-        return 0.2 + 1e-3 * min(train_steps, structural.CHOOSING_ROWS) + 1e-5 * test_steps
-
-    def megabytes(self, train_steps: int, test_steps: int) -> float:
-        return 100 + 2e-4 * (train_steps + test_steps)
 
     def learn(self, training: Training) -> Learned:
         series = training.series

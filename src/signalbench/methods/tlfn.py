@@ -21,7 +21,6 @@ class TLFN(Network):
     """The gamma memory's mu: it reaches lags / gamma rows back. At 1 it is the delay line."""
 
     learning_rules = ("bptt", "ekf")
-    sources = (*Network.sources, "networks/architectures/feedforward.py")
     space = {**Network.space, "hidden_units": [8, 16, 32, 64], "layers": [1, 2]}  # noqa: RUF012
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from signalbench.core.arrays import Array
 from signalbench.models.base import Model
-from signalbench.models.tracing import Array, Form, trace
+from signalbench.models.tracing import SymbolicModel, trace
 
 
 @dataclass(frozen=True)
@@ -72,18 +73,18 @@ def domains(model: Model, names: Sequence[str]) -> list[Domain]:
     return [_domain(model, trace(model), name) for name in model.real(names)]
 
 
-def _domain(model: Model, form: Form, name: str) -> Domain:
-    own, shape = form.parameters[form.slots[name]], np.shape(getattr(model, name))
+def _domain(model: Model, symbolic: SymbolicModel, name: str) -> Domain:
+    own, shape = symbolic.parameters[symbolic.slots[name]], np.shape(getattr(model, name))
     low, high = -math.inf, math.inf
     for limit in type(model).__pydantic_fields__[name].metadata:  # type: ignore[attr-defined]
         low = getattr(limit, "gt", getattr(limit, "ge", low))
         high = getattr(limit, "lt", getattr(limit, "le", high))
-    for law in (form.initial, form.transition, form.observation):
-        for need in law.requirements:
+    for distribution in (symbolic.initial, symbolic.transition, symbolic.observation):
+        for need in distribution.requirements:
             if need.argument == "covariance":
                 if len(shape) == 2 and tuple(need.entries) == own:
                     return Covariance(shape[0])
-                spreads = law.variance
+                spreads = distribution.variance
             else:
                 spreads = [] if need.rule == "finite" else list(need.entries)
             if set(own) <= {factor for e in spreads for factor in e.as_ordered_factors()}:

@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench import limits
+from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.distributions import LogNormal, Poisson
-from signalbench.models.tracing import Array, Form, trace
+from signalbench.models.tracing import SymbolicModel, trace
 
 
 @dataclass(frozen=True)
 class Problem:
     """A model and a series that fit each other. Arrays are C-contiguous float64."""
 
-    form: Form
+    symbolic: SymbolicModel
     parameters: Array  # form.values(model)
     y: Array  # (steps, observed); NaN is missing
     inputs: Array  # (steps, len(form.inputs))
@@ -33,39 +34,41 @@ def prepare(
 ) -> Problem:
     """Pair a model with a series, or say why they do not fit."""
     y = _table("y", y)
-    form, inputs, dt = schedule(model, len(y), inputs, times)
-    if y.shape[1] != form.observation.size:
+    symbolic, inputs, dt = schedule(model, len(y), inputs, times)
+    if y.shape[1] != symbolic.observation.size:
         raise InputError(
-            f"y has {y.shape[1]} columns, but {form.name} observes {form.observation.size}; "
-            f"give it the shape (steps, {form.observation.size})"
+            f"y has {y.shape[1]} columns, but {symbolic.name} observes "
+            f"{symbolic.observation.size}; "
+            f"give it the shape (steps, {symbolic.observation.size})"
         )
     _refuse_rows(np.isinf(y), "y is infinite", "use NaN for a missing value")
-    if isinstance(form.observation, Poisson):
-        _refuse_rows((y < 0) | (y % 1 > 0), "y is not a count", f"{form.name} observes counts")
-    if isinstance(form.observation, LogNormal):
-        _refuse_rows(y <= 0, "y is not positive", f"{form.name} observes log-normal values")
-    return Problem(form, form.values(model), y, inputs, dt)
+    if isinstance(symbolic.observation, Poisson):
+        _refuse_rows((y < 0) | (y % 1 > 0), "y is not a count", f"{symbolic.name} observes counts")
+    if isinstance(symbolic.observation, LogNormal):
+        _refuse_rows(y <= 0, "y is not positive", f"{symbolic.name} observes log-normal values")
+    return Problem(symbolic, symbolic.values(model), y, inputs, dt)
 
 
 def schedule(
     model: Model, steps: int, inputs: ArrayLike | None, times: ArrayLike | None
-) -> tuple[Form, Array, Array]:
+) -> tuple[SymbolicModel, Array, Array]:
     """The form to use, and each row's inputs and time step."""
     check_request(model, steps)
-    form, dt = trace(model), np.ones(steps)
+    symbolic, dt = trace(model), np.ones(steps)
     if times is not None:
         gaps = _gaps(times, steps)
         if not trace(model, timed=True).uses_dt:
-            _refuse_uneven(gaps, form.name)
+            _refuse_uneven(gaps, symbolic.name)
         elif (gaps != 1).any():
-            form, dt[1:] = trace(model, timed=True), gaps
-    inputs = form.declared_inputs(steps) if inputs is None else _table("inputs", inputs)
-    if inputs.shape != (steps, len(form.inputs)):
+            symbolic, dt[1:] = trace(model, timed=True), gaps
+    inputs = symbolic.declared_inputs(steps) if inputs is None else _table("inputs", inputs)
+    if inputs.shape != (steps, len(symbolic.inputs)):
         raise InputError(
-            f"{form.name} needs inputs of shape {(steps, len(form.inputs))}, not {inputs.shape}"
+            f"{symbolic.name} needs inputs of shape {(steps, len(symbolic.inputs))}, not "
+            f"{inputs.shape}"
         )
     _refuse_rows(~np.isfinite(inputs), "an input is not finite", "inputs cannot be missing")
-    return form, inputs, dt
+    return symbolic, inputs, dt
 
 
 def check_request(model: Model, steps: int) -> None:

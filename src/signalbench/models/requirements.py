@@ -12,18 +12,19 @@ from signalbench.models.distributions import Requirement
 from signalbench.models.formulas import to_python
 
 if TYPE_CHECKING:
-    from signalbench.models.tracing import Array, Form
+    from signalbench.core.arrays import Array
+    from signalbench.models.tracing import SymbolicModel
 
 
 class Checker:
     """Checks whatever can be told from the parameters, without knowing the state or the step."""
 
-    def __init__(self, form: Form) -> None:
-        self.form = form
+    def __init__(self, symbolic: SymbolicModel) -> None:
+        self.symbolic = symbolic
         self.checks = [
             (method, need, *self._evaluator(need))
             for method in ("initial", "transition", "observation")
-            for whole in getattr(form, method).requirements
+            for whole in getattr(symbolic, method).requirements
             for need in self._decidable(whole)
         ]
 
@@ -37,21 +38,23 @@ class Checker:
                 pass
             culprits = ", ".join(
                 f"{name} = {values[slot].squeeze().tolist()}"
-                for name, slot in self.form.slots.items()
+                for name, slot in self.symbolic.slots.items()
                 if any(slot.start <= i < slot.stop for i in used)
             )
             advice = f"; change {culprits}" if culprits else ""
-            return f"the {need.argument} in {self.form.name}.{method} must be {need.rule}{advice}"
+            return (
+                f"the {need.argument} in {self.symbolic.name}.{method} must be {need.rule}{advice}"
+            )
         return ""
 
     def _evaluator(self, need: Requirement) -> tuple[list[int], Callable[..., list[float]]]:
         """The positions of the parameters that it uses, and its entries as a function of those."""
         free = set().union(*(entry.free_symbols for entry in need.entries))
-        used = {i: p for i, p in enumerate(self.form.parameters) if p in free}
+        used = {i: p for i, p in enumerate(self.symbolic.parameters) if p in free}
         return list(used), to_python([list(used.values())], need.entries)
 
     def _decidable(self, need: Requirement) -> list[Requirement]:
-        parameters = set(self.form.parameters)
+        parameters = set(self.symbolic.parameters)
         if need.argument == "covariance":
             if all(entry.free_symbols <= parameters for entry in need.entries):
                 return [need]

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy
-from numpy.typing import NDArray
 from sympy import Expr, Symbol
 
+from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.distributions import Distribution, Normal, Poisson, expressions
 from signalbench.models.formulas import jacobian, symbols, to_python
@@ -28,7 +28,6 @@ from signalbench.models.requirements import Checker
 if TYPE_CHECKING:
     from signalbench.models.base import Model
 
-Array = NDArray[np.float64]
 
 INDEX = Symbol("step_index", real=True)
 DT = Symbol("step_dt", positive=True)
@@ -48,7 +47,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class SymbolicModel:
     """A model's three distributions, in terms of the symbols listed here, INDEX and DT."""
 
     name: str
@@ -104,11 +103,15 @@ class Form:
             for mean, x in zip(self.observation.mean, self.state, strict=True)
         )
 
-    def fixed_variances(self, law: Distribution, values: Array) -> list[float]:
+    def fixed_variances(self, distribution: Distribution, values: Array) -> list[float]:
         """Those of the law's variances that follow from known parameters alone."""
         pairs = zip(self.parameters, values, strict=True)
         known = {p: sympy.Float(value) for p, value in pairs if not math.isnan(value)}
-        return [float(v.xreplace(known)) for v in law.variance if v.free_symbols <= known.keys()]
+        return [
+            float(v.xreplace(known))
+            for v in distribution.variance
+            if v.free_symbols <= known.keys()
+        ]
 
     def declared_inputs(self, steps: int) -> Array:
         """The known inputs of rows 1 to `steps`, of shape (steps, count)."""
@@ -121,12 +124,14 @@ class Form:
     def _known_inputs(self) -> Callable[[int], list[float]]:
         return to_python([INDEX], self.known_inputs)
 
-    def _is_linear_gaussian(self, law: Distribution) -> bool:
+    def _is_linear_gaussian(self, distribution: Distribution) -> bool:
         return (
-            isinstance(law, Normal)
-            and not law.covariance.has(*self.state)
-            and not any(part.has(*self.state) for mean in law.mean for part in _kinks(mean))
-            and not any(jacobian([mean], self.state).has(*self.state) for mean in law.mean)
+            isinstance(distribution, Normal)
+            and not distribution.covariance.has(*self.state)
+            and not any(
+                part.has(*self.state) for mean in distribution.mean for part in _kinks(mean)
+            )
+            and not any(jacobian([mean], self.state).has(*self.state) for mean in distribution.mean)
         )
 
 
@@ -135,17 +140,17 @@ def _kinks(mean: Expr) -> set[sympy.Basic]:
     return mean.atoms(sympy.Function, sympy.Rel) - mean.atoms(sympy.Piecewise)
 
 
-_forms: dict[Hashable, Form] = {}
+_traced: dict[Hashable, SymbolicModel] = {}
 
 
-def trace(model: Model, timed: bool = False) -> Form:
+def trace(model: Model, timed: bool = False) -> SymbolicModel:
     """The model's symbolic form. Unless `timed`, `step.dt` is 1 and DT does not appear."""
     structure = {f.name: _structure(getattr(model, f.name)) for f in dataclasses.fields(model)}
     key = (type(model), timed, *structure.values())
-    if key not in _forms:
+    if key not in _traced:
         shapes = {name: shape for name, shape in structure.items() if isinstance(shape, tuple)}
-        _forms[key] = _trace(model, shapes, DT if timed else sympy.S.One)
-    return _forms[key]
+        _traced[key] = _trace(model, shapes, DT if timed else sympy.S.One)
+    return _traced[key]
 
 
 def _structure(value: Any) -> tuple[int, ...] | str:
@@ -159,7 +164,7 @@ def _structure(value: Any) -> tuple[int, ...] | str:
     return repr(value)
 
 
-def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> Form:
+def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> SymbolicModel:
     owner, count = type(model).__name__, sum(map(math.prod, shapes.values()))
     if count > MOST_PARAMETERS:
         raise InputError(f"{owner} has {count:,} parameters; the limit is {MOST_PARAMETERS:,}")
@@ -185,34 +190,41 @@ def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> Form:
 
     def call(method: str, state: tuple[Symbol, ...] = ()) -> Distribution:
         with explained(f"{owner}.{method}", INDEX):
-            law = getattr(symbolic, method)(*arguments(state))
-            _check(law, method, len(state), {*parameters, *state, *inputs, INDEX, DT})
-            if getattr(symbolic, method)(*arguments(state)).requirements != law.requirements:
+            distribution = getattr(symbolic, method)(*arguments(state))
+            _check(distribution, method, len(state), {*parameters, *state, *inputs, INDEX, DT})
+            if (
+                getattr(symbolic, method)(*arguments(state)).requirements
+                != distribution.requirements
+            ):
                 raise InputError(
                     "it gives another result each time, so it must be drawing random numbers. "
                     "Leave the noise to the distribution that it returns"
                 )
-        return law
+        return distribution
 
     initial = call("initial")
     state = symbols("x", initial.size)
     transition, observation = call("transition", state), call("observation", state)
-    return Form(owner, parameters, slots, state, inputs, known, initial, transition, observation)
+    return SymbolicModel(
+        owner, parameters, slots, state, inputs, known, initial, transition, observation
+    )
 
 
-def _check(law: object, method: str, states: int, ours: set[Symbol]) -> None:
-    if not isinstance(law, Distribution):
+def _check(distribution: object, method: str, states: int, ours: set[Symbol]) -> None:
+    if not isinstance(distribution, Distribution):
         raise InputError(
-            f"it returned {law!r}; return a distribution, such as sb.Normal(mean=..., variance=...)"
+            f"it returned {distribution!r}; return a distribution, such as sb.Normal(mean=..., "
+            "variance=...)"
         )
-    if law.size > MOST_COMPONENTS:
-        raise InputError(f"it has {law.size} components; the limit is {MOST_COMPONENTS}")
-    if isinstance(law, Poisson) and method != "observation":
+    if distribution.size > MOST_COMPONENTS:
+        raise InputError(f"it has {distribution.size} components; the limit is {MOST_COMPONENTS}")
+    if isinstance(distribution, Poisson) and method != "observation":
         raise InputError("Poisson is for observations; the state must be continuous")
-    if method == "transition" and law.size != states:
+    if method == "transition" and distribution.size != states:
         raise InputError(
-            f"wrong shape: its distribution has {law.size} components, but initial() gives the "
+            f"wrong shape: its distribution has {distribution.size} components, but initial() "
+            "gives the "
             f"state {states}; give one mean per component of the state"
         )
-    if strangers := sorted(map(str, law.free_symbols - ours)):
+    if strangers := sorted(map(str, distribution.free_symbols - ours)):
         raise InputError(f"the symbol {strangers[0]} has no value; make it a field of the model")

@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import nn
 
+from signalbench.core.arrays import Array, Learned
 from signalbench.errors import InputError
 from signalbench.networks import learner
 from signalbench.networks.bidirectional import Bidirectional, OverWindow
 from signalbench.networks.data.encoding import USUAL_LAGS, Decoder, Encoded, Encoder
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.filling import MOST_ROWS, Array
+from signalbench.networks.data.filling import MOST_ROWS
 from signalbench.networks.data.spread import UNTRAINED, Spread
 from signalbench.networks.recipe import Recipe
 from signalbench.networks.rules.base import Rule, frozen_outputs
 from signalbench.networks.rules.choice import rule_class
 from signalbench.networks.stateful import Recurrent
-from signalbench.networks.storage import Arrays
 
 MOST_HELD_OUT = 10_000  # rows
 
@@ -36,8 +36,8 @@ class Fit:
     lags: int
     spreads: tuple[Spread, ...]  # of each output, in the network's units
     marginal: Array  # (outputs,): the variance of the target, for rows with nothing to go by
-    weights: Arrays  # the network's; none if it starts untrained
-    carried: Arrays  # what its rule needs in order to go on learning
+    weights: Learned  # the network's; none if it starts untrained
+    carried: Learned  # what its rule needs in order to go on learning
 
     @classmethod
     def prepare(

@@ -1,1 +1,1 @@
-"""Scores, rankings, tables, figures and the page."""
+"""Tables, figures, prose and the page."""

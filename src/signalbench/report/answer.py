@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from signalbench.report import direction
-from signalbench.report.findings import Chapter, Findings, Trouble
-from signalbench.report.ranking import Ranking, Standing
-from signalbench.report.statistics import FEWEST_ROWS
+from signalbench.evaluation import direction
+from signalbench.evaluation.findings import Chapter, Findings, Trouble
+from signalbench.evaluation.ranking import Ranking, Standing
+from signalbench.evaluation.statistics import FEWEST_ROWS
 from signalbench.report.sweeps import find_sweeps
 from signalbench.report.text import between, count, listing, number, percent
 

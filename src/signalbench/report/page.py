@@ -7,11 +7,11 @@ from pathlib import Path
 
 import jinja2
 
+from signalbench.evaluation.findings import Findings
+from signalbench.evaluation.ranking import Ranking
 from signalbench.report import answer, tables, text
 from signalbench.report.figures.gallery import Picture
-from signalbench.report.findings import Findings
 from signalbench.report.layout import Entry, Row, Table
-from signalbench.report.ranking import Ranking
 
 # The most that the page shows, so that it opens at once. The CSV files hold everything.
 SCENARIOS = 24

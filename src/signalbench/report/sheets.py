@@ -1,22 +1,18 @@
 """scores.csv, ranking.csv and predictions.csv. docs/results.md describes their columns."""
 
-import csv
 import json
 from collections.abc import Iterator
 from itertools import chain, repeat
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
-from signalbench.methods.base import Kind, Target, Task
-from signalbench.report import direction, text
-from signalbench.report.findings import Chapter, Findings
-from signalbench.report.ranking import Ranking, Standing
-from signalbench.report.scoring import Score
-from signalbench.study.plan import Plan
-from signalbench.study.results import Results, belief_about
-from signalbench.study.winner import Choice
+from signalbench.evaluation import direction
+from signalbench.evaluation.findings import Chapter, Findings
+from signalbench.evaluation.ranking import Ranking, Standing
+from signalbench.evaluation.scoring import Score
+from signalbench.execution.results import Results, belief_about
+from signalbench.report import text
 
 Row = dict[str, object]
 MEASURES = ("coverage", "log_score", "fit_seconds", "step_seconds")
@@ -37,26 +33,6 @@ def write_sheets(findings: Findings, folder: Path) -> None:
         tops = (one for c in files for r in c.rankings for one in r.tops if one.rank)
         rows = (_predictions(findings.results, score) for one in tops for score in one.scores)
         text.write_csv(folder / "predictions.csv", PREDICTIONS, chain.from_iterable(rows))
-
-
-def read_winners(plan: Plan, folder: Path) -> list[Choice]:
-    """The first method on each data file's headline question, from the ranking in `folder`."""
-    files = {text.spreadsheet(one.name): one for one in plan.scenarios if one.data}
-    contenders = {
-        (text.spreadsheet(one.label), _json(one.settings)): one for one in plan.contenders
-    }
-    with (folder / "ranking.csv").open(encoding="utf-8", newline="") as file:
-        return [
-            Choice(
-                files[row["scenario"]],
-                contenders[row["label"], row["settings"]],
-                Task(cast(Kind, row["task"]), int(row["horizon"])),
-                cast(Target, row["target"]),
-                row["verdict"],
-            )
-            for row in csv.DictReader(file)
-            if row["scenario"] in files and row["headline"] == "yes" and row["rank"] == "1"
-        ]
 
 
 def _write(path: Path, rows: Iterator[Row]) -> None:

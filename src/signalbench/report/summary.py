@@ -2,8 +2,8 @@
 
 import textwrap
 
+from signalbench.evaluation.findings import Findings
 from signalbench.report import answer, tables
-from signalbench.report.findings import Findings
 from signalbench.report.layout import as_text
 from signalbench.report.text import count, line, listing, shorten
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
 
-from signalbench.report.findings import Findings
-from signalbench.report.ranking import Ranking, setting_text
-from signalbench.report.statistics import beats
+from signalbench.evaluation.findings import Findings
+from signalbench.evaluation.ranking import Ranking, setting_text
+from signalbench.evaluation.statistics import beats
 from signalbench.report.text import listing
 
 FEWEST_POINTS = 3

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from signalbench.report import direction, text
-from signalbench.report.findings import Findings
+from signalbench.evaluation import direction
+from signalbench.evaluation.findings import Findings
+from signalbench.evaluation.ranking import Ranking, Standing, setting_text
+from signalbench.report import text
 from signalbench.report.layout import Entry, Row, Table, as_latex, as_markdown
-from signalbench.report.ranking import Ranking, Standing, setting_text
 
 LEAGUES = {"knows_parameters": "given the parameters", "learns": "must learn"}
 PLAIN: dict[str, Callable[[Standing], Entry]] = {

@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
+from signalbench.evaluation.findings import Findings
 from signalbench.report.figures.gallery import write_figures
-from signalbench.report.findings import find
 from signalbench.report.page import write_page
 from signalbench.report.sheets import write_sheets
 from signalbench.report.summary import summary
 from signalbench.report.tables import write_tables
-from signalbench.study.results import Results
 
 
-def write_report(results: Results, folder: Path) -> str:
+def write_report(findings: Findings, folder: Path) -> str:
     """Write the CSV files, tables, figures and page. Returns a short ranking in plain text."""
-    findings = find(results)
     folder.mkdir(parents=True, exist_ok=True)
     write_sheets(findings, folder)
     write_tables(findings, folder / "tables")

@@ -1,1 +1,1 @@
-"""Study files, their expansion into cells, and the store of results."""
+"""The study file, its plan, and the identity of its cells."""

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from signalbench import catalog
+from signalbench.core.names import study_name
+from signalbench.core.validation import build, within
 from signalbench.errors import InputError, unknown
 from signalbench.methods.base import Method
 from signalbench.study import identity
+from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, Study
 from signalbench.study.grid import combinations
 from signalbench.study.search import Search, read_search
-from signalbench.study.validation import build, within
 
 
 class _Heading(Section):
@@ -35,7 +36,7 @@ class Contender:
 
     @property
     def method_name(self) -> str:
-        return catalog.study_name(type(self.method))
+        return study_name(type(self.method))
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -55,29 +56,34 @@ class Contender:
         """Changes with its settings and code, but not with the number of trials."""
         settings: list[Any] = [self.method.model_dump(mode="json")]
         if self.search:
-            tuner = identity.package_code("study/tuning.py", libraries=("optuna",))
+            tuner = identity.package_code("execution/tuning.py", libraries=("optuna",))
             settings += [self.search.model_dump(mode="json", exclude={"trials"}), tuner]
-        return identity.digest(self.method_name, settings, identity.method_code(type(self.method)))
+        return identity.digest(
+            self.method_name,
+            settings,
+            identity.method_code(type(self.method)),
+            self.method.fingerprint(),
+        )
 
 
-def expand_contenders(study: Study, scenario_names: set[str]) -> list[Contender]:
+def expand_contenders(study: Study, scenario_names: set[str], catalog: Catalog) -> list[Contender]:
     by_label: dict[str, dict[str, Contender]] = defaultdict(dict)
     for number, entry in enumerate(study.methods, 1):
         with within(f"method {number}"):
             for values, _ in combinations(entry):
-                contender = _contender(values, scenario_names)
+                contender = _contender(values, scenario_names, catalog)
                 _add(by_label[contender.label], contender)
     return [one for peers in by_label.values() for one in _mark_swept(list(peers.values()))]
 
 
-def _contender(values: dict[str, Any], scenario_names: set[str]) -> Contender:
+def _contender(values: dict[str, Any], scenario_names: set[str], catalog: Catalog) -> Contender:
     own = tuple(_Heading.model_fields)
     heading = build(_Heading, {key: values.pop(key) for key in own if key in values})
     for name in heading.scenarios or ():
         if name not in scenario_names:
             raise unknown("scenario", name, scenario_names)
     tune = values.pop("tune", None)
-    method = build(catalog.method_class(heading.method), values, also=(*own, "grid", "tune"))
+    method = build(catalog.method(heading.method), values, also=(*own, "grid", "tune"))
     with within("tune"):
         search = None if tune is None else read_search(tune, method)
     return Contender(

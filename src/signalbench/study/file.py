@@ -10,9 +10,9 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from signalbench import limits
+from signalbench.core.tasks import Kind, Task
+from signalbench.core.validation import build
 from signalbench.errors import InputError
-from signalbench.methods.base import Kind, Task
-from signalbench.study.validation import build
 
 StepCount = Annotated[int, Field(ge=1, le=limits.STEPS)]
 Entries = Annotated[list[dict[str, Any]], Field(min_length=1)]

@@ -5,18 +5,20 @@ import inspect
 import json
 from collections.abc import Iterable
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from signalbench import catalog
+from signalbench.core.names import study_name
 from signalbench.methods.base import Method
 from signalbench.models.base import Model
 from signalbench.study import imports
+from signalbench.study.imports import PACKAGE
 
-PACKAGE = Path(catalog.__file__).parent
+_distributions = cache(packages_distributions)  # slow, since it reads every library's file list
 
 
 def digest(*content: Any) -> str:
@@ -31,63 +33,66 @@ def seed(*content: Any) -> int:
 
 def describe(model: Model) -> dict[str, Any]:
     """A model as a study would write it."""
-    return {"model": catalog.study_name(type(model)), **model.settings()}
+    return {"model": study_name(type(model)), **model.settings()}
 
 
 @cache
 def model_code(cls: type[Model]) -> str:
-    """Changes with any code that a simulation from this model depends on."""
-    files, libraries = _defining(cls, Model)
-    return _code(shared_model_files() | files, ["numpy", "sympy", *libraries])
-
-
-def shared_model_files() -> set[Path]:
-    own = {Path(inspect.getfile(model)) for model in catalog.models().values()}
-    return _matching("models/*.py") - own
+    """Changes with any code that the model's formulas depend on."""
+    return _code(*imports.follow(_defining(cls, Model)))
 
 
 @cache
 def method_code(cls: type[Method]) -> str:
-    """Changes with any code that the method declares its numbers to depend on."""
-    return _code(method_files(cls), ["numpy", *cls.libraries, *_defining(cls, Method)[1]])
-
-
-def method_files(cls: type[Method]) -> set[Path]:
-    return _defining(cls, Method)[0] | _matching("study/compute.py", *cls.sources)
+    """Changes with any code that the method's numbers depend on."""
+    return _code(*method_dependencies(cls))
 
 
 @cache
-def package_code(*patterns: str, libraries: tuple[str, ...] = ()) -> str:
-    return _code(_matching(*patterns), libraries)
+def method_dependencies(cls: type[Method]) -> tuple[set[Path], set[str]]:
+    """Its source files and libraries, with the one file that hands it its data."""
+    files, libraries = imports.follow(_defining(cls, Method))
+    return files | {PACKAGE / "execution" / "compute.py"}, libraries
+
+
+@cache
+def import_code(cls: type[Method]) -> None:
+    """Import the modules of ours that the method would import only when it needs them."""
+    for path in method_dependencies(cls)[0]:
+        if path.suffix == ".py" and path.is_relative_to(PACKAGE):
+            import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
+
+
+@cache
+def package_code(
+    *patterns: str, followed: tuple[str, ...] = (), libraries: tuple[str, ...] = ()
+) -> str:
+    """Changes with the package's files that match, and with all that the `followed` ones import."""
+    matching = {path for pattern in patterns for path in PACKAGE.glob(pattern) if path.is_file()}
+    files, imported = imports.follow(PACKAGE / name for name in followed)
+    return _code(matching | files, {*imported, *libraries})
 
 
 def file_digests(files: Iterable[Path]) -> list[str]:
-    """Contents alone count, so that moving or reinstalling the files changes nothing."""
+    """Contents alone count, so that moving the files changes nothing."""
     return [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
 
 
-def _matching(*patterns: str) -> set[Path]:
-    return {path for pattern in patterns for path in PACKAGE.glob(pattern) if path.is_file()}
-
-
-@cache
-def _defining(cls: type, base: type) -> tuple[set[Path], set[str]]:
-    """The files of a class and its bases, with the files and libraries that plug-ins import."""
-    files = {Path(inspect.getfile(parent)) for parent in cls.__mro__ if issubclass(parent, base)}
-    reached, libraries = imports.follow(one for one in files if not one.is_relative_to(PACKAGE))
-    return files | reached, libraries
+def _defining(cls: type, base: type) -> set[Path]:
+    return {Path(inspect.getfile(parent)) for parent in cls.__mro__ if issubclass(parent, base)}
 
 
 def _code(files: Iterable[Path], libraries: Iterable[str]) -> str:
-    return digest(sorted(file_digests(files)), {name: _version(name) for name in libraries})
+    return digest(sorted(map(imports.digest, files)), {name: _version(name) for name in libraries})
 
 
 @cache
 def _version(library: str) -> str:
+    """By its import name; empty if it is not installed, which the cells that need it will say."""
     try:
         return version(library)
-    except PackageNotFoundError:  # the cells that import it fail, until it is installed
-        return ""
+    except PackageNotFoundError:
+        return " ".join(map(version, _distributions().get(library, ())))
 
 
 def _normal(value: Any) -> Any:

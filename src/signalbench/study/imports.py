@@ -1,53 +1,116 @@
-"""What a plug-in imports: the user's own source files, at any depth, and installed libraries."""
+"""What a source file depends on: other source at any depth, and installed libraries."""
 
 import ast
+import hashlib
+import re
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import packages_distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-_distributions = cache(packages_distributions)  # slow, since it reads every library's file list
+from signalbench.backends.c.build import included
+
+PACKAGE = Path(__file__).parents[1]
+# These refuse input, and compute nothing.
+_HARMLESS = {PACKAGE / "errors.py", PACKAGE / "limits.py"}
+_C_TOKEN = re.compile(
+    r"""/\*.*?\*/|//[^\n]*|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S+?\b|\S)""", re.DOTALL
+)
 
 
-def follow(plugins: Iterable[Path]) -> tuple[set[Path], set[str]]:
-    """The plug-ins with the source that they reach, and the distributions that all this imports."""
-    files, libraries, waiting = set(), set(), list(plugins)
+@dataclass(frozen=True)
+class _Source:
+    digest: str  # blind to comments, docstrings and layout
+    modules: frozenset[str] = frozenset()  # with each name that it imports from one
+    kernels: frozenset[str] = frozenset()  # the C files that it names
+
+
+def follow(roots: Iterable[Path]) -> tuple[set[Path], set[str]]:
+    """The roots with the source that they reach, and the installed libraries that it imports.
+
+    Our own source is followed module by module, and a user's package counts whole.
+    """
+    files, libraries, waiting = set(), set(), list(roots)
     while waiting:
-        if (path := waiting.pop()) in files:
+        if (path := waiting.pop()) in files or path in _HARMLESS:
             continue
         files.add(path)
-        for name in _imported(path) - sys.stdlib_module_names - {"__main__"}:
-            places = _places(name)
-            if name in ("signalbench", "numpy"):
-                libraries.add(name)
-            elif any({"site-packages", "dist-packages"} & set(place.parts) for place in places):
-                libraries.update(_distributions().get(name, ()))
-            else:
-                waiting += (file for place in places for file in _sources(place))
+        source = _read(path)
+        for kernel in filter(Path.is_file, map(path.parent.joinpath, source.kernels)):
+            files |= included(kernel)
+        for module in source.modules:
+            top, *parts = module.split(".")
+            if top == "signalbench" and parts:
+                waiting += filter(Path.is_file, [PACKAGE.joinpath(*parts).with_suffix(".py")])
+            elif top in sys.stdlib_module_names or top == "__main__":
+                continue
+            elif own := [] if path.is_relative_to(PACKAGE) else _users_source(top):
+                waiting += own
+            elif not (top == "signalbench" and path.is_relative_to(PACKAGE)):
+                libraries.add(top)
     return files, libraries
 
 
-def _imported(path: Path) -> set[str]:
-    """Top-level names. A package counts whole, so relative imports need no following."""
-    names: list[str] = []
-    with suppress(SyntaxError, ValueError):  # importing it will say so, if anything does
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                names += (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
-    return {name.partition(".")[0] for name in names}
+def digest(path: Path) -> str:
+    """A hash of what the file does. Moving it, or editing its comments, changes nothing."""
+    return _read(path).digest
 
 
-def _places(name: str) -> list[Path]:
-    """The file of a module, or the folders of a package, without importing it."""
-    if not (spec := find_spec(name)):
+def _read(path: Path) -> _Source:
+    return _parse(path.read_bytes(), path.suffix)
+
+
+@cache
+def _parse(content: bytes, suffix: str) -> _Source:
+    if suffix in (".c", ".h"):
+        return _Source(_hash(" ".join(filter(None, _C_TOKEN.findall(content.decode()))).encode()))
+    try:
+        nodes = list(_running(ast.parse(content))) if suffix == ".py" else []
+    except (SyntaxError, ValueError):  # importing it will say so, if anything does
+        nodes = []
+    if not nodes:
+        return _Source(_hash(content))
+    modules, kernels = set(), set()
+    for node in nodes:
+        match node:
+            case ast.Import(names):
+                modules |= {alias.name for alias in names}
+            case ast.ImportFrom(str(module), names, level=0):
+                modules |= {module, *(f"{module}.{alias.name}" for alias in names)}
+            case ast.Constant(str(text)) if re.fullmatch(r"\w+\.c", text):
+                kernels.add(text)
+    return _Source(_hash(ast.dump(nodes[0]).encode()), frozenset(modules), frozenset(kernels))
+
+
+def _running(node: ast.AST) -> Iterator[ast.AST]:
+    """Walk the tree, cutting out docstrings and the imports that only a type checker sees."""
+    if isinstance(body := getattr(node, "body", None), list):
+        body[:] = filter(_runs, body)
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _running(child)
+
+
+def _runs(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Constant(str())) | ast.If(ast.Name("TYPE_CHECKING"), orelse=[]):
+            return False
+    return True
+
+
+def _users_source(name: str) -> list[Path]:
+    """The files of a module or package that is not installed, found without importing it."""
+    spec = None if name == "signalbench" else find_spec(name)
+    places = (
+        [Path(p) for p in spec.submodule_search_locations or [str(spec.origin)]] if spec else []
+    )
+    if any({"site-packages", "dist-packages"} & set(place.parts) for place in places):
         return []
-    return [Path(place) for place in spec.submodule_search_locations or [str(spec.origin)]]
+    found = (file for p in places for file in (p.rglob("*.py") if p.is_dir() else [p]))
+    return [file for file in found if file.is_file()]
 
 
-def _sources(place: Path) -> Iterator[Path]:
-    return filter(Path.is_file, place.rglob("*.py") if place.is_dir() else [place])
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

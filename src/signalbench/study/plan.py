@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
-from signalbench import catalog, limits
+from signalbench import limits
+from signalbench.core.tasks import Target, Task
+from signalbench.core.validation import within
 from signalbench.errors import InputError
-from signalbench.methods.base import Target, Task
+from signalbench.methods.base import Method
 from signalbench.methods.floor import Floor
 from signalbench.models.base import Model
 from signalbench.study import identity
+from signalbench.study.catalog import Catalog
 from signalbench.study.contenders import Contender, expand_contenders
 from signalbench.study.file import Study
 from signalbench.study.grid import grid_size
+from signalbench.study.reseeding import extra_fits
 from signalbench.study.scenarios import Replicate, Scenario, expand_replicates, expand_scenarios
-from signalbench.study.validation import within
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,11 @@ class Pairing:
     contender: Contender
     model: Model | None  # as the method is handed it
     scored: tuple[tuple[Task, Target], ...]
+    catalog: Catalog
+
+    def given_model(self, method: Method) -> Model | None:
+        """As another method would be handed it, such as this one with tuned settings."""
+        return method.given_model(self.scenario.model, self.catalog.models)
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -45,6 +54,7 @@ class Cell:
 
     pairing: Pairing
     replicate: Replicate
+    reseeding: int = 0  # from 1 for a further fit to the same series, with another seed
 
     @property
     def scenario(self) -> Scenario:
@@ -59,7 +69,7 @@ class Cell:
         """Shared by cells that differ only in their number of tuning trials."""
         replicate = self.replicate
         return identity.digest(
-            self.pairing.key, replicate.key, replicate.study_seed, replicate.number
+            self.pairing.key, replicate.key, replicate.study_seed, replicate.number, self.reseeding
         )
 
     @cached_property
@@ -69,7 +79,7 @@ class Cell:
 
     @property
     def seed(self) -> int:
-        return self.replicate.seed(self.contender.content)
+        return self.replicate.seed(self.contender.content) ^ self.reseeding << 32
 
     def __str__(self) -> str:
         contender = self.contender
@@ -87,23 +97,31 @@ class LeftOut:
 @dataclass(frozen=True)
 class Plan:
     study: Study
+    catalog: Catalog
     scenarios: list[Scenario]
     contenders: list[Contender]
     replicates: list[Replicate]
     cells: list[Cell]  # by scenario, then replicate, then contender
     floors: dict[Replicate, Cell]  # of simulated scenarios
     left_out: list[LeftOut]
+    reseeded: dict[Pairing, list[Cell]] = field(default_factory=dict)  # on the first replicate
+
+    @property
+    def every_cell(self) -> list[Cell]:
+        return [*self.floors.values(), *self.cells, *chain(*self.reseeded.values())]
 
 
 def make_plan(study: Study) -> Plan:
     """Validate everything that can be known before any job starts."""
     _check_size(study)
-    catalog.use_plugins(study.plugins)
-    scenarios = expand_scenarios(study)
+    catalog = Catalog(study.plugins)
+    scenarios = expand_scenarios(study, catalog)
     names = {name for scenario in scenarios for name in (scenario.name, scenario.family)}
-    contenders = expand_contenders(study, names)
+    contenders = expand_contenders(study, names, catalog)
     floor = Contender("floor", Floor())
-    plan = Plan(study, scenarios, contenders, replicates=[], cells=[], floors={}, left_out=[])
+    plan = Plan(
+        study, catalog, scenarios, contenders, replicates=[], cells=[], floors={}, left_out=[]
+    )
     misfits: dict[Contender, str] = {}
     fitting: set[Contender] = set()
     for scenario in scenarios:
@@ -113,7 +131,7 @@ def make_plan(study: Study) -> Plan:
         pairings = []
         for contender in _entered(contenders, scenario):
             try:
-                pairing = _pair(study, scenario, contender, has_states)
+                pairing = _pair(plan, scenario, contender, has_states)
             except InputError as error:
                 reason = misfits[contender] = str(error)
             else:
@@ -125,8 +143,11 @@ def make_plan(study: Study) -> Plan:
                 pairings.append(pairing)
         plan.replicates.extend(replicates)
         plan.cells.extend(Cell(pairing, one) for one in replicates for pairing in pairings)
+        for pairing in pairings:
+            if count := extra_fits(study, replicates, pairing.contender.method):
+                plan.reseeded[pairing] = [Cell(pairing, replicates[0], n + 1) for n in range(count)]
         if scenario.model is not None:
-            pairing = _pair(study, scenario, floor, has_states)
+            pairing = _pair(plan, scenario, floor, has_states)
             plan.floors.update({one: Cell(pairing, one) for one in replicates})
     # Settings that suit only some models leave the method out of the rest. None at all is a slip.
     for contender, reason in misfits.items():
@@ -159,24 +180,30 @@ def _entered(contenders: list[Contender], scenario: Scenario) -> Iterator[Conten
             yield contender
 
 
-def _pair(study: Study, scenario: Scenario, contender: Contender, has_states: bool) -> Pairing:
+def _pair(plan: Plan, scenario: Scenario, contender: Contender, has_states: bool) -> Pairing:
     method = contender.method
     # Where an observation is the state plus noise, a prediction of either is one of both.
     both = scenario.model is not None and scenario.model.observes_state
     every: tuple[Target, ...] = ("state", "observation")
     scored = tuple(
         (task, target)
-        for task in study.all_tasks()
+        for task in plan.study.all_tasks()
         if method.supports(task)
         for target in (every if both and task.kind == "predict" else method.targets(task))
         if target == "observation" or has_states
     )
-    return Pairing(scenario, contender, method.given_model(scenario.model), scored)
+    return Pairing(
+        scenario,
+        contender,
+        method.given_model(scenario.model, plan.catalog.models),
+        scored,
+        plan.catalog,
+    )
 
 
 def _objection(pairing: Pairing, has_states: bool) -> str:
     method = pairing.contender.method
-    if method.knows == "states" and not has_states:
+    if method.needs.states and not has_states:
         return "it learns from true states, and the file has no column of them"
     if not pairing.scored:
         return "it does none of the study's tasks that can be scored here"

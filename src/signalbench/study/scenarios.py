@@ -5,25 +5,33 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from signalbench import catalog, limits
+import numpy as np
+from pydantic import Field
+
+from signalbench import limits
+from signalbench.backends.simulation import simulate
+from signalbench.core.arrays import Array
+from signalbench.core.series import Series
+from signalbench.core.validation import build, within
+from signalbench.data.scenario import DataScenario
+from signalbench.data.split import Split
 from signalbench.errors import InputError
-from signalbench.methods.base import Series
 from signalbench.models.base import Model
-from signalbench.models.simulation import simulate
 from signalbench.study import identity
-from signalbench.study.data import DataScenario
+from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, StepCount, Steps, Study
 from signalbench.study.grid import combinations
-from signalbench.study.split import Split
-from signalbench.study.validation import build, within
 
 
 class _Heading(Section):
     name: str | None = None
     train_steps: StepCount | None = None
     test_steps: StepCount | None = None
+    train_sequences: StepCount = 1
+    test_sequences: StepCount = 1
+    scored_states: tuple[Annotated[int, Field(ge=0)], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +41,11 @@ class Scenario:
     name: str
     family: str  # shared by the scenarios of one grid
     swept: dict[str, Any]  # this scenario's point in that grid
-    steps: Steps  # of simulated series
+    steps: Steps  # of each simulated sequence
     model: Model | None = None
     data: DataScenario | None = None
+    sequences: tuple[int, int] = (1, 1)  # independent trajectories to train on, and to test on
+    scored_states: tuple[int, ...] = ()  # the components that count; all, if it is empty
 
     @cached_property
     def content(self) -> dict[str, Any] | None:
@@ -55,39 +65,40 @@ class Replicate:
 
     @classmethod
     def from_file(cls, scenario: Scenario, number: int, split: Split, seed: int) -> Replicate:
-        series = [(part.observations, part.inputs) for part in (split.training, split.test)]
+        series = [vars(split.training), vars(split.test), split.measured_inputs]
         return cls(scenario, number, identity.digest(series, split.training_states), seed, split)
 
     @property
     def steps(self) -> tuple[int, int]:
         if self.read:
             return len(self.read.training), len(self.read.test)
-        return self.scenario.steps.train, self.scenario.steps.test
+        steps, (training, test) = self.scenario.steps, self.scenario.sequences
+        return training * steps.train, test * steps.test
 
     def seed(self, *purpose: Any) -> int:
         return identity.seed(self.study_seed, self.scenario.content, self.number, *purpose)
 
     def simulate(self) -> Split:
+        steps, counts = self.scenario.steps, self.scenario.sequences
+        training, training_states = self._sequences("train", steps.train, counts[0])
+        test, test_states = self._sequences("test", steps.test, counts[1])
+        return Split(training, test, training_states, test_states, first_scored=0)
+
+    def _sequences(self, purpose: str, steps: int, count: int) -> tuple[Series, Array]:
+        """The first is the series of a scenario that has only one."""
         assert self.scenario.model is not None
-        training, test = (
-            simulate(self.scenario.model, steps, seed=self.seed(purpose))
-            for purpose, steps in zip(("train", "test"), self.steps, strict=True)
-        )
-        return Split(
-            training=Series(training.observations, training.inputs),
-            test=Series(test.observations, test.inputs),
-            training_states=training.states,
-            test_states=test.states,
-            first_scored=0,
-        )
+        seeds = [self.seed(purpose), *(self.seed(purpose, number) for number in range(1, count))]
+        runs = [simulate(self.scenario.model, steps, seed=seed) for seed in seeds]
+        series = Series.of([Series(run.observations, run.inputs) for run in runs])
+        return series, np.concatenate([run.states for run in runs])
 
 
-def expand_scenarios(study: Study) -> list[Scenario]:
+def expand_scenarios(study: Study, catalog: Catalog) -> list[Scenario]:
     scenarios: dict[str, Scenario] = {}
     for number, entry in enumerate(study.scenarios, 1):
         with within(f"scenario {number}"):
             for values, point in combinations(entry):
-                scenario = _scenario(study, values, point)
+                scenario = _scenario(study, values, point, catalog)
                 if scenarios.setdefault(scenario.name, scenario) is not scenario:
                     raise InputError(f"the name {scenario.name!r} is taken; give it another name")
     return list(scenarios.values())
@@ -101,15 +112,22 @@ def expand_replicates(study: Study, scenario: Scenario) -> list[Replicate]:
             for number, split in enumerate(splits, 1)
         ]
     cls: type = type(scenario.model)
-    code = identity.model_code(cls), identity.package_code("study/scenarios.py")
-    shared = identity.digest(study.seed, scenario.content, scenario.steps.model_dump(), code)
+    code = (
+        identity.model_code(cls),
+        identity.package_code("study/scenarios.py", followed=("backends/simulation.py",)),
+    )
+    shared = identity.digest(
+        study.seed, scenario.content, scenario.steps.model_dump(), scenario.sequences, code
+    )
     return [
         Replicate(scenario, number, identity.digest(shared, number), study.seed)
         for number in range(1, study.replicates + 1)
     ]
 
 
-def _scenario(study: Study, values: dict[str, Any], point: dict[str, Any]) -> Scenario:
+def _scenario(
+    study: Study, values: dict[str, Any], point: dict[str, Any], catalog: Catalog
+) -> Scenario:
     if ("model" in values) == ("data" in values):
         raise InputError("it needs either the key 'model' or the key 'data'")
     own = ("name",) if "data" in values else tuple(_Heading.model_fields)
@@ -123,20 +141,35 @@ def _scenario(study: Study, values: dict[str, Any], point: dict[str, Any]) -> Sc
         family = heading.name or Path(values["data"]).stem
     else:
         model_name = values.pop("model")
-        model = build(catalog.model_class(model_name), values, also=(*own, "model", "grid"))
-        _check_model(model, steps)
+        model = build(catalog.model(model_name), values, also=(*own, "model", "grid"))
+        _check_model(model, steps, heading)
         fixed = {key: value for key, value in values.items() if key not in point}
         family = heading.name or _named(model_name, fixed)
-    return Scenario(_named(family, point), family, point, steps, model, data)
+    return Scenario(
+        _named(family, point),
+        family,
+        point,
+        steps,
+        model,
+        data,
+        (heading.train_sequences, heading.test_sequences),
+        tuple(sorted(set(heading.scored_states))),
+    )
 
 
-def _check_model(model: Model, steps: Steps) -> None:
+def _check_model(model: Model, steps: Steps, heading: _Heading) -> None:
     """Take a step, so that a model that cannot be traced is refused before any job starts."""
     sample = simulate(model, 1, seed=0)
     width = sample.states.size + sample.observations.size
-    if width * max(steps.train, steps.test) > limits.SERIES_VALUES:
+    rows = max(steps.train * heading.train_sequences, steps.test * heading.test_sequences)
+    if width * rows > limits.SERIES_VALUES:
         raise InputError(
-            f"steps x (states + observations) is past the limit of {limits.SERIES_VALUES:,}"
+            "steps x sequences x (states + observations) is past the limit of "
+            f"{limits.SERIES_VALUES:,}"
+        )
+    if max(heading.scored_states, default=0) >= sample.states.size:
+        raise InputError(
+            f"scored_states counts from 0, and the last state is {sample.states.size - 1}"
         )
 
 

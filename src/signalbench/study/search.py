@@ -6,10 +6,10 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from signalbench import limits
+from signalbench.core.validation import build, field_names, within
 from signalbench.errors import InputError, unknown
 from signalbench.methods.base import Method
 from signalbench.study.file import Section
-from signalbench.study.validation import build, field_names, within
 
 
 class Range(Section):

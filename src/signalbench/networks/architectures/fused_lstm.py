@@ -7,7 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from signalbench.kernels.lstm import KEEP_ALL, KEEP_NONE, KEEP_TILE, Shape, library
+from signalbench.networks.architectures.lstm_kernel import (
+    KEEP_ALL,
+    KEEP_NONE,
+    KEEP_TILE,
+    Shape,
+    library,
+)
 
 # Wider layers than this are faster in torch's own LSTM.
 WIDEST_FUSED = 128

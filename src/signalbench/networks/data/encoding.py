@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.networks.data.filling import Array, Filler
+from signalbench.networks.data.filling import Filler
 from signalbench.networks.data.memory import delay_line, gamma_memory
 from signalbench.networks.data.scaling import Column, delayed
 

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-Array = NDArray[np.float64]
+from signalbench.core.arrays import Array
 
 LONGEST_ORDER = 60
 MOST_ROWS = 20_000  # the latest ones; more would not sharpen so few coefficients

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from scipy.signal import lfilter
 
-from signalbench.networks.data.filling import MOST_ROWS, Array, Filler, past
+from signalbench.core.arrays import Array
+from signalbench.networks.data.filling import MOST_ROWS, Filler, past
 
 GAINS = np.geomspace(0.01, 1, 25)
 # Dickey and Fuller's t at 0.1%. Mistaking a drift for a stationary series is the costly error.

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.signal import lfilter
 
-from signalbench.networks.data.filling import Array
+from signalbench.core.arrays import Array
 from signalbench.networks.data.scaling import delayed
 
 FEWEST_ERRORS = 50  # fewer held-out ones may be small by luck, so earlier rows count too

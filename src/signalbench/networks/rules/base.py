@@ -6,11 +6,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from signalbench.core.arrays import Learned
 from signalbench.networks.data.examples import Examples, errors
 from signalbench.networks.optimizers import make_optimizer
 from signalbench.networks.recipe import Recipe
 from signalbench.networks.stateful import Recurrent
-from signalbench.networks.storage import Arrays
 
 EASING_ROUNDS = 10  # over which a curriculum lengthens, and teacher forcing fades
 LONGEST_GRADIENT = 1.0  # in offline training, so that an outlier cannot wreck the weights
@@ -33,7 +33,7 @@ class Rule(ABC):
         # The mean of the weights over a round has less of the steps' noise than the last has.
         self.average = self.weights.detach().clone()
         self._averaged = 0
-        self.carried: Arrays = {}  # what it needs, beside the weights, to resume on another series
+        self.carried: Learned = {}  # what it needs, beside the weights, to resume on another series
 
     def train(self, round: int) -> None:
         """One round of offline training, counted from zero."""

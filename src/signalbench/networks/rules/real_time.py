@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg.blas import dgemm
 from torch import nn
 
+from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.filling import Array
 from signalbench.networks.recipe import Recipe
 from signalbench.networks.rules.row_by_row import RowByRow
 from signalbench.networks.rules.sensitivity import Weights

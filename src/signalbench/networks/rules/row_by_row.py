@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from signalbench.core.arrays import Array
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.filling import Array
 from signalbench.networks.recipe import Recipe
 from signalbench.networks.rules.base import Rule
 

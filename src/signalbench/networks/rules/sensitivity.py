@@ -19,8 +19,8 @@ import torch
 from scipy.special import expit
 from torch import Tensor, nn
 
+from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.networks.data.filling import Array
 
 
 class Weights:

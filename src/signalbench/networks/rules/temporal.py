@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from signalbench.networks.data.filling import Array
+from signalbench.core.arrays import Array
 from signalbench.networks.rules.row_by_row import RowByRow
 
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
-from signalbench.methods.base import Array
+from signalbench.core.arrays import Array
+from signalbench.evaluation.findings import Chapter
+from signalbench.evaluation.ranking import Ranking, Standing
+from signalbench.evaluation.scoring import CMSE_ROWS, Score, block_edges
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
-from signalbench.report.findings import Chapter
-from signalbench.report.ranking import Ranking, Standing
-from signalbench.report.scoring import CMSE_ROWS, Score, block_edges
 from signalbench.report.sweeps import Sweep
 
 VERDICTS: dict[str, Look] = {

@@ -4,12 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from signalbench.report import direction, text
+from signalbench.evaluation import direction
+from signalbench.evaluation.findings import Chapter
+from signalbench.evaluation.ranking import Standing
+from signalbench.execution.results import Results, belief_about
+from signalbench.report import text
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
-from signalbench.report.findings import Chapter
-from signalbench.report.ranking import Standing
-from signalbench.study.results import Results, belief_about
 
 SERIES_ROWS, ESTIMATE_ROWS = 500, 80
 OBSERVED: Look = {"color": style.GREY, "marker": ".", "markersize": 3, "linestyle": ""}

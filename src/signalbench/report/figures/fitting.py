@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from signalbench.evaluation.findings import Chapter
+from signalbench.evaluation.ranking import Ranking, setting_text
+from signalbench.evaluation.scoring import Score
+from signalbench.execution.results import Results
 from signalbench.report import text
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, name
-from signalbench.report.findings import Chapter
-from signalbench.report.ranking import Ranking, setting_text
-from signalbench.report.scoring import Score
 from signalbench.study.plan import Cell
-from signalbench.study.results import Results
 
 TICKS = 6  # the most values of one setting that are named on its axis
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import matplotlib.style
 
+from signalbench.evaluation.findings import Chapter, Findings
 from signalbench.report import text
 from signalbench.report.figures import accuracy, estimates, fitting
 from signalbench.report.figures.style import SETTINGS, Drawing
-from signalbench.report.findings import Chapter, Findings
 from signalbench.report.sweeps import find_sweeps
 
 # The most that are drawn, since each figure takes a good part of a second.

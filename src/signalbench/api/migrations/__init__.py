@@ -1,0 +1,1 @@
+"""Turning the fits that earlier releases stored into today's, with the same predictions."""

@@ -1,0 +1,1 @@
+"""A traced model as functions that can be run."""

@@ -1,0 +1,31 @@
+"""Pass a model's parameters and a series to the C of the Gaussian and grid filters."""
+
+import ctypes
+from typing import Any
+
+from signalbench.core.arrays import Array
+from signalbench.models.problem import Problem
+
+
+class Series(ctypes.Structure):
+    """Mirrors `Series` in row.h."""
+
+    _fields_ = (
+        ("steps", ctypes.c_long),
+        ("input_count", ctypes.c_long),
+        *((name, ctypes.c_void_p) for name in ("p", "y", "inputs", "dt")),
+    )
+
+
+def call(function: Any, problem: Problem, *arguments: Array | int) -> int:
+    """Call `long function(const Series *, ...)` with longs and contiguous float64 arrays."""
+    arrays = (problem.parameters, problem.y, problem.inputs, problem.dt)
+    series = Series(*problem.inputs.shape, *(array.ctypes.data for array in arrays))
+    function.restype = ctypes.c_long
+    return function(
+        ctypes.byref(series),
+        *(
+            ctypes.c_long(a) if isinstance(a, int) else ctypes.c_void_p(a.ctypes.data)
+            for a in arguments
+        ),
+    )

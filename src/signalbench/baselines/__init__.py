@@ -1,0 +1,1 @@
+"""Forecasters that never see a model."""

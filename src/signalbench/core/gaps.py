@@ -1,0 +1,50 @@
+"""Lags and missing values. Arrays are (steps, dim), with NaN where missing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.core.arrays import Array
+
+
+def shifted(values: Array, lag: int) -> Array:
+    """Row t holds row t - lag, or the nearest one at either end."""
+    return values[np.clip(np.arange(len(values)) - lag, 0, len(values) - 1)]
+
+
+def latest_row(values: Array, lag: int = 0) -> NDArray[np.intp]:
+    """For each row t and column, the last row up to t - lag that has a value, or -1."""
+    rows = np.arange(len(values))[:, None]
+    latest = np.maximum.accumulate(np.where(np.isnan(values), -1, rows), axis=0)
+    return np.concatenate([np.full((lag, values.shape[1]), -1), latest])[: len(values)]
+
+
+def carry_forward(values: Array, default: Array, lag: int = 0) -> Array:
+    """The last value up to row t - lag, or `default` where there is none yet."""
+    latest = latest_row(values, lag)
+    return np.where(latest < 0, default, np.take_along_axis(values, latest, axis=0))
+
+
+def age(values: Array, lag: int = 0) -> NDArray[np.intp]:
+    """How many rows before t the value from `carry_forward` was seen."""
+    return np.maximum(np.arange(len(values))[:, None] - latest_row(values, lag), lag)
+
+
+def centre_and_scale(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation; the latter is 1 for a constant column."""
+    if np.isnan(values).all(axis=0).any():
+        raise ValueError("a column has no value in the training rows")
+    varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+    return np.nanmean(values, axis=0), np.where(varies, np.nanstd(values, axis=0), 1.0)
+
+
+def scaling(values: Array, inputs: Array) -> dict[str, Array]:
+    """What `standardised` needs to know of the training rows."""
+    centre, scale = centre_and_scale(np.hstack([values, inputs]))
+    return {"centre": centre, "scale": scale}
+
+
+def standardised(values: Array, inputs: Array, by: dict[str, Array]) -> tuple[Array, Array]:
+    """Both on the training rows' scale, with each missing input held at its last value."""
+    both = (np.hstack([values, inputs]) - by["centre"]) / by["scale"]
+    values, inputs = np.hsplit(both, [values.shape[1]])
+    return values, carry_forward(inputs, np.zeros(inputs.shape[1]))

@@ -1,0 +1,97 @@
+"""Counting the steps between times, in the calendar unit that they keep to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.core.arrays import Array
+
+if TYPE_CHECKING:
+    from signalbench.data.reading.dates import Stamps
+
+Unit = Literal["number", "second", "day", "working day", "month"]
+
+JITTER = 0.1  # the share of a step by which an interval may be off
+SECONDS = (("hour", 3600), ("minute", 60), ("second", 1))
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """Times as counts of a unit, and their usual interval."""
+
+    unit: Unit
+    step: float
+
+    def multiples(self, ticks: Array) -> Array:
+        """How many steps lie between successive ticks; NaN where that is no whole number."""
+        ratio = np.diff(ticks) / self.step
+        whole = np.round(ratio)
+        slack = JITTER if self.unit in ("number", "second") else 0
+        return np.where((np.abs(ratio - whole) <= slack) & (whole > 0), whole, np.nan)
+
+    def label(self, tick: float) -> str:
+        """A tick as a number, or as an ISO 8601 month, date or time."""
+        if self.unit == "number":
+            return f"{tick:.15g}"
+        if self.unit == "working day":
+            return str(np.busday_offset(np.datetime64("1970-01-01"), round(tick)))
+        if self.unit == "second":
+            stamp = str(np.datetime64(round(tick * 1e6), "us")).removesuffix(".000000")
+            # Times of day that came without a date were put on the first days of 1970.
+            return stamp[11 * (0 <= tick < 365 * 86400) :].replace("T", " ")
+        return str(np.array(round(tick)).astype(f"datetime64[{self.unit[0].upper()}]"))
+
+    def __str__(self) -> str:
+        if self.unit == "number":
+            return f"{self.step:.6g}"
+        larger = {"second": SECONDS, "day": [("week", 7)], "month": [("year", 12), ("quarter", 3)]}
+        fitting = (pair for pair in larger.get(self.unit, ()) if self.step % pair[1] == 0)
+        unit, size = next(fitting, (self.unit, 1))
+        return f"{self.step / size:.6g} {unit}{'s' * (self.step != size)}"
+
+
+def ticks_of(stamps: Stamps, unit: Unit) -> Array:
+    """The times, counted in `unit` from the start of 1970."""
+    if unit == "second":
+        instants = stamps.local if stamps.offset is None else stamps.local - stamps.offset
+        return instants.astype("int64") / 1e6
+    if unit == "working day":
+        days = stamps.local.astype("datetime64[D]")
+        return np.busday_count(np.datetime64("1970-01-01"), days).astype(float)
+    return stamps.local.astype(f"datetime64[{unit[0].upper()}]").astype(float)
+
+
+def unit_of(stamps: Stamps) -> Unit:
+    """The calendar unit of a series. Days and longer go by the wall clock, whatever the zone."""
+    days = np.sort(stamps.local.astype("datetime64[D]"))
+    apart = np.diff(np.unique(days)).astype(float)
+    hours = (stamps.local - stamps.local.astype("datetime64[D]")) / np.timedelta64(1, "h")
+    if not len(apart) or np.ptp(hours) > 24 * JITTER:
+        return "second"
+    if len(np.unique(stamps.local)) > len(apart) + 1:  # several times in one day
+        return "second"
+    counts_days = (apart % 7 == 0).all() or (len(apart) > 3 and not np.ptp(apart))
+    if apart.min() >= 25 and not counts_days:
+        return "month"
+    if _usual(apart) == 1 and np.is_busday(days).all() and (apart >= 3).any():
+        return "working day"
+    return "day"
+
+
+def spacing_of(ticks: Array, unit: Unit) -> Spacing:
+    intervals = np.diff(np.unique(ticks))
+    if not len(intervals):
+        return Spacing(unit, 1.0)
+    step = _usual(intervals)
+    if unit in ("number", "second"):
+        step = float(f"{intervals[np.abs(intervals / step - 1) <= 2 * JITTER].mean():.9g}")
+    return Spacing(unit, step)
+
+
+def _usual(intervals: NDArray[Any]) -> float:
+    """A short interval, but not the shortest, which may be a slip."""
+    return float(np.quantile(intervals, 0.25, method="lower"))

@@ -1,0 +1,1 @@
+"""From stored estimates to scores, rankings and verdicts."""

@@ -1,0 +1,36 @@
+"""The direction task: whether a prediction says that the series will drop, stay or rise."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.core.arrays import Array
+from signalbench.data.split import Split
+
+MOVES = ("drop", "stay", "rise")
+Confusion = NDArray[np.int64]  # (3, 3) counts: what happened by row, what was predicted by column
+
+
+def confusion(split: Split, predicted: Array, horizon: int, band: Array) -> Confusion:
+    """Moves are from the last row that a prediction saw, and count only where both ends exist."""
+    observed = split.test.observations
+    rows = np.arange(max(split.first_scored, horizon), len(observed))
+    before = observed[rows - horizon]
+    known = ~np.isnan(observed[rows] - before)
+    # In binary, 20.3 - 20.2 is more than 0.1.
+    reach = band + 4 * np.spacing(np.abs(before) + band)
+
+    def moves(values: Array) -> NDArray[np.int64]:
+        change = values[rows] - before
+        return (1 + (change > reach) - (change < -reach))[known]
+
+    return np.bincount(3 * moves(observed) + moves(predicted), minlength=9).reshape(3, 3)
+
+
+def accuracy(counts: Confusion) -> float:
+    return float(counts.trace() / counts.sum())
+
+
+def majority(counts: Confusion) -> tuple[str, float]:
+    """The commonest move in the scored rows and its share: the best of the constant answers."""
+    happened = counts.sum(axis=1)
+    return MOVES[happened.argmax()], float(happened.max() / happened.sum())

@@ -1,0 +1,1 @@
+"""The store, and filling it: computing cells, tuning, workers and their resources."""

@@ -1,0 +1,105 @@
+"""Grouping cells and simulations into Snakemake jobs, and estimating what each job needs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from signalbench.execution.costs import baselines, filters, networks  # noqa: F401 (they register)
+from signalbench.execution.costs.base import Size, cost
+from signalbench.study import identity
+from signalbench.study.plan import Cell, Plan
+
+SIMULATE = "simulate"
+SECONDS_PER_SIMULATED_STEP = 2e-5
+IMPORT_MEGABYTES = 800
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A batch lasts at least `seconds`, and longer where there would be more than `jobs`."""
+
+    seconds: float
+    jobs: int
+
+
+LOCAL = Pace(seconds=30, jobs=40)  # importing Lightning takes 5 s
+CLUSTER = Pace(seconds=600, jobs=500)  # queueing takes 20 s at best
+
+
+@dataclass(frozen=True)
+class Item:
+    key: str
+    seconds: float
+    megabytes: float
+
+
+@dataclass(frozen=True)
+class Batch:
+    rule: str
+    keys: tuple[str, ...]  # of cells, or of series for the rule that simulates
+    seconds: float
+    megabytes: float
+    threads: int = 1
+    gpu: bool = False
+
+    @cached_property
+    def name(self) -> str:
+        return identity.digest(sorted(self.keys))[:12]
+
+    def memory_request(self, attempt: int) -> int:
+        """Megabytes, doubled on each retry."""
+        return math.ceil((IMPORT_MEGABYTES + 2 * self.megabytes) * 2 ** (attempt - 1))
+
+    def runtime_request(self, attempt: int) -> int:
+        """Minutes, with room for a slower node, doubled on each retry."""
+        return math.ceil((10 + 4 * self.seconds / 60) * 2 ** (attempt - 1))
+
+
+def distinct_cells(plan: Plan) -> dict[str, Cell]:
+    """Every cell to compute. Two labels for the same work share one."""
+    return {cell.key: cell for cell in plan.every_cell}
+
+
+def measure(cell: Cell) -> Item:
+    search = cell.contender.search
+    one = cost(
+        cell.contender.method, Size(*cell.replicate.steps, cell.pairing.tasks, cell.pairing.model)
+    )
+    return Item(cell.key, (1 + search.trials if search else 1) * one.seconds, one.megabytes)
+
+
+def make_batches(plan: Plan, pace: Pace) -> list[Batch]:
+    groups: dict[tuple[str, int, bool], list[Item]] = defaultdict(list)
+    for key, replicate in {one.key: one for one in plan.floors}.items():
+        steps = sum(replicate.steps)
+        groups[SIMULATE, 1, False].append(
+            Item(key, SECONDS_PER_SIMULATED_STEP * steps, 1e-3 * steps)
+        )
+    for cell in distinct_cells(plan).values():
+        method = cell.contender.method
+        groups[method.rule, method.max_threads, method.wants_gpu].append(measure(cell))
+
+    total = sum(item.seconds for items in groups.values() for item in items)
+    seconds = max(pace.seconds, total / pace.jobs)
+    return [
+        Batch(
+            rule,
+            keys=tuple(item.key for item in part),
+            seconds=sum(item.seconds for item in part),
+            megabytes=max(item.megabytes for item in part),
+            threads=threads,
+            gpu=gpu,
+        )
+        for (rule, threads, gpu), items in groups.items()
+        for part in _divide(items, seconds, plan.study.batch_size)
+    ]
+
+
+def _divide(items: list[Item], seconds: float, size: int | None) -> Iterator[list[Item]]:
+    """Deal the items, longest first, into batches of `size` items or of about `seconds`."""
+    items = sorted(items, key=lambda item: (-item.seconds, item.key))
+    wanted = len(items) / size if size else sum(item.seconds for item in items) / seconds
+    count = min(len(items), max(1, math.ceil(wanted)))
+    return (items[start::count] for start in range(count))

@@ -1,0 +1,146 @@
+"""Computed cells and simulated series, each a file named by its key and written by rename."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any, get_args
+
+import numpy as np
+
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Target, Task
+from signalbench.data.split import Split
+from signalbench.errors import InputError
+
+FORMAT = 1
+KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz"}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file so that, whatever happens, it is either whole or as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(content, indent=1).encode())
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of computing a cell. Times are CPU seconds."""
+
+    estimates: dict[Task, Estimate] = field(default_factory=dict)
+    failure: str = ""  # why there are no estimates
+    seconds: float = 0.0  # in all
+    fit_seconds: float = 0.0  # tuning included
+    task_seconds: dict[Task, float] = field(default_factory=dict)
+    tuning: dict[str, Any] | None = None  # see tuning.tune
+    cpu: str = ""
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def path(self, kind: str, key: str) -> Path:
+        return self.root / kind / f"{key}{KINDS[kind]}"
+
+    def keys(self, kind: str) -> set[str]:
+        return {path.stem for path in (self.root / kind).glob(f"*{KINDS[kind]}")}
+
+    def save_split(self, key: str, split: Split) -> None:
+        arrays = {
+            "training": split.training.observations,
+            "training_inputs": split.training.inputs,
+            "training_states": split.training_states,
+            "training_starts": np.array(split.training.starts),
+            "test_starts": np.array(split.test.starts),
+            "test": split.test.observations,
+            "test_inputs": split.test.inputs,
+            "test_states": split.test_states,
+        }
+        self._save("series", key, arrays)
+
+    def load_split(self, key: str, first_scored: int) -> Split:
+        arrays = self._load("series", key)
+        training, test = (
+            Series(
+                arrays[part],
+                arrays[f"{part}_inputs"],
+                starts=tuple(arrays[f"{part}_starts"].tolist()),
+            )
+            for part in ("training", "test")
+        )
+        return Split(training, test, arrays["training_states"], arrays["test_states"], first_scored)
+
+    def save_outcome(self, key: str, outcome: Outcome) -> None:
+        arrays: dict[str, Any] = {}
+        notes = []
+        for index, (task, estimate) in enumerate(outcome.estimates.items()):
+            notes.append(
+                {
+                    "task": vars(task),
+                    "seconds": outcome.task_seconds[task],
+                    "unreliable": estimate.unreliable,
+                    "diagnostics": dict(estimate.diagnostics),
+                }
+            )
+            for target in get_args(Target):
+                if belief := getattr(estimate, target):
+                    arrays |= {f"{index}.{target}.{k}": a for k, a in belief.arrays().items()}
+        record = vars(outcome) | {"format": FORMAT, "estimates": notes, "task_seconds": None}
+        text = json.dumps(record, default=lambda value: np.asarray(value).tolist())
+        self._save("cells", key, arrays | {"record": np.bytes_(text)})
+
+    def load_outcome(self, key: str) -> Outcome:
+        arrays = self._load("cells", key)
+
+        def belief(prefix: str) -> Belief | None:
+            parts = {k.rpartition(".")[2]: a for k, a in arrays.items() if k.startswith(prefix)}
+            return Belief(**parts) if parts else None
+
+        record = json.loads(arrays["record"].item())
+        if record.pop("format") > FORMAT:
+            raise InputError(f"{self.root} was written by a newer signalbench; upgrade this one")
+        estimates, task_seconds = {}, {}
+        for index, note in enumerate(record["estimates"]):
+            task = Task(**note["task"])
+            task_seconds[task] = note["seconds"]
+            estimates[task] = Estimate(
+                state=belief(f"{index}.state"),
+                observation=belief(f"{index}.observation"),
+                unreliable=note["unreliable"],
+                diagnostics=note["diagnostics"],
+            )
+        return Outcome(**record | {"estimates": estimates, "task_seconds": task_seconds})
+
+    def _load(self, kind: str, key: str) -> dict[str, Any]:
+        path = self.path(kind, key)
+        try:
+            with path.open("rb") as file:
+                return dict(np.load(file))
+        except (EOFError, ValueError, zipfile.BadZipFile):  # such as a copy that was cut short
+            raise InputError(f"{path} is damaged; delete it and run again") from None
+
+    def _save(self, kind: str, key: str, arrays: dict[str, Any]) -> None:
+        with replacing(self.path(kind, key)) as file:
+            np.savez(file, allow_pickle=False, **arrays)

@@ -1,0 +1,179 @@
+"""Choosing a method's settings with Optuna, on the last quarter of its training series."""
+
+import fcntl
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from signalbench.core.tasks import Target
+from signalbench.errors import InputError
+from signalbench.execution.faults import describe, is_machine_fault
+from signalbench.methods.base import Method, Training
+from signalbench.models.base import Model
+from signalbench.study.search import Range, Search, with_settings
+
+VALIDATION_SHARE = 0.25
+GivenModel = Callable[[Method], Model | None]
+
+
+class _AlreadyLocked:
+    """Optuna's own lock is a file that outlives a killed process; ours is held by the kernel."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+def tune(
+    method: Method, search: Search, training: Training, given_model: GivenModel, journal: Path
+) -> tuple[Method, dict[str, Any]]:
+    """The method with the best settings of the first `search.trials` trials, and their record.
+
+    Trial n depends only on the seed and the trials before it. So a search that was killed, or that
+    extends a shorter one in the same journal, equals one that ran straight through.
+    """
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    with journal.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        file.truncate(file.read().rfind(b"\n") + 1)  # a kill can leave half a line
+        backend = JournalFileBackend(str(journal), lock_obj=_AlreadyLocked())  # type: ignore[arg-type]
+        study = optuna.create_study(
+            study_name=str([(task.kind, task.horizon) for task in training.tasks]),
+            storage=JournalStorage(backend),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=2),
+            load_if_exists=True,
+        )
+        for number in range(len(_finished(study)), search.trials):
+            study.sampler = optuna.samplers.TPESampler(
+                seed=(training.context.seed + number) % 2**32,
+                n_startup_trials=6,
+                constant_liar=False,
+            )
+            _run_trial(study, method, search, training, given_model)
+        trials = _finished(study)[: search.trials]
+
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    if not complete:
+        raise InputError(f"every tuning trial failed; the first: {trials[0].user_attrs['failure']}")
+    best = _settings(min(complete, key=lambda trial: trial.values[0]), search)
+    record = {
+        "best": best,
+        "trials": [_summary(number, trial, search) for number, trial in enumerate(trials, 1)],
+        "importance": _importance(complete),
+    }
+    return with_settings(method, best), record
+
+
+def validation_loss(method: Method, training: Training) -> float:
+    """Fit on the earlier rows, and score the rest against what the method is allowed to know.
+
+    With several tasks, the geometric mean of their MSEs, so that none dominates by its scale.
+    """
+    cut = round(len(training.series) * (1 - VALIDATION_SHARE))
+    states = training.states
+    target: Target = "observation" if states is None else "state"
+    truth = training.series.observations if states is None else states
+    tasks = tuple(task for task in training.tasks if target in method.targets(task))
+    if not tasks:
+        raise InputError("without true states, only predictions can be validated; add that task")
+    earlier = replace(
+        training,
+        series=training.series[:cut],
+        states=None if states is None else states[:cut],
+        tasks=tasks,
+    )
+    estimator = method.fit(earlier)
+    losses = []
+    for task in tasks:
+        mean = getattr(estimator.estimate(training.series, task), target).mean
+        losses.append(np.mean((mean - truth)[cut:][~np.isnan(truth[cut:])] ** 2))
+    loss = float(np.prod(np.power(losses, 1 / len(losses))))
+    if not math.isfinite(loss):
+        raise FloatingPointError("the validation loss is not finite")
+    return loss
+
+
+def _run_trial(
+    study: optuna.Study, method: Method, search: Search, training: Training, given_model: GivenModel
+) -> None:
+    trial = study.ask()
+    for name, values in search.space.items():
+        if not isinstance(values, Range):
+            trial.suggest_categorical(name, range(len(values)))  # a choice need not be a scalar
+        elif isinstance(values.low, int) and isinstance(values.high, int):
+            trial.suggest_int(name, values.low, values.high, log=values.log)
+        else:
+            trial.suggest_float(name, values.low, values.high, log=values.log)
+    try:
+        candidate = with_settings(method, _settings(trial, search))
+        context = replace(training.context, model=given_model(candidate))
+        loss = validation_loss(
+            candidate, replace(training, context=context, progress=_pruning(trial))
+        )
+    except optuna.TrialPruned:
+        study.tell(trial, state=TrialState.PRUNED)
+    except Exception as error:
+        if is_machine_fault(error):
+            raise
+        trial.set_user_attr("failure", describe(error))
+        study.tell(trial, state=TrialState.FAIL)
+    else:
+        study.tell(trial, loss)
+
+
+def _pruning(trial: optuna.Trial) -> Callable[[int, float], None]:
+    """Prune on the first fit's learning curve; a fit for a further task starts its rounds anew."""
+    last = -1.0
+
+    def progress(round: int, loss: float) -> None:
+        nonlocal last
+        last = round if round > last else math.inf
+        if last == round:
+            trial.report(loss, round)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+
+    return progress
+
+
+def _finished(study: optuna.Study) -> list[FrozenTrial]:
+    """A killed trial stays RUNNING, and is ignored here as it is by the sampler and pruner."""
+    return [trial for trial in study.get_trials(deepcopy=False) if trial.state.is_finished()]
+
+
+def _settings(trial: optuna.Trial | FrozenTrial, search: Search) -> dict[str, Any]:
+    return {
+        name: trial.params[name] if isinstance(values, Range) else values[trial.params[name]]
+        for name, values in search.space.items()
+    }
+
+
+def _summary(number: int, trial: FrozenTrial, search: Search) -> dict[str, Any]:
+    complete = trial.state == TrialState.COMPLETE
+    return {
+        "number": number,
+        "state": "failed" if trial.state == TrialState.FAIL else trial.state.name.lower(),
+        "loss": trial.value if complete else None,
+        "settings": _settings(trial, search),
+    }
+
+
+def _importance(complete: list[FrozenTrial]) -> dict[str, float]:
+    if len({trial.value for trial in complete}) < 4:
+        return {}
+    study = optuna.create_study()
+    study.add_trials(complete)
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator()
+    shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    return {name: float(share) for name, share in shares.items()}

@@ -1,0 +1,1 @@
+"""Filters and smoothers, as functions of arrays. Each C file lies beside its driver."""

@@ -1,1 +1,0 @@
-"""Filters, smoothers and samplers, as functions of arrays."""

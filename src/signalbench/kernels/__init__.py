@@ -1,1 +1,0 @@
-"""The C sources, the printing of models to C, and the build cache."""

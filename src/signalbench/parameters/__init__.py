@@ -1,0 +1,1 @@
+"""Learning a model's parameters: maximum likelihood and PMMH."""

@@ -1,0 +1,85 @@
+"""The models and methods that a study can name: the built-in ones and those of its plug-ins."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from signalbench.core.names import study_name
+from signalbench.errors import InputError, look_up
+from signalbench.methods.base import Method
+from signalbench.models.base import Model
+
+
+class Catalog:
+    """The built-in classes and those of some Python files, by their names in a study."""
+
+    def __init__(self, plugins: Iterable[Path] = ()) -> None:
+        self._plugins = [_load(path) for path in dict.fromkeys(plugins)]
+
+    @cached_property
+    def models(self) -> dict[str, type[Model]]:
+        return self._named(Model, "signalbench.models.library")
+
+    @cached_property
+    def methods(self) -> dict[str, type[Method]]:
+        found = self._named(Method, "signalbench.methods")
+        del found["floor"]  # every study runs it unasked
+        return found
+
+    def model(self, name: object) -> type[Model]:
+        return look_up("model", name, self.models)
+
+    def method(self, name: object) -> type[Method]:
+        return look_up("method", name, self.methods)
+
+    def _named(self, base: type, package: str) -> dict[str, Any]:
+        found: dict[str, type] = {}
+        for module in (*_modules(package), *self._plugins):
+            for cls in _defined_in(module, base):
+                name = study_name(cls)
+                if found.setdefault(name, cls) is not cls:
+                    raise InputError(
+                        f"{module.__file__} defines {cls.__name__}, but the name {name!r} is "
+                        "taken; rename the class"
+                    )
+        return dict(sorted(found.items()))
+
+
+def _modules(package: str) -> Iterator[ModuleType]:
+    for entry in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        yield importlib.import_module(f"{package}.{entry.name}")
+
+
+def _defined_in(module: ModuleType, base: type) -> Iterator[type]:
+    for _, cls in inspect.getmembers(module, inspect.isclass):
+        own = cls.__module__ == module.__name__ and not cls.__name__.startswith("_")
+        if own and issubclass(cls, base) and not inspect.isabstract(cls):
+            yield cls
+
+
+def _load(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise InputError(f"plugins: there is no file {path}")
+    module = ModuleType(f"signalbench_plugin_{abs(hash(path))}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+    try:
+        # From source: cached bytecode misses an edit that keeps the size and the second.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(f"plug-in {path}{where}: {type(error).__name__}: {error}") from error
+    return module

@@ -1,0 +1,43 @@
+"""The package's layers, and the depth of its methods."""
+
+import graphlib
+
+import pytest
+
+from signalbench.study import imports
+
+LAYERS = [
+    *("errors", "limits", "core", "models", "backends", "filters", "parameters", "baselines"),
+    *("networks", "methods", "data", "study", "execution", "evaluation", "report", "api"),
+    *("dag", "commands", "cli", "__main__", "__init__"),
+]
+
+
+def module_name(path):
+    return ".".join(path.relative_to(imports.PACKAGE).with_suffix("").parts)
+
+
+@pytest.fixture(scope="module")
+def graph():
+    """What each module imports when it runs, inside functions too."""
+    paths = {module_name(path): path for path in imports.PACKAGE.rglob("*.py")}
+    return {
+        name: {
+            one.removeprefix("signalbench.")
+            for one in imports._read(path).modules
+            if one.startswith("signalbench.")
+        }
+        & set(paths)
+        for name, path in paths.items()
+    }
+
+
+def test_each_folder_imports_only_from_those_above_it(graph):
+    def layer(name):
+        return LAYERS.index(name.partition(".")[0])
+
+    assert [(a, b) for a in graph for b in graph[a] if layer(b) > layer(a)] == []
+
+
+def test_there_are_no_import_cycles(graph):
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
