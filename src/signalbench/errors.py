@@ -11,6 +11,14 @@ class InputError(ValueError):
     """Bad input. Commands print the message alone, so it names the cause and the remedy."""
 
 
+class MachineError(InputError):
+    """The machine lacks something, such as a compiler. It is never stored as a method's failure."""
+
+
+class RunError(RuntimeError):
+    """A run ended without a whole answer. What it had computed is kept."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among `choices`, pointing to the nearest one."""
     choices = sorted(choices)

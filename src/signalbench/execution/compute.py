@@ -84,13 +84,15 @@ def _protect(split: Split) -> None:
 
 
 def _checked(estimate: Estimate, cell: Cell, task: Task, split: Split) -> Estimate:
-    """Only the beliefs that can be scored, each in the shape of its truth."""
+    """Only the beliefs that are scored or shown, each in the shape of its truth."""
     beliefs: dict[Target, Belief] = {}
     for target in cell.contender.method.targets(task):
         truth = split.truth(target)
-        if truth is None:
-            continue
         belief = getattr(estimate, target)
+        if truth is None:
+            if task not in cell.pairing.unscored or belief is None:
+                continue
+            truth = belief.mean
         if belief is None:
             raise InputError(f"its estimate for {task.kind} has no belief about the {target}")
         parts = belief.arrays()

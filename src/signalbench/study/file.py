@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 from ruamel.yaml import YAML, YAMLError
@@ -56,6 +56,10 @@ class Study(Section):
     """What an estimate of row t may see: earlier rows, rows up to t, or all rows."""
     horizons: list[Annotated[int, Field(ge=1, le=limits.HORIZON)]] = Field([1], min_length=1)
     """How many steps ahead to predict."""
+    rank_by: Literal["mse", "rmse", "mae", "mase", "crps"] = "mse"
+    """The measure of error by which methods are ranked."""
+    network_fits: int = Field(3, ge=1, le=100)
+    """The least number of times that a network is trained in a scenario, each with a new seed."""
     plugins: list[Path] = []
     """Python files that define further models and methods."""
     batch_size: int | None = Field(None, ge=1)

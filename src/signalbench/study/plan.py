@@ -32,6 +32,7 @@ class Pairing:
     model: Model | None  # as the method is handed it
     scored: tuple[tuple[Task, Target], ...]
     catalog: Catalog
+    unscored: tuple[Task, ...] = ()  # in which a model estimates states that a file does not have
 
     def given_model(self, method: Method) -> Model | None:
         """As another method would be handed it, such as this one with tuned settings."""
@@ -39,7 +40,7 @@ class Pairing:
 
     @property
     def tasks(self) -> tuple[Task, ...]:
-        return tuple(dict.fromkeys(task for task, _ in self.scored))
+        return tuple(dict.fromkeys([*(task for task, _ in self.scored), *self.unscored]))
 
     @cached_property
     def key(self) -> str:
@@ -104,6 +105,7 @@ class Plan:
     cells: list[Cell]  # by scenario, then replicate, then contender
     floors: dict[Replicate, Cell]  # of simulated scenarios
     left_out: list[LeftOut]
+    notes: list[str] = field(default_factory=list)  # sentences on tasks and series left out
     reseeded: dict[Pairing, list[Cell]] = field(default_factory=dict)  # on the first replicate
 
     @property
@@ -141,6 +143,9 @@ def make_plan(study: Study) -> Plan:
                 plan.left_out.append(LeftOut(scenario, contender, reason))
             else:
                 pairings.append(pairing)
+        plan.notes.extend(
+            n for n in _dropped_tasks(study, scenario, pairings, has_states) if n not in plan.notes
+        )
         plan.replicates.extend(replicates)
         plan.cells.extend(Cell(pairing, one) for one in replicates for pairing in pairings)
         for pairing in pairings:
@@ -174,6 +179,19 @@ def _check_size(study: Study) -> None:
         )
 
 
+def _dropped_tasks(
+    study: Study, scenario: Scenario, pairings: list[Pairing], has_states: bool
+) -> Iterator[str]:
+    """Why a task that the study names is not scored in this scenario."""
+    scored = {task.kind for pairing in pairings for task, _ in pairing.scored}
+    for kind in study.tasks if "tasks" in study.model_fields_set else ():
+        if kind not in scored:
+            reason = "none of the methods does it"
+            if kind != "predict" and not has_states:
+                reason = "the file has no column of true states to score it against"
+            yield f"The task {kind} is left out of {scenario.family}: {reason}."
+
+
 def _entered(contenders: list[Contender], scenario: Scenario) -> Iterator[Contender]:
     for contender in contenders:
         if not contender.only or {scenario.name, scenario.family} & set(contender.only):
@@ -192,12 +210,14 @@ def _pair(plan: Plan, scenario: Scenario, contender: Contender, has_states: bool
         for target in (every if both and task.kind == "predict" else method.targets(task))
         if target == "observation" or has_states
     )
+    hidden = () if has_states or not method.needs.model else (Task("filter"), Task("smooth"))
     return Pairing(
         scenario,
         contender,
         method.given_model(scenario.model, plan.catalog.models),
         scored,
         plan.catalog,
+        tuple(filter(method.supports, hidden)),
     )
 
 

@@ -44,6 +44,7 @@ class Scenario:
     steps: Steps  # of each simulated sequence
     model: Model | None = None
     data: DataScenario | None = None
+    id: str | None = None  # of one of the many series in a file, which share a family
     sequences: tuple[int, int] = (1, 1)  # independent trajectories to train on, and to test on
     scored_states: tuple[int, ...] = ()  # the components that count; all, if it is empty
 
@@ -152,6 +153,7 @@ def _scenario(
         steps,
         model,
         data,
+        None,
         (heading.train_sequences, heading.test_sequences),
         tuple(sorted(set(heading.scored_states))),
     )
