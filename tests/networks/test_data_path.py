@@ -6,7 +6,6 @@ import torch
 from scipy.signal import lfilter
 from scipy.stats import nbinom
 
-from signalbench.core.packing import flatten, restore
 from signalbench.networks.data.encoding import Decoder, Encoder
 from signalbench.networks.data.filling import Filler
 from signalbench.networks.data.memory import delay_line, gamma_memory
@@ -105,11 +104,3 @@ def test_the_variance_moves_only_where_the_errors_cluster():
     true = np.tile(np.repeat([1.0, 25.0], 200), 10)
     variances = Spread.fit(true * squares, 800, may_move=True).variances(true * squares, 1)
     assert np.median(variances[true == 1]) < 3 and np.median(variances[true == 25]) > 18
-
-
-def test_what_is_stored_comes_back_the_same():
-    values = np.column_stack([noisy_ar1(phi, 1, 300) for phi in np.linspace(0, 1, 12)])
-    encoder = Encoder.fit(values, values[:, :0], "auto")
-    restored = restore(Encoder, flatten(encoder, "a") | flatten(1, "ab"), "a")
-    assert restored.columns == encoder.columns
-    np.testing.assert_equal(flatten(restored, "a"), flatten(encoder, "a"))

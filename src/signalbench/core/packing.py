@@ -1,7 +1,16 @@
-"""Nested dataclasses of numbers as flat dictionaries of arrays, which need no pickle."""
+"""Nested records of numbers as flat dictionaries of arrays, which need no pickle.
 
-from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar, get_args, get_origin
+A record is a dataclass or a named tuple. Its fields may be numbers, arrays, other records, tuples
+of any one of those, dictionaries of arrays, or None. A field that was not stored takes its default,
+so a record may gain a field whose default gives the earlier behaviour, and stored fits still open.
+Renaming a field needs a migration.
+"""
+
+import dataclasses
+from collections import defaultdict
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -10,31 +19,67 @@ from signalbench.core.arrays import Learned
 T = TypeVar("T")
 
 
-def flatten(value: Any, name: str) -> Learned:
-    if is_dataclass(value):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+def pack(value: Any, name: str = "") -> Learned:
+    """Each array in `value` under its dotted path, such as "name.columns.0.gain"."""
+    if value is None:
+        return {_joined(name, "none"): np.zeros(0)}
+    if _is_record(type(value)):
+        parts = {field: getattr(value, field) for field in _field_types(type(value))}
     elif isinstance(value, tuple):
         parts = {str(index): part for index, part in enumerate(value)}
     elif isinstance(value, dict):
         parts = value
     else:
         return {name: np.asarray(value)}
-    flat = (flatten(part, f"{name}.{key}") for key, part in parts.items())
-    return {key: array for arrays in flat for key, array in arrays.items()}
+    if not parts:  # or it could not be told from a field that was not stored
+        return {_joined(name, "empty"): np.zeros(0)}
+    packed = (pack(part, _joined(name, key)) for key, part in parts.items())
+    return {key: array for arrays in packed for key, array in arrays.items()}
 
 
-def restore(kind: type[T], arrays: Learned, name: str) -> T:
-    """The value of this type that `flatten` stored under the name."""
-    return _restore(kind, arrays, name)
+def unpack(kind: type[T], arrays: Learned, name: str = "") -> T:
+    """The value of this type that `pack` stored under the name."""
+    prefix = _joined(name, "")
+    own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    return _unpack(kind, {"": arrays[name]} if name in arrays else own)
 
 
-def _restore(kind: Any, arrays: Learned, name: str) -> Any:
-    if name in arrays:
-        return kind(arrays[name]) if kind in (bool, int, float) else arrays[name]
-    own = {key[len(name) + 1 :]: arrays[key] for key in arrays if key.startswith(f"{name}.")}
+def _unpack(kind: Any, arrays: Learned) -> Any:
+    """`arrays` are keyed by their paths within the value; a bare array's path is empty."""
+    if get_origin(kind) in (Union, UnionType):
+        if set(arrays) == {"none"}:
+            return None
+        (kind,) = set(get_args(kind)) - {NoneType}
+    if "" in arrays:
+        return kind(arrays[""]) if kind in (bool, int, float) else arrays[""]
+    if get_origin(kind) in (dict, tuple) and set(arrays) == {"empty"}:
+        return get_origin(kind)()
     if get_origin(kind) is dict:
-        return own
+        return arrays
+    parts: dict[str, Learned] = defaultdict(dict)
+    for path, array in arrays.items():
+        field, _, rest = path.partition(".")
+        parts[field][rest] = array
     if get_origin(kind) is tuple:
-        count = len({key.partition(".")[0] for key in own})
-        return tuple(_restore(get_args(kind)[0], own, str(index)) for index in range(count))
-    return kind(**{field.name: _restore(field.type, own, field.name) for field in fields(kind)})
+        return tuple(_unpack(get_args(kind)[0], parts[str(index)]) for index in range(len(parts)))
+    types = _field_types(kind)
+    values = {field: _unpack(types[field], parts[field]) for field in types if field in parts}
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise KeyError(f"the stored arrays are incomplete: {error}") from None
+
+
+def _is_record(kind: type) -> bool:
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")
+
+
+@cache
+def _field_types(kind: Any) -> dict[str, Any]:
+    names = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
+    hints = get_type_hints(kind)
+    return {name: hints[name] for name in names}
+
+
+def _joined(name: str, key: str) -> str:
+    return f"{name}.{key}" if name else key

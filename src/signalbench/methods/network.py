@@ -78,7 +78,7 @@ class Network(NetworkSettings):
                 truth = known[0] if states is None else states
                 with learner.reproducibly(training.context.seed):
                     fit = fit.train(recipe, *known, truth, training.progress)
-            learned |= packing.flatten(fit, _name(task))
+            learned |= packing.pack(fit, _name(task))
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
@@ -87,7 +87,7 @@ class Network(NetworkSettings):
 
         if f"{_name(task)}.lags" not in fitted.learned:
             raise InputError(f"it was not fitted for {task.kind} at horizon {task.horizon}")
-        fit = packing.restore(fitting.Fit, fitted.learned, _name(task))
+        fit = packing.unpack(fitting.Fit, fitted.learned, _name(task))
         with learner.reproducibly(fitted.context.seed):
             belief = Belief(*fit.estimate(self.recipe(), series.observations, series.inputs))
         diagnostics = {"lags": fit.lags, "level_gains": [c.gain for c in fit.encoder.columns]}

@@ -1,7 +1,7 @@
 """Fitting a network for one task, and estimating with it: the path that all of them share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -36,8 +36,8 @@ class Fit:
     lags: int
     spreads: tuple[Spread, ...]  # of each output, in the network's units
     marginal: Array  # (outputs,): the variance of the target, for rows with nothing to go by
-    weights: Learned  # the network's; none if it starts untrained
-    carried: Learned  # what its rule needs in order to go on learning
+    weights: Learned = field(default_factory=dict)  # the network's; none if it starts untrained
+    carried: Learned = field(default_factory=dict)  # what its rule needs to go on learning
 
     @classmethod
     def prepare(
