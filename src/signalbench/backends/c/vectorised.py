@@ -5,7 +5,7 @@ all particles share, and `name(k, x, z, out)` does the rest for a vector of part
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import sympy
 from sympy import Basic, Expr, Piecewise, Symbol
@@ -48,23 +48,32 @@ def header(symbolic: SymbolicModel, twisted: bool = False) -> str:
         "transition_density": symbolic.transition.log_density(z[: len(symbolic.state)]),
         "observation_density": density,
     }
-    places = {
-        s: f"{name}[{i}]"
-        for name in "xz"
-        for i, s in enumerate(z if name == "z" else symbolic.state)
-    }
     formulas = _twisting(symbolic, density) if twisted else {}
     lines = [f"#define TWISTED {twisted:d}", f"#define EXACT {symbolic.linear_gaussian:d}"]
     lines += [
         f"#define {name}_NOISES {distribution.noise_count}"
         for name, distribution in distributions.items()
     ]
-    for name, program in programs.items():
+    return "\n".join([*lines, source(symbolic, programs, formulas, z, (*y, *seen))])
+
+
+def source(
+    symbolic: SymbolicModel,
+    vector: Mapping[str, Program],
+    scalars: Mapping[str, Program],
+    z: Sequence[Symbol],
+    value: Sequence[Symbol],
+) -> str:
+    """Formulas on vectors of particles, in the state and `z`, and formulas on single numbers."""
+    arrays = {"x": symbolic.state, "z": z}
+    places = {s: f"{name}[{i}]" for name, group in arrays.items() for i, s in enumerate(group)}
+    formulas, lines = dict(scalars), []
+    for name, program in vector.items():
         function = _VectorFunction(symbolic.name, program, places)
         formulas[f"{name}_known"] = Program(program.definitions, list(function.known))
         lines += [f"VECTOR_FORMULA({name}, {len(function.known)}) {{", *function.lines, "}"]
     needed = {name: _pruned(program) for name, program in formulas.items()}
-    return scalar.header(symbolic, needed, (*y, *seen)) + "\n".join(lines) + "\n"
+    return scalar.header(symbolic, needed, value) + "\n".join(lines) + "\n"
 
 
 def _description(distribution: Distribution, z: Sequence[Symbol]) -> Program:
