@@ -1,0 +1,239 @@
+"""The values that one parameter may take: a box, a covariance matrix, or rows of probabilities."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from signalbench.core.arrays import Array
+from signalbench.errors import InputError
+from signalbench.models.base import Model
+from signalbench.models.priors.derived import as_prior
+from signalbench.models.tracing import trace
+
+LARGEST_EXPONENT = 700.0
+
+
+class Interval(NamedTuple):
+    """An open interval, with a map onto it from the real line that takes zero to `centre`."""
+
+    low: float
+    high: float
+    centre: float
+    spread: float = 1.0  # the map's slope, where there is no bound
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Interval":
+        match math.isfinite(low), math.isfinite(high):
+            case True, True:
+                return cls(low, high, (low + high) / 2)
+            case True, False:
+                return cls(low, high, low + 1)
+            case False, True:
+                return cls(low, high, high - 1)
+        return cls(low, high, 0.0)
+
+    @property
+    def bounds(self) -> int:
+        """How many of its ends are finite."""
+        return math.isfinite(self.low) + math.isfinite(self.high)
+
+    def value(self, free: Any) -> Any:
+        low, high, centre, spread = self
+        if not self.bounds:
+            return centre + spread * free
+        growth = np.exp(np.minimum(free, LARGEST_EXPONENT))
+        if self.bounds == 1:
+            return self._bound + (centre - self._bound) * growth
+        odds = (centre - low) / (high - centre) * growth
+        return low + (high - low) * (odds / (1 + odds))
+
+    def free(self, value: Any) -> Any:
+        """The inverse of `value`."""
+        low, high, centre, spread = self
+        if not self.bounds:
+            return (value - centre) / spread
+        with np.errstate(all="ignore"):
+            if self.bounds == 1:
+                return np.log(np.divide(value - self._bound, centre - self._bound))
+            return np.log(np.divide(value - low, high - value) * (high - centre) / (centre - low))
+
+    def log_slope(self, free: Any) -> Any:
+        """Of `value`."""
+        low, high, centre, spread = self
+        if not self.bounds:
+            return math.log(spread)
+        if self.bounds == 1:
+            return math.log(abs(centre - self._bound)) + free
+        log_odds = math.log((centre - low) / (high - centre)) + free
+        return math.log(high - low) + log_odds - 2 * np.logaddexp(0, log_odds)
+
+    def inside(self, value: float) -> float:
+        """The value, or a point near the bound that it has reached."""
+        if self.low < value < self.high:
+            return value
+        return float(self.value(4.0 if self.bounds == 2 and value >= self.high else -4.0))
+
+    @property
+    def _bound(self) -> float:
+        return self.low if self.high == math.inf else self.high
+
+
+@dataclass(frozen=True)
+class Domain(ABC):
+    """A parameter's entries, as a function of coordinates that each lie in an interval."""
+
+    shape: tuple[int, ...]
+    intervals: tuple[Interval, ...]
+
+    @abstractmethod
+    def entries(self, coordinates: Array) -> Array:
+        """Row by row, along the last axis."""
+
+    @abstractmethod
+    def coordinates(self, entries: Array) -> Array:
+        """The inverse of `entries`, for one value of the parameter."""
+
+    @abstractmethod
+    def priors(self, given: Sequence[Any]) -> list[Any]:
+        """Independent priors for the coordinates, from those that the user gave."""
+
+
+class Box(Domain):
+    """A number, vector or matrix whose entries are its coordinates."""
+
+    def entries(self, coordinates: Array) -> Array:
+        return coordinates
+
+    def coordinates(self, entries: Array) -> Array:
+        return entries
+
+    def priors(self, given: Sequence[Any]) -> list[Any]:
+        return _repeated(given, len(self.intervals), "entry")
+
+
+class Covariance(Domain):
+    """Its coordinates are the variances, and then the partial correlations, row by row."""
+
+    @classmethod
+    def of(cls, rows: int) -> "Covariance":
+        variance, correlation = Interval.between(0, math.inf), Interval.between(-1, 1)
+        return cls((rows, rows), (variance,) * rows + (correlation,) * math.comb(rows, 2))
+
+    def entries(self, coordinates: Array) -> Array:
+        rows, leading = self.shape[0], coordinates.shape[:-1]
+        partial = np.zeros((*leading, rows, rows)) + np.eye(rows)
+        partial[..., *np.tril_indices(rows, -1)] = coordinates[..., rows:]
+        root = partial * np.sqrt(_left_before(partial**2) * coordinates[..., :rows, None])
+        return (root @ root.swapaxes(-1, -2)).reshape(*leading, -1)
+
+    def coordinates(self, entries: Array) -> Array:
+        matrix = entries.reshape(self.shape)
+        scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+        correlation = matrix / np.outer(scale, scale)
+        np.fill_diagonal(correlation, 1 + 1e-9)  # a singular matrix moves just inside
+        squares = (root := np.linalg.cholesky(correlation)) ** 2
+        below = np.tril_indices(len(root), -1)
+        left = np.cumsum(squares[:, ::-1], axis=1)[:, ::-1]
+        return np.append(matrix.diagonal(), root[below] / np.sqrt(left[below]))
+
+    def priors(self, given: Sequence[Any]) -> list[Any]:
+        """Those given are for the variances. The correlation matrix is uniform (LKJ with 1)."""
+        rows = self.shape[0]
+        shapes = [(rows - column) / 2 for column in np.tril_indices(rows, -1)[1].tolist()]
+        partial = [as_prior({"beta": {"a": a, "b": a}, "shift": -1, "scale": 2}) for a in shapes]
+        return _repeated(given, rows, "variance") + partial
+
+
+class Simplex(Domain):
+    """Rows that each sum to 1. A coordinate is an entry's share of what the earlier ones left."""
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> "Simplex":
+        row = tuple(Interval(0, 1, 1 / left) for left in range(shape[-1], 1, -1))
+        return cls(shape, row * math.prod(shape[:-1]))
+
+    def entries(self, coordinates: Array) -> Array:
+        leading = coordinates.shape[:-1]
+        shares = np.ones((*leading, math.prod(self.shape[:-1]), self.shape[-1]))
+        shares[..., :-1] = coordinates.reshape(shares[..., :-1].shape)
+        return (shares * _left_before(shares)).reshape(*leading, -1)
+
+    def coordinates(self, entries: Array) -> Array:
+        rows = entries.reshape(-1, self.shape[-1])
+        left = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1]
+        return np.divide(rows, left, out=np.full(rows.shape, 0.5), where=left > 0)[:, :-1].ravel()
+
+    def priors(self, given: Sequence[Any]) -> list[Any]:
+        """A Dirichlet distribution: that of gamma weights, each divided by its row's total."""
+        weights = _repeated(given, math.prod(self.shape), "entry")
+        rows = np.reshape([_concentration(prior) for prior in weights], (-1, self.shape[-1]))
+        return [
+            as_prior({"beta": {"a": row[i], "b": sum(row[i + 1 :])}})
+            for row in rows.tolist()
+            for i in range(len(row) - 1)
+        ]
+
+
+def domain_of(model: Model, name: str) -> Domain:
+    """From the parameter's annotation, and from its use in the model's distributions."""
+    symbolic, shape = trace(model), np.shape(getattr(model, name))
+    own = tuple(symbolic.parameters[symbolic.slots[name]])
+    low, high = -math.inf, math.inf
+    for limit in type(model).__pydantic_fields__[name].metadata:  # type: ignore[attr-defined]
+        low = getattr(limit, "gt", getattr(limit, "ge", low))
+        high = getattr(limit, "lt", getattr(limit, "le", high))
+    positive: set[Expr] = set()
+    for distribution in (symbolic.initial, symbolic.transition, symbolic.observation):
+        for need in distribution.requirements:
+            entries = list(need.entries)
+            if need.argument == "covariance":
+                if len(shape) == 2 and _proportional(entries, own):
+                    return Covariance.of(shape[0])
+                entries = entries[:: math.isqrt(len(entries)) + 1]
+            if need.rule != "finite":
+                positive |= {factor for entry in entries for factor in sympy.Mul.make_args(entry)}
+    return Box(
+        shape, tuple(Interval.between(max(low, 0) if p in positive else low, high) for p in own)
+    )
+
+
+def _proportional(entries: Sequence[Expr], own: Sequence[Expr]) -> bool:
+    """Whether the entries are the parameter's, times one factor such as the time step."""
+    if len(entries) != len(own):
+        return False
+    ratios = {entry / symbol for entry, symbol in zip(entries, own, strict=True)}
+    return len(ratios) == 1 and not any(ratio.is_zero or ratio.has(*own) for ratio in ratios)
+
+
+def _left_before(shares: Array) -> Array:
+    """What is left of 1 before each is taken, where each takes its share of the rest."""
+    left = np.ones(shares.shape)
+    left[..., 1:] = np.cumprod(1 - shares[..., :-1], axis=-1)
+    return left
+
+
+def _repeated(given: Sequence[Any], count: int, what: str) -> list[Any]:
+    if len(given) not in (1, count):
+        raise InputError(f"give one prior, or one for each {what} ({count}), not {len(given)}")
+    return list(given) * (count // len(given))
+
+
+def _concentration(prior: Any) -> float:
+    """The shape of a gamma prior, read from the slope of its log density. A flat prior has 1."""
+    points = 2.0 ** np.arange(-4, 0)
+    covered = prior.support[0] <= 0 and prior.support[1] >= 1
+    logs = [prior.log_density(point) if covered else math.nan for point in points.tolist()]
+    terms = np.column_stack([np.log(points), points, np.ones(4)])
+    weights = np.linalg.pinv(terms) @ logs
+    if not np.allclose(terms @ weights, logs, rtol=1e-9, atol=1e-9):
+        raise InputError(
+            "probabilities that sum to 1 have a Dirichlet prior; give its concentration as the "
+            "shape of a gamma prior, such as {gamma: {shape: 1, scale: 1}}"
+        )
+    return float(weights[0] + 1)

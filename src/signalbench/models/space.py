@@ -1,0 +1,195 @@
+"""The parameters to be learned, as a vector of unconstrained numbers, for fitting and sampling.
+
+There are two steps. Each free number maps to a coordinate within an interval, and each parameter's
+domain then assembles its entries from its coordinates. For most parameters the coordinates are the
+entries; a covariance matrix and a row of probabilities have fewer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.errors import InputError
+from signalbench.models.base import Model
+from signalbench.models.constraints import Domain, Interval, domain_of
+from signalbench.models.priors.derived import Truncated, as_prior
+from signalbench.models.tracing import SymbolicModel, trace
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterSpace:
+    """Some of a model's parameters. Arrays of free numbers may have any leading axes.
+
+    >>> import signalbench as sb
+    >>> space = ParameterSpace.of(sb.StochasticVolatility(), ["phi", "sigma"])
+    >>> space.entries(np.zeros(2))
+    array([0., 1.])
+    """
+
+    symbolic: SymbolicModel
+    known: Array  # the model's parameter vector, with NaN for those to be learned
+    domains: Mapping[str, Domain]
+    intervals: tuple[Interval, ...]  # one for each free number
+    priors: tuple[Any, ...] = ()  # likewise, if the space is for sampling
+
+    @classmethod
+    def of(cls, model: Model, names: Sequence[str]) -> ParameterSpace:
+        """For fitting the named parameters. The model's own values of them are not read."""
+        domains = {name: domain_of(model, name) for name in model.real(names)}
+        if len(domains) < len(names):
+            raise InputError("a parameter to fit is named twice")
+        intervals = tuple(one for domain in domains.values() for one in domain.intervals)
+        return cls(trace(model), trace(model).values(model.without(names)), domains, intervals)
+
+    @classmethod
+    def with_priors(cls, model: Model, priors: Mapping[str, Any]) -> ParameterSpace:
+        """For sampling, in the order of the names. Zero is each prior's typical value.
+
+        A parameter takes one prior for all its entries, or a list with one for each; see
+        `Domain.priors`. Each is cut to the values that the model allows.
+        """
+        if not isinstance(priors, Mapping):
+            raise InputError("priors must map each unknown parameter's name to its prior")
+        plain = cls.of(model, sorted(model.real(priors)))
+        cut = tuple(
+            prior
+            for name, domain in plain.domains.items()
+            for prior in _coordinate_priors(name, domain, priors[name])
+        )
+        intervals = tuple(Interval(*prior.support, *prior.bulk) for prior in cut)
+        return cls(plain.symbolic, plain.known, plain.domains, intervals, cut)
+
+    @property
+    def size(self) -> int:
+        """The number of free numbers, which are the degrees of freedom."""
+        return len(self.intervals)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.domains)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The names of the entries, such as `phi` and `a[0,1]`."""
+        return [
+            f"{name}[{','.join(map(str, index))}]" if index else name
+            for name, domain in self.domains.items()
+            for index in np.ndindex(domain.shape)
+        ]
+
+    @cached_property
+    def indices(self) -> np.ndarray:
+        """The entries' places in the model's parameter vector."""
+        slots = [self.symbolic.slots[name] for name in self.domains]
+        return np.array([i for slot in slots for i in range(slot.start, slot.stop)], int)
+
+    def coordinates(self, free: Array) -> Array:
+        coordinates = np.empty(np.shape(free))
+        for i, interval in enumerate(self.intervals):
+            coordinates[..., i] = interval.value(free[..., i])
+        return coordinates
+
+    def free(self, coordinates: Array) -> Array:
+        """The inverse of `coordinates`; not finite for any that is outside its interval."""
+        free = np.empty(np.shape(coordinates))
+        for i, interval in enumerate(self.intervals):
+            free[..., i] = interval.free(coordinates[..., i])
+        return free
+
+    def log_jacobian(self, free: Array) -> Array:
+        """Of `coordinates`."""
+        slopes = (one.log_slope(free[..., i]) for i, one in enumerate(self.intervals))
+        return sum(slopes, np.zeros(free.shape[:-1]))
+
+    def entries(self, free: Array) -> Array:
+        """The values that go with `labels`."""
+        coordinates = self.coordinates(free)
+        parts = [domain.entries(coordinates[..., own]) for domain, own in self._blocks]
+        return np.concatenate(parts, axis=-1) if parts else coordinates
+
+    def parameters(self, free: Array) -> Array:
+        """The model's whole parameter vector."""
+        vectors = np.empty((*free.shape[:-1], len(self.known)))
+        vectors[...] = self.known
+        vectors[..., self.indices] = self.entries(free)
+        return vectors
+
+    def locate(self, parameters: Array) -> Array:
+        """The free numbers of one parameter vector. A value on a bound is moved just inside."""
+        slots = self.symbolic.slots
+        parts = [domain.coordinates(parameters[slots[k]]) for k, domain in self.domains.items()]
+        pairs = zip(self.intervals, np.concatenate(parts), strict=True)
+        return self.free(np.array([interval.inside(value) for interval, value in pairs]))
+
+    def allows(self, free: Array) -> bool:
+        """Whether the model takes these values, none of which has been rounded onto its bound."""
+        pairs = zip(self.intervals, self.coordinates(free).tolist(), strict=True)
+        inside = all(interval.low < value < interval.high for interval, value in pairs)
+        return inside and not self.symbolic.fault(self.parameters(free))
+
+    def log_prior(self, free: Array) -> float:
+        """The log density of one point of free numbers, plus `log_prior_mass`."""
+        if not self.allows(free):
+            return -math.inf
+        return sum(map(_log_density, self.priors, self.intervals, free.tolist()), 0.0)
+
+    @cached_property
+    def log_prior_mass(self) -> float:
+        """The logarithm of the share of the priors that is left after cutting them."""
+        return sum(map(_log_mass, self.priors, self.intervals), 0.0)
+
+    def values(self, parameters: Array) -> dict[str, Any]:
+        """The learned fields, from a parameter vector, as `Model.replace` takes them."""
+        return {
+            name: parameters[self.symbolic.slots[name]].reshape(domain.shape).tolist()
+            for name, domain in self.domains.items()
+        }
+
+    @cached_property
+    def _blocks(self) -> list[tuple[Domain, slice]]:
+        """Each domain, with the place of its coordinates."""
+        edges = accumulate((len(domain.intervals) for domain in self.domains.values()), initial=0)
+        places = (slice(*ends) for ends in pairwise(edges))
+        return list(zip(self.domains.values(), places, strict=True))
+
+
+def _coordinate_priors(name: str, domain: Domain, given: Any) -> Iterator[Any]:
+    try:
+        priors = domain.priors([as_prior(one) for one in _flattened(given)])
+    except InputError as error:
+        raise InputError(f"the prior of {name}: {error}") from None
+    for prior, (low, high, _, _) in zip(priors, domain.intervals, strict=True):
+        if prior.support[0] >= high or prior.support[1] <= low:
+            raise InputError(f"the prior of {name} allows no value from {low:g} to {high:g}")
+        yield Truncated(prior, low, high)
+
+
+def _flattened(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple):
+        return [one for part in given for one in _flattened(part)]
+    return [given]
+
+
+def _log_density(prior: Any, interval: Interval, free: float) -> float:
+    try:
+        return prior.log_density(float(interval.value(free))) + float(interval.log_slope(free))
+    except (ArithmeticError, ValueError):  # too far out to be computed
+        return -math.inf
+
+
+def _log_mass(prior: Any, interval: Interval) -> float:
+    """By the trapezium rule, on points that are closest together at the typical value."""
+    if prior.support == prior.prior.support:
+        return 0.0
+    stretched, step = np.linspace(-17, 17, 6801, retstep=True)
+    logs = [_log_density(prior, interval, free) for free in 1e-4 * np.sinh(stretched)]
+    terms = np.nan_to_num(logs, nan=-np.inf) + np.log(1e-4 * np.cosh(stretched) * step)
+    return float(np.logaddexp.reduce(terms))
