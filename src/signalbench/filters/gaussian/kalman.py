@@ -4,6 +4,7 @@ All three carry a Gaussian belief through a linearised model. They differ only i
 they take, so on a linear-Gaussian model they agree.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,62 +14,46 @@ from signalbench import limits
 from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
-from signalbench.core.tasks import check_horizon
 from signalbench.errors import InputError
+from signalbench.filters.divergence import lost_signal
 from signalbench.filters.gaussian.kernel import library
+from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import SymbolicModel
 
 
-@dataclass(frozen=True, repr=False)
-class KalmanRun:
+@dataclass(repr=False, eq=False)
+class KalmanRun(FilterResult):
     """The belief about each row's state, given the rows up to it."""
 
     problem: Problem
     unscented: bool
     start: Array  # x_0: the mean, followed by the covariance row by row
     rows: Array  # the same for each row
-    log_densities: Array  # (steps,): log p(y_t | earlier rows); 0 where all of y_t is missing
+    log_densities: Array
+    name = "Kalman filter"
 
-    @property
-    def log_likelihood(self) -> float:
-        """log p(y_1, ..., y_T), with every row and every constant."""
-        return float(self.log_densities.sum())
-
-    @property
-    def mean(self) -> Array:
-        """(steps, states)"""
-        return self.rows[:, : self._states].copy()
-
-    @property
-    def variance(self) -> Array:
-        """(steps, states)"""
-        return np.maximum(self.rows[:, self._states :: self._states + 1], 0)
-
-    @property
-    def covariance(self) -> Array:
-        """(steps, states, states)"""
-        return self.rows[:, self._states :].reshape(-1, self._states, self._states).copy()
-
-    def filtered(self) -> Belief:
+    def _filter(self) -> Belief:
         return _moments(self.rows, self._states)
 
-    def smooth(self) -> Belief:
-        """Each row's state given all rows (Rauch, Tung and Striebel 1965)."""
+    def _smooth(self) -> Belief:
         rows = self.rows.copy()
         _call("smooth", self.problem, self.unscented, rows)
         return _moments(rows, self._states)
 
-    def predict(self, horizon: int = 1) -> Prediction:
-        """Each row's state and observation, given the rows up to `horizon` before it."""
-        check_horizon(horizon)
-        rows, size = self.rows.copy(), self.problem.symbolic.observation.size
-        for _ in range(min(horizon, len(rows))):
-            _call("advance", self.problem, self.unscented, self.start, rows)
-        observed = np.empty((len(rows), size + size**2))
-        _call("observe", self.problem, self.unscented, rows, observed)
-        return Prediction(_moments(rows, self._states), _moments(observed, size))
+    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        rows, size, done = self.rows.copy(), self.problem.symbolic.observation.size, 0
+        for horizon in horizons:
+            for _ in range(done, done := min(horizon, len(rows))):
+                _call("advance", self.problem, self.unscented, self.start, rows)
+            observed = np.empty((len(rows), size + size**2))
+            _call("observe", self.problem, self.unscented, rows, observed)
+            yield Prediction(_moments(rows, self._states), _moments(observed, size))
+
+    def _diagnose(self) -> str:
+        seen = next(self._predict([1])).observation
+        return lost_signal(self.problem.y, seen.mean, seen.variance)
 
     @property
     def _states(self) -> int:
@@ -133,4 +118,6 @@ def _call(function: str, problem: Problem, unscented: bool, *arrays: Array) -> N
 
 def _moments(rows: Array, size: int) -> Belief:
     # Rounding can leave a variance that should be zero just below it.
-    return Belief(rows[:, :size].copy(), np.maximum(rows[:, size :: size + 1], 0))
+    variance = np.maximum(rows[:, size :: size + 1], 0)
+    covariance = rows[:, size:].reshape(-1, size, size).copy() if size > 1 else None
+    return Belief(rows[:, :size].copy(), variance, covariance=covariance)

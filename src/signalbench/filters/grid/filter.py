@@ -1,7 +1,7 @@
 """The hidden-Markov forward-backward recursions on a discretised one-dimensional state."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +10,9 @@ from signalbench import limits
 from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
-from signalbench.core.tasks import check_horizon
 from signalbench.errors import InputError
 from signalbench.filters.grid import kernel
+from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.distributions import StudentT
 from signalbench.models.problem import Problem, prepare
@@ -25,65 +25,42 @@ FAINT = 0.1
 WORK = 2**27  # pairs of points in one call into C, so that Ctrl-C is prompt
 
 
-@dataclass(frozen=True, repr=False)
-class GridRun:
+@dataclass(repr=False, eq=False)
+class GridRun(FilterResult):
     """The belief about each row's state, given the rows up to it."""
 
     problem: Problem
     start: Array  # the grid of x_0
     rows: Array  # each row's grid: its heading, then its weights
     doubts: Array  # (steps, 2): see Doubt in kernel.c
-    log_densities: Array  # (steps,): log p(y_t | earlier rows); 0 where all of y_t is missing
+    log_densities: Array
+    name = "grid filter"
 
     @property
     def points(self) -> int:
         return self.rows.shape[1] - kernel.HEADING
 
-    @property
-    def log_likelihood(self) -> float:
-        """log p(y_1, ..., y_T), with every row and every constant."""
-        return float(self.log_densities.sum())
-
-    @property
-    def mean(self) -> Array:
-        """(steps, 1)"""
-        return self._filtered.mean
-
-    @property
-    def variance(self) -> Array:
-        """(steps, 1)"""
-        assert self._filtered.variance is not None
-        return self._filtered.variance
-
-    @property
-    def unreliable(self) -> str:
-        """Why the grid cannot be trusted, or nothing if it can."""
+    def _diagnose(self) -> str:
         return _doubt(self.doubts, self.points)
 
-    def filtered(self) -> Belief:
-        return self._filtered
+    def _filter(self) -> Belief:
+        return self._summary(self.rows, self.doubts)
 
-    def smooth(self) -> Belief:
-        """Each row's state given all rows."""
+    def _smooth(self) -> Belief:
         rows, doubts = self.rows.copy(), self.doubts.copy()
         _sweep("smooth", self.problem, self.points, rows, doubts, backwards=True)
         return self._summary(rows, doubts)
 
-    def predict(self, horizon: int = 1) -> Prediction:
-        """Each row's state and observation, given the rows up to `horizon` before it."""
-        check_horizon(horizon)
-        problem, rows, doubts = self.problem, self.rows.copy(), self.doubts.copy()
-        for _ in range(min(horizon, len(rows))):
-            _sweep("advance", problem, self.points, self.start, rows, doubts, backwards=True)
-        state = self._summary(rows, doubts)
-        observed = np.zeros((len(rows), 2, problem.symbolic.observation.size))
-        call(kernel.library(problem.symbolic).observe, problem, self.points, rows, observed)
-        seen = Belief(observed[:, 0], observed[:, 1], unreliable=state.unreliable)
-        return Prediction(state, seen)
-
-    @cached_property
-    def _filtered(self) -> Belief:
-        return self._summary(self.rows, self.doubts)
+    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        problem, rows, doubts, done = self.problem, self.rows.copy(), self.doubts.copy(), 0
+        for horizon in horizons:
+            for _ in range(done, done := min(horizon, len(rows))):
+                _sweep("advance", problem, self.points, self.start, rows, doubts, backwards=True)
+            state = self._summary(rows, doubts)
+            observed = np.zeros((len(rows), 2, problem.symbolic.observation.size))
+            call(kernel.library(problem.symbolic).observe, problem, self.points, rows, observed)
+            seen = Belief(observed[:, 0], observed[:, 1], unreliable=state.unreliable)
+            yield Prediction(state, seen)
 
     def _summary(self, rows: Array, doubts: Array) -> Belief:
         table = np.empty((len(rows), 4, 1))

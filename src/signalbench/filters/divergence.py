@@ -1,0 +1,79 @@
+"""Tell from the observations alone whether a filter has lost the signal.
+
+A filter is lost over a stretch of rows when two things hold of its one-step predictions.
+
+1. They keep missing by far more than the filter itself allows for. No single outlier does that.
+2. They are much worse than a rule that knows no model. A filter whose model is somewhat wrong, or
+   whose variances are on the wrong scale, is overconfident but still follows the observations.
+"""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.core.arrays import Array
+
+MISS = 2.5  # standard deviations; a Gaussian lies further out in 1.2% of rows
+# A stretch is suspect once it has EXCESS_MISSES more than this share of its rows (Page's CUSUM).
+TOLERATED_SHARE = 0.2
+EXCESS_MISSES = 8
+WORSE = 2.0  # than repeating the previous observation, in squared error
+
+
+def lost_signal(y: Array, mean: Array, variance: Array, angles: Collection[int] = ()) -> str:
+    """Where the filter lost the signal, or nothing if it did not.
+
+    `mean` and `variance` are those of each row of `y` given the rows before it, and all three are
+    (steps, observed). `angles` are the columns that are angles.
+    """
+    found = []
+    with np.errstate(all="ignore"):
+        for column, values in enumerate(y.T):
+            angle, missing = column in angles, np.isnan(values)
+            seen = np.flatnonzero(~missing) if missing.any() else slice(None)
+            values, predicted = values[seen], mean[seen, column]
+            errors = _squares(values - predicted, angle)
+            for rows in _suspect_stretches(~(errors <= MISS**2 * variance[seen, column])):
+                if _uninformed(values, predicted, errors, rows, angle):
+                    first, last = np.arange(len(y))[seen][[rows.start, rows.stop - 1]] + 1
+                    found.append((first, last))
+                    break
+    if not found:
+        return ""
+    first, last = min(found)
+    return (
+        f"the filter lost the signal at row {first}: until row {last} its predictions keep missing "
+        "the observations by far more than it allows for, and a rule with no model does better"
+    )
+
+
+def _squares(differences: Array, angle: bool) -> Array:
+    return ((differences + np.pi) % (2 * np.pi) - np.pi if angle else differences) ** 2
+
+
+def _suspect_stretches(missed: NDArray[np.bool_]) -> Iterator[slice]:
+    """Each runs from a miss to the later miss at which their excess is greatest."""
+    rows = np.flatnonzero(missed)
+    if len(rows) <= EXCESS_MISSES:
+        return
+    walk = np.arange(len(rows)) - TOLERATED_SHARE * rows
+    rise = walk - np.minimum.accumulate(walk)
+    needed = EXCESS_MISSES - (1 - TOLERATED_SHARE)  # the first miss is not part of the rise
+    if rise.max() < needed:
+        return
+    starts = np.flatnonzero(rise == 0)
+    ends = np.append(starts[1:], len(rows))
+    high = np.maximum.reduceat(rise, starts) >= needed
+    for start, end in zip(starts[high], ends[high], strict=True):
+        yield slice(rows[start], rows[start + rise[start:end].argmax()] + 1)
+
+
+def _uninformed(values: Array, predicted: Array, errors: Array, rows: slice, angle: bool) -> bool:
+    """Whether the previous observation predicts these rows far better, or the filter is stuck."""
+    changes = _squares(np.diff(values[max(rows.start - 1, 0) : rows.stop]), angle)
+    error, spread = errors[rows].mean(), values[rows].var()
+    if not error <= WORSE * changes.mean():
+        return True
+    # The previous observation is no rival on a series that jumps about, but a constant is.
+    return bool(not angle and predicted[rows].var() < 0.01 * spread and error > 1.25 * spread)
