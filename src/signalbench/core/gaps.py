@@ -1,6 +1,7 @@
 """Lags and missing values. Arrays are (steps, dim), with NaN where missing."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
@@ -9,6 +10,30 @@ from signalbench.core.arrays import Array
 def shifted(values: Array, lag: int) -> Array:
     """Row t holds row t - lag, or the nearest one at either end."""
     return values[np.clip(np.arange(len(values)) - lag, 0, len(values) - 1)]
+
+
+def delayed(values: Array, lag: int, first: float | Array = 0.0) -> Array:
+    """Row t holds row t - lag, or `first` where that is before the start."""
+    head = np.broadcast_to(first, (min(lag, len(values)), *values.shape[1:]))
+    return np.concatenate([head, values[: len(values) - len(head)]])
+
+
+def past(column: Array, lags: int, first: float = 0.0) -> Array:
+    """A view, (steps, lags): row t holds values t - 1, t - 2, ..., and `first` before the start."""
+    return sliding_window_view(np.concatenate([np.full(lags, first), column]), lags)[:-1, ::-1]
+
+
+def discounted_sum(values: Array, discount: float) -> Array:
+    """Row t holds the sum over k of row t - k times discount ** k. No value may be missing."""
+    from scipy.signal import lfilter
+
+    return lfilter([1.0], [1.0, -discount], values, axis=0)
+
+
+def interpolated(column: Array) -> Array:
+    """With straight lines across its gaps. They look ahead, so this is for fitting alone."""
+    seen = np.flatnonzero(np.isfinite(column))
+    return np.interp(np.arange(len(column)), seen, column[seen])
 
 
 def latest_row(values: Array, lag: int = 0) -> NDArray[np.intp]:

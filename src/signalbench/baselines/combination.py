@@ -1,0 +1,86 @@
+"""Combining forecasts, with weights from each member's past errors alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from signalbench.core import gaps
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+
+SHARPNESS = 3.0  # a weight is the member's mean squared error to the minus this power
+DISCOUNT = 0.99  # of an error, for each later row
+TRAINING_ERRORS = 30  # those on the training rows count as at most so many
+LARGEST_SQUARE = 50.0  # times its recent mean: a row that surprises every member counts as no more
+
+
+def weights(observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int) -> Array:
+    """(steps, dim, members), from the errors up to `horizon` rows before each row.
+
+    The members were fitted on the first `trained` rows. One with no finite mean has no weight.
+    """
+    means = _stacked([belief.mean for belief in beliefs])
+    squares = np.minimum((observations[..., None] - means) ** 2, 1e200)
+    claimed = _stacked([0 * b.mean if b.variance is None else b.variance for b in beliefs])
+    losses = np.stack(
+        [_losses(squares[:, j], claimed[:, j], trained) for j in range(means.shape[1])], axis=1
+    )
+    losses = np.where(np.isnan(means), np.inf, gaps.delayed(losses, horizon, first=1.0))
+    best = losses.min(axis=-1, keepdims=True)
+    shares = (np.where(np.isinf(best), 1, best) / losses) ** SHARPNESS
+    return shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)
+
+
+def combined(beliefs: Sequence[Belief], shares: Array) -> Belief:
+    """The weighted means of the members' means and variances; NaN where none has a mean."""
+    means = _stacked([belief.mean for belief in beliefs])
+    mean = np.where(shares.any(axis=-1), np.nansum(shares * means, axis=-1), np.nan)
+    variances = _stacked([b.mean * np.nan if b.variance is None else b.variance for b in beliefs])
+    stated = np.where(np.isnan(variances), 0, shares).sum(axis=-1)
+    variance = np.nansum(shares * variances, axis=-1) / np.maximum(stated, 1e-300)
+    # Where no member states a spread, their disagreement is all there is to go by.
+    between = np.nansum(shares * (means - mean[..., None]) ** 2, axis=-1)
+    return Belief(mean, np.where(stated > 0, variance, between))
+
+
+def _stacked(parts: Sequence[Array]) -> Array:
+    table = np.stack(parts, axis=-1)
+    return np.where(np.isfinite(table), table, np.nan)
+
+
+def _losses(squares: Array, claimed: Array, trained: int) -> Array:
+    """(steps, members): each one's discounted sum of squared errors, once that row is in."""
+    seen = np.isfinite(squares).any(axis=1)
+    # A member with no forecast of a row is charged as the worst that had one.
+    worst = np.nan_to_num(np.fmax.reduce(squares, axis=1, keepdims=True))
+    squares = np.where(np.isnan(squares), worst, squares)
+    squares = squares * _tempered(squares.min(axis=1), squares.mean(axis=1), seen)[:, None]
+    losses = gaps.discounted_sum(squares, DISCOUNT)
+    if 0 < trained <= len(squares):
+        # The first rows are left out, since every member starts cold.
+        rows = np.flatnonzero(seen[:trained])
+        rows = rows[len(rows) // 3 :]
+        prior = _training_loss(squares[rows], claimed[rows], DISCOUNT ** (trained - 1 - rows))
+        losses[trained - 1 :] = gaps.discounted_sum(np.vstack([prior, squares[trained:]]), DISCOUNT)
+    return np.maximum(losses, 1e-300)
+
+
+def _tempered(least: Array, mean: Array, seen: Array) -> Array:
+    """For each row, the factor that keeps one wild value from deciding the weights."""
+    usual = np.median(gaps.past(mean[seen], 15, first=np.inf), axis=1) if seen.any() else 0
+    factors = np.ones(len(seen))
+    factors[seen] = np.clip(20 * LARGEST_SQUARE * usual / np.maximum(least[seen], 1e-100), 1e-12, 1)
+    return factors
+
+
+def _training_loss(squares: Array, claimed: Array, ages: Array) -> Array:
+    """Errors on the training rows flatter a member that overfits, so they are believed less.
+
+    No member counts as better than its own variances say, nor as twice as good as every other.
+    """
+    if not len(squares) or not ages.any():
+        return np.zeros(squares.shape[1])
+    mean = np.average(squares, axis=0, weights=ages)
+    mean = np.maximum(mean, np.median(np.nan_to_num(claimed), axis=0))
+    runner_up = np.sort(mean)[:2][-1]
+    return np.maximum(mean, runner_up / 2) * min(len(squares), TRAINING_ERRORS)

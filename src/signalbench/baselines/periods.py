@@ -1,0 +1,101 @@
+"""Finding the whole periods with which a column repeats, from its values and its calendar."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from signalbench.core import gaps
+from signalbench.core.arrays import Array
+
+MOST_ROWS = 30_000  # the latest so many are searched
+MOST_PERIODS = 3
+MOST_LAGS = 16
+SHORTLIST = 4  # of the periods that the autocorrelations suggest, so many are tested
+CALENDAR_LEVEL = 0.02  # the p-value that a period of the calendar needs
+SEARCH_LEVEL = 0.002  # and that of the whole search for any other
+
+
+def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ...]:
+    """The periods in rows, shortest first: (24, 168), say. `column` is (steps,), with NaN gaps.
+
+    A period counts if the values differ by their phase in it, by an F test, once the dependence on
+    the previous row and the periods already found are taken out.
+
+    >>> noise = np.random.default_rng(0).normal(size=200)
+    >>> find_periods(noise + 5 * (np.arange(200) % 7 == 0))
+    (7,)
+    """
+    residuals = _whitened(column[-MOST_ROWS:])
+    seen = int(np.isfinite(residuals).sum())
+    found: list[int] = []
+    for period in sorted({round(period) for period in calendar}):
+        if 2 <= period <= (seen + 1) / 2 and _p_value(residuals, period, found) < CALENDAR_LEVEL:
+            found.append(period)
+            residuals = _adjusted(residuals, period)
+    longest, lags = (seen + 1) // 3, min(MOST_LAGS, seen // 20)
+    while len(found) < MOST_PERIODS and longest >= 2:
+        peaks = _peaks(residuals, longest)
+        p_value, period = min((_p_value(residuals, peak, found, lags), peak) for peak in peaks)
+        if p_value >= SEARCH_LEVEL / longest:
+            break
+        found.append(period)
+        residuals = _adjusted(residuals, period)
+    return tuple(sorted(found))
+
+
+def _whitened(column: Array) -> Array:
+    """What a line and the previous row leave unexplained, with a unit mean square or none."""
+    rows = np.flatnonzero(np.isfinite(column[1:] + column[:-1])) + 1
+    residuals = np.full(len(column), np.nan)
+    if len(rows) < 6 or not np.ptp(column[rows]):
+        return residuals
+    values = (column - column[rows].mean()) / column[rows].std()
+    features = np.column_stack([np.ones(len(rows)), rows / len(column), values[rows - 1]])
+    weights = np.linalg.lstsq(features, values[rows])[0]
+    if weights[2] < 0:  # a negative weight would hide the shortest seasons
+        features, weights = features[:, :2], np.linalg.lstsq(features[:, :2], values[rows])[0]
+    left = values[rows] - features @ weights
+    if left.std() > 1e-7:
+        residuals[rows] = np.clip(left / left.std(), -5, 5)
+    return residuals
+
+
+def _adjusted(residuals: Array, period: int) -> Array:
+    """Less the mean of each phase."""
+    phases, seen = np.arange(len(residuals)) % period, np.isfinite(residuals)
+    sums = np.bincount(phases[seen], residuals[seen], period)
+    return residuals - (sums / np.maximum(np.bincount(phases[seen], minlength=period), 1))[phases]
+
+
+def _p_value(residuals: Array, period: int, found: list[int], lags: int = 0) -> float:
+    """Of the phases' means, beside so many lags, which explain a cycle that keeps no time."""
+    from scipy.special import fdtrc
+
+    seen = np.flatnonzero(np.isfinite(residuals))
+    table = np.column_stack([residuals, gaps.past(np.nan_to_num(residuals), lags)])
+    table[np.isnan(residuals)] = np.nan
+    adjusted = np.column_stack([_adjusted(column, period) for column in table.T])
+    before, after = _unexplained(table[seen]), _unexplained(adjusted[seen])
+    shared = max((np.gcd(period, other) for other in found), default=1)
+    added = len(np.unique(seen % period)) - shared
+    spare = len(seen) - added - max(found, default=1) - lags - 2
+    if added < 1 or spare < 2 or np.sum(table[seen, 0] ** 2) < 1e-9 * len(seen):
+        return 1.0
+    return float(fdtrc(added, spare, max(before - after, 0) / added / max(after / spare, 1e-200)))
+
+
+def _unexplained(table: Array) -> float:
+    """The first column's sum of squares, after regression on the others."""
+    target, features = table[:, 0], table[:, 1:]
+    if features.size:
+        target = target - features @ np.linalg.lstsq(features, target)[0]
+    return float(target @ target)
+
+
+def _peaks(residuals: Array, longest: int) -> list[int]:
+    """The periods whose multiples have the most autocorrelation, which is close to their F."""
+    centred = np.nan_to_num(residuals - np.nanmean(residuals))
+    products = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * len(centred))) ** 2)[: len(centred)]
+    periods = np.arange(2, longest + 1)
+    scores = np.array([products[period::period].sum() for period in periods]) * np.sqrt(periods)
+    return periods[np.argsort(-scores, kind="stable")[:SHORTLIST]].tolist()

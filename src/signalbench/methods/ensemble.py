@@ -1,0 +1,157 @@
+"""A combination of other methods' predictions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import InstanceOf, field_serializer, field_validator
+
+from signalbench.baselines import combination
+from signalbench.baselines.calibration import calibrate, never_negative
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate, end_to_end
+from signalbench.core.names import study_name
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.methods.autoregression import Autoregression
+from signalbench.methods.base import Estimator, Method, Needs, Training
+from signalbench.methods.previous_value import PreviousValue
+
+DEFAULT_MEMBERS = (PreviousValue(), Autoregression())
+
+
+class Ensemble(Method):
+    """A weighted mean of other methods' predictions, with weights from their past errors."""
+
+    family = "ensemble"
+    members: tuple[InstanceOf[Method], ...] = ()
+    """The methods to combine; by default the study's other forecasters, or else the baselines."""
+
+    @staticmethod
+    def accepts(method: Method) -> bool:
+        """Whether it can be a member: it predicts the observations from the observations."""
+        predicts = method.supports(Task("predict", 1))
+        return predicts and method.needs == Needs() and method.family != "ensemble"
+
+    @field_validator("members")
+    @classmethod
+    def _check(cls, members: tuple[Method, ...]) -> tuple[Method, ...]:
+        for member in members:
+            if not cls.accepts(member):
+                raise ValueError(
+                    f"{study_name(type(member))} cannot be combined: a member predicts from the "
+                    "observations alone, with no model or states, and is not an ensemble"
+                )
+        return members
+
+    @field_serializer("members")
+    def _dump(self, members: tuple[Method, ...]) -> list[dict[str, Any]]:
+        return [{"method": study_name(type(m)), **m.model_dump(mode="json")} for m in members]
+
+    @property
+    def lineup(self) -> tuple[Method, ...]:
+        """The methods that it combines."""
+        return self.members or DEFAULT_MEMBERS
+
+    def fingerprint(self) -> str:
+        return "".join(member.fingerprint() for member in self.lineup)
+
+    def learn(self, training: Training) -> Learned:
+        """Each member's arrays, under its index. A member that cannot be fitted is left out."""
+        series = training.series
+        learned: Learned = {"trained": np.array(len(series)), "first": series.observations[0]}
+        fitted, failure = [], None
+        for index, member in enumerate(self.lineup):
+            try:
+                arrays = member.learn(replace(training, progress=lambda round, loss: None))
+            except (ValueError, ArithmeticError) as error:
+                failure = error
+                continue
+            fitted.append(index)
+            learned |= {f"{index}.{name}": array for name, array in arrays.items()}
+        if failure and not fitted:
+            raise failure
+        return learned | {"fitted": np.array(fitted)}
+
+    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
+        return self.predict(fitted, series, [task.horizon])[0]
+
+    def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+        members, trained = self._estimators(fitted), _trained(fitted.learned, series)
+        answers = [m.predict(series, horizons) if m else [None] * len(horizons) for m in members]
+        return [
+            self.combine(series, Task("predict", horizon), estimates, trained)
+            for horizon, *estimates in zip(horizons, *answers, strict=True)
+        ]
+
+    def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
+        """The members' own forecasts, with the weights that they have earned one step ahead."""
+        members = [member for member in self._estimators(fitted) if member]
+        beliefs = []
+        for member in members:
+            past = member.estimate(series, Task("predict", 1))
+            ahead = Estimate(observation=member.forecast(series, future))
+            beliefs.append(end_to_end([past, ahead]).observation)
+        observations = series.followed_by(future).observations
+        trained = _trained(fitted.learned, series)
+        return _combine(observations, [b for b in beliefs if b], 1, trained)[0][len(series) :]
+
+    def combine(
+        self, series: Series, task: Task, estimates: Sequence[Estimate | None], trained: int = 0
+    ) -> Estimate:
+        """Its estimate of a series, from those of its members. It needs no fit.
+
+        `estimates` are in the order of `lineup`, with None for a member that failed. The members
+        were fitted on the first `trained` rows of the series: none, if it is an independent one.
+        """
+        usable = {i: e for i, e in enumerate(estimates) if e and e.observation}
+        usable = {i: e for i, e in usable.items() if not e.unreliable} or usable
+        if not usable:
+            raise ValueError("every member of the ensemble failed")
+        beliefs = [e.observation for e in usable.values() if e.observation]
+        parts = []
+        for rows in series.slices():
+            belief, shares = _combine(
+                series.observations[rows],
+                [belief[rows] for belief in beliefs],
+                task.horizon,
+                max(trained - rows.start, 0),
+            )
+            last = np.zeros(len(estimates))
+            last[list(usable)] = shares[-1].mean(axis=0)
+            names = [study_name(type(member)) for member in self.lineup]
+            diagnostics = {"members": names, "weights": last.round(4).tolist()}
+            parts.append(Estimate(observation=belief, diagnostics=diagnostics))
+        reasons = [e.unreliable for e in usable.values()]
+        return replace(end_to_end(parts), unreliable=reasons[0])
+
+    def _estimators(self, fitted: Estimator) -> list[Estimator | None]:
+        def arrays(prefix: str) -> Learned:
+            items = fitted.learned.items()
+            return {name.removeprefix(prefix): a for name, a in items if name.startswith(prefix)}
+
+        return [
+            Estimator(member, fitted.context, arrays(f"{index}."))
+            if index in fitted.learned["fitted"]
+            else None
+            for index, member in enumerate(self.lineup)
+        ]
+
+
+def _combine(
+    observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int
+) -> tuple[Belief, Array]:
+    """The belief about one sequence, and the members' weights at each row."""
+    shares = combination.weights(observations, beliefs, horizon, trained)
+    belief = calibrate(combination.combined(beliefs, shares), observations, horizon)
+    # An independent series may be positive so far by chance, which its members' bands will say.
+    lowest = [band[0] for one in beliefs if (band := one[:1].band())]
+    nonnegative = np.any([lower[0] >= 0 for lower in lowest], axis=0) | (trained > 0)
+    return never_negative(belief, observations, horizon, nonnegative), shares
+
+
+def _trained(learned: Learned, series: Series) -> int:
+    """How many leading rows the members were fitted on: none, unless it starts as those did."""
+    same = np.array_equal(series.observations[0], learned["first"], equal_nan=True)
+    return int(learned["trained"]) if same else 0
