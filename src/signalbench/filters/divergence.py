@@ -7,12 +7,13 @@ A filter is lost over a stretch of rows when two things hold of its one-step pre
    whose variances are on the wrong scale, is overconfident but still follows the observations.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
+from signalbench.filters.angles import wrapped
 
 MISS = 2.5  # standard deviations; a Gaussian lies further out in 1.2% of rows
 # A stretch is suspect once it has EXCESS_MISSES more than this share of its rows (Page's CUSUM).
@@ -21,21 +22,24 @@ EXCESS_MISSES = 8
 WORSE = 2.0  # than repeating the previous observation, in squared error
 
 
-def lost_signal(y: Array, mean: Array, variance: Array, angles: Collection[int] = ()) -> str:
+def lost_signal(y: Array, mean: Array, variance: Array, periods: Sequence[float] = ()) -> str:
     """Where the filter lost the signal, or nothing if it did not.
 
     `mean` and `variance` are those of each row of `y` given the rows before it, and all three are
-    (steps, observed). `angles` are the columns that are angles.
+    (steps, observed). `periods` has each column's full turn if it is an angle, and otherwise 0.
     """
     found = []
     with np.errstate(all="ignore"):
         for column, values in enumerate(y.T):
-            angle, missing = column in angles, np.isnan(values)
+            period, missing = periods[column] if len(periods) else 0, np.isnan(values)
             seen = np.flatnonzero(~missing) if missing.any() else slice(None)
             values, predicted = values[seen], mean[seen, column]
-            errors = _squares(values - predicted, angle)
-            for rows in _suspect_stretches(~(errors <= MISS**2 * variance[seen, column])):
-                if _uninformed(values, predicted, errors, rows, angle):
+            errors, claimed = wrapped(values - predicted, period) ** 2, variance[seen, column]
+            for rows in _suspect_stretches(~(errors <= MISS**2 * claimed)):
+                changes = wrapped(np.diff(values[max(rows.start - 1, 0) : rows.stop]), period)
+                if not errors[rows].mean() <= WORSE * np.mean(changes**2) or (
+                    not period and _stuck(values[rows], predicted[rows], claimed[rows])
+                ):
                     first, last = np.arange(len(y))[seen][[rows.start, rows.stop - 1]] + 1
                     found.append((first, last))
                     break
@@ -46,10 +50,6 @@ def lost_signal(y: Array, mean: Array, variance: Array, angles: Collection[int] 
         f"the filter lost the signal at row {first}: until row {last} its predictions keep missing "
         "the observations by far more than it allows for, and a rule with no model does better"
     )
-
-
-def _squares(differences: Array, angle: bool) -> Array:
-    return ((differences + np.pi) % (2 * np.pi) - np.pi if angle else differences) ** 2
 
 
 def _suspect_stretches(missed: NDArray[np.bool_]) -> Iterator[slice]:
@@ -69,11 +69,12 @@ def _suspect_stretches(missed: NDArray[np.bool_]) -> Iterator[slice]:
         yield slice(rows[start], rows[start + rise[start:end].argmax()] + 1)
 
 
-def _uninformed(values: Array, predicted: Array, errors: Array, rows: slice, angle: bool) -> bool:
-    """Whether the previous observation predicts these rows far better, or the filter is stuck."""
-    changes = _squares(np.diff(values[max(rows.start - 1, 0) : rows.stop]), angle)
-    error, spread = errors[rows].mean(), values[rows].var()
-    if not error <= WORSE * changes.mean():
-        return True
-    # The previous observation is no rival on a series that jumps about, but a constant is.
-    return bool(not angle and predicted[rows].var() < 0.01 * spread and error > 1.25 * spread)
+def _stuck(values: Array, predicted: Array, claimed: Array) -> bool:
+    """Whether the filter is sure of a wrong constant.
+
+    On a series that jumps about, even that can be nearer than the previous observation.
+    """
+    error, spread = np.mean((values - predicted) ** 2), values.var()
+    return bool(
+        predicted.var() < 0.01 * spread and error > 1.25 * spread and error > 100 * claimed.mean()
+    )
