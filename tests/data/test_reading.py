@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from signalbench.data.reading import formats, table
+from signalbench.data.reading import formats
 from signalbench.data.reading.options import ReadOptions
 from signalbench.data.reading.recording import read
 from signalbench.errors import InputError
@@ -141,7 +141,7 @@ REFUSED = [
     ("1,2\n3,4\n", "it has no header"),
     ("level\n", "it has no rows under its header"),
     ("", "it is empty"),
-    ("°C,level\n1,2\n".encode("cp1252"), "--encoding cp1252"),
+    ("level,Дата\n".encode("cp1251"), "--encoding cp1251"),
 ]
 
 
@@ -174,20 +174,20 @@ def test_each_remedy_works(reading, content, options, values):
     ("times", "step", "following"),
     [
         (pd.bdate_range("2024-01-01", periods=10).date, "1 working day", "2024-01-15"),
-        (pd.date_range("2023-11-30", periods=5, freq="ME").date, "1 month", "2024-04"),
+        (pd.date_range("2023-11-30", periods=5, freq="ME").date, "1 month", "2024-04-30"),
         (pd.date_range("2024-01-01", periods=14, freq="30D").date, "30 days", "2025-02-24"),
-        (["2023-Q3", "2023-Q4", "2024-Q1"], "1 quarter", "2024-04"),
-        (["2020-W52", "2020-W53", "2021-W01"], "1 week", "2021-01-11"),
+        (["2023-Q3", "2023-Q4", "2024-Q1"], "1 quarter", "2024-Q2"),
+        (["2020-W52", "2020-W53", "2021-W01"], "1 week", "2021-W02"),
         (
             pd.date_range("2024-10-27", periods=4, freq="h", tz="Europe/London"),
             "1 hour",
             "2024-10-27 03:00:00+00:00",
         ),
-        ([f"{hour % 24}:00" for hour in range(20, 44)], "1 hour", "20:00:00"),
+        ([f"{hour % 24}:00" for hour in range(20, 44)], "1 hour", "20:00"),
         ([0.1, 0.2, 0.3], "0.1", "0.4"),
         ([1700000000001, 1700000000002], "1", "1700000000003"),
-        (["Nov-68", "Dec-68", "Jan-69"], "1 month", "1969-02"),
-        (["30/12/68", "31/12/68", "01/01/69"], "1 day", "1969-01-02"),
+        (["Nov-68", "Dec-68", "Jan-69"], "1 month", "Feb-69"),
+        (["30/12/68", "31/12/68", "01/01/69"], "1 day", "02/01/69"),
     ],
 )
 def test_calendar_steps_are_even_steps(reading, times, step, following):
@@ -203,7 +203,7 @@ def test_calendar_steps_are_even_steps(reading, times, step, following):
 def test_added_times_are_on_the_files_own_clock(reading, form, options, added):
     times = [form.format(f"2024-07-01T{hour:02}:00:00") for hour in (0, 1, 2, 4)]
     labels = reading(timed(times), gaps="missing", **options).clock.labels(1)
-    three, five = (f"2024-07-01 {hour:02}:00:00{added}" for hour in (3, 5))
+    three, five = (f"2024-07-01T{hour:02}:00:00{added}" for hour in (3, 5))
     assert labels == [*times[:3], three, times[3], five]
 
 
@@ -231,9 +231,9 @@ def test_a_code_for_missing_is_a_value_among_values_like_it(reading):
 
 
 def test_too_many_rows_are_refused_before_any_is_parsed(reading, monkeypatch):
-    monkeypatch.setattr(formats, "build_table", None)
+    monkeypatch.setattr(formats, "tabulate", None)
     with pytest.raises(InputError, match="past the limit of 1,000,000 rows"):
-        reading("level\n" + "1\n" * (table.MOST_ROWS + 1000))
+        reading("level\n" + "1\n" * (formats.MOST_ROWS + 1000))
 
 
 def test_a_gap_cannot_be_filled_past_the_limit(reading):

@@ -9,8 +9,15 @@ from typing import Any, get_args
 from signalbench.data.reading.options import ReadOptions
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, xlsx or Parquet")
+def add_file_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "file",
+        type=Path,
+        nargs=None if required else "?",
+        metavar="FILE",
+        help="CSV, TSV, xlsx or Parquet",
+    )
+    parser.add_argument("--id", metavar="NAME", help="the column that tells several series apart")
     group = parser.add_argument_group("reading, where the file leaves something open")
     time = group.add_mutually_exclusive_group()
     time.add_argument("--time", metavar="NAME", help="the column of times (default: looked for)")
@@ -34,6 +41,9 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name}", metavar="NAME", help=fields[name].description)
     group.add_argument(
         "--missing", action="append", metavar="TEXT", help="another spelling of a missing value"
+    )
+    group.add_argument(
+        "--keep-codes", action="store_const", const=True, help=fields["keep_codes"].description
     )
 
 

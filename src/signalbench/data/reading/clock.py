@@ -1,27 +1,29 @@
-"""Putting rows on an even clock, oldest first, or saying why they do not fit one."""
+"""The times of a series' rows, and of the steps that follow them."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone, tzinfo
-from typing import Any
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
-from signalbench.data.reading import dates, numbers
-from signalbench.data.reading.dates import Stamps
-from signalbench.data.reading.header import Cell
-from signalbench.data.reading.options import MOST_ROWS, NO_TIME, ReadOptions, check_size, option
-from signalbench.data.reading.spacing import Spacing, Unit, spacing_of, ticks_of, unit_of
-from signalbench.data.reading.timecolumn import as_text
-from signalbench.errors import InputError
+from signalbench.data.reading.cells import Cells, as_text
+from signalbench.data.reading.spacing import Spacing
 
-# 20240131, 202401 and 01.2024 are dates, though they look like numbers.
-DIGIT_DATE = re.compile(r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d)?|[01]\d\.(19|20)\d\d")
-LONGEST_HOLIDAY = 4  # in working days
+DAY = np.timedelta64(1, "D")
+ZONE = re.compile(r"(?:(?<=:\d\d)|(?<=\.\d{3})|(?<=\.\d{6})|(?<=[AP]M)) ?(?![AP]M)[-+A-Z].*")
+TOKEN = re.compile(r"[QWM]\d+|\d+|[A-Za-z]+|.")
+# The ways to write each field of a time. %q is the quarter, and %L the milliseconds.
+FIELDS = (
+    *("%Y %y %Y%m%d %Y%m", "%m %-m %b %B M%m", "%d %-d", "Q%q", "W%V", "%a %A"),
+    *("%H %-H %I %-I", "%M", "%S", "%L %f", "%p"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,169 +33,96 @@ class Clock:
     name: str
     step: Spacing
     ticks: Array  # rising, in the step's unit
-    texts: list[str]  # as in the file; empty for a row that fills a gap
-    date_order: str | None  # if the dates depend on it
-    zone: tzinfo | None  # the stated one, or the latest offset in the file; seconds then count UTC
+    given: NDArray[Any]  # the rows that the source has; the others fill gaps
+    cells: Cells  # of those rows
+    local: NDArray[Any]  # their dates, as on the wall; empty where the times are numbers
+    date_order: str | None = None  # if the dates depend on it
+    zone: str | float | None = None  # its name, or the latest offset in seconds; ticks count UTC
+    stored_style: dict[str, Any] | None = None
+
+    @classmethod
+    def restored(cls, step: Spacing, ticks: Array, style: dict[str, Any] | None) -> Self:
+        """From what a stored winner keeps of a clock."""
+        style = style or {}
+        nothing = np.empty(0, int), pa.array([], pa.string()), np.empty(0, "datetime64[us]")
+        return cls("time", step, ticks, *nothing, None, style.get("zone"), style)
+
+    @cached_property
+    def style(self) -> dict[str, Any]:
+        """How to date and write further rows, in a form that JSON can hold."""
+        if not len(self.local):
+            return self.stored_style or {}
+        sample = np.unique(np.linspace(0, len(self.local) - 1, 30).astype(int))
+        texts, dates = as_text(self.cells.take(sample)).to_pylist(), self.local[sample]
+        days = dates.astype("datetime64[D]")
+        return {
+            "form": _form(texts, dates.tolist(), self.date_order == "dmy"),
+            "zone": self.zone,
+            "shift": (dates[-1] - self.step.start(self.ticks[-1:])[0]).item().total_seconds(),
+            "at_ends": bool(((days + DAY).astype("datetime64[M]") > days).all()),
+        }
+
+    def ticks_to(self, ahead: int = 0) -> Array:
+        """The ticks of the rows, and of `ahead` further ones."""
+        return np.append(self.ticks, self.ticks[-1] + self.step.step * np.arange(1, ahead + 1))
+
+    def moments(self, ahead: int = 0) -> NDArray[Any]:
+        """The same as numbers, or as datetime64 on the source's own wall clock."""
+        ticks = self.ticks_to(ahead)
+        if self.step.unit == "number":
+            return ticks
+        shift = np.timedelta64(round(self.style.get("shift", 0) * 1e6), "us")
+        moments = self.step.start(ticks) + shift
+        if self.step.unit == "month":  # on the same day of each month, or on its last
+            ends = self.step.start(ticks + 1) - DAY + shift % DAY
+            moments = ends if self.style.get("at_ends") else np.minimum(moments, ends)
+        elif self.step.unit == "second" and self.zone is not None:
+            moments = self._zoned(ticks).tz_localize(None).to_numpy(copy=True)
+        moments[self.given] = self.local
+        return moments
 
     def labels(self, ahead: int = 0) -> list[str]:
-        """Each row's time as text, and that of `ahead` further rows."""
-        ticks = [*self.ticks, *(self.ticks[-1] + self.step.step * np.arange(1, ahead + 1))]
-        return [
-            text or self._label(tick)
-            for text, tick in zip(self.texts + [""] * ahead, ticks, strict=True)
-        ]
+        """The same as text in one style: the source's if it can be continued, or else ISO 8601."""
+        moments, form = self.moments(ahead), self.style.get("form")
+        if form is None and self.step.unit != "number":
+            offsets = self.step.unit == "second" and isinstance(self.zone, float)
+            times = self._zoned(self.ticks_to(ahead)) if offsets else pd.DatetimeIndex(moments)
+            return times.astype(str).tolist()
+        labels, added = np.empty(len(moments), object), np.ones(len(moments), bool)
+        labels[self.given], added[self.given] = as_text(self.cells).to_pylist(), False
+        labels[added] = [_write(t, form) if form else f"{t:.15g}" for t in moments[added].tolist()]
+        return labels.tolist()
 
-    def _label(self, tick: float) -> str:
-        """On the same clock as the file's own times, and with an offset if they have one."""
-        if self.zone is None or self.step.unit != "second":
-            return self.step.label(tick)
-        time = datetime.fromtimestamp(tick, self.zone)
-        return str(time.replace(tzinfo=None) if isinstance(self.zone, ZoneInfo) else time)
+    def _zoned(self, ticks: Array) -> pd.DatetimeIndex:
+        zone = timezone(timedelta(seconds=self.zone)) if isinstance(self.zone, float) else self.zone
+        return pd.DatetimeIndex(self.step.start(ticks), tz="UTC").tz_convert(zone)
 
 
-@dataclass(frozen=True)
-class TimeColumn:
-    """A column of times as the file has it, and how to read it."""
-
-    name: str
-    cells: Sequence[Cell]
-    lines: Sequence[int]
-    delimiter: str
-    options: ReadOptions
-    expected: Spacing | None = None  # known from earlier rows of the same series
-
-    def place(self) -> tuple[Clock, NDArray[np.intp], list[str]]:
-        """The clock, the place on it of each row of the file, and notes."""
-        ticks, unit, date_order, zone = self._read()
-        order = np.argsort(ticks, kind="stable")
-        spacing = self.expected or spacing_of(ticks, unit)
-        notes = [f"Dates were read in the order {date_order}."] if date_order else []
-        if (np.diff(order) != 1).any():
-            reverse = (np.diff(order) == -1).all()
-            notes.append(f"The rows were {'newest first' if reverse else 'out of order'}; sorted.")
-        self._refuse_repeats(ticks, order, unit)
-        steps = self._steps(spacing.multiples(ticks[order]), order, spacing, notes)
-        check_size(int(steps.sum()) + 1, MOST_ROWS, "rows, with its gaps filled")
-        places = np.empty(len(ticks), dtype=np.intp)
-        places[order] = np.concatenate([[0], np.cumsum(steps)])
-        every = np.arange(places.max() + 1)
-        texts = [""] * len(every)
-        for place, cell in zip(places, self.cells, strict=True):
-            texts[place] = str(cell).strip() if unit == "second" else as_text(cell)
-        filled = np.interp(every, places[order], ticks[order])
-        return Clock(self.name, spacing, filled, texts, date_order, zone), places, notes
-
-    def _read(self) -> tuple[Array, Unit, str | None, tzinfo | None]:
-        texts = [as_text(cell) for cell in self.cells]
-        for i, text in enumerate(texts):
-            if numbers.is_missing(text):
-                raise self._refusal([i], "the time is missing; fill it in or remove the row")
-        counted = numbers.is_number(texts[0]) and not all(map(DIGIT_DATE.fullmatch, texts))
-        if self.expected and self.expected.unit == "number":
-            counted = True
-        elif self.expected and counted:
-            raise self._refusal([0], f"{texts[0]!r} is a number, where the fitted series had dates")
-        if counted:
-            options = self.options.model_copy(update={"missing": ()})
-            ticks, _ = numbers.parse_numbers(
-                self.name, self.cells, self.lines, self.delimiter, options
-            )
-            return ticks, "number", None, None
-        stamps, date_order = self._choose(dates.read_dates(texts))
-        zone: tzinfo | None = None
-        if stamps.offset is not None:
-            zone = timezone(stamps.offset[stamps.local.argmax()].item())
-        elif self.options.timezone:
-            zone = ZoneInfo(self.options.timezone)
-            stamps = dates.in_zone(stamps, self.options.timezone)
-            for i in np.flatnonzero(np.isnat(stamps.local))[:1]:
-                raise self._refusal([i], f"clocks in {self.options.timezone} skipped {texts[i]!r}")
-        unit = self.expected.unit if self.expected else unit_of(stamps)
-        return ticks_of(stamps, unit), unit, date_order, zone
-
-    def _choose(self, readings: dict[str, Stamps]) -> tuple[Stamps, str | None]:
-        """The only reading of the dates that is valid, or else the only one evenly spaced."""
-        first, *others = readings.values()
-        plain = all(np.array_equal(first.local, other.local) for other in others)
-        if stated := self.options.date_order:
-            readings = {stated: readings[stated]}
-        valid = {order: s for order, s in readings.items() if not np.isnat(s.local).any()}
-        if not valid:
-            failures = min((np.isnat(stamps.local) for stamps in readings.values()), key=np.sum)
-            i = int(failures.argmax())
-            cause = f"{as_text(self.cells[i])[:60]!r} is no time, or not written like the others"
-            raise self._refusal([i], f"{cause}; write times as in 2024-01-31 14:00")
-        if not _agree(valid):
-            even = {order: stamps for order, stamps in valid.items() if _is_even(stamps)}
-            # A two-digit year comes first so seldom that only even spacing suggests it.
-            valid = even or {order: valid[order] for order in valid if order != "ymd"}
-        order, stamps = next(iter(valid.items()))
-        if not _agree(valid):
-            i = int(np.any([stamps.local != s.local for s in valid.values()], axis=0).argmax())
-            choices = " or ".join([option("date_order", order), *list(valid)[1:]])
-            cause = f"day and month could be either way round in {as_text(self.cells[i])!r}"
-            raise self._refusal([i], f"{cause}; use {choices}")
-        return stamps, None if plain or len(valid) > 1 else order
-
-    def _refuse_repeats(self, ticks: Array, order: NDArray[np.intp], unit: Unit) -> None:
-        for at in np.flatnonzero(np.diff(ticks[order]) == 0)[:1]:
-            remedy = "keep one row for each time"
-            if unit == "second":
-                remedy += f", or if clocks went back, use {option('timezone', 'Area/City')}"
-            repeated = as_text(self.cells[order[at]])
-            raise self._refusal(order[at : at + 2], f"the time {repeated!r} is repeated; {remedy}")
-
-    def _steps(
-        self, multiples: Array, order: NDArray[np.intp], spacing: Spacing, notes: list[str]
-    ) -> NDArray[Any]:
-        """The number of steps from each row to the next, by the rule for gaps."""
-        odd = np.flatnonzero(multiples != 1)
-        if not len(odd):
-            return multiples
-        holidays = multiples.max() <= LONGEST_HOLIDAY + 1 and 10 * len(odd) <= len(multiples)
-        trading = spacing.unit == "working day" and holidays
-        gaps = self.options.gaps
-        if gaps == "ignore" or (gaps == "refuse" and trading and self.options.time is None):
-            notes.append(
-                f"Each row counts as one step, although {len(odd)} of the intervals are not "
-                f"{spacing}, the first before line {self.lines[order[odd[0] + 1]]}."
-            )
-            return np.ones(len(multiples))
-        uneven = np.flatnonzero(np.isnan(multiples))
-        if gaps == "missing" and not len(uneven):
-            notes.append(
-                f"Gaps in the times were filled with {int((multiples - 1).sum())} missing rows, "
-                f"the first before line {self.lines[order[odd[0] + 1]]}."
-            )
-            return multiples
-        at = uneven[0] if len(uneven) else odd[0]
-        before, after = (as_text(self.cells[i]) for i in order[at : at + 2])
-        remedies = [f"{option('gaps', 'ignore')} to count each row as one step"]
-        if not len(uneven):
-            remedies.insert(0, f"{option('gaps', 'missing')} to treat the gap as missing values")
-        if spacing.unit == "second" and spacing.step * (multiples[at] - 1) == 3600:
-            remedies.append(f"{option('timezone', 'Area/City')} if clocks went forward")
-        fault = "an uneven gap" if len(uneven) else f"a gap of {multiples[at]:.0f} steps"
-        raise self._refusal(
-            order[at : at + 2],
-            f"there is {fault} from {before!r} to {after!r}, where the usual step is {spacing}; "
-            f"use {', or '.join(remedies)}",
+def _form(texts: Sequence[str], times: Sequence[datetime], day_first: bool) -> str | None:
+    """The format that writes the times as those texts, with the last one's zone, if any does."""
+    rows = [TOKEN.findall(ZONE.sub("", text)) for text in texts]
+    if len(set(map(len, rows))) > 1 or "%" in texts[-1]:
+        return None
+    fields, form = sorted(FIELDS, key=lambda field: not (day_first and "%d" in field)), ""
+    for tokens in zip(*rows, strict=True):
+        fitting = (
+            (field, way)
+            for field in fields
+            for way in field.split()
+            if all(_write(time, way) == token for time, token in zip(times, tokens, strict=True))
         )
+        if found := next(fitting, None):
+            fields.remove(found[0])
+            form += found[1]
+        elif len(set(tokens)) == 1 and re.fullmatch(r"[\W0T]+|at", tokens[0]):
+            form += tokens[0]
+        else:
+            return None
+    form = form.replace("H", "I") if "%p" in form else form
+    form = form.replace("%Y", "%G") if "%V" in form else form
+    return form + "".join(ZONE.findall(texts[-1]))
 
-    def _refusal(self, rows: Any, cause: str) -> InputError:
-        lines = " and ".join(str(line) for line in sorted(self.lines[i] for i in rows))
-        if self.options.time is None:
-            cause += f". If this column is not the time, name another or use {NO_TIME}"
-        return InputError(f"line{'s' * (len(rows) > 1)} {lines}, column {self.name!r}: {cause}")
 
-
-def _agree(readings: dict[str, Stamps]) -> bool:
-    first, *others = readings.values()
-    return all(np.array_equal(first.local, other.local) for other in others)
-
-
-def _is_even(stamps: Stamps) -> bool:
-    unit = unit_of(stamps)
-    ticks = ticks_of(stamps, unit)
-    rising = ticks if ticks[0] <= ticks[-1] else ticks[::-1]
-    return bool((spacing_of(ticks, unit).multiples(rising) == 1).all())
+def _write(time: datetime, form: str) -> str:
+    form = form.replace("%q", str((time.month + 2) // 3))
+    return time.strftime(form.replace("%L", f"{time.microsecond // 1000:03}"))

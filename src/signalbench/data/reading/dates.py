@@ -2,24 +2,33 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-CLOCK = (
-    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))"
-    r" ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<zone>z|(?:utc|gmt)? ?(?P<sign>[+-])(?P<ahead>\d\d):?(?P<ahead_minutes>\d\d)?|utc|gmt)?"
+from signalbench.data.reading.cells import Cells, distinct, matches, mostly, replaced
+
+CLOCK = re.compile(
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>z|utc|gmt)?"
+    r" ?(?:(?P<sign>[+-])(?P<ahead>\d\d?):?(?P<ahead_minutes>\d\d)?)?"
+    r" ?(?P<name>[(\[]?[a-z][a-z_/]+[)\]]?)?"
 )
-STAMP = re.compile(rf"(?P<day>.*?)(?:(?:^|[t_ ,]+|\ at\ ){CLOCK})?")
+TIME_OF_DAY = r"\d\d?(?::\d\d| ?[ap]\.?m\b).*"
+STAMP = rf"(?s)^(?P<day>.*?)(?:(?:^|t|[_ ,]+|,? at )(?P<clock>{TIME_OF_DAY}))?$"
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
 # Each rewrites a spelling into one that a format below reads.
 SPELLINGS = (
-    (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(?<=\d)(st|nd|rd|th)\b", ""),
+    (rf"^({WEEKDAYS})[a-z]*\b|(?<=\d)(st|nd|rd|th)\b", ""),
     (r"\bsept\b", "sep"),
-    (r"[-/., ]+", " "),
+    (r"[-/.,\s年月日]+", " "),
     (r"^q([1-4]) ?(\d{4})$", r"\2 q\1"),
     (r"^(\d{4}) ?q([1-4])$", lambda match: f"{match[1]} {3 * int(match[2]) - 2}"),
     (r"^(\d{4}) ?w(\d\d)$", r"\1 w\2 1"),
@@ -30,13 +39,9 @@ SPELLINGS = (
 FORMATS = (
     *("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%d %b %y"),
     *("%Y %m", "%m %Y", "%b %Y", "%B %Y", "%Y %b", "%Y %B", "%b %y", "%G w%V %u"),
+    *("%Y %B %d", "%Y d%j", "%B %y"),
 )
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
-# Digits among the words that dates are made of: far quicker to check than a full reading.
-WORDED = re.compile(
-    r"(?=.*\d)(?:[^a-z]|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri"
-    r"|sat|sun)[a-z]*+|(?:st|nd|rd|th|at|am|pm|utc|gmt|[apmqtwz])(?![a-z]))++"
-)
 ANY_DAY = "1970 1 1"  # for times of day that come without a date
 
 
@@ -47,37 +52,34 @@ class Stamps:
     local: NDArray[Any]  # datetime64, as on the wall; NaT where the text is no date
     offset: NDArray[Any] | None  # timedelta64 ahead of UTC, where that is known
 
+    def __getitem__(self, rows: NDArray[Any]) -> "Stamps":
+        return Stamps(self.local[rows], None if self.offset is None else self.offset[rows])
 
-def read_dates(texts: Sequence[str]) -> dict[str, Stamps]:
+
+def read_dates(texts: Cells) -> dict[str, Stamps]:
     """The reading for each order of day, month and year."""
-    parts = pd.Series([_split(text) for text in texts], dtype=object)
-    days, seconds, offsets = (np.array(part, dtype=object) for part in zip(*parts, strict=True))
-    codes, distinct = pd.factorize(days)
-    spelled = pd.Series(distinct, dtype=object)
+    if matches(texts[:1], r"\d{4}-\d\d-\d\d([t ][\d:.]+)?").all():
+        with suppress(pa.ArrowInvalid):  # the common case, many times as fast
+            return dict.fromkeys(ORDERS, Stamps(np.asarray(texts.cast(pa.timestamp("us"))), None))
+    parts = pc.extract_regex(pc.utf8_lower(_with_years(texts)), STAMP)
+    (day_of, days), (clock_of, clocks) = map(distinct, parts.flatten())
+    seconds, offsets, named = np.array([_read_clock(clock) for clock in clocks]).T[:, clock_of]
+    if days == [""]:  # without dates, a jump of the clock is a midnight
+        days, known = [ANY_DAY], np.isfinite(seconds)
+        seconds[known] = np.unwrap(seconds[known], period=24 * 3600)
+    # A name such as CST does not say which zone it is, so those times go by the wall clock.
+    zoned = np.isfinite(offsets).any() and not named.any()
+    if zoned:  # a time without a zone among those with one is no time
+        seconds[np.isnan(offsets)] = np.nan
+    spelled = pd.Series(days, dtype=object)
     for pattern, replacement in SPELLINGS:
         spelled = spelled.str.replace(pattern, replacement, regex=True).str.strip()
-    if list(distinct) == [ANY_DAY]:  # without dates, a jump of the clock is a midnight
-        seconds = np.unwrap(seconds.astype(float), period=24 * 3600)
-    clock = _duration(seconds)
-    zoned = np.isfinite(offsets.astype(float))
-    if zoned.any():  # a time without a zone among those with one is no time
-        clock[~zoned] = np.timedelta64("NaT")
     plain = _parse(spelled, FORMATS, np.full(len(spelled), "NaT", "datetime64[us]"))
+    clock, offset = _duration(seconds), _duration(offsets) if zoned else None
     return {
-        order: Stamps(
-            _parse(spelled, formats, plain)[codes] + clock,
-            _duration(offsets) if zoned.any() else None,
-        )
+        order: Stamps(_parse(spelled, formats, plain)[day_of] + clock, offset)
         for order, formats in ORDERS.items()
     }
-
-
-def are_dates(texts: Sequence[str]) -> NDArray[np.bool_]:
-    return np.any([~np.isnat(stamps.local) for stamps in read_dates(texts).values()], axis=0)
-
-
-def is_time_of_day(text: str) -> bool:
-    return bool(re.fullmatch(CLOCK, text.strip().lower()))
 
 
 def in_zone(stamps: Stamps, zone: str) -> Stamps:
@@ -90,34 +92,48 @@ def in_zone(stamps: Stamps, zone: str) -> Stamps:
     return Stamps(np.where(np.isnat(offset), np.datetime64("NaT"), stamps.local), offset)
 
 
-def _split(text: str) -> tuple[str, float, float]:
-    """The day as text, the seconds into it, and the seconds ahead of UTC (NaN if not given)."""
-    match = STAMP.fullmatch(" ".join(text[:80].lower().split()))
-    assert match is not None
-    if match["hour"] is None:
-        return match["day"], 0.0, np.nan
+def _read_clock(text: str) -> tuple[float, float, bool]:
+    """Seconds into the day, seconds ahead of UTC, and whether a zone is given by name alone."""
+    if not (match := CLOCK.fullmatch(" ".join(text.split()) or "0")):
+        return np.nan, np.nan, False
     hour, minute = int(match["hour"]), int(match["minute"] or 0)
     second = float((match["second"] or "0").replace(",", "."))
-    if hour > (12 if match["half"] else 24) or minute > 59 or second > 60:
-        return "", 0.0, np.nan
+    ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["ahead_minutes"] or 0)
+    if hour > (12 if match["half"] else 24) or minute > 59 or second > 60 or ahead >= 24 * 3600:
+        return np.nan, np.nan, False
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"] == "p")
-    ahead = 3600 * int(match["ahead"] or 0) + 60 * int(match["ahead_minutes"] or 0)
-    if ahead >= 24 * 3600:
-        return "", 0.0, np.nan
-    offset = (-ahead if match["sign"] == "-" else ahead) if match["zone"] else np.nan
-    return match["day"] or ANY_DAY, 3600 * hour + 60 * minute + second, offset
+    stated = match["zone"] or match["sign"]
+    offset = (-ahead if match["sign"] == "-" else ahead) if stated else np.nan
+    return 3600 * hour + 60 * minute + second, offset, bool(match["name"] and not stated)
+
+
+def _with_years(texts: Cells) -> Cells:
+    """Jan 01, Jan 02 are days that lack a year. In Jan 01, Feb 01 the number is the year."""
+    month = rf"(?:{MONTHS})[a-z]*"
+    if not mostly(texts, rf"{month}\W+\d\d?|\d\d?\W+{month}"):
+        return texts
+    months = pc.utf8_lower(pc.utf8_slice_codeunits(replaced(texts, r"\PL", ""), 0, 3))
+    months = np.asarray(pc.index_in(months, pa.array(MONTHS.split("|"))).fill_null(0))
+    numbers, _ = distinct(replaced(texts, r"\D", ""))
+    if np.count_nonzero(np.diff(numbers)) <= np.count_nonzero(np.diff(months)):
+        return texts
+    years = np.unwrap(months, period=12) // 12
+    leap = matches(texts, r"feb\pL*\W+29|29\W+feb\pL*")
+    years += 2000 - years[leap][0] if leap.any() else 2001 - years.min()
+    return pc.binary_join_element_wise(texts, pa.array(years.astype(int)).cast(pa.string()), " ")
 
 
 def _duration(seconds: NDArray[Any]) -> NDArray[Any]:
-    return np.round(seconds.astype(float) * 1e6).astype("timedelta64[us]")
+    return np.round(seconds * 1e6).astype("timedelta64[us]")
 
 
 def _parse(spelled: pd.Series, formats: Sequence[str], known: NDArray[Any]) -> NDArray[Any]:
     """`known`, with its NaTs filled in by the first format that fits each."""
     days = known.copy()
     for form in formats:
-        left = np.isnat(days)
+        if not (left := np.isnat(days)).any():
+            break
         days[left] = pd.to_datetime(spelled[left], format=form, errors="coerce").to_numpy()
         if "%y" in form and (read := left & ~np.isnat(days)).any():
             days[read] = _in_one_run(days[read])

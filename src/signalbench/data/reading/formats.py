@@ -1,27 +1,37 @@
-"""Opening delimited text, workbooks and Parquet files."""
+"""From delimited text, workbooks, Parquet files and data frames to tables."""
 
 import csv
-import datetime
 import io
-import numbers
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from signalbench.data.reading.header import SEARCHED_LINES, Cell, Row, find_headers, width
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from signalbench.data.reading.cells import Cells
+from signalbench.data.reading.header import SEARCHED_LINES, find_headers, width
 from signalbench.data.reading.options import MOST_BYTES, MOST_ROWS, ReadOptions, check_size, option
-from signalbench.data.reading.table import Table, build_table, columns_to_keep
+from signalbench.data.reading.table import Table, tabulate
 from signalbench.errors import InputError, unknown
 
 # The first is in no text, so that a single column keeps its decimal commas.
 DELIMITERS = ("\x1f", "\t", ";", ",", "|", " ")
 OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".gz", ".zip")
+# A file of numbers has too few letters to tell one legacy code page from another.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
-def read_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
+def read_file(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
     if not path.is_file():
         raise InputError("it is not a file" if path.exists() else "there is no such file")
     check_size(path.stat().st_size, MOST_BYTES, "bytes")
@@ -29,115 +39,154 @@ def read_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table
     if suffix in OTHER_FORMATS:
         raise InputError(f"{suffix} files are not read; save it as CSV, xlsx or Parquet")
     if suffix in (".parquet", ".pq"):
-        return _read_parquet(path, wanted)
+        return _read_parquet(path)
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, wanted, options.sheet)
-    return _read_text(path, wanted, options.encoding)
-
-
-def _read_text(path: Path, wanted: Sequence[str], encoding: str) -> Table:
+    encodings = [options.encoding] if options.encoding else ENCODINGS
+    text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=np.inf).best()
+    remedy = f"name its encoding, as in {option('encoding', 'cp1251')}"
+    if text is None:
+        raise InputError(f"it is not {options.encoding or 'Unicode'} text; {remedy}")
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"it cannot be read as {encoding} text ({error}); save it as UTF-8, "
-            f"or name its encoding, as in {option('encoding', 'cp1252')}"
-        ) from None
+        return _read_text(str(text).removeprefix("\ufeff"), wanted)
+    except InputError as error:
+        if text.encoding == "cp1252" and not options.encoding:
+            raise InputError(f"{error}. If letters are garbled, {remedy}") from None
+        raise
+
+
+def read_frame(frame: pd.DataFrame) -> Table:
+    """An index counts as columns, unless it is a nameless numbering of the rows."""
+    check_size(len(frame), MOST_ROWS, "rows")
+    levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
+    index = [
+        ("index" if level.name is None else level.name, pd.Series(level))
+        for level in levels
+        if level.name not in list(frame)
+        and (level.name is not None or level.dtype.kind not in "iuf")
+    ]
+    named = [*index, *frame.items()]
+    names = [" ".join(map(str, n if isinstance(n, tuple) else [n])).strip() for n, _ in named]
+    lines = np.arange(1, len(frame) + 1)
+    columns = [_column(values) for _, values in named]
+    return Table(names, columns, lines, np.full(len(frame), len(names)), "", "row", len(index))
+
+
+def _read_text(text: str, wanted: Sequence[str]) -> Table:
     check_size(text.count("\n") - SEARCHED_LINES, MOST_ROWS, "rows")
-    lines = io.StringIO(text)
-    head = list(islice(lines, SEARCHED_LINES))
-    # Each line is split alone here, so that a stray quote in a title does no harm.
-    views = {
-        delimiter: [(i + 1, _split(line, delimiter)) for i, line in enumerate(head)]
-        for delimiter in DELIMITERS
-    }
+    stream = io.StringIO(text, newline=None)
+    head = [line.strip("\n ") + "\n" for line in islice(stream, SEARCHED_LINES)]
+    records = {delimiter: list(_first_records(head, delimiter)) for delimiter in DELIMITERS}
+    views = {delimiter: [cells for _, cells in found] for delimiter, found in records.items()}
     headers = find_headers(views, wanted)
     # Spaces also occur inside names, so they separate only where nothing else does.
     delimiter = next((d for d in headers if d != " "), " ")
-    lines.seek(0)
-    start = headers[delimiter]
-    return build_table(_rows(islice(lines, start, None), delimiter, start), wanted, delimiter)
+    skipped, header = records[delimiter][headers[delimiter]]
+    stream.seek(0)
+    reader = _reader(
+        (line.strip("\n ") + "\n" for line in islice(stream, skipped, None)), delimiter
+    )
+    ends = [0]
 
-
-def _split(line: str, delimiter: str) -> list[Cell]:
-    line = line[: csv.field_size_limit()]
-    return list(next(csv.reader([line.strip("\n ")], delimiter=delimiter, skipinitialspace=True)))
-
-
-def _rows(lines: Iterator[str], delimiter: str, skipped: int) -> Iterator[Row]:
-    trimmed = (line.strip("\n ") + "\n" for line in lines)
-    reader: Any = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = skipped + 1
-    try:
+    def rows() -> Iterator[list[str]]:
         for cells in reader:
-            yield line, cells
-            line = skipped + reader.line_num + 1
+            ends.append(reader.line_num)
+            yield cells
+
+    try:
+        table = tabulate(header[1:] if delimiter == " " and header[0] == "#" else header, rows())
     except csv.Error as error:
-        raise InputError(f"line {line}: {error}; look for a stray quote") from None
+        raise InputError(
+            f"line {skipped + ends[-1] + 1}: {error}; look for a stray quote"
+        ) from None
+    return replace(table, lines=np.array(ends[:-1], int) + skipped + 1, delimiter=delimiter)
+
+
+def _reader(lines: Any, delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _first_records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with its last line. A quote that does not close soon is a stray one in a title."""
+    end = 0
+    while end < len(lines):
+        reader, cells, count = _reader(lines[end : end + 4], delimiter), [lines[end]], 1
+        with suppress(csv.Error):
+            cells, count = next(reader), reader.line_num
+        end += count
+        yield end, cells
 
 
 def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
-    import openpyxl
+    from openpyxl import load_workbook
 
     try:
         with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        check_size(unpacked, MOST_BYTES, "bytes, unpacked")
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-        try:
-            return _read_sheets({tab.title: tab for tab in book.worksheets}, wanted, sheet)
-        finally:
-            book.close()
+            check_size(
+                sum(one.file_size for one in archive.infolist()), MOST_BYTES, "bytes, unzipped"
+            )
+        with (
+            closing(load_workbook(path, read_only=True, data_only=True)) as values,
+            closing(load_workbook(path, read_only=True)) as formulas,
+        ):
+            titles = [tab.title for tab in values.worksheets]
+            if sheet is not None and sheet not in titles:
+                raise unknown("sheet", sheet, titles)
+            sheets = {t: _sheet_rows(values[t], formulas[t]) for t in titles if sheet in (t, None)}
+            views = {title: list(islice(rows, SEARCHED_LINES)) for title, rows in sheets.items()}
+            (title, start), *others = find_headers(views, wanted).items()
+            if others:
+                raise InputError(
+                    f"sheets {title!r} and {others[0][0]!r} both have {wanted[0]!r}; "
+                    f"choose one with {option('sheet', 'NAME')}"
+                )
+            header, *rows = [*views[title][start:], *sheets[title]]
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
         raise InputError(f"it is not a sound xlsx workbook ({error})") from None
+    while rows and not width(rows[-1]):
+        rows.pop()
+    table = tabulate(header, iter(rows))
+    return replace(table, lines=table.lines + start + 2, widths=np.full(len(rows), width(header)))
 
 
-def _read_sheets(sheets: dict[str, Any], wanted: Sequence[str], sheet: str | None) -> Table:
-    if sheet is not None and sheet not in sheets:
-        raise unknown("sheet", sheet, sheets)
-    titles = list(sheets) if sheet is None else [sheet]
-    views = {title: list(islice(_sheet_rows(sheets[title]), SEARCHED_LINES)) for title in titles}
-    (title, start), *others = find_headers(views, wanted).items()
-    if others:
-        raise InputError(
-            f"sheets {title!r} and {others[0][0]!r} both have {wanted[0]!r}; "
-            f"choose one with {option('sheet', 'NAME')}"
-        )
-    return build_table(islice(_sheet_rows(sheets[title]), start, None), wanted)
+def _sheet_rows(values: Any, formulas: Any) -> Iterator[list[str]]:
+    """A formula that no spreadsheet has calculated yet has no value, and stands as its text."""
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # some programs record them wrongly
+    for cells, written in zip(values.rows, formulas.values, strict=True):
+        yield [
+            _text(formula if cell.value is None and cell.data_type == "n" else cell.value)
+            for cell, formula in zip(cells, written, strict=True)
+        ]
 
 
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some programs record them wrongly
-    for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        cells = [_cell(value) for value in values]
-        yield line, cells if width(cells) else ["", ""]
-
-
-def _read_parquet(path: Path, wanted: Sequence[str]) -> Table:
-    import pyarrow
-    import pyarrow.parquet
-
+def _read_parquet(path: Path) -> Table:
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            count, names = file.metadata.num_rows, file.schema_arrow.names
-            check_size(count, MOST_ROWS, "rows")
-            if not count:
-                raise InputError("it has no rows")
-            first = next(file.iter_batches(batch_size=20)).to_pylist()
-            sample = [(0, [_cell(value) for value in row.values()]) for row in first]
-            kept = columns_to_keep(names, sample, wanted)
-            stored = file.read([names[i] for i in kept]).to_pandas(ignore_metadata=True)
-    except pyarrow.ArrowException as error:
+        with pa.parquet.ParquetFile(path) as file:
+            check_size(file.metadata.num_rows, MOST_ROWS, "rows")
+            return read_frame(file.read().to_pandas())
+    except pa.ArrowException as error:
         raise InputError(f"it is not a sound Parquet file ({error})") from None
-    columns = {i: [_cell(value) for value in stored[names[i]]] for i in kept}
-    return Table(names, columns, list(range(1, count + 1)))
 
 
-def _cell(value: object) -> Cell:
-    if value is None or str(value) in ("nan", "NaT"):
-        return ""
-    if isinstance(value, numbers.Real | Decimal):
-        return float(value)
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    return str(value)
+def _column(values: pd.Series) -> Cells:
+    if isinstance(values.dtype, pd.PeriodDtype) and values.dtype.name.startswith("period[W"):
+        values = values.dt.start_time
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    if values.dtype.kind in "iuf":
+        cells = pa.array(values, from_pandas=True)
+    else:
+        texts = values.map(_text) if values.dtype == object else values.astype(str)
+        cells = pc.utf8_trim_whitespace(pa.array(texts.where(values.notna(), ""), pa.string()))
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _text(value: Any) -> str:
+    """A stored number is written with no decimal mark, 7.125 as 7125e-3, to leave no doubt."""
+    if isinstance(value, float | np.floating | Decimal) and "." in str(value):
+        sign, digits, exponent = Decimal(str(value)).as_tuple()
+        return (
+            f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if value % 1 else f"{value:.0f}"
+        )
+    return "" if value is None else str(value)

@@ -1,120 +1,159 @@
 """From a column of cells to numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
-from signalbench.data.reading.header import Cell
-from signalbench.data.reading.options import ReadOptions, option
+from signalbench.data.reading.cells import (
+    Cells,
+    Mask,
+    as_text,
+    distinct,
+    is_missing,
+    is_typed,
+    matches,
+    mostly,
+    replaced,
+)
+from signalbench.data.reading.options import KEEP_CODES, ReadOptions, option
+from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
-MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "none"}
-    | {"nil", "missing", "-", "--", "---", "\u2013", "\u2014", "?", ".", "..", "..."}
-)
-MISSING_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
+NINES = [float("9" * count + tail) for count in range(2, 11) for tail in ("", ".9", ".99", ".999")]
+CODES = np.sort([*NINES, 32767, 32768, 65535])  # for missing, with either sign
 LARGEST = 1e100  # squared errors of larger values would overflow
-TRUTH = {"true": 1.0, "false": 0.0}
+TRUTH = {"true": "1", "false": "0"}
 FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
 TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '") | FULL_WIDTH
 UNIT = re.compile(r"[$€£¥%]|°[CF]?")
+PATTERNS = {
+    name: rf"[+-]?((\d+|[1-9]\d?\d?([{group} ']\d\d\d)+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?"
+    for name, mark, group in (("point", ".", ","), ("comma", ",", "."))
+}
+NUMBER = "|".join(PATTERNS.values())
+# Meant as a value, though perhaps no sound one: <0.5, an overflow, a formula, a formula's error.
+FIGURE = rf"{NUMBER}|\PL*\pN\PL*(°[CF])?|true|false|[+-]?inf(inity)?|=.*|#\S+[!?]"
 
 
-def _pattern(decimal: str, group: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+"
-    digits = rf"(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+"
-    return re.compile(rf"[+-]?(?:{digits})(?:[eE][+-]?\d+)?", re.ASCII)
+class NumberColumn:
+    """A column parsed once. A bad cell is refused only when its row is asked for."""
 
+    def __init__(self, table: Table, name: str, cells: Cells, options: ReadOptions) -> None:
+        self.table, self.name, self.cells = table, name, cells
+        self.notes: list[str] = []
+        self.faults: list[tuple[Mask, str]] = []  # where, and the cause
+        self.units = np.zeros(len(cells), int)
+        self.values = self._stored() if is_typed(cells) else self._parsed(options)
+        stated = [
+            float(code)
+            for code in options.missing
+            if re.fullmatch(r"-?\d+(\.\d*)?([eE]\+?\d+)?", code)
+        ]
+        self.values[np.isin(self.values, stated)] = np.nan
+        cause = f"is infinite or beyond {LARGEST:g}; leave it blank if it is missing"
+        self.faults.append((np.abs(self.values) > LARGEST, cause))
 
-PATTERNS = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
-TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
+    def take(self, rows: NDArray[Any]) -> Array:
+        """The values, with NaN for missing ones."""
+        for faulty, cause in self.faults:
+            if faulty[rows].any():
+                raise self._refusal(rows[faulty[rows].argmax()], cause)
+        values = self.values[rows]
+        seen = rows[np.isfinite(values)]
+        if len(others := seen[self.units[seen] != self.units[seen[:1]]]):
+            raise self._refusal(others[0], "is not in the unit of the values above it")
+        return values
 
+    def _stored(self) -> Array:
+        """Single precision goes through its shortest decimal, so that -999.9 stays that."""
+        cells = self.cells.cast(pa.string()) if self.cells.type == pa.float32() else self.cells
+        return np.array(cells.cast(pa.float64(), safe=False))
 
-def is_missing(cell: Cell) -> bool:
-    return isinstance(cell, str) and cell.strip().casefold() in MISSING
+    def _parsed(self, options: ReadOptions) -> Array:
+        missing = is_missing(self.cells, options.missing)
+        texts = pc.if_else(missing, "", self.cells)
+        if (dressed := ~matches(texts, r"[-+.,\de]*")).any():
+            odd = texts.filter(dressed).to_pylist()
+            units = pa.array(["", *("".join(UNIT.findall(text)) for text in odd)])
+            self.units[dressed] = distinct(units)[0][1:]  # so that 0 stands for none
+            texts = pc.replace_with_mask(texts, dressed, pa.array(map(_tidy, odd), pa.string()))
+        fits = {mark: matches(texts, pattern) for mark, pattern in PATTERNS.items()}
+        mark = options.decimal or self._decimal_mark(texts, fits)
+        other, bad = fits["point"] | fits["comma"], ~fits[mark] & ~missing
+        remedy = f"correct it, or if it means missing use {option('missing', 'TEXT')}"
+        self.faults += [
+            (bad & other, f"is not written with a decimal {mark}, as the column is"),
+            (
+                bad & matches(texts, "=.*"),
+                "is a formula with no stored value; open and save the file",
+            ),
+            (bad, f"is not a number; {remedy}"),
+        ]
+        texts = replaced(
+            pc.if_else(fits[mark], texts, "nan"), "[, ']" if mark == "point" else "[. ']", ""
+        )
+        if mark == "comma":
+            texts = pc.replace_substring(texts, ",", ".")
+            self.notes.append(f"Column {self.name!r} has decimal commas.")
+        return np.array(texts.cast(pa.float64()))
 
-
-def is_number(cell: Cell) -> bool:
-    return isinstance(cell, float) or any(p.fullmatch(_tidy(cell)) for p in PATTERNS.values())
-
-
-def parse_numbers(
-    name: str, cells: Sequence[Cell], lines: Sequence[int], delimiter: str, options: ReadOptions
-) -> tuple[Array, list[str]]:
-    """The values, with NaN for missing ones, and notes on how they were read."""
-    missing = MISSING | {spelling.strip().casefold() for spelling in options.missing}
-    values = np.full(len(cells), np.nan)
-    texts: dict[int, str] = {}
-    units: dict[str, int] = {}  # each with the first cell that has it
-    for i, cell in enumerate(cells):
-        if isinstance(cell, float):
-            values[i] = cell
-        elif (word := cell.strip().casefold()) in TRUTH:
-            values[i] = TRUTH[word]
-        elif word not in missing:
-            texts[i] = _tidy(cell)
-            units.setdefault("".join(UNIT.findall(cell)), i)
-
-    def refusal(i: int, cause: str) -> InputError:
-        shown = str(cells[i]).strip()[:60]
-        return InputError(f"line {lines[i]}, column {name!r}: {shown!r} {cause}")
-
-    mark, doubt = _decimal_mark(texts, delimiter, options.decimal)
-    for i, text in texts.items():
-        if not PATTERNS[mark].fullmatch(text):
-            if is_number(text):
-                raise refusal(i, f"is not written with a decimal {mark}, as the column is")
-            remedy = option("missing", "TEXT")
-            raise refusal(i, f"is not a number; correct it, or if it means missing use {remedy}")
-        values[i] = float(text.translate(TO_PYTHON[mark]))
-    if doubt is not None:
+    def _decimal_mark(self, texts: Cells, fits: dict[str, Mask]) -> str:
+        if (telling := fits["point"] != fits["comma"]).any():
+            return "point" if fits["point"][telling.argmax()] else "comma"
+        if not (marked := fits["point"] & matches(texts, ".*[.,].*")).any():
+            return "point"
+        # Every mark has three digits after it. The delimiter tells which mark is the usual one,
+        # unless the dates have points too, or 1.120 stands beside 963.
+        first, delimiter = int(marked.argmax()), self.table.delimiter
+        mark = "point" if "." in texts[first].as_py() else "comma"
+        dotted = any(mostly(cells, r"\d\d?\.\d\d?\.\d\d.*") for cells in self.table.columns)
+        usual = "comma" if delimiter == ";" or dotted else "point"
+        if mark == usual and (delimiter == "," or not matches(texts, r"[+-]?\d\d\d").any()):
+            return mark
         remedy = f"{option('decimal', 'point')} or --decimal comma"
-        raise refusal(doubt, f"has either a decimal mark or a thousands mark; use {remedy}")
-    if len(units) > 1:
-        raise refusal(list(units.values())[1], "is not in the unit of the values above it")
-    for i in np.flatnonzero(np.abs(values) > LARGEST)[:1]:
-        raise refusal(i, f"is infinite or beyond {LARGEST:g}; leave it blank if it is missing")
-    stated = [float(code) for code in options.missing if re.fullmatch(r"-?\d+(\.\d*)?", code)]
-    values[np.isin(values, stated)] = np.nan
-    return values, [f"Column {name!r} has decimal commas."] * (mark == "comma")
+        raise self._refusal(first, f"has either a decimal mark or a thousands mark; use {remedy}")
+
+    def _refusal(self, row: int, cause: str) -> InputError:
+        shown = as_text(self.cells[row : row + 1])[0].as_py()[:60]
+        return self.table.refusal([row], self.name, f"{shown!r} {cause}")
 
 
-def blank_missing_codes(name: str, values: Array) -> list[str]:
-    """Set codes such as -999 to NaN where all else is positive or far above, and say so."""
-    coded = np.isin(values, MISSING_CODES)
+def blank_missing_codes(
+    name: str, values: Array, place: Callable[[int], str] = lambda row: "a row"
+) -> list[str]:
+    """Set codes such as -999 to NaN where they lie far from all other values, and say so."""
+    sizes = np.abs(values)
+    coded = (CODES[np.searchsorted(CODES, sizes) % len(CODES)] == sizes) | (sizes >= 1e30)
     others = values[~coded & np.isfinite(values)]
-    if len(others) < 10:
+    if not coded.any() or len(others) < 10:
         return []
-    if others.min() < 0:
-        coded &= values < others.min() - np.ptp(others) / 2
-    codes = np.unique(values[coded])
-    values[coded] = np.nan
-    return [f"In column {name!r}, {code:g} was read as a code for missing." for code in codes]
+    low, high, notes = others.min(), others.max(), []
+    for code in np.unique(values[coded]):
+        rows = np.flatnonzero(values == code)
+        distance, spread = max(low - code, code - high), high - low
+        if code > 0:  # a high value may be a peak, or one of a few prices
+            doubtful = code > 2 * high and distance > spread and len(np.unique(others)) > 4
+            certain = doubtful and distance > 3 * spread and (code > 99 or len(rows) > 1)
+        else:  # a single -99 may well be real
+            doubtful, unlikely = distance > spread / 2, code < -99 or len(rows) > 1
+            certain = distance > 3 * spread or (unlikely and (doubtful or low >= 0))
+        where = f"{code:.12g} in column {name!r}, first on {place(rows[0])},"
+        if certain:
+            values[rows] = np.nan
+            notes.append(f"In column {name!r}, {code:.12g} was read as a code for missing.")
+        elif doubtful:
+            remedy = f"{option('missing', f'{code:.12g}')} or {KEEP_CODES}"
+            raise InputError(f"{where} may be a value or a code for missing; use {remedy}")
+        elif code < 0 <= low:
+            notes.append(f"{where} was taken as a value; if it is a code, use --missing {code:g}.")
+    return notes
 
 
 def _tidy(text: str) -> str:
-    return UNIT.sub("", text.translate(TYPOGRAPHY)).strip()
-
-
-def _decimal_mark(
-    texts: dict[int, str], delimiter: str, stated: str | None
-) -> tuple[str, int | None]:
-    """The column's decimal mark, and the index of a cell that leaves it in doubt, if any."""
-    if stated:
-        return stated, None
-    marked = {i: text for i, text in texts.items() if "." in text or "," in text}
-    for text in marked.values():
-        fitting = [mark for mark, pattern in PATTERNS.items() if pattern.fullmatch(text)]
-        if len(fitting) == 1:
-            return fitting[0], None
-    if not marked:
-        return "point", None
-    # Every mark has three digits after it. The delimiter tells which mark is the usual one, but
-    # 1.120 beside 963 looks like thousands whatever the delimiter.
-    first, example = next(iter(marked.items()))
-    mark = "point" if "." in example else "comma"
-    usual = "comma" if delimiter == ";" else "point"
-    hundreds = any(len(text.lstrip("+-")) == 3 for text in texts.values())
-    return mark, None if mark == usual and (delimiter == "," or not hundreds) else first
+    return TRUTH.get(text.lower()) or UNIT.sub("", text.translate(TYPOGRAPHY)).strip()

@@ -27,6 +27,8 @@ class ReadOptions(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    id: str | None = None
+    """The column that says which series a row belongs to, in a file of several."""
     time: Literal[False] | str | None = None
     """The column of times. By default one is looked for; false takes the rows as they stand."""
     gaps: Literal["refuse", "missing", "ignore"] = "refuse"
@@ -39,10 +41,12 @@ class ReadOptions(BaseModel):
     """The decimal mark in numbers such as 1,234."""
     missing: Names = ()
     """Further spellings of a missing value."""
+    keep_codes: bool = False
+    """Take numbers such as -999 as values, however much they look like codes for missing."""
     sheet: str | None = None
     """The sheet of a workbook, if several have the column."""
-    encoding: str = "utf-8"
-    """The encoding of a text file."""
+    encoding: str | None = None
+    """The encoding of a text file; by default it is detected."""
 
     @field_validator("timezone")
     @classmethod
@@ -58,6 +62,7 @@ def option(name: str, value: str) -> str:
 
 
 NO_TIME = "--no-time (in a study, `time: false`)"
+KEEP_CODES = "--keep-codes (in a study, `keep_codes: true`)"
 
 
 def check_size(count: int, limit: int, unit: str) -> None:

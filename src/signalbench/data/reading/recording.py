@@ -1,98 +1,152 @@
-"""A file's columns as numbers, one row for each step in time, oldest first."""
+"""A source's columns as numbers, one row for each step in time, oldest first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
-from signalbench.data.reading import numbers, timecolumn
-from signalbench.data.reading.clock import Clock, TimeColumn
-from signalbench.data.reading.formats import read_table
-from signalbench.data.reading.header import is_blank, position
+from signalbench.data.reading import ids, layout, timecolumn
+from signalbench.data.reading.clock import Clock
+from signalbench.data.reading.header import position
+from signalbench.data.reading.numbers import NumberColumn, blank_missing_codes
 from signalbench.data.reading.options import ReadOptions
 from signalbench.data.reading.spacing import Spacing
-from signalbench.data.reading.table import Table
+from signalbench.data.reading.timeline import Timeline
+from signalbench.data.sources import Source, source_of
 from signalbench.errors import InputError
 
 
 @dataclass(frozen=True)
 class Recording:
-    """What was read from a file."""
+    """What was read of one series."""
 
     columns: dict[str, Array]  # by the names asked for; NaN is missing
     clock: Clock | None
     notes: tuple[str, ...]  # whatever was decided on the user's behalf
+    lines: NDArray[Any]  # where each row is in the source, from 1; 0 for a row that fills a gap
+    line_word: str  # "line" of a text or sheet, "row" of a frame
+    time_columns: tuple[str, ...]  # those that the times are from, apart from a frame's index
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
+        return len(self.lines)
 
     def stack(self, names: Sequence[str]) -> Array:
         """Those columns side by side: (rows, len(names))."""
         return np.column_stack([np.empty((len(self), 0)), *(self.columns[name] for name in names)])
 
+    def place(self, row: int) -> str:
+        """Where the user finds a row, such as "line 57"."""
+        return f"{self.line_word} {self.lines[row]}" if self.lines[row] else "a gap"
+
 
 def read(
-    path: Path, names: Sequence[str], options: ReadOptions, step: Spacing | None = None
+    data: Source | Path, names: Sequence[str], options: ReadOptions, step: Spacing | None = None
 ) -> Recording:
-    """Read the named columns. `step` is the spacing of the times, where it is known already."""
+    """The named columns of one series. `step` is the spacing of its times, if that is known."""
+    source = source_of(data)
+    with _about(source):
+        reader = _Reader(source, names, options)
+        if len(reader.series) > 1:
+            raise InputError(f"it holds {len(reader.series)} series, where one is needed")
+        return reader.recording(*reader.series, step)
+
+
+def read_each(
+    data: Source | Path,
+    names: Sequence[str],
+    options: ReadOptions,
+    steps: Mapping[str, Spacing | None] | None = None,
+) -> dict[str, Recording | InputError]:
+    """By `options.id`, in order of appearance: each series, or why it cannot be read."""
+    source = source_of(data)
+    with _about(source):
+        reader = _Reader(source, names, options)
+    found: dict[str, Recording | InputError] = {}
+    for key in reader.series:
+        try:
+            found[key] = reader.recording(key, steps.get(key) if steps else None)
+        except InputError as error:
+            found[key] = error
+    return found
+
+
+@contextmanager
+def _about(source: Source) -> Iterator[None]:
     try:
-        table = read_table(path, [*names, options.time] if options.time else names, options)
-        return _interpret(table, names, options, step)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        yield
+    except (OSError, InputError) as error:
+        raise InputError(f"{source.name}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _interpret(
-    table: Table, names: Sequence[str], options: ReadOptions, step: Spacing | None
-) -> Recording:
-    used = {name: position(table.names, name) for name in names}
-    time = _time_position(table, list(used.values()), options)
-    notes = table.notes
-    if time is None:
-        clock, places = None, np.arange(len(table.lines))
-        notes += _notes_without_time(table)
-    else:
-        _drop_empty_rows(table, [time, *used.values()])
-        spare = {i: c for i, c in table.columns.items() if i == time or i not in used.values()}
-        cells = timecolumn.completed(time, table.names, spare)
-        column = TimeColumn(table.names[time], cells, table.lines, table.delimiter, options, step)
-        clock, places, remarks = column.place()
-        notes += [f"Column {clock.name!r} was taken as the time."] * (not options.time) + remarks
-    columns = {}
-    for name, index in used.items():
-        values, remarks = numbers.parse_numbers(
-            name, table.columns[index], table.lines, table.delimiter, options
-        )
-        notes += remarks + numbers.blank_missing_codes(name, values)
-        columns[name] = np.full(places.max() + 1, np.nan)
-        columns[name][places] = values
-    return Recording(columns, clock, tuple(notes))
+class _Reader:
+    """Does once whatever can be done for all the series of a source."""
+
+    def __init__(self, source: Source, names: Sequence[str], options: ReadOptions) -> None:
+        keys = [name for name in (options.time, options.id) if name]
+        table = source.table([*names, *keys], options)
+        used = [position(table.names, name) for name in names]
+        id_ = position(table.names, options.id) if options.id else None
+        spare = [i for i in range(len(table.names)) if i not in (*used, id_)]
+        valued = layout.has_figure(table.columns[i] for i in used)
+        time = position(table.names, options.time) if options.time else None
+        if options.time is None and len(valued):
+            sample = table.select(valued) if valued.any() else table
+            time = timecolumn.find(sample, spare, id_ is not None)
+        table = layout.data_rows(table, used, valued, time, options)
+        self.timeline = None if time is None else Timeline(table, time, options)
+        if id_ is None and options.time is not False:
+            times = self.timeline.cells if self.timeline else None
+            ids.refuse_several(table, [i for i in spare if i != time], times, bool(options.time))
+        self.notes = table.notes
+        if time is None or (
+            not options.time and id_ is None and timecolumn.only_cycles(table, time)
+        ):
+            self.timeline = None
+            self.notes.insert(
+                0, "There is no time column, so the rows count as even steps, oldest first."
+            )
+        elif not options.time:
+            self.notes.append(f"Column {table.names[time]!r} was taken as the time.")
+        self.table, self.options = table, options
+        self.columns = [
+            NumberColumn(table, name, table.columns[i], options)
+            for name, i in zip(names, used, strict=True)
+        ]
+        whole = {"": np.arange(len(table.lines))}
+        self.series = whole if id_ is None else ids.rows_by_id(table.columns[id_])
+
+    def recording(self, key: str, step: Spacing | None) -> Recording:
+        rows, table = self.series[key], self.table
+        if self.options.id and not key:
+            raise table.refusal(rows[:1], self.options.id, "the id is missing; fill it in")
+        clock, given, notes = None, np.arange(len(rows)), list[str]()
+        if self.timeline:
+            clock, rows, notes = self.timeline.place(rows, step)
+            given = clock.given
+        lines = np.zeros(given[-1] + 1, int)
+        lines[given] = table.lines[rows]
+        columns = {column.name: np.full(len(lines), np.nan) for column in self.columns}
+        for column in self.columns:
+            values = columns[column.name]
+            values[given] = column.take(rows)
+            notes += column.notes
+            if not self.options.keep_codes:
+                notes += blank_missing_codes(
+                    column.name, values, lambda row: f"{table.line_word} {lines[row]}"
+                )
+            if not clock and _ends_with_total(values):
+                cause = "the value is the sum of those above it; remove the total"
+                raise table.refusal(rows[-1:], column.name, cause)
+        timed = self.timeline.positions if self.timeline else []
+        names = tuple(table.names[i] for i in timed if i >= table.index_levels)
+        return Recording(columns, clock, (*self.notes, *notes), lines, table.line_word, names)
 
 
-def _drop_empty_rows(table: Table, positions: list[int]) -> None:
-    """Rows with neither a time nor a value. If one stood for a step, the times will show it."""
-    rows = zip(*(table.columns[i] for i in positions), strict=True)
-    table.keep_rows([i for i, cells in enumerate(rows) if not all(map(numbers.is_missing, cells))])
-    if not table.lines:
-        raise InputError("it has no rows under its header")
-
-
-def _time_position(table: Table, used: list[int], options: ReadOptions) -> int | None:
-    if options.time is None:
-        spare = {i: cells for i, cells in table.columns.items() if i not in used}
-        return timecolumn.find(table.names, spare)
-    return position(table.names, options.time) if options.time else None
-
-
-def _notes_without_time(table: Table) -> list[str]:
-    notes = ["There is no time column, so the rows count as even steps, oldest first."]
-    rows = zip(table.lines, *table.columns.values(), strict=True)
-    if blank := [line for line, *cells in rows if all(map(is_blank, cells))]:
-        notes.append(
-            f"Blank rows count as missing values: {len(blank)}, the first on line {blank[0]}."
-        )
-    return notes
+def _ends_with_total(values: Array) -> bool:
+    above = np.nan_to_num(values[:-1])
+    return bool(values[-1] > 4 * above.max(initial=0) > 0 and np.isclose(values[-1], above.sum()))

@@ -17,6 +17,13 @@ Unit = Literal["number", "second", "day", "working day", "month"]
 
 JITTER = 0.1  # the share of a step by which an interval may be off
 SECONDS = (("hour", 3600), ("minute", 60), ("second", 1))
+PERIODS = {
+    "number": (),
+    "second": (60, 3600, 24 * 3600, 7 * 24 * 3600),
+    "day": (7, 365.25),
+    "working day": (5,),
+    "month": (12,),
+}
 
 
 @dataclass(frozen=True)
@@ -33,17 +40,27 @@ class Spacing:
         slack = JITTER if self.unit in ("number", "second") else 0
         return np.where((np.abs(ratio - whole) <= slack) & (whole > 0), whole, np.nan)
 
-    def label(self, tick: float) -> str:
-        """A tick as a number, or as an ISO 8601 month, date or time."""
-        if self.unit == "number":
-            return f"{tick:.15g}"
-        if self.unit == "working day":
-            return str(np.busday_offset(np.datetime64("1970-01-01"), round(tick)))
+    @property
+    def calendar(self) -> tuple[float, ...]:
+        """The periods, in steps, at which such a series commonly repeats."""
+        periods = [period / self.step for period in PERIODS[self.unit]]
+        if self.unit == "second":  # a minute or an hour counts only if it spans many steps
+            periods = [p for p in periods[:2] if p > 30] + periods[2:]
+            periods = [period for period in periods if period >= 2][:2]
+        return tuple(period for period in periods if period >= 2)
+
+    def times(self, ticks: Array) -> Array:
+        """For a model's `step.dt`: numbers in their own unit, and dates in steps."""
+        return ticks if self.unit == "number" else ticks / self.step
+
+    def start(self, ticks: Array) -> NDArray[Any]:
+        """The moment at which each tick begins, as datetime64."""
         if self.unit == "second":
-            stamp = str(np.datetime64(round(tick * 1e6), "us")).removesuffix(".000000")
-            # Times of day that came without a date were put on the first days of 1970.
-            return stamp[11 * (0 <= tick < 365 * 86400) :].replace("T", " ")
-        return str(np.array(round(tick)).astype(f"datetime64[{self.unit[0].upper()}]"))
+            return np.round(ticks * 1e6).astype("datetime64[us]")
+        counts = np.round(ticks).astype(int)
+        if self.unit == "working day":
+            return np.busday_offset(np.datetime64("1970-01-01"), counts).astype("datetime64[us]")
+        return counts.astype(f"datetime64[{self.unit[0].upper()}]").astype("datetime64[us]")
 
     def __str__(self) -> str:
         if self.unit == "number":
@@ -82,16 +99,23 @@ def unit_of(stamps: Stamps) -> Unit:
     return "day"
 
 
-def spacing_of(ticks: Array, unit: Unit) -> Spacing:
+def spacing_of(ticks: Array, unit: Unit, uneven: bool = False) -> Spacing:
+    """Of times that may be `uneven`, the step is the commonest interval, or else the median."""
     intervals = np.diff(np.unique(ticks))
     if not len(intervals):
         return Spacing(unit, 1.0)
     step = _usual(intervals)
+    if uneven:
+        kinds, counts = np.unique(np.round(np.log(intervals), 3), return_counts=True)
+        common = counts.max() > max(1, len(intervals) / 20)
+        step = float(np.exp(kinds[counts.argmax()]) if common else np.median(intervals))
+        step = float(intervals[np.abs(intervals - step).argmin()])
     if unit in ("number", "second"):
-        step = float(f"{intervals[np.abs(intervals / step - 1) <= 2 * JITTER].mean():.9g}")
+        alike = np.abs(intervals / step - 1) <= (0.001 if uneven else 2 * JITTER)
+        step = float(f"{intervals[alike].mean():.9g}")
     return Spacing(unit, step)
 
 
 def _usual(intervals: NDArray[Any]) -> float:
     """A short interval, but not the shortest, which may be a slip."""
-    return float(np.quantile(intervals, 0.25, method="lower"))
+    return float(np.sort(intervals)[(len(intervals) - 1) // 4])

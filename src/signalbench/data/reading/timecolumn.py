@@ -1,80 +1,195 @@
-"""Finding the column of times in a file whose user named none."""
+"""Finding the column of times, and joining a time that is spread over several columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from signalbench.core.arrays import Array
 from signalbench.data.reading import dates
-from signalbench.data.reading.header import Cell, is_blank, is_words, plain
-from signalbench.data.reading.numbers import MISSING, TRUTH, is_number
-
-TIME_NAME = re.compile(
-    r"(t|time|timestamp|date|datetime|epoch|unixtime|elapsed|step|period|yr|year|quarter|month"
-    r"|week|day|hour|minute|second)s?(\W?(s|ms|us|ns|sec|min|h|utc)\W?)?"
+from signalbench.data.reading.cells import (
+    Cells,
+    as_text,
+    is_typed,
+    joined,
+    matches,
+    mostly,
+    replaced,
 )
+from signalbench.data.reading.header import plain
+from signalbench.data.reading.numbers import NUMBER
+from signalbench.data.reading.table import Table
+
+# In the order in which they are looked for, so that of two columns `mm` the first is the month.
+PARTS = {
+    "year": "year|yr|yy|yyyy|jahr|année|año|ano",
+    "month": "month|mon?|mm|monat|mois|mes",
+    "day": "day|dd|dy|tag|jour|d[ií]a|doy|dayof(month|year)",
+    "quarter": "quarter|qtr",
+    "week": "week|wk",
+    "hour": "hour|hr|hh|stunde|heure|hora|time|hhmm",
+    "minute": "minute|min|mm|mn",
+    "second": "second|sec|ss",
+}
+CYCLES = {"month": 12, "quarter": 4, "week": 53, "day": 31, "hour": 24, "minute": 60, "second": 60}
+UNIT = r"(\W?(s|ms|us|ns|sec|min|h|utc)\W?|[(\[].*)?"
+SURE_NAME = (
+    rf"(time|timestamp|date|datetime|epoch|unixtime|ds|datum|zeit|fecha|{PARTS['year']}){UNIT}"
+)
+# These may also name a temperature, a count of steps or a duration, so the values must run.
+LIKELY_NAME = (
+    rf"(t|step|period|year|{'|'.join(CYCLES)}|monat|mois|mes|tag|jour)s?{UNIT}"
+    r"|.*(time|timestamp|date)(step|index)?|(time|elapsed|epoch|unix)(?!.*(left|remain|to)).*"
+)
+DIGIT_DATE = r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])"  # 202401 and 20240131 look like numbers
+DATE_SHAPE = (
+    r".*(\b\d{4}[-/.]\d\d?[-/.]\d|\d[-/.]\d\d?[-/.]\d{4}\b|\d:\d\d).*|[\d. ]*\pL{3,}\W+(19|20)\d\d"
+)
+CALENDAR_NAME = rf"({dates.MONTHS}|{dates.WEEKDAYS})[a-z]*"
 
 
-def is_candidate(name: str, first: Sequence[Cell]) -> bool:
-    """Whether a column may hold times, to judge by its name and first cells."""
-    return bool(TIME_NAME.fullmatch(plain(name))) or _holds_dates(first)
+def find(table: Table, spare: Sequence[int], several: bool) -> int | None:
+    """The spare column that looks most like a time. `several` series each start theirs anew."""
+    ranks = {i: rank for i in spare if (rank := _rank(table, i, several)) is not None}
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def is_remark(cell: Cell) -> bool:
-    """Whether a cell is words, and neither a value, a missing value nor a date."""
-    return (
-        is_words(cell)
-        and (word := str(cell).strip().casefold()) not in MISSING
-        and word not in TRUTH
-        and not dates.WORDED.fullmatch(word[:80])
+def _rank(table: Table, index: int, several: bool) -> int | None:
+    name, first = plain(table.names[index]), _numbered(table.columns[index][:20])
+    if mostly(first, dates.TIME_OF_DAY):
+        return 2
+    if _holds_dates(first) or mostly(first, rf"{DIGIT_DATE}[0-3]\d(\d\d\d\d)?(\d\d)?"):
+        return 0 if len(completed(table, index)[0].unique()) > 1 or len(first) == 1 else 4
+    sure = re.fullmatch(SURE_NAME, name)
+    if not mostly(first, NUMBER):
+        named = sure or re.fullmatch(LIKELY_NAME, name)
+        return 5 if mostly(first, DATE_SHAPE) or (named and mostly(first, r".*\d.*")) else None
+    if not (sure or re.fullmatch(LIKELY_NAME, name)):
+        return None
+    if _day_parts(table, index):
+        return 1
+    values = _values(table.columns[index])
+    kinds, counts = np.unique(values, return_counts=True)
+    if len(kinds) < min(max(len(values), 1), 2):  # a constant says nothing of the order
+        return None
+    steps = np.sign(np.diff(values))
+    runs = abs(steps.sum()) >= 0.6 * np.abs(steps).sum()
+    if runs and (several or len(kinds) >= 0.8 * len(values)):
+        return 3
+    shuffled = not np.ptp(counts) and np.allclose(np.diff(kinds, 2), 0)
+    return 6 if sure or runs or shuffled or _cycle(table, index) else None
+
+
+def only_cycles(table: Table, index: int) -> bool:
+    """Whether a column counts round and round, as a month does. It shows the rows' order only."""
+    if not (period := _cycle(table, index)) or not mostly(
+        _numbered(table.columns[index][:20]), NUMBER
+    ):
+        return False
+    values = _values(table.columns[index])
+    steps = np.sign(np.diff(values))
+    return bool(values.max() <= period and len(np.unique(values)) < len(values) and steps.sum() > 0)
+
+
+def completed(table: Table, index: int) -> tuple[Cells, list[int]]:
+    """The times joined to a month and day, or a time of day, and the columns that they are from."""
+    cells, parts = table.columns[index], _day_parts(table, index)
+    if parts:
+        year = replaced(replaced(_padded(cells), r"^([7-9]\d)$", r"19\1"), r"^(\d\d)$", r"20\1")
+        cells = joined("-", year, *parts.values())
+    elif is_typed(cells) and not mostly(cells, rf"{DIGIT_DATE}\d*"):
+        return cells, [index]
+    elif matches(cells[:20], rf"{DIGIT_DATE}[0-3]\dt?[0-2]\d([0-5]\d){{0,2}}z?").all():
+        cells = replaced(cells, r"^(\d{8})T?(\d\d)(\d\d)?(\d\d)?", r"\1 \2:\3:\4")
+        cells = replaced(replaced(cells, "::", ":00"), ":(Z?)$", r"\1")
+    cells = _numbered(as_text(cells))
+    if not table.delimiter and matches(cells, ".* 00:00:00").all():  # a workbook's dates
+        cells = replaced(cells, " 00:00:00", "")
+    clock = {} if matches(cells[:20], ".*:.*").any() else _clock_parts(table, index)
+    if clock and is_dated(cells) and len(cells.unique()) < max(len(cells), 2):
+        return joined(" ", cells, joined(":", *clock.values())), [index, *parts, *clock]
+    return cells, [index, *parts]
+
+
+def is_dated(cells: Cells) -> bool:
+    """Whether times are dates rather than counts."""
+    digits = rf"{DIGIT_DATE}([0-3]\d)?|[01]\d\.(19|20)\d\d"
+    return not mostly(cells, NUMBER) or (
+        mostly(cells, digits) and bool(matches(cells, digits).all())
     )
 
 
-def find(names: Sequence[str], spare: Mapping[int, Sequence[Cell]]) -> int | None:
-    """The first spare column of dates, or else of steadily running numbers under a time's name."""
-    dated = [i for i, cells in spare.items() if _holds_dates(cells[:20])]
-    dated.sort(key=lambda i: _holds_times_of_day(spare[i]))
-    running = (i for i in spare if _runs(completed(i, names, spare)))
-    return dated[0] if dated else next(running, None)
+def _parts(table: Table) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for part, names in PARTS.items():
+        for i, name in enumerate(table.names):
+            if re.fullmatch(names, plain(name)) and i not in found.values():
+                found.setdefault(part, i)
+    return found
 
 
-def completed(index: int, names: Sequence[str], spare: Mapping[int, Sequence[Cell]]) -> list[Cell]:
-    """A column's cells, joined to a time of day, or a month and day, in columns of their own."""
-    cells = spare[index]
-    named = {plain(names[i]): column for i, column in spare.items()}
-    clocks = [column for i, column in spare.items() if i != index and _holds_times_of_day(column)]
-    if plain(names[index]) in ("year", "yr") and "month" in named:
-        rest = [named[part] for part in ("month", "day") if part in named]
-    elif _holds_dates(cells[:20]) and len(set(cells)) < len(cells):
-        rest = clocks[:1]
-    else:
-        rest = []
-    if not rest:
-        return list(cells)
-    return [" ".join(map(as_text, parts)).strip() for parts in zip(cells, *rest, strict=True)]
+def _day_parts(table: Table, index: int) -> dict[int, Cells]:
+    """If the column is a year, those that narrow it down to a month, a week or a day."""
+    found = _parts(table)
+    if found.get("year") != index or not mostly(table.columns[index], r"\d+(\.0)?"):
+        return {}
+    if "month" in found:
+        return {found[p]: _padded(table.columns[found[p]]) for p in ("month", "day") if p in found}
+    for part, letter, prefix in (
+        ("day", "D", "^D"),
+        ("week", "W", "^W"),
+        ("quarter", "Q", "^[0Q]"),
+    ):
+        if part in found:
+            number = replaced(_padded(table.columns[found[part]]), prefix, "")
+            return {found[part]: joined("", letter, number)}
+    return {}
 
 
-def as_text(cell: Cell) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else cell.strip().removesuffix("T00:00:00")
+def _clock_parts(table: Table, index: int) -> dict[int, Cells]:
+    """A time of day in one column, or its hour, minute and second."""
+    for i, cells in enumerate(table.columns):
+        if i != index and mostly(cells, dates.TIME_OF_DAY):
+            return {i: cells}
+    found = _parts(table)
+    hour = found.get("hour", index)
+    if hour == index or not mostly(table.columns[hour], r"\d{1,4}(\.0)?"):
+        return {}
+    cells = _padded(table.columns[hour])
+    if matches(cells, r"\d{3,4}").any():  # 930 is 09:30
+        return {hour: replaced(pc.utf8_lpad(cells, 4, "0"), r"(\d\d)$", r":\1")}
+    if "minute" not in found:
+        return {hour: joined(":", cells, "00")}
+    positions = [found[part] for part in ("hour", "minute", "second") if part in found]
+    return {i: _padded(table.columns[i]) for i in positions}
 
 
-def _holds_dates(cells: Sequence[Cell]) -> bool:
-    texts = [str(cell) for cell in cells if not is_blank(cell)]
-    suspects = [text for text in texts if re.search(r"\d", text) and not is_number(text)]
-    return bool(suspects) and 2 * dates.are_dates(suspects).sum() > len(texts)
+def _padded(cells: Cells) -> Cells:
+    return pc.utf8_lpad(replaced(cells, r"\.0$", ""), 2, "0")
 
 
-def _holds_times_of_day(cells: Sequence[Cell]) -> bool:
-    return dates.is_time_of_day(as_text(cells[0]))
+def _numbered(cells: Cells) -> Cells:
+    """With bare names of months or weekdays as their numbers."""
+    if not mostly(cells, CALENDAR_NAME):
+        return cells
+    names = dates.MONTHS if mostly(cells, rf"({dates.MONTHS})[a-z]*") else dates.WEEKDAYS
+    starts = pc.utf8_lower(pc.utf8_slice_codeunits(cells, 0, 3))
+    return as_text(pc.index_in(starts, pa.array(["", *names.split("|")])))
 
 
-def _runs(cells: Sequence[Cell]) -> bool:
-    """Whether nearly every cell is new, as in a count and unlike an hour of the day."""
-    if _holds_dates(cells[:20]):
-        return True
-    try:
-        values = [float(as_text(cell).replace(",", ".")) for cell in cells if not is_blank(cell)]
-    except ValueError:
+def _cycle(table: Table, index: int) -> int | None:
+    return CYCLES.get(plain(table.names[index]))
+
+
+def _values(cells: Cells) -> Array:
+    texts = pc.replace_substring(as_text(_numbered(cells)), ",", ".")
+    return np.asarray(texts.filter(matches(texts, r"-?\d*\.?\d+(e[+-]?\d+)?")).cast(pa.float64()))
+
+
+def _holds_dates(cells: Cells) -> bool:
+    if mostly(cells, NUMBER) or not mostly(cells, r".*\d.*"):
         return False
-    steps = np.sign(np.diff(values))
-    return abs(steps.sum()) >= 0.6 * len(steps) and len(set(values)) >= max(0.8 * len(values), 1)
+    read = [~np.isnat(stamps.local) for stamps in dates.read_dates(as_text(cells)).values()]
+    return 2 * int(np.any(read, axis=0).sum()) > len(cells)

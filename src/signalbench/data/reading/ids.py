@@ -1,0 +1,62 @@
+"""Several series in one long table."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.data.reading import timecolumn
+from signalbench.data.reading.cells import Cells, distinct, mostly
+from signalbench.data.reading.header import plain
+from signalbench.data.reading.numbers import NUMBER
+from signalbench.data.reading.options import NO_TIME, option
+from signalbench.data.reading.table import Table
+from signalbench.errors import InputError
+
+ID_NAME = (
+    r"(unique|series|item|sensor|station|site|device|channel|subject|patient|shop|store|product"
+    r"|sku|symbol|ticker|country|region|city|location|variable)?(id|name|code)?"
+)
+
+
+def rows_by_id(cells: Cells) -> dict[str, NDArray[Any]]:
+    """The rows of each series, in order of appearance."""
+    codes, ids = distinct(cells)
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(ids, groups, strict=True))
+
+
+def refuse_several(table: Table, spare: Sequence[int], times: Cells | None, stated: bool) -> None:
+    """Refuse rows that a column sorts into series, to judge by repeated times or by its name.
+
+    A name alone counts for nothing where the user has `stated` which column is the time.
+    """
+    rows = len(table.lines)
+    moments = np.arange(rows) if times is None else distinct(times)[0]
+    repeats = rows - moments.max() - 1
+    if stated and not repeats:
+        return
+    found = []
+    for index in spare:
+        name, cells = plain(table.names[index]), table.columns[index]
+        named = bool(name and re.fullmatch(ID_NAME, name) and name not in ("name", "code"))
+        if not (named or repeats > rows / 10) or mostly(cells, timecolumn.CALENDAR_NAME):
+            continue
+        codes, ids = distinct(cells)
+        if (
+            not 1 < len(ids) <= rows / 2
+            or len(np.unique(moments * np.int64(len(ids)) + codes)) < rows
+        ):
+            continue
+        # One sensor may replace another while the times go on.
+        if repeats or times is None or np.count_nonzero(np.diff(codes)) >= len(ids):
+            found.append((not named, mostly(cells, NUMBER), len(ids), table.names[index], ids[:2]))
+    if found:
+        *_, count, name, (one, other) = min(found)
+        joining = "" if repeats else f". If they are one series, name its --time or use {NO_TIME}"
+        raise InputError(
+            f"column {name!r} sorts the rows into {count} series, such as {one!r} and {other!r}; "
+            f"use {option('id', name)}{joining}"
+        )

@@ -1,0 +1,122 @@
+"""Telling the rows of data from the units, comments, totals and notes around them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from signalbench.data.reading.cells import Cells, Mask, is_missing, is_typed, matches, mostly
+from signalbench.data.reading.dates import MONTHS, WEEKDAYS
+from signalbench.data.reading.numbers import FIGURE, NUMBER
+from signalbench.data.reading.options import MOST_ROWS, ReadOptions, check_size
+from signalbench.data.reading.table import Table
+from signalbench.errors import InputError
+
+SUMMARY = r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|gesamt|mean|average)\b.*"
+DATE_PART = rf"\PL|({MONTHS}|{WEEKDAYS})[a-z]*|st|nd|rd|th|at|[apmqtw]"
+TIME = rf"({DATE_PART})*\d(({DATE_PART})*|:\d\d.*)"
+
+
+def has_figure(columns: Iterable[Cells]) -> Mask:
+    """The rows in which one of the columns holds a value."""
+    return np.any([~is_missing(c) if is_typed(c) else matches(c, FIGURE) for c in columns], axis=0)
+
+
+def data_rows(
+    table: Table, used: Sequence[int], valued: Mask, time: int | None, options: ReadOptions
+) -> Table:
+    """The table without the rows that are no data. `valued` rows have a used column's value."""
+    void = ~valued & np.all([is_missing(table.columns[i], options.missing) for i in used], axis=0)
+    doubtful = np.ones(len(valued), bool) if time is None else ~matches(table.columns[time], TIME)
+    doubtful |= matches(table.columns[0], "#.*")
+    blank, comment, text = (np.zeros(len(valued), bool) for _ in range(3))
+    kinds = _kinds(table.select(doubtful), used, valued[doubtful], void[doubtful], time)
+    blank[doubtful], comment[doubtful], text[doubtful] = kinds
+    single = len(table.names) == 1
+    data = np.flatnonzero(~(comment | text | (blank & ~(single & (table.widths == 1)))))
+    if not len(data):  # words throughout, which are refused by name later on
+        data = np.flatnonzero(text)
+    if not len(data):
+        raise InputError("it has no rows under its header")
+    rows = np.arange(len(valued))
+    above, below = text & (rows < data[0]), text & (rows > data[-1])
+    # A blank row is a step in time only where there are no times to say otherwise.
+    step = (rows <= data[-1]) & (time is None) & (single | (table.widths > 0))
+    left_out = {
+        "between header and data": above,
+        "under the data": below,
+        "with a comment or no time": comment,
+        "with blank cells": blank & ~step & (table.widths > 1),
+    }
+    notes = [_note(table, mask, where) for where, mask in left_out.items() if mask.any()]
+    kept = ~(above | below | comment) & (~blank | step)
+    if single and _is_double_spaced(data):
+        kept &= rows % 2 == data[0] % 2
+        notes.append("Every other line is blank, which was read as double spacing.")
+    # Other text among the data is refused where its cells are parsed, for its own series alone.
+    counted = 0 not in used and mostly(table.columns[0], NUMBER)
+    if time is None and (stray := kept & text & (void | valued | counted)).any():
+        row = int(stray.argmax())
+        cause = f"{table.first_text(row)!r} is text among the data; remove it"
+        raise InputError(f"{table.line_word} {table.lines[row]}: {cause}")
+    _check_widths(table, kept & ~blank, used)
+    if (missing := kept & blank).any():
+        first = f"{table.line_word} {table.lines[missing][0]}"
+        notes.append(f"Blank rows count as missing values: {missing.sum()}, the first on {first}.")
+    check_size(int(kept.sum()), MOST_ROWS, "rows")
+    return replace(table.select(kept), notes=notes)
+
+
+def _kinds(
+    table: Table, used: Sequence[int], valued: Mask, void: Mask, time: int | None
+) -> tuple[Mask, Mask, Mask]:
+    """Which rows are blank, which are comments, and which are other text."""
+    columns, first = table.columns, table.columns[0]
+    blank = void & np.all(
+        [is_missing(c) if is_typed(c) else matches(c, "") for c in columns], axis=0
+    )
+    short = table.widths <= max(used)
+    # A row's own label may start with #, but then it has its values.
+    unfilled = (table.widths < len(columns)) & (short | ~(valued | void))
+    comment = matches(first, r"#+(\s.*)?") | (matches(first, "#.*") & unfilled)
+    summary = np.zeros(len(valued), bool)
+    for cells in columns:
+        if not is_typed(cells):
+            labelled = matches(cells, SUMMARY)
+            # A label that many rows have is a category, such as the total of all regions.
+            summary |= labelled if time is not None or labelled.sum() <= 3 else False
+    if time is not None:
+        untimed = is_missing(columns[time])
+        comment |= untimed & void & ~blank
+        timed = matches(columns[time], TIME) | (valued & matches(columns[time], r".*\d.*"))
+        return blank, comment, ~(blank | comment) & (summary | ~(timed | (untimed & valued)))
+    words = ~is_missing(first) & (short | mostly(first, NUMBER)) & (0 not in used)
+    text = summary | (~has_figure(columns) & (~void | words))
+    return blank, comment, text & ~(blank | comment)
+
+
+def _note(table: Table, left_out: Mask, where: str) -> str:
+    lines, word = table.lines[left_out], table.line_word
+    which = f"{word.title()} {lines[0]}, {where}, was"
+    if len(lines) > 1:
+        which = f"{len(lines)} {word}s from {word} {lines[0]}, {where}, were"
+    text = table.first_text(int(left_out.argmax()))
+    return f"{which} left out: {text!r}." if text else f"{which} left out."
+
+
+def _check_widths(table: Table, rows: Mask, used: Sequence[int]) -> None:
+    """Only empty cells at the end may be absent, and only where no value can have moved."""
+    widths, count = table.widths, len(table.names)
+    lone_time = (widths == 1) & (0 not in used)
+    unused_end = (widths > max(used)) & (table.delimiter != " ")
+    if (odd := rows & ((widths > count) | ((widths < count) & ~(lone_time | unused_end)))).any():
+        raise InputError(
+            f"line {table.lines[odd][0]} has {widths[odd][0]} cells and the header has {count}; "
+            "look for a lost or extra delimiter, such as a decimal comma without quotes"
+        )
+
+
+def _is_double_spaced(filled: np.ndarray) -> bool:
+    """In a single column, a blank line is a missing value, unless one follows every value."""
+    apart = np.diff(filled)
+    return bool(2 * (apart == 2).sum() > max(len(apart), 4) and not (apart % 2).any())
