@@ -141,7 +141,7 @@ REFUSED = [
     ("1,2\n3,4\n", "it has no header"),
     ("level\n", "it has no rows under its header"),
     ("", "it is empty"),
-    ("level,Дата\n".encode("cp1251"), "--encoding cp1251"),
+    ("Дата\n1\n".encode("cp1251"), "--encoding cp1251"),
 ]
 
 
