@@ -4,7 +4,7 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from fitting import later_mse, nile, predicted
 from signalbench.baselines import structural
-from signalbench.baselines.seasons import Season
+from signalbench.baselines.harmonics import Season
 from signalbench.methods.structural import Structural
 
 T = np.arange(1500.0)

@@ -3,7 +3,9 @@
 y_t = c + sum_{k=1..p} A_k y_{t-k} + sum_{k=0..p} B_k u_{t-k} + N(0, S)
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +19,16 @@ from signalbench.baselines.regression import (
 )
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
 from signalbench.core.gaps import shifted
+from signalbench.core.series import Series
 
 # A random walk fitted in levels seems to revert to its mean, which ruins predictions once it
 # strays, whereas a needless unit root costs little. So levels pay this many times log(rows). A
 # drift pays what, with the criterion's own penalty, makes a 5% test.
 LEVELS_PENALTY = 2.0
 DRIFT_PENALTY = 2.0
+MOST_ECHOES = 12  # the seasonal lags behind which a fit takes further ones
 LONGEST_GAP = 1_000  # the band stops widening after so many missing rows
 SHORT_GAP, MOST_JUMPS = 2, 20  # the rows after so many longer gaps are left out of the fit
 
@@ -37,30 +42,34 @@ class Process:
     driven: Array  # B_0..B_p: (order + 1, dim, inputs)
     covariance: Array  # S: (dim, dim)
 
-    def predict(self, values: Array, inputs: Array, horizon: int) -> tuple[Array, Array]:
-        """The mean and variance of each row given the rows up to `horizon` before it."""
-        order, dim, _ = self.own.shape
-        forcing = self._forcing(inputs)
-        ages = np.minimum(gaps.age(values, horizon), horizon + LONGEST_GAP)
-        companion = np.eye(order * dim, k=-dim)
-        companion[:dim] = np.hstack(list(self.own))
-        # After j steps, the first block of `reach` is the response to a shock j rows earlier.
-        reach = np.eye(dim, order * dim)
-        mean = np.zeros_like(values)
-        growth = []
-        for j in range(max(horizon, ages.max())):
+    @property
+    def warm_up(self) -> int:
+        return len(self.own)
+
+    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+        """Each row given the rows up to each horizon before it."""
+        dim = values.shape[1]
+        forcing, filled = self._forcing(inputs), self.fill(values, inputs)
+        ages = {h: np.minimum(gaps.age(values, h), h + LONGEST_GAP) for h in horizons}
+        own = np.hstack(list(self.own))
+        # After j steps, `reach` weighs the latest rows in the prediction j rows ahead, and its
+        # first block is the response to a shock j rows earlier.
+        reach = np.eye(*own.shape)
+        forced, means, growth = np.zeros_like(values), {}, []
+        for j in range(max(age.max() for age in ages.values())):
             response = reach[:, :dim]
             growth.append(np.diag(response @ self.covariance @ response.T))
-            reach = reach @ companion
-            if j < horizon:
-                mean += apply_weights(shifted(forcing, j), response)
-                history = reach
-        filled = self.fill(values, inputs)
-        for k in range(order):
-            mean += apply_weights(shifted(filled, horizon + k), history[:, k * dim : (k + 1) * dim])
-        variance = np.take_along_axis(np.cumsum(growth, axis=0), ages - 1, axis=0)
-        mean[:horizon], variance[:horizon] = 0.0, 1.0
-        return mean, variance
+            reach = response @ own + np.hstack([reach[:, dim:], 0 * response])
+            if j < max(horizons):
+                forced += apply_weights(shifted(forcing, j), response)
+            if j + 1 in ages:
+                means[j + 1] = forced + _lagged_sum(filled, reach, j + 1)
+        beliefs = []
+        for horizon in horizons:
+            variance = np.take_along_axis(np.cumsum(growth, axis=0), ages[horizon] - 1, axis=0)
+            means[horizon][:horizon], variance[:horizon] = 0.0, 1.0
+            beliefs.append(Belief(means[horizon], variance))
+        return beliefs
 
     def fill(self, values: Array, inputs: Array) -> Array:
         """`values` with each missing one replaced by its prediction from the rows before."""
@@ -82,42 +91,90 @@ class Process:
         return forcing
 
 
-def fit(values: Array, inputs: Array, order: int | None, differenced: bool | None) -> Process:
-    """Least squares, column by column. What is given as None is chosen by AICc."""
-    values, inputs = values[-MOST_ROWS:], inputs[-MOST_ROWS:]
+def _lagged_sum(values: Array, weights: Array, first: int) -> Array:
+    """Blocks of weights, side by side, applied to the rows `first`, `first` + 1, ... earlier."""
+    total, dim = np.zeros_like(values), values.shape[1]
+    for block in np.unique(np.flatnonzero(weights.any(axis=0)) // dim):
+        total += apply_weights(shifted(values, first + block), weights[:, block * dim :][:, :dim])
+    return total
+
+
+def fit(
+    series: Series, periods: Sequence[int], order: int | None, differenced: bool | None
+) -> Process:
+    """Least squares, column by column. What is given as None is chosen by AICc.
+
+    The lags around the `periods` are tried as well, unless there is an `order`.
+    """
+    series = series[-MOST_ROWS:]
+    longest = max(rows.stop - rows.start for rows in series.slices())
+    if order and longest < (needed := 2 * (order + 1) if len(series.starts) == 1 else order + 2):
+        raise ValueError(f"order {order} needs {needed} training rows; there are {longest}")
+    values = series.observations
+    if order:
+        families = [[list(range(1, order + 1))]]
+    else:
+        rows, width = np.isfinite(values).sum(axis=0).min(), values.shape[1] + series.inputs.shape[1]
+        families = _families(lag_limit(rows, width), longest, periods)
     filled = gaps.carry_forward(values, np.zeros(values.shape[1]))
-    process = _fit_filled(values, filled, inputs, order, differenced)
+    process = _fit_filled(series, filled, families, bool(order), differenced)
     if np.isnan(values).any():
         # Now fill the gaps as they will be filled when predicting.
-        process = _fit_filled(values, process.fill(values, inputs), inputs, order, differenced)
+        filled = np.vstack([process.fill(s.observations, s.inputs) for s in series.sequences()])
+        process = _fit_filled(series, filled, families, bool(order), differenced)
     return process
 
 
+# Groups of lags, of which a fit takes the first few.
+Family = list[list[int]]
+
+
+def _families(most: int, rows: int, periods: Sequence[int]) -> list[Family]:
+    """The plain lags; and for each period, those behind one or more of its cycles as well."""
+    families = [[[lag] for lag in range(1, max(1, min(most, rows // 3)) + 1)]]
+    echoes = {0}
+    for period in periods:
+        for cycles in (1, 2, 4):
+            tried = {echo + cycle * period for echo in echoes for cycle in range(cycles + 1)}
+            reach = min(rows // 3 - max(tried), 2 * most // len(tried), period + 2)
+            if reach < 1 or len(tried) > MOST_ECHOES:
+                break
+            family, taken = [], {0}
+            for lag in range(reach + 1):
+                family.append(sorted({echo + lag for echo in tried} - taken))
+                taken.update(family[-1])
+            families.append([group for group in family if group])
+        echoes |= {echo + period for echo in echoes}
+    return families
+
+
 def _fit_filled(
-    values: Array, filled: Array, inputs: Array, order: int | None, differenced: bool | None
+    series: Series, filled: Array, families: list[Family], exact: bool, differenced: bool | None
 ) -> Process:
-    (steps, dim), count = values.shape, inputs.shape[1]
-    width = dim + count
-    lags = order or lag_limit(np.isfinite(values).sum(axis=0).min(), width)
-    if order and steps < 2 * (order + 1):
-        raise ValueError(f"order {order} needs {2 * (order + 1)} training rows; there are {steps}")
-    both, jumps = np.hstack([filled, inputs]), _jumps(values)
-    weights = np.zeros((dim, lags + 1, width))
+    values, inputs = series.observations, series.inputs
+    dim, lags = values.shape[1], max(max(map(max, family)) for family in families)
+    both, jumps, late = np.hstack([filled, inputs]), _jumps(values), series.positions() >= lags
+    weights = np.zeros((dim, lags + 1, both.shape[1]))
     constant, variances = np.zeros(dim), np.zeros(dim)
     for column in range(dim):
-        rows = _usable_rows(values[:, column], lags, jumps)
+        rows = _usable_rows(values[:, column], late, lags, jumps)
         candidates = []
-        if not differenced:
-            candidates.append(_in_levels(both, dim, column, rows, lags, exact=bool(order)))
-        if differenced is not False:
-            candidates += _in_changes(both, dim, column, rows, lags, exact=bool(order))
+        for family in families:
+            design = _Design(dim, column, rows, family, lags, exact)
+            if not differenced:
+                candidates.append(design.in_levels(both))
+            if differenced is not False:
+                candidates += design.in_changes(both)
         _, best, weights[column] = min(candidates, key=lambda candidate: candidate[0])
         constant[column], variances[column] = best.weights[0], best.variance
     used = max(1, np.flatnonzero(weights.any(axis=(0, 2))).max(initial=0))
     by_lag = weights.transpose(1, 0, 2)[: used + 1]
     own, driven = by_lag[1:, :, :dim].copy(), by_lag[:, :, dim:].copy()
-    errors = values - Process(constant, own, driven, np.eye(dim)).predict(values, inputs, 1)[0]
-    return Process(constant, own, driven, _covariance(errors[lags:], variances))
+    process = Process(constant, own, driven, np.diag(variances))
+    if dim == 1:
+        return process
+    errors = values - process.predict(values, inputs, [1])[0].mean
+    return replace(process, covariance=_covariance(errors[late], variances))
 
 
 # A penalised criterion, the fit, and its weights on (values, inputs) at lags 0..p, in levels.
@@ -134,14 +191,14 @@ def _jumps(values: Array) -> Rows:
     return rows[longest[rows] > SHORT_GAP]
 
 
-def _usable_rows(column: Array, lags: int, jumps: Rows) -> Rows:
+def _usable_rows(column: Array, late: NDArray[np.bool_], lags: int, jumps: Rows) -> Rows:
     """Observed rows with a full history: if there are enough, only those not just after a gap.
 
     The step from a long gap's guesses back to the values is far larger than any real one. Among a
     row's lags it would pull their weights to zero.
     """
     seen = np.isfinite(column)
-    rows = np.flatnonzero(seen[lags:]) + lags
+    rows = np.flatnonzero(seen & late)
     unbroken = rows[seen[rows - 1]]
     rows = unbroken if 2 * len(unbroken) >= len(rows) else rows
     fewest = len(rows) / 2
@@ -151,46 +208,50 @@ def _usable_rows(column: Array, lags: int, jumps: Rows) -> Rows:
     return rows
 
 
-def _features(both: Array, dim: int, rows: Rows, lags: int) -> Array:
-    """A constant, the row's own inputs, then the values and inputs of each earlier row."""
-    earlier = [both[rows - lag] for lag in range(1, lags + 1)]
-    return np.column_stack([np.ones(len(rows)), both[rows, dim:], *earlier])
+@dataclass(frozen=True)
+class _Design:
+    """The regressions of one column on one family of lags."""
 
+    dim: int
+    column: int
+    rows: Rows
+    family: Family
+    longest: int  # the longest lag of any family
+    exact: bool  # whether every group must be taken
 
-def _sizes(both: Array, dim: int, lags: int, exact: bool) -> list[int]:
-    width = both.shape[1]
-    sizes = [1 + width - dim + lag * width for lag in range(lags + 1)]
-    return sizes[-1:] if exact else [1, *sizes]
+    def in_levels(self, both: Array) -> Candidate:
+        found, weights = self._regress(both, self.family, constant=True)
+        return found.criterion + LEVELS_PENALTY * np.log(max(len(self.rows), 1)), found, weights
 
+    def in_changes(self, both: Array) -> list[Candidate]:
+        """The fits to the changes from row to row, with a drift and without one."""
+        changes, last = both - shifted(both, 1), max(map(max, self.family))
+        shorter = [[lag for lag in group if lag < last] for group in self.family]
+        candidates = []
+        for drift in (True, False):
+            found, on_changes = self._regress(changes, [group for group in shorter if group], drift)
+            weights = np.diff(on_changes, axis=0, prepend=0)
+            weights[1, self.column] += 1
+            # Without a drift, the criterion has charged 2 for a constant that is not there.
+            candidates.append((found.criterion + (DRIFT_PENALTY if drift else -2), found, weights))
+        return candidates
 
-def _by_lag(found: Regression, dim: int, width: int) -> Array:
-    return np.concatenate([np.zeros(dim), found.weights[1:]]).reshape(-1, width)
-
-
-def _in_levels(both: Array, dim: int, column: int, rows: Rows, lags: int, exact: bool) -> Candidate:
-    features = _features(both, dim, rows, lags)
-    found = best_regression(features, both[rows, column], _sizes(both, dim, lags, exact))
-    penalty = LEVELS_PENALTY * np.log(max(len(rows), 1))
-    return found.criterion + penalty, found, _by_lag(found, dim, both.shape[1])
-
-
-def _in_changes(
-    both: Array, dim: int, column: int, rows: Rows, lags: int, exact: bool
-) -> list[Candidate]:
-    """The fits to the changes from row to row, without a drift and with one."""
-    changes = both - shifted(both, 1)
-    features = _features(changes, dim, rows, lags - 1)
-    sizes = _sizes(both, dim, lags - 1, exact)
-    candidates = []
-    for drift in (True, False):
-        features[:, 0] = drift
-        found = best_regression(features, changes[rows, column], sizes)
-        on_changes = _by_lag(found, dim, both.shape[1])
-        weights = np.diff(on_changes, axis=0, prepend=0, append=0)
-        weights[1, column] += 1
-        # Without a drift, the criterion has charged 2 for a constant that is not there.
-        candidates.append((found.criterion + (DRIFT_PENALTY if drift else -2), found, weights))
-    return candidates
+    def _regress(self, both: Array, family: Family, constant: bool) -> tuple[Regression, Array]:
+        """On a constant, the row's own inputs, then the values and inputs at each lag."""
+        rows, width = self.rows, both.shape[1]
+        lags = [lag for group in family for lag in group]
+        first = 1 + width - self.dim
+        features = np.empty((len(rows), first + len(lags) * width))
+        features[:, 0], features[:, 1:first] = constant, both[rows, self.dim :]
+        features[:, first:] = both[rows[:, None] - np.array(lags, int)].reshape(features[:, first:].shape)
+        sizes = list(accumulate((len(group) * width for group in family), initial=first))
+        found = best_regression(
+            features, both[rows, self.column], sizes[-1:] if self.exact else [1, *sizes]
+        )
+        weights = np.zeros((self.longest + 1, width))
+        weights[0, self.dim :] = found.weights[1:first]
+        weights[lags] = found.weights[first:].reshape(-1, width)
+        return found, weights
 
 
 def _covariance(errors: Array, variances: Array) -> Array:

@@ -10,6 +10,7 @@ from scipy.ndimage import uniform_filter1d
 
 from signalbench.baselines.hidden_markov import Chain, emission_means, log_densities
 from signalbench.core.arrays import Array
+from signalbench.core.series import Series
 
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16)
 LEAST_VARIANCE = 1e-4  # or a state could collapse onto a repeated value
@@ -44,29 +45,32 @@ class _Learner(BaseHMM):
         """The caller has set the starting point."""
 
     def _compute_log_likelihood(self, rows: Array) -> Array:
-        means = emission_means(self.weights, self.inputs)
-        return np.maximum(log_densities(self.values, means, self.variances), LEAST_LOG_DENSITY)
+        own = slice(rows[0, 0], rows[-1, 0] + 1)
+        means = emission_means(self.weights, self.inputs[own])
+        return np.maximum(log_densities(self.values[own], means, self.variances), LEAST_LOG_DENSITY)
 
     def _accumulate_sufficient_statistics(
         self, stats: dict[str, Any], rows: Array, lattice: Array, posteriors: Array, *rest: Array
     ) -> None:
         super()._accumulate_sufficient_statistics(stats, rows, lattice, posteriors, *rest)
-        stats["posteriors"] = posteriors
+        stats.setdefault("posteriors", []).append(posteriors)
 
     def _do_mstep(self, stats: dict[str, Any]) -> None:
         super()._do_mstep(stats)
-        self.fit_emissions(stats["posteriors"])
-        self.occupancy = stats["posteriors"].mean(axis=0)
+        posteriors = np.concatenate(stats["posteriors"])
+        self.fit_emissions(posteriors)
+        self.occupancy = posteriors.mean(axis=0)
 
 
-def fit(values: Array, inputs: Array, states: int | None, iterations: int) -> Chain:
+def fit(series: Series, states: int | None, iterations: int) -> Chain:
     """With `states` hidden states, or else with more and more while BIC falls."""
+    values, inputs = series.observations, series.inputs
     rows = np.isfinite(values).any(axis=1).sum()
     per_state = values.shape[1] * (inputs.shape[1] + 2)
     best, chosen = np.inf, None
     affordable = [size for size in SIZES if size == 1 or 5 * size * per_state <= rows]
     for size in [states] if states else affordable:
-        fits = (_climb(values, inputs, key, size, iterations) for key in _orderings(values))
+        fits = (_optimise(series, key, size, iterations) for key in _orderings(values))
         log_likelihood, chain = max(fits, key=lambda pair: pair[0])
         criterion = size * (size - 1 + per_state) * np.log(max(rows, 2)) - 2 * log_likelihood
         if criterion >= best:
@@ -84,10 +88,9 @@ def _orderings(values: Array) -> Iterator[Array]:
     yield uniform_filter1d((filled**2).sum(axis=1), 9)
 
 
-def _climb(
-    values: Array, inputs: Array, key: Array, size: int, iterations: int
-) -> tuple[float, Chain]:
+def _optimise(series: Series, key: Array, size: int, iterations: int) -> tuple[float, Chain]:
     """EM from states that divide the rows evenly in the order of `key`."""
+    values, inputs = series.observations, series.inputs
     learner = _Learner(
         size,
         transmat_prior=1 + PSEUDO_COUNT,
@@ -106,7 +109,7 @@ def _climb(
     learner.startprob_ = np.full(size, 1 / size)
     learner.transmat_ = moves / moves.sum(axis=1, keepdims=True)
     learner.fit_emissions(members)
-    learner.fit(np.arange(len(values))[:, None])
+    learner.fit(np.arange(len(values))[:, None], np.diff([*series.starts, len(series)]))
     # A new series may start anywhere, so it starts as the training rows were on average.
     start = (learner.occupancy + 1e-9) / (learner.occupancy + 1e-9).sum()
     chain = Chain(start, learner.transmat_, learner.weights, learner.variances)

@@ -7,6 +7,7 @@ each weighted by how well it has predicted, and their past quantiles give the ba
 
 from dataclasses import replace
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +55,16 @@ def calibrate(belief: Belief, observations: Array, horizon: int) -> Belief:
     return Belief(belief.mean, belief.variance * scales**2, quantiles=quantiles)
 
 
+def with_quantiles(belief: Belief) -> Belief:
+    """With those of a normal distribution, unless it has its own."""
+    if belief.quantiles is not None or belief.variance is None:
+        return belief
+    offsets = np.sqrt(belief.variance)[..., None] * NORMAL_QUANTILES
+    return replace(belief, quantiles=belief.mean[..., None] + offsets)
+
+
 def never_negative(
-    belief: Belief, observations: Array, horizon: int, columns: NDArray[np.bool_]
+    belief: Belief, observations: Array, horizon: int, columns: NDArray[Any]
 ) -> Belief:
     """Cut off at zero in those `columns`, until a negative value is seen.
 

@@ -3,11 +3,14 @@
 In state k, component j of y_t is N(w_kj . (1, u_t), v_kj).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from signalbench.core import gaps
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import LEVELS, Belief
 
 BISECTIONS = 24
 
@@ -21,31 +24,39 @@ class Chain:
     weights: Array  # (states, dim, 1 + inputs)
     variances: Array  # (states, dim)
 
-    def predict(
-        self, values: Array, inputs: Array, horizon: int
-    ) -> tuple[Array, Array, Array, Array]:
-        """Each row's mean, variance and 95% band, given the rows up to `horizon` before it."""
-        means = emission_means(self.weights, inputs)
-        chances = self._chances(log_densities(values, means, self.variances), horizon)[:, :, None]
-        mean = (chances * means).sum(axis=1)
-        variance = (chances * (self.variances + (means - mean[:, None]) ** 2)).sum(axis=1)
-        lower, upper = (
-            _quantile(p, chances, means, np.sqrt(self.variances)) for p in (0.025, 0.975)
-        )
-        return mean, variance, lower, upper
+    @property
+    def warm_up(self) -> int:
+        return 0
 
-    def _chances(self, log_density: Array, horizon: int) -> Array:
+    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+        """Each row's mixture, given the rows up to each horizon before it."""
+        means, deviations = emission_means(self.weights, inputs), np.sqrt(self.variances)
+        filtered, beliefs = self._filtered(log_densities(values, means, self.variances)), []
+        for horizon in horizons:
+            shares = self._predicted(filtered, horizon)[:, :, None]
+            mean = (shares * means).sum(axis=1)
+            variance = (shares * (self.variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+            quantiles = [_quantile(level, shares, means, deviations) for level in LEVELS]
+            beliefs.append(Belief(mean, variance, quantiles=np.stack(quantiles, axis=-1)))
+        return beliefs
+
+    def _filtered(self, log_density: Array) -> Array:
         """The forward recursion. hmmlearn offers only posteriors that have seen the future."""
-        density = np.exp(log_density - log_density.max(axis=1, keepdims=True))
-        chances = np.empty_like(density)
-        reach, prior = np.linalg.matrix_power(self.transition, horizon), self.start
-        for t in range(min(horizon, len(density))):
-            chances[t] = self.start @ np.linalg.matrix_power(self.transition, t)
-        for t in range(len(density) - horizon):
-            posterior = prior * density[t]
-            posterior /= posterior.sum()
-            chances[t + horizon], prior = posterior @ reach, posterior @ self.transition
-        return chances
+        probabilities = np.exp(log_density - log_density.max(axis=1, keepdims=True))
+        prior = self.start
+        for row in probabilities:
+            row *= prior
+            row /= row.sum()
+            prior = row @ self.transition
+        return probabilities
+
+    def _predicted(self, filtered: Array, horizon: int) -> Array:
+        """Each row's state probabilities, given the rows up to `horizon` before it."""
+        reach = np.linalg.matrix_power(self.transition, horizon)
+        predicted = gaps.delayed(np.einsum("ti,ij->tj", filtered, reach), horizon, self.start)
+        for t in range(1, min(horizon, len(filtered))):
+            predicted[t] = predicted[t - 1] @ self.transition
+        return predicted
 
 
 def emission_means(weights: Array, inputs: Array) -> Array:
@@ -59,14 +70,14 @@ def log_densities(values: Array, means: Array, variances: Array) -> Array:
     return -0.5 * np.nansum(terms, axis=2)
 
 
-def _quantile(share: float, chances: Array, means: Array, deviations: Array) -> Array:
+def _quantile(level: float, shares: Array, means: Array, deviations: Array) -> Array:
     """Of a mixture, whose quantile lies between those of its parts."""
     from scipy.special import ndtr, ndtri
 
-    parts = means + ndtri(share) * deviations
+    parts = means + ndtri(level) * deviations
     low, high = parts.min(axis=1), parts.max(axis=1)
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        below = (chances * ndtr((middle[:, None] - means) / deviations)).sum(axis=1) < share
+        below = (shares * ndtr((middle[:, None] - means) / deviations)).sum(axis=1) < level
         low, high = np.where(below, middle, low), np.where(below, high, middle)
     return (low + high) / 2

@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
+from signalbench.core.series import Series
 
 
 def shifted(values: Array, lag: int) -> Array:
@@ -21,6 +22,17 @@ def delayed(values: Array, lag: int, first: float | Array = 0.0) -> Array:
 def past(column: Array, lags: int, first: float = 0.0) -> Array:
     """A view, (steps, lags): row t holds values t - 1, t - 2, ..., and `first` before the start."""
     return sliding_window_view(np.concatenate([np.full(lags, first), column]), lags)[:-1, ::-1]
+
+
+def changes(series: Series, lag: int) -> Array:
+    """Each row's observations less those `lag` rows earlier in its sequence, or NaN."""
+    values = series.observations
+    return np.where(series.positions()[:, None] >= lag, values - shifted(values, lag), np.nan)
+
+
+def cycles(column: Array, period: int) -> Array:
+    """A row for each cycle and a column for each phase, with NaN after the end."""
+    return np.append(column, np.full(-len(column) % period, np.nan)).reshape(-1, period)
 
 
 def discounted_sum(values: Array, discount: float) -> Array:

@@ -14,11 +14,13 @@ from signalbench.core.beliefs import Belief, Estimate, end_to_end
 from signalbench.core.names import study_name
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
+from signalbench.methods.arima import ARIMA
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.base import Estimator, Method, Needs, Training
-from signalbench.methods.previous_value import PreviousValue
+from signalbench.methods.ets import ETS
+from signalbench.methods.theta import Theta
 
-DEFAULT_MEMBERS = (PreviousValue(), Autoregression())
+DEFAULT_MEMBERS = (Autoregression(), ETS(), ARIMA(), Theta())
 
 
 class Ensemble(Method):

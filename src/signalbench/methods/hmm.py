@@ -1,25 +1,23 @@
 """The baseline for a series that switches between regimes."""
 
-from dataclasses import asdict, fields
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from signalbench.baselines.hidden_markov import Chain
-from signalbench.core import gaps
+from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
-from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.core.tasks import Task
-from signalbench.methods.base import Estimator, Method, Training
+from signalbench.methods.forecaster import Forecaster
 
 MOST_ROWS = 20_000  # only the latest are fitted
 
 
-class HMM(Method):
+class HMM(Forecaster):
     """A Gaussian hidden Markov model, learned from the observations."""
 
-    family = "baseline"
     hidden_states: int | None = Field(None, ge=1, le=64)
     """The number of hidden states; by default chosen by BIC, up to 16."""
     iterations: int = Field(100, ge=1, le=10_000)
@@ -27,24 +25,15 @@ class HMM(Method):
 
     space = {"hidden_states": {"low": 2, "high": 24, "log": True}}  # noqa: RUF012
 
-    def learn(self, training: Training) -> Learned:
+    def fit_model(self, series: Series, preparation: Preparation) -> Learned:
         from signalbench.baselines.baum_welch import fit
 
-        series = training.series
         stop = np.flatnonzero(np.isfinite(series.observations).any(axis=1)).max(initial=0) + 1
-        learned = gaps.scaling(series.observations, series.inputs)
         recent = series[max(0, stop - MOST_ROWS) : stop]
-        values, inputs = gaps.standardised(recent.observations, recent.inputs, learned)
-        return learned | asdict(fit(values, inputs, self.hidden_states, self.iterations))
+        return pack(fit(recent, self.hidden_states, self.iterations))
 
-    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        learned = fitted.learned
-        values, inputs = gaps.standardised(series.observations, series.inputs, learned)
-        chain = Chain(**{field.name: learned[field.name] for field in fields(Chain)})
-        mean, variance, *band = chain.predict(values, inputs, task.horizon)
-        centre, scale = (learned[name][: values.shape[1]] for name in ("centre", "scale"))
-        mean, lower, upper = (centre + scale * part for part in (mean, *band))
-        return Estimate(
-            observation=Belief(mean, scale**2 * variance, lower, upper),
-            diagnostics={"hidden_states": len(chain.start)},
-        )
+    def predictor(self, learned: Learned) -> Chain:
+        return unpack(Chain, learned)
+
+    def describe(self, predictor: Chain, preparation: Preparation) -> dict[str, Any]:
+        return {"hidden_states": len(predictor.start)}

@@ -1,5 +1,6 @@
-"""Finding the period of a season in a model's prediction errors."""
+"""Finding a season of sinusoids, whose period need not be whole, in a model's errors."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +19,17 @@ class Season(NamedTuple):
     harmonics: int
 
 
-def strongest(errors: Array, longest: float, harmonics: int) -> Season | None:
+def strongest(errors: Array, longest: float, harmonics: int, likely: Sequence[float]) -> Season | None:
     """The season that best explains `errors`, which are NaN where missing, if BIC favours any.
 
-    The periodogram's peak may be any harmonic, so each multiple of its period is tried.
+    The periodogram's peak may be any harmonic, so each multiple of its period is tried, beside the
+    `likely` periods.
     """
     if longest < 2:
         return None
     frequency = _peak(errors, longest)
     cycles = np.arange(1, harmonics + 1) / frequency
-    periods = {float(p) for p in (*cycles, *cycles.round()) if 2 <= p <= longest}
+    periods = {float(p) for p in (*cycles, *cycles.round(), *likely) if 2 <= p <= longest}
     # A period that is not whole has been fitted, and pays for that like any other parameter.
     penalty = np.log(np.isfinite(errors).sum())
     fits = {period: _regress(errors, period, 0, harmonics) for period in sorted(periods)}

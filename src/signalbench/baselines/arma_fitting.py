@@ -1,0 +1,202 @@
+"""Maximum likelihood for an `Arma` whose polynomials depend on a few parameters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from signalbench.baselines.arma import Arma
+from signalbench.baselines.columns import by_horizon, latest_pieces
+from signalbench.baselines.regression import LEAST_VARIANCE
+from signalbench.core import gaps
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.core.series import Series
+
+MOST_ROWS = 3_000  # the latest so many are fitted, or eight of the longest period
+EXACT_WORK = 3e6  # rows x order ** 2, past which the first errors are taken for zero
+ORIGIN = 30.0  # of the search, since MINPACK's steps are relative and would vanish near zero
+PULL = 0.1  # towards the start: one over the standard deviation of a normal prior
+MOST_AVERAGED = 3
+LEAST_WEIGHT = 0.1  # of a model in the average, relative to the best one's
+
+# The polynomials 1 - a_1 B - ... and 1 + m_1 B + ..., from unconstrained parameters.
+Polynomials = Callable[[Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fitted model, and how good it is."""
+
+    model: Arma
+    criterion: float  # AICc, on the rows that all of a sample's candidates share
+
+
+class Sample:
+    """One column of the training rows, as a table with a column for each sequence."""
+
+    def __init__(self, series: Series, index: int, periods: Sequence[int], extra_lags: int) -> None:
+        """The candidates may use those of the `periods` that are short enough, and `extra_lags`."""
+        pieces = latest_pieces(series, index, max(MOST_ROWS, 8 * max(periods, default=0)))
+        self.pieces, self.rows = pieces, max(len(column) for column, _ in pieces)
+        self.periods = [period for period in periods if 2 * period + 2 <= self.rows]
+        self.periods = [p for p in self.periods if p == self.periods[0] or 4 * p <= self.rows]
+        self.table = np.zeros((self.rows, len(pieces), 2 + series.inputs.shape[1]))
+        seen = np.zeros((self.rows, len(pieces)), bool)
+        for number, (column, inputs) in enumerate(pieces):
+            filled = _filled(column, max(self.periods, default=1))
+            self.table[: len(column), number] = np.column_stack([filled, 0 * filled, inputs])
+            seen[: len(column), number] = np.isfinite(column)
+        # A guess in a gap has seen the next value, so that value is not scored either.
+        unbroken = seen & gaps.shifted(seen, 1)
+        self.scored = unbroken if 3 * unbroken.sum() >= seen.sum() else seen
+        self.burn = min(sum(self.periods) + extra_lags, max(self.rows - 2, 0))
+        self.count = int(self.scored[self.burn :].sum())
+        self.exact = self.rows * (sum(self.periods) + extra_lags) ** 2 <= EXACT_WORK
+
+    def fit(
+        self, polynomials: Polynomials, start: Array, constant: bool = False, inputs: bool = False
+    ) -> Candidate:
+        """Levenberg-Marquardt from `start`. The constant and the inputs' weights are solved for."""
+        from scipy.optimize import leastsq
+
+        used = [0, *([1] if constant else []), *(range(2, self.table.shape[2]) if inputs else [])]
+        table = self.table[:, :, used].reshape(self.rows, -1)
+        lags = len(polynomials(start)[0]) - 1
+        scored = self.scored[lags:]
+        if scored.sum() < len(start) + len(used) + 1 or lags > self.burn:
+            return Candidate(Arma(np.ones(1), np.zeros(0), 1.0), np.inf)
+
+        def errors(parameters: Array) -> tuple[Array, Array, Array]:
+            """Standardised, with their standard deviations and the solved weights."""
+            ar, ma = polynomials(parameters)
+            whitened, spreads = self._whitened(table, ar, ma, len(used) if constant else 0)
+            whitened = whitened.reshape(*scored.shape, -1)[scored]
+            spreads = np.broadcast_to(spreads[:, None], scored.shape)[scored]
+            target, features = whitened[:, 0], whitened[:, 1:]
+            weights = _least_squares(features, target)
+            return target - features @ weights, spreads, weights
+
+        def residuals(point: Array) -> Array:
+            """Their sum of squares falls as the likelihood rises. A slight pull keeps it finite."""
+            found, spreads, _ = errors(start + point - ORIGIN)
+            found *= np.exp(np.log(spreads).mean())
+            pull = PULL * np.sqrt(found @ found / len(found)) * (point - ORIGIN)
+            return np.concatenate([found, pull])
+
+        parameters = start
+        if count := len(start):
+            point, *_ = leastsq(
+                residuals,
+                np.full(count, ORIGIN),
+                full_output=True,  # or running out of steps would be a warning
+                ftol=0.03 / scored.sum(),
+                maxfev=15 * (count + 1),
+                epsfcn=1e-13,
+                factor=1 / ORIGIN,
+                diag=np.ones(count),
+            )
+            parameters = start + point - ORIGIN
+        found, spreads, weights = errors(parameters)
+        ar, ma = polynomials(parameters)
+        size = len(start) + len(weights)
+        variance = max(found @ found / max(len(found) - size, 1), LEAST_VARIANCE)
+        model = Arma(-ar[1:], ma[1:], variance, weights[0] if constant else 0.0, weights[constant:])
+        shared = slice(len(found) - self.count, None)
+        return Candidate(model, _aicc(found[shared], spreads[shared], size + 1))
+
+    def _whitened(self, table: Array, ar: Array, ma: Array, stride: int) -> tuple[Array, Array]:
+        """The innovations of the rows after the first len(a), and their standard deviations.
+
+        Filtered by `ar`, the rows are a moving average, whose covariance is a band matrix (Ansley
+        1979). With a `stride`, the second of every so many columns is the constant's.
+        """
+        from scipy.linalg.lapack import dpbtrf, dtbtrs
+        from scipy.signal import lfilter
+
+        moving = lfilter(ar, [1.0, 0.0], table, axis=0)[len(ar) - 1 :]
+        if stride:
+            moving[:, 1::stride] = 1
+        if not self.exact:
+            return np.clip(lfilter([1.0], ma, moving, axis=0), -1e50, 1e50), np.ones(len(moving))
+        band = np.correlate(ma, ma, "full")[len(ma) - 1 :]
+        band[0] += 1e-9
+        factor = dpbtrf(np.repeat(band[None], len(moving), axis=0).T, lower=1, overwrite_ab=1)[0]
+        return dtbtrs(factor, moving, uplo="L")[0], factor[0]
+
+    def rescaled(self, model: Arma) -> Arma:
+        """Where gaps were filled, its variance is measured again by the exact filter."""
+        if all(np.isfinite(column).all() for column, _ in self.pieces):
+            return model
+        squares = []
+        for column, inputs in self.pieces:
+            (mean,), (variance,) = model.predict(column, inputs, [1])
+            squares.append((column - mean) ** 2 / variance)
+        known = np.concatenate(squares)[np.isfinite(np.concatenate(squares))]
+        ratio = known.mean() if len(known) > 2 else 1.0
+        return replace(model, variance=max(model.variance * ratio, LEAST_VARIANCE))
+
+
+@dataclass(frozen=True)
+class Average:
+    """The best few models of one column, with Akaike's weights."""
+
+    models: tuple[Arma, ...]
+    weights: Array
+
+    @classmethod
+    def of(cls, candidates: Sequence[Candidate], sample: Sample) -> "Average":
+        best = sorted(candidates, key=lambda candidate: candidate.criterion)[:MOST_AVERAGED]
+        if np.isinf(best[0].criterion):
+            return cls((sample.rescaled(best[0].model),), np.ones(1))
+        weights = np.exp([(best[0].criterion - one.criterion) / 2 for one in best])
+        weights = weights[weights >= LEAST_WEIGHT]
+        models = tuple(sample.rescaled(one.model) for one in best[: len(weights)])
+        return cls(models, weights / weights.sum())
+
+    def predict(self, column: Array, inputs: Array, horizons: Sequence[int]) -> tuple[Array, Array]:
+        """The mixture's means and variances, (horizons, steps)."""
+        means, variances = np.stack([m.predict(column, inputs, horizons) for m in self.models], 1)
+        weights = self.weights[:, None, None]
+        mean = (weights * means).sum(axis=0)
+        return mean, (weights * (variances + (means - mean) ** 2)).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Averages:
+    """A `Predictor` with an average for each column."""
+
+    columns: tuple[Average, ...]
+
+    @property
+    def warm_up(self) -> int:
+        return max(len(model.ar) for column in self.columns for model in column.models)
+
+    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+        return by_horizon([c.predict(values[:, i], inputs, horizons) for i, c in enumerate(self.columns)])
+
+
+def _filled(column: Array, period: int) -> Array:
+    """Gaps take their phase's usual distance from a line through the neighbouring values."""
+    missing = np.isnan(column)
+    if not missing.any():
+        return column
+    phases, rows = np.arange(len(column)) % period, np.arange(len(column))
+    line = np.polyval(np.polyfit(rows[~missing], column[~missing], 1), rows)
+    counts = np.maximum(np.bincount(phases[~missing], minlength=period), 1)
+    season = (np.bincount(phases[~missing], (column - line)[~missing], period) / counts)[phases]
+    return gaps.interpolated(column - season) + season
+
+
+def _least_squares(features: Array, target: Array) -> Array:
+    if features.shape[1] > 1:
+        return np.linalg.lstsq(features, target, rcond=1e-9)[0]
+    return target @ features / ((features**2).sum(axis=0) + 1e-14)
+
+
+def _aicc(errors: Array, spreads: Array, size: int) -> float:
+    rows = len(errors)
+    if not rows:
+        return np.inf
+    deviance = rows * np.log(max(errors @ errors / rows, LEAST_VARIANCE)) + 2 * np.log(spreads).sum()
+    return float(deviance + 2 * size * rows / max(rows - size - 1, 0.5))

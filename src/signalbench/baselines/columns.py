@@ -1,0 +1,33 @@
+"""For the models that take one column at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.core.series import Series
+
+Pieces = list[tuple[Array, Array]]  # a column and the inputs, from each of several sequences
+
+
+def by_horizon(columns: Sequence[tuple[Array, Array]]) -> list[Belief]:
+    """From each column's means and variances, (horizons, steps)."""
+    return [Belief(*pair) for pair in zip(*np.stack(columns, axis=-1), strict=True)]
+
+
+def latest_pieces(series: Series, index: int, count: int) -> Pieces:
+    """A column and the inputs of the last sequences, which hold its latest `count` values.
+
+    Each piece starts and ends with a value.
+    """
+    pieces = []
+    for rows in reversed(series.slices()):
+        column = series.observations[rows, index]
+        seen = np.flatnonzero(np.isfinite(column))[-count:]
+        if len(seen):
+            kept = slice(seen[0], seen[-1] + 1)
+            pieces.append((column[kept], series.inputs[rows][kept]))
+        if (count := count - len(seen)) <= 0:
+            break
+    return pieces

@@ -1,0 +1,161 @@
+"""The Theta method: exponential smoothing of the seasonally adjusted series, with half its slope.
+
+That form of it is Hyndman and Billah's (2003). The seasonal indices are those of the classical
+decomposition, but averaged over the past cycles alone, so any series can start anywhere.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from signalbench.baselines.arma import Arma
+from signalbench.baselines.arma_fitting import MOST_ROWS, Sample
+from signalbench.baselines.columns import by_horizon, latest_pieces
+from signalbench.baselines.regression import LEAST_VARIANCE
+from signalbench.baselines.smoothing import Components
+from signalbench.core import gaps
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.core.series import Series
+
+DISCOUNTS = (0.95, 0.8, 0.6, 0.4)  # of each earlier cycle, in a seasonal index
+SLOPE_SHARE = 0.5
+LEAST_FACTOR = 0.02
+
+
+@dataclass(frozen=True)
+class Decomposition:
+    """How one season is taken out."""
+
+    period: int
+    discount: float
+    zero: float | None  # where the series' own zero lies, if the season multiplies; else it adds
+
+    def deviations(self, column: Array) -> Array:
+        """From the centred mean of a cycle, so row t is known `period // 2` rows later."""
+        half, period = self.period // 2, self.period
+        table = gaps.cycles(column, period)
+        filled = gaps.carry_forward(table, np.full(period, np.nan)).ravel()[: len(column)]
+        window = np.convolve(np.ones(period), [0.5, 0.5] if period % 2 == 0 else [1]) / period
+        trend = np.convolve(filled, window)[half:][: len(column)]
+        trend[:half] = np.nan
+        trend[np.isnan(np.append(column, np.full(half, np.nan))[half:])] = np.nan
+        if self.zero is None:
+            return column - trend
+        return (column - trend) / np.where(trend > self.zero, trend - self.zero, np.nan)
+
+    def indices(self, deviations: Array, horizon: int) -> Array:
+        """For each row, from the deviations that are known `horizon` rows before it."""
+        table = gaps.cycles(deviations, self.period)
+        both = np.stack([np.nan_to_num(table), np.isfinite(table)], axis=-1)
+        sums = gaps.discounted_sum(both, self.discount)
+        means = sums[..., 0] / np.where(sums[..., 1] > 1e-200, sums[..., 1], np.nan)
+        cycles = -(-(horizon + self.period // 2) // self.period)
+        return gaps.delayed(means, cycles, np.nan).ravel()[: len(deviations)]
+
+    def settled(self, deviations: Array) -> Array:
+        """Indices from the later cycles as well, for fitting."""
+        table = gaps.cycles(deviations, self.period)
+        both = np.stack([np.nan_to_num(table), np.isfinite(table)], axis=-1)
+        later = gaps.discounted_sum(both[::-1], self.discount)[::-1]
+        sums = gaps.discounted_sum(both, self.discount) + later - both
+        return (sums[..., 0] / np.maximum(sums[..., 1], 1e-200)).ravel()[: len(deviations)]
+
+    def removed(self, column: Array, indices: Array) -> Array:
+        if self.zero is None:
+            return column - indices
+        return self.zero + (column - self.zero) / self.factors(indices)
+
+    def restored(self, column: Array, indices: Array) -> Array:
+        if self.zero is None:
+            return column + indices
+        return self.zero + (column - self.zero) * self.factors(indices)
+
+    def factors(self, indices: Array) -> Array:
+        return np.ones_like(indices) if self.zero is None else np.maximum(1 + indices, LEAST_FACTOR)
+
+
+@dataclass(frozen=True)
+class Column:
+    """The fit of one column."""
+
+    seasons: tuple[Decomposition, ...]
+    smoothing: Arma
+
+    def predict(self, column: Array, horizons: Sequence[int]) -> tuple[Array, Array]:
+        deviations = []
+        for season in self.seasons:
+            deviations.append(season.deviations(column))
+            column = season.removed(column, season.indices(deviations[-1], 1))
+        means, variances = self.smoothing.predict(column, np.empty((len(column), 0)), horizons)
+        for season, own in zip(self.seasons[::-1], deviations[::-1], strict=True):
+            indices = np.array([season.indices(own, horizon) for horizon in horizons])
+            means, variances = season.restored(means, indices), variances * season.factors(indices) ** 2
+        return means, variances
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A `Predictor`."""
+
+    columns: tuple[Column, ...]
+
+    @property
+    def warm_up(self) -> int:
+        return max(2 * sum(season.period for season in one.seasons) for one in self.columns)
+
+    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+        return by_horizon([c.predict(values[:, i], horizons) for i, c in enumerate(self.columns)])
+
+
+def fit(series: Series, index: int, periods: tuple[int, ...], zero: float | None) -> Column:
+    """`zero` is where the column's own zero lies, if its seasons may multiply."""
+    count = max(MOST_ROWS, 8 * max(periods, default=0))
+    adjusted = pieces = [column for column, _ in latest_pieces(series, index, count)]
+    seasons: list[Decomposition] = []
+    for period in periods:
+        if (4 if seasons else 2) * period <= max(map(len, pieces)):
+            season = _best_season(max(adjusted, key=len), period, zero)
+            adjusted = [season.removed(c, season.settled(season.deviations(c))) for c in adjusted]
+            seasons.append(season)
+    plain = Series.of([Series(column[:, None], np.empty((len(column), 0))) for column in adjusted])
+    simple = Components(False, False, (), False)
+    smoothing = Sample(plain, 0, (), 1).fit(simple.polynomials, simple.start()).model
+    found = Column(tuple(seasons), replace(smoothing, constant=SLOPE_SHARE * _slope(adjusted)))
+    # Indices from the past alone are rougher than those of the fit, so the errors are measured.
+    squares = np.concatenate([_squares(found, column) for column in pieces])
+    ratio = np.mean(squares[len(squares) // 3 :]) if len(squares) > 3 else 2.0
+    variance = max(smoothing.variance * ratio, LEAST_VARIANCE)
+    return replace(found, smoothing=replace(found.smoothing, variance=variance))
+
+
+def _best_season(column: Array, period: int, zero: float | None) -> Decomposition:
+    """The one whose indices predict best. Any but the first has to do so clearly."""
+    scores = {}
+    for origin in dict.fromkeys([zero, None]):
+        deviations = Decomposition(period, 1.0, origin).deviations(column)
+        levels = 1.0 if origin is None else (column - origin) / np.maximum(1 + deviations, 1e-9)
+        for discount in DISCOUNTS:
+            season = Decomposition(period, discount, origin)
+            errors = (deviations - season.indices(deviations, 1)) * levels
+            errors = errors[np.isfinite(errors)]
+            deviance = len(errors) * np.log(errors @ errors + 1e-20)
+            scores[season] = deviance + 4 * (discount != DISCOUNTS[0]) + 4 * (origin != zero)
+    return min(scores, key=lambda season: scores[season])
+
+
+def _slope(pieces: list[Array]) -> float:
+    """Of least-squares lines that differ only in their levels."""
+    products = squares = 0.0
+    for column in pieces:
+        rows = np.flatnonzero(np.isfinite(column))
+        centred = rows - rows.mean()
+        products, squares = products + centred @ column[rows], squares + centred @ centred
+    return products / squares if squares else 0.0
+
+
+def _squares(fitted: Column, column: Array) -> Array:
+    (mean,), (variance,) = fitted.predict(column, [1])
+    squares = (column - mean) ** 2 / variance
+    return squares[np.isfinite(squares)]

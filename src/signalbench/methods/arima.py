@@ -1,0 +1,30 @@
+"""Box and Jenkins's models."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from signalbench.baselines import arima
+from signalbench.baselines.arma_fitting import Averages
+from signalbench.baselines.preparation import Preparation
+from signalbench.core.arrays import Learned
+from signalbench.core.packing import pack, unpack
+from signalbench.core.series import Series
+from signalbench.methods.forecaster import Forecaster
+
+Lags = Annotated[int, Field(ge=0, le=12)]
+Differences = Annotated[int, Field(ge=0, le=2)]
+
+
+class ARIMA(Forecaster):
+    """Seasonal ARIMA, with regression on the inputs."""
+
+    order: tuple[Lags, Differences, Lags] | None = None
+    """[p, d, q]; by default chosen on the training rows."""
+
+    def fit_model(self, series: Series, preparation: Preparation) -> Learned:
+        columns = enumerate(preparation.periods)
+        return pack(Averages(tuple(arima.fit(series, *one, self.order) for one in columns)))
+
+    def predictor(self, learned: Learned) -> Averages:
+        return unpack(Averages, learned)

@@ -1,0 +1,29 @@
+"""The winner of the M3 competition."""
+
+from signalbench.baselines import theta
+from signalbench.baselines.preparation import Preparation
+from signalbench.core.arrays import Learned
+from signalbench.core.packing import pack, unpack
+from signalbench.core.series import Series
+from signalbench.methods.forecaster import Forecaster
+
+
+class Theta(Forecaster):
+    """Exponential smoothing of the seasonally adjusted series, with half of its long-run slope."""
+
+    def prepare(self, series: Series) -> Preparation:
+        """Its seasons can multiply, so it needs no transform."""
+        power = 1 if self.power is None else self.power
+        return Preparation.fit(series, self.stated_periods(), power)
+
+    def fit_model(self, series: Series, preparation: Preparation) -> Learned:
+        columns = []
+        for index, periods in enumerate(preparation.periods):
+            zero = float(-preparation.centre[index] / preparation.scale[index])
+            positive = not (series.observations[:, index] <= zero + 1e-9).any()
+            multiplies = positive and preparation.transforms[index].power == 1
+            columns.append(theta.fit(series, index, periods, zero if multiplies else None))
+        return pack(theta.Columns(tuple(columns)))
+
+    def predictor(self, learned: Learned) -> theta.Columns:
+        return unpack(theta.Columns, learned)
