@@ -24,7 +24,8 @@ def test_a_stated_order_is_ordinary_least_squares(horizon):
 def test_several_columns_are_a_vector_autoregression():
     noise = np.random.default_rng(0).normal(size=(300, 2))
     values = noise + np.roll(noise, 1, axis=0) @ [[0.5, 0.8], [-0.3, 0.1]]
-    ours = predicted(Autoregression(order=2), values, trained=250, horizon=2).observation
+    method = Autoregression(order=2, calibrated=False)
+    ours = predicted(method, values, trained=250, horizon=2).observation
     theirs = VAR(values[:250]).fit(2)
     np.testing.assert_allclose(ours.mean[251], theirs.forecast(values[248:250], 2)[-1], rtol=1e-7)
     np.testing.assert_allclose(ours.variance[251], np.diag(theirs.mse(2)[-1]), rtol=0.03)

@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 
 from fitting import later_mse, predicted
+from signalbench.methods.arima import ARIMA
 from signalbench.methods.autoregression import Autoregression
+from signalbench.methods.ensemble import Ensemble
+from signalbench.methods.ets import ETS
 from signalbench.methods.hmm import HMM
 from signalbench.methods.previous_value import PreviousValue
+from signalbench.methods.seasonal_naive import SeasonalNaive
 from signalbench.methods.structural import Structural
+from signalbench.methods.theta import Theta
 
-EVERY = [PreviousValue(), Autoregression(), Structural(), HMM()]
+FOLLOWERS = [PreviousValue(), Autoregression(), Structural(), ETS(), ARIMA(), Theta(), Ensemble()]
+EVERY = [*FOLLOWERS, HMM(), SeasonalNaive()]
 every = pytest.mark.parametrize("method", EVERY, ids=lambda method: type(method).__name__)
 
 
@@ -62,7 +68,11 @@ def test_awkward_series_give_finite_bands(method, values):
     assert (belief.variance > 0).all()
 
 
-@pytest.mark.parametrize("method", EVERY[1:], ids=lambda method: type(method).__name__)
+@pytest.mark.parametrize(
+    "method",
+    [Autoregression(), Structural(), HMM(), ARIMA()],
+    ids=lambda method: type(method).__name__,
+)
 def test_inputs_are_used(method):
     inputs, noise = np.random.default_rng(2).normal(size=(2, 600))
     values = 5 * inputs + noise
@@ -70,12 +80,12 @@ def test_inputs_are_used(method):
 
 
 def test_previous_value_reaches_over_gaps():
-    belief = predicted(PreviousValue(), [1, 2, np.nan, np.nan, 6, 7]).observation
+    belief = predicted(PreviousValue(calibrated=False), [1, 2, np.nan, np.nan, 6, 7]).observation
     assert belief.mean[1:, 0].tolist() == [1, 2, 2, 2, 6]
     assert belief.variance[1, 0] == 1
 
 
-@pytest.mark.parametrize("method", EVERY[:3], ids=lambda method: type(method).__name__)
+@pytest.mark.parametrize("method", FOLLOWERS, ids=lambda method: type(method).__name__)
 @pytest.mark.parametrize("horizon", [1, 5])
 def test_random_walk_in_noise_has_the_known_error(method, horizon):
     steps, noise = np.random.default_rng(3).normal(size=(2, 8000))
@@ -84,4 +94,4 @@ def test_random_walk_in_noise_has_the_known_error(method, horizon):
     estimate = predicted(method, values, trained=4000, horizon=horizon)
     tolerance = 3 * np.sqrt(2 * horizon / 4000)  # errors overlap over `horizon` rows
     assert later_mse(estimate, values, 4000) == pytest.approx(exact, rel=tolerance)
-    assert estimate.observation.variance[-1, 0] == pytest.approx(exact, rel=tolerance)
+    assert estimate.observation.variance[4000:].mean() == pytest.approx(exact, rel=tolerance)

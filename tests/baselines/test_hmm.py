@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
 
-from fitting import predicted
+from fitting import predicted, series
 from signalbench.baselines import baum_welch
 from signalbench.baselines.hidden_markov import Chain
 from signalbench.methods.hmm import HMM
@@ -23,17 +23,17 @@ def test_predictions_follow_from_the_posterior_of_the_rows_so_far(horizon):
     model = peer(means, variances)
     values, _ = model.sample(50, random_state=0)
     chain = Chain(model.startprob_, TRANSITION, means[:, :, None], variances)
-    mean = chain.predict(values, values[:, :0], horizon)[0]
+    mean = chain.predict(values, values[:, :0], [horizon])[0].mean
     for rows in (1, 7, 40):
-        chances = model.predict_proba(values[:rows])[-1]
-        exact = chances @ np.linalg.matrix_power(TRANSITION, horizon) @ means
+        probabilities = model.predict_proba(values[:rows])[-1]
+        exact = probabilities @ np.linalg.matrix_power(TRANSITION, horizon) @ means
         np.testing.assert_allclose(mean[rows + horizon - 1], exact, atol=1e-10)
 
 
 def test_the_fit_is_that_of_hmmlearns_own_gaussian_model():
     model = peer([[-1], [1]], [[0.3], [0.6]])
     values, _ = model.sample(3000, random_state=1)
-    chain = baum_welch.fit(values, values[:, :0], 2, iterations=100)
+    chain = baum_welch.fit(series(values), 2, iterations=100)
     model.fit(values)
     order = np.argsort(chain.weights[:, 0, 0])
     np.testing.assert_allclose(chain.weights[order, 0], model.means_, atol=0.005)
@@ -44,7 +44,7 @@ def test_the_fit_is_that_of_hmmlearns_own_gaussian_model():
 def test_transitions_are_learned_though_a_third_of_the_rows_is_missing():
     values, _ = peer([[-1], [1]], [[0.1], [0.1]]).sample(4000, random_state=2)
     values[np.random.default_rng(0).random(4000) < 1 / 3] = np.nan
-    chain = baum_welch.fit(values, values[:, :0], None, iterations=100)
+    chain = baum_welch.fit(series(values), None, iterations=100)
     # The standard error of the rarer state's chance of staying is about 0.01.
     np.testing.assert_allclose(np.sort(np.diag(chain.transition)), [0.9, 0.95], atol=0.03)
 

@@ -70,8 +70,8 @@ def test_forecasts_equal_those_of_the_exact_diffuse_filter(horizon):
     values = 500 + rng.normal(size=len(T)).cumsum() + np.sin(T) + 2 * inputs[:, 0]
     values[995:1004] = np.nan  # across the end of a block
     variances = np.array([1.0, 0.5, 1e-3, 0.02])
-    form = structural.Form(True, (Season(6.3, 2),), 1)
-    mean, variance = structural.Fit(form, variances).predict(values, inputs, horizon)
+    form = structural.Components(True, (Season(6.3, 2),), 1)
+    (mean,), (variance,) = structural.Fit(form, variances).predict(values, inputs, [horizon])
     for origin in (60, 1001, 1400):
         peer = UnobservedComponents(
             values[:origin],

@@ -90,7 +90,9 @@ def fit(
         (period, "differenced" if period == sample.periods[-1] else "none")
         for period in sample.periods
     )
-    starts = [Orders(*pdq, seasons, False) for pdq in ([order] if order else [(0, 1, 1), (1, 0, 0)])]
+    starts = [
+        Orders(*pdq, seasons, False) for pdq in ([order] if order else [(0, 1, 1), (1, 0, 0)])
+    ]
     if not order and not seasons:
         starts.append(Orders(0, 2, 2, (), False))
     best, before = best_of([replace(one, constant=one.differences < 2) for one in starts]), None

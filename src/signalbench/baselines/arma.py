@@ -79,7 +79,7 @@ class _Filter:
         self.loadings, self.noise = self._reach(horizons)
 
     def _reach(self, horizons: Sequence[int]) -> tuple[Array, Array]:
-        """For each horizon: the state's weights in the prediction, and the later errors' variance."""
+        """For each horizon: the state's weights in the prediction, and the variance to come."""
         loading, noise, found = np.eye(1, len(self.ar))[0], 1.0, {}
         for step in range(1, max(horizons) + 1):
             if step in horizons:
@@ -130,7 +130,9 @@ class _Filter:
         self.state = np.append(self.state[1:], 0) + self.ar * self.state[0]
         if self.exact:
             covariance, response = self.covariance, self.ar + self.ma
-            cross = np.outer(self.ar, np.append(covariance[0, 1:], 0) + self.ar * covariance[0, 0] / 2)
+            cross = np.outer(
+                self.ar, np.append(covariance[0, 1:], 0) + self.ar * covariance[0, 0] / 2
+            )
             self.covariance = cross + cross.T + np.outer(response, response)
             self.covariance[:-1, :-1] += covariance[1:, 1:]
 
@@ -138,7 +140,9 @@ class _Filter:
         """The predictions before each of these rows, none of which is missing."""
         from scipy.signal import lfilter
 
-        errors, final = lfilter(np.append(1, -self.ar), np.append(1, self.ma), values, zi=-self.state)
+        errors, final = lfilter(
+            np.append(1, -self.ar), np.append(1, self.ma), values, zi=-self.state
+        )
         size, ahead = len(self.ar), np.zeros((len(values), len(self.loadings)))
         for index, loading in enumerate(self.loadings):
             start, on_values, on_errors = (

@@ -173,7 +173,9 @@ class Averages:
         return max(len(model.ar) for column in self.columns for model in column.models)
 
     def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
-        return by_horizon([c.predict(values[:, i], inputs, horizons) for i, c in enumerate(self.columns)])
+        return by_horizon(
+            [c.predict(values[:, i], inputs, horizons) for i, c in enumerate(self.columns)]
+        )
 
 
 def _filled(column: Array, period: int) -> Array:
@@ -198,5 +200,7 @@ def _aicc(errors: Array, spreads: Array, size: int) -> float:
     rows = len(errors)
     if not rows:
         return np.inf
-    deviance = rows * np.log(max(errors @ errors / rows, LEAST_VARIANCE)) + 2 * np.log(spreads).sum()
+    deviance = (
+        rows * np.log(max(errors @ errors / rows, LEAST_VARIANCE)) + 2 * np.log(spreads).sum()
+    )
     return float(deviance + 2 * size * rows / max(rows - size - 1, 0.5))

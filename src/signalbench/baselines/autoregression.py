@@ -114,7 +114,10 @@ def fit(
     if order:
         families = [[list(range(1, order + 1))]]
     else:
-        rows, width = np.isfinite(values).sum(axis=0).min(), values.shape[1] + series.inputs.shape[1]
+        rows, width = (
+            np.isfinite(values).sum(axis=0).min(),
+            values.shape[1] + series.inputs.shape[1],
+        )
         families = _families(lag_limit(rows, width), longest, periods)
     filled = gaps.carry_forward(values, np.zeros(values.shape[1]))
     process = _fit_filled(series, filled, families, bool(order), differenced)
@@ -243,7 +246,9 @@ class _Design:
         first = 1 + width - self.dim
         features = np.empty((len(rows), first + len(lags) * width))
         features[:, 0], features[:, 1:first] = constant, both[rows, self.dim :]
-        features[:, first:] = both[rows[:, None] - np.array(lags, int)].reshape(features[:, first:].shape)
+        features[:, first:] = both[rows[:, None] - np.array(lags, int)].reshape(
+            features[:, first:].shape
+        )
         sizes = list(accumulate((len(group) * width for group in family), initial=first))
         found = best_regression(
             features, both[rows, self.column], sizes[-1:] if self.exact else [1, *sizes]

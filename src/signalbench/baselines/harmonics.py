@@ -19,7 +19,9 @@ class Season(NamedTuple):
     harmonics: int
 
 
-def strongest(errors: Array, longest: float, harmonics: int, likely: Sequence[float]) -> Season | None:
+def strongest(
+    errors: Array, longest: float, harmonics: int, likely: Sequence[float]
+) -> Season | None:
     """The season that best explains `errors`, which are NaN where missing, if BIC favours any.
 
     The periodogram's peak may be any harmonic, so each multiple of its period is tried, beside the

@@ -10,6 +10,7 @@ from signalbench.core.arrays import Array
 MOST_ROWS = 30_000  # the latest so many are searched
 MOST_PERIODS = 3
 MOST_LAGS = 16
+USEFUL_RATIO = 2.0  # below this F, the phases' means would add more error than they take away
 SHORTLIST = 4  # of the periods that the autocorrelations suggest, so many are tested
 CALENDAR_LEVEL = 0.02  # the p-value that a period of the calendar needs
 SEARCH_LEVEL = 0.002  # and that of the whole search for any other
@@ -34,8 +35,10 @@ def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ..
             residuals = _adjusted(residuals, period)
     longest, lags = (seen + 1) // 3, min(MOST_LAGS, seen // 20)
     while len(found) < MOST_PERIODS and longest >= 2:
-        peaks = _peaks(residuals, longest)
-        p_value, period = min((_p_value(residuals, peak, found, lags), peak) for peak in peaks)
+        p_value, period = min(
+            (_p_value(residuals, peak, found, 0 if _dominates(residuals, peak) else lags), peak)
+            for peak in _peaks(residuals, longest)
+        )
         if p_value >= SEARCH_LEVEL / longest:
             break
         found.append(period)
@@ -56,7 +59,7 @@ def _whitened(column: Array) -> Array:
         features, weights = features[:, :2], np.linalg.lstsq(features[:, :2], values[rows])[0]
     left = values[rows] - features @ weights
     if left.std() > 1e-7:
-        residuals[rows] = np.clip(left / left.std(), -5, 5)
+        residuals[rows] = np.clip(left / left.std(), -3, 3)
     return residuals
 
 
@@ -81,7 +84,14 @@ def _p_value(residuals: Array, period: int, found: list[int], lags: int = 0) -> 
     spare = len(seen) - added - max(found, default=1) - lags - 2
     if added < 1 or spare < 2 or np.sum(table[seen, 0] ** 2) < 1e-9 * len(seen):
         return 1.0
-    return float(fdtrc(added, spare, max(before - after, 0) / added / max(after / spare, 1e-200)))
+    ratio = max(before - after, 0) / added / max(after / spare, 1e-200)
+    return 1.0 if lags and ratio < USEFUL_RATIO else float(fdtrc(added, spare, ratio))
+
+
+def _dominates(residuals: Array, period: int) -> bool:
+    """Whether its phases explain most of the variance over many cycles, and so must keep time."""
+    left = np.nansum(_adjusted(residuals, period) ** 2)
+    return len(residuals) >= 10 * period and 2 * left < np.nansum(residuals**2)
 
 
 def _unexplained(table: Array) -> float:

@@ -21,7 +21,6 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.gaps import shifted
 from signalbench.core.series import Series
-from signalbench.parameters.optimise import minimise
 
 # The variance of every initial state, relative to a step's. The exact diffuse recursions lose all
 # precision where states can barely be told apart, as a slope and a long season cannot at first.
@@ -90,7 +89,9 @@ class Fit:
             ahead = run.predicted_state[:, -1], run.predicted_state_cov[:, :, -1]
             for index, horizon in enumerate(horizons):
                 later = slice(rows.start + horizon, rows.stop + horizon)
-                mean[index, later], variance[index, later] = _project(run, regressors[later], horizon)
+                mean[index, later], variance[index, later] = _project(
+                    run, regressors[later], horizon
+                )
         return values[first] + mean, scale * variance
 
 
@@ -161,7 +162,9 @@ def choose(
                 forms[replace(form, seasons=(*form.seasons, found))] = np.log(seen)
         rivals = [fit(f, recent) for f in forms if f not in tried and f.states(count) <= room]
         tried |= set(forms)
-        gains = [sum(_gain(one, best, *piece) for piece in recent) - forms[one.form] for one in rivals]
+        gains = [
+            sum(_gain(one, best, *piece) for piece in recent) - forms[one.form] for one in rivals
+        ]
         if max(gains, default=0) <= 0:
             break
         best = rivals[int(np.argmax(gains))]
@@ -172,13 +175,15 @@ def choose(
 
 def fit(form: Components, pieces: Pieces, near: Fit | None = None) -> Fit:
     """Maximum likelihood, given as many first values of each piece as there are states."""
+    from scipy.optimize import minimize
+
     count, states = 2 + form.trend + len(form.seasons), form.states(pieces[0][1].shape[1])
     steps = np.concatenate([np.diff(values[np.isfinite(values)]) for values, _ in pieces])
     spread = np.mean(steps**2) if len(steps) else 0
     pieces = [piece for piece in pieces if np.isfinite(piece[0]).sum() >= states + 2]
     if not pieces or not spread:
         return Fit(form, np.full(count, (spread or (1e-12 if pieces else 1)) / count))
-    models = []
+    models, scored = [], sum(np.isfinite(values).sum() - states for values, _ in pieces)
     for values, inputs in pieces:
         model = form.system((values - values[0]) / np.sqrt(spread), form.regressors(inputs))
         # The variances' sum has a closed form, which leaves their ratios to search for.
@@ -186,18 +191,24 @@ def fit(form: Components, pieces: Pieces, near: Fit | None = None) -> Fit:
         models.append(model)
 
     def shares(log_ratios: Array) -> Array:
-        ratios = np.exp([0, *np.clip(log_ratios, *LOG_RATIO)])
+        ratios = np.exp([0, *log_ratios])
         return ratios / ratios.sum()
 
     def cost(log_ratios: Array) -> float:
         for model in models:
             model.update(shares(log_ratios))
-        return -float(sum(model.ssm.loglike() for model in models))
+        with np.errstate(all="ignore"):  # an exact fit has no finite likelihood
+            total = sum(model.ssm.loglike() for model in models)
+        return float(np.nan_to_num(-total / scored, nan=-99, neginf=-99))
 
     starts = [np.array([a, *[b] * (count - 2)]) for a, b in product((-6, -2, 2), (-12, -6, 0))]
     if near:
         starts = [np.log(near.variances[1:] / near.variances[0])]
-    unscaled = Fit(form, shares(minimise(cost, np.unique(starts, axis=0), searches=1).point))
+    # Many forms are fitted, so one rough descent has to do: `minimise` takes five times as long.
+    start = min(np.unique(starts, axis=0), key=cost)
+    options = {"eps": 1e-4, "ftol": 1e-10, "gtol": 1e-2 / scored, "maxfun": 200}
+    found = minimize(cost, start, bounds=[LOG_RATIO] * (count - 1), options=options)
+    unscaled = Fit(form, shares(found.x))
     scale = np.nanmean(np.concatenate([_errors(unscaled, *piece) for piece in pieces]) ** 2)
     return Fit(form, unscaled.variances * max(scale, 1e-12 * spread))
 

@@ -91,7 +91,10 @@ class Column:
         means, variances = self.smoothing.predict(column, np.empty((len(column), 0)), horizons)
         for season, own in zip(self.seasons[::-1], deviations[::-1], strict=True):
             indices = np.array([season.indices(own, horizon) for horizon in horizons])
-            means, variances = season.restored(means, indices), variances * season.factors(indices) ** 2
+            means, variances = (
+                season.restored(means, indices),
+                variances * season.factors(indices) ** 2,
+            )
         return means, variances
 
 
