@@ -68,3 +68,33 @@ class Drifting(sb.Model):
     def observation(self, x, step):
         sd = sympy.exp(x[0] / 2)
         return sb.Normal([x[1], 0], covariance=[[sd**2, sd / 2], [sd / 2, 1]])
+
+
+class LogRicker(sb.Model):
+    """Ricker's map, with the logarithm of the population as its state."""
+
+    log_r: float = 3.8
+    sigma: float = 0.3
+    phi: float = 10.0
+
+    def initial(self):
+        return sb.Normal(sympy.log(7), 0)
+
+    def transition(self, x, step):
+        return sb.Normal(self.log_r + x - sympy.exp(x), self.sigma**2)
+
+    def observation(self, x, step):
+        return sb.Poisson(self.phi * sympy.exp(x))
+
+
+class NaturalRicker(LogRicker):
+    """The same process, with the population itself as its state."""
+
+    def initial(self):
+        return sb.LogNormal(sympy.log(7), 0)
+
+    def transition(self, x, step):
+        return sb.LogNormal(self.log_r + sympy.log(x) - x, self.sigma**2)
+
+    def observation(self, x, step):
+        return sb.Poisson(self.phi * x)

@@ -9,7 +9,7 @@ import sympy
 from scipy import special, stats
 
 import signalbench as sb
-from particle_models import Counts, tracker
+from particle_models import Counts
 
 VARIANCES = ("process_variance", "noise_variance")
 THESIS_PRIORS = dict.fromkeys(VARIANCES, sb.InverseGamma(shape=1, scale=10))
@@ -197,15 +197,6 @@ def test_a_hopeless_filter_is_refused_before_sampling():
         ({"draws": 10**9}, "draws must be"),
         ({"particles": 0}, "particles must be"),
         ({"proposal": "laplace"}, "unknown proposal"),
-        (
-            {
-                "model": tracker(),
-                "y": [[1, 2]],
-                "inputs": [0],
-                "priors": {"initial_mean": sb.Normal(0, 1)},
-            },
-            "holds 2 numbers",
-        ),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

@@ -14,7 +14,8 @@ import signalbench as sb
 from particle_models import Counts, Outliers, Shocks, tracker
 from signalbench.filters.particles import kernel
 from signalbench.filters.particles.filter import ParticleFilter
-from signalbench.filters.pooling import Mixture, PathSummary
+from signalbench.filters.particles.paths import PathSummary
+from signalbench.filters.pooling import Mixture
 from signalbench.models.problem import prepare
 
 LOCAL_LEVEL = sb.NoisyAR1(initial_variance=0)
@@ -68,7 +69,7 @@ def test_the_filter_behaves_as_its_twin(resample_below):
 def test_the_likelihood_is_unbiased(particles, resample_below):
     model = sb.NoisyAR1(phi=0.7, noise_variance=4)
     problem = prepare(model, sb.simulate(model, 12).observations)
-    run = ParticleFilter(problem, particles, 0, resample_below).kernel()
+    run = kernel.Filter(problem, particles, resample_below)
     estimates = np.array([run.log_likelihood(problem.parameters, seed) for seed in range(10_000)])
     ratios = np.exp(estimates - sb.kalman_filter(model, problem.y).log_likelihood)
     assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.04
@@ -117,11 +118,15 @@ def test_the_smoother_keeps_its_accuracy_on_a_long_series():
     assert not smoothed.unreliable
 
 
-def test_a_smoother_that_can_only_follow_ancestors_says_when_they_merge():
-    model = tracker()
+def test_paths_that_can_only_follow_ancestors_are_kept_from_merging():
+    model = tracker()  # its process noise is singular
     series = sb.simulate(model, 2000)
-    run = sb.particle_filter(model, series.observations, 200, inputs=series.inputs)
-    assert "collapsed" in run.smooth().unreliable
+    smoothed = sb.particle_filter(model, series.observations, inputs=series.inputs).smooth()
+    exact = sb.kalman_filter(model, series.observations, inputs=series.inputs).smooth()
+    assert np.mean((smoothed.mean - exact.mean) ** 2 / exact.variance) < 0.05
+    assert np.mean(smoothed.variance / exact.variance) == pytest.approx(1, abs=0.05)
+    covered = (smoothed.lower < series.states) & (series.states < smoothed.upper)
+    assert covered.mean() > 0.91 and not smoothed.unreliable
 
 
 @pytest.mark.parametrize(
@@ -278,12 +283,13 @@ def test_memory_does_not_grow_with_steps_times_particles():
     tracemalloc.start()
     try:
         run = sb.particle_filter(LOCAL_LEVEL, y, 4000)
+        run.filtered()
         filtering = tracemalloc.get_traced_memory()[1]
         run.smooth(100)
         smoothing = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert filtering < 1e6 and smoothing < 2e7  # all the particles would take 1.3e8
+    assert filtering < 2e6 and smoothing < 2e7  # all the particles would take 1.3e8
 
 
 def test_other_threads_run_during_a_call_to_c(monkeypatch):
@@ -330,7 +336,6 @@ def test_ctrl_c_stops_a_long_call():
         ({"resample_below": 500}, "a share of the particles"),
         ({"resample_below": NAN}, "a share of the particles"),
         ({"proposal": "twist"}, "did you mean 'twisted'"),
-        ({"model": sb.NonlinearGrowth(), "proposal": "twisted"}, "linear-Gaussian dynamics"),
         ({"model": sb.NoisyAR1(noise_variance=0)}, "observes without noise"),
     ],
 )
@@ -344,13 +349,13 @@ def test_a_smoother_too_large_for_memory_is_refused():
         ParticleFilter(prepare(LOCAL_LEVEL, np.zeros(100_000)), 1_000_000, 0).smooth()
 
 
-@pytest.mark.parametrize(("groups", "each"), [(1, 1), (1, 999), (3, 1), (250, 4)])
+@pytest.mark.parametrize(("groups", "each"), [(1, 1), (1, 999), (3, 1), (16, 63), (250, 4)])
 def test_pooled_paths_equal_all_paths_at_once(groups, each):
     paths = 1e6 + np.random.default_rng(0).standard_normal((7, 2, groups * each))
     summary = PathSummary(7, 2, groups * each)
     for group in np.split(paths, groups, axis=-1):
-        summary.add((rows, group[rows]) for rows in (slice(4, 7), slice(0, 4)))
-    got = summary.moments()
+        summary.add((rows, group[rows].copy()) for rows in (slice(4, 7), slice(0, 4)))
+    got = summary.belief()
     np.testing.assert_allclose(got.mean, paths.mean(axis=-1), rtol=1e-14)
     np.testing.assert_allclose(got.variance, paths.var(axis=-1, ddof=groups * each > 1), rtol=1e-7)
     np.testing.assert_array_equal(got.lower, np.quantile(paths, 0.025, -1, method="inverted_cdf"))

@@ -6,6 +6,7 @@ from scipy import stats
 
 import signalbench as sb
 from particle_models import Counts, Drifting, Outliers, tracker
+from signalbench.filters.particles.guides import LaplaceGuide
 from signalbench.filters.particles.kernel import Filter
 from signalbench.models.problem import prepare
 
@@ -36,11 +37,11 @@ def test_it_is_exact_on_a_linear_gaussian_model(model):
     assert got == pytest.approx(exact.log_likelihood, abs=1e-6)
 
     problem, count = prepare(model, y, **known), 2000
-    kernel = Filter(problem, count, twisted=True)
-    health = kernel.watch()
+    kernel = Filter(problem, count, guide=LaplaceGuide())
+    records = kernel.watch()
     kernel.start(problem.parameters, 0)
     paths = np.concatenate([stretch for _, stretch in kernel.paths(count)][::-1])
-    np.testing.assert_allclose(health[:, 0], count, rtol=1e-5)
+    np.testing.assert_allclose(records["ess"], count, rtol=1e-5)
     assert kernel.log_likelihood_so_far() == pytest.approx(exact.log_likelihood, abs=1e-4)
     smoothed = exact.smooth()
     assert (np.abs(paths.mean(-1) - smoothed.mean) < 4.5 * (smoothed.variance / count) ** 0.5).all()
@@ -61,7 +62,7 @@ def test_it_is_unbiased_and_far_steadier_than_the_bootstrap_filter(model, resamp
     problem = prepare(model, with_gaps(model, 100)[0])
     twisted, bootstrap = (
         np.array([kernel.log_likelihood(problem.parameters, seed) for seed in range(2000)])
-        for kernel in (Filter(problem, 30, resample_below, twist) for twist in (True, False))
+        for kernel in (Filter(problem, 30, resample_below, g) for g in (LaplaceGuide(), None))
     )
     ratios = np.exp(twisted - sb.grid_filter(model, problem.y).log_likelihood)
     assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1

@@ -3,64 +3,98 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.parameters.posterior import Target, new_seed
+from signalbench.models.space import ParameterSpace
 
 DEGREES = 4  # of the Student t from which jumps are drawn
 
+# From a parameter vector and a seed, the logarithm of the likelihood or of an unbiased estimate of
+# it. Several threads call it at once.
+Likelihood = Callable[[Array, int], float]
+
+
+def new_seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**63))
+
 
 @dataclass(frozen=True)
-class Moves:
+class Target:
+    """The posterior density of the unconstrained parameters, up to a constant."""
+
+    likelihood: Likelihood
+    space: ParameterSpace
+
+    def log_density(self, point: Array, seed: int) -> float:
+        log_prior = self.space.log_prior(point)
+        if not log_prior > -math.inf:
+            return -math.inf
+        total = log_prior + self.likelihood(self.space.parameters(point), seed)
+        return total if math.isfinite(total) else -math.inf
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """A multivariate t distribution, whose tails are meant to be heavier than the posterior's."""
+
+    centre: Array
+    root: Array  # Cholesky factor of the scale matrix
+
+    def draw(self, random: np.random.Generator) -> Array:
+        noise = random.standard_normal(len(self.centre))
+        return self.centre + self.root @ noise / math.sqrt(random.chisquare(DEGREES) / DEGREES)
+
+    def log_density(self, point: Array) -> float:
+        size, white = len(point), np.linalg.solve(self.root, point - self.centre)
+        power = (DEGREES + size) / 2
+        constant = math.lgamma(power) - math.lgamma(DEGREES / 2)
+        constant -= size / 2 * math.log(DEGREES * math.pi) + np.log(self.root.diagonal()).sum()
+        return float(constant - power * math.log1p(white @ white / DEGREES))
+
+
+@dataclass(frozen=True)
+class MetropolisProposal:
     """Random-walk steps of mixed lengths and, once the posterior has been seen, jumps across it."""
 
     step_root: Array  # Cholesky factor of the covariance within a chain
-    centre: Array | None = None  # of the jumps
-    jump_root: Array | None = None
+    jumps: StudentT | None = None
 
     def propose(self, point: Array, random: np.random.Generator) -> tuple[Array, float]:
         """A new point, and log q(point | new) - log q(new | point)."""
-        noise = random.standard_normal(len(point))
-        if self.centre is None or self.jump_root is None or random.random() < 0.5:
+        if self.jumps is None or random.random() < 0.5:
             length = 2.4 / math.sqrt(max(len(point), 1)) * 2 ** random.uniform(-2, 0.5)
-            return point + length * (self.step_root @ noise), 0.0
-        noise /= math.sqrt(random.chisquare(DEGREES) / DEGREES)
-        back = np.linalg.solve(self.jump_root, point - self.centre)
-        ratio = (DEGREES + noise @ noise) / (DEGREES + back @ back)
-        return self.centre + self.jump_root @ noise, (DEGREES + len(point)) / 2 * math.log(ratio)
+            return point + length * (self.step_root @ random.standard_normal(len(point))), 0.0
+        new = self.jumps.draw(random)
+        return new, self.jumps.log_density(point) - self.jumps.log_density(new)
 
-    def adapted(self, stretches: Sequence[Stretch], jumps: bool) -> Moves:
-        """Fitted to the chains' last stretches. Where they hardly moved, the steps shrink."""
-        points = np.array([stretch.points for stretch in stretches])  # (chains, draws, size)
-        accepted = sum(stretch.accepted.sum() for stretch in stretches)
-        means = points.mean(axis=1)
-        within, between = _covariance(points - means[:, None]), _covariance(means - means.mean(0))
+    def adapted(self, draws: Draws, jumps: bool) -> MetropolisProposal:
+        """Fitted to the draws of all chains. Where they hardly moved, the steps shrink."""
+        accepted, means = draws.accepted.sum(), draws.points.mean(axis=1)
+        within = _covariance(draws.points - means[:, None])
         within = (accepted * within + self.step_root @ self.step_root.T / 4) / (accepted + 4)
-        if not jumps:
-            return Moves(np.linalg.cholesky(within))
-        return Moves(
-            np.linalg.cholesky(within), means.mean(0), np.linalg.cholesky(within + between)
-        )
+        total = within + _covariance(means - means.mean(axis=0))
+        wide = StudentT(means.mean(axis=0), np.linalg.cholesky(total)) if jumps else None
+        return MetropolisProposal(np.linalg.cholesky(within), wide)
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Consecutive states of one chain. A seed stands for the whole run of the filter."""
+class Draws:
+    """Consecutive states of all chains. Arrays are (chains, draws, ...)."""
 
-    points: Array  # (draws, size), unconstrained
-    seeds: np.ndarray
+    points: Array  # unconstrained
+    seeds: np.ndarray  # each stands for the whole run of a filter
     log_densities: Array
     accepted: np.ndarray
 
     @staticmethod
-    def joined(stretches: Sequence[Stretch]) -> Stretch:
-        return Stretch(
-            *map(np.concatenate, zip(*(vars(s).values() for s in stretches), strict=True))
-        )
+    def joined(parts: Sequence[Draws], axis: int) -> Draws:
+        """Side by side as more chains (axis 0), or end to end as more draws (axis 1)."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Draws(*(np.concatenate(column, axis) for column in columns))
 
 
 class Chain:
@@ -71,21 +105,23 @@ class Chain:
 
     def aim(self, target: Target) -> None:
         """Take up a target, and estimate its density at the current point."""
-        self.target, self.kernel, self.seed = target, target.kernel(), new_seed(self.random)
-        self.log_density = target.log_density(self.kernel, self.point, self.seed)
+        self.target, self.seed = target, new_seed(self.random)
+        self.log_density = target.log_density(self.point, self.seed)
 
-    def run(self, moves: Moves, draws: int) -> Stretch:
+    def run(self, proposal: MetropolisProposal, draws: int, tick: Callable[[], object]) -> Draws:
+        """Take `draws` steps, and call `tick` after each."""
         states = []
         for _ in range(draws):
-            point, correction = moves.propose(self.point, self.random)
+            point, correction = proposal.propose(self.point, self.random)
             seed = new_seed(self.random)
-            log_density = self.target.log_density(self.kernel, point, seed)
+            log_density = self.target.log_density(point, seed)
             # The current estimate is kept, never refreshed: that is what makes the chain exact.
             gain = log_density - self.log_density + correction
             if accepted := gain > -self.random.standard_exponential():
                 self.point, self.seed, self.log_density = point, seed, log_density
             states.append((self.point, self.seed, self.log_density, accepted))
-        return Stretch(*map(np.array, zip(*states, strict=True)))
+            tick()
+        return Draws(*(np.array([column]) for column in zip(*states, strict=True)))
 
 
 def _covariance(deviations: Array) -> Array:

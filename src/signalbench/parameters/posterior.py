@@ -1,157 +1,192 @@
-"""The density that PMMH samples, and the choice of the filter that estimates it."""
+"""Draws from the posterior of a model's parameters: diagnostics, tables and the evidence."""
+
+from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.errors import InputError
-from signalbench.filters.particles.filter import Proposal
-from signalbench.filters.particles.kernel import Filter
-from signalbench.models.base import Model
-from signalbench.models.domains import Interval, domains
-from signalbench.models.priors.base import Prior
-from signalbench.models.priors.derived import Truncated, as_prior
-from signalbench.models.problem import Problem
+from signalbench.core.progress import progress
+from signalbench.models.space import ParameterSpace
+from signalbench.parameters.chains import Draws, MetropolisProposal, Target, new_seed
 
-CLIMBS, PILOT_RUNS = 5, 24
-NEGLIGIBLE = 30  # a difference in log density
-# Sampling is cheapest when the log-likelihood estimate has a variance near 1 (Doucet et al. 2015).
-AIMED_VARIANCE, TOLERATED_VARIANCE, HOPELESS_VARIANCE = 1.0, 1.5, 9.0
-FEWEST_PARTICLES, MOST_PARTICLES = 16, 100_000
+if TYPE_CHECKING:
+    import pandas as pd
+
+LEAST_ESS, WORST_R_HAT = 100, 1.05
+NOISE = "log_likelihood"  # what is diagnosed where there are no parameters
+EVIDENCE_ROUND, EVIDENCE_ROUNDS, EVIDENCE_ERROR = 1000, 10, 0.03
 
 
-def read_priors(model: Model, priors: Mapping[str, Any]) -> dict[str, Prior]:
-    """The priors in the order of their names, each cut to the values that its parameter allows."""
-    if not isinstance(priors, Mapping):
-        raise InputError("priors must map each unknown parameter's name to its prior")
-    names = sorted(model.real(priors))
-    read: dict[str, Prior] = {}
-    for name, domain in zip(names, domains(model, names), strict=True):
-        if domain.size != 1:
-            raise InputError(
-                f"{name} holds {domain.size} numbers, but a prior is for one; write a model whose "
-                "fields are the numbers to learn"
-            )
-        low, high = (domain.low, domain.high) if isinstance(domain, Interval) else (0, math.inf)
-        prior = as_prior(priors[name])
-        if prior.support[0] >= high or prior.support[1] <= low:
-            raise InputError(f"the prior of {name} allows no value from {low:g} to {high:g}")
-        read[name] = Truncated(prior, low, high)
-    return read
+class _Entries(dict[str, Array]):
+    """Draws of each entry, such as `a[0,1]`. Asked for `a`, it gives them in the matrix's shape."""
+
+    def __init__(self, entries: Mapping[str, Array], shapes: Mapping[str, tuple[int, ...]]) -> None:
+        super().__init__(entries)
+        self.shapes = shapes
+
+    def __missing__(self, name: str) -> Array:
+        shape = self.shapes[name]
+        own = [values for label, values in self.items() if label.partition("[")[0] == name]
+        return np.stack(own, axis=-1).reshape(*own[0].shape, *shape)
 
 
-@dataclass(frozen=True)
-class Target:
-    """The posterior of the unconstrained parameters, with the filter that estimates it."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Posterior:
+    """Draws of the unknown parameters, after the warm-up."""
 
-    problem: Problem  # unknown parameters are NaN
-    priors: Mapping[str, Prior]
-    proposal: Proposal
-    particles: int
-    stop: threading.Event | None
+    target: Target
+    history: Draws
 
     @property
-    def exact(self) -> bool:
-        return self.proposal == "twisted" and self.problem.symbolic.linear_gaussian
+    def space(self) -> ParameterSpace:
+        return self.target.space
 
-    def kernel(self) -> Filter:
-        return Filter(self.problem, self.particles, 0.5, self.proposal == "twisted", self.stop)
+    @property
+    def points(self) -> Array:
+        """The unconstrained draws of all chains, end to end: (draws, size)."""
+        return self.history.points.reshape(self.history.seeds.size, self.space.size)
 
-    def parameters(self, free: Array) -> tuple[Array, float]:
-        """The model's parameter vector, and the log prior density of `free`."""
-        vector, total, symbolic = self.problem.parameters.copy(), 0.0, self.problem.symbolic
-        for (name, prior), number in zip(self.priors.items(), free.tolist(), strict=True):
-            vector[symbolic.slots[name]], density = prior.constrain(number)
-            total += density
-        return vector, -math.inf if symbolic.fault(vector) else total
+    @cached_property
+    def draws(self) -> dict[str, Array]:
+        """Each is (chains, draws). A matrix `a` has the keys `a[0,0]`, ..., and answers to `a`."""
+        columns = np.moveaxis(self.space.entries(self.history.points), -1, 0)
+        shapes = {name: domain.shape for name, domain in self.space.domains.items()}
+        return _Entries(dict(zip(self.space.labels, columns, strict=True)), shapes)
 
-    def log_density(self, kernel: Filter, free: Array, seed: int) -> float:
-        """The logarithm of an unbiased estimate, up to a constant."""
-        vector, prior = self.parameters(free)
-        return prior if prior == -math.inf else prior + kernel.log_likelihood(vector, seed)
+    @property
+    def acceptance(self) -> float:
+        return float(self.history.accepted.mean())
 
-    def trial(self, free: Array, random: np.random.Generator, runs: int = PILOT_RUNS) -> Array:
-        kernel = self.kernel()
-        return np.array([self.log_density(kernel, free, new_seed(random)) for _ in range(runs)])
+    @property
+    def ess(self) -> dict[str, float]:
+        """The bulk effective sample size, of all chains together."""
+        return {name: ess for name, (ess, _) in self._diagnostics.items()}
 
+    @property
+    def r_hat(self) -> dict[str, float]:
+        return {name: r_hat for name, (_, r_hat) in self._diagnostics.items()}
 
-def new_seed(random: np.random.Generator) -> int:
-    return int(random.integers(2**63))
+    @property
+    def unreliable(self) -> str:
+        """Why the chains cannot be trusted, if they cannot."""
+        return unmixed(list(self.ess), list(self.ess.values()), list(self.r_hat.values()))
 
+    @property
+    def log_evidence(self) -> float:
+        """log p(y), with the parameters integrated out over their priors; computed at first use."""
+        return self._evidence[0]
 
-def search(target: Target, random: np.random.Generator) -> Array:
-    """A point near a mode, climbed to from the best of some points scattered over the prior."""
-    from scipy.optimize import minimize
+    @property
+    def log_evidence_error(self) -> float:
+        """The Monte Carlo standard error of `log_evidence`."""
+        return self._evidence[1]
 
-    size, kernel, seed = len(target.priors), target.kernel(), new_seed(random)
-    if not size:
-        return np.empty(0)
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each chain and draw, and a column for each parameter."""
+        import pandas as pd
 
-    def depth(free: Array) -> float:
-        return min(-target.log_density(kernel, free, seed), 1e300)
-
-    # Some points lie very far out, for a vague prior that is centred nowhere near the data.
-    points = random.standard_normal((16 * size, size)) * np.resize([1, 2, 4, 8], (16 * size, 1))
-    start = min(points, key=depth)
-    if depth(start) == 1e300:
-        raise InputError(
-            f"no parameters drawn from the priors let {target.problem.symbolic.name} explain the "
-            "series; check the priors and the model"
+        rows = pd.MultiIndex.from_product(
+            map(range, self.history.seeds.shape), names=["chain", "draw"]
         )
-    # Where a variance is far too small to matter, the density is flat and a climb stalls. So after
-    # each, look a long way along every axis.
-    leaps = np.concatenate([distance * np.eye(size) for distance in range(-36, 37, 3)])
-    for _ in range(CLIMBS):
-        simplex = start + np.vstack([np.zeros(size), np.eye(size)])
-        options = {"initial_simplex": simplex, "maxfev": 100 * size, "xatol": 0.05, "fatol": 0.5}
-        found = minimize(depth, start, method="Nelder-Mead", options=options)
-        start = min(found.x + leaps, key=depth)
-        if found.fun - depth(start) < 0.1:
-            break
-    return start
+        return pd.DataFrame({label: values.ravel() for label, values in self.draws.items()}, rows)
 
+    def summary(self) -> pd.DataFrame:
+        """A row for each parameter: mean, sd, central 95% interval, ESS and R-hat."""
+        import pandas as pd
 
-def viable(target: Target, starts: Sequence[Array], random: np.random.Generator) -> list[Array]:
-    """The starts, best first. One stranded on a negligible mode gives way to the best."""
-    heights = np.array([target.trial(start, random, runs=1)[0] for start in starts])
-    order = np.argsort(-heights, kind="stable")
-    return [starts[i if heights[i] > heights.max() - NEGLIGIBLE else order[0]] for i in order]
+        ess, r_hat = self.ess, self.r_hat
+        rows = [
+            [x.mean(), x.std(ddof=1), *np.quantile(x, [0.025, 0.975]), ess[label], r_hat[label]]
+            for label, x in self.draws.items()
+        ]
+        columns = ["mean", "sd", "lower", "upper", "ess", "r_hat"]
+        return pd.DataFrame(rows, pd.Index(list(self.draws), name="parameter"), columns)
 
+    def to_arviz(self) -> Any:
+        """An `xarray.DataTree` for ArviZ, with the groups `posterior` and `sample_stats`."""
+        from arviz_base import from_dict
 
-def better_proposal(target: Target, free: Array, random: np.random.Generator) -> Proposal:
-    """Twisted, unless the bootstrap filter does clearly better, as it may with several modes.
+        groups = {
+            "posterior": {name: self.draws[name] for name in self.space.names},
+            "sample_stats": {"lp": self.history.log_densities, "accepted": self.history.accepted},
+        }
+        return from_dict(groups)
 
-    Both are unbiased for the likelihood, so the noisier has the lower mean logarithm.
-    """
-    twisted, bootstrap = (
-        np.maximum(replace(target, proposal=name, particles=128).trial(free, random), -1e100)
-        for name in ("twisted", "bootstrap")
-    )
-    error = math.sqrt((twisted.var() + bootstrap.var()) / PILOT_RUNS)
-    return "bootstrap" if bootstrap.mean() - twisted.mean() > 3 * error else "twisted"
+    def __repr__(self) -> str:
+        lines = [self._heading()]
+        if self.draws:
+            formats = {"ess": "{:.0f}".format, "r_hat": "{:.3f}".format}
+            table = self.summary().rename_axis(None)
+            lines.append(table.to_string(formatters=formats, float_format="{:.4g}".format))
+        if self.unreliable:
+            lines.append(f"Unreliable: {self.unreliable}")
+        return "\n".join(lines)
 
-
-def enough_particles(target: Target, free: Array, random: np.random.Generator) -> int:
-    """The particles that bring the variance of the log-likelihood estimate down to about 1."""
-    particles = FEWEST_PARTICLES
-    while True:
-        estimates = replace(target, particles=particles).trial(free, random)
-        variance = estimates.var(ddof=1) if np.isfinite(estimates).all() else math.inf
-        if variance <= TOLERATED_VARIANCE:
-            return particles
-        if particles == MOST_PARTICLES:
-            break
-        growth = min(variance / AIMED_VARIANCE, 8)
-        particles = min(16 * math.ceil(particles * growth / 16), MOST_PARTICLES)
-    if variance > HOPELESS_VARIANCE:
-        raise InputError(
-            f"even with {particles:,} particles the log-likelihood estimate has a standard "
-            f"deviation of {math.sqrt(variance):.3g}, so no chain would move. Look for outliers, "
-            "shorten the series, or set the number of particles yourself"
+    def _heading(self) -> str:
+        chains, draws = self.history.seeds.shape
+        return (
+            f"Posterior of {self.space.symbolic.name}: {chains} chains of {draws:,} draws, "
+            f"{self.acceptance:.0%} accepted"
         )
-    return particles
+
+    @cached_property
+    def _diagnostics(self) -> dict[str, tuple[float, float]]:
+        if self.draws or self.history.accepted.all():
+            return {label: _diagnose(values) for label, values in self.draws.items()}
+        # Without parameters, only the likelihood estimate can show that a chain is stuck.
+        return {NOISE: _diagnose(self.history.log_densities)}
+
+    @cached_property
+    def _evidence(self) -> tuple[float, float]:
+        """Importance sampling from a Student t fitted to the draws, which stays unbiased when the
+        likelihood is estimated (Tran, Scharth, Pitt and Kohn 2013)."""
+        tiny = MetropolisProposal(1e-9 * np.eye(self.space.size))
+        proposal, log_weights = tiny.adapted(self.history, jumps=True).jumps, []
+        assert proposal is not None
+        random = np.random.default_rng(self.history.seeds[:, -1])
+        with progress("Evidence", EVIDENCE_ROUND) as bar:
+            for _ in range(EVIDENCE_ROUNDS):
+                for _ in range(EVIDENCE_ROUND):
+                    point = proposal.draw(random)
+                    log_density = self.target.log_density(point, new_seed(random))
+                    log_weights.append(log_density - proposal.log_density(point))
+                    bar.update(1)
+                peak = max(log_weights)
+                if peak == -math.inf:
+                    return peak, math.inf
+                weights = np.exp(np.subtract(log_weights, peak))
+                error = float(weights.std() / weights.mean() / math.sqrt(len(weights)))
+                if error <= EVIDENCE_ERROR:
+                    break
+                bar.total += EVIDENCE_ROUND
+        return peak + math.log(weights.mean()) - self.space.log_prior_mass, error
+
+
+def unmixed(names: Sequence[str], sizes: Sequence[float], r_hats: Sequence[float]) -> str:
+    """Why chains with this ESS and R-hat for each quantity cannot be trusted, if they cannot."""
+    for i, (ess, r_hat) in enumerate(zip(sizes, r_hats, strict=True)):
+        if not (ess >= LEAST_ESS and r_hat <= WORST_R_HAT):
+            return (
+                f"the chains have not mixed: {names[i]} has an effective sample size of "
+                f"{ess:.0f} and an R-hat of {r_hat:.2f}; take more draws or particles"
+            )
+    return ""
+
+
+def _diagnose(values: Array) -> tuple[float, float]:
+    """Rank-normalised ESS and R-hat (Vehtari et al. 2021). A chain that never moved has none."""
+    from arviz_stats.base import array_stats
+
+    if not (np.isfinite(values).all() and np.ptp(values, axis=1).all()):
+        return 0.0, math.inf
+    ess = array_stats.ess(values, chain_axis=0, draw_axis=1, method="bulk")
+    return float(ess), float(array_stats.rhat(values, chain_axis=0, draw_axis=1))
+
+
+read_priors = ParameterSpace.with_priors  # until methods/posterior_based.py has moved

@@ -11,27 +11,28 @@
 
 #define TILE 256 /* particles handled between two refills of a buffer on the stack */
 
-/* Mirrors `_Progress` in particles.py. */
+/* Mirrors `_Position` in kernel.py. */
 typedef struct {
-    long row;      /* how many rows have been filtered */
-    double banked; /* the log-likelihood up to the last resampling */
-    double peak;   /* the largest log-weight */
+    long row;              /* how many rows have been filtered */
+    double log_normaliser; /* the log-likelihood up to the last resampling */
+    double peak;           /* the largest log-weight */
     double ess;
     uint64_t stream[STREAM_WORDS];
-} Progress;
+} Position;
 
-/* Mirrors `_Cloud` in particles.py. */
+/* Mirrors `_Cloud` in kernel.py. */
 typedef struct {
     long count, width, states;
     double resample_below;
     double *x;          /* (2, states, width): rows of even and of odd number take turns */
     double *log_weight; /* summed since the last resampling */
+    double *weight;     /* NULL, or where to keep exp(log_weight - peak) */
     int32_t *ancestors; /* width + 2, for the marks of particles past the last offspring */
-    Progress now;
+    Position now;
 } Cloud;
 
-INLINE long tile_size(const Cloud *c, long first) {
-    return (c->width - first < TILE ? c->width - first : TILE) & -16; /* tells the compiler so */
+INLINE long tile_size(long width, long first) {
+    return (width - first < TILE ? width - first : TILE) & -16; /* tells the compiler so */
 }
 
 INLINE double *states_at(const Cloud *c, long row) { return c->x + row % 2 * c->states * c->width; }
@@ -42,9 +43,12 @@ INLINE double *cumulative_of(const Cloud *c) { return states_at(c, c->now.row + 
 
 INLINE double total_weight(const Cloud *c) { return cumulative_of(c)[c->count - 1]; }
 
-INLINE double log_likelihood(const Cloud *c) {
-    return c->now.banked + c->now.peak + log(total_weight(c) / c->count);
+/* The log-likelihood of the rows since the last resampling. */
+INLINE double log_mean_weight(const Cloud *c) {
+    return c->now.peak + log(total_weight(c) / c->count);
 }
+
+INLINE double log_likelihood(const Cloud *c) { return c->now.log_normaliser + log_mean_weight(c); }
 
 INLINE void level_weights(Cloud *c) { memset(c->log_weight, 0, c->count * sizeof(double)); }
 
@@ -55,7 +59,7 @@ static void weigh(Cloud *c, double peak) {
     vdouble before = vsplat(0);
     double squares = 0;
     for (long first = 0; first < c->width; first += TILE) {
-        long size = tile_size(c, first);
+        long size = tile_size(c->width, first);
         float weight[TILE] __attribute__((aligned(64)));
         for (long i = 0; i < size; i++) weight[i] = (float)(log_weight[first + i] - peak);
         vfloat tile_squares = vsplatf(0);
@@ -69,40 +73,57 @@ static void weigh(Cloud *c, double peak) {
             vstore(cumulative + first + i, before + running);
             before += vlast(running);
         }
+        for (long i = 0; c->weight && i < size; i += DOUBLE_LANES)
+            vstore(c->weight + first + i, vwiden(weight + i));
         squares += vsumf(tile_squares);
     }
     c->now.peak = peak;
     c->now.ess = before[0] * before[0] / squares;
 }
 
-/* Systematic resampling without a branch. Each particle marks the slot at which its offspring
- * begin, where the next overwrites it if it has none; a running maximum fills the slots between.
- * The log-weights are left for the next move to overwrite. */
-static void resample(Cloud *c) {
-    Random random = open_stream(c->now.stream);
-    const double offset = random_uniform(&random)[0], scale = c->count / total_weight(c);
-    close_stream(c->now.stream, &random);
-    const double *cumulative = cumulative_of(c);
-    int32_t *ancestors = c->ancestors;
-    const long count = c->count, width = c->width;
-
-    memset(ancestors, 0, width * sizeof *ancestors);
+/* Spread `slots` evenly over the weights, and write the particle that each falls on to `out`.
+ * There is no branch. Each particle marks the slot at which its share begins, where the next
+ * overwrites it if it has none; a running maximum fills the slots between. `offset` is from 0 to
+ * 1, and `out` has room for two more than the slots padded to a multiple of 16. */
+static void spread_slots(const double *cumulative, long count, long slots, double offset,
+                         int32_t *out) {
+    const double scale = slots / cumulative[count - 1];
+    const long padded = (slots + 15) & -16;
+    memset(out, 0, padded * sizeof *out);
     for (long first = 0; first < count; first += TILE) {
         int32_t ends[TILE] __attribute__((aligned(64)));
-        const long size = tile_size(c, first), marked = count - 1 - first;
+        const long marked = count - 1 - first;
+        const long size = (marked < TILE ? marked + 16 : TILE) & -16;
         for (long i = 0; i < size; i++) ends[i] = (int32_t)(cumulative[first + i] * scale + offset);
 #pragma GCC unroll 8
         for (long i = 0; i < (marked < size ? marked : size); i++)
-            ancestors[ends[i]] = (int32_t)(first + i + 1);
+            out[ends[i]] = (int32_t)(first + i + 1);
     }
     vint before = {0};
-    for (long i = 0; i < width; i += FLOAT_LANES) {
+    for (long i = 0; i < padded; i += FLOAT_LANES) {
         vint marks;
-        memcpy(&marks, ancestors + i, sizeof marks);
+        memcpy(&marks, out + i, sizeof marks);
         marks = vrunning_max(marks);
         vint filled = vmaxi(marks, before);
-        memcpy(ancestors + i, &filled, sizeof filled);
+        memcpy(out + i, &filled, sizeof filled);
         before = vmaxi(before, vlasti(marks));
     }
-    c->now.banked = log_likelihood(c);
+}
+
+/* Systematic resampling. The log-weights are left for the next move to overwrite. */
+static void resample(Cloud *c) {
+    Random random = open_stream(c->now.stream);
+    const double offset = random_uniform(&random)[0];
+    close_stream(c->now.stream, &random);
+    spread_slots(cumulative_of(c), c->count, c->count, offset, c->ancestors);
+    c->now.log_normaliser = log_likelihood(c);
+}
+
+/* The particle at which the running sum of the weights reaches `share` of their total. */
+INLINE int32_t particle_at(const Cloud *c, double share) {
+    const double *cumulative = cumulative_of(c), level = share * total_weight(c);
+    int32_t found = 0;
+    for (int32_t span = (int32_t)c->count, half; (half = span / 2); span -= half)
+        found += half & -(cumulative[found + half - 1] < level);
+    return found;
 }

@@ -1,84 +1,133 @@
 """Own the memory of a particle filter, and drive particles.c a few rows at a time."""
 
+from __future__ import annotations
+
 import ctypes
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from ctypes import c_double, c_long, c_void_p
+from ctypes import addressof, c_double, c_long, c_void_p
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from signalbench.backends.c import build, vectorised
+from signalbench.backends.c import build
 from signalbench.backends.c.series import Series
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
+from signalbench.filters.particles.header import header
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
 STREAM_WORDS = 32
 PADDING = 16  # arrays of particles hold a whole number of the widest vectors
 ALIGNMENT = 64
+BUCKETS = 4  # as in paths.h
 CALL_WORK = 4_000_000  # particle-steps in one call to C, which cannot be interrupted
 HISTORY_BYTES = 4_000_000  # a stretch of history this small stays in the CPU's cache
 MOST_BYTES = 4_000_000_000
-NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
+
+# Each function of particles.c: a letter for its result, and one for each argument.
+_SIGNATURES = {
+    "begin": "-p",
+    "advance": "-ppl",
+    "log_likelihood_so_far": "dp",
+    "step_and_resample": "dp",
+    "filter": "-ppllppp",
+    "predict": "-ppllpp",
+    "remember": "-pplp",
+    "retrace": "-plppp",
+    "guide_row_size": "l",
+    "laplace_start": "dpp",
+    "laplace_improve": "dppd",
+    "laplace_finish": "dpp",
+    "controlled_refit": "dppd",
+    "controlled_defend": "-pplplp",
+    "controlled_bend": "-plpp",
+}
+_TYPES: dict[str, Any] = {"p": c_void_p, "l": c_long, "d": c_double, "-": None}
+_STREAM = ("stream", ctypes.c_uint64 * STREAM_WORDS)
 
 
-class _Progress(ctypes.Structure):
-    _fields_ = (
-        ("row", c_long),
-        *((name, c_double) for name in ("banked", "peak", "ess")),
-        ("stream", ctypes.c_uint64 * STREAM_WORDS),
-    )
+def _all(kind: type, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class _Position(ctypes.Structure):
+    _fields_ = (("row", c_long), *_all(c_double, "log_normaliser peak ess"), _STREAM)
 
 
 class _Cloud(ctypes.Structure):
     _fields_ = (
-        ("count", c_long),
-        ("width", c_long),
-        ("states", c_long),
+        *_all(c_long, "count width states"),
         ("resample_below", c_double),
-        *((name, c_void_p) for name in ("x", "log_weight", "ancestors")),
-        ("now", _Progress),
+        *_all(c_void_p, "x log_weight weight ancestors"),
+        ("now", _Position),
     )
 
 
 class _Filter(ctypes.Structure):
-    _fields_ = (("series", Series), ("guide", c_void_p), ("health", c_void_p), ("cloud", _Cloud))
+    _fields_ = (("series", Series), *_all(c_void_p, "guide varying"), ("cloud", _Cloud))
+
+
+class _Monitor(ctypes.Structure):
+    _fields_ = (("records", c_void_p), _STREAM)
+
+
+class _Lookahead(ctypes.Structure):
+    _fields_ = (("horizon", c_long), *_all(c_void_p, "states observations"), _STREAM)
 
 
 class _History(ctypes.Structure):
-    _fields_ = (("first", c_long), *((name, c_void_p) for name in ("x", "cumulative", "ancestors")))
+    _fields_ = (("first", c_long), *_all(c_void_p, "x cumulative ancestors"))
+
+
+class _Paths(ctypes.Structure):
+    _fields_ = (
+        *_all(c_long, "count width reserve_lag"),
+        *_all(c_void_p, "chosen reserve table x lineages"),
+        _STREAM,
+    )
+
+
+def record_type(observed: int) -> np.dtype:
+    """What a watched filter records of each row; see `Record` in monitor.h."""
+    numbers = _all(float, "log_density ess survivors impoverished")
+    return np.dtype([*numbers, ("mean", float, (observed,)), ("variance", float, (observed,))])
 
 
 @cache
-def library(symbolic: SymbolicModel, twisted: bool) -> ctypes.CDLL:
-    """particles.c, built for one model."""
-    loaded = build.load(
-        Path(__file__).with_name("particles.c"), vectorised.header(symbolic, twisted)
-    )
-    # A letter for the result, and one for each argument.
-    kinds: dict[str, Any] = {"p": c_void_p, "l": c_long, "d": c_double, "-": None}
-    signatures = {"begin": "-p", "advance": "-pl", "filter": "-plpp", "predict": "-pllpppp"}
-    signatures |= {"log_likelihood_so_far": "dp", "remember": "-plp", "retrace": "-plpplppp"}
-    if twisted:
-        signatures |= {"twist_start": "dpp", "twist_improve": "dppd", "twist_settle": "dpp"}
-        signatures |= {"twist_row_size": "l"}
-    for name, letters in signatures.items():
-        function = getattr(loaded, name)
-        function.restype, function.argtypes = kinds[letters[0]], [kinds[k] for k in letters[1:]]
+def library(
+    symbolic: SymbolicModel, guided: bool = False, varying: tuple[int, ...] = ()
+) -> ctypes.CDLL:
+    """particles.c, built for one model. Each kind of build has only the functions that it needs."""
+    loaded = build.load(Path(__file__).with_name("particles.c"), header(symbolic, guided, varying))
+    for name, letters in _SIGNATURES.items():
+        if function := getattr(loaded, name, None):
+            function.restype, *function_arguments = (_TYPES[letter] for letter in letters)
+            function.argtypes = function_arguments
     return loaded
+
+
+class Guide(Protocol):
+    """Steers the particles with what later rows say; see guides.py."""
+
+    def fit(self, kernel: Filter, rows: Array) -> float:
+        """Write the twist for the kernel's parameters to `rows`, which is (steps + 1, size).
+
+        Returns what to add to the log-likelihood. If that is not finite, the twist is not used.
+        """
 
 
 class Filter:
     """A filter over one series, which can be started again with other parameters.
 
-    Another thread can abandon its work by setting `stop`.
+    Another thread can abandon its work by setting `stop`. `build` is the `library` to run, where
+    that is not the one which the guide, or the lack of one, calls for.
     """
 
     def __init__(
@@ -86,168 +135,212 @@ class Filter:
         problem: Problem,
         particles: int,
         resample_below: float = 0.5,
-        twisted: bool = False,
+        guide: Guide | None = None,
         stop: threading.Event | None = None,
+        build: ctypes.CDLL | None = None,
     ) -> None:
-        self.problem, self.particles, self._stop = problem, particles, stop
-        self._library = library(problem.symbolic, twisted)
-        self._states, self._width = len(problem.symbolic.state), _padded(particles)
-        self._parameters = problem.parameters.copy()
-        self._x = _zeros(2, self._states, self._width)
-        self._log_weight = _zeros(self._width)
-        self._ancestors = _zeros(self._width + 2, dtype=np.int32)
-        self._guide = _zeros(problem.steps + 1, self._library.twist_row_size()) if twisted else None
-        series = _addresses(self._parameters, problem.y, problem.inputs, problem.dt)
-        cloud = _addresses(self._x, self._log_weight, self._ancestors)
+        self.problem, self.particles, self._guide, self._stop = problem, particles, guide, stop
+        self.library = build or library(problem.symbolic, guide is not None)
+        self.states, self.width = len(problem.symbolic.state), padded(particles)
+        self.parameters = problem.parameters.copy()
+        self.ancestors = zeros(self.width + 2, dtype=np.int32)
+        self._x, self._log_weight = zeros(2, self.states, self.width), zeros(self.width)
+        if guide:
+            self._twist = zeros(problem.steps + 1, self.library.guide_row_size())
+        series = _addresses(self.parameters, problem.y, problem.inputs, problem.dt)
+        x, log_weight, ancestors = _addresses(self._x, self._log_weight, self.ancestors)
+        sizes = particles, self.width, self.states
         self._c = _Filter(
             series=Series(*problem.inputs.shape, *series),
-            cloud=_Cloud(particles, self._width, self._states, resample_below, *cloud),
+            cloud=_Cloud(*sizes, resample_below, x, log_weight, None, ancestors),
         )
-        self._address, self._now = ctypes.addressof(self._c), self._c.cloud.now
+        # The series comes first, so this is its address too.
+        self.address, self._now = addressof(self._c), self._c.cloud.now
+        self._monitor: _Monitor | None = None
 
-    def watch(self) -> Array:
-        """From now on, record each row's ESS and how many weights exceed 1e-6 of the largest."""
-        self._health = np.zeros((self.problem.steps, 2))
-        self._c.health = self._health.ctypes.data
-        return self._health
+    def watch(self) -> NDArray[np.void]:
+        """From the next start on, fill in a `record_type` for each row."""
+        self._records = np.zeros(self.problem.steps, record_type(self.problem.y.shape[1]))
+        self._monitor = _Monitor(self._records.ctypes.data)
+        return self._records
+
+    def keep_weights(self) -> Array:
+        """From the next start on, keep the particles' weights up to date. The largest is 1."""
+        self._weight = zeros(self.width)
+        self._c.cloud.weight = self._weight.ctypes.data
+        return self._weight[: self.particles]
+
+    def vary(self, count: int) -> Array:
+        """Room for the parameters that differ between particles: (count, width)."""
+        self._varying = zeros(count, self.width)
+        self._c.varying = self._varying.ctypes.data
+        return self._varying
 
     def log_likelihood(self, parameters: Array, seed: int) -> float:
         """The logarithm of an unbiased estimate of the likelihood."""
-        approximate = self._prepare(parameters)
+        log_normaliser = self._prepare(parameters)
         if self._c.guide and self.problem.symbolic.linear_gaussian:
-            return approximate  # every weight would be 1
-        self._begin(seed, approximate)
-        self._run(self._library.advance, self.problem.steps)
+            return log_normaliser  # every weight would be 1
+        self._begin(seed, log_normaliser)
+        self.advance(self.problem.steps)
         return self.log_likelihood_so_far()
 
     def log_likelihood_so_far(self) -> float:
-        return self._library.log_likelihood_so_far(self._address)
+        return self.library.log_likelihood_so_far(self.address)
 
     def start(self, parameters: Array, seed: int) -> None:
         """Draw x_0. From the same seed, every kind of pass sees the same particles."""
         self._begin(seed, self._prepare(parameters))
 
-    def filter(self) -> Array:
-        """The mean, variance, lower and upper limit of each row's state: (4, steps, states)."""
-        out, scratch = np.empty((4, self.problem.steps, self._states)), _zeros(3, self._width)
-        self._run(self._library.filter, self.problem.steps, *_addresses(scratch, out), effort=4)
+    def advance(self, until: int) -> None:
+        self._run(self.library.advance, until)
+
+    def cloud(self) -> Array:
+        """The particles after the latest row: (states, particles)."""
+        return self._live()[0][:, : self.particles]
+
+    def filter(self, banded: bool = True, covariances: Array | None = None) -> Array:
+        """The mean, variance, lower and upper limit of each row's state: (4, steps, states).
+
+        It needs `keep_weights`. The limits are NaN unless `banded`.
+        """
+        out = np.full((4, self.problem.steps, self.states), np.nan)
+        scratch = zeros(4 + self.states, self.width)
+        arrays = *_addresses(scratch, out), None if covariances is None else covariances.ctypes.data
+        self._run(self.library.filter, self.problem.steps, banded, *arrays, effort=4)
         return out
 
-    def predict(self, horizon: int) -> tuple[Array, Array]:
-        """The same for the state and for the observation, from `horizon` rows before."""
-        sizes = self._states, self.problem.symbolic.observation.size
-        states, observations = (np.empty((4, self.problem.steps, size)) for size in sizes)
-        scratch, stream = _zeros(3 + 3 * sum(sizes), self._width), _stream(self._side_random())
-        arrays = _addresses(stream, scratch, states, observations)
-        self._run(self._library.predict, self.problem.steps, horizon, *arrays, effort=8 + horizon)
-        return states, observations
+    def predict(self, horizons: Sequence[int]) -> list[list[Array]]:
+        """For each horizon, the same for the state and the observation, from so many rows back."""
+        sizes, steps = (self.states, self.problem.y.shape[1]), self.problem.steps
+        check_room(32 * len(horizons) * steps * sum(sizes))
+        outs = [[np.empty((4, steps, size)) for size in sizes] for _ in horizons]
+        aheads = (_Lookahead * len(horizons))()
+        for i, (horizon, out) in enumerate(zip(horizons, outs, strict=True)):
+            aheads[i] = _Lookahead(horizon, *_addresses(*out), _stream(self._side_random()))
+        scratch = zeros(4 + 3 * sum(sizes), self.width)
+        arguments = len(horizons), addressof(aheads), scratch.ctypes.data
+        self._run(self.library.predict, steps, *arguments, effort=sum(4 + h for h in horizons))
+        return outs
 
     def paths(self, count: int) -> Iterator[tuple[slice, Array]]:
         """Smoothed trajectories, as stretches of rows from the last: (rows, states, count).
 
-        The filter is saved at the start of each stretch and run again from there, so memory grows
-        with the square root of the steps.
+        Afterwards `lineages` has the effective number of paths at each row where they came near
+        to merging, and is infinite elsewhere.
         """
-        steps, width, random = self.problem.steps, self._width, self._side_random()
-        row_bytes = 8 * (self._states + 2) * max(width, count)
+        steps, width, random = self.problem.steps, padded(count), self._side_random()
+        chosen, reserve = (zeros(width + 2, dtype=np.int32) for _ in range(2))
+        table, x = zeros(BUCKETS * self.width + 2, dtype=np.int32), zeros(self.states, width)
+        lineages = np.full(steps + 1, np.inf)
+        self.lineages = lineages[1:]
+        arrays = _addresses(chosen, reserve, table, x, lineages)
+        paths = _Paths(count, width, -1, *arrays, _stream(random))
+        for rows, history, _ in self._histories(max(self.width, count)):
+            if rows.stop == steps:  # the paths end on particles chosen systematically by weight
+                cumulative = self._live()[2][: self.particles]
+                levels = (np.arange(count) + 1 - random.random()) / count * cumulative[-1]
+                chosen[:width] = np.resize(cumulative.searchsorted(levels), width)
+                x[:] = self.cloud()[:, chosen[:width]]
+            out = np.empty((rows.stop - rows.start, *x.shape))
+            self.library.retrace(
+                self.address, rows.stop - 1, addressof(history), addressof(paths), out.ctypes.data
+            )
+            yield rows, out[..., :count]
+
+    def clouds(self) -> Iterator[tuple[int, Array]]:
+        """Each t from the last down to 0, with the particles for x_t: (states, width)."""
+        for rows, _, x in self._histories(self.width):
+            if rows.stop == self.problem.steps:
+                yield rows.stop, self._live()[0]
+            for t in reversed(range(rows.start, rows.stop)):
+                yield t, x[t - rows.start]
+
+    def check_stop(self) -> None:
+        if self._stop and self._stop.is_set():
+            raise CancelledError
+
+    def _histories(self, width: int) -> Iterator[tuple[slice, _History, Array]]:
+        """The filter's history in stretches, from the last, each with its particles.
+
+        The filter is saved at the start of each stretch and run again from there, so memory grows
+        with the square root of the steps. It is left at the end of the series.
+        """
+        steps, row_bytes = self.problem.steps, 8 * (self.states + 2) * width
         rows = min(steps, max(math.isqrt(steps), HISTORY_BYTES // row_bytes))
         firsts = range(0, steps, rows)
-        _check_room(row_bytes * (rows + len(firsts)))
+        check_room(row_bytes * (rows + len(firsts)))
         saved = []
         for first in firsts:
-            self._run(self._library.advance, first)
-            saved.append((bytes(self._now), [array.copy() for array in self._live()]))
-
-        kept = _zeros(rows, self._states, width), _zeros(rows, width)
-        ancestors = _zeros(rows, width, dtype=np.int32)
-        history = _History(0, *_addresses(*kept, ancestors))
-        at, stream = ctypes.addressof(history), _stream(random)
+            self.advance(first)
+            saved.append(self._save())
+        x, cumulative = zeros(rows, self.states, self.width), zeros(rows, self.width)
+        ancestors = zeros(rows, self.width, dtype=np.int32)
+        history = _History(0, *_addresses(x, cumulative, ancestors))
         for first in reversed(firsts):
             self._restore(*saved.pop())
             history.first, until = first, min(first + rows, steps)
-            self._run(self._library.remember, until, at)
+            # Only the last stretch has not been run, and recorded, already.
+            self._run(self.library.remember, until, addressof(history), watched=until == steps)
             if until == steps:
-                chosen, x = self._ends(count, random)
-                finished = bytes(self._now), [array.copy() for array in self._live()]
-            out = np.empty((until - first, *x.shape))
-            arrays = _addresses(chosen, x, out)
-            self._library.retrace(
-                self._address, until - 1, at, stream.ctypes.data, len(chosen), *arrays
-            )
-            yield slice(first, until), out[..., :count]
+                finished = self._save()
+            yield slice(first, until), history, x
         self._restore(*finished)
 
     def _prepare(self, parameters: Array) -> float:
-        """Fit the guide, if there is one, and return the log-likelihood of its approximation."""
-        self._parameters[:] = parameters
-        self._check_stop()
-        if self._guide is None:
-            return 0.0
-        where = self._address, self._guide.ctypes.data
-        if not self.problem.symbolic.linear_gaussian:
-            score = self._library.twist_start(*where)
-            for _ in range(NEWTON_STEPS):
-                self._check_stop()
-                before, score = score, self._library.twist_improve(*where, score)
-                if not score - before > NEWTON_GAIN:
-                    break
-        approximate = self._library.twist_settle(*where)
-        # Where the approximation overflows, the unguided filter is still unbiased.
-        usable = math.isfinite(approximate)
-        self._c.guide = where[1] if usable else None
-        return approximate if usable else 0.0
+        """Take up the parameters and fit the guide. Returns its part of the log-likelihood."""
+        self.parameters[:] = parameters
+        self.check_stop()
+        log_normaliser = self._guide.fit(self, self._twist) if self._guide else math.nan
+        # Where the twist overflows, the unguided filter is still unbiased.
+        usable = math.isfinite(log_normaliser)
+        self._c.guide = self._twist.ctypes.data if usable else None
+        return log_normaliser if usable else 0.0
 
-    def _begin(self, seed: int, log_likelihood: float) -> None:
-        self._seed, self._now.banked = seed, log_likelihood
-        self._now.stream[:] = _stream(np.random.default_rng(seed)).tolist()
-        self._library.begin(self._address)
+    def _begin(self, seed: int, log_normaliser: float) -> None:
+        self._seed, self._now.log_normaliser = seed, log_normaliser
+        self._now.stream = _stream(np.random.default_rng(seed))
+        if self._monitor:
+            self._monitor.stream = _stream(np.random.default_rng([seed, 2]))
+        self.library.begin(self.address)
 
     def _side_random(self) -> np.random.Generator:
         """Randomness that leaves the filter's own untouched."""
         return np.random.default_rng([self._seed, 1])
 
-    def _run(self, function: Callable[..., None], until: int, *rest: int, effort: int = 1) -> None:
-        rows = max(1, CALL_WORK // (effort * self._states * self._width))
+    def _run(
+        self,
+        function: Callable[..., None],
+        until: int,
+        *rest: int | None,
+        effort: int = 1,
+        watched: bool = True,
+    ) -> None:
+        rows = max(1, CALL_WORK // (effort * self.states * self.width))
+        monitor = addressof(self._monitor) if self._monitor and watched else None
         while self._now.row < until:
-            self._check_stop()
-            function(self._address, min(self._now.row + rows, until), *rest)
-
-    def _check_stop(self) -> None:
-        if self._stop and self._stop.is_set():
-            raise CancelledError
+            self.check_stop()
+            function(self.address, monitor, min(self._now.row + rows, until), *rest)
 
     def _live(self) -> list[Array]:
         """The states, the log-weights and the weights' running sum; see cloud.h."""
         turn = self._now.row % 2
         return [self._x[turn], self._log_weight, self._x[1 - turn, 0]]
 
-    def _restore(self, progress: bytes, arrays: list[Array]) -> None:
-        ctypes.memmove(ctypes.addressof(self._now), progress, len(progress))
+    def _save(self) -> tuple[bytes, list[Array]]:
+        return bytes(self._now), [array.copy() for array in self._live()]
+
+    def _restore(self, position: bytes, arrays: list[Array]) -> None:
+        ctypes.memmove(addressof(self._now), position, len(position))
         for live, array in zip(self._live(), arrays, strict=True):
             live[:] = array
 
-    def _ends(self, count: int, random: np.random.Generator) -> tuple[NDArray[np.int32], Array]:
-        """Where the paths end: particles chosen systematically by weight, and their states."""
-        x, _, cumulative = self._live()
-        cumulative = cumulative[: self.particles]
-        levels = (np.arange(count) + 1 - random.random()) / count * cumulative[-1]
-        chosen = np.resize(cumulative.searchsorted(levels), _padded(count, 8)).astype(np.int32)
-        return chosen, np.ascontiguousarray(x[:, chosen])
+
+def padded(count: int) -> int:
+    return -(-count // PADDING) * PADDING
 
 
-def _stream(random: np.random.Generator) -> NDArray[np.uint64]:
-    return random.bit_generator.random_raw(STREAM_WORDS)
-
-
-def _padded(count: int, unit: int = PADDING) -> int:
-    return -(-count // unit) * unit
-
-
-def _addresses(*arrays: NDArray[Any]) -> list[int]:
-    return [array.ctypes.data for array in arrays]
-
-
-def _check_room(size: int) -> None:
+def check_room(size: int) -> None:
     if size > MOST_BYTES:
         raise InputError(
             f"this particle filter would need {size / 1e9:.0f} GB of memory, and the limit is "
@@ -255,10 +348,18 @@ def _check_room(size: int) -> None:
         )
 
 
-def _zeros(*shape: int, dtype: DTypeLike = float) -> NDArray[Any]:
+def zeros(*shape: int, dtype: DTypeLike = float) -> NDArray[Any]:
     """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    _check_room(size)
+    check_room(size)
     memory = np.zeros(size + ALIGNMENT - 1, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def _stream(random: np.random.Generator) -> Any:
+    return _STREAM[1].from_buffer_copy(random.bit_generator.random_raw(STREAM_WORDS))
+
+
+def _addresses(*arrays: NDArray[Any]) -> list[int]:
+    return [array.ctypes.data for array in arrays]

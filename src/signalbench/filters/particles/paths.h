@@ -2,12 +2,21 @@
  *
  * A path steps back to its particle's ancestor, and then tries others by Metropolis moves that
  * propose from the filter's weights (Bunch and Godsill 2013). The cost hardly grows with the
- * number of particles, and a transition without a density leaves the ancestor in place. */
+ * number of particles.
+ *
+ * Where the transition has no density, or one so narrow that the moves fail, paths can only follow
+ * their ancestors, and in time they merge. Before they do, a reserve that set out from an earlier
+ * row takes over. That is fixed-lag smoothing (Kitagawa 1996), with as long a lag as the particles
+ * can bear. */
 #pragma once
 
-#define MOVES 2
+#include "monitor.h"
 
-/* Mirrors `_History` in particles.py. Entry r holds the cloud before row `first + r`. */
+#define MOVES 2
+#define BUCKETS 4   /* for each particle, in the table that finds a particle by its weight */
+#define LEAST_LAG 8 /* rows */
+
+/* Mirrors `_History` in kernel.py. Entry r holds the cloud before row `first + r`. */
 typedef struct {
     long first;
     double *x;          /* (rows, STATES, width) */
@@ -15,58 +24,125 @@ typedef struct {
     int32_t *ancestors; /* (rows, width): of the particles after that row */
 } History;
 
-void remember(Filter *f, long until, const History *h) {
+/* Mirrors `_Paths` in kernel.py. Arrays are padded to `width`, a multiple of 16. */
+typedef struct {
+    long count, width;
+    long reserve_lag;          /* how many rows the reserve has come; -1 while there is none */
+    int32_t *chosen, *reserve; /* each path's particle; both have room for two more */
+    int32_t *table;            /* scratch: BUCKETS times the cloud's width, and two more */
+    double *x;                 /* (STATES, width): each path's state */
+    double *lineages;          /* (steps + 1): the effective number of paths, where it is low */
+    uint64_t stream[STREAM_WORDS];
+} Paths;
+
+void remember(Filter *f, Monitor *monitor, long until, const History *h) {
     Cloud *c = &f->cloud;
     const long width = c->width;
     for (long r = c->now.row - h->first; c->now.row < until; r++) {
         memcpy(h->x + r * STATES * width, states_at(c, c->now.row), sizeof(double[STATES]) * width);
         memcpy(h->cumulative + r * width, cumulative_of(c), sizeof(double) * width);
         int32_t *ancestors = h->ancestors + r * width;
-        if (step(f)) memcpy(ancestors, c->ancestors, sizeof *ancestors * width);
+        if (step(f, monitor)) memcpy(ancestors, c->ancestors, sizeof *ancestors * width);
         else for (long i = 0; i < width; i++) ancestors[i] = (int32_t)i;
     }
 }
 
-/* For each lane, the first particle whose cumulative weight reaches that share of the total. */
-INLINE void search(const double *cumulative, long count, vdouble share, int32_t *found) {
-    const vdouble level = share * cumulative[count - 1];
-    for (int lane = 0; lane < DOUBLE_LANES; lane++) found[lane] = 0;
-    for (int32_t span = (int32_t)count, half; (half = span / 2); span -= half)
-        for (int lane = 0; lane < DOUBLE_LANES; lane++)
-            found[lane] += half & -(cumulative[found[lane] + half - 1] < level[lane]);
+/* The first particle whose cumulative weight reaches `level`, at or soon after `i`. */
+INLINE int32_t reach_level(const double *cumulative, int32_t i, double level) {
+    i += cumulative[i] < level;
+    i += cumulative[i] < level;
+    while (__builtin_expect(cumulative[i] < level, 0)) i++;
+    return i;
 }
 
-/* Take `paths` paths, a whole number of vectors, back from row `last` to the history's first.
- * `chosen` holds their particles and `x`, (STATES, paths), their states; both are updated.
- * `out` is (rows, STATES, paths). Twisted weights are not the filter's, so there paths only follow
- * their ancestors; that filter seldom resamples. */
-void retrace(const Filter *f, long last, const History *h, uint64_t *stream, long paths,
-             int32_t *chosen, double *x, double *out) {
-    const long width = f->cloud.width;
-    Random random = open_stream(stream);
+/* Let each path try other parents for its state at row t. Returns how many moves were accepted. */
+static long try_other_parents(const Filter *f, long t, const double *parents,
+                              const double *cumulative, Paths *p) {
+    const long width = f->cloud.width, count = f->cloud.count, buckets = BUCKETS * count;
+    KNOW(known, transition_density, row_of(&f->series, t), NULL);
+    spread_slots(cumulative, count, buckets, 1, p->table);
+    Random random = open_stream(p->stream);
+    vlong accepted = {0};
+    for (long i = 0; i < ((p->count + 7) & -8); i += DOUBLE_LANES) {
+        vdouble next[STATES], parent[STATES], current, proposed;
+        int32_t *chosen = p->chosen + i, other[DOUBLE_LANES];
+        EACH_STATE(j) next[j] = vload(p->x + j * p->width + i);
+        EACH_STATE(j) parent[j] = vgather(parents + j * width, chosen);
+        transition_density(known, parent, next, NULL, &current);
+        for (int move = 0; move < MOVES; move++) {
+            const vdouble share = random_uniform(&random);
+            const vdouble level = share * cumulative[count - 1], bucket = share * (double)buckets;
+            for (int lane = 0; lane < DOUBLE_LANES; lane++) other[lane] = (int32_t)bucket[lane];
+            for (int lane = 0; lane < DOUBLE_LANES; lane++)
+                other[lane] = reach_level(cumulative, p->table[other[lane]], level[lane]);
+            EACH_STATE(j) parent[j] = vgather(parents + j * width, other);
+            transition_density(known, parent, next, NULL, &proposed);
+            const vlong accept = (vlong)(random_uniform(&random) < vexp(proposed - current));
+            current = vselect(accept, proposed, current), accepted -= accept;
+            for (int lane = 0; lane < DOUBLE_LANES; lane++)
+                chosen[lane] ^= (chosen[lane] ^ other[lane]) & (int32_t)accept[lane];
+        }
+    }
+    close_stream(p->stream, &random);
+    return (long)vsum(__builtin_convertvector(accepted, vdouble));
+}
+
+/* The effective number of distinct particles on some paths: 1 / the sum of their squared shares. */
+static double count_lineages(const Cloud *c, const Paths *p, const int32_t *chosen) {
+    memset(p->table, 0, c->width * sizeof *p->table);
+    double squares = 0;
+    for (long i = 0; i < p->count; i++) squares += 2 * p->table[chosen[i]]++ + 1;
+    return (double)p->count * p->count / squares;
+}
+
+static int all_alike(const Cloud *c, const double *x) {
+    EACH_STATE(j)
+    for (long i = 1; i < c->count; i++)
+        if (x[j * c->width + i] != x[j * c->width]) return 0;
+    return 1;
+}
+
+/* Start a reserve when the paths begin to merge, and hand over to it when they are too few.
+ * Returns their effective number. */
+static double keep_apart(const Cloud *c, const double *cumulative, Paths *p) {
+    const double enough = fmin(sqrt(c->count), p->count / 16.);
+    double lineages = count_lineages(c, p, p->chosen);
+    if (lineages < enough && p->reserve_lag >= LEAST_LAG) {
+        memcpy(p->chosen, p->reserve, p->width * sizeof *p->chosen);
+        lineages = count_lineages(c, p, p->chosen), p->reserve_lag = -1;
+    }
+    if (lineages < 2 * enough && p->reserve_lag < 0) {
+        spread_slots(cumulative, c->count, p->count, 0.5, p->reserve);
+        p->reserve_lag = 0;
+    }
+    return lineages;
+}
+
+/* Take the paths back from row `last` to the history's first, and write their states to `out`,
+ * which is (rows, STATES, paths' width). Guided weights are not the filter's, so there paths only
+ * follow their ancestors; that filter seldom resamples. */
+void retrace(const Filter *f, long last, const History *h, Paths *p, double *out) {
+    const Cloud *c = &f->cloud;
     for (long r = last - h->first; r >= 0; r--) {
-        const double *before = h->x + r * STATES * width;
-        KNOW(known, transition_density, row_of(&f->series, h->first + r), NULL);
-        memcpy(out + r * STATES * paths, x, sizeof(double[STATES]) * paths);
-        for (long i = 0; i < paths; i++) chosen[i] = h->ancestors[r * width + chosen[i]];
-        for (long i = 0; i < paths && !f->guide; i += DOUBLE_LANES) {
-            vdouble next[STATES], parent[STATES], current, proposed;
-            EACH_STATE(j) next[j] = vload(x + j * paths + i);
-            EACH_STATE(j) parent[j] = vgather(before + j * width, chosen + i);
-            transition_density(known, parent, next, &current);
-            for (int move = 0; move < MOVES; move++) {
-                int32_t other[DOUBLE_LANES];
-                search(h->cumulative + r * width, f->cloud.count, random_uniform(&random), other);
-                EACH_STATE(j) parent[j] = vgather(before + j * width, other);
-                transition_density(known, parent, next, &proposed);
-                const vlong accept = (vlong)(random_uniform(&random) < vexp(proposed - current));
-                current = vselect(accept, proposed, current);
-                for (int lane = 0; lane < DOUBLE_LANES; lane++)
-                    chosen[i + lane] ^= (chosen[i + lane] ^ other[lane]) & (int32_t)accept[lane];
+        const double *parents = h->x + r * STATES * c->width;
+        const double *cumulative = h->cumulative + r * c->width;
+        const int32_t *ancestors = h->ancestors + r * c->width;
+        const long t = h->first + r;
+        memcpy(out + r * STATES * p->width, p->x, sizeof(double[STATES]) * p->width);
+        for (long i = 0; i < p->width; i++) p->chosen[i] = ancestors[p->chosen[i]];
+        const int movable = HAS_TRANSITION_DENSITY && !f->guide;
+        if (f->guide || all_alike(c, parents) ||
+            (movable && try_other_parents(f, t, parents, cumulative, p) > p->count / 20)) {
+            p->reserve_lag = -1;
+        } else {
+            if (p->reserve_lag >= 0) {
+                for (long i = 0; i < p->width; i++) p->reserve[i] = ancestors[p->reserve[i]];
+                p->reserve_lag++;
             }
+            p->lineages[t] = keep_apart(c, cumulative, p);
         }
         EACH_STATE(j)
-        for (long i = 0; i < paths; i++) x[j * paths + i] = before[j * width + chosen[i]];
+        for (long i = 0; i < p->width; i++)
+            p->x[j * p->width + i] = parents[j * c->width + p->chosen[i]];
     }
-    close_stream(stream, &random);
 }

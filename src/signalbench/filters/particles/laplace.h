@@ -3,21 +3,22 @@
  * The dynamics are x_t = A x_{t-1} + b + N(0, Q). Each row's log density g is replaced by its
  * quadratic expansion about a path, the `centre`. Newton's method moves that path to the posterior
  * mode, where this is Laplace's approximation; a linear-Gaussian model needs one step. Q is never
- * inverted, so it may be singular: a path is written x_t = A x_{t-1} + b + Q push_t. */
+ * inverted, so it may be singular: a path is written x_t = A x_{t-1} + b + Q shock_t. */
 #pragma once
 
 #include "matrix.h"
 
 /* Row t's part of the approximation, from t = 0. Deviations d are from the centre. */
-typedef struct {
-    double centre[N], push[N];
-    double next[N], next_push[N]; /* where Newton's step leads */
-    double height, slope[N];      /* g = height + slope'd - d'curvature d / 2 */
+typedef struct Guide {
+    double centre[N], shock[N];
+    double next[N], next_shock[N]; /* where Newton's step leads */
+    double log_density, slope[N];  /* g = log_density + slope'd - d'curvature d / 2 */
     Matrix curvature;
     /* As a function of the prior mean m of d, the log density of rows t onwards is
-     * pull'm - m'stiffness m / 2, and given those rows the mean of d is keep m + a constant. */
-    double pull[N];
-    Matrix stiffness, keep;
+     * information'm - m'information_matrix m / 2. Given those rows, the mean of d is
+     * shrinkage m plus a constant. */
+    double information[N];
+    Matrix information_matrix, shrinkage;
     Matrix covariance; /* of d given all rows, under Laplace's approximation */
 } Guide;
 
@@ -28,8 +29,8 @@ typedef struct {
 
 INLINE Dynamics dynamics(const Series *s, long t, const double *previous) {
     double flat[N + 2 * N * N] = {0};
-    if (t) transition_law(row_of(s, t - 1), previous, NULL, flat);
-    else initial_law(row_of(s, 0), NULL, NULL, flat);
+    if (t) transition_moments(row_of(s, t - 1), previous, NULL, flat);
+    else initial_moments(row_of(s, 0), NULL, NULL, flat);
     Dynamics d;
     memcpy(&d, flat, sizeof d);
     return d;
@@ -38,44 +39,44 @@ INLINE Dynamics dynamics(const Series *s, long t, const double *previous) {
 /* Replace g's slope and second derivatives at the centre by their averages over the posterior, as
  * 2N points give them. That takes out the drift which g's skew puts in the weights, and most of
  * their variance. A large change means that g is far from quadratic, and is not trusted. */
-INLINE void average(Row row, Guide *g, const double *y, double *shape) {
+INLINE void average(Row row, Guide *g, const double *y, double *derivatives) {
     double mean[N + N * N] = {0}, one[N + N * N], x[N], change = 0;
     Matrix axes;
     root(axes, g->covariance);
     for (int point = 0; point < 2 * N; point++) {
         EACH(i) x[i] = g->centre[i] + (point % 2 ? sqrt(N) : -sqrt(N)) * axes[i][point / 2];
-        observation_shape(row, x, y, one);
+        observation_derivatives(row, x, y, one);
         for (int i = 0; i < N + N * N; i++) mean[i] += one[i] / (2 * N);
     }
-    EACH(i) change += fabs(mean[i] - shape[i]) * sqrt(g->covariance[i][i]);
+    EACH(i) change += fabs(mean[i] - derivatives[i]) * sqrt(g->covariance[i][i]);
     EACH(i) EACH(j)
-        change += fabs((mean[N + i * N + j] - shape[N + i * N + j]) * g->covariance[i][j]);
-    if (change < 0.5 * N) memcpy(shape, mean, sizeof mean);
+        change += fabs((mean[N + i * N + j] - derivatives[N + i * N + j]) * g->covariance[i][j]);
+    if (change < 0.5 * N) memcpy(derivatives, mean, sizeof mean);
 }
 
 /* Expand g about the centre. Where it is not concave, a search takes the size of its curvature,
  * which keeps steps short, and the final guide takes none, which keeps proposals wide. */
 INLINE void expand(const Series *s, Guide *g, long t, int searching) {
-    double y[2 * OBSERVED], shape[N + N * N] = {0};
+    double y[2 * OBSERVED], derivatives[N + N * N] = {0};
     if (t && read_row(s, t - 1, y)) {
-        observation_shape(row_of(s, t - 1), g->centre, y, shape);
-        if (!EXACT && !searching) average(row_of(s, t - 1), g, y, shape);
+        observation_derivatives(row_of(s, t - 1), g->centre, y, derivatives);
+        if (!EXACT && !searching) average(row_of(s, t - 1), g, y, derivatives);
     }
-    EACH(i) g->slope[i] = shape[i];
-    EACH(i) EACH(j) g->curvature[i][j] = -shape[N + i * N + j];
+    EACH(i) g->slope[i] = derivatives[i];
+    EACH(i) EACH(j) g->curvature[i][j] = -derivatives[N + i * N + j];
     if (!EXACT) scale_negative_part(g->curvature, searching ? -1 : 0);
 }
 
-INLINE double height(const Series *s, long t, const double *x) {
+INLINE double log_density(const Series *s, long t, const double *x) {
     double y[2 * OBSERVED], value = 0;
-    if (t && read_row(s, t - 1, y)) observation_height(row_of(s, t - 1), x, y, &value);
+    if (t && read_row(s, t - 1, y)) observation_log_density(row_of(s, t - 1), x, y, &value);
     return value;
 }
 
 /* The backward information filter. Returns the sum of log det(I + Q precision). */
-static double look_back(const Series *s, Guide *guide, int searching) {
+static double filter_backward(const Series *s, Guide *guide, int searching) {
     double later[N] = {0}, log_determinant = 0, determinant = 1;
-    Matrix precision = {{0}}, product, turned;
+    Matrix precision = {{0}}, product, transposed;
     for (long t = s->steps; t >= 0; t--) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, guide[t ? t - 1 : 0].centre);
@@ -84,84 +85,84 @@ static double look_back(const Series *s, Guide *guide, int searching) {
         EACH(i) EACH(j) precision[i][j] += g->curvature[i][j];
         multiply(product, d.q, precision);
         EACH(i) product[i][i] += 1;
-        determinant *= invert(g->keep, product);
+        determinant *= invert(g->shrinkage, product);
         if (determinant > 1e30) log_determinant += log(determinant), determinant = 1;
 
-        multiply(product, precision, g->keep);
+        multiply(product, precision, g->shrinkage);
         EACH(i) EACH(j)
-            g->stiffness[i][j] = i == j ? product[i][i] : (product[i][j] + product[j][i]) / 2;
-        transpose(turned, g->keep);
-        EACH(i) g->pull[i] = dot(turned[i], later);
+            g->information_matrix[i][j] = (product[i][j] + product[j][i]) / 2;
+        transpose(transposed, g->shrinkage);
+        EACH(i) g->information[i] = dot(transposed[i], later);
 
-        double drift[N], force[N];
+        double drift[N], gradient[N];
         EACH(i) drift[i] = d.mean[i] - g->centre[i];
-        EACH(i) force[i] = g->pull[i] - dot(g->stiffness[i], drift);
-        transpose(turned, d.a);
-        EACH(i) later[i] = dot(turned[i], force);
-        multiply(product, g->stiffness, d.a);
-        multiply(precision, turned, product);
+        EACH(i) gradient[i] = g->information[i] - dot(g->information_matrix[i], drift);
+        transpose(transposed, d.a);
+        EACH(i) later[i] = dot(transposed[i], gradient);
+        multiply(product, g->information_matrix, d.a);
+        multiply(precision, transposed, product);
     }
     return log_determinant + log(determinant);
 }
 
 /* Set `next` to the approximation's mode. */
-static void walk_forward(const Series *s, Guide *guide) {
+static void find_mode(const Series *s, Guide *guide) {
     double x[N] = {0}, drift[N];
     for (long t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, x);
         EACH(i) drift[i] = d.mean[i] - g->centre[i];
-        EACH(i) g->next_push[i] = g->pull[i] - dot(g->stiffness[i], drift);
-        EACH(i) g->next[i] = x[i] = d.mean[i] + dot(d.q[i], g->next_push);
+        EACH(i) g->next_shock[i] = g->information[i] - dot(g->information_matrix[i], drift);
+        EACH(i) g->next[i] = x[i] = d.mean[i] + dot(d.q[i], g->next_shock);
     }
 }
 
-/* Set `covariance`, from the last look back. */
-static void spread_forward(const Series *s, Guide *guide) {
-    Matrix covariance = {{0}}, carry, product;
+/* Set `covariance`, from the last backward pass. */
+static void find_covariances(const Series *s, Guide *guide) {
+    Matrix covariance = {{0}}, gain, product;
     for (long t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, g->centre);
-        multiply(carry, g->keep, d.a);
-        multiply(product, carry, covariance);
-        multiply(covariance, g->keep, d.q);
-        EACH(i) EACH(j) g->covariance[i][j] = covariance[i][j] += dot(product[i], carry[j]);
+        multiply(gain, g->shrinkage, d.a);
+        multiply(product, gain, covariance);
+        multiply(covariance, g->shrinkage, d.q);
+        EACH(i) EACH(j) g->covariance[i][j] = covariance[i][j] += dot(product[i], gain[j]);
     }
 }
 
 /* The log joint density of the path at `next`, without the prior's normalising constant. */
-static double score(const Series *s, Guide *guide) {
+static double log_joint(const Series *s, Guide *guide) {
     double sum = 0;
     for (long t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, g->next);
-        double term = g->height = height(s, t, g->next);
-        EACH(i) term -= g->next_push[i] * dot(d.q[i], g->next_push) / 2;
+        double term = g->log_density = log_density(s, t, g->next);
+        EACH(i) term -= g->next_shock[i] * dot(d.q[i], g->next_shock) / 2;
         sum += term;
     }
     return sum;
 }
 
-/* Centre the guide on the prior mean, and return that path's score. */
-double twist_start(const Series *s, Guide *guide) {
+/* Centre the guide on the prior mean, and return that path's log joint density. */
+double laplace_start(const Series *s, Guide *guide) {
     memset(guide, 0, (s->steps + 1) * sizeof *guide);
-    walk_forward(s, guide);
+    find_mode(s, guide);
     for (long t = 0; t <= s->steps; t++) EACH(i) guide[t].centre[i] = guide[t].next[i];
-    return score(s, guide);
+    return log_joint(s, guide);
 }
 
-/* One Newton step, halved until the score rises above `before`. Returns the centre's score. */
-double twist_improve(const Series *s, Guide *guide, double before) {
-    look_back(s, guide, 1);
-    walk_forward(s, guide);
+/* One Newton step, halved until the log joint density rises above `before`. Returns its value. */
+double laplace_improve(const Series *s, Guide *guide, double before) {
+    filter_backward(s, guide, 1);
+    find_mode(s, guide);
     for (int halvings = 0; halvings < 40; halvings++) {
-        const double after = score(s, guide);
+        const double after = log_joint(s, guide);
         for (Guide *g = guide; g <= guide + s->steps; g++) EACH(i) {
             if (after >= before) {
-                g->centre[i] = g->next[i], g->push[i] = g->next_push[i];
+                g->centre[i] = g->next[i], g->shock[i] = g->next_shock[i];
             } else {
                 g->next[i] = (g->next[i] + g->centre[i]) / 2;
-                g->next_push[i] = (g->next_push[i] + g->push[i]) / 2;
+                g->next_shock[i] = (g->next_shock[i] + g->shock[i]) / 2;
             }
         }
         if (after >= before) return after;
@@ -170,43 +171,43 @@ double twist_improve(const Series *s, Guide *guide, double before) {
 }
 
 /* Fix the approximation, restate it about its mode `next`, and return its log-likelihood. */
-double twist_settle(const Series *s, Guide *guide) {
-    if (!EXACT) spread_forward(s, guide);
-    const double log_determinant = look_back(s, guide, 0);
-    walk_forward(s, guide);
+double laplace_finish(const Series *s, Guide *guide) {
+    if (!EXACT) find_covariances(s, guide);
+    const double log_determinant = filter_backward(s, guide, 0);
+    find_mode(s, guide);
     for (Guide *g = guide; g <= guide + s->steps; g++)
         EACH(i) EACH(j) g->slope[i] -= g->curvature[i][j] * (g->next[j] - g->centre[j]);
-    return score(s, guide) - log_determinant / 2;
+    return log_joint(s, guide) - log_determinant / 2;
 }
 
-long twist_row_size(void) { return sizeof(Guide) / sizeof(double); }
-
-/* Row t's twisted transition, x = next + carry (previous - its next) + spread z. */
+/* Row t's twisted transition, x = next + gain (previous - its next) + noise_root z. */
 typedef struct {
-    double from[N], to[N], height, slope[N];
-    Matrix carry, spread, curvature;
+    double from[N], to[N], log_density, slope[N];
+    Matrix gain, noise_root, curvature;
 } Twist;
 
 INLINE Twist twist_of(const Series *s, Guide *guide, long t) {
     Guide *g = guide + t;
     Dynamics d = dynamics(s, t, g->next);
-    Twist twist = {.height = g->height};
+    Twist twist = {.log_density = g->log_density};
     Matrix covariance;
     EACH(i) twist.from[i] = guide[t ? t - 1 : 0].next[i], twist.to[i] = g->next[i];
     memcpy(twist.slope, g->slope, sizeof twist.slope);
     memcpy(twist.curvature, g->curvature, sizeof(Matrix));
-    multiply(twist.carry, g->keep, d.a);
-    multiply(covariance, g->keep, d.q);
-    root(twist.spread, covariance);
+    multiply(twist.gain, g->shrinkage, d.a);
+    multiply(covariance, g->shrinkage, d.q);
+    root(twist.noise_root, covariance);
     return twist;
 }
 
 /* Draw from the twisted transition, and return the approximation of g at the draw. */
-INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble *z, vdouble *out) {
-    vdouble d[N], approximation = vsplat(twist->height);
+INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble *z,
+                            UNUSED uint64_t *stream, vdouble *out) {
+    vdouble d[N], approximation = vsplat(twist->log_density);
     EACH(i) {
         d[i] = vsplat(0);
-        EACH(j) d[i] += twist->carry[i][j] * (x[j] - twist->from[j]) + twist->spread[i][j] * z[j];
+        EACH(j)
+            d[i] += twist->gain[i][j] * (x[j] - twist->from[j]) + twist->noise_root[i][j] * z[j];
         out[i] = twist->to[i] + d[i];
     }
     EACH(i) {

@@ -1,0 +1,133 @@
+"""The twists that steer particles with what later rows say, and the models that allow one."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.filters.particles.kernel import Filter, Guide, library, zeros
+from signalbench.models.problem import Problem
+from signalbench.models.tracing import SymbolicModel
+
+NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
+
+# A refit costs about the fourth power of the states, and a particle the cube of the noises.
+MOST_STATES, MOST_NOISES = 8, 16
+ANCHOR_PARTICLES, ANCHOR_PATHS, ANCHOR_REFITS = 1024, 32, 12
+REFITS = 6
+# In posterior standard deviations: how far the first refit may move a row's points, and how far
+# they may still want to move once the twist is good enough.
+FIRST_RADIUS, SETTLED = 3.0, 1.5
+
+
+def why_no_twist(symbolic: SymbolicModel) -> str:
+    """Why the twisted proposal does not apply to a model, or nothing if it does."""
+    if symbolic.linear_dynamics:
+        return ""
+    transition = symbolic.transition
+    if not transition.noise_count:
+        return f"the twisted proposal needs Gaussian process noise, which {symbolic.name} lacks"
+    if transition.size > MOST_STATES or transition.noise_count > MOST_NOISES:
+        return (
+            f"with nonlinear dynamics the twisted proposal takes up to {MOST_STATES} states and "
+            f"{MOST_NOISES} normal draws in a row, and {symbolic.name} has more"
+        )
+    return ""
+
+
+def guide_for(
+    problem: Problem, parameters: Array, seed: int, stop: threading.Event | None = None
+) -> Guide:
+    """The guide that suits a model. It serves best near the given parameters."""
+    if problem.symbolic.linear_dynamics:
+        return LaplaceGuide()
+    return ControlledGuide.anchored(problem, parameters, seed, stop)
+
+
+class LaplaceGuide:
+    """For linear-Gaussian dynamics: a Gaussian approximation at the states' mode; see laplace.h."""
+
+    def fit(self, kernel: Filter, rows: Array) -> float:
+        where = kernel.address, rows.ctypes.data
+        if not kernel.problem.symbolic.linear_gaussian:
+            log_joint = kernel.library.laplace_start(*where)
+            for _ in range(NEWTON_STEPS):
+                kernel.check_stop()
+                before, log_joint = log_joint, kernel.library.laplace_improve(*where, log_joint)
+                if not log_joint - before > NEWTON_GAIN:
+                    break
+        return kernel.library.laplace_finish(*where)
+
+
+@dataclass(frozen=True)
+class ControlledGuide:
+    """For nonlinear dynamics: controlled SMC; see controlled.h.
+
+    Every fit starts from the same `anchor`, so the estimate's distribution depends on the
+    parameters alone, as PMMH requires, and near the anchor one refit is enough.
+    """
+
+    anchor: Array
+
+    @classmethod
+    def anchored(
+        cls, problem: Problem, parameters: Array, seed: int, stop: threading.Event | None = None
+    ) -> ControlledGuide:
+        """Fit the twist about one of a bootstrap filter's paths, and check it on its particles."""
+        build = library(problem.symbolic, guided=True)
+        # Resampling at every row makes each cloud an even sample, given the rows before it.
+        kernel = Filter(problem, ANCHOR_PARTICLES, 1, stop=stop, build=build)
+        kernel.start(parameters, seed)
+        first = kernel.cloud()[:, np.arange(ANCHOR_PATHS)]
+        paths = np.concatenate([[first], *[x for _, x in kernel.paths(ANCHOR_PATHS)][::-1]])
+
+        rows = zeros(problem.steps + 1, build.guide_row_size())
+        _place_points(rows, paths, _suits_logarithm(kernel, paths[..., 0]))
+        for _ in range(ANCHOR_REFITS):
+            kernel.check_stop()
+            if build.controlled_refit(kernel.address, rows.ctypes.data, FIRST_RADIUS) < 0.01:
+                break
+        guide = cls(rows)
+        guide.fit(kernel, rows)
+
+        kernel.start(parameters, seed)
+        scratch = zeros(2, kernel.width)
+        for t, x in kernel.clouds():
+            arguments = t, x.ctypes.data, kernel.width, scratch.ctypes.data
+            build.controlled_defend(kernel.address, rows.ctypes.data, *arguments)
+        return guide
+
+    def fit(self, kernel: Filter, rows: Array) -> float:
+        rows[:] = self.anchor
+        for number in range(REFITS):
+            kernel.check_stop()
+            radius = FIRST_RADIUS * 2**number
+            if kernel.library.controlled_refit(kernel.address, rows.ctypes.data, radius) < SETTLED:
+                break
+        return 0.0  # the twist's normalising constant is part of x_0's weight
+
+
+def _suits_logarithm(kernel: Filter, path: Array) -> np.ndarray:
+    """For each component, whether its noise is more nearly additive on the logarithmic scale."""
+    bends, steps = np.zeros((2, kernel.states)), kernel.problem.steps
+    for t in np.unique(np.linspace(0, steps - 1, 16).astype(int)).tolist():
+        x = path[t].copy()
+        kernel.library.controlled_bend(kernel.address, t, x.ctypes.data, bends.ctypes.data)
+    return (bends[1] < bends[0] / 2) & (path[1:] > 0).all(axis=0)
+
+
+def _place_points(rows: Array, paths: Array, logarithmic: np.ndarray) -> None:
+    """Write the first fields of each `Guide`. The points lie close about the first path, so that
+    the first fit is a Newton step towards that path's own mode."""
+    states = paths.shape[1]
+    with np.errstate(all="ignore"):
+        u = np.where(logarithmic[:, None], np.log(paths), paths)
+        u = np.where(np.isfinite(u), u, 0)
+    sd = 0.1 * u.std(axis=-1) + 1e-6 * np.abs(u[..., 0])
+    axes = (sd[..., None] * np.eye(states)).reshape(len(u), -1)
+    no_defence = np.full((len(u), 1), -np.inf)
+    fields = np.hstack([np.broadcast_to(logarithmic, sd.shape), u[..., 0], axes, no_defence])
+    rows[:, : fields.shape[1]] = fields

@@ -1,0 +1,65 @@
+"""The formulas of a model that particles.c needs, printed as its header."""
+
+from collections.abc import Sequence
+
+from signalbench.backends.c import vectorised
+from signalbench.models.formulas import Program, jacobian, symbols
+from signalbench.models.tracing import SymbolicModel
+
+
+def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int] = ()) -> str:
+    """For the bootstrap filter; for one with a guide; or with parameters that vary by particle."""
+    initial, transition, observation = symbolic.initial, symbolic.transition, symbolic.observation
+    y, seen = symbols("y", observation.size), symbols("seen", observation.size)
+    noises = [max(part.noise_count, 1) for part in (initial, transition, observation)]
+    z = symbols("z", max(*noises, transition.size))
+    # A row with nothing seen is skipped, so a lone component needs no flag.
+    density = observation.log_density(y, seen if len(y) > 1 else None)
+    formulas = {
+        "draw_initial": initial.draw(z[: initial.noise_count]),
+        "draw_state": transition.draw(z[: transition.noise_count]),
+        "observation_density": density,
+    }
+    if not varying:
+        formulas["transition_density"] = transition.log_density(z[: transition.size])
+    if not (varying or guided):
+        formulas["describe_state"] = vectorised._description(transition, z)
+        formulas["describe_observation"] = vectorised._description(observation, z)
+    laplace = guided and symbolic.linear_dynamics
+    constants = {
+        "INITIAL_NOISES": noises[0],
+        "TRANSITION_NOISES": noises[1],
+        "OBSERVATION_NOISES": noises[2],
+        "VARYING": len(varying),
+        "LAPLACE": int(laplace),
+        "CONTROLLED": int(guided and not laplace),
+        "EXACT": int(symbolic.linear_gaussian),
+        "INITIAL_IS_SAMPLED": 0,
+        "HAS_TRANSITION_DENSITY": 1,
+        "STATE_PERIODS": ", ".join(map(str, state_periods(symbolic))),
+        "OBSERVATION_PERIODS": ", ".join(map(str, observation_periods(symbolic))),
+    }
+    scalars = _laplace_formulas(symbolic, density) if laplace else {}
+    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen))
+    return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + body
+
+
+def state_periods(symbolic):
+    return [0.0] * symbolic.transition.size
+
+
+def observation_periods(symbolic):
+    return [0.0] * symbolic.observation.size
+
+
+def _laplace_formulas(symbolic: SymbolicModel, density: Program) -> dict[str, Program]:
+    initial, transition = symbolic.initial, symbolic.transition
+    gradient = vectorised._derivatives(density, symbolic.state, "slope")
+    hessian = vectorised._derivatives(gradient, symbolic.state, "bend")
+    slopes = jacobian(transition.mean, symbolic.state)
+    return {
+        "initial_moments": Program([], [*initial.mean, *initial.covariance]),
+        "transition_moments": Program([], [*transition.mean, *transition.covariance, *slopes]),
+        "observation_log_density": density,
+        "observation_derivatives": Program(hessian.definitions, gradient.results + hessian.results),
+    }

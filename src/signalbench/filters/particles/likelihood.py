@@ -1,0 +1,305 @@
+"""Unbiased estimates of the likelihood, and the pilot runs that choose the filter behind them."""
+
+from __future__ import annotations
+
+import copy
+import math
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from numbers import Real
+from typing import Any, Literal, get_args
+
+import numpy as np
+import sympy
+from numpy.typing import ArrayLike
+
+from signalbench import limits
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.errors import InputError, unknown
+from signalbench.filters.particles.guides import LaplaceGuide, guide_for, why_no_twist
+from signalbench.filters.particles.header import state_periods
+from signalbench.filters.particles.kernel import PADDING, Filter, Guide, library, padded
+from signalbench.filters.particles.paths import PathSummary
+from signalbench.models.base import Model
+from signalbench.models.distributions import LogNormal, Normal
+from signalbench.models.formulas import to_python
+from signalbench.models.problem import Problem, check_count, prepare
+from signalbench.models.tracing import SymbolicModel
+
+Proposal = Literal["bootstrap", "twisted"]
+
+PILOT_RUNS = 24
+ROUGH_PARTICLES = 256  # of the bootstrap filter, before any pilot run
+PILOT_PARTICLES = {"twisted": 128, "bootstrap": 1024}
+FEWEST_PARTICLES, MOST_PARTICLES = PADDING, 100_000
+HOPELESS_VARIANCE = 9.0
+# The cost of controlled SMC in bootstrap particles: for each of its own, and for its refits.
+TWISTED_COST, REFIT_COST = 5, 150
+# The twist's fixed cost makes more particles worth while, and it is noisier away from its anchor.
+TWISTED_VARIANCE_SHARE = 0.4
+
+
+def log_likelihood(
+    model: Model,
+    y: ArrayLike,
+    particles: int = 1024,
+    seed: int = 0,
+    *,
+    proposal: Proposal = "bootstrap",
+    resample_below: float = 0.5,
+    inputs: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+) -> float:
+    """The logarithm of an unbiased estimate of p(y_1, ..., y_T), with every constant.
+
+    Args:
+        model: The model, with its parameters.
+        y: The observations, (steps,) or (steps, dim). NaN is a missing value.
+        particles: How many to carry.
+        seed: Decides every random number.
+        proposal: "twisted" steers the particles with later rows, and needs far fewer.
+        resample_below: The share of the particles to which the effective sample size may fall.
+        inputs: (steps, count), for a model that takes inputs.
+        times: Each row's time, for a model that uses `step.dt`.
+
+    >>> import signalbench as sb
+    >>> round(sb.log_likelihood(sb.NoisyAR1(initial_variance=0), [1.0], 100_000), 1)
+    -1.5
+    """
+    problem = prepare(model, y, inputs, times)
+    check_proposal(problem.symbolic, proposal)
+    check_settings(problem, particles, seed, resample_below)
+    # The guide has a seed of its own: the estimate is unbiased only if the two are independent.
+    guide_seed = int(np.random.default_rng([seed, 3]).integers(2**63))
+    guide = guide_for(problem, problem.parameters, guide_seed) if proposal == "twisted" else None
+    kernel = Filter(problem, int(particles), resample_below, guide)
+    return kernel.log_likelihood(problem.parameters, seed)
+
+
+class ParticleLikelihood:
+    """The likelihood of independent sequences, as a function of the parameter vector and a seed.
+
+    Threads may call it at once. As made it is rough, and fit only to find a mode; `tuned` makes it
+    precise there, and chooses whichever of `particles` and `proposal` were left out. Another
+    thread can abandon its work by setting `stop`.
+    """
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        particles: int | None = None,
+        proposal: Proposal | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self.problems, self.symbolic = problems, problems[0].symbolic
+        if proposal is not None:
+            check_proposal(self.symbolic, proposal)
+        check_settings(problems[0], 1 if particles is None else particles)
+        self._given_particles, self._given_proposal = particles, proposal
+        self._stop, self._local = stop, threading.local()
+        self._can_twist = proposal == "twisted" or (proposal is None and _can_twist(self.symbolic))
+        self._guides: Sequence[Guide] | None = None
+        if self._can_twist and self.symbolic.linear_dynamics:
+            self._guides = [LaplaceGuide()] * len(problems)
+            self.particles = int(particles or (1 if self.exact else FEWEST_PARTICLES))
+        else:
+            least = ROUGH_PARTICLES if self._can_twist else 1
+            self.particles = max(int(particles or ROUGH_PARTICLES), least)
+        self._kernels()  # compiled here, once, rather than by every thread
+
+    @property
+    def proposal(self) -> Proposal:
+        return "twisted" if self._guides else "bootstrap"
+
+    @property
+    def exact(self) -> bool:
+        return self.proposal == "twisted" and self.symbolic.linear_gaussian
+
+    def __call__(self, parameters: Array, seed: int) -> float:
+        kernels = enumerate(self._kernels())
+        return sum(kernel.log_likelihood(parameters, seed + i) for i, kernel in kernels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what belongs to this process."""
+        return vars(self) | {"_stop": None, "_local": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _local=threading.local())
+
+    def tuned(
+        self, parameters: Array, random: np.random.Generator, variance: float = 1.0
+    ) -> ParticleLikelihood:
+        """The cheapest filter whose log-likelihood has about that `variance` at the parameters.
+
+        Sampling is cheapest at a variance near 1 (Doucet, Pitt, Deligiannidis and Kohn 2015).
+        """
+        if self.exact:
+            return self
+        chosen = self._with(None, self.particles)
+        if self._can_twist:
+            guides = [
+                guide_for(problem, parameters, int(random.integers(2**63)), self._stop)
+                for problem in self.problems
+            ]
+            twisted = self._with(guides, self.particles)
+            if self._given_proposal or twisted._pays(parameters, random, variance):
+                chosen, variance = twisted, variance * TWISTED_VARIANCE_SHARE
+        particles = self._given_particles or chosen._enough_particles(parameters, random, variance)
+        return chosen._with(chosen._guides, int(particles))
+
+    def smooth(self, vectors: Array, seeds: Sequence[int], paths: int) -> Belief:
+        """The states of all sequences end to end, from some `paths` through each of the filters
+        that were run with these parameter vectors and seeds."""
+        if self.exact:
+            # Particles are then independent paths. Their seeds did not decide acceptance, so a
+            # seed that a chain held for several draws need not give the same paths again.
+            source, seeds = self._with(self._guides, paths), [s + i for i, s in enumerate(seeds)]
+        else:
+            source = self
+        beliefs = []
+        for i, kernel in enumerate(source._kernels()):
+            shape, periods = (kernel.problem.steps, kernel.states), state_periods(self.symbolic)
+            summary = PathSummary(*shape, len(seeds) * paths, periods)
+            for vector, seed in zip(vectors, seeds, strict=True):
+                kernel.start(vector, seed + i)
+                summary.add(kernel.paths(paths))
+            beliefs.append(summary.belief().arrays())
+        joined: dict[str, Any] = {k: np.concatenate([b[k] for b in beliefs]) for k in beliefs[0]}
+        return Belief(**joined)
+
+    def _kernels(self) -> list[Filter]:
+        """This thread's own."""
+        if not hasattr(self._local, "kernels"):
+            guides = self._guides or [None] * len(self.problems)
+            self._local.kernels = [
+                # A guided build runs the bootstrap filter too, which spares compiling another.
+                Filter(
+                    problem,
+                    self.particles,
+                    guide=guide,
+                    stop=self._stop,
+                    build=library(problem.symbolic, guided=self._can_twist),
+                )
+                for problem, guide in zip(self.problems, guides, strict=True)
+            ]
+        return self._local.kernels
+
+    def _with(self, guides: Sequence[Guide] | None, particles: int) -> ParticleLikelihood:
+        other = copy.copy(self)
+        other._guides, other.particles, other._stop = guides, particles, self._stop
+        return other
+
+    def _pilot(self, particles: int, parameters: Array, random: np.random.Generator) -> Array:
+        likelihood, seeds = (
+            self._with(self._guides, particles),
+            random.integers(2**62, size=PILOT_RUNS),
+        )
+        return np.maximum([likelihood(parameters, seed) for seed in seeds.tolist()], -1e100)
+
+    def _pays(self, parameters: Array, random: np.random.Generator, variance: float) -> bool:
+        """Whether this twisted filter is the cheaper, and has not missed a mode of the states.
+
+        A missed mode does not show in the variance. It makes the estimates too low.
+        """
+        twisted, bootstrap = (
+            one._pilot(PILOT_PARTICLES[one.proposal], parameters, random)
+            for one in (self, self._with(None, 1))
+        )
+        error = math.sqrt((twisted.var() + bootstrap.var()) / PILOT_RUNS)
+        shortfall = bootstrap.mean() - twisted.mean()
+        if shortfall > 3 * error + twisted.var() / 2:
+            return False
+        if shortfall < -3 * error - 2:  # the bootstrap filter is too noisy for its variance to tell
+            return True
+        twisted_cost = TWISTED_COST * PILOT_PARTICLES["twisted"] * twisted.var() / variance
+        if not self.symbolic.linear_dynamics:
+            twisted_cost += REFIT_COST
+        return bool(twisted_cost < PILOT_PARTICLES["bootstrap"] * bootstrap.var() / variance)
+
+    def _enough_particles(self, parameters: Array, random: np.random.Generator, aim: float) -> int:
+        particles = FEWEST_PARTICLES
+        while True:
+            estimates = self._pilot(particles, parameters, random)
+            variance = estimates.var(ddof=1) if estimates.min() > -1e100 else math.inf
+            if variance <= 1.5 * aim:
+                return particles
+            if particles == MOST_PARTICLES:
+                break
+            growth = min(variance / aim, 8)
+            particles = min(padded(math.ceil(particles * growth)), MOST_PARTICLES)
+        if variance > HOPELESS_VARIANCE:
+            raise InputError(
+                f"even with {particles:,} particles the log-likelihood estimate has a standard "
+                f"deviation of {math.sqrt(variance):.3g}, so no chain would move. Look for "
+                "outliers, shorten the series, or set the number of particles yourself"
+            )
+        return particles
+
+
+def _can_twist(symbolic: SymbolicModel) -> bool:
+    """Whether the dynamics allow a twist, and the formulas that it needs can be printed."""
+    with suppress(InputError):
+        return not why_no_twist(symbolic) and bool(library(symbolic, guided=True))
+    return False
+
+
+def check_proposal(symbolic: SymbolicModel, proposal: object) -> None:
+    if proposal not in get_args(Proposal):
+        raise unknown("proposal", proposal, get_args(Proposal))
+    if proposal == "twisted" and (reason := why_no_twist(symbolic)):
+        raise InputError(f"{reason}; use the bootstrap proposal")
+
+
+def check_settings(
+    problem: Problem, particles: int, seed: int = 0, resample_below: float = 0.5
+) -> None:
+    check_count("particles", particles, 1, limits.PARTICLES)
+    check_count("seed", seed, 0)
+    if not (isinstance(resample_below, Real) and 0 <= resample_below <= 1):
+        raise InputError(
+            f"resample_below is a share of the particles, from 0 (never resample) to 1 (at "
+            f"every step), not {resample_below!r}"
+        )
+    if reason := objection(problem.symbolic, problem.parameters):
+        raise InputError(reason)
+
+
+def objection(symbolic: SymbolicModel, parameters: Array) -> str:
+    """Why particles cannot be weighted under this model. Unknown parameters are NaN."""
+    noise = _noise_covariance(symbolic, parameters)
+    if noise is None or np.isnan(noise).any():
+        return ""
+    scale = np.sqrt(noise.diagonal())
+    if scale.all() and np.linalg.eigvalsh(noise / np.outer(scale, scale))[0] > 1e-12:
+        return ""
+    return (
+        f"{symbolic.name} observes without noise in some direction, so no particle can match an "
+        "observation; use a variance above zero, or a Kalman filter"
+    )
+
+
+def _noise_covariance(symbolic: SymbolicModel, parameters: Array) -> Array | None:
+    """That of a Gaussian or log-normal observation, where the parameters alone decide it."""
+    if evaluate := _noise_formula(symbolic):
+        return np.array(evaluate(parameters.tolist()), float).reshape(symbolic.observation.size, -1)
+    return None
+
+
+@cache
+def _noise_formula(symbolic: SymbolicModel) -> Callable[[list[float]], list[float]] | None:
+    distribution = symbolic.observation
+    if not isinstance(distribution, Normal | LogNormal):
+        return None
+    noise = (
+        distribution.covariance
+        if isinstance(distribution, Normal)
+        else sympy.diag(*distribution.variance_of_log)
+    )
+    return (
+        to_python([symbolic.parameters], noise)
+        if noise.free_symbols <= set(symbolic.parameters)
+        else None
+    )

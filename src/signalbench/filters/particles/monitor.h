@@ -1,0 +1,104 @@
+/* Step a filter through the rows, and record on the way what shows whether it can be trusted. */
+#pragma once
+
+#include "summary.h"
+
+#define PROBES 16 /* particles behind the rough prediction of each row */
+
+/* Mirrors `record_type` in kernel.py. */
+typedef struct {
+    double log_density, ess;
+    double survivors;    /* weights above a millionth of the largest; counted if the ESS is low */
+    double impoverished; /* 1 if resampling has just left one value of a continuous component */
+    double mean[OBSERVED], variance[OBSERVED]; /* roughly, given the earlier rows */
+} Record;
+
+/* Mirrors `_Monitor` in kernel.py. Its stream is its own, so the filter runs as it would alone. */
+typedef struct {
+    Record *records;
+    uint64_t stream[STREAM_WORDS];
+} Monitor;
+
+#if LAPLACE || CONTROLLED
+#define predict_roughly(f, monitor) /* a guided cloud has seen later rows */
+#else
+
+/* Define a function that applies a distribution to `width` states `x`, and writes its means,
+ * variances and draws to `out`, which is (3, size, width). The draws may overwrite `x`. */
+#define DEFINE_DESCRIBE(name, formula, size_, noises)                                         \
+    static void name(const Series *s, long t, uint64_t *stream, long width, const double *x,  \
+                     double *out) {                                                           \
+        KNOW(known, formula, row_of(s, t), NULL);                                             \
+        FOR_PARTICLES(width, stream, noises, {                                                \
+            vdouble given[STATES], described[3 * size_];                                      \
+            EACH_STATE(j) given[j] = vload(x + j * width + i);                                \
+            formula(known, given, z, stream, described);                                      \
+            for (int j = 0; j < 3 * size_; j++) vstore(out + j * width + i, described[j]);    \
+        })                                                                                    \
+    }
+DEFINE_DESCRIBE(foresee_state, describe_state, STATES, TRANSITION_NOISES)
+DEFINE_DESCRIBE(foresee_observation, describe_observation, OBSERVED, OBSERVATION_NOISES)
+
+static const double OBSERVATION_PERIOD[] = {OBSERVATION_PERIODS};
+
+static void predict_roughly(const Filter *f, Monitor *monitor) {
+    const Cloud *c = &f->cloud;
+    const long t = c->now.row;
+    double states[3][STATES][PROBES], observed[3][OBSERVED][PROBES], weight[PROBES];
+    for (int i = 0; i < PROBES; i++) {
+        const long chosen = particle_at(c, (i + 0.5) / PROBES);
+        EACH_STATE(j) states[2][j][i] = states_at(c, t)[j * c->width + chosen];
+    }
+    double *drawn = (double *)states + 2 * STATES * PROBES;
+    foresee_state(&f->series, t, monitor->stream, PROBES, drawn, (double *)states);
+    foresee_observation(&f->series, t, monitor->stream, PROBES, drawn, (double *)observed);
+    for (int j = 0; j < OBSERVED; j++) {
+        Sample sample = {.width = PROBES, .weight = weight};
+        for (int i = 0; i < PROBES; i++) {
+            sample.total += weight[i] = isfinite(observed[0][j][i]);
+            sample.typical = weight[i] ? i : sample.typical;
+        }
+        summarise(&sample, observed[0][j], observed[1][j], NULL, OBSERVATION_PERIOD[j],
+                  monitor->records[t].mean + j, OBSERVED);
+    }
+}
+
+#endif
+
+/* Whether the ancestors just chosen all share one value of a component in which the particles
+ * differed. A whole number does not count: a count, a regime or a state that is cut off at zero
+ * can be certain. */
+static int impoverished(const Cloud *c) {
+    EACH_STATE(j) {
+        const double *x = states_at(c, c->now.row) + j * c->width, value = x[c->ancestors[0]];
+        long i = c->count - 1;
+        while (i && x[c->ancestors[i]] == value) i--;
+        if (i || value == rint(value)) continue;
+        for (; i < c->count; i++)
+            if (fabs(x[i] - value) > 1e-9 * fabs(value)) return 1;
+    }
+    return 0;
+}
+
+/* Filter one row. Returns whether it began by resampling. `monitor` may be NULL. */
+static int step(Filter *f, Monitor *monitor) {
+    Cloud *c = &f->cloud;
+    const int resampled = needs_resampling(c);
+    if (resampled) resample(c);
+    if (!monitor) return assimilate(f, resampled), resampled;
+    Record *record = monitor->records + c->now.row;
+    const double before = resampled ? 0 : log_mean_weight(c);
+    predict_roughly(f, monitor);
+    record->impoverished = resampled && impoverished(c);
+    const int explained = assimilate(f, resampled);
+    record->log_density = explained ? log_mean_weight(c) - before : -INFINITY;
+    record->ess = explained ? c->now.ess : 0;
+    record->survivors = 0;
+    for (long i = 0; record->ess < 3 && i < c->count; i++)
+        record->survivors += c->log_weight[i] > c->now.peak - 6 * M_LN10;
+    return resampled;
+}
+
+void advance(Filter *f, Monitor *monitor, long until) {
+    while (f->cloud.now.row < until) step(f, monitor);
+}
