@@ -1,10 +1,14 @@
 """Error rates of the intervals and verdicts, in simulations where the truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import signal, stats
 
-from signalbench.evaluation.statistics import Errors, excess_interval, gap_interval, worse
+from signalbench.evaluation.excess import excess_interval
+from signalbench.evaluation.gaps import gaps
+from signalbench.evaluation.statistics import Errors, SeedLuck
 
 
 def noise(rng, shape, persistence=0.0):
@@ -35,6 +39,10 @@ def league(rng, excesses, rows, persistence=0.0, exact=True):
     ]
 
 
+def worse(methods, labels):
+    return [gap.worse for gap in gaps(methods, labels)]
+
+
 def called_worse(methods, labels=None):
     order = np.argsort([method.total for method in methods])
     labels = [labels[place] if labels else place for place in order]
@@ -57,22 +65,22 @@ def called_worse(methods, labels=None):
 def test_intervals_cover_gaussian_differences(replicates, rows, persistence, between, exact):
     rng, studies = np.random.default_rng(0), 2000  # a standard error of 0.5%
     floor = blocks(np.ones((replicates, rows)))
-    gaps = 0.5 + 0.1 * noise(rng, (studies, replicates, rows), persistence)
-    gaps += between * rng.standard_normal((studies, replicates, 1))
+    extra = 0.5 + 0.1 * noise(rng, (studies, replicates, rows), persistence)
+    extra += between * rng.standard_normal((studies, replicates, 1))
     low, high = np.transpose(
         [
             excess_interval(Errors(floor + gap, rows, floor, gap if exact else None))
-            for gap in blocks(gaps)
+            for gap in blocks(extra)
         ]
     )
     assert 0.93 <= np.mean((low < 0.5) & (high > 0.5)) <= 0.97
 
 
 def test_the_interval_over_replicates_is_students():
-    gaps = np.array([0.30, 0.32, 0.27, 0.35])
+    extra = np.array([0.30, 0.32, 0.27, 0.35])
     floor = np.ones((4, 50))
-    interval = excess_interval(Errors(floor + gaps[:, None], 50, floor))
-    assert interval == pytest.approx(tuple(stats.ttest_1samp(gaps, 0).confidence_interval()))
+    interval = excess_interval(Errors(floor + extra[:, None], 50, floor))
+    assert interval == pytest.approx(tuple(stats.ttest_1samp(extra, 0).confidence_interval()))
 
 
 def test_a_skewed_excess_is_covered_better_than_by_students_interval():
@@ -80,7 +88,7 @@ def test_a_skewed_excess_is_covered_better_than_by_students_interval():
     for _ in range(600):
         (errors,) = league(rng, rng.exponential(0.3, (1, 5)), 300)
         ours.append(excess_interval(errors))
-        plain.append(excess_interval(Errors(errors.squared, 300, errors.floor)))
+        plain.append(excess_interval(Errors(errors.loss, 300, errors.floor)))
     cover = [np.mean([low < 0.3 < high for low, high in found]) for found in (ours, plain)]
     assert cover[0] >= max(0.93, cover[1] + 0.02)
 
@@ -88,6 +96,7 @@ def test_a_skewed_excess_is_covered_better_than_by_students_interval():
 @pytest.mark.parametrize(
     ("methods", "replicates", "rows", "persistence", "fitted_numbers", "exact"),
     [
+        (2, 1, 16, 0, None, False),
         (2, 1, 40, 0.5, None, False),
         (5, 1, 300, 0.8, None, True),
         (20, 1, 300, 0, None, True),
@@ -138,11 +147,11 @@ def test_a_large_grid_neither_raises_false_alarms_nor_blunts_other_comparisons()
 def test_the_interval_between_two_methods_covers(replicates, persistence):
     rng, covered = np.random.default_rng(0), []
     for _ in range(1000):
-        low, high = gap_interval(
-            *league(rng, [[1] * replicates, [0.25] * replicates], 1000, persistence)
-        )
-        covered.append(low < 2 / 1.25 - 1 < high)
-    assert 0.93 <= np.mean(covered) <= 0.97
+        methods = league(rng, [[0.25] * replicates, [1] * replicates], 1000, persistence)
+        _, gap = gaps(methods, "ab")
+        covered.append(gap.low < 2 / 1.25 - 1 < gap.high)
+    # With replicates, each end is the further of two limits.
+    assert 0.93 <= np.mean(covered) <= (0.97 if replicates == 1 else 0.995)
 
 
 def test_an_interval_holds_its_estimate_and_does_not_promise_to_beat_the_floor():
@@ -168,12 +177,12 @@ def test_one_bad_fit_does_not_condemn_a_method():
 @pytest.mark.parametrize("factor", [1, 1 + 1e-9])
 def test_identical_methods_tie(factor):
     (errors,) = league(np.random.default_rng(0), [[0.1] * 3], 500)
-    twin = Errors(errors.squared * factor, 500, errors.floor, errors.distance * factor)
+    twin = Errors(errors.loss * factor, 500, errors.floor, errors.distance * factor)
     assert worse([errors, twin], "ab") == [False, False]
 
 
 def test_too_few_rows_separate_nothing():
-    assert not called_worse(league(np.random.default_rng(0), [[0], [1000]], 20)).any()
+    assert not called_worse(league(np.random.default_rng(0), [[0], [1000]], 15)).any()
 
 
 def test_perfect_methods_tie_and_beat_the_rest():
@@ -184,7 +193,7 @@ def test_perfect_methods_tie_and_beat_the_rest():
 @pytest.mark.parametrize("unit", [1e-24, 1e24])
 def test_the_unit_of_measurement_changes_nothing(unit):
     methods = league(np.random.default_rng(0), [[0.01] * 3, [0.02] * 3, [0.6] * 3], 500)
-    scaled = [Errors(m.squared * unit, 500, m.floor * unit, m.distance * unit) for m in methods]
+    scaled = [Errors(m.loss * unit, 500, m.floor * unit, m.distance * unit) for m in methods]
     assert called_worse(scaled).tolist() == called_worse(methods).tolist()
     assert excess_interval(scaled[1]) == pytest.approx(excess_interval(methods[1]))
 
@@ -196,3 +205,69 @@ def test_rare_large_errors_do_not_make_a_steady_equal_look_worse():
         spiky *= np.where(rng.random(2000) < 0.02, 25.5, 0.5)  # the same MSE
         alarms += called_worse([Errors(blocks(one), 2000) for one in (steady, spiky)]).any()
     assert alarms <= stats.binom.ppf(0.99, 200, 0.05)
+
+
+def test_an_interval_holds_its_gap_and_a_tie_is_of_one_kind():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        shape = rng.integers(2, 9), rng.integers(1, 4)
+        excesses = rng.lognormal(-3, 3, (shape[0], 1)) * rng.lognormal(0, rng.random(), shape)
+        methods = league(rng, excesses, rng.choice([16, 24, 400]), exact=rng.random() < 0.5)
+        methods.sort(key=lambda one: one.total)
+        first, *rest = gaps(methods, rng.integers(0, 5, len(methods)).tolist())
+        assert not first.worse
+        for gap, one in zip(rest, methods[1:], strict=True):
+            assert -1 <= gap.low <= gap.value <= gap.high
+            assert gap.value == pytest.approx(one.total / methods[0].total - 1)
+            assert not (gap.replicates_needed and (gap.worse or gap.equivalent))
+
+
+def network(rng, noise, typical, spread, fits, origins=1):
+    """Each fit adds its own share to the squared `noise`, lognormal with this spread."""
+    factors = typical * rng.lognormal(0, spread, origins + fits - 1)
+    parts = np.array_split(noise**2, origins, axis=1)
+    losses = [blocks(part * factor) for part, factor in zip(parts, factors, strict=False)]
+    totals = np.array([loss.sum() for loss in losses])
+    seeds = (factors[0], *factors[origins:])
+    luck = SeedLuck(seeds, tuple(totals / totals.sum()))
+    return Errors(np.hstack(losses), noise.size, luck=luck)
+
+
+@pytest.mark.parametrize(
+    ("spread", "fits", "origins"), [(0.02, 3, 1), (0.3, 3, 3), (1, 3, 1), (0.1, 2, 1), (0.4, 1, 1)]
+)
+def test_networks_that_differ_only_in_seed_are_seldom_called_worse(spread, fits, origins):
+    rng, alarms, blind = np.random.default_rng(0), 0, 0
+    for _ in range(300):
+        shared = noise(rng, (1, 300))
+        methods = [network(rng, shared, 1, spread, fits, origins) for _ in range(3)]
+        alarms += called_worse(methods).any()
+        blind += called_worse([replace(one, luck=None) for one in methods]).any()
+    assert alarms <= 0.05 * 300 < blind
+
+
+@pytest.mark.parametrize(("fits", "factor"), [(3, 1.2), (1, 4)])
+def test_a_network_is_still_shown_to_beat_a_method_that_is_far_enough_behind(fits, factor):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(50):
+        shared = noise(rng, (1, 300))
+        naive = Errors(blocks(factor * shared**2), 300)
+        found.append(called_worse([network(rng, shared, 1, 0.01, fits), naive])[1])
+    assert all(found)
+
+
+def test_the_excess_of_one_fit_allows_for_its_seed():
+    (errors,) = league(np.random.default_rng(0), [[0.2]], 20_000)
+    lucky = replace(errors, luck=SeedLuck((0.2, 0.3, 0.4)))
+    assert excess_interval(errors)[1] < 0.25 and excess_interval(lucky)[1] > 0.4
+
+
+def test_the_replicates_that_would_settle_a_tie_do():
+    def study(replicates):
+        excesses = np.array([[0.1], [0.115]]) * rng.lognormal(0, 0.1, (2, replicates))
+        return gaps(sorted(league(rng, excesses, 500), key=lambda one: one.total), "ab")[1]
+
+    rng = np.random.default_rng(0)
+    needed = int(np.median([n for _ in range(60) if (n := study(3).replicates_needed)]))
+    assert 10 <= needed <= 100
+    assert np.mean([gap.worse or gap.equivalent for gap in map(study, [2 * needed] * 40)]) > 0.7

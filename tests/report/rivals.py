@@ -5,7 +5,7 @@ from scipy import signal
 
 from signalbench.core import gaps
 from signalbench.core.beliefs import Belief, Estimate
-from signalbench.methods.base import Method
+from signalbench.methods.base import Method, Needs
 
 
 class Smoother(Method):
@@ -45,8 +45,8 @@ class Doubler(Method):
     """Estimates the state as twice the observation."""
 
     @property
-    def knows(self):
-        return "states"
+    def needs(self):
+        return Needs(states=True)
 
     def supports(self, task):
         return task.kind == "filter"

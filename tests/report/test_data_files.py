@@ -8,9 +8,15 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.data.split import Split
 from signalbench.evaluation import direction
-from signalbench.report import answer
+from signalbench.evaluation.winner import choose_winners
+from signalbench.report.prose import series
+from signalbench.report.summary import summary
 
 METHODS = [{"method": "previous_value"}, {"method": "smoother", "label": "=s", "gain": 0.3}]
+
+
+def printed(findings):
+    return " ".join(summary(findings).split())
 
 
 def compare(folder, values, replicates=1, methods=METHODS, **keys):
@@ -37,8 +43,7 @@ def test_predictions_cover_the_test_rows_and_blanks_are_not_scored(tmp_path):
     assert ranking.verdict.tolist() == ["best", "worse"]
     assert ranking[["floor_mse", "excess"]].isna().all(axis=None)
     assert 0 < ranking.gap_low[1] < ranking.mse[1] / ranking.mse[0] - 1 < ranking.gap_high[1]
-    said = " ".join(answer.opening(findings))
-    assert "accuracy of the hidden state cannot be known" in said and "not independent" in said
+    assert "The verdicts cover this series only." in printed(findings)
     (winner,) = choose_winners(findings)
     assert (winner.contender.label, winner.task, winner.verdict) == (
         "=s",
@@ -51,8 +56,8 @@ def test_too_few_rows_name_no_winner(tmp_path):
     methods = [{"method": "previous_value"}, {"method": "smoother", "bias": 20}]
     findings = compare(tmp_path, walk(60), methods=methods, test_rows=8)
     assert sheet(tmp_path, "ranking").verdict.tolist() == ["tied", "tied"]
-    said = " ".join(answer.opening(findings))
-    assert "no clear winner" in said and "too few" in said
+    assert "no clear winner" in printed(findings)
+    assert "8 scored rows are too few" in printed(findings)
 
 
 @pytest.mark.parametrize(
@@ -66,12 +71,12 @@ def test_a_winner_must_beat_every_method_of_the_other_kind(tmp_path, rival, verd
 
 def test_directions_are_scored_against_the_majority_class(tmp_path):
     findings = compare(tmp_path, np.tile([0, 0, 5, 10, 15], 40), test_rows=50, direction_band=1)
-    (chapter,) = findings.chapters
-    naive = next(one for one in chapter.headline.standings if one.is_previous_value)
+    (result,) = findings.scenarios
+    naive = next(one for one in result.headline.methods if one.is_previous_value)
     assert naive.confusion.tolist() == [[0, 10, 0], [0, 10, 0], [0, 30, 0]]
     (row,) = sheet(tmp_path, "ranking", "label == 'previous_value'").iloc
     assert (row.direction_accuracy, row.direction_majority) == (0.2, 0.6)
-    said = answer.about_direction(chapter, chapter.headline)
+    said = series.about_direction(result, result.headline)
     assert "at most 1.000" in said and "No method" in said and "“rise”" in said
 
 
@@ -82,8 +87,8 @@ def test_directions_are_scored_against_the_majority_class(tmp_path):
 def test_a_move_needs_both_ends_and_may_reach_the_band(horizon, expected):
     observed = np.array([[20.2], [20.3], [21.0], [np.nan], [20.0]])
     predicted = np.array([[0], [20.1], [20.1 if horizon == 1 else 22], [9], [21.0]])
-    series = Series(observed, np.empty((5, 0)))
-    split = Split(series, series, None, None, first_scored=0)
+    rows = Series(observed, np.empty((5, 0)))
+    split = Split(rows, rows, None, None, first_scored=0)
     assert direction.confusion(split, predicted, horizon, np.array([0.1])).tolist() == expected
 
 
@@ -104,4 +109,4 @@ def test_with_true_states_the_headline_is_estimating_them(tmp_path):
     rows = sheet(tmp_path, "predictions", "label == 'doubler'")
     assert set(rows.column) == {"price"}
     np.testing.assert_allclose(rows.observed - rows.predicted, 0.5)
-    assert "cannot be known" not in " ".join(answer.opening(findings))
+    assert "Filtering price on 60 test rows" in printed(findings)

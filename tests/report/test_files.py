@@ -48,7 +48,7 @@ def test_every_file_is_written_under_a_plain_name(odd_names):
     top = {"scores.csv", "ranking.csv", "report.html", "tables", "figures"}
     assert {path.name for path in folder.iterdir()} == top
     assert all(re.fullmatch(r"[a-z0-9_]+(\.[a-z]+)?", path.name) for path in folder.rglob("*"))
-    kinds = ["cmse", "cost", "estimates", "excess", "series", "settings", "tuning"]
+    kinds = ["cmse", "cost", "estimates", "excess", "map", "series", "settings", "tuning"]
     assert [name.split("_")[0] for name in figures(folder)] == kinds
 
 
@@ -90,17 +90,16 @@ def test_a_study_in_which_everything_failed_is_still_reported(tmp_path):
     assert figures(tmp_path) == ["series"]
 
 
-def test_a_constant_file_gives_no_winner_and_no_warning(tmp_path):
-    scenario = {"data": data_file(tmp_path, y=[7.0] * 200), "column": "y"}
+def test_methods_without_error_give_no_winner_and_no_warning(tmp_path):
+    scenario = {"data": data_file(tmp_path, y=[*walk(50), *[7.0] * 150]), "column": "y"}
     methods = [
         {"method": "previous_value"},
         {"method": "smoother", "gain": 1},
-        {"method": "autoregression"},
+        {"method": "smoother", "label": "biased", "gain": 1, "bias": 1},
     ]
-    printed = write_report(
-        find(results_of(tmp_path, scenarios=[scenario], methods=methods)), tmp_path
-    )
-    assert "no clear winner" in printed and "nan" not in printed
+    results = results_of(tmp_path, scenarios=[scenario], methods=methods)
+    printed = write_report(find(results), tmp_path)
+    assert "no clear winner" in " ".join(printed.split()) and "nan" not in printed
     assert "direction_data" in figures(tmp_path)
 
 
@@ -132,6 +131,14 @@ def test_a_sweep_says_where_the_winner_flips(tmp_path):
         (text.percent, -1e-7, "0.00%"),
         (text.percent, 0.009999, "1.0%"),
         (text.percent, 26.5, "2650%"),
+        (text.gap, 0.5, "50.0%"),
+        (text.gap, 441.1, "440 times"),
+        (text.gap, 1.04, "2.0 times"),
+        (
+            text.without_folders,
+            "no '/home/a b/x/y.csv' in 1/2 or a/b/c",
+            "no 'y.csv' in 1/2 or a/b/c",
+        ),
         (text.duration, 0.0123, "12 ms"),
         (text.spreadsheet, " @SUM(A1)", "' @SUM(A1)"),
         (text.spreadsheet, -1.5, -1.5),

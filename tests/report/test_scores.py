@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from report.reports import findings_of, results_of, sheet
+from report.reports import findings_of, results_of, said, sheet
 from signalbench.core.tasks import Task
 from signalbench.evaluation.findings import find
 from signalbench.execution.store import Outcome
-from signalbench.report import answer, tables
+from signalbench.report import tables
 from signalbench.report.layout import as_markdown
 from signalbench.report.sheets import write_sheets
 from signalbench.report.summary import summary
@@ -84,9 +84,9 @@ def test_a_network_that_only_repeats_the_last_value_is_said_to(walk):
     folder, findings = walk
     beats = sheet(folder, "ranking", OBSERVED).set_index("label").beats_previous_value
     assert (beats["smoother"], beats["parrot"]) == ("yes", "no")
-    said = " ".join(answer.opening(findings))
-    assert "parrot does not beat repeating the last value" in said
-    assert "smoother does not" not in said and "this series only" not in said
+    words = said(findings)
+    assert "parrot does not beat repeating the last value" in words
+    assert "smoother does not" not in words and "this series only" not in words
 
 
 @pytest.mark.parametrize(
@@ -116,15 +116,15 @@ def test_an_unreliable_method_is_ranked_and_marked(tmp_path):
     )
     (row,) = sheet(tmp_path, "ranking", OBSERVED).iloc
     assert (row["rank"], row.status) == (1, "unreliable")
-    assert "best, unreliable in" in as_markdown(tables.best([findings.chapters[0].headline]))
+    assert "best, unreliable in" in as_markdown(tables.best([findings.headlines[0]]))
     assert summary(findings).rstrip().endswith("the weights collapsed")
 
 
 def test_the_top_of_a_grid_is_marked_as_picked_afterwards(tmp_path):
     grid = {"method": "smoother", "grid": {"gain": [0.1, 0.3, 0.6, 0.9], "bias": [0, 1]}}
     findings = findings_of(tmp_path, methods=[grid])
-    assert "best of 8 settings, picked on the test rows" in " ".join(answer.opening(findings))
-    assert "this series only" in answer.opening(findings)[-1]
+    assert "best of 8 settings, picked on the test rows" in said(findings)
+    assert "this series only" in said(findings)
     tables.write_tables(findings, tmp_path / "tables")
     title, _, _, _, *rows, _, note = (
         (tmp_path / "tables/top_five_predict_observation_h1.md").read_text().splitlines()
@@ -161,7 +161,7 @@ def test_an_approximate_floor_is_called_a_reference(tmp_path):
 
     findings = rewrite_floor(results_of(tmp_path, methods=[{"method": "smoother"}]), approximate)
     assert "the reference" in summary(findings) and "floor" not in summary(findings)
-    table = as_markdown(tables.best([findings.chapters[0].headline]))
+    table = as_markdown(tables.best([findings.headlines[0]]))
     assert "Reference MSE" in table and "Floor" not in table
 
 
@@ -171,4 +171,4 @@ def test_without_its_floor_a_scenario_is_still_ranked(tmp_path):
     write_sheets(findings, tmp_path)
     (row,) = sheet(tmp_path, "ranking", OBSERVED).iloc
     assert row.verdict == "best" and row[["floor_mse", "excess", "excess_low"]].isna().all()
-    assert "The floor of walk is missing: no memory" in " ".join(answer.opening(findings))
+    assert "The floor of walk is missing: no memory" in said(findings)

@@ -1,27 +1,33 @@
 """Scoring stored estimates against the truth, one cell at a time."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.tasks import Target, Task
-from signalbench.data.split import Split
 from signalbench.evaluation import direction
+from signalbench.evaluation.metrics import METRICS
+from signalbench.evaluation.truth import Truth
 from signalbench.execution.results import Results, belief_about
 from signalbench.execution.store import Outcome
 from signalbench.study.plan import Cell
 
-BLOCKS = 128  # a cell's errors are kept as this many sums over consecutive rows
 CMSE_ROWS = 100
-LARGEST_ERROR = 1e60  # past it, the variance of squared errors would overflow
+KEPT_VALUES = (
+    2000  # a file's estimates stay in memory up to this size, since opening a cell is slow
+)
 
 Status = Literal["ok", "unreliable", "failed"]
+
+
+def gerund(words: str) -> str:
+    """From "predict y" to "Predicting y"."""
+    verb, _, rest = words.partition(" ")
+    return f"{verb.capitalize()}ing {rest}"
 
 
 class Question(NamedTuple):
@@ -36,7 +42,7 @@ class Question(NamedTuple):
 
     @property
     def doing(self) -> str:
-        return str(self).replace(" ", "ing ", 1).capitalize()
+        return gerund(str(self))
 
     @property
     def slug(self) -> str:
@@ -45,18 +51,19 @@ class Question(NamedTuple):
 
     def __str__(self) -> str:
         steps = self.task.horizon
-        ahead = f" {steps} step{'s' * (steps > 1)} ahead" if steps else ""
+        ahead = {0: "", 1: " 1 step ahead"}.get(steps, f" {steps} steps ahead")
         return f"{self.task.kind} the {self.target}{ahead}"
 
 
 @dataclass(frozen=True)
-class Floor:
+class FloorScore:
     """The best known estimator on one test series. Unless exact, it is only a reference."""
 
-    mse: float
-    squared: Array  # (blocks,)
+    squared: Array  # (blocks,), as in `Score`
+    by_component: Array
     exact: bool
     how: str
+    constant_mse: float  # of always answering the training mean
 
 
 @dataclass(frozen=True)
@@ -66,20 +73,28 @@ class Score:
     cell: Cell
     question: Question
     status: Status
-    reason: str = ""
-    rows: int = 0
-    floor: Floor | None = None
-    mse: float = math.nan
-    coverage: float = math.nan
-    log_score: float = math.nan
-    seconds: float = math.nan
+    reason: str
+    seconds: float
+    block_rows: Array  # how many scored rows each block has
+    by_sequence: bool  # whether the blocks are whole, independent sequences
+    floor: FloorScore | None
+    metrics: dict[str, float] = field(default_factory=lambda: dict.fromkeys(METRICS, math.nan))
     fit_seconds: float = math.nan
     step_seconds: float = math.nan
-    squared: Array = field(default_factory=lambda: np.empty(0))  # (blocks,)
-    distance: Array | None = None  # (blocks,), from the estimate of an exact floor
+    squared: Array = field(default_factory=lambda: np.empty(0))  # (blocks,), summing to the MSE
+    loss: Array = field(default_factory=lambda: np.empty(0))  # likewise, for what it is ranked by
+    distance: Array | None = None  # likewise, from the estimate of an exact floor
+    by_component: Array | None = None  # the MSE of each, where there are several
     confusion: direction.Confusion | None = None
-    tuned: dict[str, Any] | None = None  # the settings that tuning chose
-    sampled: bool = False  # whether its estimate has chains of parameters to show
+    kept: Belief | None = None  # see `scored_belief`
+
+    @property
+    def rows(self) -> int:
+        return int(self.block_rows.sum())
+
+    @property
+    def mse(self) -> float:
+        return self.metrics["mse"]
 
     @property
     def cmse(self) -> float:
@@ -87,131 +102,134 @@ class Score:
 
     @property
     def floor_mse(self) -> float:
-        return self.floor.mse if self.floor else math.nan
+        return float(self.floor.squared.sum()) if self.floor else math.nan
 
     @property
     def floor_cmse(self) -> float:
         return self.floor_mse * self.rows / CMSE_ROWS
 
-
-class Truth:
-    """The values that one target of one test series is scored against."""
-
-    def __init__(self, split: Split, target: Target) -> None:
-        values = split.truth(target)
-        assert values is not None
-        self.counts = ~np.isnan(values)  # (steps, dim): which values are scored
-        self.counts[~split.scored_rows()] = False
-        self.values = values[self.counts]
-        self.row_of = np.nonzero(self.counts)[0]
-        starts = np.flatnonzero(np.diff(self.row_of, prepend=-1))
-        self.rows = len(starts)
-        self._edges = starts[block_edges(self.rows)[:-1]]
-
-    def fault(self, mean: Array) -> str:
-        """Why an estimate cannot be scored, or nothing if it can."""
-        if not self.rows:
-            return "no test row has a value to score against"
-        with np.errstate(all="ignore"):
-            bad = ~(np.abs(mean[self.counts] - self.values) < LARGEST_ERROR)
-        if not bad.any():
-            return ""
-        value, row = mean[self.counts][bad][0], self.row_of[bad][0] + 1
-        return f"it diverged: its estimate of row {row} is {value:.3g}"
-
-    def gaps(self, mean: Array, other: Array | None = None) -> Array:
-        """Squared differences from the truth, or from another estimate, summed in blocks."""
-        base = self.values if other is None else other[self.counts]
-        return np.add.reduceat((mean[self.counts] - base) ** 2, self._edges)
-
-    def mse(self, squared: Array) -> float:
-        return float(squared.sum() / len(self.values))
-
-    def coverage(self, belief: Belief) -> float:
-        with np.errstate(all="ignore"):
-            band = belief.band()
-        if band is None:
-            return math.nan
-        lower, upper = (end[self.counts] for end in band)
-        if np.isnan(lower).any() or np.isnan(upper).any():
-            return math.nan
-        return float(np.mean((lower <= self.values) & (self.values <= upper)))
-
-    def log_score(self, belief: Belief) -> float:
-        """The mean log density of a value under a Gaussian of the stated mean and variance."""
-        if belief.variance is None:
-            return math.nan
-        variance, error = belief.variance[self.counts], belief.mean[self.counts] - self.values
-        with np.errstate(all="ignore"):
-            return float(-0.5 * np.mean(np.log(2 * np.pi * variance) + error**2 / variance))
+    def scored_belief(self, results: Results) -> Belief:
+        """Its belief about the rows from the first scored one on."""
+        if self.kept:
+            return self.kept
+        task, target = self.question
+        belief = belief_about(results.outcome(self.cell).estimates[task], target)
+        return belief[results.split(self.cell.replicate).first_scored :]
 
 
-def block_edges(rows: int) -> NDArray[np.int64]:
-    return np.linspace(0, rows, min(rows, BLOCKS) + 1).astype(np.int64)
+@dataclass(frozen=True)
+class CellResult:
+    """A cell's scores, and what it says about its fit."""
+
+    cell: Cell
+    scores: list[Score]
+    status: Status
+    reason: str
+    diagnostics: dict[str, Any]
+    tuned: dict[str, Any] | None  # the settings that tuning chose
 
 
-class Marker:
+class Scorer:
     """Scores the cells of one replicate, reading its series and its floor once."""
 
-    def __init__(self, results: Results, cells: list[Cell], bands: dict[int, Array]) -> None:
+    @np.errstate(all="ignore")
+    def __init__(self, results: Results, cells: list[Cell], stay_bands: dict[int, Array]) -> None:
         replicate = cells[0].replicate
-        self._results, self._bands = results, bands
+        self._results, self._stay_bands = results, stay_bands
         self._split = results.split(replicate)
-        questions = {Question(*one) for cell in cells for one in cell.pairing.scored}
-        self._truths = {target: Truth(self._split, target) for _, target in questions}
-        self._floors: dict[Question, Floor] = {}
+        questions = sorted({Question(*one) for cell in cells for one in cell.pairing.scored})
+        self._truths = {
+            target: Truth(replicate.scenario, self._split, target)
+            for target in {question.target for question in questions}
+        }
+        self._floors: dict[Question, FloorScore] = {}
         self._ideals: dict[Question, Array] = {}
         self.floor_failure = ""
-        if replicate not in results.plan.floors:
-            return
-        outcome = results.outcome(results.plan.floors[replicate])
-        self.floor_failure = outcome.failure or self._fault(outcome, sorted(questions))
-        for question in () if self.floor_failure else questions:
-            estimate, truth = outcome.estimates[question.task], self._truths[question.target]
-            mean = belief_about(estimate, question.target).mean
-            exact = estimate.diagnostics["floor"] and not estimate.unreliable
-            squared = truth.gaps(mean)
-            floor = Floor(truth.mse(squared), squared, exact, estimate.diagnostics["how"])
-            self._floors[question] = floor
-            if exact:
-                self._ideals[question] = mean
+        if replicate in results.plan.floors:
+            outcome = results.outcome(results.plan.floors[replicate])
+            self.floor_failure = self._failure(outcome, questions)
+            if not self.floor_failure:
+                for question in questions:
+                    self._score_floor(outcome, question)
 
-    def scores(self, cell: Cell) -> Iterator[Score]:
+    @np.errstate(all="ignore")
+    def score(self, cell: Cell) -> CellResult:
         outcome = self._results.outcome(cell)
         questions = [Question(*one) for one in cell.pairing.scored]
-        failure = outcome.failure or self._fault(outcome, questions)
-        for question in questions:
-            rows, floor = self._truths[question.target].rows, self._floors.get(question)
-            blank = Score(cell, question, "failed", failure, rows, floor, seconds=outcome.seconds)
-            yield blank if failure else self._filled(blank, outcome)
+        failure = self._failure(outcome, questions)
+        scores = [self._score(cell, question, outcome, failure) for question in questions]
+        if failure:
+            return CellResult(cell, scores, "failed", failure, {}, None)
+        estimates = list(outcome.estimates.values())
+        reason = next((one.unreliable for one in estimates if one.unreliable), "")
+        diagnostics = {k: v for one in reversed(estimates) for k, v in one.diagnostics.items()}
+        tuned = outcome.tuning and outcome.tuning["best"]
+        return CellResult(
+            cell, scores, "unreliable" if reason else "ok", reason, diagnostics, tuned
+        )
 
-    def _fault(self, outcome: Outcome, questions: list[Question]) -> str:
+    def _failure(self, outcome: Outcome, questions: list[Question]) -> str:
+        if outcome.failure:
+            return outcome.failure
         for task, target in questions:
             mean = belief_about(outcome.estimates[task], target).mean
-            if fault := self._truths[target].fault(mean):
-                return fault
+            if failure := self._truths[target].failure(mean):
+                return failure
         return ""
 
-    def _filled(self, blank: Score, outcome: Outcome) -> Score:
-        task, target = blank.question
-        estimate, truth = outcome.estimates[task], self._truths[target]
-        belief, ideal = belief_about(estimate, target), self._ideals.get(blank.question)
-        squared, confusion = truth.gaps(belief.mean), None
-        if self._bands and target == "observation":
-            band = self._bands[task.horizon]
+    def _score_floor(self, outcome: Outcome, question: Question) -> None:
+        estimate, truth = outcome.estimates[question.task], self._truths[question.target]
+        belief = belief_about(estimate, question.target)
+        exact = estimate.diagnostics["floor"] and not estimate.unreliable
+        self._floors[question] = FloorScore(
+            truth.blocks(belief, METRICS["mse"]),
+            truth.by_component(belief.mean),
+            exact,
+            estimate.diagnostics["how"],
+            truth.constant_mse(),
+        )
+        if exact:
+            self._ideals[question] = belief.mean
+
+    def _score(self, cell: Cell, question: Question, outcome: Outcome, failure: str) -> Score:
+        task, target = question
+        truth = self._truths[target]
+        failed = Score(
+            cell,
+            question,
+            "failed",
+            failure,
+            outcome.seconds,
+            truth.block_rows,
+            truth.by_sequence,
+            self._floors.get(question),
+        )
+        if failure:
+            return failed
+        estimate, ideal = outcome.estimates[task], self._ideals.get(question)
+        belief = belief_about(estimate, target)
+        metric = METRICS[self._results.plan.study.rank_by]
+        loss = squared = truth.blocks(belief, METRICS["mse"])
+        if truth.mixed_units or metric.values is not METRICS["mse"].values:
+            loss = truth.blocks(belief, metric, scaled=truth.mixed_units or metric.scale_free)
+        confusion = kept = None
+        if self._stay_bands and target == "observation":
+            band = self._stay_bands[task.horizon]
             confusion = direction.confusion(self._split, belief.mean, task.horizon, band)
+        if cell.scenario.data and belief.mean[self._split.first_scored :].size <= KEPT_VALUES:
+            parts = belief[self._split.first_scored :].arrays()
+            kept = Belief(**{name: part.copy() for name, part in parts.items()})
         return replace(
-            blank,
+            failed,
             status="unreliable" if estimate.unreliable else "ok",
             reason=estimate.unreliable,
-            mse=truth.mse(squared),
-            coverage=truth.coverage(belief),
-            log_score=truth.log_score(belief),
+            metrics=truth.metrics(belief),
             fit_seconds=outcome.fit_seconds,
             step_seconds=outcome.task_seconds[task] / len(self._split.test),
             squared=squared,
-            distance=None if ideal is None else truth.gaps(belief.mean, ideal),
+            loss=loss,
+            distance=None if ideal is None else truth.distance(belief.mean, ideal),
+            by_component=truth.by_component(belief.mean) if belief.mean.shape[1] > 1 else None,
             confusion=confusion,
-            tuned=outcome.tuning and outcome.tuning["best"],
-            sampled=bool(estimate.diagnostics.get("chains", {}).get("parameters")),
+            kept=kept,
         )

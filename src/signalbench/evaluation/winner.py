@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from signalbench.core.tasks import Target, Task
 from signalbench.evaluation.findings import Findings
+from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.study.contenders import Contender
 from signalbench.study.scenarios import Scenario
 
@@ -19,11 +20,21 @@ class Choice:
     verdict: str
 
 
+def winner_of(ranking: Ranking) -> RankedMethod:
+    """The ensemble, unless another method is shown to be better; otherwise the first.
+
+    The first of several tied methods owes its place partly to luck, which a combination evens out.
+    """
+    ensembles = (one for one in ranking.ranked if one.kind == "ensemble" and not one.gap.worse)
+    return next(ensembles, ranking.ranked[0])
+
+
 def choose_winners(findings: Findings) -> list[Choice]:
-    """The first method on each data scenario's headline question."""
-    rankings = [(one.scenario, one.headline) for one in findings.chapters if one.scenario.data]
-    return [
-        Choice(scenario, ranking.ranked[0].contender, *ranking.question, ranking.ranked[0].verdict)
-        for scenario, ranking in rankings
-        if ranking.ranked
-    ]
+    """The winner of each data scenario's headline question."""
+    choices = []
+    for result in findings.scenarios:
+        ranking = result.headline
+        if result.scenario.data and ranking and ranking.ranked:
+            one = winner_of(ranking)
+            choices.append(Choice(result.scenario, one.contender, *ranking.question, one.verdict))
+    return choices

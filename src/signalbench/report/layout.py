@@ -1,7 +1,8 @@
 """A table of plain text, and how it is set in Markdown, in LaTeX and in a terminal."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -16,18 +17,36 @@ class Entry:
     text: str
     order: float | None = None  # what a column of numbers is sorted by
 
+    @classmethod
+    def number(cls, value: float) -> "Entry":
+        return cls(text.number(value), value)
+
+    @classmethod
+    def percent(cls, share: float) -> "Entry":
+        return cls(text.percent(share), share)
+
+    @classmethod
+    def gap(cls, share: float) -> "Entry":
+        return cls(text.gap(share), share)
+
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     entries: dict[str, Entry]  # by column
-    mark: str = ""  # its verdict and status, or "floor", for the page to style
+    mark: str = ""  # its verdict and status, or "yardstick", for the page to style
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    rows: list[Row]
+    rows: list[TableRow]
     note: str = ""
+
+    @classmethod
+    def of(cls, title: str, rows: Iterable[Mapping[str, "Entry | str"]], note: str = "") -> "Table":
+        """From plain rows, in which text needs no `Entry`."""
+        entries = ({k: Entry(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows)
+        return cls(title, [TableRow(row) for row in entries], note)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -42,7 +61,7 @@ class Table:
         return [name for name in names if any(self.entry(row, name).text for row in self.rows)]
 
     @staticmethod
-    def entry(row: Row, column: str) -> Entry:
+    def entry(row: TableRow, column: str) -> Entry:
         return row.entries.get(column, Entry(""))
 
     @cached_property
@@ -50,13 +69,18 @@ class Table:
         entries = (item for row in self.rows for item in row.entries.items())
         return {name for name, entry in entries if entry.order is not None}
 
-    def texts(self, row: Row, columns: Iterable[str]) -> list[str]:
+    def texts(self, row: TableRow, columns: Iterable[str]) -> list[str]:
         return [self.entry(row, name).text for name in columns]
 
-    def sections(self) -> Iterator[tuple[str, list[list[str]]]]:
-        """For narrow media: runs of rows, each under a heading that saves their leading columns."""
+    def groups(self) -> Iterator[tuple[str, list[TableRow]]]:
+        """Runs of rows, each under a heading that saves their leading columns."""
         for heading, rows in groupby(self.rows, lambda row: self.texts(row, HEADINGS)):
-            yield ": ".join(filter(None, heading)), [self.texts(row, self.narrow) for row in rows]
+            yield ": ".join(filter(None, heading)), list(rows)
+
+    def sections(self) -> Iterator[tuple[str, list[list[str]]]]:
+        """The same as text."""
+        for heading, rows in self.groups():
+            yield heading, [self.texts(row, self.narrow) for row in rows]
 
     @cached_property
     def narrow(self) -> list[str]:
@@ -115,17 +139,25 @@ def _latex_heading(name: str) -> str:
 
 
 def as_text(table: Table) -> str:
-    def cut(cell: str) -> str:
-        return text.shorten(text.line(cell), 32)
+    def cut(words: str) -> str:
+        return text.shorten(text.line(words), 32)
 
-    pads = []
-    for name in table.narrow:
-        width = max(
-            len(cut(cell)) for cell in (name, *(table.entry(row, name).text for row in table.rows))
-        )
-        pads.append((">" if name in table.numeric else "<") + str(width))
+    def padded(name: str, words: str) -> str:
+        padding = " " * (widths[name] - _width(cut(words)))
+        return padding + cut(words) if name in table.numeric else cut(words) + padding
+
+    widths = {
+        name: max(_width(cut(w)) for w in (name, *(table.entry(r, name).text for r in table.rows)))
+        for name in table.narrow
+    }
     lines = [text.line(table.title)]
     for heading, rows in [("", [table.narrow]), *table.sections()]:
-        lines += [f"  {heading}:"] * bool(heading)
-        lines += ("    " + "  ".join(map(format, map(cut, cells), pads)).rstrip() for cells in rows)
+        if heading:
+            lines.append(f"  {text.line(heading)}:")
+        lines += ("    " + "  ".join(map(padded, table.narrow, row)).rstrip() for row in rows)
     return "\n".join(lines)
+
+
+def _width(words: str) -> int:
+    """In a terminal, where East Asian characters take two places."""
+    return sum(2 if unicodedata.east_asian_width(one) in "WF" else 1 for one in words)

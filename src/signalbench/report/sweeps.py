@@ -7,12 +7,11 @@ from functools import cached_property
 from itertools import combinations, pairwise
 
 from signalbench.evaluation.findings import Findings
+from signalbench.evaluation.gaps import beats
 from signalbench.evaluation.ranking import Ranking, setting_text
-from signalbench.evaluation.statistics import beats
 from signalbench.report.text import listing
 
 FEWEST_POINTS = 3
-MOST_SWEEPS = 4
 
 
 @dataclass(frozen=True)
@@ -25,28 +24,34 @@ class Sweep:
     @cached_property
     def story(self) -> str:
         """Where the winner flips: two learners have each been shown to beat the other."""
-        learners = [one.label for one in self.rankings[-1].shortlist(6) if one.league == "learns"]
+        learners = [
+            one for one in self.rankings[-1].shortlist(6) if one.league != "knows_parameters"
+        ]
+        pairs = [(a.label, b.label) for a, b in combinations(learners, 2) if a.league == b.league]
         flips = [
             f"{new} overtakes {old} between {start:,} and {end:,}"
-            for pair in combinations(learners, 2)
+            for pair in pairs
             for (start, old), (end, new) in pairwise(self._wins(pair))
             if new != old
         ]
-        return f"In {self.name}, the order flips with {self.key}: {listing(flips)}." * bool(flips)
+        if not flips:
+            return ""
+        return f"In {self.name}, the order flips with {self.key}: {listing(flips)}."
 
     def _wins(self, pair: tuple[str, str]) -> Iterator[tuple[float, str]]:
         for value, ranking in zip(self.values, self.rankings, strict=True):
             both = [one for one in ranking.tops if one.rank and one.label in pair]
             if len(both) == 2:
                 first, second = both
-                if beats(first.errors(), second.errors(), among=first.tried * len(self.values)):
+                among = first.tried * len(self.values)
+                if beats(ranking.errors(first), ranking.errors(second), among):
                     yield value, first.label
 
 
 def find_sweeps(findings: Findings) -> list[Sweep]:
     lines: dict[tuple[object, ...], dict[float, Ranking]] = defaultdict(dict)
-    for chapter in findings.chapters:
-        scenario, ranking = chapter.scenario, chapter.headline
+    for ranking in findings.headlines:
+        scenario = ranking.scenario
         for key, value in scenario.swept.items():
             if type(value) in (int, float) and ranking.ranked:
                 fixed = (f"{k}={setting_text(v)}" for k, v in scenario.swept.items() if k != key)
@@ -55,4 +60,4 @@ def find_sweeps(findings: Findings) -> list[Sweep]:
         Sweep(str(name), str(key), sorted(points), [points[value] for value in sorted(points)])
         for (name, key, _), points in lines.items()
         if len(points) >= FEWEST_POINTS
-    ][:MOST_SWEEPS]
+    ]

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 # pdflatex stops at a Greek letter, and people name scenarios after their parameters.
 GREEK = dict(
@@ -18,6 +19,7 @@ GREEK = dict(
         strict=True,
     )
 )
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 LATEX = str.maketrans(
     {character: "\\" + character for character in "{}$&#_%"}
     | {character: "{" + character + "}" for character in "[]*`"}  # after \\, and in ligatures
@@ -39,6 +41,20 @@ def line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
+def without_folders(text: str) -> str:
+    """With each absolute path cut down to its last part, since results get shared."""
+    return re.sub(r"""(?<![^\s"'`(\[=,])/(?:[^/\s"']+(?: [^/\s"']+)?/)+""", "", text)
+
+
+def shareable(value: Any) -> Any:
+    """JSON-like content, with each absolute path cut down to its last part."""
+    if isinstance(value, dict):
+        return {key: shareable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [shareable(item) for item in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+
+
 def shorten(text: str, width: int) -> str:
     """Cut in the middle, since generated names differ at their ends."""
     half = (width - 1) // 2
@@ -57,8 +73,8 @@ def latex(text: str) -> str:
 
 def spreadsheet(value: object) -> object:
     """A CSV field. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
-    if isinstance(value, str) and re.match(r"[\t\r]|\s*[=+\-@]", value):
-        return "'" + value
+    if isinstance(value, str):
+        return "'" + value if FORMULA.match(value) else value
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 
@@ -83,6 +99,15 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:#.{digits}g}".rstrip(".") if value else "0"
 
 
+def located(value: float, low: float, high: float) -> tuple[str, str, str]:
+    """A value and the ends of its interval, with digits enough to tell them apart."""
+    if not 0 < high - low < math.inf or not 1e-6 < max(abs(low), abs(high)) < 1e15:
+        return number(value), number(low), number(high)
+    decimals = max(0, 2 - math.floor(math.log10(high - low)))
+    first, second, third = (f"{one:z.{decimals}f}" for one in (value, low, high))
+    return first, second, third
+
+
 def percent(share: float) -> str:
     if math.isnan(share):
         return ""
@@ -93,9 +118,32 @@ def percent(share: float) -> str:
     return f"{value:z.{decimals}f}%"
 
 
-def between(interval: tuple[float, float]) -> str:
-    low, high = interval
-    return "" if math.isnan(low) else f"{percent(low)} to {percent(high)}"
+def gap(share: float) -> str:
+    """A ratio of errors less 1: as "12%", or from twice the error on, as "440 times"."""
+    if not share >= 1:
+        return percent(share)
+    ratio = float(f"{1 + share:.2g}")
+    if ratio > 1e100:
+        return "infinite"
+    digits = ".1f" if ratio < 10 else ",.0f" if ratio < 1e7 else ".1e"
+    return f"{ratio:{digits}} times"
+
+
+def against(share: float, base: str) -> str:
+    """The same in a sentence: "12% above the floor", or "440 times the floor"."""
+    if abs(share) < 5e-5:
+        return f"level with {base}"
+    if share >= 1:
+        return f"{gap(share)} {base}".replace("infinite", "infinitely far above", 1)
+    return f"{percent(abs(share))} {'above' if share > 0 else 'below'} {base}"
+
+
+def between(low: float, high: float) -> str:
+    """An interval of gaps. Its lower end shows its sign however small, since verdicts follow it."""
+    if math.isnan(low):
+        return ""
+    start = f"{100 * low:.1g}%" if 0 < low < 1e-4 else gap(low)
+    return f"{start} to {gap(high)}"
 
 
 def duration(seconds: float) -> str:
@@ -106,7 +154,8 @@ def duration(seconds: float) -> str:
 
 
 def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+    plural = noun if noun.endswith("series") else f"{noun}s"
+    return f"{amount:,} {noun if amount == 1 else plural}"
 
 
 def listing(names: Iterable[str], most: int = 4) -> str:
@@ -115,3 +164,9 @@ def listing(names: Iterable[str], most: int = 4) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
+
+
+def subject(names: Iterable[str], singular: str, plural: str) -> str:
+    """A listing with its verb, as in "a and b are"."""
+    items = list(dict.fromkeys(names))
+    return f"{listing(items)} {plural if items[1:] else singular}"

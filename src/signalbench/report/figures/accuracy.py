@@ -6,9 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from signalbench.core.arrays import Array
-from signalbench.evaluation.findings import Chapter
-from signalbench.evaluation.ranking import Ranking, Standing
-from signalbench.evaluation.scoring import CMSE_ROWS, Score, block_edges
+from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking
+from signalbench.evaluation.scoring import CMSE_ROWS, Score
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
 from signalbench.report.sweeps import Sweep
@@ -18,25 +17,35 @@ VERDICTS: dict[str, Look] = {
     "tied": {"color": style.SKY, "marker": "o"},
     "worse": {"color": style.RED, "marker": "s", "markerfacecolor": "white"},
 }
+KINDS: dict[str, Look] = {
+    "classical": {"color": style.BLUE, "marker": "o"},
+    "network": {"color": style.RED, "marker": "s"},
+    "ensemble": {"color": style.GREEN, "marker": "D"},
+}
 FLOOR: Look = {"color": "black", "linewidth": 0.8}
+FURTHEST = 1e12  # a larger excess is drawn here
 PICKED = "A grid is shown at its best setting, which was picked on the test rows."
 
 
-def excess(chapter: Chapter) -> Drawing | None:
-    others = (ranking for ranking in chapter.rankings if ranking is not chapter.headline)
-    rankings = [r for r in (chapter.headline, *others) if len(r.shortlist(2)) > 1][:4]
+def excess(every: list[Ranking], headline: Ranking) -> Drawing | None:
+    """Intervals of the excess; without a floor, the intervals that the verdicts are read off."""
+    others = (ranking for ranking in every if ranking is not headline)
+    rankings = [r for r in (headline, *others) if len(r.shortlist(2)) > 1][:4]
     if not rankings:
         return None
-    shown = [ranking.shortlist(16) for ranking in rankings]
-    title = f"{chapter.scenario.name}: distance from the {_base(rankings[0])}"
+    first, shown = rankings[0], [ranking.shortlist(20) for ranking in rankings]
+    title = f"{first.scenario.name}: distance from the {_base(first)}"
     figure, panels = style.panels(title, len(shown), 2, 0.7 + 0.2 * max(map(len, shown)))
     for axes, ranking, members in zip(panels, rankings, shown, strict=True):
-        members.sort(key=lambda one: one.league == "learns")
+        members.sort(key=lambda one: -LEAGUES.index(one.league))
         _intervals(axes, ranking, members)
-    style.key(figure, ((k, look | {"linestyle": ""}) for k, look in VERDICTS.items()), below=True)
-    caption = f"MSE above that of the {_base(rankings[0])}, with 95% intervals."
+    looks = dict(
+        _mark(r, one) for r, members in zip(rankings, shown, strict=True) for one in members
+    )
+    style.key(figure, ((k, look | {"linestyle": ""}) for k, look in looks.items()), below=True)
+    caption = f"{_measure(first)}, with 95% intervals."
     if any(len(ranking.leaders) > 1 for ranking in rankings):
-        caption += " Methods above the dotted line know the parameters, and are judged apart."
+        caption += " Dotted lines part the methods by what they were handed, most at the top."
     return Drawing(figure, f"{caption} {_picked(shown[0])}")
 
 
@@ -60,16 +69,16 @@ def cost(ranking: Ranking) -> Drawing | None:
     axes.axhline(0, **FLOOR)
     style.log_axis(axes.xaxis, (seconds for seconds, _ in every))
     style.excess_axis(axes.yaxis, (share for _, share in every))
-    axes.set(xlabel="CPU seconds for one cell", ylabel=f"MSE above the {_base(ranking)}")
+    axes.set(xlabel="CPU seconds to fit and estimate", ylabel=_measure(ranking))
     axes.grid()
     style.key(figure, looks)
-    rest = " Small marks are the other settings of a grid." * bool(_picked(tops))
+    rest = " Small marks are the other settings of a grid." if _picked(tops) else ""
     return Drawing(figure, f"Lower and further left is better. Time covers all tasks.{rest}")
 
 
 def over_time(ranking: Ranking) -> Drawing | None:
     tops = ranking.shortlist(10)
-    if len(tops) < 2:
+    if len(tops) < 2 or ranking.scaled:
         return None
     figure, (total, above) = style.panels(_title(ranking, "CMSE over time"), 2, 2, 2.7)
     rows, base = _cumulative(tops[0].scores, floor=bool(ranking.yardstick))
@@ -123,48 +132,61 @@ def sweep(sweep: Sweep) -> Drawing | None:
         axes.set_xticks(sweep.values, [f"{value:,}" for value in sweep.values])
     style.excess_axis(axes.yaxis, every)
     axes.set_ylim(bottom=max(axes.get_ylim()[0], min(2 * np.nanmin(every), -0.004)))
-    axes.set(xlabel=name(sweep.key), ylabel=f"MSE above the {_base(last)}")
+    axes.set(xlabel=name(sweep.key), ylabel=_measure(last))
     axes.grid()
     style.key(figure, looks)
     return Drawing(figure, f"Shading is a 95% interval. {sweep.story} {_picked(last.tops)}")
 
 
-def _intervals(axes: Axes, ranking: Ranking, members: list[Standing]) -> None:
+def _intervals(axes: Axes, ranking: Ranking, members: list[RankedMethod]) -> None:
     points = np.array([_distance(ranking, one) for one in members])
     for row, (one, (middle, *ends)) in enumerate(zip(members, points, strict=True)):
-        look = VERDICTS[one.verdict]
+        _, look = _mark(ranking, one)
         axes.plot(ends, [row, row], color=look["color"])
         axes.plot(middle, row, **look)
-    if len({one.league for one in members}) > 1:
-        informed = sum(one.league != "learns" for one in members)
-        axes.axhline(informed - 0.5, color=style.GREY, linestyle=":")
+        if row and one.league != members[row - 1].league:
+            axes.axhline(row - 0.5, color=style.GREY, linestyle=":")
     axes.axvline(0, **FLOOR)
     names = [_marked(one) for one in members]
     axes.set_yticks(range(len(members)), names)
-    axes.set(ylim=(len(members) - 0.5, -0.5), title=str(ranking.question))
+    axes.set(ylim=(len(members) - 0.5, -0.5), title=name(ranking.asked, 60))
     style.excess_axis(axes.xaxis, points.ravel())
     axes.grid(axis="x")
 
 
-def _looks(ranking: Ranking, shown: list[Standing], **changes: str) -> list[tuple[str, Look]]:
+def _mark(ranking: Ranking, one: RankedMethod) -> tuple[str, Look]:
+    """A verdict is shown only on the interval that it is read off."""
+    return (
+        (one.kind, KINDS[one.kind]) if ranking.yardstick else (one.verdict, VERDICTS[one.verdict])
+    )
+
+
+def _looks(ranking: Ranking, shown: list[RankedMethod], **changes: str) -> list[tuple[str, Look]]:
     """A label keeps its look from one scenario to the next, wherever it ranks."""
     labels = sorted(one.label for one in ranking.tops)
     return [(_marked(one), style.look(labels.index(one.label)) | changes) for one in shown]
 
 
-def _marked(one: Standing) -> str:
-    return name(one.label, 26) + " (unreliable)" * (one.status == "unreliable")
+def _marked(one: RankedMethod) -> str:
+    return name(one.label, 26) + (" (unreliable)" if one.status == "unreliable" else "")
+
+
+def _measure(ranking: Ranking) -> str:
+    return f"{'MSE' if ranking.yardstick else ranking.title} above the {_base(ranking)}"
 
 
 def _base(ranking: Ranking) -> str:
     return ranking.yardstick or "first method"
 
 
-def _distance(ranking: Ranking, one: Standing) -> tuple[float, float, float]:
+def _distance(ranking: Ranking, one: RankedMethod) -> tuple[float, float, float]:
     """How far its MSE is above that of the `_base`, and the ends of the interval."""
     if ranking.yardstick:
-        return one.excess, *one.interval
-    return (0, 0, 0) if one in ranking.leaders else (one.gap, *one.gap_interval)
+        found = one.excess, *one.excess_interval
+    else:
+        found = (0, 0, 0) if one in ranking.leaders else (one.gap.value, one.gap.low, one.gap.high)
+    middle, low, high = np.minimum(found, FURTHEST).tolist()
+    return middle, low, high
 
 
 def _cumulative(scores: list[Score], floor: bool = False) -> tuple[Array, Array]:
@@ -172,17 +194,16 @@ def _cumulative(scores: list[Score], floor: bool = False) -> tuple[Array, Array]
     rows, steps = [], []
     for score in scores:
         source = score.floor if floor and score.floor else score
-        total = source.squared.sum()
-        rows.append(np.diff(block_edges(score.rows)))
-        steps.append(source.squared * (total and source.mse * score.rows / CMSE_ROWS / total))
+        rows.append(score.block_rows)
+        steps.append(source.squared * score.rows / CMSE_ROWS)
     if scores[0].cell.scenario.data:
         return np.cumsum(np.concatenate([[0], *rows])), np.cumsum(np.concatenate([[0], *steps]))
     return np.cumsum([0, *rows[0]]), np.cumsum([0, *np.mean(steps, axis=0)])
 
 
 def _title(ranking: Ranking, subject: str) -> str:
-    return f"{name(ranking.scenario.name, 50)}: {ranking.question}, {subject}"
+    return f"{name(ranking.scenario.name, 50)}: {ranking.asked}, {subject}"
 
 
-def _picked(shown: list[Standing]) -> str:
+def _picked(shown: list[RankedMethod]) -> str:
     return PICKED if any(one.tried > 1 for one in shown) else ""

@@ -4,71 +4,86 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.core.tasks import Kind
 from signalbench.evaluation import direction
-from signalbench.evaluation.findings import Chapter
-from signalbench.evaluation.ranking import Standing
-from signalbench.execution.results import Results, belief_about
+from signalbench.evaluation.findings import ScenarioResult
+from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.execution.results import Results
 from signalbench.report import text
 from signalbench.report.figures import style
+from signalbench.report.figures.forecast import moments
 from signalbench.report.figures.style import Drawing, Look, name
+from signalbench.report.fit_tables import band_of
 
-SERIES_ROWS, ESTIMATE_ROWS = 500, 80
+SERIES_ROWS, ESTIMATE_ROWS, STATE_ROWS = 500, 80, 2000
+COMPONENTS = 4
 OBSERVED: Look = {"color": style.GREY, "marker": ".", "markersize": 3, "linestyle": ""}
 TRUTH: Look = {"color": "black", "linewidth": 0.9}
 ESTIMATE: Look = {"color": style.RED, "linewidth": 1.3}
 BAND: Look = {"color": style.ORANGE, "alpha": 0.3}
+STATES: dict[Kind, tuple[str, Look]] = {
+    "filter": ("filtered", {"color": style.SKY, "linewidth": 1}),
+    "smooth": ("smoothed", {"color": style.RED}),
+}
 
 
-def series(results: Results, chapters: list[Chapter]) -> Drawing:
-    figure, panels = style.panels("The end of each test series", len(chapters), 2, 1.7)
-    for axes, chapter in zip(panels, chapters, strict=True):
-        split = results.split(chapter.scores[-1].cell.replicate)
-        rows = np.arange(len(split.test))[-SERIES_ROWS:]
+def series(results: Results, every: list[ScenarioResult], most: int) -> Drawing:
+    scenarios = every[:most]
+    figure, panels = style.panels("The end of each test series", len(scenarios), 2, 1.7)
+    for axes, result in zip(panels, scenarios, strict=True):
+        split = results.split(result.cells[-1].cell.replicate)
+        rows = np.arange(split.test.starts[-1], len(split.test))[-SERIES_ROWS:]
         observed = split.test.observations[rows, 0]
         if split.test_states is None:
             axes.plot(rows + 1, observed, color=style.GREY, linewidth=0.9, marker=".", markersize=2)
         else:
             axes.plot(rows + 1, observed, **OBSERVED)
             axes.plot(rows + 1, split.test_states[rows, 0], **TRUTH)
-        axes.set_title(name(chapter.scenario.name, 60))
+        axes.set_title(name(result.scenario.name, 60))
     caption = f"Up to {SERIES_ROWS} rows of the first component of the last replicate:"
-    return Drawing(figure, f"{caption} observations in grey and, where known, the state in black.")
+    caption += " observations in grey and, where known, the state in black."
+    if more := len(every) - len(scenarios):
+        caption += f" It leaves out {text.count(more, 'more scenario')}."
+    return Drawing(figure, caption)
 
 
-def against_truth(results: Results, chapter: Chapter) -> Drawing | None:
-    headline = chapter.headline
+def against_truth(results: Results, result: ScenarioResult, headline: Ranking) -> Drawing | None:
     others = [
-        one
-        for ranking in chapter.rankings
+        (ranking, one)
+        for ranking in result.rankings
         if ranking.question.task.kind not in ("predict", headline.question.task.kind)
         for one in ranking.shortlist(3)
     ]
-    shown = [*headline.shortlist(6), *others]
+    shown = [*((headline, one) for one in headline.shortlist(6)), *others]
     if not shown:
         return None
-    title = f"{chapter.scenario.name}: estimates against the truth"
+    title = f"{result.scenario.name}: estimates against the truth"
     figure, panels = style.panels(title, len(shown), 2 if len(shown) in (2, 4) else 3, 1.7)
-    for axes, one in zip(panels, shown, strict=True):
-        _estimate(axes, results, one)
+    for axes, (ranking, one) in zip(panels, shown, strict=True):
+        _estimate(axes, results, ranking, one)
     looks = {"truth": TRUTH, "estimate": ESTIMATE, "95% band": BAND | {"linewidth": 7}}
     if any(axes.get_lines()[2:] for axes in panels):
         looks["observation"] = OBSERVED
     style.key(figure, looks.items(), below=True)
+    if result.scenario.data:
+        return Drawing(figure, "The last test rows of the first column, by the best methods.")
     caption = (
-        "The last rows of the last replicate, by row number; first component. A method that "
-        "predicts only the observation has no band for the state."
+        "The last rows of the last replicate, by row number; first scored component. A method "
+        "that predicts only the observation has no band for the state."
     )
     return Drawing(figure, caption)
 
 
-def confusion(chapter: Chapter) -> Drawing | None:
-    tops = [one for ranking in chapter.rankings for one in ranking.shortlist(5)]
+def confusion(result: ScenarioResult) -> Drawing | None:
+    tops = [one for ranking in result.rankings for one in ranking.shortlist(5)]
     scored = [(one, counts) for one in tops if (counts := one.confusion) is not None]
     if not scored:
         return None
     question = scored[0][0].scores[0].question
     scored = [pair for pair in scored if pair[0].scores[0].question == question]
-    title = f"{name(chapter.scenario.name, 50)}: {question}, direction"
+    title = f"{name(result.scenario.name, 50)}: {question}, direction"
     figure, panels = style.panels(title, len(scored), 5, 1.8)
     for axes, (one, counts) in zip(panels, scored, strict=True):
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -86,22 +101,56 @@ def confusion(chapter: Chapter) -> Drawing | None:
     return Drawing(figure, f"Always answering “{move}” would be right in {text.percent(share)}.")
 
 
-def _estimate(axes: Axes, results: Results, one: Standing) -> None:
-    score = one.scores[-1]
-    split, (task, target) = results.split(score.cell.replicate), score.question
-    belief = belief_about(results.outcome(score.cell).estimates[task], target)
-    truth, model = split.truth(target), score.cell.scenario.model
+def hidden_states(result: ScenarioResult, label: str, states: dict[Kind, Belief]) -> Drawing:
+    """A model's filtered and smoothed states, where a file has none to score them against."""
+    size = next(iter(states.values())).mean.shape[1]
+    title = f"{result.scenario.name}: the states of {label}"
+    figure, panels = style.panels(title, min(size, COMPONENTS), 1, 1.8 if size > 1 else 2.6)
+    times = moments(result.scenario)
+    rows = slice(-STATE_ROWS, None)
+    for index, axes in enumerate(panels):
+        for kind, belief in states.items():
+            look = STATES[kind][1]
+            axes.plot(times[rows], belief.mean[rows, index], **look)
+            lower, upper = (end[rows, index] for end in band_of(belief))
+            axes.fill_between(times[rows], lower, upper, color=look["color"], alpha=0.15, lw=0)
+        ends = np.concatenate([end[rows, index] for b in states.values() for end in band_of(b)])
+        means = np.concatenate([belief.mean[rows, index] for belief in states.values()])
+        _limit(axes, means, ends)
+        axes.set_ylabel(f"state {index}")
+    style.key(figure, (STATES[kind] for kind in states), below=True)
+    caption = "With 95% bands. Filtered states use the rows so far, and smoothed ones all rows."
+    if size > COMPONENTS or len(times) > STATE_ROWS:
+        caption += f" These are up to {COMPONENTS} states on the last {STATE_ROWS:,} rows."
+    return Drawing(figure, f"{caption} states.csv has the numbers.")
+
+
+def _limit(axes: Axes, means: Array, ends: Array) -> None:
+    """Show all the means, but not the widest bands: the first may be as wide as the prior."""
+    values = [one for one in (means[np.isfinite(means)], ends[np.isfinite(ends)]) if one.size]
+    shown = np.concatenate(
+        [[], *values[:1], *(np.quantile(one, [0.02, 0.98]) for one in values[1:])]
+    )
+    if shown.size and (span := np.ptp(shown)):
+        axes.set_ylim(shown.min() - 0.1 * span, shown.max() + 0.1 * span)
+
+
+def _estimate(axes: Axes, results: Results, ranking: Ranking, one: RankedMethod) -> None:
+    score, scenario = one.scores[-1], ranking.scenario
+    split, target = results.split(score.cell.replicate), score.question.target
+    truth, belief = split.truth(target), score.scored_belief(results)
     assert truth is not None
-    rows = np.arange(split.first_scored, len(truth))[-ESTIMATE_ROWS:]
-    if target == "state" and model is not None and model.observes_state:
-        axes.plot(rows + 1, split.test.observations[rows, 0], **OBSERVED)
-    gaps = np.isnan(truth[rows, 0]).any()  # a value between two gaps would have no line
-    axes.plot(rows + 1, truth[rows, 0], **TRUTH, marker="." if gaps else "", markersize=3)
-    axes.plot(rows + 1, belief.mean[rows, 0], **ESTIMATE)
-    with np.errstate(invalid="ignore"):
-        if band := belief.band():
-            axes.fill_between(rows + 1, *(end[rows, 0] for end in band), **BAND, linewidth=0)
-    doubt = " (unreliable)" * (score.status == "unreliable")
-    axes.set_title(f"{name(one.label, 26)}{doubt}\n{score.question}")
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    index = min(scenario.scored_states, default=0) if target == "state" else 0
+    rows = np.arange(split.test.starts[-1] + split.first_scored, len(truth))[-ESTIMATE_ROWS:]
+    times, belief = moments(scenario)[rows] if scenario.data else rows + 1, belief[-len(rows) :]
+    if target == "state" and scenario.model is not None and scenario.model.observes_state:
+        axes.plot(times, split.test.observations[rows, index], **OBSERVED)
+    gaps = np.isnan(truth[rows, index]).any()  # a value between two gaps would have no line
+    axes.plot(times, truth[rows, index], **TRUTH, marker="." if gaps else "", markersize=3)
+    axes.plot(times, belief.mean[:, index], **ESTIMATE)
+    lower, upper = (end[:, index] for end in band_of(belief))
+    axes.fill_between(times, lower, upper, **BAND, linewidth=0)
+    doubt = " (unreliable)" if score.status == "unreliable" else ""
+    axes.set_title(f"{name(one.label, 26)}{doubt}\n{name(ranking.asked, 44)}")
+    style.time_axis(axes.xaxis, times, 4)
     axes.yaxis.set_major_locator(MaxNLocator(4))

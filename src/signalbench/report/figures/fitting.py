@@ -1,14 +1,15 @@
 """Figures of how methods were fitted: grids of settings, tuning, and PMMH's chains."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from signalbench.evaluation.findings import Chapter
+from signalbench.evaluation.findings import ScenarioResult
 from signalbench.evaluation.ranking import Ranking, setting_text
-from signalbench.evaluation.scoring import Score
+from signalbench.evaluation.scoring import CellResult
 from signalbench.execution.results import Results
 from signalbench.report import text
 from signalbench.report.figures import style
@@ -18,35 +19,25 @@ from signalbench.study.plan import Cell
 TICKS = 6  # the most values of one setting that are named on its axis
 
 
-def grids(chapter: Chapter) -> dict[str, Ranking]:
+def grids(result: ScenarioResult, headline: Ranking) -> dict[str, Ranking]:
     """Each label with several settings to compare, and the first ranking that has them."""
     found: dict[str, Ranking] = {}
-    for ranking in (chapter.headline, *chapter.rankings):
+    for ranking in (headline, *result.rankings):
         for one in ranking.tops:
             if one.tried > 2 and len(ranking.settings_of(one.label)) > 2:
                 found.setdefault(one.label, ranking)
     return found
 
 
-def tuned(chapter: Chapter) -> list[Score]:
+def tuned(result: ScenarioResult) -> list[CellResult]:
     """The first tuned cell of each label."""
-    firsts: dict[str, Score] = {}
-    for score in chapter.scores:
-        if score.tuned:
-            firsts.setdefault(score.cell.contender.label, score)
-    return list(firsts.values())
+    return _firsts(one for one in result.cells if one.tuned)
 
 
-def sampled(results: Results, chapter: Chapter) -> list[tuple[Cell, dict[str, Any]]]:
-    """A cell of each label that sampled parameters, an unreliable one if any, with its chains."""
-    firsts: dict[str, Score] = {}
-    for score in sorted(chapter.scores, key=lambda score: score.status != "unreliable"):
-        if score.status != "failed" and score.sampled:
-            firsts.setdefault(score.cell.contender.label, score)
-    return [
-        (one.cell, results.outcome(one.cell).estimates[one.question.task].diagnostics["chains"])
-        for one in firsts.values()
-    ]
+def sampled(result: ScenarioResult) -> list[CellResult]:
+    """A cell of each label that sampled parameters, an unreliable one if there is any."""
+    cells = (one for one in result.cells if one.diagnostics.get("chains", {}).get("parameters"))
+    return _firsts(sorted(cells, key=lambda one: one.status != "unreliable"))
 
 
 def effects(ranking: Ranking, label: str) -> Drawing:
@@ -54,7 +45,7 @@ def effects(ranking: Ranking, label: str) -> Drawing:
     keys = members[0].contender.swept[:10]
     title = f"{name(ranking.scenario.name, 40)}: {ranking.question}, settings of {name(label)}"
     figure, panels = style.panels(title, len(keys), 5, 2.2)
-    errors = [one.mse for one in members] + [ranking.floor_mse] * bool(ranking.yardstick)
+    errors = [one.mse for one in members] + ([ranking.floor_mse] if ranking.yardstick else [])
     for axes, key in zip(panels, keys, strict=True):
         groups = defaultdict(list)
         for one in sorted(members, key=lambda one: _order(one.contender.settings.get(key))):
@@ -74,9 +65,9 @@ def effects(ranking: Ranking, label: str) -> Drawing:
         style.log_axis(axes.yaxis, errors)
         axes.tick_params(labelleft=panels.index(axes) % 5 == 0)
     panels[0].set_ylabel("MSE")
-    floor = f" The black line is the {ranking.yardstick}." * bool(ranking.yardstick)
+    floor = f" The black line is the {ranking.yardstick}." if ranking.yardstick else ""
     lost = members[0].tried - len(members)
-    failed = f" It leaves out {text.count(lost, 'setting')} that failed." * bool(lost)
+    failed = f" It leaves out {text.count(lost, 'setting')} that failed." if lost else ""
     return Drawing(figure, f"A dot is one setting, and a diamond their mean.{floor}{failed}")
 
 
@@ -85,7 +76,7 @@ def tuning(results: Results, cell: Cell) -> Drawing:
     assert record is not None
     shares = sorted(record["importance"].items(), key=lambda item: item[1])
     title = f"{name(cell.scenario.name, 50)}: tuning of {name(cell.contender.label)}"
-    figure, panels = style.panels(title, 1 + (len(shares) > 1), 2, 2.2)
+    figure, panels = style.panels(title, 2 if shares[1:] else 1, 2, 2.2)
     history, trials = panels[0], record["trials"]
     numbers, losses = zip(
         *((t["number"], t["loss"]) for t in trials if t["loss"] is not None), strict=True
@@ -102,7 +93,7 @@ def tuning(results: Results, cell: Cell) -> Drawing:
         axes.barh([name(key) for key, _ in shares], [s for _, s in shares], color=style.BLUE)
         axes.set(xlabel="share", title="importance")
     best = ", ".join(f"{key}={_brief(value)}" for key, value in record["best"].items())
-    crosses = " Crosses were pruned or failed." * bool(stopped)
+    crosses = " Crosses were pruned or failed." if stopped else ""
     return Drawing(
         figure,
         f"Replicate {cell.replicate.number} chose {best}, from its training series alone. "
@@ -123,13 +114,21 @@ def chains(cell: Cell, record: dict[str, Any]) -> Drawing:
         mean, sd, r_hat, ess = (text.number(found[k], 3) for k in ("mean", "sd", "r_hat", "ess"))
         axes.set_title(f"{name(key)}\nmean {mean}, sd {sd}, R-hat {r_hat}, ESS {ess}")
         axes.set_xlabel("draw, thinned")
+    likelihood = "the filter's own likelihood"
+    if "particles" in record:
+        particles = text.count(record["particles"], "particle")
+        likelihood = f"the {record['proposal']} filter with {particles}"
     return Drawing(
         figure,
-        f"Replicate {cell.replicate.number}: the {record['proposal']} filter with "
-        f"{text.count(record['particles'], 'particle')}, accepting "
+        f"Replicate {cell.replicate.number}: {likelihood}, accepting "
         f"{text.percent(float(np.mean(record['acceptance'])))} of proposals. Chains that have "
         "mixed overlap. A dashed line is the true value.",
     )
+
+
+def _firsts(cells: Iterable[CellResult]) -> list[CellResult]:
+    firsts: dict[str, CellResult] = {}
+    return [one for one in cells if firsts.setdefault(one.cell.contender.label, one) is one]
 
 
 def _order(value: object) -> tuple[float, str]:

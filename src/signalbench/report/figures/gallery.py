@@ -1,24 +1,30 @@
 """Which figures a study gets, and saving them."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-import matplotlib.style
-
-from signalbench.evaluation.findings import Chapter, Findings
+from signalbench.evaluation import fits
+from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
+from signalbench.evaluation.ranking import Ranking
 from signalbench.report import text
-from signalbench.report.figures import accuracy, estimates, fitting
-from signalbench.report.figures.style import SETTINGS, Drawing
+from signalbench.report.figures import accuracy, estimates, fitting, forecast, style
+from signalbench.report.figures.overview import overview
+from signalbench.report.figures.style import Drawing
 from signalbench.report.sweeps import find_sweeps
 
 # The most that are drawn, since each figure takes a good part of a second.
-SCENARIOS = 8
-LABELS = 3  # in one scenario: of grids, of tuned methods and of samplers
+SCENARIOS = 100
+SERIES = 24  # in the figure of all the series
+MAPS = 6  # beside the main one
+SWEEPS = 8
+LABELS = 3  # in one scenario: of grids, of tuned methods, of samplers and of models' states
+
+Named = Iterator[tuple[str, Drawing | None]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Picture:
     """A saved figure."""
 
@@ -26,50 +32,102 @@ class Picture:
     caption: str
     width: int  # on a page, in CSS pixels
     height: int
-    chapter: Chapter | None  # unless it is about the whole study
+    whole: bool  # see `Drawing`
+    about: ScenarioResult | Panel | None  # unless it is about the whole study
+    priority: int  # its place among those about the same thing
 
 
 def write_figures(findings: Findings, folder: Path) -> list[Picture]:
     folder.mkdir(exist_ok=True)
+    groups: dict[ScenarioResult | Panel | None, Named] = {None: _of_study(findings)}
+    groups |= {panel: _of_panel(findings, panel) for panel in findings.panels}
+    groups |= {one: _of_scenario(findings, one) for one in findings.singles[:SCENARIOS]}
     pictures: list[Picture] = []
-    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page has the name in full
-        for name, chapter, drawing in _drawings(findings):
-            if drawing:
-                path = folder / f"{text.slug(name)}.png"
-                while any(path == picture.path for picture in pictures):
-                    path = path.with_stem(f"{path.stem}_{len(pictures)}")
-                _save(drawing, path)
+    with style.drawing_style():
+        for about, named in groups.items():
+            drawings = ((text.slug(name), drawing) for name, drawing in named if drawing)
+            for place, (stem, drawing) in enumerate(drawings):
+                while any(stem == picture.path.stem for picture in pictures):
+                    stem = f"{stem}_{len(pictures)}"
+                path = folder / f"{stem}.png"
+                style.save(drawing.figure, [path, path.with_suffix(".pdf")])
                 width, height = (round(110 * inches) for inches in drawing.figure.get_size_inches())
-                pictures.append(Picture(path, drawing.caption, width, height, chapter))
+                caption = drawing.caption.strip()
+                pictures.append(Picture(path, caption, width, height, drawing.whole, about, place))
     return pictures
 
 
-def _drawings(findings: Findings) -> Iterator[tuple[str, Chapter | None, Drawing | None]]:
-    results, chapters = findings.results, findings.chapters[:SCENARIOS]
-    for sweep in find_sweeps(findings):
-        yield f"sweep {sweep.key} {sweep.name}", None, accuracy.sweep(sweep)
-    yield "series", None, estimates.series(results, chapters)
-    for chapter in chapters:
-        name, ranking = chapter.scenario.name, chapter.headline
-        yield f"excess {name}", chapter, accuracy.excess(chapter)
-        yield f"cost {name}", chapter, accuracy.cost(ranking)
-        yield f"cmse {name}", chapter, accuracy.over_time(ranking)
-        yield f"estimates {name}", chapter, estimates.against_truth(results, chapter)
-        yield f"direction {name}", chapter, estimates.confusion(chapter)
-        for label, shown in list(fitting.grids(chapter).items())[:LABELS]:
-            yield f"settings {label} {name}", chapter, fitting.effects(shown, label)
-        for score in fitting.tuned(chapter)[:LABELS]:
-            label = score.cell.contender.label
-            yield f"tuning {label} {name}", chapter, fitting.tuning(results, score.cell)
-        for cell, chains in fitting.sampled(results, chapter)[:LABELS]:
-            yield f"chains {cell.contender.label} {name}", chapter, fitting.chains(cell, chains)
+def left_out(findings: Findings) -> Iterator[str]:
+    """What the limits above leave undrawn."""
+    if rest := findings.singles[SCENARIOS:]:
+        yield f"This page and the figures leave out {text.count(len(rest), 'more scenario')}."
+    if sweeps := find_sweeps(findings)[SWEEPS:]:
+        yield f"The figures leave out {text.count(len(sweeps), 'more sweep')}."
+    for result in findings.singles[:SCENARIOS]:
+        grids = fitting.grids(result, result.headline) if result.headline else {}
+        models = {
+            one.cell.contender.label for one in result.last_cells if one.cell.pairing.unscored
+        }
+        if max(map(len, (grids, models, fitting.tuned(result), fitting.sampled(result)))) > LABELS:
+            yield (
+                f"Figures of grids, tuning, chains and states are drawn for {LABELS} methods each, "
+                "and leave out the rest."
+            )
+            return
 
 
-def _save(drawing: Drawing, path: Path) -> None:
-    figure = drawing.figure
-    if engine := figure.get_layout_engine():  # lay it out once, not once for each format
-        engine.execute(figure)
-        figure.set_layout_engine(None)
-    figure.savefig(path)
-    figure.savefig(path.with_suffix(".pdf"), metadata={"CreationDate": None})
+def _of_study(findings: Findings) -> Named:
+    several = len(findings.headlines) > 1
+    if several:
+        yield "map", overview(findings.headlines)
+    elif not findings.only_files:
+        yield "map", overview(findings.scenarios[0].rankings)
+    for sweep in find_sweeps(findings)[:SWEEPS]:
+        yield f"sweep {sweep.key} {sweep.name}", accuracy.sweep(sweep)
+    if findings.only_files:
+        return
+    others = [one for one in findings.by_question.values() if several and one != findings.headlines]
+    for rankings in others[:MAPS]:
+        yield f"map {rankings[0].question.slug}", overview(rankings)
+    yield "series", estimates.series(findings.results, findings.singles, SERIES)
+
+
+def _of_panel(findings: Findings, panel: Panel) -> Named:
+    scenarios = [one.scenario for one in panel.series[: forecast.PANELS]]
+    plotted = [forecast.columns(one, findings.forecasts.get(one))[0] for one in scenarios]
+    yield f"forecast {panel.name}", forecast.draw(plotted, len(panel.series))
+    if headline := panel.headline:
+        yield f"excess {panel.name}", accuracy.excess(panel.rankings, headline)
+        yield f"cost {panel.name}", accuracy.cost(headline)
+
+
+def _of_scenario(findings: Findings, result: ScenarioResult) -> Named:
+    results, scenario, name = findings.results, result.scenario, result.scenario.name
+    if scenario.data:
+        plotted = forecast.columns(scenario, findings.forecasts.get(scenario))
+        yield f"forecast {name}", forecast.draw(plotted)
+    if headline := result.headline:
+        yield from _of_rankings(findings, result, headline)
+    for one, states in islice(fits.hidden_states(results, result), LABELS):
+        label = one.cell.contender.label
+        yield f"states {label} {name}", estimates.hidden_states(result, label, states)
+    for one in fitting.tuned(result)[:LABELS]:
+        yield f"tuning {one.cell.contender.label} {name}", fitting.tuning(results, one.cell)
+    for one in fitting.sampled(result)[:LABELS]:
+        label, chains = one.cell.contender.label, one.diagnostics["chains"]
+        yield f"chains {label} {name}", fitting.chains(one.cell, chains)
+
+
+def _of_rankings(findings: Findings, result: ScenarioResult, headline: Ranking) -> Named:
+    name = result.scenario.name
+    # Of two methods on a file, the table says all that the comparing figures would.
+    comparing = not result.scenario.data or len(headline.tops) > 2
+    if comparing:
+        yield f"excess {name}", accuracy.excess(result.rankings, headline)
+    yield f"estimates {name}", estimates.against_truth(findings.results, result, headline)
+    if comparing:
+        yield f"cost {name}", accuracy.cost(headline)
+        yield f"cmse {name}", accuracy.over_time(headline)
+        yield f"direction {name}", estimates.confusion(result)
+    for label, ranking in list(fitting.grids(result, headline).items())[:LABELS]:
+        yield f"settings {label} {name}", fitting.effects(ranking, label)

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.scale import SymmetricalLogScale
@@ -17,8 +21,10 @@ from matplotlib.ticker import (
     MaxNLocator,
     NullLocator,
 )
+from numpy.typing import NDArray
 
 from signalbench.report import text
+from signalbench.report.figures import fonts
 
 Look = dict[str, Any]  # keyword arguments for a line
 
@@ -33,7 +39,7 @@ DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
 SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
     "figure.dpi": 130,
-    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "date.converter": "concise",
     "font.size": 9,
     "axes.unicode_minus": False,
     "axes.titlesize": 9,
@@ -56,6 +62,25 @@ SETTINGS: dict[Any, Any] = {
 class Drawing:
     figure: Figure
     caption: str
+    whole: bool = False  # whether a narrow screen shrinks it, rather than scrolling
+
+
+def drawing_style() -> AbstractContextManager[None]:
+    """The context in which figures are drawn and saved."""
+    return matplotlib.style.context(["default", SETTINGS])
+
+
+def save(figure: Figure, paths: Iterable[Path]) -> None:
+    """In the format that each path's suffix names."""
+    truetype = fonts.use_fallbacks(figure)
+    if engine := figure.get_layout_engine():  # lay it out once, not once for each format
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    # Publishers refuse the default, Type 3, but only TrueType fonts can be embedded as Type 42.
+    with matplotlib.rc_context({"pdf.fonttype": 42 if truetype else 3}):
+        for path in paths:
+            undated = {"CreationDate": None} if path.suffix == ".pdf" else None
+            figure.savefig(path, metadata=undated)
 
 
 def panels(
@@ -65,13 +90,15 @@ def panels(
     across = min(across, count)
     down = math.ceil(count / across)
     figure = Figure(figsize=(WIDTH, 0.6 + down * height), layout="constrained")
-    figure.suptitle(name(title, 110), x=0.005, ha="left")
+    if title:
+        figure.suptitle(name(title, 110), x=0.005, ha="left")
     grid = figure.add_gridspec(down, across)
     return figure, [figure.add_subplot(grid[place]) for place in range(count)]
 
 
 def name(words: str, width: int = 32) -> str:
-    return text.shorten(text.line(words), width)
+    """A user's words, as a figure can hold them."""
+    return fonts.drawable(text.shorten(text.line(words), width))
 
 
 def look(place: int) -> Look:
@@ -95,6 +122,16 @@ def key(figure: Figure, looks: Iterable[tuple[str, Look]], below: bool = False) 
     )
 
 
+def time_axis(axis: Axis, times: NDArray[Any], ticks: int) -> None:
+    """About so many ticks, on dates or on numbers."""
+    if times.dtype.kind == "M":
+        locator = AutoDateLocator(minticks=2, maxticks=ticks + 2)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        axis.set_major_locator(MaxNLocator(ticks, integer=True, steps=[1, 2, 5, 10]))
+
+
 def log_axis(axis: Axis, values: Iterable[float]) -> None:
     """A logarithmic scale for positive values that span enough to need one."""
     low, *_, high = sorted([*values] * 2)
@@ -116,9 +153,14 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
         stride = math.ceil(decades / 4)
         _rescale(axis, SymmetricalLogScale(axis, linthresh=0.01, linscale=stride))
         ticks = [10.0**power for power in range(-2, decades - 1, stride)]
+        ticks = [tick - 1 if tick > 1 else tick for tick in ticks]  # 10 times is 900% more
         ticks += [0.03, 0.3] if largest < 1 else []
-        axis.set_major_locator(FixedLocator(sorted([0, *ticks, *(-tick for tick in ticks)])))
-    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:,.7g}%"))
+        axis.set_major_locator(FixedLocator(sorted([0, *ticks, *(-t for t in ticks if t <= 1)])))
+    axis.set_major_formatter(FuncFormatter(_share))
+
+
+def _share(share: float, _: object) -> str:
+    return f"{100 * share:.7g}%" if share < 1 else text.gap(share).replace(".0 ", " ")
 
 
 def _rescale(axis: Axis, scale: str | SymmetricalLogScale) -> None:

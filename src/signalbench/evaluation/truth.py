@@ -1,0 +1,143 @@
+"""The values that estimates are scored against: which rows and components count, and how."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.core.tasks import Target
+from signalbench.data.split import Split
+from signalbench.evaluation.metrics import METRICS, Metric
+from signalbench.evaluation.statistics import FEWEST_BLOCKS
+from signalbench.study.scenarios import Scenario
+
+BLOCKS = 128  # a cell's errors are kept as this many sums over consecutive rows
+LARGEST_ERROR = 1e60  # past it, the variance of squared errors would overflow
+
+
+class Truth:
+    """One target of one test series."""
+
+    def __init__(self, scenario: Scenario, split: Split, target: Target) -> None:
+        values = split.truth(target)
+        training = split.training_states if target == "state" else split.training.observations
+        assert values is not None and training is not None
+        chosen = scenario.scored_states if target == "state" else ()
+        self._components = list(chosen) or slice(None)
+        self._angles = angles(scenario, target)
+        has_value = ~np.isnan(values[:, self._components]).all(axis=1)
+        self._indices = np.flatnonzero(has_value & split.scored_rows())
+        self._values = values[self._indices]
+        self._known = ~np.isnan(self._values[:, self._components])
+        self._count = int(self._known.sum())
+        self.rows = len(self._indices)
+
+        sequence = np.searchsorted(split.test.starts, self._indices, side="right")
+        starts = np.flatnonzero(np.diff(sequence, prepend=0))
+        self.by_sequence = len(starts) >= FEWEST_BLOCKS  # whether blocks are whole sequences
+        units = starts if self.by_sequence else np.arange(self.rows)
+        self._edges = units[block_edges(len(units))[:-1]]
+        self.block_rows = np.diff(self._edges, append=self.rows)
+
+        self._training_mean = _column_means(training)
+        self._naive_error = self._seasonal_naive_error(split, training)[self._components]
+        # A file's columns come in any units, which must not decide how much each counts.
+        self.mixed_units = scenario.data is not None and values.shape[1] > 1
+
+    def failure(self, mean: Array) -> str:
+        """Why an estimate cannot be scored, or nothing if it can."""
+        if not self.rows:
+            return "no test row has a value to score against"
+        scored = mean[self._indices][:, self._components]
+        bad = self._known & ~(np.abs(scored - self._values[:, self._components]) < LARGEST_ERROR)
+        if not bad.any():
+            return ""
+        row = self._indices[bad.any(axis=1)][0] + 1
+        return f"it diverged: its estimate of row {row} is {scored[bad][0]:.3g}"
+
+    def metrics(self, belief: Belief) -> dict[str, float]:
+        truth, scored = self._scored(belief)
+        found = {}
+        for name, metric in METRICS.items():
+            values = metric.values(truth, scored)
+            if values is not None and metric.scale_free:
+                values = values / self._naive_error**metric.power
+            mean = np.nan if values is None else float(values[self._known].sum()) / self._count
+            found[name] = mean**0.5 if metric.root else mean
+        return found
+
+    def blocks(self, belief: Belief, metric: Metric, scaled: bool = False) -> Array:
+        """What each block of rows adds to the mean of a metric's values."""
+        values = metric.values(*self._scored(belief))
+        assert values is not None
+        if scaled:  # a column that never changed in training is measured by its level
+            level = np.abs(self._training_mean[self._components])
+            unit = np.where(np.isnan(self._naive_error), level, self._naive_error)
+            values = values / np.where(unit > 0, unit, 1) ** metric.power
+        return self._summed(values)
+
+    def distance(self, mean: Array, other: Array) -> Array:
+        """Like `blocks`, for the squared distance between two estimates."""
+        difference = self._wrapped(mean[self._indices] - other[self._indices])
+        return self._summed(difference[:, self._components] ** 2)
+
+    def by_component(self, mean: Array) -> Array:
+        """The MSE of every component, the unscored ones too."""
+        squares = self._wrapped(mean[self._indices] - self._values) ** 2
+        known = ~np.isnan(self._values)
+        return np.where(known, squares, 0).sum(axis=0) / known.sum(axis=0)
+
+    def constant_mse(self) -> float:
+        """The error of always answering the training mean."""
+        difference = self._wrapped(self._training_mean - self._values)
+        return float(self._summed(difference[:, self._components] ** 2).sum())
+
+    def _scored(self, belief: Belief) -> tuple[Array, Belief]:
+        """The part that counts, with each true angle on the turn nearest to its estimate."""
+        parts = {k: part[self._indices] for k, part in belief.arrays().items()}
+        truth = self._values
+        if self._angles:
+            nearest = parts["mean"] + self._wrapped(truth - parts["mean"])
+            truth = np.where(np.isin(np.arange(truth.shape[1]), self._angles), nearest, truth)
+        scored = Belief(**{k: part[:, self._components] for k, part in parts.items()})
+        if scored.covariance is not None:
+            scored = replace(scored, covariance=scored.covariance[..., self._components])
+        return truth[:, self._components], scored
+
+    def _summed(self, values: Array) -> Array:
+        rows = np.where(self._known, values, 0).sum(axis=1)
+        return np.add.reduceat(rows, self._edges) / self._count
+
+    def _wrapped(self, difference: Array) -> Array:
+        if self._angles:
+            difference = difference.copy()
+            difference[:, self._angles] = (difference[:, self._angles] + np.pi) % (
+                2 * np.pi
+            ) - np.pi
+        return difference
+
+    def _seasonal_naive_error(self, split: Split, training: Array) -> Array:
+        """MASE's divisor: the mean change over the calendar's shortest season, or else one row."""
+        positions = split.training.positions()
+        errors = np.full(training.shape[1], np.nan)
+        for lag in (max(1, round(min(split.training.calendar, default=1))), 1):
+            rows = np.flatnonzero(positions >= lag)
+            found = _column_means(np.abs(self._wrapped(training[rows] - training[rows - lag])))
+            errors = np.where(np.isnan(errors) & (found > 0), found, errors)
+        return errors
+
+
+def angles(scenario: Scenario, target: Target) -> list[int]:
+    """The components whose errors are taken the short way round a circle."""
+    return []
+
+
+def block_edges(units: int) -> NDArray[np.int64]:
+    count = min(units, BLOCKS)
+    return np.arange(count + 1) * units // max(count, 1)
+
+
+def _column_means(values: Array) -> Array:
+    return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0)

@@ -1,0 +1,169 @@
+"""The map of a study: scenarios against methods, coloured by distance from the floor."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from statistics import median
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from signalbench.evaluation.ranking import LEAGUES, League, RankedMethod, Ranking
+from signalbench.report import text
+from signalbench.report.figures import style
+from signalbench.report.figures.style import Drawing, Look, name
+
+ROWS, COLUMNS = 100, 32  # the most that it shows
+STEPS = {0.01: "within 1%", 0.03: "3%", 0.1: "10%", 0.3: "30%", 1: "2 times", 9: "10 times"}
+SHADES = colormaps["YlGnBu"](np.linspace(0.03, 0.95, len(STEPS) + 1))
+FAILED: Look = {"facecolor": "#FBE3D6", "edgecolor": style.RED}
+HANDED: dict[League, str] = {
+    "knows_parameters": "given parameters",
+    "learns_from_states": "given states",
+    "learns": "must learn",
+}
+
+Column = tuple[League, str]  # with a label
+
+
+def overview(every: Sequence[Ranking]) -> Drawing | None:
+    rankings = every[:ROWS]
+    entries = [_entries(ranking) for ranking in rankings]
+    columns, left_out = _columns(rankings, entries)
+    if not any(ranking.ranked for ranking in rankings):
+        return None
+    width = max(style.WIDTH, 2.8 + 0.5 * len(columns))
+    figure = Figure(figsize=(width, 2.3 + 0.27 * len(rankings)), layout="constrained")
+    axes = figure.add_subplot()
+    distances = np.full((len(rankings), len(columns)), np.nan)
+    for row, column in np.ndindex(distances.shape):
+        if one := entries[row].get(columns[column]):
+            distances[row, column] = _distance(rankings[row], one)
+            _annotate(axes, row, column, one, float(distances[row, column]))
+    shades = np.where(np.isnan(distances), np.nan, np.searchsorted([*STEPS], distances))
+    norm = BoundaryNorm(np.arange(len(SHADES) + 1) - 0.5, len(SHADES))
+    grid = np.arange(len(columns) + 1) - 0.5, np.arange(len(rankings) + 1) - 0.5
+    axes.pcolormesh(*grid, shades, cmap=ListedColormap(SHADES), norm=norm, ec="white", lw=0.8)
+    asked, rows = _rows(rankings)
+    _label(axes, rows, columns)
+
+    floors = any(ranking.yardstick for ranking in rankings)
+    base = "the floor" if floors else "the first method"
+    figure.suptitle(f"{name(asked, 60)}: error above {base}", x=0.005, ha="left")
+    keys = [Patch(color=c, label=k) for c, k in zip(SHADES, [*STEPS.values(), "more"], strict=True)]
+    keys.append(Patch(**FAILED, label="failed"))
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), columnspacing=1.2)
+    return Drawing(figure, _caption(rankings, len(every) - len(rankings), left_out))
+
+
+def _entries(ranking: Ranking) -> dict[Column, RankedMethod]:
+    """The best setting of each label."""
+    return {(one.league, one.label): one for one in reversed(ranking.methods)}
+
+
+def _distance(ranking: Ranking, one: RankedMethod) -> float:
+    if ranking.yardstick and ranking.floor_mse:
+        return one.excess
+    if not one.rank:
+        return math.nan
+    own, least = ranking.score(one), ranking.score(ranking.ranked[0])
+    return own / least - 1 if least else math.inf if own else 0.0
+
+
+def _columns(
+    rankings: Sequence[Ranking], entries: list[dict[Column, RankedMethod]]
+) -> tuple[list[Column], int]:
+    """The most widely entered labels, by league and then typical distance; and how many more."""
+    distances = defaultdict(list)
+    for ranking, row in zip(rankings, entries, strict=True):
+        for column, one in sorted(row.items()):
+            distances[column].append(_distance(ranking, one) if one.rank else math.inf)
+    entered = Counter({column: len(found) for column, found in distances.items()})
+    shown = [column for column, _ in entered.most_common(COLUMNS)]
+    shown.sort(key=lambda one: (-LEAGUES.index(one[0]), median(distances[one]), one[1]))
+    return shown, len(entered) - len(shown)
+
+
+def _annotate(axes: Axes, row: int, column: int, one: RankedMethod, distance: float) -> None:
+    if one.rank:
+        words = brief(distance) + ("!" if one.status == "unreliable" else "")
+        ink = "white" if distance > 0.3 else "black"
+    else:
+        axes.add_patch(Rectangle((column - 0.47, row - 0.44), 0.94, 0.88, **FAILED, zorder=2))
+        words, ink = "failed", "#8A3200"
+    axes.text(column, row, words, ha="center", va="center", color=ink, size=8, in_layout=False)
+
+
+def brief(share: float) -> str:
+    """`text.gap`, in the space of five characters."""
+    if share >= 1:
+        ratio = float(f"{1 + share:.2g}")
+        return f"{ratio:g}\N{MULTIPLICATION SIGN}" if ratio < 1e4 else ">10k\N{MULTIPLICATION SIGN}"
+    return f"{100 * share:z.{1 if abs(share) < 0.0995 else 0}f}%"
+
+
+def _rows(rankings: Sequence[Ranking]) -> tuple[str, list[str]]:
+    """What the rows have in common, and a name for each."""
+    floors = any(ranking.yardstick for ranking in rankings)
+    marks = {"floor": "", "reference": " *", "": " †" if floors else ""}
+    if len({ranking.scenario for ranking in rankings}) == 1:
+        return rankings[0].scenario.name, [name(r.asked, 50) + marks[r.yardstick] for r in rankings]
+    ((usual, _),) = Counter(ranking.question for ranking in rankings).most_common(1)
+    rows = []
+    for ranking in rankings:
+        task, target = ranking.question
+        other = f" ({task.kind} {target})" if task.horizon <= 1 else f" ({ranking.question})"
+        question = "" if ranking.question == usual else other
+        rows.append(name(ranking.scenario.name, 40) + question + marks[ranking.yardstick])
+    return usual.doing, rows
+
+
+def _label(axes: Axes, rows: list[str], columns: list[Column]) -> None:
+    axes.set_yticks(range(len(rows)), rows)
+    labels = [name(label, 26) for _, label in columns]
+    axes.set_xticks(range(len(labels)), labels, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    start = 0
+    leagues = [(league, len(list(run))) for league, run in groupby(c[0] for c in columns)]
+    for league, size in leagues if leagues[1:] else ():
+        words = HANDED[league] if size > 2 else HANDED[league].replace(" ", "\n")
+        axes.annotate(
+            words,
+            (start + (size - 1) / 2, 1),
+            (0, 3),
+            axes.get_xaxis_transform(),
+            "offset points",
+            ha="center",
+            va="bottom",
+            style="italic",
+        )
+        if start:
+            axes.axvline(start - 0.5, color="black", linewidth=1.2, zorder=3)
+        start += size
+
+
+def _caption(rankings: Sequence[Ranking], more_rows: int, more_labels: int) -> str:
+    yardsticks = {ranking.yardstick for ranking in rankings}
+    caption = "How far each method's error is above that of the first method."
+    if yardsticks != {""}:
+        caption = "How far each method's MSE is above the floor, the best possible error."
+        if "reference" in yardsticks:
+            caption += " * marks a reference, which only approximates the floor."
+        if "" in yardsticks:
+            caption += " † is measured from the first method instead."
+    caption += " Paler is better, and blank is not entered."
+    if any(one.status == "unreliable" for ranking in rankings for one in ranking.tops):
+        caption += " ! marks an unreliable estimate."
+    if any(one.tried > 1 for ranking in rankings for one in ranking.tops):
+        caption += " A grid is shown at its best setting."
+    for more, noun in ((more_rows, "more row"), (more_labels, "more method")):
+        if more:
+            caption += f" It leaves out {text.count(more, noun)}."
+    return caption

@@ -1,0 +1,1 @@
+"""report.html: one file that needs no network. Its content is composed as blocks, then set."""
