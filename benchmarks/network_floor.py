@@ -38,7 +38,7 @@ def mse(method, model, task, replicate):
     first, second = (sb.simulate(model, STEPS, seed=seed + part) for part in (0, 1))
     training, test = (sb.Series(run.observations, run.inputs) for run in (first, second))
     states = first.states if method.knows == "states" else None
-    context = sb.Context(seed, method.given_model(model))
+    context = sb.Context(seed, method.given_model(model, {}))
     estimate = method.fit(sb.Training(training, (task,), context, states)).estimate(test, task)
     return np.mean(((estimate.state or estimate.observation).mean - second.states)[WARM_UP:] ** 2)
 

@@ -1,16 +1,25 @@
 """Memories, scaling, gap filling and variances, apart from any network."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.signal import lfilter
 from scipy.stats import nbinom
 
-from signalbench.networks.data.encoding import Decoder, Encoder
-from signalbench.networks.data.filling import Filler
+from fitting import series
+from signalbench.networks.data.decoding import Decoder
+from signalbench.networks.data.encoding import Encoder
+from signalbench.networks.data.imputation import Imputer
+from signalbench.networks.data.levels import running_line
 from signalbench.networks.data.memory import delay_line, gamma_memory
-from signalbench.networks.data.scaling import Column
-from signalbench.networks.data.spread import Spread
+from signalbench.networks.data.scaling import ColumnScaling
+from signalbench.networks.data.seasons import Season, adjusted, fit_seasons
+
+
+def tracker(values, scaling="auto"):
+    return ColumnScaling.fit([values], scaling, follows_shifts=True).tracker
 
 
 def noisy_ar1(phi, noise_variance, steps, seed=0):
@@ -41,24 +50,24 @@ def test_gamma_taps_respond_as_negative_binomials_of_depth_k_over_mu(mu):
     [(1, 0, 100), (1, 1, 300), (1, 25, 2000), (0.9, 1, 2000), (0.1, 5, 2000), (0, 1, 200)],
 )
 def test_drifting_and_stationary_series_are_told_apart(phi, noise_variance, steps):
-    series = (noisy_ar1(phi, noise_variance, steps, seed) for seed in range(40))
-    assert sum(Column.fit(values, "auto").drifts != (phi == 1) for values in series) <= 1
+    samples = (noisy_ar1(phi, noise_variance, steps, seed) for seed in range(40))
+    assert sum(tracker(values).drifts != (phi == 1) for values in samples) <= 1
 
 
 def test_the_level_of_a_random_walk_has_kalmans_gain():
-    assert Column.fit(noisy_ar1(1, 2, 20_000), "auto").gain == pytest.approx(0.5, rel=0.15)
+    assert tracker(noisy_ar1(1, 2, 20_000), "auto").gain == pytest.approx(0.5, rel=0.15)
 
 
 def test_a_smooth_stationary_series_keeps_its_value_beside_its_level():
     values = noisy_ar1(0.98, 0, 20_000)
-    column = Column.fit(values, "auto")
-    assert (column.drifts, column.gain) == (False, 1)
-    assert column.read(values, Filler(np.zeros(0)), is_input=False).features.shape[1] == 2
+    scaling = ColumnScaling.fit([values], "auto")
+    assert (scaling.tracker.drifts, scaling.tracker.gain) == (False, 1)
+    assert scaling.apply(values, Imputer(), is_input=False).features.shape[1] == 2
 
 
 def test_the_setting_overrides_the_choice():
-    assert Column.fit(noisy_ar1(1, 1, 500), "standard").gain == 0
-    assert Column.fit(noisy_ar1(0, 1, 500), "level").drifts
+    assert tracker(noisy_ar1(1, 1, 500), "standard").gain == 0
+    assert tracker(noisy_ar1(0, 1, 500), "level").drifts
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
@@ -67,10 +76,9 @@ def test_features_and_targets_stay_in_range_however_far_a_series_strays(integrat
     values = np.random.default_rng(0).normal(size=(20_000, 1))
     for _ in range(integrations):
         values = values.cumsum(axis=0)
-    none = values[:, :0]
-    encoder = Encoder.fit(values[:500], none[:500], "auto")
-    decoder = Decoder.fit(encoder.encode(values[:500], none[:500], horizon), values[:500], True)
-    encoded = encoder.encode(values, none, horizon)
+    encoder = Encoder.fit(series(values[:500]), None, "auto")
+    decoder = Decoder.fit([encoder.encode(series(values[:500]), horizon)], values[:500], True)
+    encoded = encoder.encode(series(values), horizon)
     targets = decoder.targets(encoded, values)
     assert np.abs(encoded.features).max() < 6 and targets[horizon:].abs().max() < 6
     assert targets[:horizon].isnan().all()
@@ -83,24 +91,59 @@ def test_gaps_are_filled_along_a_season_and_a_trend():
     time = np.arange(400)
     exact = np.sin(time * np.pi / 6) + 0.1 * time
     gappy = np.where((time >= 350) & (time < 380), np.nan, exact)
-    filled = Filler.fit(exact[:301], differenced=True).fill(gappy)
+    filled = Imputer.fit([exact[:301]], differenced=True).fill(gappy)
     np.testing.assert_allclose(filled, exact, atol=0.1)
 
 
-def test_the_variance_across_a_gap_grows_as_an_autoregressions():
-    np.testing.assert_allclose(Filler(np.zeros(0)).growth(3), [1, 2, 3])
-    np.testing.assert_allclose(Filler(np.array([0.5]), False).growth(3), [1, 1.25, 1.3125])
+def test_an_innovation_spreads_as_in_an_autoregression():
+    np.testing.assert_allclose(Imputer().impulse_response(3), [1, 1, 1])
+    np.testing.assert_allclose(Imputer(np.array([0.5]), False).impulse_response(3), [1, 0.5, 0.25])
 
 
 def test_a_long_gap_does_not_explode():
     values = 1.05 ** np.arange(200) + noisy_ar1(0, 0, 200)
-    filled = Filler.fit(values, differenced=False).fill(np.append(values, np.full(2000, np.nan)))
+    filled = Imputer.fit([values], differenced=False).fill(np.append(values, np.full(2000, np.nan)))
     assert np.abs(filled).max() < 100 * values.max()
 
 
-def test_the_variance_moves_only_where_the_errors_cluster():
-    squares = np.random.default_rng(0).normal(size=4000) ** 2
-    assert Spread.fit(squares, 800, may_move=True).share == 0
-    true = np.tile(np.repeat([1.0, 25.0], 200), 10)
-    variances = Spread.fit(true * squares, 800, may_move=True).variances(true * squares, 1)
-    assert np.median(variances[true == 1]) < 3 and np.median(variances[true == 25]) > 18
+@pytest.mark.parametrize("gain", [0.01, 0.3, 0.99])
+def test_the_running_line_is_weighted_least_squares(gain):
+    values = 1e4 + 300 * np.arange(40) + noisy_ar1(0.5, 1, 40)
+    levels, slopes = running_line(values, gain)
+    for t in (1, 2, 7, 39):
+        ages = t - np.arange(t + 1)
+        exact = np.polyfit(-ages, values[: t + 1], 1, w=(1 - gain) ** (ages / 2))
+        np.testing.assert_allclose([slopes[t], levels[t]], exact, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("phi", "steps"), [(0, 100), (0, 2000), (0.9, 300), (0.9, 2000)])
+def test_a_steady_series_is_rarely_taken_to_have_shifted(phi, steps):
+    alarms = 0
+    for seed in range(20):
+        values = noisy_ar1(phi, 1, steps + 2000, seed)
+        watching = tracker(values[:steps])
+        blind = replace(watching, shift_bounds=())
+        alarms += (watching.track(values).level != blind.track(values).level).any()
+    assert alarms <= 1
+
+
+@pytest.mark.parametrize("horizon", [1, 5, 6, 7, 20])
+def test_an_exact_season_on_a_trend_is_projected_exactly_and_from_the_past_alone(horizon):
+    time = np.arange(120)
+    values, seasons = 0.3 * time + (time % 6) ** 2, [Season(6, 0.3)]
+    remainder, expected = adjusted(values, seasons, horizon)
+    np.testing.assert_allclose(remainder[60 - horizon] + expected[60], values[60])
+    changed = adjusted(values + 9 * (time >= 60), seasons, horizon)[1]
+    np.testing.assert_array_equal(changed[: 60 + horizon], expected[: 60 + horizon])
+
+
+def test_a_seasons_impulse_response_undoes_its_adjustment():
+    season = Season(4, 0.4, 0.6)
+    response = season.restored(np.eye(1, 30)[0])
+    remainder = adjusted(np.append(np.zeros(400), response), [season])[0]
+    np.testing.assert_allclose(remainder[400:], np.eye(1, 30)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("phi", [0, 0.9, 1])
+def test_a_calendar_alone_makes_no_season(phi):
+    assert not any(fit_seasons([noisy_ar1(phi, 1, 150, seed)], [7, 12]) for seed in range(10))

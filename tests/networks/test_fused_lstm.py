@@ -68,9 +68,9 @@ def test_the_direct_gradient_equals_autograds(sizes, missing):
     present = torch.rand(targets.shape) >= missing
     loss = nn.functional.mse_loss(plain(windows.double())[present], targets.double()[present])
     exact = nn.utils.parameters_to_vector(torch.autograd.grad(loss, list(plain.parameters())))
-    for _ in range(2):  # it replaces the gradient, and does not add to it
-        ours.set_mse_gradient(windows, targets.where(present, torch.nan))
-        assert (ours.weights.grad - exact).abs().max() <= 1e-5 * exact.abs().max()
+    gradient = ours.mse_gradient(windows, targets.where(present, torch.nan))
+    for _ in range(2):  # it replaces the last result, and does not add to it
+        assert (gradient() - exact).abs().max() <= 1e-5 * exact.abs().max()
 
 
 def test_double_precision_goes_through_torch():
@@ -164,4 +164,4 @@ def test_windows_of_a_wrong_shape_are_refused(shape):
 
 def test_targets_of_a_wrong_shape_are_refused():
     with pytest.raises(ValueError, match=r"targets must be \(4, 1\)"):
-        WindowLSTM(2, 3, 1, 1).set_mse_gradient(torch.zeros(4, 3, 2), torch.zeros(4))
+        WindowLSTM(2, 3, 1, 1).mse_gradient(torch.zeros(4, 3, 2), torch.zeros(4))

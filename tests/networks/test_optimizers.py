@@ -15,11 +15,10 @@ GRADIENTS = np.random.default_rng(1).normal(size=(30, 5)) * [0, 0.01, 1, 1, 100]
 def descend(name, gradients, start=START, weight_decay=0.0):
     """The weights after each of the gradients."""
     weights = torch.tensor(start, requires_grad=True)
-    optimizer = make_optimizer(name, [weights], RATE, weight_decay)
+    optimizer = make_optimizer(name, weights, RATE, weight_decay)
     path = []
     for gradient in gradients:
-        weights.grad = torch.tensor(gradient)
-        optimizer.step()
+        optimizer.step(torch.tensor(gradient))
         path.append(weights.detach().numpy().copy())
     return np.array(path)
 
@@ -54,10 +53,10 @@ def test_ftrl_from_zero_is_adagrad():
 
 def test_a_lower_rate_shortens_ftrls_steps_and_leaves_its_weights():
     weights = torch.zeros(5, dtype=torch.double, requires_grad=True)
-    optimizer, rates = make_optimizer("ftrl", [weights], RATE), RATE / 2 ** (np.arange(30) // 10)
+    optimizer, rates = make_optimizer("ftrl", weights, RATE), RATE / 2 ** (np.arange(30) // 10)
     for rate, gradient in zip(rates, GRADIENTS, strict=True):
-        optimizer.param_groups[0]["lr"], weights.grad = float(rate), torch.tensor(gradient)
-        optimizer.step()
+        optimizer.learning_rate = float(rate)
+        optimizer.step(torch.tensor(gradient))
     steps = GRADIENTS / np.sqrt(0.1 + np.cumsum(GRADIENTS**2, axis=0))
     np.testing.assert_allclose(weights.detach(), -rates @ steps, atol=1e-8)
 
@@ -76,19 +75,26 @@ def test_adams_weight_decay_is_decoupled():
     np.testing.assert_allclose(found[-1], START * (1 - RATE * 0.1) ** 3)
 
 
-def test_ftrl_takes_a_closure_and_leaves_unused_weights_alone():
-    used, unused = (torch.ones(1, requires_grad=True) for _ in range(2))
-
-    def closure():
-        loss = 3 * used.sum()
-        loss.backward()
-        return loss
-
-    assert make_optimizer("ftrl", [used, unused], RATE).step(closure) == 3
-    assert used.item() == pytest.approx(next(mcmahan(1.0, [3.0], 0.0)))
-    assert unused.item() == 1
+@pytest.mark.parametrize("weight_decay", [0.0, 0.2])
+@pytest.mark.parametrize(
+    ("name", "kind", "more"),
+    [
+        ("adam", torch.optim.AdamW, {}),
+        ("sgd", torch.optim.SGD, {}),
+        ("adagrad", torch.optim.Adagrad, {"initial_accumulator_value": 0.1, "eps": 0}),
+    ],
+)
+def test_the_steps_equal_torchs(name, kind, more, weight_decay):
+    weights = torch.tensor(START, requires_grad=True)
+    theirs = kind([weights], lr=RATE, weight_decay=weight_decay, **more)
+    for gradient, found in zip(
+        GRADIENTS, descend(name, GRADIENTS, START, weight_decay), strict=True
+    ):
+        weights.grad = torch.tensor(gradient)
+        theirs.step()
+        np.testing.assert_allclose(found, weights.detach(), atol=1e-10)
 
 
 def test_an_unknown_name_is_refused_with_the_nearest():
     with pytest.raises(InputError, match="did you mean 'ftrl'"):
-        make_optimizer("ftlr", [], RATE)
+        make_optimizer("ftlr", torch.zeros(1), RATE)

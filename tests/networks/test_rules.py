@@ -13,7 +13,7 @@ from signalbench.networks.data.examples import Examples
 from signalbench.networks.data.memory import delay_line
 from signalbench.networks.rules.base import frozen_outputs
 from signalbench.networks.rules.choice import rule_class
-from signalbench.networks.rules.sensitivity import Weights
+from signalbench.networks.rules.sensitivity import WeightLayout
 from signalbench.networks.stateful import Recurrent
 from signalbench.study.catalog import Catalog
 
@@ -29,25 +29,25 @@ RECURRENT = [
 ]
 
 
-def make_rule(name, rows=ROWS, delay=1, missing=0.2, idle=0, **settings):
+def make_rule(name, rows=ROWS, delay=1, missing=0.2, idle=0, starts=(0,), **settings):
     """A rule on random examples in double precision. The last `idle` rows have no target."""
     torch.manual_seed(0)
     if name != "neuronal_filter":
         settings = {"hidden_units": 4} | settings
-    recipe = Catalog().method(name)(**settings).recipe()
-    network = recipe.module(LAGS, INPUTS, OUTPUTS).double()
+    settings = Catalog().method(name)(**settings).training_settings()
+    network = settings.module(LAGS, INPUTS, OUTPUTS).double()
     windows = delay_line(torch.randn(rows, INPUTS).double(), getattr(network, "reach", LAGS))
     targets = torch.randn(rows, OUTPUTS).double()
     targets[torch.rand(targets.shape) < missing] = torch.nan
     targets[rows - idle :] = torch.nan
-    examples = Examples(windows, targets, delay)
-    return rule_class(recipe.learning_rule, network)(network, recipe, examples)
+    examples = Examples(windows, targets, delay, starts)
+    return rule_class(settings.learning_rule, network)(network, settings, examples)
 
 
 def freeze(rule):
     """Collect each step's gradient in place of taking the step."""
     gradients = []
-    rule.optimizer.step = lambda: gradients.append(rule.weights.grad.clone())
+    rule.optimizer.step = lambda gradient: gradients.append(gradient.clone())
     return gradients
 
 
@@ -160,7 +160,7 @@ def test_the_ekf_has_autograds_jacobian(name, settings):
 
 def test_an_operation_without_a_derivative_is_named():
     with pytest.raises(InputError, match="cannot differentiate relu"):
-        torch.relu(Weights([]).constant(np.ones(2)))
+        torch.relu(WeightLayout([]).constant(np.ones(2)))
 
 
 def watch(rule):
@@ -233,6 +233,38 @@ def test_weight_decay_shrinks_the_weights(name, learning_rule):
 
 def test_an_online_block_steps_alike_with_and_without_autograd():
     fused, plain = (make_rule("lstm", training="online", batch_size=10) for _ in range(2))
-    plain.recipe = replace(plain.recipe, update_threshold=1e-300)
+    plain.settings = replace(plain.settings, update_threshold=1e-300)
     for start in (0, 10, 20):
         torch.testing.assert_close(fused.follow(start, start + 10), plain.follow(start, start + 10))
+
+
+STARTS = (0, 7, 60, 63, 130)
+
+
+@pytest.mark.parametrize("learning_rule", ["bptt", "truncated_bptt", "rtrl"])
+def test_no_state_or_gradient_crosses_into_another_sequence(learning_rule):
+    """Only the third sequence has targets, so the others' rows may change no weight."""
+    weights = []
+    for factor in (1, -3):
+        rule = make_rule("elman", rows=200, starts=STARTS, learning_rule=learning_rule)
+        for rows in (slice(60), slice(63, None)):
+            rule.examples.targets[rows] = torch.nan
+        windows = rule.examples.windows.clone()
+        windows[:60] *= factor
+        windows[63:] *= factor
+        examples = replace(rule.examples, windows=windows)
+        rule = type(rule)(rule.network, rule.settings, examples)
+        before = rule.weights.clone()
+        rule.train(0)
+        weights.append(rule.weights)
+    assert torch.equal(*weights) and not torch.equal(weights[1], before)
+
+
+@pytest.mark.parametrize("first", [7, 60, 70])
+def test_validation_scores_each_held_out_row_once_within_its_own_sequence(first):
+    rule = make_rule("elman", rows=180, starts=STARTS)
+    examples = rule.examples
+    errors = frozen_outputs(rule.network, examples.windows, STARTS) - examples.targets
+    with torch.no_grad():
+        loss = rule.loss(examples, first)
+    assert loss == pytest.approx(float(errors[first:].square().nanmean()), rel=1e-6)

@@ -6,7 +6,7 @@ from signalbench.backends.c.build import NATIVE
 # NumPy's buffers, each of exactly the size asked for, since torch is slow under the sanitizers.
 CALLS = """
 import numpy as np
-from signalbench.kernels.lstm import KEEP_ALL, KEEP_NONE, KEEP_TILE, Shape, library
+from signalbench.networks.architectures.lstm_kernel import *
 
 kernel, random = library(), np.random.default_rng(0)
 for sizes in [(1, 1, 1, 1, 1, 1), (3, 7, 3, 2, 33, 4), (19, 17, 2, 21, 13, 3), (1, 8, 2, 1, 64, 5)]:

@@ -4,17 +4,24 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from signalbench.methods.recurrent import RecurrentNetwork
+from signalbench.methods import recurrent
+from signalbench.methods.network import Network
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-class Elman(RecurrentNetwork):
+class Elman(Network):
     """The simple recurrent network: a tanh state that is fed back, and a linear read-out."""
 
+    hidden_units: recurrent.HiddenUnits = 16
+    lags: recurrent.Lags = 1
+    sequence_length: recurrent.SequenceLength = 20
     layers: int = Field(1, ge=1, le=8)
     """The number of stacked layers."""
+
+    learning_rules = recurrent.RULES
+    space = recurrent.SPACE
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.recurrent import Layered

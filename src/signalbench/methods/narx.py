@@ -4,20 +4,23 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from signalbench.methods.recurrent import RecurrentNetwork
+from signalbench.methods import recurrent
+from signalbench.methods.network import Network
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-class NARX(RecurrentNetwork):
+class NARX(Network):
     """A perceptron of lagged observations and inputs, and of its own fed-back outputs."""
 
-    lags: int | None = Field(None, ge=1, le=1000)
-    """The rows in its window; by default chosen from the training rows: 8 to 16, or a season."""
+    hidden_units: recurrent.HiddenUnits = 16
+    sequence_length: recurrent.SequenceLength = 20
     output_lags: int = Field(2, ge=1, le=100)
     """How many of its own latest outputs are fed back."""
 
+    learning_rules = recurrent.RULES
+    space = recurrent.SPACE
     feeds_outputs_back = True
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:

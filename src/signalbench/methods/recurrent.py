@@ -1,23 +1,30 @@
-"""What the networks that carry a state from row to row have in common."""
+"""The settings that recurrent networks share. Their modules are `networks.stateful.Recurrent`."""
+
+from typing import Annotated
 
 from pydantic import Field
 
-from signalbench.methods.network import Network
+from signalbench.methods.network import Network, RuleName
 
+HiddenUnits = Annotated[int, Field(ge=1, le=512, description="The units in each hidden layer.")]
+Lags = Annotated[
+    Annotated[int, Field(ge=1, le=1000)] | None,
+    Field(
+        description="The rows that it reads at each step; null chooses them from the training rows."
+    ),
+]
+SequenceLength = Annotated[
+    int,
+    Field(
+        ge=1,
+        le=1000,
+        description="The rows that bptt and truncated_bptt send a gradient back through.",
+    ),
+]
 
-class RecurrentNetwork(Network):
-    """A network whose `module` is a `networks.stateful.Recurrent`."""
-
-    hidden_units: int = Field(16, ge=1, le=512)
-    """The units in each hidden layer."""
-    lags: int | None = Field(1, ge=1, le=1000)
-    """The rows that it reads at each step; null chooses them from the training rows."""
-    sequence_length: int = Field(20, ge=1, le=1000)
-    """The rows that bptt and truncated_bptt send a gradient back through."""
-
-    learning_rules = ("truncated_bptt", "bptt", "rtrl", "ekf")
-    space = {  # noqa: RUF012
-        **Network.space,
-        "lags": {"low": 1, "high": 24, "log": True},
-        "hidden_units": [4, 8, 16, 32],
-    }
+RULES: tuple[RuleName, ...] = ("truncated_bptt", "bptt", "rtrl", "ekf")
+SPACE = {
+    **Network.space,
+    "lags": {"low": 1, "high": 24, "log": True},
+    "hidden_units": [4, 8, 16, 32],
+}

@@ -4,17 +4,24 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from signalbench.methods.recurrent import RecurrentNetwork
+from signalbench.methods import recurrent
+from signalbench.methods.network import Network
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-class RecurrentMLP(RecurrentNetwork):
+class RecurrentMLP(Network):
     """A multilayer perceptron with feedback around every layer, the output layer included."""
 
+    hidden_units: recurrent.HiddenUnits = 16
+    lags: recurrent.Lags = 1
+    sequence_length: recurrent.SequenceLength = 20
     layers: int = Field(2, ge=1, le=8)
     """The number of hidden layers."""
+
+    learning_rules = recurrent.RULES
+    space = recurrent.SPACE
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.recurrent import Layered

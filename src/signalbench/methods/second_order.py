@@ -2,14 +2,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from signalbench.methods.recurrent import RecurrentNetwork
+from signalbench.methods import recurrent
+from signalbench.methods.network import Network
 
 if TYPE_CHECKING:
     from torch import nn
 
 
-class SecondOrder(RecurrentNetwork):
+class SecondOrder(Network):
     """A recurrent network on products of state and input, which suits finite automata."""
+
+    hidden_units: recurrent.HiddenUnits = 16
+    lags: recurrent.Lags = 1
+    sequence_length: recurrent.SequenceLength = 20
+
+    learning_rules = recurrent.RULES
+    space = recurrent.SPACE
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.recurrent import Bilinear

@@ -1,161 +1,163 @@
-"""Fitting a network for one task, and estimating with it: the path that all of them share."""
+"""Fitting a network for one task: the path that all of them share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Self
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import nn
 
-from signalbench.core.arrays import Array, Learned
+from signalbench.core.arrays import Array
+from signalbench.core.outliers import LONGEST_RUN, blanked, wild_values
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.networks import learner
-from signalbench.networks.bidirectional import Bidirectional, OverWindow
-from signalbench.networks.data.encoding import USUAL_LAGS, Decoder, Encoded, Encoder
+from signalbench.networks.data.decoding import Decoder
+from signalbench.networks.data.encoding import USUAL_LAGS, Encoded, Encoder
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.filling import MOST_ROWS
-from signalbench.networks.data.spread import UNTRAINED, Spread
-from signalbench.networks.recipe import Recipe
-from signalbench.networks.rules.base import Rule, frozen_outputs
-from signalbench.networks.rules.choice import rule_class
-from signalbench.networks.stateful import Recurrent
+from signalbench.networks.data.sampling import MOST_ROWS
+from signalbench.networks.data.variance import UNTRAINED, VarianceModel
+from signalbench.networks.fitted import FittedNetwork, squared_errors
+from signalbench.networks.rules.base import frozen_outputs
+from signalbench.networks.settings import TrainingSettings
+from signalbench.networks.training import train_offline
 
 MOST_HELD_OUT = 10_000  # rows
+LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well reach
+SURE_F = 40.0
+LEAST_SHARE = 0.2
 
 
-@dataclass(frozen=True)
-class Fit:
-    """All that is learned for one task."""
+def fit_network(
+    settings: TrainingSettings,
+    series: Series,
+    states: Array | None,
+    task: Task,
+    report: Callable[[int, float], None],
+) -> FittedNetwork:
+    """The preprocessing, and unless it is to start untrained, the weights.
 
-    encoder: Encoder
-    decoder: Decoder
-    horizon: int
-    smooths: bool
-    is_observed: bool  # whether the target is the observations, which estimating also sees
-    lags: int
-    spreads: tuple[Spread, ...]  # of each output, in the network's units
-    marginal: Array  # (outputs,): the variance of the target, for rows with nothing to go by
-    weights: Learned = field(default_factory=dict)  # the network's; none if it starts untrained
-    carried: Learned = field(default_factory=dict)  # what its rule needs to go on learning
-
-    @classmethod
-    def prepare(
-        cls,
-        recipe: Recipe,
-        observations: Array,
-        inputs: Array,
-        states: Array | None,
-        horizon: int,
-        smooths: bool,
-    ) -> Self:
-        """The scaling, with an untrained network."""
-        truth = observations if states is None else states
-        outputs = truth.shape[1]
-        encoder = Encoder.fit(observations, inputs, recipe.scaling)
-        if recipe.scaling == "none":
-            decoder, lags = Decoder.plain(observations.shape[1], outputs), USUAL_LAGS
-            marginal = np.ones(outputs)
+    The target is `states`, or else the observations. `report` gets each round's validation loss.
+    """
+    is_observed, observed = states is None, series.observations.shape[1]
+    wild, nonnegative, lags = np.zeros(0), None, USUAL_LAGS
+    if settings.scaling != "none":
+        series, states, wild = _without_wild_values(series, states, settings.pooled)
+    encoder = Encoder.fit(series, states, settings.scaling, settings.pooled)
+    sequences = [encoder.encode(one, task.horizon) for one in series.sequences()]
+    truth = encoder.transformed(series.observations) if states is None else states
+    decoder, marginal = Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
+    if settings.scaling != "none":
+        if settings.pooled:
+            decoder = Decoder.for_pooled(observed)
         else:
-            encoded = encoder.encode(observations, inputs, horizon)
-            decoder = Decoder.fit(encoded, truth, states is None)
-            lags = encoder.lags(len(truth), observations.shape[1], states is None)
-            marginal = np.nanvar(truth, axis=0)
-        task = horizon, smooths, states is None
-        spreads = (UNTRAINED,) * outputs
-        return cls(encoder, decoder, *task, recipe.lags or lags, spreads, marginal, {}, {})
-
-    def train(
-        self,
-        recipe: Recipe,
-        observations: Array,
-        inputs: Array,
-        truth: Array,
-        report: Callable[[int, float], None],
-    ) -> Self:
-        """Train on the earlier rows, until the latest ones show no more progress."""
-        encoded = self.encoder.encode(observations, inputs, self.horizon)
-        network, examples = self._set_up(recipe, encoded, truth)
-        usable = (~examples.targets.isnan()).any(dim=1).nonzero()[:, 0]
-        if len(usable) < 2:
-            raise InputError("the training series is too short to train a network at this horizon")
-        held_out = np.clip(round(recipe.validation_share * len(usable)), 1, MOST_HELD_OUT)
-        first = int(usable[-min(held_out, len(usable) - 1)])
-        rule = self._rule(recipe, network, examples[:first])
-        units = float(np.mean(self.decoder.scale**2))  # so that scalings can be compared
-        learner.train_offline(
-            rule,
-            examples.to(rule.weights.device),
-            first,
-            lambda round, loss: report(round, loss * units),
-        )
-        recent = examples[-MOST_ROWS:]
-        outputs = frozen_outputs(network.cpu(), recent.windows)
-        squares = _squares(outputs, recent, self._staleness(encoded)[-MOST_ROWS:])
-        return replace(
-            self,
-            spreads=tuple(Spread.fit(s, len(examples) - first, self.is_observed) for s in squares),
-            weights={name: part.numpy() for name, part in network.state_dict().items()},
-            carried=rule.carried if recipe.keep_learning else {},
-        )
-
-    def estimate(self, recipe: Recipe, observations: Array, inputs: Array) -> tuple[Array, Array]:
-        """The mean and variance of every row."""
-        encoded = self.encoder.encode(observations, inputs, self.horizon)
-        hidden = np.full((len(observations), len(self.spreads)), np.nan)
-        truth = observations if self.is_observed else hidden
-        network, examples = self._set_up(recipe, encoded, truth)
-        if recipe.learns_while_predicting:
-            outputs = learner.predict_online(self._rule(recipe, network, examples))
-        else:
-            outputs = frozen_outputs(network, examples.windows)
-        if not outputs.isfinite().all():
-            raise FloatingPointError(learner.DIVERGED)
-        staleness = self._staleness(encoded)
-        pairs = zip(self.spreads, _squares(outputs, examples, staleness), strict=True)
-        variance = np.column_stack([spread.variances(s, self.horizon) for spread, s in pairs])
-        variance *= staleness * self.decoder.scale**2
-        blind = encoded.unseen if self.is_observed else encoded.unseen.all(axis=1, keepdims=True)
-        variance = np.where(blind, np.maximum(variance, self.marginal), variance)
-        return self.decoder.estimates(encoded, outputs), variance
-
-    def _set_up(self, recipe: Recipe, encoded: Encoded, truth: Array) -> tuple[nn.Module, Examples]:
-        inputs, outputs = encoded.features.shape[1], truth.shape[1]
-
-        def one_way(outputs: int) -> nn.Module:
-            network = recipe.module(self.lags, inputs, outputs)
-            if self.smooths and isinstance(network, Recurrent):
-                return OverWindow(network, self.lags, recipe.sequence_length)
-            return network
-
-        network = Bidirectional(one_way, outputs) if self.smooths else one_way(outputs)
-        taps = getattr(getattr(network, "earlier", network), "reach", self.lags)
-        if self.weights:
-            network.load_state_dict({name: torch.tensor(a) for name, a in self.weights.items()})
-        windows = encoded.windows(taps, recipe.gamma, self.smooths)
-        shape = tuple(frozen_outputs(network, windows[:2]).shape)
-        if shape != (len(windows[:2]), outputs):
-            raise InputError(
-                f"the module must map (batch, {taps}, {inputs}) to (batch, {outputs}), "
-                f"but gave {shape} for a batch of {len(windows[:2])}"
+            decoder = Decoder.fit(sequences, truth, is_observed)
+        marginal = np.nanvar(truth, axis=0)
+        if decoder.knows_opening or settings.pooled:  # their first rows have scales of their own
+            marginal *= 0
+        lags = encoder.lags(len(truth), observed, is_observed)
+        if is_observed:
+            nonnegative = np.array(
+                [settings.pooled or not (y < 0).any() for y in series.observations.T]
             )
-        return network, Examples(windows, self.decoder.targets(encoded, truth), self.horizon)
+    fitted = FittedNetwork(
+        encoder,
+        decoder,
+        task.horizon,
+        smooths=task.kind == "smooth",
+        is_observed=is_observed,
+        lags=settings.lags or lags,
+        variance_models=(UNTRAINED,) * truth.shape[1],
+        marginal=marginal,
+        wild=wild,
+        nonnegative=nonnegative,
+    )
+    if settings.training == "online":
+        return fitted
+    truths = [truth[rows] for rows in series.slices()]
+    return _trained(fitted, settings, sequences, truths, report)
 
-    def _rule(self, recipe: Recipe, network: nn.Module, examples: Examples) -> Rule:
-        if self.weights and recipe.optimizer == "ftrl":
-            # Its first step would forget the trained weights, and its later ones are Adagrad's.
-            recipe = replace(recipe, optimizer="adagrad")
-        kind = rule_class(recipe.learning_rule, network)
-        device = learner.choose_device("cpu" if kind.needs_cpu else recipe.accelerator)
-        rule = kind(network.to(device), recipe, examples.to(device))
-        for name, array in self.carried.items():
-            rule.carried[name][...] = array
-        return rule
 
-    def _staleness(self, encoded: Encoded) -> Array:
-        return encoded.staleness if self.is_observed else encoded.staleness.mean(1, keepdims=True)
+def _trained(
+    fitted: FittedNetwork,
+    settings: TrainingSettings,
+    sequences: Sequence[Encoded],
+    truths: Sequence[Array],
+    report: Callable[[int, float], None],
+) -> FittedNetwork:
+    """Train on the earlier rows, until the latest ones show no more progress."""
+    network = fitted.build(settings, sequences[0])
+    pairs = zip(sequences, truths, strict=True)
+    examples = Examples.of([fitted.examples(settings, network, *pair) for pair in pairs])
+    first = _first_held_out(examples, settings.validation_share)
+    rule = fitted.rule(settings, network, examples[:first])
+    units = float(np.mean(fitted.decoder.scale[-1] ** 2))  # so that scalings can be compared
+    train_offline(
+        rule,
+        examples.to(rule.weights.device),
+        first,
+        lambda round, loss: report(round, loss * units),
+    )
+    recent = examples[-MOST_ROWS:]
+    outputs = frozen_outputs(network.cpu(), recent.windows, recent.starts)
+    inflation = np.vstack([fitted.inflation(one) for one in sequences])[-MOST_ROWS:]
+    held_out = len(examples) - first
+    if settings.scaling != "none" and not settings.keep_learning:
+        share = _shrinkage(outputs[-held_out:].numpy(), recent.targets[-held_out:].numpy())
+        fitted = replace(
+            fitted, decoder=replace(fitted.decoder, scale=share * fitted.decoder.scale)
+        )
+        recent = replace(recent, targets=recent.targets / recent.targets.new_tensor(share))
+    squares = squared_errors(outputs, recent, inflation)
+    return replace(
+        fitted,
+        variance_models=tuple(VarianceModel.fit(own, held_out) for own in squares),
+        weights={name: part.numpy() for name, part in network.state_dict().items()},
+        carried=rule.carried if settings.keep_learning else {},
+        calibrates=fitted.is_observed,
+    )
 
 
-def _squares(outputs: torch.Tensor, examples: Examples, staleness: Array) -> Array:
-    """(outputs, steps): the squared errors, as they would be without the gaps before them."""
-    return ((outputs.double() - examples.targets).numpy() ** 2 / staleness).T
+def _shrinkage(outputs: Array, targets: Array) -> Array:
+    """(outputs,): the share of each output to keep, by how surely it helps the held-out rows.
+
+    A few of those can favour a network by luck, all the more as they also chose its round.
+    """
+    known = ~np.isnan(targets)
+    outputs, targets = (np.where(known, one, 0).astype(float) for one in (outputs, targets))
+    agreement = np.maximum((outputs * targets).sum(axis=0), 0) ** 2
+    explained = agreement / ((outputs**2).sum(axis=0) * (targets**2).sum(axis=0) + 1e-30)
+    f_statistic = known.sum(axis=0) * explained / np.maximum(1 - explained, 1e-12)
+    share = np.maximum(1 - LUCKY_F / np.maximum(f_statistic, LUCKY_F), LEAST_SHARE)
+    return np.where(f_statistic > SURE_F, 1, share)
+
+
+def _first_held_out(examples: Examples, share: float) -> int:
+    """The latest rows validate, as whole sequences unless that would take twice as many."""
+    usable = examples.usable_rows()
+    if len(usable) < 2:
+        raise InputError("the training series is too short to train a network at this horizon")
+    held_out = np.clip(round(share * len(usable)), 1, min(MOST_HELD_OUT, len(usable) - 1))
+    first = int(usable[-held_out])
+    start = examples.starts[bisect_right(examples.starts, first) - 1]
+    return start if usable[0] < start and first - start <= held_out else first
+
+
+def _without_wild_values(
+    series: Series, states: Array | None, pooled: bool
+) -> tuple[Series, Array | None, Array]:
+    """Both with NaN for their wild values, and those of the series, for `blanked`."""
+    if pooled:
+        wild = np.vstack([wild_values(one) for one in series.sequences()])
+        columns = np.hstack([series.observations, series.inputs]).T
+        for values, column in zip(wild.T, columns, strict=True):
+            # What is wild in one series, such as a zero, may be usual in another.
+            values[[np.count_nonzero(column == one) > LONGEST_RUN for one in values]] = np.nan
+        return blanked(series, wild), states, wild
+    # Among the inputs, a state's spike that the observations show is not taken for a wild value.
+    inputs = series.inputs if states is None else np.hstack([series.inputs, states])
+    together = replace(series, inputs=inputs)
+    wild = wild_values(together)
+    together, count = blanked(together, wild), series.inputs.shape[1]
+    series = replace(together, inputs=together.inputs[:, :count])
+    states = None if states is None else together.inputs[:, count:]
+    return series, states, wild[:, : series.observations.shape[1] + count]

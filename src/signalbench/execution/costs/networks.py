@@ -3,7 +3,6 @@
 from signalbench.execution.costs.base import Cost, Size, cost
 from signalbench.methods.lstm import LSTM
 from signalbench.methods.network import Network
-from signalbench.methods.network_settings import ROW_BY_ROW
 
 
 @cost.register
@@ -15,14 +14,15 @@ def _network(method: Network, size: Size) -> Cost:
 
 
 def _seconds(method: Network, size: Size) -> float:
+    settings = method.training_settings()
     rounds = min(method.rounds, 6 * method.patience) * (method.training == "offline")
     networks = 4 if method.learns_from == "states" else 1
-    live = method.training == "online" or method._keeps_learning
-    if method._rule in ROW_BY_ROW:
+    live = settings.learns_while_predicting
+    if settings.row_by_row:
         weights, units = _weights(method), getattr(method, "hidden_units", 1)
-        row = 1e-4 + 4e-9 * weights * units + 5e-10 * weights**2 * (method._rule == "ekf")
+        row = 1e-4 + 4e-9 * weights * units + 5e-10 * weights**2 * (settings.learning_rule == "ekf")
         return 0.2 + row * (networks * rounds * 1000 + live * size.test_steps)
-    batch, row = min(method._batch_size, size.train_steps or 1), _row_seconds(method)
+    batch, row = min(settings.batch_size, size.train_steps or 1), _row_seconds(method)
     updates = networks * rounds * min(max(size.train_steps / batch, 20), 400)
     updates += live * method.optimizer_steps * size.test_steps / batch
     return 0.1 + updates * max(batch * row, 1.5e-4) + networks * size.test_steps * row
@@ -33,7 +33,7 @@ def _row_seconds(method: Network) -> float:
     if isinstance(method, LSTM):
         units, layers = method.hidden_units, method.layers
         return 1e-6 + 2e-10 * (method.lags or 16) * units * (units * (2 * layers - 1) + 16 * layers)
-    return (5e-6 + 1.5e-10 * _weights(method)) * (2 if method._is_recurrent else 1)
+    return (5e-6 + 1.5e-10 * _weights(method)) * (2 if method.is_recurrent else 1)
 
 
 def _weights(method: Network) -> int:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from signalbench.networks.layers import soften
+from signalbench.networks.architectures.initialisation import shrink
 
 
 class Focused(nn.Module):
@@ -23,7 +23,7 @@ class Focused(nn.Module):
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
         self.output = nn.Linear(sizes[-1], outputs)
         self.bounded = bounded
-        soften(self.hidden[0] if hidden else self.output)
+        shrink(self.hidden[0] if hidden else self.output)
 
     def forward(self, windows: Tensor) -> Tensor:
         values = windows.flatten(1)
@@ -44,7 +44,7 @@ class Distributed(nn.Module):
         self.taps, self.reach = taps, sum(taps) - len(taps) + 1
         shapes = zip(taps, pairwise(sizes), strict=True)
         self.layers = nn.ModuleList(nn.Linear(count * a, b) for count, (a, b) in shapes)
-        soften(self.layers[0])
+        shrink(self.layers[0])
 
     def forward(self, windows: Tensor) -> Tensor:
         values = windows

@@ -1,6 +1,7 @@
 """An LSTM over windows whose whole forward or backward pass is one call into C."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -43,23 +44,32 @@ class WindowLSTM(nn.Module):
         shape = Shape(*self.sizes, *windows.shape[:2], KEEP_ALL if tracked else KEEP_NONE)
         return _Fused.apply(weights, windows, shape)
 
-    def set_mse_gradient(self, windows: Tensor, targets: Tensor) -> None:
-        """Set `weights.grad` to that of the mean squared error over the targets that are not NaN.
+    def mse_gradient(self, windows: Tensor, targets: Tensor) -> Callable[[], Tensor]:
+        """A function that gives the gradient of the mean squared error, at the current weights.
 
-        It equals a pass through autograd, whose bookkeeping takes as long as a small network does.
+        Targets that are NaN are left out. It equals a pass through autograd, whose bookkeeping
+        takes as long as a small network does. Each call may overwrite the last one's result.
         """
         weights, batch = self.weights, windows.shape[0]
         if targets.shape != (batch, self.sizes[-1]):
             raise ValueError(f"targets must be {batch, self.sizes[-1]}, not {tuple(targets.shape)}")
-        if not self._suits_c(weights, windows, targets):
+
+        def by_autograd() -> Tensor:
             errors = (self.unfused(windows) - targets)[~targets.isnan()]
-            (weights.grad,) = torch.autograd.grad(errors.square().mean(), weights)
-            return
+            return torch.autograd.grad(errors.square().mean(), weights)[0]
+
+        if not self._suits_c(weights, windows, targets):
+            return by_autograd
         kernel, shape = library(), Shape(*self.sizes, batch, windows.shape[1], KEEP_TILE)
-        weights.grad = gradient = torch.empty_like(weights)
+        gradient = torch.empty_like(weights)
         workspace = gradient.new_empty(kernel.lstm_workspace(shape))
         arrays = weights, windows.contiguous(), targets.contiguous(), gradient, workspace
-        kernel.lstm_mse_gradient(shape, *map(Tensor.data_ptr, arrays))
+
+        def by_kernel() -> Tensor:
+            kernel.lstm_mse_gradient(shape, *map(Tensor.data_ptr, arrays))
+            return gradient
+
+        return by_kernel
 
     def unfused(self, windows: Tensor) -> Tensor:
         """The same map by torch's own LSTM, on any device and in any precision."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from signalbench.networks.layers import soften
+from signalbench.networks.architectures.initialisation import shrink
 from signalbench.networks.stateful import Recurrent
 
 
@@ -25,7 +25,7 @@ class Layered(Recurrent):
         self.state_size, self.squashed = sum(self.sizes), len(hidden)
         self.layers = nn.ModuleList(nn.Linear(a + b, b) for a, b in pairwise([inputs, *self.sizes]))
         self.output = nn.Identity() if output_layer else nn.Linear(hidden[-1], outputs)
-        soften(self.layers[0])
+        shrink(self.layers[0])
 
     def advance(self, row: Tensor, state: Tensor) -> Tensor:
         parts = []
@@ -48,7 +48,7 @@ class Bilinear(Recurrent):
         self.state_size = units
         self.layer = nn.Linear(inputs + units + units * inputs, units)
         self.output = nn.Linear(units, outputs)
-        soften(self.layer)
+        shrink(self.layer)
         self.i = [i for i in range(units) for _ in range(inputs)]
         self.j = list(range(inputs)) * units
 
@@ -68,7 +68,7 @@ class OutputFeedback(Recurrent):
         self.state_size, self.outputs = delays * outputs, outputs
         self.hidden = nn.Linear(inputs + self.state_size, units)
         self.output = nn.Linear(units, outputs)
-        soften(self.hidden)
+        shrink(self.hidden)
 
     def advance(self, row: Tensor, state: Tensor) -> Tensor:
         output = self.output(torch.tanh(self.hidden(torch.cat([row, state], dim=-1))))

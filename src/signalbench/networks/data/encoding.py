@@ -1,34 +1,50 @@
-"""From a series to features, and from a network's outputs back to the target's units.
+"""From a series to the features that a network reads, and the levels that it corrects."""
 
-A network estimates (target - anchor - offset) / scale. The anchor is the running level of the
-columns that have one, so that the network's inputs and outputs both stay in range.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from signalbench.baselines.transform import BoxCox
 from signalbench.core.arrays import Array
+from signalbench.core.gaps import delayed
+from signalbench.core.series import Series
 from signalbench.errors import InputError
-from signalbench.networks.data.filling import Filler
+from signalbench.networks.data.imputation import Imputer
+from signalbench.networks.data.levels import Tracker
 from signalbench.networks.data.memory import delay_line, gamma_memory
-from signalbench.networks.data.scaling import Column, delayed
+from signalbench.networks.data.polar import Polar, find_polar
+from signalbench.networks.data.sampling import MOST_SEQUENCES, on_own_scale, spread_over
+from signalbench.networks.data.scaling import ColumnScaling
+from signalbench.networks.data.seasons import (
+    LEAST_LEVEL_GAIN,
+    SEARCHED_SEQUENCES,
+    Season,
+    adjusted,
+    candidate_periods,
+    fit_seasons,
+)
 
 FEWEST_LAGS, USUAL_LAGS = 8, 16
+START_DECAY = 0.85  # of the feature that tells how lately the sequence began
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """A series as it is known `horizon` rows before each row; its inputs are known in time."""
+    """One sequence as it is known `horizon` rows before each row; its inputs are known in time.
+
+    All but the features are (steps, observed), on the transformed scale.
+    """
 
     features: Array  # (steps, count)
-    levels: Array  # (steps, observed): where the scaling alone expects the observations
-    slopes: Array  # (steps, observed)
-    unseen: NDArray[np.bool_]  # (steps, observed): nothing has been observed yet
-    staleness: Array  # (steps, observed): the factor by which a gap raises the variance
+    levels: Array  # where the preprocessing alone expects the observations
+    slopes: Array
+    units: Array  # one, or for a pooled series its own running scale
+    unseen: NDArray[np.bool_]  # there has been nothing to set the level by
+    inflation: Array  # the factor by which a gap raises the variance
 
     def windows(self, taps: int, gamma: float, both_ways: bool) -> torch.Tensor:
         """With `both_ways`, a window of the rows to come lies beside that of the past ones."""
@@ -43,121 +59,149 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class Encoder:
-    """The scaling and gap filling of each observed column, and then of each input."""
+class ColumnEncoder:
+    """One column's steps, in order: transform, seasonal adjustment, gap filling and scaling."""
 
-    columns: tuple[Column, ...]
-    fillers: tuple[Filler, ...]
-    flagged: NDArray[np.bool_]  # the columns with gaps in training, which the network is told of
+    transform: BoxCox = field(default_factory=BoxCox)
+    seasons: tuple[Season, ...] = ()
+    imputer: Imputer = field(default_factory=Imputer)
+    scaling: ColumnScaling = field(default_factory=ColumnScaling)
+    flags_gaps: bool = False  # it had gaps in training, so the network is told of them
 
     @classmethod
-    def fit(cls, observations: Array, inputs: Array, scaling: str) -> Self:
-        table = np.hstack([observations, inputs]).T
-        if scaling == "none":
-            count = len(table)
-            return cls((Column(),) * count, (Filler(np.zeros(0)),) * count, np.zeros(count, bool))
-        if (np.isfinite(table).sum(axis=1) < 2).any():
-            raise InputError("a column has fewer than two values in the training rows")
-        columns = tuple(Column.fit(values[~np.isnan(values)], scaling) for values in table)
-        fillers = tuple(map(Filler.fit, table, (column.drifts for column in columns)))
-        return cls(columns, fillers, np.isnan(table).sum(axis=1) > 0)
+    def fit(cls, sequences: Sequence[Array], scaling: str) -> Self:
+        """For a column that is only read."""
+        scaled = ColumnScaling.fit(sequences, scaling)
+        return cls(imputer=Imputer.fit(sequences, scaled.tracker.drifts), scaling=scaled)
 
-    def lags(self, steps: int, observed: int, is_observed: bool) -> int:
-        """Enough for the autoregressions that fill the gaps, so that a season fits in.
+    @classmethod
+    def fit_predicted(
+        cls, sequences: Sequence[Array], calendar: Sequence[float], scaling: str, pooled: bool
+    ) -> Self:
+        """For a column that is also predicted."""
+        if scaling == "standard":
+            return cls.fit(sequences, scaling)
+
+        def transformed(transform: BoxCox) -> list[Array]:
+            return [on_own_scale(x) if pooled else x for x in map(transform.forward, sequences)]
+
+        present = [one for one in sequences if not np.isnan(one).all()]
+        periods = candidate_periods(present, calendar)
+        transform = _fit_transform(present, periods)
+        seasons = fit_seasons(spread_over(transformed(transform), MOST_SEQUENCES), periods)
+        if not seasons:
+            transform = BoxCox()
+        remainders = [adjusted(one, seasons)[0] for one in transformed(transform)]
+        scaling = "level" if seasons or pooled else scaling
+        scaled = ColumnScaling.fit(
+            remainders, scaling, not pooled, LEAST_LEVEL_GAIN if seasons else 0.0
+        )
+        imputer = Imputer.fit(remainders, scaled.tracker.drifts)
+        if pooled:  # keep only what holds on any scale
+            seasons = tuple(replace(season, limit=np.inf) for season in seasons)
+            imputer, scaled = replace(imputer, mean=0.0), replace(scaled, pooled=True)
+        return cls(transform, seasons, imputer, scaled)
+
+    def input_features(self, values: Array) -> Array:
+        return self._flagged(self.scaling.apply(values, self.imputer, True).features, values)
+
+    def encode(self, values: Array, horizon: int) -> tuple[Array, ...]:
+        """An observed column's part of each field of `Encoded`."""
+        values, tracker = self.transform.forward(values), self.scaling.tracker
+        remainder, seasonal = adjusted(values, self.seasons, horizon)
+        scaled = self.scaling.apply(remainder, self.imputer, False)
+        ahead = scaled.level + tracker.climb(scaled.slope, horizon)
+        levels = delayed(ahead, horizon, tracker.centre) + seasonal
+        unseen = delayed(np.cumsum(~np.isnan(remainder)), horizon) == 0
+        units = delayed(scaled.unit, horizon, 1.0)
+        if self.seasons:  # until a whole cycle is in, the last value stands in
+            plain = replace(self.scaling, tracker=Tracker(tracker.centre, gain=1.0))
+            latest = plain.apply(values, Imputer(), False)
+            levels = np.where(unseen, delayed(latest.level, horizon, tracker.centre), levels)
+            units = np.where(unseen, delayed(latest.unit, horizon, 1.0), units)
+        return (
+            delayed(self._flagged(scaled.features, values), horizon),
+            levels,
+            delayed(scaled.slope, horizon),
+            units,
+            unseen,
+            delayed(self._inflation(np.isnan(values), max(horizon, 1)), horizon, 1.0),
+        )
+
+    def _flagged(self, features: Array, values: Array) -> Array:
+        return np.column_stack([features, np.isnan(values)]) if self.flags_gaps else features
+
+    def _inflation(self, missing: NDArray[np.bool_], ahead: int) -> Array:
+        rows = np.arange(len(missing))
+        if not missing.any():
+            return np.ones(len(rows))
+        gap = rows - np.maximum.accumulate(np.where(missing, 0, rows))
+        response = self.imputer.impulse_response(ahead + gap.max())
+        for season in self.seasons:
+            response = season.restored(response)
+        growth = np.cumsum(response**2)[ahead - 1 :]
+        return growth[gap] / growth[0]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    columns: tuple[ColumnEncoder, ...]  # of each observed column, and then of each input
+    polar: Polar | None = None
+    marks_start: bool = False  # with many sequences, the network is told of their first rows
+
+    @classmethod
+    def fit(cls, series: Series, states: Array | None, scaling: str, pooled: bool = False) -> Self:
+        observed = series.observations.shape[1]
+        if scaling == "none":
+            return cls((ColumnEncoder(),) * (observed + series.inputs.shape[1]))
+        polar = None if states is None else find_polar(series.observations, states)
+        observations = polar.converted(series.observations) if polar else series.observations
+        columns = []
+        for index, values in enumerate(np.hstack([observations, series.inputs]).T):
+            if np.isfinite(values).sum() < 2:
+                raise InputError("a column has fewer than two values in the training rows")
+            sequences = [values[rows] for rows in series.slices()]
+            if index < observed and states is None:
+                column = ColumnEncoder.fit_predicted(sequences, series.calendar, scaling, pooled)
+            else:
+                column = ColumnEncoder.fit(sequences, scaling)
+            columns.append(replace(column, flags_gaps=bool(np.isnan(values).any())))
+        return cls(tuple(columns), polar, marks_start=len(series.starts) > 1)
+
+    def lags(self, steps: int, observed: int, predicts_observations: bool) -> int:
+        """Enough for the autoregressions that fill the gaps.
 
         Each further lag adds noise. But autoregressions say nothing of how far back a nonlinear
         effect or an input's reaches, nor of what a hidden state needs, so those get a margin.
         """
-        if not is_observed:
+        if not predicts_observations:
             return min(USUAL_LAGS, 1 + steps // 10)
-        needed = 1 + max(len(filler.coefficients) for filler in self.fillers[:observed])
-        ample = USUAL_LAGS if len(self.fillers) > observed else max(2 * needed, FEWEST_LAGS)
+        needed = 1 + max(len(column.imputer.coefficients) for column in self.columns[:observed])
+        ample = USUAL_LAGS if len(self.columns) > observed else max(2 * needed, FEWEST_LAGS)
         return max(needed, min(ample, USUAL_LAGS, steps // 10))
 
-    def encode(self, observations: Array, inputs: Array, horizon: int) -> Encoded:
-        observed = observations.shape[1]
-        features, levels, slopes, unseen, staleness = [], [], [], [], []
-        for index, values in enumerate(np.hstack([observations, inputs]).T):
-            column, filler, missing = self.columns[index], self.fillers[index], np.isnan(values)
-            reading = column.read(values, filler, is_input=index >= observed)
-            own = reading.features
-            if self.flagged[index]:
-                own = np.column_stack([own, missing])
-            features.append(delayed(own, horizon if index < observed else 0))
-            if index < observed:
-                climb = (1 + (horizon - 1) * column.gain) * reading.slope
-                levels.append(delayed(reading.level + climb, horizon, column.centre))
-                slopes.append(delayed(reading.slope, horizon))
-                unseen.append(delayed(np.cumsum(~missing), horizon) == 0)
-                staleness.append(delayed(_staleness(missing, filler, horizon), horizon, 1.0))
-        return Encoded(*map(np.column_stack, (features, levels, slopes, unseen, staleness)))
+    def encode(self, sequence: Series, horizon: int) -> Encoded:
+        observations = sequence.observations
+        if self.polar:
+            observations = self.polar.converted(observations)
+        observed = zip(self.columns, observations.T, strict=False)
+        features, *rest = zip(*(c.encode(values, horizon) for c, values in observed), strict=True)
+        inputs = zip(self.columns[observations.shape[1] :], sequence.inputs.T, strict=True)
+        features += tuple(column.input_features(values) for column, values in inputs)
+        if self.marks_start:
+            features += (START_DECAY ** np.minimum(np.arange(len(sequence)), 100),)
+        return Encoded(*map(np.column_stack, (features, *rest)))
+
+    def transformed(self, observations: Array) -> Array:
+        pairs = zip(self.columns, observations.T, strict=False)
+        return np.column_stack([column.transform.forward(values) for column, values in pairs])
 
 
-def _staleness(missing: NDArray[np.bool_], filler: Filler, horizon: int) -> Array:
-    rows = np.arange(len(missing))
-    gap = rows - np.maximum.accumulate(np.where(missing, 0, rows))
-    ahead = max(horizon, 1)
-    growth = filler.growth(ahead + gap.max())[ahead - 1 :]
-    return growth[gap] / growth[0]
-
-
-@dataclass(frozen=True)
-class Decoder:
-    """The units of one task's target."""
-
-    loadings: Array  # (2 observed, outputs): from the levels and slopes to the anchor
-    offset: Array  # (outputs,)
-    scale: Array  # (outputs,)
-
-    @classmethod
-    def plain(cls, observed: int, outputs: int) -> Self:
-        return cls(np.zeros((2 * observed, outputs)), np.zeros(outputs), np.ones(outputs))
-
-    @classmethod
-    def fit(cls, encoded: Encoded, truth: Array, is_observed: bool) -> Self:
-        known = np.hstack([encoded.levels, encoded.slopes])
-        loadings = np.eye(known.shape[1], truth.shape[1])
-        offset, scale = np.zeros((2, truth.shape[1]))
-        for index, values in enumerate(truth.T):
-            rows = ~np.isnan(values)
-            if not rows.any():
-                raise InputError("a column of states has no value in the training rows")
-            seen = rows & ~encoded.unseen.all(axis=1)
-            if is_observed:
-                seen = rows & ~encoded.unseen[:, index]
-            rows = seen if seen.any() else rows
-            if not is_observed:
-                loadings[:, index] = _loadings(known[rows], values[rows])
-            remainder = values[rows] - known[rows] @ loadings[:, index]
-            offset[index] = remainder.mean()
-            scale[index] = max(remainder.std(), 1e-14 * (np.abs(values[rows]).max() or 1.0))
-        return cls(loadings, offset, scale)
-
-    def targets(self, encoded: Encoded, truth: Array) -> torch.Tensor:
-        scaled = (truth - self._anchor(encoded)) / self.scale
-        # Before a column's first value its level is a guess, and may be off by any amount.
-        guessed = encoded.unseen @ (self.loadings[: encoded.unseen.shape[1]] != 0)
-        return torch.from_numpy(np.where(guessed, np.nan, scaled)).float()
-
-    def estimates(self, encoded: Encoded, outputs: torch.Tensor) -> Array:
-        return self._anchor(encoded) + self.scale * outputs.double().numpy()
-
-    def _anchor(self, encoded: Encoded) -> Array:
-        return self.offset + np.hstack([encoded.levels, encoded.slopes]) @ self.loadings
-
-
-def _loadings(known: Array, state: Array) -> Array:
-    """Least squares, or just one level where that does as well.
-
-    A fitted 0.999 for a true 1 would matter once a drifting series has strayed far enough.
-    """
-    loadings, varies = np.zeros(known.shape[1]), np.ptp(known, axis=0) > 0
-    if not varies.any():
-        return loadings
-    spread = known[:, varies].std(axis=0)
-    standard = (known[:, varies] - known[:, varies].mean(axis=0)) / spread
-    loadings[varies] = np.linalg.lstsq(standard, state - state.mean(), rcond=1e-6)[0] / spread
-    alone = np.where(varies, (state[:, None] - known).var(axis=0), np.inf)
-    if alone.min() <= 1.1 * (state - known @ loadings).var():
-        return np.eye(len(loadings))[alone.argmin()]
-    return loadings
+def _fit_transform(sequences: Sequence[Array], periods: Sequence[int]) -> BoxCox:
+    """With the middle one of the powers that the sequences would choose."""
+    values = np.concatenate(sequences)
+    if not np.nanmin(values) > 0:
+        return BoxCox()
+    sample = spread_over(sequences, SEARCHED_SEQUENCES)
+    powers = sorted(BoxCox.fit(one, periods).power for one in sample)
+    return BoxCox.fit(values, periods, powers[len(powers) // 2])

@@ -1,12 +1,13 @@
-"""The rules that take gradients from autograd: on windows, on sequences, or along streams."""
+"""The rules that take gradients from autograd: on windows, on segments, or along streams."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.rules.base import EASING_ROUNDS, Rule
+from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
 
 FEWEST_UPDATES, MOST_UPDATES = 20, 400  # in a round, which is otherwise one pass over the rows
 
@@ -15,91 +16,106 @@ def _updates(rows: int, rows_per_update: int) -> range:
     return range(min(max(rows // rows_per_update, FEWEST_UPDATES), MOST_UPDATES))
 
 
-class Windows(Rule):
+class Windows(LearningRule):
     """Back-propagation through each window, for a network that keeps no state between rows."""
 
     def _train(self, round: int) -> None:
-        usable = (~self.examples.targets.isnan()).any(dim=1).nonzero()[:, 0]
-        size, order = min(self.recipe.batch_size, len(usable)), usable[:0]
+        windows, targets = self.examples.windows, self.examples.targets
+        usable = self.examples.usable_rows()
+        size, order = min(self.settings.batch_size, len(usable)), usable[:0]
         for _ in _updates(len(usable), size):
             if len(order) < size:
                 order = usable[torch.randperm(len(usable))]
-            batch, order = self.examples[order[:size]], order[size:]
-            self._descend(self.network(batch.windows), batch.targets)
+            rows, order = order[:size], order[size:]
+            self._descend(self._gradient_on(windows[rows], targets[rows])())
 
     def follow(self, start: int, stop: int) -> Tensor:
         """The thesis's protocol: `optimizer_steps` steps on the last block, then predict this."""
         known = max(start - self.examples.delay + 1, 0)
-        block = self.examples[max(known - self.recipe.batch_size, 0) : known]
+        block = self.examples[max(known - self.settings.batch_size, 0) : known]
         if not block.targets.isnan().all():
             self._learn(block.windows.contiguous(), block.targets.contiguous())
         with torch.no_grad():
             return self.network.eval()(self.examples.windows[start:stop].contiguous())
 
     def _learn(self, windows: Tensor, targets: Tensor) -> None:
-        network = self.network.train()
-        direct = not self.recipe.update_threshold and getattr(network, "set_mse_gradient", None)
-        for _ in range(self.recipe.optimizer_steps):
-            if direct:
-                direct(windows, targets)
-            elif not self._set_gradient(network(windows), targets):
+        self.network.train()
+        current_gradient = self._gradient_on(windows, targets)
+        for _ in range(self.settings.optimizer_steps):
+            if (gradient := current_gradient()) is None:
                 break
-            self.optimizer.step()
+            self.optimizer.step(gradient)
+
+    def _gradient_on(self, windows: Tensor, targets: Tensor) -> Callable[[], Tensor | None]:
+        """A function that gives this batch's gradient at the weights of the moment."""
+        direct = getattr(self.network, "mse_gradient", None)
+        if direct and not self.settings.update_threshold:
+            return direct(windows, targets)
+        return lambda: self._gradient(self.network(windows), targets)
 
 
-class _Unfolding(Rule):
+class _Unfolding(LearningRule):
     def _length(self, round: int) -> int:
         """A curriculum lengthens the sequences in equal steps."""
-        share = min((round + 1) / EASING_ROUNDS, 1) if self.recipe.curriculum else 1
-        return math.ceil(share * self.recipe.sequence_length)
+        share = min((round + 1) / EASING_ROUNDS, 1) if self.settings.curriculum else 1
+        return math.ceil(share * self.settings.sequence_length)
 
     @property
-    def _abreast(self) -> int:
-        """The sequences in a batch."""
-        return math.ceil(self.recipe.batch_size / self.recipe.sequence_length)
+    def _streams(self) -> int:
+        """The segments in a batch."""
+        return math.ceil(self.settings.batch_size / self.settings.sequence_length)
+
+    def _train_on(self, firsts: Tensor, round: int, state: Tensor | None = None) -> Tensor:
+        """One step on the segments that start at these rows. Returns their last states."""
+        windows, targets = self.examples.segments(firsts, self._length(round))
+        outputs, last = self.network(windows, state, self._teacher(targets, round))
+        self._descend(self._gradient(outputs, targets))
+        return last.detach()
 
 
 class Epochwise(_Unfolding):
-    """Back-propagation through time over whole sequences, each from a zero state.
+    """Back-propagation through time over whole segments, each from a zero state.
 
-    The series is cut at every multiple of `sequence_length`.
+    Each sequence is cut at every multiple of `sequence_length`.
     """
 
     def _train(self, round: int) -> None:
-        starts = torch.arange(0, len(self.examples), self.recipe.sequence_length)
-        for _ in _updates(len(starts), self._abreast):
-            chosen = starts[torch.randperm(len(starts))[: self._abreast]]
-            batch = self.examples.sequences(chosen, self._length(round))
-            outputs, _ = self.network(batch.windows, None, self._teacher(batch.targets, round))
-            self._descend(outputs, batch.targets)
+        cuts = self.examples.cuts(self.settings.sequence_length)
+        for _ in _updates(len(cuts), self._streams):
+            self._train_on(cuts[torch.randperm(len(cuts))[: self._streams]], round)
 
-    def _validation_runs(self, examples: Examples, first: int) -> Examples:
-        length = self.recipe.sequence_length
-        starts = torch.arange(first - first % length, len(examples), length)
-        runs = examples.sequences(starts, length)
-        runs.targets[0, : first % length] = torch.nan
-        return runs
+    def _validation_segments(self, examples: Examples, first: int) -> tuple[Tensor, Tensor]:
+        length = self.settings.sequence_length
+        cuts = examples.cuts(length)
+        cuts = cuts[cuts >= cuts[cuts <= first][-1]]
+        windows, targets = examples.segments(cuts, length)
+        targets[0, : first - cuts[0]] = torch.nan
+        return windows, targets
 
 
 class Truncated(_Unfolding):
     """Truncated back-propagation through time: the state is carried on, and the gradient is not.
 
-    Several streams run through the series side by side. One that passes the end starts again.
+    Several streams run through the series side by side. One that passes the end of a sequence
+    goes on with the next, from a zero state.
     """
 
     _state: Tensor | None = None
 
     def _train(self, round: int) -> None:
-        rows, length = len(self.examples), self._length(round)
+        examples, length = self.examples, self._length(round)
+        rows, single = len(examples), len(examples.starts) == 1
         if self._state is None:
-            self._starts = torch.arange(self._abreast) * rows // self._abreast
-        for _ in _updates(rows, self._abreast * length):
-            batch = self.examples.sequences(self._starts, length)
-            teacher = self._teacher(batch.targets, round)
-            outputs, state = self.network(batch.windows, self._state, teacher)
-            self._descend(outputs, batch.targets)
-            self._starts += length
-            ended = self._starts >= rows
-            # Starting a few rows in moves the cuts, so that no link is always cut.
-            self._starts[ended] = torch.randint(min(length, rows), (int(ended.sum()),))
-            self._state = state.detach().masked_fill(ended[:, None].to(state.device), 0)
+            self._firsts = torch.arange(self._streams) * rows // self._streams
+            if len(examples.starts) >= self._streams > 1:
+                self._firsts = examples.bounds(self._firsts)[0]
+        for _ in _updates(rows, self._streams * length):
+            state = self._train_on(self._firsts, round, self._state)
+            stops = examples.bounds(self._firsts)[1]
+            self._firsts += length
+            ended = self._firsts >= stops
+            if single:  # starting a few rows in moves the cuts, so that no link is always cut
+                self._firsts[ended] = torch.randint(min(length, rows), (int(ended.sum()),))
+            else:
+                self._firsts[ended] = stops[ended] % rows
+            self._state = state.masked_fill(ended[:, None].to(state.device), 0)

@@ -1,7 +1,7 @@
 """What every learning rule has."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from signalbench.core.arrays import Learned
 from signalbench.networks.data.examples import Examples, errors
 from signalbench.networks.optimizers import make_optimizer
-from signalbench.networks.recipe import Recipe
+from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
 
 EASING_ROUNDS = 10  # over which a curriculum lengthens, and teacher forcing fades
@@ -18,17 +18,15 @@ WARM_UP = 50  # rows that a recurrent network runs before those that validate it
 CHUNK = 512  # rows estimated at a time
 
 
-class Rule(ABC):
+class LearningRule(ABC):
     """Trains a network on examples: offline in rounds, or online while it predicts them."""
 
-    needs_cpu: ClassVar[bool] = False
-
-    def __init__(self, network: nn.Module, recipe: Recipe, examples: Examples) -> None:
-        self.network, self.recipe, self.examples = network, recipe, examples
+    def __init__(self, network: nn.Module, settings: TrainingSettings, examples: Examples) -> None:
+        self.network, self.settings, self.examples = network, settings, examples
         self.parameters = [part for part in network.parameters() if part.requires_grad]
         self.weights = flat_weights(self.parameters)
         self.optimizer = make_optimizer(
-            recipe.optimizer, [self.weights], recipe.learning_rate, recipe.weight_decay
+            settings.optimizer, self.weights, settings.learning_rate, settings.weight_decay
         )
         # The mean of the weights over a round has less of the steps' noise than the last has.
         self.average = self.weights.detach().clone()
@@ -50,48 +48,48 @@ class Rule(ABC):
     def loss(self, examples: Examples, first: int) -> float:
         """The mean squared error from row `first` on, with the weights as they are."""
         if isinstance(self.network, Recurrent):
-            runs = self._validation_runs(examples, first)
-            outputs, targets = self.network(runs.windows.to(self.weights))[0], runs.targets
+            windows, targets = self._validation_segments(examples, first)
+            outputs = self.network(windows.to(self.weights))[0]
         else:
             outputs = frozen_outputs(self.network, examples.windows[first:])
             targets = examples.targets[first:]
         return float(errors(outputs, targets).square().sum() / (~targets.isnan()).sum())
 
-    def _validation_runs(self, examples: Examples, first: int) -> Examples:
+    def _validation_segments(self, examples: Examples, first: int) -> tuple[Tensor, Tensor]:
         """Side by side, which is far quicker than one run through all the rows."""
-        runs = examples.sequences(
-            torch.arange(first, len(examples), WARM_UP) - WARM_UP, 2 * WARM_UP
-        )
-        runs.targets[:, :WARM_UP] = torch.nan
-        return runs
+        scored = first + examples[first:].cuts(WARM_UP)
+        firsts = (scored - WARM_UP).maximum(examples.bounds(scored)[0])
+        windows, targets = examples.segments(firsts, 2 * WARM_UP)
+        offsets = torch.arange(2 * WARM_UP) - (scored - firsts)[:, None]
+        targets[(offsets < 0) | (offsets >= WARM_UP)] = torch.nan
+        return windows, targets
 
     def _remember_weights(self) -> None:
         self._averaged += 1
         self.average.lerp_(self.weights.detach(), 1 / self._averaged)
 
-    def _set_gradient(self, outputs: Tensor, targets: Tensor) -> bool:
-        """That of the mean squared error. False if no error reaches the threshold."""
+    def _gradient(self, outputs: Tensor, targets: Tensor) -> Tensor | None:
+        """That of the mean squared error, or None if no error reaches the threshold."""
         error = errors(outputs, targets)
-        if self.recipe.update_threshold:
-            error = error.masked_fill(error.abs() < self.recipe.update_threshold, 0)
+        if self.settings.update_threshold:
+            error = error.masked_fill(error.abs() < self.settings.update_threshold, 0)
         if not error.any():
-            return False
+            return None
         slopes = error.detach() * (2 / (~targets.isnan()).sum())
         parts = torch.autograd.grad(outputs, self.parameters, slopes, materialize_grads=True)
-        self.weights.grad = torch.cat([part.flatten() for part in parts])
-        return True
+        return torch.cat([part.flatten() for part in parts])
 
-    def _descend(self, outputs: Tensor, targets: Tensor) -> None:
+    def _descend(self, gradient: Tensor | None) -> None:
         """One offline step."""
-        if self._set_gradient(outputs, targets):
-            assert self.weights.grad is not None
-            self.weights.grad *= (LONGEST_GRADIENT / self.weights.grad.norm()).clamp(max=1)
-            self.optimizer.step()
+        if gradient is not None:
+            if (length := float(gradient.norm())) > LONGEST_GRADIENT:
+                gradient *= LONGEST_GRADIENT / length
+            self.optimizer.step(gradient)
         self._remember_weights()
 
     def _teacher(self, targets: Tensor, round: int) -> Tensor | None:
         """The targets to force: all at first and then ever fewer, since estimating has none."""
-        if not self.recipe.teacher_forcing or round >= EASING_ROUNDS:
+        if not self.settings.teacher_forcing or round >= EASING_ROUNDS:
             return None
         return targets.masked_fill(torch.rand_like(targets) < round / EASING_ROUNDS, torch.nan)
 
@@ -109,15 +107,17 @@ def flat_weights(parameters: list[nn.Parameter]) -> Tensor:
 
 
 @torch.no_grad()
-def frozen_outputs(network: nn.Module, windows: Tensor) -> Tensor:
-    """The outputs for consecutive rows. A recurrent network carries its state through them all."""
+def frozen_outputs(network: nn.Module, windows: Tensor, starts: Sequence[int] = (0,)) -> Tensor:
+    """The outputs for consecutive rows. A recurrent network's state runs through each sequence."""
     network.eval()
-    outputs, state = [], None
-    for chunk in windows.split(CHUNK):
-        chunk = chunk.to(next(network.parameters())).contiguous()
-        if isinstance(network, Recurrent):
-            (output,), state = network(chunk[None], state)
-        else:
-            output = network(chunk)
-        outputs.append(output)
+    outputs, recurrent = [], isinstance(network, Recurrent)
+    for sequence in windows.tensor_split(list(starts[1:]) if recurrent else []):
+        state = None
+        for chunk in sequence.split(CHUNK):
+            chunk = chunk.to(next(network.parameters())).contiguous()
+            if recurrent:
+                (output,), state = network(chunk[None], state)
+            else:
+                output = network(chunk)
+            outputs.append(output)
     return torch.cat(outputs)

@@ -3,12 +3,12 @@
 from torch import nn
 
 from signalbench.networks.rules.backpropagation import Epochwise, Truncated, Windows
-from signalbench.networks.rules.base import Rule
+from signalbench.networks.rules.base import LearningRule
 from signalbench.networks.rules.real_time import ExtendedKalman, RealTime
 from signalbench.networks.rules.temporal import TemporalBackpropagation
 from signalbench.networks.stateful import Recurrent
 
-RULES: dict[str, type[Rule]] = {
+RULES: dict[str, type[LearningRule]] = {
     "bptt": Epochwise,
     "truncated_bptt": Truncated,
     "temporal_backpropagation": TemporalBackpropagation,
@@ -17,7 +17,7 @@ RULES: dict[str, type[Rule]] = {
 }
 
 
-def rule_class(name: str, network: nn.Module) -> type[Rule]:
+def rule_class(name: str, network: nn.Module) -> type[LearningRule]:
     if name.endswith("bptt") and not isinstance(network, Recurrent):
         return Windows  # which includes any network that smooths
     return RULES[name]

@@ -9,23 +9,23 @@ from torch import nn
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.recipe import Recipe
 from signalbench.networks.rules.row_by_row import RowByRow
-from signalbench.networks.rules.sensitivity import Weights
+from signalbench.networks.rules.sensitivity import WeightLayout
+from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
 
 MOST_TRACKED = 5000  # weights; the EKF's covariance then takes 200 MB
 
 
 class _Sensitive(RowByRow):
-    def __init__(self, network: nn.Module, recipe: Recipe, examples: Examples) -> None:
-        super().__init__(network, recipe, examples)
+    def __init__(self, network: nn.Module, settings: TrainingSettings, examples: Examples) -> None:
+        super().__init__(network, settings, examples)
         if len(self.values) > MOST_TRACKED:
             raise InputError(
-                f"the network has {len(self.values):,} weights, and {recipe.learning_rule} takes "
+                f"the network has {len(self.values):,} weights, and {settings.learning_rule} takes "
                 f"at most {MOST_TRACKED:,}; lower hidden_units, layers or lags"
             )
-        self.layout = Weights(self.parameters)
+        self.layout = WeightLayout(self.parameters)
 
     def restart(self) -> None:
         self.state: Any = self.layout.constant(np.zeros(getattr(self.network, "state_size", 0)))
@@ -66,9 +66,9 @@ class ExtendedKalman(_Sensitive):
     Without drift, on a linear neuron, this is recursive least squares (Singhal and Wu 1989).
     """
 
-    def __init__(self, network: nn.Module, recipe: Recipe, examples: Examples) -> None:
-        super().__init__(network, recipe, examples)
-        self.covariance = np.asfortranarray(recipe.weight_variance * np.eye(len(self.values)))
+    def __init__(self, network: nn.Module, settings: TrainingSettings, examples: Examples) -> None:
+        super().__init__(network, settings, examples)
+        self.covariance = np.asfortranarray(settings.weight_variance * np.eye(len(self.values)))
         self.diagonal = np.einsum("ii->i", self.covariance)  # a view
         self.carried = {"covariance": self.covariance}
 
@@ -84,4 +84,4 @@ class ExtendedKalman(_Sensitive):
             shared = whiten @ shared
             self.values -= (whiten @ error) @ shared
             dgemm(-1, shared, shared, 1, self.covariance, trans_a=True, overwrite_c=True)
-        self.diagonal += self.recipe.weight_drift
+        self.diagonal += self.settings.weight_drift

@@ -10,26 +10,24 @@ from torch import Tensor, nn
 
 from signalbench.core.arrays import Array
 from signalbench.networks.data.examples import Examples
-from signalbench.networks.recipe import Recipe
-from signalbench.networks.rules.base import Rule
+from signalbench.networks.rules.base import LearningRule
+from signalbench.networks.settings import TrainingSettings
 
 ROUND_ROWS = 1000  # a longer series takes several rounds, and a shorter one is repeated
 LONGEST_GRADIENT = 20.0  # far above a usual row's, so that only outliers are cut
 
 
-class RowByRow(Rule):
+class RowByRow(LearningRule):
     """Predicts a row, and learns from it as soon as its target is known."""
 
-    needs_cpu = True
-
-    def __init__(self, network: nn.Module, recipe: Recipe, examples: Examples) -> None:
-        super().__init__(network.double(), recipe, examples)
-        self.weights.grad = torch.zeros_like(self.weights)
+    def __init__(self, network: nn.Module, settings: TrainingSettings, examples: Examples) -> None:
+        super().__init__(network.double(), settings, examples)
+        self._gradient_tensor = torch.zeros_like(self.weights)
         # Views, through which NumPy reads and writes torch's memory.
-        self.values, self.gradient = self.weights.detach().numpy(), self.weights.grad.numpy()
+        self.values, self.gradient = self.weights.detach().numpy(), self._gradient_tensor.numpy()
         self._windows, self._targets = examples.windows.numpy(), examples.targets.numpy()
         self._waiting: deque[tuple[int, Array, Any]] = deque()
-        self._next = 0
+        self._starts, self._next = set(examples.starts), 0
 
     @abstractmethod
     def restart(self) -> None:
@@ -57,14 +55,14 @@ class RowByRow(Rule):
 
     @np.errstate(all="ignore")  # divergence is reported from the outputs
     def _visit(self, row: int, delay: int, teacher: Array | None = None) -> Array:
-        if row == 0:
+        if row in self._starts:
             self.restart()
         outputs, trace = self.predict(self._windows[row], teacher)
         self._waiting.append((row, outputs, trace))
         if len(self._waiting) >= delay:
             due, predicted, trace = self._waiting.popleft()
             error = predicted - self._targets[due]
-            counted = np.abs(error) >= self.recipe.update_threshold  # false if either is NaN
+            counted = np.abs(error) >= self.settings.update_threshold  # false if either is NaN
             self.learn(np.where(counted, error, 0), counted, trace)
         return outputs
 
@@ -72,4 +70,4 @@ class RowByRow(Rule):
         """Down `gradient`, unless it is zero."""
         if length := np.sqrt(self.gradient @ self.gradient):
             self.gradient *= min(1, LONGEST_GRADIENT / length)
-            self.optimizer.step()
+            self.optimizer.step(self._gradient_tensor)

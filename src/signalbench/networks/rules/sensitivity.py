@@ -4,8 +4,8 @@ Carried from row to row in a network's state, these derivatives are the sensitiv
 recurrent learning (Williams and Zipser 1989). For Elman's network the chain rule below comes to
 L(t) = diag(tanh') (W L(t - 1) + U(t)), where U holds the layer's input in each unit's own weights.
 
-A `Tracked` vector stands in for a tensor, so that an architecture is written once, in torch. The
-arithmetic is NumPy's, whose calls on small arrays cost a fraction of torch's.
+A vector of dual numbers stands in for a tensor, so that an architecture is written once, in torch.
+The arithmetic is NumPy's, whose calls on small arrays cost a fraction of torch's.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 
 
-class Weights:
+class WeightLayout:
     """Where each parameter lies among the columns of a table. Its values are shared, not copied."""
 
     def __init__(self, parameters: list[nn.Parameter]) -> None:
@@ -35,69 +35,69 @@ class Weights:
             self.places[id(part)] = part.detach().numpy(), cells.reshape(part.shape)
             start += part.numel()
 
-    def constant(self, values: Array) -> Tracked:
+    def constant(self, values: Array) -> Dual:
         table = np.zeros((len(values), self.columns))
         table[:, 0] = values
-        return Tracked(table, self)
+        return Dual(table, self)
 
 
-class Tracked:
+class Dual:
     """A vector. Row i of `table` is element i's value, and then its derivative by each weight."""
 
-    def __init__(self, table: Array, weights: Weights) -> None:
+    def __init__(self, table: Array, weights: WeightLayout) -> None:
         self.table, self.weights = table, weights
 
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Tracked:
+    ) -> Dual:
         if function not in _OPERATIONS:
             raise InputError(f"rtrl and ekf cannot differentiate {function.__name__}; use bptt")
         return _OPERATIONS[function](*args)
 
-    def __getitem__(self, index: tuple[Any, Any]) -> Tracked:
-        return Tracked(self.table[index[-1]], self.weights)
+    def __getitem__(self, index: tuple[Any, Any]) -> Dual:
+        return Dual(self.table[index[-1]], self.weights)
 
-    def __add__(self, other: Tracked) -> Tracked:
-        return Tracked(self.table + other.table, self.weights)
+    def __add__(self, other: Dual) -> Dual:
+        return Dual(self.table + other.table, self.weights)
 
-    def __sub__(self, other: Tracked) -> Tracked:
-        return Tracked(self.table - other.table, self.weights)
+    def __sub__(self, other: Dual) -> Dual:
+        return Dual(self.table - other.table, self.weights)
 
-    def __mul__(self, other: Tracked | float) -> Tracked:
-        if not isinstance(other, Tracked):
-            return Tracked(self.table * other, self.weights)
+    def __mul__(self, other: Dual | float) -> Dual:
+        if not isinstance(other, Dual):
+            return Dual(self.table * other, self.weights)
         table = self.table * other.table[:, :1]
         table[:, 1:] += other.table[:, 1:] * self.table[:, :1]
-        return Tracked(table, self.weights)
+        return Dual(table, self.weights)
 
-    def flatten(self, start_dim: int) -> Tracked:
+    def flatten(self, start_dim: int) -> Dual:
         return self
 
-    def split(self, sizes: list[int], dim: int) -> tuple[Tracked, ...]:
+    def split(self, sizes: list[int], dim: int) -> tuple[Dual, ...]:
         return tuple(self[..., a:b] for a, b in pairwise([0, *accumulate(sizes)]))
 
-    def _chain(self, values: Array, slopes: Array) -> Tracked:
+    def _chain(self, values: Array, slopes: Array) -> Dual:
         table = self.table * slopes[:, None]
         table[:, 0] = values
-        return Tracked(table, self.weights)
+        return Dual(table, self.weights)
 
 
-def _tanh(x: Tracked) -> Tracked:
+def _tanh(x: Dual) -> Dual:
     values = np.tanh(x.table[:, 0])
     return x._chain(values, 1 - values * values)
 
 
-def _sigmoid(x: Tracked) -> Tracked:
+def _sigmoid(x: Dual) -> Dual:
     values = expit(x.table[:, 0])
     return x._chain(values, values * (1 - values))
 
 
-def _cat(parts: list[Tracked]) -> Tracked:
-    return Tracked(np.concatenate([part.table for part in parts]), parts[0].weights)
+def _cat(parts: list[Dual]) -> Dual:
+    return Dual(np.concatenate([part.table for part in parts]), parts[0].weights)
 
 
-def _linear(x: Tracked, weight: Tensor, bias: Tensor | None) -> Tracked:
+def _linear(x: Dual, weight: Tensor, bias: Tensor | None) -> Dual:
     matrix, cells = x.weights.places[id(weight)]
     table = matrix @ x.table
     table.ravel()[cells] += x.table[:, 0]
@@ -105,10 +105,10 @@ def _linear(x: Tracked, weight: Tensor, bias: Tensor | None) -> Tracked:
         offsets, cells = x.weights.places[id(bias)]
         table[:, 0] += offsets
         table.ravel()[cells] += 1
-    return Tracked(table, x.weights)
+    return Dual(table, x.weights)
 
 
-_OPERATIONS: dict[Any, Callable[..., Tracked]] = {
+_OPERATIONS: dict[Any, Callable[..., Dual]] = {
     torch.tanh: _tanh,
     torch.sigmoid: _sigmoid,
     torch.cat: _cat,

@@ -2,12 +2,12 @@
 
 from torch import nn
 
-GENTLE = 0.3
+INITIAL_GAIN = 0.3
 
 
-def soften(layer: nn.Module) -> None:
+def shrink(layer: nn.Module) -> None:
     """Shrink a new first layer, so that its units start in the linear range of tanh.
 
     The network then bends only as far as the data ask, and carries less of its random start.
     """
-    layer.get_parameter("weight").data *= GENTLE
+    layer.get_parameter("weight").data *= INITIAL_GAIN

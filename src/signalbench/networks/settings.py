@@ -1,22 +1,28 @@
-"""A network method's settings, as the code that trains it needs them."""
+"""A network method's settings, as the code that trains it needs them. It imports no torch."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from torch import nn
+if TYPE_CHECKING:
+    from torch import nn
+
+ROW_BY_ROW = ("temporal_backpropagation", "rtrl", "ekf")  # the rules that update at every row
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingSettings:
     """The fields of `methods.network.Network`, which documents them, with defaults resolved."""
 
     module: Callable[[int, int, int], nn.Module]  # from lags, inputs and outputs
     training: str
     learning_rule: str
     keep_learning: bool
+    pooled: bool
     scaling: str
     lags: int | None
-    gamma: float
     optimizer: str
     learning_rate: float
     optimizer_steps: int
@@ -26,13 +32,19 @@ class Recipe:
     rounds: int
     patience: int
     validation_share: float
-    sequence_length: int
     curriculum: bool
     teacher_forcing: bool
     weight_variance: float
     weight_drift: float
     accelerator: str
+    # Only some networks have these.
+    gamma: float = 1.0
+    sequence_length: int = 1
 
     @property
     def learns_while_predicting(self) -> bool:
         return self.training == "online" or self.keep_learning
+
+    @property
+    def row_by_row(self) -> bool:
+        return self.learning_rule in ROW_BY_ROW

@@ -1,0 +1,54 @@
+"""A network with no settings on real series, one step ahead, against the best classical peer.
+
+    python benchmarks/network_forecasts.py FOLDER [METHOD]
+
+FOLDER holds NAME.csv files of `time` and `y`, and peers.csv with the columns series, test_rows,
+horizon, method and rmse. The peers were told the season, and the best is chosen in hindsight.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import signalbench as sb
+from signalbench.data.scenario import DataScenario
+from signalbench.study.catalog import Catalog
+
+TARGET, SEEDS = 1.2, (9000, 9001, 9002)
+TASK = sb.Task("predict", 1)
+
+
+def score(method, series, test_rows, seed):
+    """The RMSE and the band's coverage over the last rows."""
+    fitted = method.fit(sb.Training(series[:-test_rows], (TASK,), sb.Context(seed)))
+    belief = fitted.estimate(series, TASK).observation[-test_rows:]
+    truth, (lower, upper) = series.observations[-test_rows:], belief.band()
+    return np.sqrt(np.mean((belief.mean - truth) ** 2)), np.mean(
+        (lower <= truth) & (truth <= upper)
+    )
+
+
+def main(folder, name="lstm"):
+    peers = pd.read_csv(Path(folder, "peers.csv")).query("horizon == 1")
+    peers = peers[~peers.method.str.startswith("Chronos")]
+    method, ratios = Catalog().method(name)(), []
+    print("series       RMSE over the best peer's, by seed   coverage   seconds")
+    for (file, test_rows), own in peers.groupby(["series", "test_rows"]):
+        series = DataScenario(data=Path(folder, f"{file}.csv"), column="y").whole().test
+        start = time.process_time()
+        errors, coverages = np.transpose([score(method, series, test_rows, one) for one in SEEDS])
+        ratios.append(errors / own.rmse.min())
+        seconds = (time.process_time() - start) / len(SEEDS)
+        print(f"{file:12} {ratios[-1].round(2)!s:36} {coverages.mean():8.0%} {seconds:9.1f}")
+    mean = np.exp(np.log(ratios).mean())
+    print(f"Geometric mean {mean:.3f} (target {TARGET})")
+    return mean <= TARGET
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    sys.exit(not main(*sys.argv[1:]))

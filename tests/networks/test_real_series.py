@@ -1,0 +1,141 @@
+"""Networks on what real series do: seasons, wild values, level shifts and zeros."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import signalbench as sb
+from fitting import later_mse, predicted, series
+from signalbench.study.catalog import Catalog
+
+TASK = sb.Task("predict", 1)
+TIME = np.arange(2000)
+NOISE = np.random.default_rng(0).normal(size=len(TIME))
+
+
+def network(name="lstm", **settings):
+    return Catalog().method(name)(**settings)
+
+
+def fit(method, training):
+    return method.fit(sb.Training(training, (TASK,), sb.Context(0)))
+
+
+def coverage(belief, values, start=0):
+    lower, upper = belief[start:].band()
+    return np.mean((lower[:, 0] <= values[start:]) & (values[start:] <= upper[:, 0]))
+
+
+@pytest.mark.parametrize("name", ["lstm", "elman"])
+@pytest.mark.parametrize("horizon", [1, 30])
+def test_a_season_far_longer_than_the_window_is_followed(name, horizon):
+    week = np.random.default_rng(1).normal(size=168)
+    values = 10 * week[TIME % 168] + 20 * np.sin(TIME * np.pi / 12) + NOISE
+    found = predicted(network(name, rounds=5), values, trained=1600, horizon=horizon)
+    assert later_mse(found, values, 1600) < 1.4  # the floor is 1; without the week, 100
+
+
+def test_a_season_that_grows_gets_bands_that_grow():
+    time = TIME[:240]
+    exact = np.exp(3 + time / 80 + 0.3 * np.sin(time * np.pi / 6))
+    values = exact * np.exp(0.03 * NOISE[:240])
+    belief = predicted(network(), values, trained=160).observation
+    assert np.mean((belief.mean[160:, 0] / exact[160:] - 1) ** 2) < 0.03**2
+    assert coverage(belief, values, 160) > 0.87
+
+
+def test_the_phase_comes_from_the_rows_given():
+    values = 5.0 * (TIME[:500] % 7) + NOISE[:500]
+    fitted, later = fit(network(), series(values[:300])), [values[300 + k :] for k in range(7)]
+    errors = [later_mse(fitted.estimate(series(one), TASK), one, 70) for one in later]
+    assert np.mean(errors) < 1.4 and max(errors) < 2  # at a wrong phase, over 100
+
+
+@pytest.mark.parametrize("signal", [0 * TIME, 8 * np.sin(TIME * np.pi / 12), NOISE[::-1].cumsum()])
+@pytest.mark.parametrize("rows", [[0], [200, 201], [100, 450]])
+def test_a_few_wild_training_values_change_little(signal, rows):
+    clean = (signal + NOISE)[:600]
+    spiked = clean.copy()
+    spiked[rows] = [1e6, -3e4][: len(rows)]
+    before, after = (predicted(network("tlfn"), one, trained=480) for one in (clean, spiked))
+    assert later_mse(after, clean, 480) < 1.1 * later_mse(before, clean, 480)
+    np.testing.assert_allclose(
+        *(np.mean(one.observation.variance[480:]) for one in (before, after)), 0.2
+    )
+
+
+def test_a_wild_training_state_changes_little():
+    run, task = sb.simulate(sb.NoisyAR1(phi=0.9), 1500, seed=0), sb.Task("filter")
+    states, observations = run.states.copy(), series(run.observations)
+    states[300] = 1e6
+    training = sb.Training(observations, (task,), sb.Context(0), states)
+    belief = network(learns_from="states").fit(training).estimate(observations, task).state
+    assert np.mean((belief.mean - run.states) ** 2) < 0.7  # the floor is 0.6
+    assert belief.variance.max() < 1
+
+
+@pytest.mark.parametrize("signal", [0 * TIME, 3.0 * (TIME % 7), 0.2 * TIME])
+@pytest.mark.parametrize("step", [-8, 1000])
+def test_a_level_shift_after_training_is_followed(signal, step):
+    values = (signal + NOISE + step * (TIME >= 400))[:600]
+    found = predicted(network(), values, trained=350)
+    assert later_mse(found, values, 430) < 2
+    assert coverage(found.observation, values, 430) > 0.9
+
+
+def test_counts_get_no_negative_estimate_until_one_is_negative():
+    values = np.random.default_rng(0).poisson(30 * (TIME[:400] % 7 < 5)).astype(float)
+    fitted = fit(network(), series(values[:300]))
+    belief = fitted.estimate(series(values), TASK).observation
+    assert belief.mean.min() >= 0 and belief.band()[0].min() == 0
+    assert coverage(belief, values, 300) > 0.9
+    assert fitted.estimate(series(values - 100), TASK).observation.mean[-1] < -50
+
+
+@pytest.mark.parametrize("settings", [{}, {"name": "gru"}, {"keep_learning": True}])
+def test_a_forecast_continues_the_season_with_bands_that_hold(settings):
+    values = (100 + 0.1 * TIME + 10 * np.sin(TIME * np.pi / 6) + NOISE)[:360]
+    known, future = series(values[:300]), series(np.full(60, np.nan))
+    fitted = fit(network(rounds=5, **settings), known)
+    belief = fitted.forecast(known, future)
+    assert np.mean((belief.mean[:, 0] - values[300:]) ** 2) < 2
+    assert coverage(belief, values[300:]) > 0.9 and belief.variance.max() < 10
+    first = fitted.estimate(series(values), TASK).observation[300:301]
+    np.testing.assert_allclose(belief[:1].band(), first.band(), rtol=1e-5)
+
+
+def test_a_forecast_follows_a_nonlinear_map():
+    values = [0.3]
+    for _ in range(1503):
+        values.append(3.9 * values[-1] * (1 - values[-1]))
+    known = series(values[:1500])
+    belief = fit(network("tlfn", lags=2), known).forecast(known, series(np.full(3, np.nan)))
+    np.testing.assert_allclose(belief.mean[:, 0], values[1500:1503], atol=0.03)
+
+
+def test_a_forecasts_band_grows_as_an_autoregressions():
+    known = series(lfilter([1], [1, -0.8], NOISE[:1900]))
+    belief = fit(network(), known).forecast(known, series(np.full(20, np.nan)))
+    exact = np.cumsum(0.64 ** np.arange(20))
+    np.testing.assert_allclose(belief.variance[:, 0] / belief.variance[0], exact, rtol=0.15)
+
+
+def test_a_pooled_network_learns_from_series_of_any_level_and_scale():
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(60, 80))
+    walks = lfilter([1], [1, 0.7], noise).cumsum(axis=1) + 4 * (np.arange(80) % 4)
+    scales = 10 ** random.uniform(-3, 6, 60)
+    many = [
+        series(scale * (random.normal(0, 1e3) + y)) for scale, y in zip(scales, walks, strict=True)
+    ]
+    many = [replace(one, calendar=(4,)) for one in many]
+    fitted = fit(network(pooled=True), sb.Series.of([one[:60] for one in many[:50]]))
+    errors, covered = [], []
+    for one, scale in zip(many, scales, strict=True):  # the last ten are new to it
+        belief = fitted.estimate(one, TASK).observation
+        errors.append((belief.mean - one.observations)[60:] / scale)
+        covered.append(coverage(belief, one.observations[:, 0], 60))
+    assert np.mean(np.square(errors)) < 1.3  # the floor is 1; a running level gives 1.6
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
