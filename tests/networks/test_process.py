@@ -13,11 +13,11 @@ import torch
 import signalbench as sb
 from fitting import series
 from signalbench.methods.tlfn import TLFN
-from signalbench.networks import training
+from signalbench.networks import settings
 from signalbench.networks.devices import choose_device, isolated
 
 TASK = sb.Task("predict", 1)
-VALUES = np.random.default_rng(0).normal(size=training.FEWEST_TRAINER_ROWS)
+VALUES = np.random.default_rng(0).normal(size=settings.FEWEST_TRAINER_ROWS)
 
 
 def learn(values=VALUES, progress=lambda round, loss: None):
@@ -52,7 +52,7 @@ def test_ctrl_c_raises_and_leaves_the_process_as_it_was(rows):
 
 def test_the_weights_are_the_same_with_and_without_a_trainer(monkeypatch):
     with_trainer = learn()
-    monkeypatch.setattr(training, "FEWEST_TRAINER_ROWS", 10**9)
+    monkeypatch.setattr(settings, "FEWEST_TRAINER_ROWS", 10**9)
     np.testing.assert_equal(learn(), with_trainer)
 
 

@@ -136,6 +136,13 @@ class Network(Method):
         values |= {name: value for name, value in self if name in names and value is not None}
         return TrainingSettings(module=self.module, **values)
 
+    def preload(self, rows: int) -> None:
+        """Import what training on so many rows needs, so that a timed fit does not include it."""
+        from signalbench.networks import fitting  # noqa: F401
+
+        if self.training_settings().uses_trainer(rows):
+            from signalbench.networks import lightning  # noqa: F401
+
     def learn(self, training: Training) -> Learned:
         """One network for each task, so that adding a task changes no other's estimates."""
         from signalbench.networks.devices import isolated

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 ROW_BY_ROW = ("temporal_backpropagation", "rtrl", "ekf")  # the rules that update at every row
+# On fewer rows, offline training takes less time than importing Lightning does.
+FEWEST_TRAINER_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,9 @@ class TrainingSettings:
     @property
     def row_by_row(self) -> bool:
         return self.learning_rule in ROW_BY_ROW
+
+    def uses_trainer(self, rows: int) -> bool:
+        """Whether Lightning runs its training on so many rows. The weights are the same without."""
+        return (
+            self.learns_while_predicting or self.accelerator == "gpu" or rows >= FEWEST_TRAINER_ROWS
+        )

@@ -13,8 +13,6 @@ from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
 DIVERGED = "the network diverged; lower learning_rate"
 STALE_ROUNDS = 3  # without progress, after which the learning rate is halved
 DIVERGED_ABOVE = 1000  # times the loss of always answering zero
-# On fewer rows, offline training takes less time than importing Lightning does.
-FEWEST_TRAINER_ROWS = 2000
 
 
 class EarlyStopping:
@@ -65,14 +63,14 @@ def train_offline(
         rule.train(round)
         return stopping.stops_after(round)
 
-    if len(examples) < FEWEST_TRAINER_ROWS and rule.weights.is_cpu:
-        for round in range(rule.settings.rounds):
-            if train_round(round):
-                break
-    else:
+    if rule.settings.uses_trainer(len(examples)):
         from signalbench.networks import lightning
 
         lightning.run(rule.network, train_round, rule.settings.rounds)
+    else:
+        for round in range(rule.settings.rounds):
+            if train_round(round):
+                break
     rule.network.load_state_dict(stopping.best)
 
 
