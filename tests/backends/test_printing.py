@@ -5,7 +5,7 @@ import pytest
 import sympy
 
 import signalbench as sb
-from signalbench.backends.c import vectorised
+from signalbench.filters.particles.header import header
 from signalbench.models.tracing import trace
 
 
@@ -45,14 +45,12 @@ def test_printed_formulas_match_sympy():
 
 
 def test_the_header_holds_generated_names_only():
-    header = vectorised.header(trace(Secretive()))
-    assert "Secretive" not in header and "hidden_gain" not in header
+    text = header(trace(Secretive()))
+    assert "Secretive" not in text and "hidden_gain" not in text
 
 
 def test_one_header_serves_all_parameter_values():
-    assert vectorised.header(trace(sb.NoisyAR1(phi=0.123))) == vectorised.header(
-        trace(sb.NoisyAR1())
-    )
+    assert header(trace(sb.NoisyAR1(phi=0.123))) == header(trace(sb.NoisyAR1()))
 
 
 def test_a_function_without_a_counterpart_is_named():

@@ -108,7 +108,10 @@ class Heater(sb.Model):
 def test_outside_inputs_and_times_reach_the_simulator_and_the_filter():
     known = {"inputs": [[1, 0], [0, 1], [1, 1]], "times": [5, 7, 7.5]}
     series = sb.simulate(Heater(), 3, **known)
-    assert series.states[:, 0] == pytest.approx([2, 0, 0.5])
+    assert series.states[:, 0] == pytest.approx([4, 2, 2.5])
+    assert sb.simulate(Heater(), 3, **known, start_time=4).states[:, 0] == pytest.approx(
+        [2, 0, 0.5]
+    )
     assert sb.kalman_filter(Heater(), series.observations, **known).mean == pytest.approx(
         series.states
     )

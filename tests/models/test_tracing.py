@@ -179,7 +179,6 @@ def test_a_branch_that_is_not_taken_is_not_computed():
             lambda: sb.LinearGaussian(np.eye(2), process_covariance=[[1, 2], [2, 1]]),
             "positive semi-definite; change process_covariance",
         ),
-        (lambda: sb.LinearGaussian(np.eye(60)), "the limit is 10,000"),
     ],
 )
 def test_bad_parameters_are_named(build, message):

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -20,7 +20,8 @@ from signalbench.models.tracing import Step, trace
 
 def _rectangular(dimensions: int) -> pydantic.BeforeValidator:
     def shape(value: Any) -> Any:
-        return np.array(value, dtype=object, ndmin=dimensions).tolist()
+        numeric = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+        return np.array(value, dtype=float if numeric else object, ndmin=dimensions).tolist()
 
     return pydantic.BeforeValidator(shape)
 
@@ -57,15 +58,15 @@ class Model(ABC):
         cls.__init__ = _checked(cls.__init__)  # type: ignore[method-assign]
 
     @abstractmethod
-    def initial(self) -> Distribution:
+    def initial(self) -> Distribution | Sequence[Distribution]:
         """The distribution of x_0."""
 
     @abstractmethod
-    def transition(self, x: Any, step: Step) -> Distribution:
+    def transition(self, x: Any, step: Step) -> Distribution | Sequence[Distribution]:
         """The distribution of x_t, given that x_{t-1} is `x`."""
 
     @abstractmethod
-    def observation(self, x: Any, step: Step) -> Distribution:
+    def observation(self, x: Any, step: Step) -> Distribution | Sequence[Distribution]:
         """The distribution of y_t, given that x_t is `x`."""
 
     def known_inputs(self, step: Step) -> list[Any]:
@@ -81,6 +82,10 @@ class Model(ABC):
     def observes_state(self) -> bool:
         """Whether the observation is the state plus zero-mean noise."""
         return trace(self).observes_state(self)
+
+    def _is_given_by_matrices(self) -> bool:
+        """Whether its fields are those of a `LinearSystem`, and mean what they mean there."""
+        return False
 
     def settings(self) -> dict[str, Any]:
         """The fields as JSON values, from which the class rebuilds the model."""
@@ -157,4 +162,6 @@ def _checked(initialise: Callable[..., None]) -> Callable[..., None]:
 
 
 def _plain(value: Any) -> Any:
-    return [_plain(entry) for entry in value] if isinstance(value, tuple | list) else value
+    if not isinstance(value, tuple | list):
+        return value
+    return list(value) if set(map(type, value)) == {float} else [_plain(entry) for entry in value]

@@ -1,15 +1,15 @@
-"""Symbolic arithmetic with named intermediate values, and its translation to Python."""
+"""A model's arithmetic: its derivatives, what it depends on, and its value in Python."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import sympy
 from sympy import Expr, Symbol
-from sympy.printing.codeprinter import PrintMethodNotImplementedError
-from sympy.printing.pycode import PythonCodePrinter
 
-from signalbench.errors import InputError
+from signalbench.models.calculus import gradients
+from signalbench.models.interpreter import on_floats, python_function
+from signalbench.models.nodes import RANDOM, Named, free_symbols
+from signalbench.models.nodes import symbols as symbols
 
 
 class Program(NamedTuple):
@@ -19,81 +19,45 @@ class Program(NamedTuple):
     results: list[Expr]
 
 
-class PoissonQuantile(sympy.Function):
-    """The Poisson count, of rate `args[0]`, at the quantile of a standard normal `args[1]`."""
+def results_of(program: Program | Iterable[Expr]) -> list[Expr]:
+    """As expressions that stand alone."""
+    if not isinstance(program, Program):
+        program = Program([], list(program))
+    values: dict[Symbol, Expr] = {}
 
-    @staticmethod
-    def _imp_(rate: float, noise: float) -> float:
-        from scipy.special import ndtr, pdtrik
+    def resolved(expression: Any) -> Expr:
+        expression = sympy.sympify(expression, strict=True)
+        return expression.xreplace(values) if values else expression
 
-        level = ndtr(noise)
-        return 0.0 if level <= math.exp(-rate) else float(math.ceil(pdtrik(level, rate)))
-
-
-def symbols(prefix: str, count: int) -> tuple[Symbol, ...]:
-    """Real symbols whose names are valid in C and Python: prefix0, prefix1, ..."""
-    return tuple(Symbol(f"{prefix}{i}", real=True) for i in range(count))
+    for symbol, definition in program.definitions:
+        values[symbol] = Named(resolved(definition))
+    return list(map(resolved, program.results))
 
 
-def jacobian(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> sympy.Matrix:
+def depends(program: Program | Iterable[Expr], variables: Iterable[Symbol]) -> bool:
+    """Whether any result depends on any of the variables."""
+    return not free_symbols(results_of(program)).isdisjoint(variables)
+
+
+def is_random(program: Program | Iterable[Expr]) -> bool:
+    """Whether it calls an exact sampler, and so is no plain function of its symbols."""
+    return depends(program, [RANDOM])
+
+
+def jacobian(expressions: Iterable[Expr], variables: Sequence[Symbol]) -> sympy.Matrix:
     """The matrix of derivatives. A jump, as in sign, floor or Mod, adds nothing to a slope."""
-
-    def slope(expression: Expr, variable: Symbol) -> Expr:
-        terms = [term for term in sympy.Add.make_args(expression) if term.has(variable)]
-        smooth = sympy.Add(*terms).replace(sympy.Mod, lambda a, b: a - b * sympy.floor(a / b))
-        smooth = smooth.replace(sympy.frac, lambda a: a - sympy.floor(a))
-        # SymPy's own slope of abs would allow for a complex argument, which cannot be printed.
-        derivative = smooth.replace(sympy.Abs, lambda a: a * sympy.sign(a)).diff(variable)
-        jumps = derivative.atoms(sympy.DiracDelta, sympy.Subs, sympy.Derivative)
-        return derivative.xreplace(dict.fromkeys(jumps, sympy.S.Zero))
-
-    return sympy.Matrix([[slope(e, v) for v in variables] for e in expressions])
+    rows = gradients(results_of(expressions), variables)
+    entries = [row.get(j, sympy.S.Zero) for row in rows for j in range(len(variables))]
+    return sympy.Matrix(len(rows), len(variables), entries)
 
 
-class _Printer(PythonCodePrinter):
-    """All the digits of constants, which SymPy would round to 15, and our own function."""
-
-    def _print_Float(self, number: sympy.Float) -> str:
-        return repr(float(number))
-
-    def _print_PoissonQuantile(self, count: PoissonQuantile) -> str:
-        return f"PoissonQuantile({', '.join(map(self._print, count.args))})"
-
-
-def _shared(results: list[Expr]) -> Program:
-    """Name common parts, but leave a Piecewise whole: a branch not taken may have no value."""
-    choices = {part: sympy.Dummy() for e in results for part in e.atoms(sympy.Piecewise)}
-    back = {name: part for part, name in choices.items()}
-    hidden = [e.xreplace(choices) for e in results]
-    shared, rest = sympy.cse(hidden, sympy.numbered_symbols("shared"), order="none")
-    return Program([(s, e.xreplace(back)) for s, e in shared], [e.xreplace(back) for e in rest])
+def derivatives(program: Program, variables: Sequence[Symbol]) -> Program:
+    """Every result's derivative in the first variable, then in the second, and so on."""
+    return Program([], list(jacobian(results_of(program), variables).T))
 
 
 def to_python(
-    arguments: Sequence[Symbol | Sequence[Symbol]],
-    program: Program | Iterable[Expr],
+    arguments: Sequence[Symbol | Sequence[Symbol]], program: Program | Iterable[Expr]
 ) -> Callable[..., list[Any]]:
     """A function of floats, and of sequences of floats, that returns the list of results."""
-    if not isinstance(program, Program):
-        program = Program([], list(program))
-    shared, results = _shared(program.results)
-    try:
-        return sympy.lambdify(
-            arguments,
-            program.results,
-            modules=[{"PoissonQuantile": PoissonQuantile._imp_}],
-            printer=_Printer({"fully_qualified_modules": False, "strict": True}),
-            cse=lambda _: (program.definitions + shared, results),
-            use_imps=False,
-            docstring_limit=0,
-        )
-    except PrintMethodNotImplementedError as error:
-        raise unprintable(error) from None
-
-
-def unprintable(error: PrintMethodNotImplementedError) -> InputError:
-    function = str(error).splitlines()[0].rpartition(": ")[2]
-    return InputError(
-        f"the model or its derivative uses {function}, which cannot be turned into code; "
-        "write it with elementary functions"
-    )
+    return python_function(arguments, results_of(program), on_floats())

@@ -1,25 +1,23 @@
 """Explain why a model's method cannot be called with symbols, and show the remedy."""
 
-import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from numbers import Number
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import sympy
-from sympy.logic.boolalg import BooleanFunction
 
 from signalbench.errors import InputError
+from signalbench.models.watching import FrozenDraw, watched
 
-_LIBRARIES = {"signalbench", "sympy", "mpmath", *sys.stdlib_module_names}
-_PATCHING = threading.RLock()
-
+DRAWS_RANDOM_NUMBERS = (
+    "it is drawing random numbers, which would be drawn once and then frozen. Leave the noise to "
+    "the distribution that it returns, or write step.draw(sb.Bernoulli(0.02)) and the like"
+)
 _BRANCH = (
     "a Python `if`, `min`, `max`, comparison or look-up cannot depend on the state, the step or "
     "a real-valued parameter, which are symbols here. Write "
-    "sympy.Piecewise((a, x > 0), (b, True)), sympy.Eq, sympy.Min or sympy.Max"
+    "sympy.Piecewise((a, x > 0), (b, True)), sympy.Eq, sympy.Min, sympy.Max or "
+    "sb.choose(index, options)"
 )
 _NUMERIC = (
     "NumPy and math functions need numbers, but the state, the step and real-valued parameters "
@@ -45,58 +43,25 @@ _REMEDIES = {
 
 
 @contextmanager
-def explained(method: str, index: sympy.Symbol) -> Iterator[None]:
-    """Report any failure of the enclosed call as the fault of `method`, with its line."""
+def explained(model: object, method: str, index: sympy.Symbol | None = None) -> Iterator[None]:
+    """Report any failure of the enclosed call as the fault of the method, with its line.
+
+    Given the step's `index`, it also watches a user's model for mistakes that raise nothing.
+    """
+    package, place = type(model).__module__.partition(".")[0], f"{type(model).__name__}.{method}"
+    trusted = index is None or package == "signalbench"
     try:
-        with _branches_refused(index):
+        with nullcontext() if trusted else watched(package, index):
             yield
     except InputError as error:
-        raise InputError(f"{method}: {error}") from None
+        raise InputError(f"{place}: {error}") from None
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), None)
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.name == method.rpartition(".")[2] and frame.line]
-        where = f" at `{own[-1].line}`" if own else ""
         detail = f"{remedy} ({cause})" if remedy else cause
-        raise InputError(f"{method} cannot be traced{where}: {detail}") from error
-
-
-@contextmanager
-def _branches_refused(index: sympy.Symbol) -> Iterator[None]:
-    """SymPy refuses `if x > 0`, but other tests on a symbol would silently take one branch.
-
-    So for the length of the call these raise too, unless a library or another thread asks.
-    """
-    thread = threading.get_ident()
-
-    def guarded(answer: Callable[..., Any], open_question: Callable[..., Any]) -> Any:
-        def method(expression: sympy.Basic, *other: Any) -> Any:
-            caller = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-            ours = caller not in _LIBRARIES and threading.get_ident() == thread
-            if ours and open_question(expression, *other):
-                raise TypeError(f"cannot determine the truth value of a test on {expression}")
-            return answer(expression, *other)
-
-        return method
-
-    guards: list[tuple[type, str, Callable[..., Any]]] = [
-        (sympy.Expr, "__eq__", _may_be_equal),
-        (sympy.Expr, "__ne__", _may_be_equal),
-        (sympy.Expr, "__bool__", lambda value: value.free_symbols),
-        (sympy.Expr, "__hash__", lambda key: key.has(index)),  # step.index % 7 in {5, 6}
-        (BooleanFunction, "__bool__", lambda test: test.free_symbols),  # (x > 0) & (x < 1)
-    ]
-    with _PATCHING, ExitStack() as restore:
-        for owner, name, open_question in guards:
-            if name in vars(owner):
-                restore.callback(setattr, owner, name, vars(owner)[name])
-            else:
-                restore.callback(delattr, owner, name)
-            setattr(owner, name, guarded(getattr(owner, name, lambda _: True), open_question))
-        yield
-
-
-def _may_be_equal(expression: sympy.Expr, other: Any) -> bool:
-    """Whether that depends on the symbols' values."""
-    return isinstance(other, Number | sympy.Expr) and bool((expression - other).free_symbols)
+        if isinstance(error, FrozenDraw):
+            detail = DRAWS_RANDOM_NUMBERS
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.name == method and frame.line]
+        where = f" at `{own[-1].line}`" if own else ""
+        raise InputError(f"{place} cannot be traced{where}: {detail}") from error

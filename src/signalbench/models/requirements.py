@@ -1,85 +1,84 @@
 """Check parameter values against what the model's distributions require of their arguments."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Mapping, Sequence
 
-import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from sympy import Mul, Symbol
 
-import numpy as np
-
-from signalbench.models.distributions import Requirement
+from signalbench.core.arrays import Array
+from signalbench.models.distributions.arguments import Requirement, holds
 from signalbench.models.formulas import to_python
+from signalbench.models.nodes import Choice, free_symbols
 
-if TYPE_CHECKING:
-    from signalbench.core.arrays import Array
-    from signalbench.models.tracing import SymbolicModel
+_JOINT = ("probabilities that sum to 1", "symmetric and positive semi-definite")
+
+
+def by_option(need: Requirement) -> list[Requirement]:
+    """Where `choose` picks the entries, the same requirement of each of its options."""
+    first = need.entries[0]
+    if isinstance(first, Choice) and all(
+        isinstance(e, Choice) and e.index == first.index and len(e.options) == len(first.options)
+        for e in need.entries
+    ):
+        rows = zip(*(entry.options for entry in need.entries), strict=True)
+        return [one for row in rows for one in by_option(need._replace(entries=list(row)))]
+    return [need]
 
 
 class Checker:
     """Checks whatever can be told from the parameters, without knowing the state or the step."""
 
-    def __init__(self, symbolic: SymbolicModel) -> None:
-        self.symbolic = symbolic
-        self.checks = [
-            (method, need, *self._evaluator(need))
-            for method in ("initial", "transition", "observation")
-            for whole in getattr(symbolic, method).requirements
-            for need in self._decidable(whole)
-        ]
+    def __init__(
+        self,
+        owner: str,
+        parameters: Sequence[Symbol],
+        slots: Mapping[str, slice],
+        requirements: Mapping[str, Sequence[Requirement]],
+    ) -> None:
+        self.owner, self.parameters, self.slots = owner, parameters, slots
+        checks = {
+            (need.rule, tuple(need.entries)): (method, need)
+            for method, needs in reversed(list(requirements.items()))
+            for whole in needs
+            for need in _decidable(whole, frozenset(parameters))
+        }
+        self.checks = list(checks.values())
+        entries = [entry for _, need in self.checks for entry in need.entries]
+        self._evaluate = to_python([parameters], entries)
 
     def __call__(self, values: Array) -> str:
-        numbers = values.tolist()
-        for method, need, used, evaluate in self.checks:
-            try:
-                if _holds(need.rule, evaluate([numbers[i] for i in used])):
-                    continue
-            except (ArithmeticError, ValueError, TypeError):  # a pole, or a root of a negative
-                pass
-            culprits = ", ".join(
-                f"{name} = {values[slot].squeeze().tolist()}"
-                for name, slot in self.symbolic.slots.items()
-                if any(slot.start <= i < slot.stop for i in used)
-            )
-            advice = f"; change {culprits}" if culprits else ""
-            return (
-                f"the {need.argument} in {self.symbolic.name}.{method} must be {need.rule}{advice}"
-            )
+        numbers, start = self._evaluate(values.tolist()), 0
+        for method, need in self.checks:
+            if not holds(need.rule, numbers[start : start + len(need.entries)]):
+                return self._complaint(method, need, values)
+            start += len(need.entries)
         return ""
 
-    def _evaluator(self, need: Requirement) -> tuple[list[int], Callable[..., list[float]]]:
-        """The positions of the parameters that it uses, and its entries as a function of those."""
-        free = set().union(*(entry.free_symbols for entry in need.entries))
-        used = {i: p for i, p in enumerate(self.symbolic.parameters) if p in free}
-        return list(used), to_python([list(used.values())], need.entries)
+    def _complaint(self, method: str, need: Requirement, values: Array) -> str:
+        used = free_symbols(need.entries)
+        culprits = ", ".join(
+            f"{name} = {values[slot].squeeze().tolist()}"
+            for name, slot in self.slots.items()
+            if not used.isdisjoint(self.parameters[slot])
+        )
+        advice = f"; change {culprits}" if culprits else ""
+        return f"the {need.argument} in {self.owner}.{method} must be {need.rule}{advice}"
 
-    def _decidable(self, need: Requirement) -> list[Requirement]:
-        parameters = set(self.symbolic.parameters)
+
+def _decidable(need: Requirement, parameters: frozenset[Symbol]) -> Iterator[Requirement]:
+    if need.rule in _JOINT:
+        if free_symbols(need.entries) <= parameters:
+            yield need
+            return
         if need.argument == "covariance":
-            if all(entry.free_symbols <= parameters for entry in need.entries):
-                return [need]
-            diagonal = need.entries[:: math.isqrt(len(need.entries)) + 1]
+            diagonal = need.entries[:: round(len(need.entries) ** 0.5) + 1]
             need = Requirement("variance", diagonal, "zero or more")
-        checks = []
-        for entry in need.entries:
+        else:
+            need = need._replace(rule="zero or more")
+    for entry in need.entries:
+        if free_symbols([entry]) <= parameters:
+            yield need._replace(entries=[entry])
+        elif need.rule in ("zero or more", "above zero") and entry.is_Mul:
             # In q * exp(x), the sign is that of q.
-            factor, rest = entry.as_independent(*entry.free_symbols - parameters, as_Add=False)
-            if entry.free_symbols <= parameters:
-                checks.append(need._replace(entries=[entry]))
-            elif need.rule != "finite" and rest.is_nonnegative:
-                checks.append(need._replace(entries=[factor]))
-        return checks
-
-
-def _holds(rule: str, entries: list[float]) -> bool:
-    if not all(map(math.isfinite, entries)):
-        return False
-    if rule == "finite":
-        return True
-    if len(entries) == 1:
-        return entries[0] > 0 if rule == "above zero" else entries[0] >= 0
-    matrix = np.reshape(entries, (math.isqrt(len(entries)), -1))
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    scale[scale == 0] = 1
-    matrix = matrix / np.outer(scale, scale)  # so that components on any scale count alike
-    return bool(np.abs(matrix - matrix.T).max() < 1e-9 and np.linalg.eigvalsh(matrix)[0] > -1e-9)
+            fixed = [factor for factor in entry.args if free_symbols([factor]) <= parameters]
+            if all(factor.is_nonnegative for factor in entry.args if factor not in fixed):
+                yield need._replace(entries=[Mul(*fixed)])

@@ -1,8 +1,8 @@
-"""Turn a model into symbolic form, by calling its methods once with generated symbols.
+"""Turn a model into a symbolic model, by calling its methods with generated symbols.
 
 Real-valued parameters, matrices included, become entries of one flat vector that is supplied at
-run time. Other fields, and all shapes, are the model's structure. One form serves every model of
-the same class and structure.
+run time. Other fields, and all shapes, are the model's structure. One symbolic model serves every
+model of the same class and structure.
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import sympy
@@ -20,72 +20,178 @@ from sympy import Expr, Symbol
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.models.distributions import Distribution, Normal, Poisson, expressions
-from signalbench.models.formulas import jacobian, symbols, to_python
-from signalbench.models.mistakes import explained
-from signalbench.models.requirements import Checker
+from signalbench.models.calculus import is_affine
+from signalbench.models.distributions import Distribution
+from signalbench.models.distributions.arguments import Requirement, expressions, is_covariance
+from signalbench.models.distributions.combined import as_distribution
+from signalbench.models.distributions.randomness import Randomness
+from signalbench.models.formulas import depends, jacobian, symbols, to_python
+from signalbench.models.interpreter import on_arrays, python_function
+from signalbench.models.linear import COVARIANCES, LinearSystem
+from signalbench.models.mistakes import DRAWS_RANDOM_NUMBERS, explained
+from signalbench.models.nodes import RANDOM, Variable, free_symbols
+from signalbench.models.requirements import Checker, by_option
+from signalbench.models.step import Step as Step
+from signalbench.models.step import state_like
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
 
 
-INDEX = Symbol("step_index", real=True)
-DT = Symbol("step_dt", positive=True)
+INDEX = Variable("step_index", real=True)
+DT = Variable("step_dt", positive=True)
+
+PARTS = ("initial", "transition", "observation")
+Part = Literal["initial", "transition", "observation"]
 
 # Each parameter becomes a symbol, and the kernels keep a state's matrices on the stack.
 MOST_PARAMETERS = 10_000
 MOST_COMPONENTS = 100
 
 
-@dataclass(frozen=True)
-class Step:
-    """What is known about row t before it is observed."""
-
-    index: Any  # t, which is 1 for the first observation
-    dt: Any  # the time since the previous row; 1 for the first row, and where no times are given
-    inputs: Any  # the row's inputs, as an array
+class _Traced(NamedTuple):
+    distribution: Distribution
+    drawn: list[Distribution]  # by `step.draw`
 
 
-@dataclass(frozen=True, eq=False)
 class SymbolicModel:
     """A model's three distributions, in terms of the symbols listed here, INDEX and DT."""
 
-    name: str
-    parameters: tuple[Symbol, ...]  # p0, p1, ...
-    slots: dict[str, slice]  # where each real-valued field lies among them, row by row
-    state: tuple[Symbol, ...]  # x0, x1, ...
-    inputs: tuple[Symbol, ...]  # u0, u1, ...
-    known_inputs: tuple[Expr, ...]  # in terms of INDEX; empty if inputs come from outside
-    initial: Distribution
-    transition: Distribution
-    observation: Distribution
+    has_matrices = False  # whether `system` gives it as numbers
+    covariance_fields: tuple[str, ...] = ()  # of one that has matrices
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the generated functions, so that a result can be sent to another process."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def __init__(self, model: Model, shapes: dict[str, tuple[int, ...]], timed: bool) -> None:
+        self.name, self.shapes = type(model).__name__, shapes
+        self.slots: dict[str, slice] = {}  # where each real-valued field lies, row by row
+        self.parameter_count = 0
+        for name, shape in shapes.items():
+            self.slots[name] = slice(self.parameter_count, self.parameter_count + math.prod(shape))
+            self.parameter_count = self.slots[name].stop
+        self._model, self._timed = model, timed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Traced again on arrival, so that a result can be sent to another process."""
+        return trace, (self._model, self._timed)
+
+    @property
+    def traceable(self) -> bool:
+        """Whether it is small enough for every parameter to become a symbol."""
+        return self.parameter_count <= MOST_PARAMETERS
+
+    @cached_property
+    def parameters(self) -> tuple[Symbol, ...]:
+        if not self.traceable:
+            raise InputError(
+                f"{self.name} has {self.parameter_count:,} parameters, and the limit is "
+                f"{MOST_PARAMETERS:,} wherever they must become symbols; a larger linear model "
+                "can be an sb.LinearGaussian, for the Kalman and ensemble filters"
+            )
+        return symbols("p", self.parameter_count)
+
+    @cached_property
+    def state(self) -> tuple[Symbol, ...]:
+        return symbols("x", self.state_size)
+
+    @cached_property
+    def inputs(self) -> tuple[Symbol, ...]:
+        return symbols("u", self.input_size)
+
+    @cached_property
+    def state_size(self) -> int:
+        return self.initial.size
+
+    @cached_property
+    def observation_size(self) -> int:
+        return self.observation.size
+
+    @cached_property
+    def input_size(self) -> int:
+        return len(self.known_inputs) or self._model.input_count
+
+    @cached_property
+    def known_inputs(self) -> tuple[Expr, ...]:
+        """In terms of INDEX; empty if inputs come from outside."""
+        with explained(self._model, "known_inputs", INDEX):
+            declared = self._with_symbols.known_inputs(Step(INDEX, DT, ()))
+            known = tuple(expressions("its result", declared).flat)
+            if free_symbols(known) - {INDEX}:
+                raise InputError("known inputs may depend on step.index alone")
+        return known
+
+    @property
+    def initial(self) -> Distribution:
+        return self._initial.distribution
+
+    @property
+    def transition(self) -> Distribution:
+        return self._transition.distribution
+
+    @cached_property
+    def observation(self) -> Distribution:
+        return self._observation.distribution.observed()
+
+    @cached_property
+    def periods(self) -> list[float]:
+        """A full turn for each observed component that is an angle, and zero for the others."""
+        return self.observation.periods
+
+    @cached_property
+    def finite_states(self) -> Array | None:
+        """Every value that the state may take, as (count, states), where those are few."""
+        if not self.transition.has_density or not self.initial.has_density:
+            return None
+        first, later = self.initial.outcomes, self.transition.outcomes
+        if first is None or later is None:
+            return None
+        return np.unique(np.concatenate([first, later]), axis=0)
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """Of every distribution's arguments, those in `step.draw` included."""
+        return [need for needs in self._requirements.values() for need in needs]
+
+    def lacks(self, part: Part, need: Literal["density", "moments"]) -> str:
+        """Why one of the distributions cannot give that, or nothing if it can."""
+        distribution = getattr(self, part)
+        if distribution.has_density if need == "density" else distribution.has_moments:
+            return ""
+        subject = "initial distribution" if part == "initial" else part
+        lack = "density" if need == "density" else "formula for its mean and variance"
+        if distribution.is_compound:
+            cause = "it draws random values along the way"
+        elif distribution.has_moments and any(v.is_zero for v in distribution.variance):
+            cause = "it has no noise"
+        else:
+            cause = f"{distribution.name} gives none"
+        return f"{self.name}'s {subject} has no {lack}, since {cause}"
 
     def values(self, model: Model) -> Array:
         """The model's run-time parameter vector."""
-        vector = np.empty(len(self.parameters))
+        vector = np.empty(self.parameter_count)
         for name, slot in self.slots.items():
             value = getattr(model, name)
+            if len(self.shapes[name]) == 2:
+                value = np.fromiter(chain.from_iterable(value), float, slot.stop - slot.start)
             vector[slot] = value if isinstance(value, float) else np.ravel(value)
         return vector
+
+    def system(self, values: Array) -> LinearSystem:
+        """The matrices, as views of the parameter vector."""
+        raise InputError(f"{self.name} is not given by matrices, as sb.LinearGaussian is")
 
     def check(self, model: Model) -> None:
         """Refuse parameter values that a distribution cannot take, such as a negative variance."""
         if fault := self.fault(self.values(model)):
             raise InputError(fault)
 
-    @cached_property
-    def fault(self) -> Callable[[Array], str]:
+    def fault(self, values: Array) -> str:
         """Why the distributions cannot take a parameter vector, or nothing if they can."""
-        return Checker(self)
+        return self._checker(values)
 
     @cached_property
     def linear_dynamics(self) -> bool:
         """Whether the states alone are a linear-Gaussian process, whatever the parameters."""
-        return isinstance(self.initial, Normal) and self._is_linear_gaussian(self.transition)
+        return self.initial.is_normal and self._is_linear_gaussian(self.transition)
 
     @cached_property
     def linear_gaussian(self) -> bool:
@@ -97,59 +203,162 @@ class SymbolicModel:
         return DT in self.transition.free_symbols | self.observation.free_symbols
 
     def observes_state(self, model: Model) -> bool:
-        values = dict(zip(self.parameters, map(sympy.Float, self.values(model)), strict=True))
-        return self.observation.size == len(self.state) and all(
-            bool(sympy.expand(mean.xreplace(values) - x).is_zero)
-            for mean, x in zip(self.observation.mean, self.state, strict=True)
-        )
+        """Whether the observation's mean is the state, for this model's parameters."""
+        sensor = self.observation
+        if sensor.size != self.state_size or not sensor.has_moments or any(sensor.periods):
+            return False
+        # Formulas that agree with the identity at scattered points are the identity.
+        arguments = [self.parameters, self.state, self.inputs, INDEX, DT]
+        mean, values = to_python(arguments, sensor.mean), self.values(model).tolist()
+        random, size = np.random.default_rng(0), self.state_size
+        for index, scale in enumerate(np.geomspace(0.01, 1e6, 24).tolist(), 1):
+            x, u = np.split(scale * random.standard_normal(size + self.input_size), [size])
+            if not np.allclose(mean(values, x.tolist(), u.tolist(), index, 0.7), x, 1e-12, 0):
+                return False
+        return not depends(jacobian(sensor.mean, self.state), self.state)
 
     def fixed_variances(self, distribution: Distribution, values: Array) -> list[float]:
-        """Those of the law's variances that follow from known parameters alone."""
-        pairs = zip(self.parameters, values, strict=True)
-        known = {p: sympy.Float(value) for p, value in pairs if not math.isnan(value)}
-        return [
-            float(v.xreplace(known))
-            for v in distribution.variance
-            if v.free_symbols <= known.keys()
-        ]
+        """Those of a distribution's variances that follow from known parameters alone."""
+        if not distribution.has_moments:
+            return []
+        known = {p for p, value in zip(self.parameters, values, strict=True) if value == value}
+        fixed = [v for v in distribution.variance if free_symbols([v]) <= known]
+        return to_python([self.parameters], fixed)(values.tolist())
 
     def declared_inputs(self, steps: int) -> Array:
         """The known inputs of rows 1 to `steps`, of shape (steps, count)."""
-        if not self.known_inputs:
-            return np.empty((steps, 0))
-        rows = map(self._known_inputs, range(1, steps + 1))
-        return np.fromiter(rows, np.dtype((float, (len(self.known_inputs),))), steps)
+        inputs = np.empty((steps, len(self.known_inputs)))
+        if self.known_inputs:
+            with np.errstate(all="ignore"):
+                for i, column in enumerate(self._known_inputs(np.arange(1.0, steps + 1))):
+                    inputs[:, i] = column
+        return inputs
 
     @cached_property
-    def _known_inputs(self) -> Callable[[int], list[float]]:
-        return to_python([INDEX], self.known_inputs)
+    def _known_inputs(self) -> Callable[[Array], list[Any]]:
+        return python_function([INDEX], self.known_inputs, on_arrays(), self.name)
+
+    @cached_property
+    def _requirements(self) -> dict[str, list[Requirement]]:
+        traced = zip(PARTS, (self._initial, self._transition, self._observation), strict=True)
+        return {
+            part: [
+                one
+                for distribution in (*drawn, returned)
+                for need in distribution.requirements
+                for one in by_option(need)
+            ]
+            for part, (returned, drawn) in traced
+        }
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self.name, self.parameters, self.slots, self._requirements)
 
     def _is_linear_gaussian(self, distribution: Distribution) -> bool:
-        return (
-            isinstance(distribution, Normal)
-            and not distribution.covariance.has(*self.state)
-            and not any(
-                part.has(*self.state) for mean in distribution.mean for part in _kinks(mean)
-            )
-            and not any(jacobian([mean], self.state).has(*self.state) for mean in distribution.mean)
+        if not distribution.is_normal:
+            return False
+        spread = distribution.variance if distribution.diagonal else distribution.covariance
+        return not depends(spread, self.state) and is_affine(distribution.mean, self.state)
+
+    @cached_property
+    def _with_symbols(self) -> Model:
+        arrays = {name: np.array(self.parameters[at], object) for name, at in self.slots.items()}
+        return self._model.unchecked(
+            {name: array.reshape(self.shapes[name])[()] for name, array in arrays.items()}
         )
 
+    @cached_property
+    def _initial(self) -> _Traced:
+        return self._trace("initial", ())
 
-def _kinks(mean: Expr) -> set[sympy.Basic]:
-    """The parts that may bend or jump. A choice among lines does so only through its tests."""
-    return mean.atoms(sympy.Function, sympy.Rel) - mean.atoms(sympy.Piecewise)
+    @cached_property
+    def _transition(self) -> _Traced:
+        return self._trace("transition", self.state)
+
+    @cached_property
+    def _observation(self) -> _Traced:
+        return self._trace("observation", self.state)
+
+    def _trace(self, part: Part, state: tuple[Symbol, ...]) -> _Traced:
+        method, inputs = getattr(self._with_symbols, part), self.inputs
+
+        def call() -> _Traced:
+            """With arguments made anew, since the method may change them in place."""
+            dt = DT if self._timed else sympy.S.One
+            step = Step(INDEX, dt, np.array(inputs, dtype=object), Randomness(part))
+            result = method(state_like(state), step) if state else method()
+            return _Traced(as_distribution(result), step.drawn)
+
+        with explained(self._model, part, INDEX):
+            traced = call()
+        with explained(self._model, part):
+            if call() != traced:
+                raise InputError(f"it gives another result each time, so {DRAWS_RANDOM_NUMBERS}")
+            ours = {*self.parameters, *state, *inputs, INDEX, DT, RANDOM}
+            _check(traced.distribution, part, len(state), ours)
+        return traced
+
+
+class MatrixModel(SymbolicModel):
+    """An `sb.LinearGaussian`. Its matrices stay numbers, unless an algorithm asks for formulas."""
+
+    has_matrices = linear_dynamics = linear_gaussian = True
+    uses_dt = False
+    covariance_fields = COVARIANCES
+    known_inputs = ()
+    finite_states = None
+
+    def __init__(self, model: Model, shapes: dict[str, tuple[int, ...]], timed: bool) -> None:
+        super().__init__(model, shapes, timed)
+        self.observation_size, self.state_size = shapes["observation_matrix"]
+        self.periods = [0.0] * self.observation_size
+
+    def lacks(self, part: Part, need: Literal["density", "moments"]) -> str:
+        return ""
+
+    def system(self, values: Array) -> LinearSystem:
+        absent = {
+            "input_matrix": np.zeros((self.state_size, 0)),
+            "feedthrough_matrix": np.zeros((self.observation_size, 0)),
+        }
+        return LinearSystem(
+            *(
+                values[self.slots[name]].reshape(self.shapes[name])
+                if name in self.slots
+                else absent[name]
+                for name in LinearSystem._fields
+            )
+        )
+
+    def fault(self, values: Array) -> str:
+        if not np.isfinite(values).all():
+            return f"the matrices of {self.name} must be finite"
+        for name in COVARIANCES:
+            if not is_covariance(values[self.slots[name]]):
+                return (
+                    f"a covariance of {self.name} must be symmetric and positive semi-definite; "
+                    f"change {name}"
+                )
+        return ""
+
+    def observes_state(self, model: Model) -> bool:
+        system = self.system(self.values(model))
+        identity = np.array_equal(system.observation_matrix, np.eye(self.state_size))
+        return identity and not system.feedthrough_matrix.any()
 
 
 _traced: dict[Hashable, SymbolicModel] = {}
 
 
 def trace(model: Model, timed: bool = False) -> SymbolicModel:
-    """The model's symbolic form. Unless `timed`, `step.dt` is 1 and DT does not appear."""
+    """The symbolic model. Unless `timed`, `step.dt` is 1 and DT does not appear."""
     structure = {f.name: _structure(getattr(model, f.name)) for f in dataclasses.fields(model)}
     key = (type(model), timed, *structure.values())
     if key not in _traced:
         shapes = {name: shape for name, shape in structure.items() if isinstance(shape, tuple)}
-        _traced[key] = _trace(model, shapes, DT if timed else sympy.S.One)
+        kind = MatrixModel if model._is_given_by_matrices() else SymbolicModel
+        _traced.setdefault(key, kind(model, shapes, timed))
     return _traced[key]
 
 
@@ -158,73 +367,23 @@ def _structure(value: Any) -> tuple[int, ...] | str:
     if isinstance(value, float):
         return ()
     if isinstance(value, tuple | list) and value:
+        if set(map(type, value)) == {float}:
+            return (len(value),)
         first, *others = map(_structure, value)
         if isinstance(first, tuple) and all(other == first for other in others):
             return (len(value), *first)
     return repr(value)
 
 
-def _trace(model: Model, shapes: dict[str, tuple[int, ...]], dt: Expr) -> SymbolicModel:
-    owner, count = type(model).__name__, sum(map(math.prod, shapes.values()))
-    if count > MOST_PARAMETERS:
-        raise InputError(f"{owner} has {count:,} parameters; the limit is {MOST_PARAMETERS:,}")
-    parameters = symbols("p", count)
-    slots, fields, start = {}, {}, 0
-    for name, shape in shapes.items():
-        slots[name] = slot = slice(start, start + math.prod(shape))
-        fields[name] = np.array(parameters[slot], dtype=object).reshape(shape)[()]
-        start = slot.stop
-    symbolic = model.unchecked(fields)
-
-    with explained(f"{owner}.known_inputs", INDEX):
-        declared = symbolic.known_inputs(Step(INDEX, DT, ()))
-        known = tuple(expressions("its result", declared).flat)
-        if any(term.free_symbols - {INDEX} for term in known):
-            raise InputError("known inputs may depend on step.index alone")
-    inputs = symbols("u", len(known) or model.input_count)
-
-    def arguments(state: tuple[Symbol, ...]) -> tuple[Any, ...]:
-        """Made anew for each call, which may change them in place."""
-        x = state[0] if len(state) == 1 else np.array(state, dtype=object)
-        return (x, Step(INDEX, dt, np.array(inputs, dtype=object))) if state else ()
-
-    def call(method: str, state: tuple[Symbol, ...] = ()) -> Distribution:
-        with explained(f"{owner}.{method}", INDEX):
-            distribution = getattr(symbolic, method)(*arguments(state))
-            _check(distribution, method, len(state), {*parameters, *state, *inputs, INDEX, DT})
-            if (
-                getattr(symbolic, method)(*arguments(state)).requirements
-                != distribution.requirements
-            ):
-                raise InputError(
-                    "it gives another result each time, so it must be drawing random numbers. "
-                    "Leave the noise to the distribution that it returns"
-                )
-        return distribution
-
-    initial = call("initial")
-    state = symbols("x", initial.size)
-    transition, observation = call("transition", state), call("observation", state)
-    return SymbolicModel(
-        owner, parameters, slots, state, inputs, known, initial, transition, observation
-    )
-
-
-def _check(distribution: object, method: str, states: int, ours: set[Symbol]) -> None:
-    if not isinstance(distribution, Distribution):
-        raise InputError(
-            f"it returned {distribution!r}; return a distribution, such as sb.Normal(mean=..., "
-            "variance=...)"
-        )
+def _check(distribution: Distribution, part: Part, states: int, ours: set[Symbol]) -> None:
     if distribution.size > MOST_COMPONENTS:
         raise InputError(f"it has {distribution.size} components; the limit is {MOST_COMPONENTS}")
-    if isinstance(distribution, Poisson) and method != "observation":
-        raise InputError("Poisson is for observations; the state must be continuous")
-    if method == "transition" and distribution.size != states:
+    if not distribution.can_draw:
+        raise InputError(f"{distribution.name} has no sampler, so it can serve only as a prior")
+    if part == "transition" and distribution.size != states:
         raise InputError(
             f"wrong shape: its distribution has {distribution.size} components, but initial() "
-            "gives the "
-            f"state {states}; give one mean per component of the state"
+            f"gives the state {states}; give one mean per component of the state"
         )
     if strangers := sorted(map(str, distribution.free_symbols - ours)):
         raise InputError(f"the symbol {strangers[0]} has no value; make it a field of the model")

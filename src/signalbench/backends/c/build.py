@@ -17,38 +17,45 @@ from pathlib import Path
 
 import platformdirs
 
-from signalbench.errors import InputError
+from signalbench.errors import MachineError
 
 FOLDER = Path(__file__).parent
 # Neither -fno flag changes a value, unlike -ffast-math, which would delete the checks for NaN.
 FLAGS = ("-std=gnu11", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
 NATIVE = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
+# The same digits on every CPU, and the same as Python's: no fused operations, and narrow vectors.
+PORTABLE = ("-ffp-contract=off", "-DVECTOR_BYTES=16")
 
 _REMEDY = (
     "Install GCC or Clang (Debian and Ubuntu: apt install build-essential; Fedora: dnf install "
     "gcc; macOS: xcode-select --install; conda: conda install c-compiler), or set CC to one."
 )
+_MOVE_CACHE = "set SIGNALBENCH_CACHE to a folder that you alone can write to"
 
 
-def load(source: Path, header: str = "") -> ctypes.CDLL:
+def load(source: Path, header: str = "", *, portable: bool = False) -> ctypes.CDLL:
     """The library built from `source`, with `header` as "generated.h".
 
     It may include the headers beside it and those of this folder. Calls into it release the GIL.
     """
-    return _load(_compiler(), cache_folder(), source, header)
+    return _load(_compiler(portable), cache_folder(), source, header)
 
 
 def included(source: Path) -> set[Path]:
     """A C file, and the headers of ours that it includes at any depth."""
-    names = re.findall(r'^#include "(.+)"', source.read_text(), re.MULTILINE)
-    places = (folder / name for name in names for folder in (source.parent, FOLDER))
-    return {source}.union(*(included(place) for place in set(places) if place.is_file()))
+    return {source} | _included_by(source.read_text(), source.parent)
+
+
+def _included_by(text: str, beside: Path) -> set[Path]:
+    names = re.findall(r'^#include "(.+)"', text, re.MULTILINE)
+    places = {folder / name for name in names for folder in (beside, FOLDER)}
+    return set().union(*(included(place) for place in places if place.is_file()))
 
 
 def check_compiler() -> None:
-    """Raise InputError, with the remedy, unless there is a working C compiler and a safe cache."""
+    """Refuse, with the remedy, unless there is a working C compiler and a safe cache."""
     _identity(_compiler())
-    _private(cache_folder())
+    _scratch(_private(cache_folder())).cleanup()
 
 
 def cache_folder() -> Path:
@@ -56,10 +63,11 @@ def cache_folder() -> Path:
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("signalbench")
 
 
-def _compiler() -> tuple[str, ...]:
+def _compiler(portable: bool = False) -> tuple[str, ...]:
     """The command that compiles, with all its flags."""
-    target = os.environ.get("SIGNALBENCH_CFLAGS", NATIVE)
-    return (*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, *shlex.split(target))
+    target = os.environ.get("SIGNALBENCH_CFLAGS", "" if portable else NATIVE)
+    command = (*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, *shlex.split(target))
+    return (*command, *PORTABLE) if portable else command
 
 
 @functools.cache
@@ -69,9 +77,9 @@ def _identity(compiler: tuple[str, ...]) -> str:
     try:
         done = subprocess.run(probe, input="#include <math.h>", capture_output=True, text=True)
     except OSError as error:
-        raise InputError(f"cannot run the C compiler {compiler[0]!r}. {_REMEDY}") from error
+        raise MachineError(f"cannot run the C compiler {compiler[0]!r}. {_REMEDY}") from error
     if done.returncode:
-        raise InputError(
+        raise MachineError(
             f"the C compiler {compiler[0]!r} does not work. {_REMEDY}\n{done.stderr}".strip()
         )
     return "\n".join(sorted(done.stdout.splitlines()))
@@ -79,7 +87,8 @@ def _identity(compiler: tuple[str, ...]) -> str:
 
 @functools.cache
 def _load(compiler: tuple[str, ...], cache: Path, source: Path, header: str) -> ctypes.CDLL:
-    texts = [path.read_text() for path in sorted(included(source))]
+    files = included(source) | _included_by(header, source.parent)
+    texts = [path.read_text() for path in sorted(files)]
     key = hashlib.sha256("\0".join([*compiler, _identity(compiler), header, *texts]).encode())
     library = _private(cache) / f"{source.stem}-{key.hexdigest()[:32]}.so"
     if not library.exists():
@@ -89,20 +98,28 @@ def _load(compiler: tuple[str, ...], cache: Path, source: Path, header: str) -> 
 
 def _private(cache: Path) -> Path:
     """Make the cache. Its files are run as code, so nobody else may be able to write there."""
-    remedy = "set SIGNALBENCH_CACHE to a folder of your own"
     try:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"cannot make {cache} ({error.strerror}); {remedy}") from error
+        raise MachineError(f"cannot make {cache} ({error.strerror}); {_MOVE_CACHE}") from error
     status = cache.stat()
-    if status.st_uid != os.getuid() or status.st_mode & 0o002:
-        raise InputError(f"other users can write to {cache}, which holds compiled code; {remedy}")
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise MachineError(
+            f"other users can write to {cache}, which holds compiled code; {_MOVE_CACHE}"
+        )
     return cache
+
+
+def _scratch(cache: Path) -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="building-", dir=cache)
+    except OSError as error:
+        raise MachineError(f"cannot write to {cache} ({error.strerror}); {_MOVE_CACHE}") from error
 
 
 def _compile(compiler: tuple[str, ...], source: Path, header: str, library: Path) -> None:
     """Build under a temporary name and rename, so that racing processes need no lock."""
-    with tempfile.TemporaryDirectory(prefix="building-", dir=library.parent) as scratch:
+    with _scratch(library.parent) as scratch:
         Path(scratch, "generated.h").write_text(header)
         built = Path(scratch, library.name)
         arguments = [

@@ -1,6 +1,7 @@
 /* Operations across a vector's lanes, and the functions that printed formulas call. */
 #pragma once
 
+#include "functions.h"
 #include "vector.h"
 
 /* A vdouble from an expression in `lane`. */
@@ -96,14 +97,29 @@ INLINE vdouble vsin_turned(vdouble x, double turn) {
 INLINE vdouble vsin(vdouble x) { return vsin_turned(x, 0); }
 INLINE vdouble vcos(vdouble x) { return vsin_turned(x, 0.5); }
 
-/* The Poisson count at the quantile of a standard normal z. Large rates take the Cornish-Fisher
- * expansion, which is one count off for under 0.1% of draws. Only predictive bands use this. */
-INLINE double poisson_quantile(double rate, double z) {
-    if (!(rate < 40)) {
-        double root = sqrt(rate), square = z * z;
-        return fmax(0, floor(rate + root * z + (2 + square) / 6 - z * (2 + square) / (72 * root)));
-    }
-    double left = erfc(-z * M_SQRT1_2) / 2, term = exp(-rate), count = 0;
-    while ((left -= term) > 0 && count < 200) term *= rate / ++count;
-    return count;
+/* Whether a mask is set in any lane. */
+INLINE int vany(vlong mask) {
+#if VECTOR_BYTES == 64 && !defined(__clang__)
+    typedef long long Words __attribute__((vector_size(64)));
+    return __builtin_ia32_ptestmq512((Words)mask, (Words)mask, 0xff) != 0;
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+    return __builtin_ia32_movmskpd256((vdouble)mask);
+#else
+    int64_t any = 0;
+    for (int lane = 0; lane < DOUBLE_LANES; lane++) any |= mask[lane];
+    return any != 0;
+#endif
+}
+
+INLINE vdouble vfloor(vdouble x) {
+    const vdouble shift = vselect((vlong)(x < 0), vsplat(-0x1p52), vsplat(0x1p52));
+    const vdouble nearest = (x + shift) - shift;
+    const vdouble below = vselect((vlong)(nearest > x), nearest - 1, nearest);
+    return vselect((vlong)(vabs(x) < 0x1p52), below, x);
+}
+
+/* log(1 + x), with a correction for what the sum rounded away. */
+INLINE vdouble vlog1p(vdouble x) {
+    const vdouble sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    return vlog(sum) + vselect((vlong)(lost == lost), lost, vsplat(0));
 }

@@ -1,7 +1,10 @@
 // What the formulas printed by scalar.py are given.
+#pragma once
+
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "functions.h"
 #include "vector.h"
 
 #define UNUSED __attribute__((unused))
@@ -27,3 +30,8 @@ INLINE Row row_of(const Series *series, long t) {
 #define FORMULA(name) \
     static inline void name(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, \
                             double *out)
+
+// The same, for a formula that may call the exact samplers.
+#define RANDOM_FORMULA(name) \
+    static inline void name(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, \
+                            UNUSED uint64_t *stream, double *out)

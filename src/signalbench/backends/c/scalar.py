@@ -1,46 +1,78 @@
-"""Print a model's formulas as plain double-precision C, for the Gaussian and grid filters."""
+"""Print a model's formulas as plain double-precision C."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
-import sympy
 from sympy import Expr, Symbol
-from sympy.printing.c import C99CodePrinter
-from sympy.printing.codeprinter import PrintMethodNotImplementedError
 
-from signalbench.models.formulas import Program, unprintable
+from signalbench.errors import InputError
+from signalbench.models.formulas import Program, results_of
+from signalbench.models.printing import Printer
 from signalbench.models.tracing import DT, INDEX, SymbolicModel
 
+Formulas = Mapping[str, Program | Iterable[Expr]]
 
-class _Printer(C99CodePrinter):
-    """Every number is a double with all its digits, and small powers are products."""
 
-    def _print_Float(self, number: Expr) -> str:
-        return repr(float(number))
+class ScalarPrinter(Printer):
+    """For algorithms that need a plain function of the state, so it refuses a random draw."""
 
-    _print_Integer = _print_Zero = _print_Rational = _print_Half = _print_Float
-    _print_Pi = _print_Exp1 = _print_NumberSymbol = _print_Float
+    spelling: ClassVar[Mapping[str, str]] = {
+        "value": "UNUSED const double {} = {};",
+        "test": "UNUSED const int {} = {};",
+        "array": "double {}[{}] = {{0}};",
+        "assign": "{} = {};",
+        "for": "for (int {0} = 0; {0} < {1}; {0}++) {{",
+        "end": "}}",
+        "divide": "{} / ({})",
+        "compare": "{} {} {}",
+        "not": "!{}",
+        "select": "{} ? {} : {}",
+    }
 
-    def _print_Pow(self, power: sympy.Pow) -> str:
-        if power.exp.is_Integer and 2 <= abs(power.exp) <= 4:
-            product = "*".join([f"({self._print(power.base)})"] * abs(int(power.exp)))
-            return f"({product})" if power.exp > 0 else f"(1.0/({product}))"
-        return super()._print_Pow(power)
+    def literal(self, number: float) -> str:
+        if math.isfinite(number):
+            return repr(float(number))
+        return "NAN" if math.isnan(number) else f"({'-' if number < 0 else ''}INFINITY)"
 
-    def _print_Mod(self, remainder: sympy.Mod) -> str:
-        a, b = remainder.args  # C's fmod would take the sign of a
-        return f"({self._print(a - b * sympy.floor(a / b))})"
+    def call(self, function: str, *arguments: str) -> str:
+        return f"{function}({', '.join(arguments)})"
 
-    def _print_Piecewise(self, choice: sympy.Piecewise) -> str:
-        branches = (f"({self._print(test)}) ? {self._print(a)} : " for a, test in choice.args)
-        return f"({''.join(branches)}NAN)"
+    def sample(self, sampler: str, *arguments: str) -> str:
+        raise InputError(
+            f"{self.owner} draws random values along the way, so it has no formula for its mean, "
+            "its variance or its density; use particles or an ensemble"
+        )
+
+    def function(self, heading: str, program: Program | Iterable[Expr]) -> str:
+        """The whole function, which writes its results to `out`."""
+        names = self.results(results_of(program))
+        zero = self.literal(0)
+        if names.count(zero) > 64:  # as in a large diagonal matrix
+            self.lines.append(f"    for (int i = 0; i < {len(names)}; i++) out[i] = {zero};")
+            kept = [(i, name) for i, name in enumerate(names) if name != zero]
+        else:
+            kept = list(enumerate(names))
+        self.lines += [f"    out[{i}] = {name};" for i, name in kept]
+        return "\n".join([f"{heading} {{", *self.lines, "}\n"])
+
+
+class SamplingPrinter(ScalarPrinter):
+    """Draws with the first lane of each exact sampler."""
+
+    def sample(self, sampler: str, *arguments: str) -> str:
+        vectors = (f"vsplat({argument})" for argument in arguments)
+        return f"{self.call(f'sample_{sampler}', 'stream', *vectors)}[0]"
 
 
 def header(
-    symbolic: SymbolicModel, functions: Mapping[str, Program], value: Sequence[Symbol] = ()
+    symbolic: SymbolicModel,
+    functions: Formulas,
+    value: Sequence[Symbol] = (),
+    *,
+    sampling: bool = False,
 ) -> str:
-    """The form's sizes, and for each program `void name(Row row, x, value, out)`; see row.h."""
-    sizes = {"STATES": len(symbolic.state), "OBSERVED": symbolic.observation.size}
-    lines = [f"#define {name} {size}" for name, size in sizes.items()]
+    """The model's sizes, and for each program `void name(Row row, x, value, out)`; see row.h."""
     arrays = {
         "row.p": symbolic.parameters,
         "row.u": symbolic.inputs,
@@ -49,21 +81,14 @@ def header(
     }
     places = {s: f"{array}[{i}]" for array, group in arrays.items() for i, s in enumerate(group)}
     places |= {INDEX: "row.index", DT: "row.dt"}
-    try:
-        for name, program in functions.items():
-            lines += [f"FORMULA({name}) {{", *_statements(program, places), "}"]
-    except PrintMethodNotImplementedError as error:
-        raise unprintable(error) from None
-    return "\n".join(lines) + "\n"
-
-
-def _statements(program: Program, places: Mapping[Symbol, str]) -> list[str]:
-    shared, results = sympy.cse(program.results, sympy.numbered_symbols("shared"), order="none")
-    definitions = program.definitions + shared
-    used = set().union(*(e.free_symbols for e in [*results, *(e for _, e in definitions)]))
-    show = _Printer({"strict": True, "math_macros": {}, "order": "none"}).doprint
-    return [
-        *(f"    const double {s} = {place};" for s, place in places.items() if s in used),
-        *(f"    const double {s} = {show(e)};" for s, e in definitions if s in used),
-        *(f"    out[{i}] = {show(e)};" for i, e in enumerate(results)),
-    ]
+    printer, macro = (SamplingPrinter, "RANDOM_FORMULA") if sampling else (ScalarPrinter, "FORMULA")
+    return "".join(
+        [
+            f"#define STATES {symbolic.state_size}\n",
+            f"#define OBSERVED {symbolic.observation_size}\n",
+            *(
+                printer(symbolic.name, places).function(f"{macro}({name})", program)
+                for name, program in functions.items()
+            ),
+        ]
+    )

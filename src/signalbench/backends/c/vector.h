@@ -7,7 +7,8 @@
 #include <math.h>
 #include <stdint.h>
 
-#if defined(__AVX512F__)
+#if defined(VECTOR_BYTES) /* chosen by a build whose results must not depend on the CPU */
+#elif defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from signalbench.backends.c import vectorised
-from signalbench.models.formulas import Program, jacobian, symbols
+from signalbench.models.formulas import Program, derivatives, jacobian, symbols
 from signalbench.models.tracing import SymbolicModel
 
 
@@ -23,8 +23,8 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
     if not varying:
         formulas["transition_density"] = transition.log_density(z[: transition.size])
     if not (varying or guided):
-        formulas["describe_state"] = vectorised._description(transition, z)
-        formulas["describe_observation"] = vectorised._description(observation, z)
+        formulas["describe_state"] = transition.description(z)
+        formulas["describe_observation"] = observation.description(z)
     laplace = guided and symbolic.linear_dynamics
     constants = {
         "INITIAL_NOISES": noises[0],
@@ -54,12 +54,12 @@ def observation_periods(symbolic):
 
 def _laplace_formulas(symbolic: SymbolicModel, density: Program) -> dict[str, Program]:
     initial, transition = symbolic.initial, symbolic.transition
-    gradient = vectorised._derivatives(density, symbolic.state, "slope")
-    hessian = vectorised._derivatives(gradient, symbolic.state, "bend")
+    gradient = derivatives(density, symbolic.state)
+    hessian = derivatives(gradient, symbolic.state)
     slopes = jacobian(transition.mean, symbolic.state)
     return {
         "initial_moments": Program([], [*initial.mean, *initial.covariance]),
         "transition_moments": Program([], [*transition.mean, *transition.covariance, *slopes]),
         "observation_log_density": density,
-        "observation_derivatives": Program(hessian.definitions, gradient.results + hessian.results),
+        "observation_derivatives": Program([], gradient.results + hessian.results),
     }

@@ -5,7 +5,7 @@ import numpy as np
 from signalbench.errors import InputError
 from signalbench.models.base import Matrix, Model, Vector
 from signalbench.models.distributions import Normal
-from signalbench.models.tracing import Step
+from signalbench.models.step import Step
 
 
 class LinearGaussian(Model):
@@ -57,6 +57,10 @@ class LinearGaussian(Model):
     def input_count(self) -> int:
         matrix = self.feedthrough_matrix if self.input_matrix is None else self.input_matrix
         return 0 if matrix is None else len(matrix[0])
+
+    def _is_given_by_matrices(self) -> bool:
+        methods = ("initial", "transition", "observation", "known_inputs", "input_count")
+        return all(getattr(type(self), name) is getattr(LinearGaussian, name) for name in methods)
 
     def initial(self) -> Normal:
         return Normal(self.initial_mean, covariance=self.initial_covariance)

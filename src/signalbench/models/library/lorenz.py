@@ -6,7 +6,7 @@ from pydantic import Field
 
 from signalbench.models.base import Model, Variance
 from signalbench.models.distributions import Normal
-from signalbench.models.tracing import Step
+from signalbench.models.step import Step
 
 
 class Lorenz(Model):

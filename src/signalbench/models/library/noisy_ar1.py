@@ -4,7 +4,7 @@ import sympy
 
 from signalbench.models.base import Model, Variance
 from signalbench.models.distributions import Normal
-from signalbench.models.tracing import Step
+from signalbench.models.step import Step
 
 
 class NoisyAR1(Model):

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from signalbench.models.base import Model
 from signalbench.models.distributions import Normal
-from signalbench.models.tracing import Step
+from signalbench.models.step import Step
 
 
 class StochasticVolatility(Model):

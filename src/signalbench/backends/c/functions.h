@@ -1,0 +1,35 @@
+/* The functions that printed formulas call, beyond those of math.h. */
+#pragma once
+
+#include "vector.h"
+
+/* The remainder with the sign of the divisor, as in SymPy and Python. */
+INLINE double modulo(double a, double b) {
+    const double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* The Poisson count at the quantile of a standard normal z. */
+static __attribute__((unused)) double poisson_quantile(double rate, double z) {
+    if (!(rate >= 0)) return NAN;
+    if (rate < 40) {
+        double left = erfc(-z * M_SQRT1_2) / 2, term = exp(-rate), count = 0;
+        while ((left -= term) > 0 && count < 200) term *= rate / ++count;
+        return count;
+    }
+    /* The Cornish-Fisher expansion settles it, unless it falls within its error of a whole
+     * number (Giles 2016). Then the sum of the nearer tail decides between the two counts. */
+    const double root = sqrt(rate), square = z * z;
+    const double guess = rate + root * z + (2 + square) / 6 - z * (2 + square) / (72 * root);
+    const double error = (1 / 40. + square / 80 + square * square / 160) / rate;
+    const double edge = floor(guess + error);
+    if (!(edge > guess - error) || rate > 1e9) return fmax(0, floor(guess));
+    if (edge < 1) return 0;
+    double k = z < 0 ? edge - 1 : edge, tail = 0;
+    for (double term = exp(k * log(rate) - rate - lgamma(k + 1)); term > 1e-17 * tail;) {
+        tail += term;
+        term *= z < 0 ? k-- / rate : rate / ++k;
+    }
+    const double beyond = erfc(fabs(z) * M_SQRT1_2) / 2;
+    return edge - (z < 0 ? beyond <= tail : beyond >= tail);
+}

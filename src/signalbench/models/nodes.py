@@ -1,0 +1,250 @@
+"""What SymPy lacks for a model's formulas: named values, random draws and loops.
+
+Each is a leaf to SymPy, so that a long calculation stays a graph of small expressions rather than
+one huge tree. `free_symbols` sees through them; `has`, `subs` and `diff` do not.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import sympy
+from sympy import Basic, Expr, Piecewise, Symbol
+from sympy.core.expr import AtomicExpr
+
+# Among the free symbols of whatever depends on a draw from the stream of random numbers.
+RANDOM = Symbol("random_stream")
+SMALL = 12  # the most operations and operands in an expression that is not worth naming
+
+
+class Variable(Symbol):
+    """A symbol whose use as a truth value is a Python call, which tracing can notice."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class Bound(Variable):
+    """A symbol that has a value only within a loop."""
+
+    __slots__ = ()
+
+
+def symbols(prefix: str, count: int) -> tuple[Symbol, ...]:
+    """Real symbols: prefix0, prefix1, ..."""
+    return tuple(Variable(f"{prefix}{i}", real=True) for i in range(count))
+
+
+class Node(AtomicExpr):
+    """A real value computed from `operands`. Nodes with the same content are equal."""
+
+    is_real = is_commutative = True
+    is_number = is_comparable = False
+
+    content: tuple[Any, ...]
+    operands: tuple[Basic, ...]
+    key: bytes
+    free: frozenset[Symbol]
+
+    def __new__(cls, *content: Any) -> Self:
+        node = super().__new__(cls)
+        node.content = content
+        node.key = _digest(cls.__name__, _described(content))
+        node.operands = tuple(node._unpack(*content))
+        node.free = free_symbols(node.operands)
+        return node
+
+    def _unpack(self, *content: Any) -> Iterable[Basic]:
+        """Keep the content under its names, and return the operands."""
+        raise NotImplementedError
+
+    @property
+    def free_symbols(self) -> set[Symbol]:
+        return set(self.free)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.content
+
+    def _hashable_content(self) -> tuple[bytes]:
+        return (self.key,)
+
+    def _sympystr(self, printer: object) -> str:
+        return f"{type(self).__name__.lower()}_{self.key.hex()[:8]}"
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        raise TypeError("SymPy cannot differentiate the result of a loop, a choice or a draw")
+
+    def _eval_derivative_n_times(self, symbol: Symbol, count: int) -> Expr:
+        return self._eval_derivative(symbol)
+
+
+class Named(Node):
+    """`Named(definition)`: an intermediate value."""
+
+    def _unpack(self, definition: Expr) -> Iterable[Basic]:  # type: ignore[override]
+        return [definition]
+
+
+class Choice(Named):
+    """`Choice(index, options)`: the option at that index, and NaN if there is none."""
+
+    def _unpack(self, index: Expr, options: tuple[Expr, ...]) -> Iterable[Basic]:  # type: ignore[override]
+        self.index, self.options = index, options
+        index = named(index)
+        return [Piecewise(*((a, sympy.Eq(index, i)) for i, a in enumerate(options)))]
+
+
+class Checked(Node):
+    """`Checked(value, test, complaint)`: the value where the test holds, and NaN elsewhere."""
+
+    def _unpack(self, value: Expr, test: Basic, complaint: str) -> Iterable[Basic]:  # type: ignore[override]
+        self.complaint = complaint
+        return [value, test]
+
+
+class Sample(Node):
+    """`Sample(sampler, arguments, label, counters)`: a draw by one of the exact samplers.
+
+    The label tells it from other draws. It is made afresh whenever one of the counters moves.
+    """
+
+    def _unpack(  # type: ignore[override]
+        self, sampler: str, arguments: tuple[Expr, ...], label: str, counters: tuple[Symbol, ...]
+    ) -> Iterable[Basic]:
+        self.sampler, self.arguments = sampler, arguments
+        return [*arguments, *counters, RANDOM]
+
+
+class Tangents(NamedTuple):
+    """The derivatives T of a loop's values in `width` variables, as (row, column, value) entries.
+
+    T begins as `start`, and each pass replaces it by `through` T + `direct`.
+    """
+
+    width: int = 0
+    start: tuple[tuple[int, int, Expr], ...] = ()
+    through: tuple[tuple[int, int, Expr], ...] = ()
+    direct: tuple[tuple[int, int, Expr], ...] = ()
+
+
+class Loop(Node):
+    """`Loop(count, counter, carried, start, body, tangents)`, whose results are its `Element`s.
+
+    The `carried` symbols begin as `start`, and are replaced by `body` `count` times, while the
+    counter runs from 0. The results are their last values, and then the tangents row by row.
+    """
+
+    def _unpack(  # type: ignore[override]
+        self,
+        count: int,
+        counter: Symbol,
+        carried: tuple[Symbol, ...],
+        start: tuple[Expr, ...],
+        body: tuple[Expr, ...],
+        tangents: Tangents,
+    ) -> Iterable[Basic]:
+        self.passes, self.counter, self.carried = count, counter, carried
+        self.start, self.body, self.tangents = start, body, tangents
+        bound = {counter, *carried}
+        inside = [*body, *(value for _, _, value in (*tangents.through, *tangents.direct))]
+
+        def invariant(part: Basic) -> bool:
+            return bound.isdisjoint(_facts(part).free)
+
+        invariants = filter(invariant, walk(inside, leaf=invariant))
+        return [*start, *(value for _, _, value in tangents.start), *invariants]
+
+
+class Element(Node):
+    """`Element(loop, index)`: one result of a loop."""
+
+    def _unpack(self, loop: Loop, index: int) -> Iterable[Basic]:  # type: ignore[override]
+        self.loop, self.index = loop, index
+        return [loop]
+
+
+def named(expression: Expr) -> Expr:
+    """The same value, as a leaf unless it is small. SymPy would multiply out a Piecewise."""
+    parts = list(islice(sympy.preorder_traversal(expression), SMALL + 1))
+    plain = len(parts) <= SMALL and not any(isinstance(part, Piecewise) for part in parts)
+    return expression if plain else Named(expression)
+
+
+def operands(node: Basic) -> Sequence[Basic]:
+    """What it is computed from. For a Piecewise: a value, its test, the next value, and so on."""
+    if isinstance(node, Node):
+        return node.operands
+    if isinstance(node, Piecewise):
+        return [part for branch in node.args for part in branch.args]
+    return node.args
+
+
+def walk(
+    roots: Iterable[Basic],
+    done: Container[Basic] = (),
+    leaf: Callable[[Basic], bool] = lambda _: False,
+    below: Callable[[Basic], Sequence[Basic]] = operands,
+) -> Iterator[Basic]:
+    """Each distinct part that is not `done`, after its operands. A `leaf` is not looked into."""
+    seen: set[Basic] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            if node not in done:
+                yield node
+        elif node not in seen and node not in done:
+            seen.add(node)
+            stack.append((node, True))
+            if not leaf(node):
+                stack.extend((part, False) for part in reversed(below(node)))
+
+
+def free_symbols(expressions: Iterable[Basic]) -> frozenset[Symbol]:
+    """Like SymPy's, but visiting a shared part once."""
+    return frozenset().union(*(_facts(expression).free for expression in expressions))
+
+
+class _Facts(NamedTuple):
+    key: bytes
+    free: frozenset[Symbol]
+
+
+_known: dict[Basic, _Facts] = {}
+_MOST_KNOWN = 200_000
+
+
+def _facts(expression: Basic) -> _Facts:
+    global _known
+    if len(_known) > _MOST_KNOWN:
+        _known = {}  # not cleared, since another thread may be reading it
+    known = _known
+    if expression not in known:
+        for part in walk([expression], known, leaf=lambda part: isinstance(part, Node)):
+            if isinstance(part, Node):
+                known[part] = _Facts(part.key, part.free)
+            elif below := [known[operand] for operand in operands(part)]:
+                key = _digest(type(part).__name__, [facts.key for facts in below])
+                known[part] = _Facts(key, frozenset().union(*(facts.free for facts in below)))
+            else:
+                key = _digest(type(part).__name__, part._hashable_content())
+                known[part] = _Facts(key, frozenset(part.free_symbols))
+    return known[expression]
+
+
+def _described(content: Any) -> Any:
+    if isinstance(content, Basic):
+        return _facts(content).key
+    return list(map(_described, content)) if isinstance(content, tuple) else content
+
+
+def _digest(*description: Any) -> bytes:
+    return hashlib.blake2b(repr(description).encode(), digest_size=16).digest()

@@ -1,0 +1,171 @@
+"""What a model's transition and observation are given beside the state."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from signalbench.errors import InputError
+from signalbench.models.distributions import Distribution, Normal
+from signalbench.models.distributions.arguments import expressions, vector
+from signalbench.models.distributions.combined import as_distribution
+from signalbench.models.distributions.randomness import Randomness
+from signalbench.models.nodes import Bound, Choice, Element, Loop, Named, Tangents
+
+MOST_PASSES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Step:
+    """What is known about row t before it is observed, and the means to take sub-steps.
+
+    Parameters
+    ----------
+    index : t, which is 1 for the first observation
+    dt : the time since the previous row; 1 where no times are given
+    inputs : the row's inputs, as an array
+
+    >>> import signalbench as sb
+    >>> class Decay(sb.Model):
+    ...     def initial(self):
+    ...         return sb.Exactly(1)
+    ...     def transition(self, x, step):
+    ...         return sb.Exactly(step.integrate(lambda x: -x, x, substeps=100))
+    ...     def observation(self, x, step):
+    ...         return sb.Normal(x, 0.01)
+    >>> sb.simulate(Decay(), 1).states.round(6).item()
+    0.367879
+    """
+
+    index: Any
+    dt: Any
+    inputs: Any
+    random: Randomness = field(default_factory=lambda: Randomness("step"), repr=False)
+    drawn: list[Distribution] = field(default_factory=list, repr=False)
+
+    def draw(self, distribution: Any) -> Any:
+        """A new random value from a distribution: a scalar, or an array if it has several."""
+        distribution = as_distribution(distribution)
+        self.drawn.append(distribution)
+        return state_like([Named(value) for value in distribution.draw_with(self.random)])
+
+    def repeat(self, advance: Callable[[Any], Any], x: Any, times: int) -> Any:
+        """`x` after `advance` has replaced it `times` times. `advance` may use `step.draw`.
+
+        Unlike a Python loop, it takes no longer to compile for many passes than for one.
+        """
+        _check_passes("times", times)
+        return state_like(self._loop(lambda _, values: advance(state_like(values)), x, times))
+
+    def integrate(
+        self,
+        rates: Callable[[Any], Any],
+        x: Any,
+        duration: Any = None,
+        substeps: int = 1,
+        diffusion: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """The solution of dx = rates(x) dt + diffusion(x) dW, `duration` after `x`.
+
+        The duration is `step.dt` by default. Without a diffusion each sub-step is the classical
+        Runge-Kutta one; with one, it is Euler and Maruyama's. `diffusion` gives a standard
+        deviation for each component, or a matrix with a column for each source of noise.
+        """
+        _check_passes("substeps", substeps)
+        start = vector("x", x)
+        (h,) = vector("duration", self.dt if duration is None else duration)
+        h = h / substeps
+
+        def slopes(values: Any) -> np.ndarray:
+            result = _sized("rates", rates(state_like(values)), len(start))
+            return np.array([Named(value) for value in result], dtype=object)
+
+        if diffusion is None:
+            return state_like(self._runge_kutta(slopes, start, h, substeps))
+
+        def euler(_: Expr, values: Any) -> Any:
+            spread = expressions("diffusion", diffusion(state_like(values)))
+            if spread.ndim > 2 or (spread.ndim and len(spread) != len(start)):
+                raise InputError(f"diffusion must have {len(start)} rows, not shape {spread.shape}")
+            if spread.ndim == 2:
+                shocks = spread @ np.atleast_1d(self.draw(Normal([0] * spread.shape[1], h)))
+            else:
+                shocks = spread * np.atleast_1d(self.draw(Normal([0] * len(start), h)))
+            return np.array(values) + slopes(values) * h + shocks
+
+        return state_like(self._loop(euler, start, substeps))
+
+    def _runge_kutta(
+        self, slopes: Callable[[Any], np.ndarray], start: list[Expr], h: Expr, substeps: int
+    ) -> list[Expr]:
+        """One pass for each stage, so that the rates are printed once."""
+
+        def advance(counter: Expr, values: Any) -> Any:
+            point, total, base = np.array(values).reshape(3, -1)
+            stage = counter - 4 * sympy.floor(counter / 4)
+            weight = Choice(stage, (h / 6, h / 3, h / 3, h / 6))
+            reach = Choice(stage, (h / 2, h / 2, h, h / 6))
+            last = Choice(stage, tuple(map(sympy.Integer, (0, 0, 0, 1))))
+            k = slopes(point)
+            origin = np.array([Named(value) for value in total * last + base * Named(1 - last)])
+            return [*(origin + k * reach), *(total + k * weight), *(origin + k * (last * reach))]
+
+        return self._loop(advance, start * 3, 4 * substeps)[: len(start)]
+
+    def _loop(self, advance: Callable[[Expr, Any], Any], x: Any, count: int) -> list[Expr]:
+        start, outer = vector("x", x), self.random.counters
+        counter = Bound(f"pass{len(outer)}", real=True)
+        carried = tuple(Bound(f"carried{len(outer)}_{i}", real=True) for i in range(len(start)))
+        self.random.counters = (*outer, counter)
+        try:
+            body = _sized("the function", advance(counter, carried), len(start))
+        finally:
+            self.random.counters = outer
+        loop = Loop(int(count), counter, carried, tuple(start), tuple(body), Tangents())
+        return [Element(loop, i) for i in range(len(start))]
+
+
+def choose(index: Any, options: Any) -> Any:
+    """`options[index]`, for an index that is a state or another symbol.
+
+    Parameters
+    ----------
+    index : a whole number from 0, such as a regime
+    options : a list or vector of values, or a matrix of which one row is chosen
+
+    >>> import signalbench as sb
+    >>> sb.choose(1, [[0.9, 0.1], [1, 0]]).tolist()
+    [1, 0]
+    """
+    table, (index,) = expressions("options", options), vector("index", index)
+    if not table.ndim or not table.size:
+        raise InputError("choose needs a list of options")
+    if index.is_Integer:
+        return table[int(index)]
+    chosen = np.empty(table.shape[1:], dtype=object)
+    for position in np.ndindex(chosen.shape):
+        chosen[position] = Choice(index, tuple(table[:, *position]))
+    return chosen[()]
+
+
+def state_like(values: Any) -> Any:
+    """A lone value as a scalar, and several as a new array."""
+    return values[0] if len(values) == 1 else np.array(values, dtype=object)
+
+
+def _sized(what: str, result: Any, size: int) -> list[Expr]:
+    values = vector(f"the result of {what}", result)
+    if len(values) != size:
+        raise InputError(f"{what} must return {size} values, as x has, not {len(values)}")
+    return values
+
+
+def _check_passes(name: str, count: object) -> None:
+    if not isinstance(count, int | np.integer) or not 1 <= count <= MOST_PASSES:
+        raise InputError(
+            f"{name} must be a whole number from 1 to {MOST_PASSES:,}, such as a field annotated "
+            f"as int, not {count!r}"
+        )

@@ -1,0 +1,150 @@
+"""Watch a model's method while it is traced, for what would silently give a wrong formula.
+
+SymPy refuses `if x > 0`, but `if x == 0` or `if step.index % 2` would just take one branch, and a
+number from a random generator would be frozen into the formula. A trace function, as a debugger
+sets, notices both. It belongs to the calling thread alone, and nothing in SymPy is changed.
+"""
+
+import dis
+import inspect
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from numbers import Number
+from types import CodeType, FrameType
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.logic.boolalg import Boolean
+
+_OURS = {"signalbench", "sympy", "mpmath", *sys.stdlib_module_names}
+_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
+_TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "distributions"}
+_TRUTH_TESTS = ("IF_TRUE", "IF_FALSE", "UNARY_NOT", "TO_BOOL")
+
+
+class FrozenDraw(Exception):
+    """The method used a source of random numbers."""
+
+
+@contextmanager
+def watched(package: str, index: sympy.Symbol) -> Iterator[None]:
+    """Raise where the user's code, in `package` or outside any installed one, makes a mistake."""
+    before = sys.gettrace()
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 needs this before settrace
+    sys.settrace(_Watcher(package, index).on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+class _Watcher:
+    def __init__(self, package: str, index: sympy.Symbol) -> None:
+        self.package, self.index = package, index
+        self.latest: Any = None  # what the user's last instruction loaded or was returned
+
+    def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
+        if _package(frame) in _OURS and _package(frame.f_back) in _OURS:
+            return None
+        if self._is_users(frame):
+            frame.f_trace_opcodes = True
+            return self.on_instruction
+        if _package(frame.f_back) not in _OURS:
+            self._check_call(frame)
+        frame.f_trace_lines = False
+        return self.on_return
+
+    def on_return(self, frame: FrameType, event: str, value: Any) -> Any:
+        self.latest = value if event == "return" else None
+        return self.on_return
+
+    def on_instruction(self, frame: FrameType, event: str, value: Any) -> Any:
+        if event == "return":
+            self.latest = value
+        elif event == "opcode" and (instruction := _code(frame.f_code).get(frame.f_lasti)):
+            if any(test in instruction.opname for test in _TRUTH_TESTS) and _is_open(self.latest):
+                raise _branch(self.latest)
+            owner, self.latest = self.latest, self._loaded(frame, instruction)
+            if _is_random(self.latest) or _is_torch_draw(owner, instruction):
+                raise FrozenDraw
+        return self.on_instruction
+
+    def _loaded(self, frame: FrameType, instruction: dis.Instruction) -> Any:
+        kind, name = instruction.opname, instruction.argval
+        if "LOAD_FAST" in kind or kind == "LOAD_DEREF":
+            return frame.f_locals.get(name if isinstance(name, str) else name[-1])
+        if kind == "LOAD_GLOBAL":
+            return frame.f_globals.get(name)
+        if kind in ("LOAD_ATTR", "LOAD_METHOD"):
+            return inspect.getattr_static(self.latest, name, None)
+        return self.latest if kind == "COPY" else None
+
+    def _check_call(self, frame: FrameType) -> None:
+        name, given = frame.f_code.co_name, frame.f_locals
+        if name == "rvs" or _package(frame) in ("random", "secrets"):
+            raise FrozenDraw
+        if _package(frame) == "numpy":  # as in np.where
+            for test in np.array(given.get("condition", given.get("condlist")), object).flat:
+                if _is_open(test):
+                    raise _branch(test)
+        if name in ("__eq__", "__ne__", "__bool__", "__hash__"):
+            subject, *others = (given[a] for a in frame.f_code.co_varnames[:2] if a in given)
+            if isinstance(subject, sympy.Expr) and self._is_open_question(name, subject, *others):
+                raise _branch(subject)
+
+    def _is_open_question(self, method: str, subject: sympy.Expr, other: Any = None) -> bool:
+        if method == "__bool__":
+            return _is_open(subject)
+        if method == "__hash__":  # step.index % 7 in {5, 6}
+            return self.index in subject.free_symbols
+        return isinstance(other, Number | sympy.Expr) and _is_open(subject - other)
+
+    def _is_users(self, frame: FrameType) -> bool:
+        package = _package(frame)
+        installed = "-packages" in frame.f_code.co_filename
+        return package not in _OURS and (package == self.package or not installed)
+
+
+def _package(frame: FrameType | None) -> str:
+    return frame.f_globals.get("__name__", "").partition(".")[0] if frame else "signalbench"
+
+
+@lru_cache(maxsize=256)
+def _code(code: CodeType) -> dict[int, dis.Instruction]:
+    """The instructions by offset. A long one is reported at the offset of its prefix."""
+    found, following = {}, None
+    for instruction in reversed(list(dis.get_instructions(code))):
+        if following is None or instruction.opname != "EXTENDED_ARG":
+            following = instruction
+        found[instruction.offset] = following
+    return found
+
+
+def _is_open(value: Any) -> bool:
+    return isinstance(value, sympy.Expr | Boolean) and bool(value.free_symbols)
+
+
+def _is_random(value: Any) -> bool:
+    """A generator, one of its methods, or a module of such functions."""
+    if inspect.ismodule(value):
+        return value.__name__ in ("random", "secrets", "numpy.random")
+    if value is np.random.default_rng or any(value is kind for kind in _GENERATORS):
+        return True
+    return isinstance(value.__self__ if inspect.ismethod(value) else value, _GENERATORS) or (
+        inspect.isbuiltin(value) and isinstance(value.__self__, _GENERATORS)
+    )
+
+
+def _is_torch_draw(owner: Any, instruction: dis.Instruction) -> bool:
+    if owner is None or owner is not sys.modules.get("torch"):
+        return False
+    name = str(instruction.argval)
+    return name.startswith("rand") or name in _TORCH_DRAWS
+
+
+def _branch(value: sympy.Basic) -> TypeError:
+    return TypeError(f"cannot determine the truth value of a test on {value}")
