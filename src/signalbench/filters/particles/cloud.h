@@ -31,6 +31,9 @@ typedef struct {
     Position now;
 } Cloud;
 
+/* Zero in the lanes that the mask leaves out. */
+INLINE vdouble where(vlong mask, vdouble x) { return (vdouble)(mask & (vlong)x); }
+
 INLINE long tile_size(long width, long first) {
     return (width - first < TILE ? width - first : TILE) & -16; /* tells the compiler so */
 }

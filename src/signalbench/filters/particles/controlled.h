@@ -22,6 +22,7 @@
 #define NOISES (INITIAL_NOISES > TRANSITION_NOISES ? INITIAL_NOISES : TRANSITION_NOISES)
 #define EACH_NOISE(k) for (int k = 0; k < NOISES; k++)
 #define POINTS ((2 * N * N + DOUBLE_LANES) / DOUBLE_LANES * DOUBLE_LANES)
+#define LARGEST_TERM 1e11
 #define DEFENCES 10 /* how many sizes of the constant term are tried, each four times the last */
 
 /* Row t's twist, from t = 0. guides.py writes the fields up to `defence`. */
@@ -108,10 +109,11 @@ INLINE void condition(const Stage *stage, const vdouble *x, Conditional *c) {
     EACH(i) {
         EACH_NOISE(k) {
             const vdouble change = c->loading[k][i] - c->offset[i];
-            c->loading[k][i] = vselect(finite_lanes(change), change, vsplat(0));
+            c->loading[k][i] = where(finite_lanes(change), change);
         }
-        c->offset[i] = vselect(finite_lanes(c->offset[i]), c->offset[i], vsplat(0));
+        c->offset[i] = where(finite_lanes(c->offset[i]), c->offset[i]);
     }
+    vdouble largest = vabs(log_psi(g, c->offset));
     EACH_NOISE(k) {
         vdouble bent[N], shift = vsplat(0);
         EACH(i) {
@@ -122,11 +124,21 @@ INLINE void condition(const Stage *stage, const vdouble *x, Conditional *c) {
         for (int l = 0; l <= k; l++) {
             vdouble entry = vsplat(l == k);
             EACH(i) entry += bent[i] * c->loading[l][i];
+            largest += vabs(entry);
             for (int m = 0; m < l; m++) entry -= c->lower[k][m] * c->lower[l][m];
             c->lower[k][l] = l < k ? entry * c->lower[l][l] : 1 / vsqrt(entry);
             if (l < k) shift -= c->lower[k][l] * c->shift[l];
         }
-        c->shift[k] = shift * c->lower[k][k];
+        c->shift[k] = shift * c->lower[k][k], largest += c->shift[k] * c->shift[k];
+    }
+    /* A weight is a difference of such terms. Where they are so large that rounding could pass for
+     * a high likelihood, the particle is not steered. */
+    const vlong steered = (vlong)(largest < LARGEST_TERM);
+    EACH(i) c->offset[i] = where(steered, c->offset[i]);
+    EACH_NOISE(k) {
+        c->shift[k] = where(steered, c->shift[k]);
+        EACH(i) c->loading[k][i] = where(steered, c->loading[k][i]);
+        for (int l = 0; l <= k; l++) c->lower[k][l] = vselect(steered, c->lower[k][l], vsplat(l == k));
     }
 }
 

@@ -1,7 +1,7 @@
 /* The mean, variance and central 95% band of a weighted sample. */
 #pragma once
 
-#include "lanes.h"
+#include "cloud.h"
 
 #define TAIL 0.025
 #define TAIL_START 1.45 /* standard deviations from the mean; the band usually ends beyond this */
@@ -24,8 +24,6 @@ INLINE Subset padded(Subset s) {
     for (long i = s.count; i % DOUBLE_LANES; i++) s.value[i] = NAN, s.weight[i] = 0;
     return s;
 }
-
-INLINE vdouble where(vlong mask, vdouble x) { return (vdouble)(mask & (vlong)x); }
 
 /* The least value at or below which lies `mass`, by Hoare's selection, which destroys the set. */
 static double quantile(Subset s, double mass, double pivot) {
