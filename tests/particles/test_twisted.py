@@ -40,7 +40,7 @@ def test_it_is_exact_on_a_linear_gaussian_model(model):
     kernel = Filter(problem, count, guide=LaplaceGuide())
     records = kernel.watch()
     kernel.start(problem.parameters, 0)
-    paths = np.concatenate([stretch for _, stretch in kernel.paths(count)][::-1])
+    paths = np.concatenate([stretch.copy() for _, stretch in kernel.paths(count)][::-1])
     np.testing.assert_allclose(records["ess"], count, rtol=1e-5)
     assert kernel.log_likelihood_so_far() == pytest.approx(exact.log_likelihood, abs=1e-4)
     smoothed = exact.smooth()

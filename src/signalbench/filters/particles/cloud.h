@@ -122,11 +122,12 @@ static void resample(Cloud *c) {
     c->now.log_normaliser = log_likelihood(c);
 }
 
-/* The particle at which the running sum of the weights reaches `share` of their total. */
-INLINE int32_t particle_at(const Cloud *c, double share) {
-    const double *cumulative = cumulative_of(c), level = share * total_weight(c);
-    int32_t found = 0;
+/* What `spread_slots` gives, for slots so few that bisection is quicker. */
+INLINE void spread_few(const Cloud *c, int slots, int32_t *out) {
+    const double *cumulative = cumulative_of(c), gap = total_weight(c) / slots;
+    memset(out, 0, slots * sizeof *out);
     for (int32_t span = (int32_t)c->count, half; (half = span / 2); span -= half)
-        found += half & -(cumulative[found + half - 1] < level);
-    return found;
+#pragma GCC unroll 16
+        for (int k = 0; k < slots; k++)
+            out[k] += half & -(cumulative[out[k] + half - 1] < (k + 0.5) * gap);
 }

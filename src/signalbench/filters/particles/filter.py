@@ -109,15 +109,19 @@ class ParticleFilter(FilterResult):
         symbolic, steps = self.problem.symbolic, self.problem.steps
         each = -(-paths // len(self._vectors))
         total = each * len(self._vectors)
-        summary = PathSummary(steps, len(symbolic.state), total, state_periods(symbolic))
-        lineages = np.zeros(steps)
+        pooled = PathSummary(steps, len(symbolic.state), total, state_periods(symbolic))
+        lineages, alone = np.zeros(steps), []
 
         def add(kernel: Filter) -> None:
-            summary.add(kernel.paths(each))
+            if self.draws is None:  # a lone filter's paths need no pooling, and C is quicker
+                alone.append(Belief(*kernel.smooth(each)))
+            else:
+                pooled.add(kernel.paths(each))
             lineages[:] += kernel.lineages
 
         self._each(add, weights=False)
-        return summary.belief(diagnostics.paths_merged(lineages, total))
+        belief = alone[0] if alone else pooled.belief()
+        return replace(belief, unreliable=diagnostics.paths_merged(lineages, total))
 
     def _diagnose(self) -> str:
         return diagnostics.diagnose(self.problem, self._watched(), self.resample_below)

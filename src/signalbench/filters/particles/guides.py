@@ -81,8 +81,10 @@ class ControlledGuide:
         # Resampling at every row makes each cloud an even sample, given the rows before it.
         kernel = Filter(problem, ANCHOR_PARTICLES, 1, stop=stop, build=build)
         kernel.start(parameters, seed)
-        first = kernel.cloud()[:, np.arange(ANCHOR_PATHS)]
-        paths = np.concatenate([[first], *[x for _, x in kernel.paths(ANCHOR_PATHS)][::-1]])
+        paths = np.empty((problem.steps + 1, kernel.states, ANCHOR_PATHS))
+        paths[0] = kernel.cloud()[:, :ANCHOR_PATHS]
+        for stretch, x in kernel.paths(ANCHOR_PATHS):
+            paths[1:][stretch] = x
 
         rows = zeros(problem.steps + 1, build.guide_row_size())
         _place_points(rows, paths, _suits_logarithm(kernel, paths[..., 0]))

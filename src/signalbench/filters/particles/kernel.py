@@ -26,9 +26,9 @@ from signalbench.models.tracing import SymbolicModel
 STREAM_WORDS = 32
 PADDING = 16  # arrays of particles hold a whole number of the widest vectors
 ALIGNMENT = 64
-BUCKETS = 4  # as in paths.h
+BUCKETS = 2  # as in paths.h
 CALL_WORK = 4_000_000  # particle-steps in one call to C, which cannot be interrupted
-HISTORY_BYTES = 4_000_000  # a stretch of history this small stays in the CPU's cache
+HISTORY_BYTES = 1_500_000  # a stretch of history this small stays in the CPU's cache
 MOST_BYTES = 4_000_000_000
 
 # Each function of particles.c: a letter for its result, and one for each argument.
@@ -39,6 +39,7 @@ _SIGNATURES = {
     "step_and_resample": "dp",
     "filter": "-ppllppp",
     "predict": "-ppllpp",
+    "summarise_paths": "-ppllppp",
     "remember": "-pplp",
     "retrace": "-plppp",
     "guide_row_size": "l",
@@ -205,7 +206,7 @@ class Filter:
         It needs `keep_weights`. The limits are NaN unless `banded`.
         """
         out = np.full((4, self.problem.steps, self.states), np.nan)
-        scratch = zeros(4 + self.states, self.width)
+        scratch = zeros(2 + self.states, self.width)
         arrays = *_addresses(scratch, out), None if covariances is None else covariances.ctypes.data
         self._run(self.library.filter, self.problem.steps, banded, *arrays, effort=4)
         return out
@@ -218,7 +219,7 @@ class Filter:
         aheads = (_Lookahead * len(horizons))()
         for i, (horizon, out) in enumerate(zip(horizons, outs, strict=True)):
             aheads[i] = _Lookahead(horizon, *_addresses(*out), _stream(self._side_random()))
-        scratch = zeros(4 + 3 * sum(sizes), self.width)
+        scratch = zeros(2 + 3 * sum(sizes), self.width)
         arguments = len(horizons), addressof(aheads), scratch.ctypes.data
         self._run(self.library.predict, steps, *arguments, effort=sum(4 + h for h in horizons))
         return outs
@@ -226,8 +227,8 @@ class Filter:
     def paths(self, count: int) -> Iterator[tuple[slice, Array]]:
         """Smoothed trajectories, as stretches of rows from the last: (rows, states, count).
 
-        Afterwards `lineages` has the effective number of paths at each row where they came near
-        to merging, and is infinite elsewhere.
+        Each stretch overwrites the one before. Afterwards `lineages` has the effective number of
+        paths at each row where they came near to merging, and is infinite elsewhere.
         """
         steps, width, random = self.problem.steps, padded(count), self._side_random()
         chosen, reserve = (zeros(width + 2, dtype=np.int32) for _ in range(2))
@@ -235,18 +236,26 @@ class Filter:
         lineages = np.full(steps + 1, np.inf)
         self.lineages = lineages[1:]
         arrays = _addresses(chosen, reserve, table, x, lineages)
-        paths = _Paths(count, width, -1, *arrays, _stream(random))
-        for rows, history, _ in self._histories(max(self.width, count)):
+        self._paths = paths = _Paths(count, width, -1, *arrays, _stream(random))
+        for rows, history, kept in self._histories(max(self.width, count)):
             if rows.stop == steps:  # the paths end on particles chosen systematically by weight
                 cumulative = self._live()[2][: self.particles]
                 levels = (np.arange(count) + 1 - random.random()) / count * cumulative[-1]
                 chosen[:width] = np.resize(cumulative.searchsorted(levels), width)
                 x[:] = self.cloud()[:, chosen[:width]]
-            out = np.empty((rows.stop - rows.start, *x.shape))
+                out = zeros(len(kept), *x.shape)
             self.library.retrace(
                 self.address, rows.stop - 1, addressof(history), addressof(paths), out.ctypes.data
             )
-            yield rows, out[..., :count]
+            yield rows, out[: rows.stop - rows.start, :, :count]
+
+    def smooth(self, count: int) -> Array:
+        """What `filter` gives, from so many `paths`."""
+        out, scratch = np.empty((4, self.problem.steps, self.states)), zeros(3, padded(count))
+        for rows, x in self.paths(count):
+            where = self.address, addressof(self._paths), rows.start, rows.stop
+            self.library.summarise_paths(*where, *_addresses(x, scratch, out))
+        return out
 
     def clouds(self) -> Iterator[tuple[int, Array]]:
         """Each t from the last down to 0, with the particles for x_t: (states, width)."""

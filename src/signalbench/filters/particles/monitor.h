@@ -20,7 +20,7 @@ typedef struct {
 } Monitor;
 
 #if LAPLACE || CONTROLLED
-#define predict_roughly(f, monitor) /* a guided cloud has seen later rows */
+#define predict_roughly(f, monitor, resampled) /* a guided cloud has seen later rows */
 #else
 
 /* Define a function that applies a distribution to `width` states `x`, and writes its means,
@@ -41,24 +41,24 @@ DEFINE_DESCRIBE(foresee_observation, describe_observation, OBSERVED, OBSERVATION
 
 static const double OBSERVATION_PERIOD[] = {OBSERVATION_PERIODS};
 
-static void predict_roughly(const Filter *f, Monitor *monitor) {
+static void predict_roughly(const Filter *f, Monitor *monitor, int resampled) {
     const Cloud *c = &f->cloud;
     const long t = c->now.row;
     double states[3][STATES][PROBES], observed[3][OBSERVED][PROBES], weight[PROBES];
-    for (int i = 0; i < PROBES; i++) {
-        const long chosen = particle_at(c, (i + 0.5) / PROBES);
-        EACH_STATE(j) states[2][j][i] = states_at(c, t)[j * c->width + chosen];
-    }
+    int32_t chosen[PROBES];
+    if (resampled) for (int i = 0; i < PROBES; i++) chosen[i] = c->ancestors[i * c->count / PROBES];
+    else spread_few(c, PROBES, chosen);
+    EACH_STATE(j)
+    for (int i = 0; i < PROBES; i++) states[2][j][i] = states_at(c, t)[j * c->width + chosen[i]];
     double *drawn = (double *)states + 2 * STATES * PROBES;
     foresee_state(&f->series, t, monitor->stream, PROBES, drawn, (double *)states);
     foresee_observation(&f->series, t, monitor->stream, PROBES, drawn, (double *)observed);
     for (int j = 0; j < OBSERVED; j++) {
         Sample sample = {.width = PROBES, .weight = weight};
-        for (int i = 0; i < PROBES; i++) {
-            sample.total += weight[i] = isfinite(observed[0][j][i]);
-            sample.typical = weight[i] ? i : sample.typical;
-        }
-        summarise(&sample, observed[0][j], observed[1][j], NULL, OBSERVATION_PERIOD[j],
+        for (int i = 0; i < PROBES; i++) weight[i] = fabs(observed[0][j][i]) < INFINITY;
+        for (int i = 0; i < PROBES; i += DOUBLE_LANES) sample.total += vsum(vload(weight + i));
+        while (!weight[sample.typical] && sample.typical < PROBES - 1) sample.typical++;
+        summarise(&sample, observed[0][j], observed[1][j], NULL, OBSERVATION_PERIOD[j], NULL,
                   monitor->records[t].mean + j, OBSERVED);
     }
 }
@@ -88,7 +88,7 @@ static int step(Filter *f, Monitor *monitor) {
     if (!monitor) return assimilate(f, resampled), resampled;
     Record *record = monitor->records + c->now.row;
     const double before = resampled ? 0 : log_mean_weight(c);
-    predict_roughly(f, monitor);
+    predict_roughly(f, monitor, resampled);
     record->impoverished = resampled && impoverished(c);
     const int explained = assimilate(f, resampled);
     record->log_density = explained ? log_mean_weight(c) - before : -INFINITY;

@@ -13,7 +13,7 @@
 #include "monitor.h"
 
 #define MOVES 2
-#define BUCKETS 4   /* for each particle, in the table that finds a particle by its weight */
+#define BUCKETS 2   /* for each particle, in the table that finds a particle by its weight */
 #define LEAST_LAG 8 /* rows */
 
 /* Mirrors `_History` in kernel.py. Entry r holds the cloud before row `first + r`. */
@@ -47,40 +47,66 @@ void remember(Filter *f, Monitor *monitor, long until, const History *h) {
     }
 }
 
-/* The first particle whose cumulative weight reaches `level`, at or soon after `i`. */
-INLINE int32_t reach_level(const double *cumulative, int32_t i, double level) {
-    i += cumulative[i] < level;
-    i += cumulative[i] < level;
-    while (__builtin_expect(cumulative[i] < level, 0)) i++;
-    return i;
+typedef int32_t vindex __attribute__((vector_size(VECTOR_BYTES / 2))); /* one for each double */
+
+/* For each share of the total weight, the first particle whose cumulative weight reaches it.
+ * `table` leads to within a few particles of that. */
+INLINE void find_particles(const double *cumulative, long count, const int32_t *table,
+                           const double *share, long size, int32_t *restrict found) {
+    const double total = cumulative[count - 1], buckets = BUCKETS * count;
+    for (long k = 0; k < size; k++) found[k] = (int32_t)(share[k] * buckets);
+    for (long k = 0; k < size; k++) found[k] = table[found[k]];
+    int32_t pending[TILE];
+    long left = 0;
+    for (long k = 0; k < size; k++)
+        pending[left] = (int32_t)k, left += cumulative[found[k]] < share[k] * total;
+    while (left) {
+        const long before = left;
+        left = 0;
+        for (long i = 0; i < before; i++) {
+            const int32_t k = pending[left] = pending[i];
+            left += cumulative[++found[k]] < share[k] * total;
+        }
+    }
 }
 
 /* Let each path try other parents for its state at row t. Returns how many moves were accepted. */
 static long try_other_parents(const Filter *f, long t, const double *parents,
                               const double *cumulative, Paths *p) {
-    const long width = f->cloud.width, count = f->cloud.count, buckets = BUCKETS * count;
+    const long width = f->cloud.width, count = f->cloud.count;
     KNOW(known, transition_density, row_of(&f->series, t), NULL);
-    spread_slots(cumulative, count, buckets, 1, p->table);
+    spread_slots(cumulative, count, BUCKETS * count, 1, p->table);
     Random random = open_stream(p->stream);
     vlong accepted = {0};
-    for (long i = 0; i < ((p->count + 7) & -8); i += DOUBLE_LANES) {
-        vdouble next[STATES], parent[STATES], current, proposed;
-        int32_t *chosen = p->chosen + i, other[DOUBLE_LANES];
-        EACH_STATE(j) next[j] = vload(p->x + j * p->width + i);
-        EACH_STATE(j) parent[j] = vgather(parents + j * width, chosen);
-        transition_density(known, parent, next, NULL, &current);
-        for (int move = 0; move < MOVES; move++) {
-            const vdouble share = random_uniform(&random);
-            const vdouble level = share * cumulative[count - 1], bucket = share * (double)buckets;
-            for (int lane = 0; lane < DOUBLE_LANES; lane++) other[lane] = (int32_t)bucket[lane];
-            for (int lane = 0; lane < DOUBLE_LANES; lane++)
-                other[lane] = reach_level(cumulative, p->table[other[lane]], level[lane]);
-            EACH_STATE(j) parent[j] = vgather(parents + j * width, other);
-            transition_density(known, parent, next, NULL, &proposed);
-            const vlong accept = (vlong)(random_uniform(&random) < vexp(proposed - current));
-            current = vselect(accept, proposed, current), accepted -= accept;
-            for (int lane = 0; lane < DOUBLE_LANES; lane++)
-                chosen[lane] ^= (chosen[lane] ^ other[lane]) & (int32_t)accept[lane];
+    const long paths = (p->count + 7) & -8;
+    /* Short loops, each of one kind of work, let the processor overlap many paths. */
+    for (long first = 0; first < paths; first += TILE) {
+        const long size = paths - first < TILE ? paths - first : TILE;
+        double share[MOVES][TILE], chance[MOVES][TILE];
+        int32_t other[MOVES][TILE], *chosen = p->chosen + first;
+        for (long i = 0; i < size; i += DOUBLE_LANES)
+            for (int move = 0; move < MOVES; move++) {
+                vstore(share[move] + i, random_uniform(&random));
+                vstore(chance[move] + i, random_uniform(&random));
+            }
+        for (int move = 0; move < MOVES; move++)
+            find_particles(cumulative, count, p->table, share[move], size, other[move]);
+        for (long i = 0; i < size; i += DOUBLE_LANES) {
+            vdouble next[STATES], parent[STATES], current, proposed;
+            vindex best, rival;
+            memcpy(&best, chosen + i, sizeof best);
+            EACH_STATE(j) next[j] = vload(p->x + j * p->width + first + i);
+            EACH_STATE(j) parent[j] = vgather(parents + j * width, chosen + i);
+            transition_density(known, parent, next, NULL, &current);
+            for (int move = 0; move < MOVES; move++) {
+                EACH_STATE(j) parent[j] = vgather(parents + j * width, other[move] + i);
+                transition_density(known, parent, next, NULL, &proposed);
+                const vlong accept = (vlong)(vload(chance[move] + i) < vexp(proposed - current));
+                current = vselect(accept, proposed, current), accepted -= accept;
+                memcpy(&rival, other[move] + i, sizeof rival);
+                best ^= (best ^ rival) & __builtin_convertvector(accept, vindex);
+            }
+            memcpy(chosen + i, &best, sizeof best);
         }
     }
     close_stream(p->stream, &random);

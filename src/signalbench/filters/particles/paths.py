@@ -42,18 +42,17 @@ class PathSummary:
             self._mean[rows] += share * shift
             self._squares[rows] += np.vecdot(paths, paths) + before * share * shift**2
 
-    def belief(self, unreliable: str = "") -> Belief:
+    def belief(self) -> Belief:
         kept = self._extremes[..., : self._held]
         kept.sort(axis=-1)
         lower, upper = kept[..., self._tail - 1].copy(), kept[..., -self._tail].copy()
-        return Belief(self._mean, self._squares / max(self._count - 1, 1), lower, upper, unreliable)
+        return Belief(self._mean, self._squares / max(self._count - 1, 1), lower, upper)
 
     def _hold(self, pool: Array, held: int, paths: Array) -> int:
         """Add to the `held` values in `pool`, dropping the middle ones whenever it is full."""
         tail = self._tail
         if paths.shape[-1] > 2 * tail:
-            paths.partition(tail, axis=-1)
-            paths[..., tail:].partition(-tail, axis=-1)
+            paths.sort(axis=-1)
             paths = np.concatenate([paths[..., :tail], paths[..., -tail:]], axis=-1)
         if held + paths.shape[-1] > 4 * tail:
             pool[..., :held].sort(axis=-1)

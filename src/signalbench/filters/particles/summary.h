@@ -4,14 +4,15 @@
 #include "cloud.h"
 
 #define TAIL 0.025
-#define TAIL_START 1.45 /* standard deviations from the mean; the band usually ends beyond this */
+#define BRACKET 0.2 /* standard deviations either side of a guess at the end of a band */
 
 typedef struct {
     long width; /* a whole number of vectors */
     const double *weight;
     double total;
     long typical;    /* a particle that was drawn by weight */
-    double *scratch; /* (4, width); only bands need it */
+    double *scratch; /* (2, width); only bands need it */
+    double tail;     /* the share of the weight beyond each end of a band */
 } Sample;
 
 /* Values with their weights. Whole vectors can be read: the rest is NaN, with weight zero. */
@@ -49,45 +50,57 @@ static double quantile(Subset s, double mass, double pivot) {
     }
 }
 
-/* Write the ends of the band. One pass notes which particles lie in either tail, as bits of a
- * word for each lane, and the ends are then sought among those few. The upper tail is negated. */
-static void find_band(const Sample *s, const double *value, double centre, double sd,
-                      double *lower, double *upper) {
+/* Gather the particles whose value, times `sign`, is from `low` to below `high`. Returns the weight
+ * below `low`. A pass on vectors notes them as the bits of a word for each lane. */
+INLINE double gather_between(const Sample *s, const double *value, double sign, double low,
+                             double high, Subset *found) {
     const long width = s->width;
-    const double reach = TAIL_START * sd, mass = TAIL * s->total;
-    double *values = s->scratch, *weights = values + 2 * width;
-    long counts[2] = {0};
+    const double *weight = s->weight;
+    vdouble below = vsplat(0);
+    long count = 0;
     for (long first = 0; first < width; first += 64 * DOUBLE_LANES) {
         const long last = first + 64 * DOUBLE_LANES < width ? first + 64 * DOUBLE_LANES : width;
         vulong bits = {0};
-        for (long i = last - DOUBLE_LANES; i >= first; i -= DOUBLE_LANES)
-            bits += bits - (vulong)(vabs(vload(value + i) - centre) > reach);
+#pragma GCC unroll 2
+        for (long i = last - DOUBLE_LANES; i >= first; i -= DOUBLE_LANES) {
+            const vdouble v = sign * vload(value + i);
+            const vlong under = (vlong)(v < low);
+            bits += bits - (vulong)((vlong)(v < high) ^ under); /* a mask is minus one */
+            below += where(under, vload(weight + i));
+        }
         for (int lane = 0; lane < DOUBLE_LANES; lane++)
-            for (uint64_t word = bits[lane]; word; word &= word - 1) {
+            for (uint64_t word = bits[lane]; word; word &= word - 1, count++) {
                 const long i = first + __builtin_ctzll(word) * DOUBLE_LANES + lane;
-                const double v = value[i], w = s->weight[i];
-                values[counts[0]] = v, weights[counts[0]] = w;
-                values[width + counts[1]] = -v, weights[width + counts[1]] = w;
-                counts[0] += v < centre, counts[1] += v > centre;
+                found->value[count] = sign * value[i], found->weight[count] = weight[i];
             }
     }
-    for (int side = 0; side < 2; side++) {
-        const double sign = side ? -1 : 1;
-        Subset tail = padded((Subset){counts[side], values + side * width, weights + side * width});
-        vdouble held = vsplat(0);
-        for (long i = 0; i < tail.count; i += DOUBLE_LANES) held += vload(tail.weight + i);
-        double *end = side ? upper : lower;
-        /* A short tail calls for all the particles. So do equal weights: the 25th of 1,000 is then
-         * a tie, which rounding breaks, and stored bands rest on this order of the sums. */
-        if (vsum(held) >= mass && s->total != rint(s->total)) {
-            *end = sign * quantile(tail, mass, sign * centre - 1.96 * sd);
-        } else {
-            for (long i = 0; i < width; i++)
-                tail.value[i] = sign * value[i], tail.weight[i] = s->weight[i] * (1 / s->total);
-            tail.count = width;
-            *end = sign * quantile(tail, TAIL, sign * centre - 1.5 * sd);
-        }
+    found->count = count, *found = padded(*found);
+    return vsum(below);
+}
+
+/* The lower end of the band of `sign` times the values, which have that `mean` and `sd`. It is
+ * sought among the few particles that lie about `guess` standard deviations from the mean. */
+static double band_end(const Sample *s, const double *value, double sign, double mean, double sd,
+                       double guess) {
+    Subset near = {0, s->scratch, s->scratch + s->width};
+    const double mass = s->tail * s->total;
+    double low = mean + (guess - BRACKET) * sd, high = mean + (guess + BRACKET) * sd;
+    /* With equal weights the 25th of 1,000 is a tie, which rounding breaks. Stored bands rest on
+     * how the search of all the particles, below, breaks it. */
+    for (int tries = fabs(mass - rint(mass)) < 1e-9 ? 0 : 3; tries; tries--) {
+        const double below = sign > 0 ? gather_between(s, value, 1, low, high, &near)
+                                      : gather_between(s, value, -1, low, high, &near);
+        const double span = high - low;
+        vdouble within = vsplat(0);
+        for (long i = 0; i < near.count; i += DOUBLE_LANES) within += vload(near.weight + i);
+        if (below >= mass) high = low, low -= 2 * span;
+        else if (below + vsum(within) < mass) low = high, high += 2 * span;
+        else return quantile(near, mass - below, low + span * (mass - below) / vsum(within));
     }
+    for (long i = 0; i < s->width; i++)
+        near.value[i] = sign * value[i], near.weight[i] = s->weight[i] * (1 / s->total);
+    near.count = s->width;
+    return quantile(near, s->tail, mean - 1.5 * sd);
 }
 
 /* The weighted mean of f(i), a vector of values. A particle of weight zero counts for nothing,
@@ -133,17 +146,22 @@ static UNUSED void unwrap(double *angles, long width, double centre, double peri
 
 /* Summarise a mixture, given each part's mean and variance (NULL for none) and a draw from it
  * (NULL for no band). The mean, variance, lower and upper limit go to `out`, `stride` apart.
- * Angles, whose `period` is not 0, are unwrapped in place. */
+ * Angles, whose `period` is not 0, are unwrapped in place. `guesses` holds where the band's ends
+ * have lately been, in standard deviations outwards from Gaussian ones; it changes only the speed. */
 INLINE void summarise(const Sample *s, double *means, const double *variances, double *draws,
-                      double period, double *out, long stride) {
+                      double period, double *guesses, double *out, long stride) {
     if (period) {
         const double direction = mean_direction(s, means, period);
         unwrap(means, s->width, direction, period);
         if (draws) unwrap(draws, s->width, direction, period);
     }
     find_moments(s, means, variances, out, out + stride);
-    if (draws) {
-        const double sd = isfinite(out[stride]) ? sqrt(out[stride]) : 0;
-        find_band(s, draws, out[0], sd, out + 2 * stride, out + 3 * stride);
+    const double sd = isfinite(out[stride]) ? sqrt(out[stride]) : 0;
+    for (int side = 0; draws && side < 2; side++) {
+        const double sign = side ? -1 : 1, guess = -1.96 - guesses[side];
+        const double end = band_end(s, draws, sign, sign * out[0], sd, guess);
+        const double miss = guess - (end - sign * out[0]) / sd;
+        if (fabs(miss) < 4) guesses[side] += miss / 8;
+        out[(2 + side) * stride] = sign * end;
     }
 }
