@@ -16,7 +16,7 @@ from signalbench.core.series import Series
 MOST_ROWS = 3_000  # the latest so many are fitted, or eight of the longest period
 EXACT_WORK = 3e6  # rows x order ** 2, past which the first errors are taken for zero
 ORIGIN = 30.0  # of the search, since MINPACK's steps are relative and would vanish near zero
-PULL = 0.1  # towards the start: one over the standard deviation of a normal prior
+PULL = 0.6  # towards the start: one over the standard deviation of a normal prior
 MOST_AVERAGED = 3
 LEAST_WEIGHT = 0.1  # of a model in the average, relative to the best one's
 

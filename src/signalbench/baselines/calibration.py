@@ -26,6 +26,8 @@ EVIDENCE_DISCOUNT = 0.99
 PERSISTENCE = 0.95  # of a faster mean's effect, for each row of a gap
 FREEDOM = 8  # of the Student's t that scores them
 LARGEST_SQUARE = 25.0  # times the recent median: a lone wild error counts as no more
+# An estimated drift alone would make this 1. It gives about 95% on the M1, M3 and tourism series.
+MISFIT, LARGEST_MISFIT = 5.0, 3.0
 SHAPE_PRIOR = 40  # the normal's quantiles count as so many errors
 SHAPE_ERRORS = 2_000  # the latest so many give the shape
 
@@ -53,6 +55,19 @@ def calibrate(belief: Belief, observations: Array, horizon: int) -> Belief:
         offsets = belief.quantiles - mean
     quantiles = mean + scales[..., None] * offsets
     return Belief(belief.mean, belief.variance * scales**2, quantiles=quantiles)
+
+
+def widened(belief: Belief, reach: Array) -> Belief:
+    """A fitted model is not the true one, which matters more the further it has to look.
+
+    `reach` is (steps, dim): the rows since the last value, over the rows that it was fitted on.
+    """
+    assert belief.variance is not None
+    factor = np.minimum(1 + MISFIT * reach, LARGEST_MISFIT)
+    quantiles, mean = belief.quantiles, belief.mean[..., None]
+    if quantiles is not None:
+        quantiles = mean + np.sqrt(factor)[..., None] * (quantiles - mean)
+    return Belief(belief.mean, factor * belief.variance, quantiles=quantiles)
 
 
 def with_quantiles(belief: Belief) -> Belief:

@@ -32,15 +32,14 @@ def weights(observations: Array, beliefs: Sequence[Belief], horizon: int, traine
 
 
 def combined(beliefs: Sequence[Belief], shares: Array) -> Belief:
-    """The weighted means of the members' means and variances; NaN where none has a mean."""
+    """The mean and variance of the members' mixture; NaN where none has a mean."""
     means = _stacked([belief.mean for belief in beliefs])
     mean = np.where(shares.any(axis=-1), np.nansum(shares * means, axis=-1), np.nan)
     variances = _stacked([b.mean * np.nan if b.variance is None else b.variance for b in beliefs])
     stated = np.where(np.isnan(variances), 0, shares).sum(axis=-1)
     variance = np.nansum(shares * variances, axis=-1) / np.maximum(stated, 1e-300)
-    # Where no member states a spread, their disagreement is all there is to go by.
     between = np.nansum(shares * (means - mean[..., None]) ** 2, axis=-1)
-    return Belief(mean, np.where(stated > 0, variance, between))
+    return Belief(mean, variance + between)
 
 
 def _stacked(parts: Sequence[Array]) -> Array:

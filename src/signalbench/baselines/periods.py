@@ -12,7 +12,7 @@ MOST_PERIODS = 3
 MOST_LAGS = 16
 USEFUL_RATIO = 2.0  # below this F, the phases' means would add more error than they take away
 SHORTLIST = 4  # of the periods that the autocorrelations suggest, so many are tested
-CALENDAR_LEVEL = 0.02  # the p-value that a period of the calendar needs
+CALENDAR_LEVEL = 0.1  # the p-value that a period of the calendar needs
 SEARCH_LEVEL = 0.002  # and that of the whole search for any other
 
 

@@ -19,7 +19,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.series import Series
 
-DISCOUNTS = (0.95, 0.8, 0.6, 0.4)  # of each earlier cycle, in a seasonal index
+DISCOUNTS = (0.9, 1.0, 0.7, 0.5)  # of each earlier cycle, in a seasonal index
 SLOPE_SHARE = 0.5
 LEAST_FACTOR = 0.02
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from signalbench.baselines import interventions
-from signalbench.baselines.calibration import calibrate, never_negative, with_quantiles
+from signalbench.baselines.calibration import calibrate, never_negative, widened, with_quantiles
 from signalbench.baselines.preparation import Predictor, Preparation
 from signalbench.core import gaps
 from signalbench.core.arrays import Array, Learned
@@ -62,6 +62,7 @@ class Forecaster(Method):
         preparation = self.prepare(training.series)
         series = preparation.apply(training.series)
         learned = pack(preparation) | self.fit_model(series, preparation)
+        learned["rows"] = np.isfinite(series.observations).sum(axis=0)
         if self.follows_shifts:
             recent = max(series.sequences(), key=len)[-LIMIT_ROWS:]
             learned["error_limits"] = interventions.error_limits(
@@ -91,6 +92,7 @@ class Forecaster(Method):
         for horizon, belief in zip(horizons, beliefs, strict=True):
             if self.calibrated:
                 warm = np.arange(len(values))[:, None] >= predictor.warm_up
+                belief = widened(belief, gaps.age(values, horizon) / fitted.learned["rows"])
                 belief = calibrate(belief, np.where(warm, values, np.nan), horizon)
             belief = preparation.restore(_completed(with_quantiles(belief), values, horizon))
             belief = never_negative(belief, observations, horizon, preparation.nonnegative)
