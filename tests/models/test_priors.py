@@ -1,11 +1,11 @@
-"""Priors against SciPy, their Jacobians, and their spelling in a study."""
+"""Priors against SciPy, and their spelling in a study."""
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
 import signalbench as sb
-from signalbench.models.priors.derived import as_prior
+from signalbench.models.prior import as_prior
 
 # In Python, in a study, and as SciPy's distribution of the parameter.
 CASES = [
@@ -42,24 +42,41 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("prior", "written", "law"), CASES)
-def test_the_unconstrained_density_carries_the_prior(prior, written, distribution):
-    free = np.linspace(-25, 25, 5001)
-    for given in (prior, written):
-        values, log_densities = np.array([as_prior(given).constrain(z) for z in free.tolist()]).T
-        mass = integrate.cumulative_simpson(np.exp(log_densities), x=free, initial=0)
-        total = stats.norm.cdf(-0.5) if isinstance(prior, sb.Truncated) else 1
-        assert mass[-1] == pytest.approx(total, abs=1e-6)
-        below = mass / total if values[2501] > values[2500] else 1 - mass / total
-        inside = np.isfinite(log_densities)
-        np.testing.assert_allclose(below[inside], distribution.cdf(values[inside]), atol=1e-6)
+@pytest.mark.parametrize(("prior", "written", "exact"), CASES)
+def test_a_prior_has_scipys_density_and_support(prior, written, exact):
+    for given in map(as_prior, (prior, written)):
+        assert (given.low[0], given.high[0]) == pytest.approx(exact.support())
+        assert given.low[0] < given.centre[0] < given.high[0] and given.spread[0] > 0
+        for value in (*exact.ppf([1e-6, 0.2, 0.5, 0.999]), -7.0, 9.0):
+            assert given.log_density(value) == pytest.approx(exact.logpdf(value), abs=1e-8)
 
 
-@pytest.mark.parametrize(("prior", "written", "law"), CASES)
-def test_extreme_proposals_stay_inside_the_support(prior, written, distribution):
-    for free in (-1e300, -800, -40, 40, 800, 1e300):
-        value, log_density = as_prior(written).constrain(free)
-        assert distribution.support()[0] < value < distribution.support()[1] and log_density < 0
+@pytest.mark.parametrize(
+    ("prior", "exact", "low", "high"),
+    [
+        (sb.Normal(0, 1), stats.norm(), 10, np.inf),
+        (sb.Normal(1e6, 1e-4), stats.norm(1e6, 0.01), 0, np.inf),
+        (sb.Normal(0.5, 1e12), stats.norm(0.5, 1e6), -1, 1),
+        (sb.Gamma(0.1, 1), stats.gamma(0.1), 0, 1),
+        (sb.InverseGamma(0.5, 1e-9), stats.invgamma(0.5, 0, 1e-9), 1e-3, np.inf),
+        (sb.HalfCauchy(3), stats.halfcauchy(0, 3), 0, 1),
+    ],
+)
+def test_a_cut_prior_is_normalised_on_any_scale(prior, exact, low, high):
+    cut = as_prior(prior).within(low, high)
+    point = cut.centre[0]
+    expected = exact.logpdf(point) - np.log(exact.sf(low) - exact.sf(high))
+    assert cut.log_density(point) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_prior_on_a_vector_may_be_correlated_or_mixed():
+    covariance, point = [[2, 1], [1, 3]], [0.3, 0.9]
+    joint = as_prior({"normal": {"mean": [0, 1], "covariance": covariance}})
+    exact = stats.multivariate_normal([0, 1], covariance)
+    assert joint.log_density(point) == pytest.approx(exact.logpdf(point))
+    mixed = as_prior([sb.Normal(0, 4), {"gamma": {"shape": 2, "scale": 1}}])
+    parts = [one.log_density(x) for one, x in zip(mixed.components(), point, strict=True)]
+    assert parts == pytest.approx([stats.norm(0, 2).logpdf(0.3), stats.gamma(2).logpdf(0.9)])
 
 
 @pytest.mark.parametrize(
@@ -78,6 +95,8 @@ def test_extreme_proposals_stay_inside_the_support(prior, written, distribution)
         ({"half_normal": {"scale": 1}, "squared": "yes"}, "true or false"),
         ({}, "names one family"),
         (3.0, "is not a prior"),
+        (sb.Poisson(2), "parameters are real numbers"),
+        (sb.Normal(0, 0), "spread above zero"),
     ],
 )
 def test_mistakes_are_named(written, message):

@@ -13,7 +13,8 @@ from sympy import Expr
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.base import Model
-from signalbench.models.priors.derived import as_prior
+from signalbench.models.formulas import depends
+from signalbench.models.prior import as_prior
 from signalbench.models.tracing import trace
 
 LARGEST_EXPONENT = 700.0
@@ -183,23 +184,41 @@ class Simplex(Domain):
 def domain_of(model: Model, name: str) -> Domain:
     """From the parameter's annotation, and from its use in the model's distributions."""
     symbolic, shape = trace(model), np.shape(getattr(model, name))
-    own = tuple(symbolic.parameters[symbolic.slots[name]])
     low, high = -math.inf, math.inf
     for limit in type(model).__pydantic_fields__[name].metadata:  # type: ignore[attr-defined]
         low = getattr(limit, "gt", getattr(limit, "ge", low))
         high = getattr(limit, "lt", getattr(limit, "le", high))
+    if name in symbolic.covariance_fields:
+        return Covariance.of(shape[0])
+    if symbolic.has_matrices:
+        return Box(shape, (Interval.between(low, high),) * math.prod(shape))
+    own = tuple(symbolic.parameters[symbolic.slots[name]])
     positive: set[Expr] = set()
-    for distribution in (symbolic.initial, symbolic.transition, symbolic.observation):
-        for need in distribution.requirements:
-            entries = list(need.entries)
-            if need.argument == "covariance":
-                if len(shape) == 2 and _proportional(entries, own):
-                    return Covariance.of(shape[0])
-                entries = entries[:: math.isqrt(len(entries)) + 1]
-            if need.rule != "finite":
-                positive |= {factor for entry in entries for factor in sympy.Mul.make_args(entry)}
+    shares: set[Expr] = set()
+    rows: set[tuple[Expr, ...]] = set()
+    for need in symbolic.requirements:
+        entries = list(need.entries)
+        if need.argument == "covariance":
+            if len(shape) == 2 and _proportional(entries, own):
+                return Covariance.of(shape[0])
+            entries = entries[:: math.isqrt(len(entries)) + 1]
+        if need.rule == "probabilities that sum to 1":
+            rows.add(tuple(entries))
+        if need.rule in ("from 0 to 1", "probabilities that sum to 1"):
+            shares |= {*entries, *(1 - entry for entry in entries)}
+        if need.rule != "finite":
+            positive |= {factor for entry in entries for factor in sympy.Mul.make_args(entry)}
+    if shape and all(own[i : i + shape[-1]] in rows for i in range(0, len(own), shape[-1])):
+        return Simplex.of(shape)
     return Box(
-        shape, tuple(Interval.between(max(low, 0) if p in positive else low, high) for p in own)
+        shape,
+        tuple(
+            Interval.between(
+                max(low, 0) if p in positive | shares else low,
+                min(high, 1) if p in shares else high,
+            )
+            for p in own
+        ),
     )
 
 
@@ -208,7 +227,7 @@ def _proportional(entries: Sequence[Expr], own: Sequence[Expr]) -> bool:
     if len(entries) != len(own):
         return False
     ratios = {entry / symbol for entry, symbol in zip(entries, own, strict=True)}
-    return len(ratios) == 1 and not any(ratio.is_zero or ratio.has(*own) for ratio in ratios)
+    return len(ratios) == 1 and not any(ratio.is_zero or depends([ratio], own) for ratio in ratios)
 
 
 def _left_before(shares: Array) -> Array:
@@ -227,7 +246,7 @@ def _repeated(given: Sequence[Any], count: int, what: str) -> list[Any]:
 def _concentration(prior: Any) -> float:
     """The shape of a gamma prior, read from the slope of its log density. A flat prior has 1."""
     points = 2.0 ** np.arange(-4, 0)
-    covered = prior.support[0] <= 0 and prior.support[1] >= 1
+    covered = prior.low[0] <= 0 and prior.high[0] >= 1
     logs = [prior.log_density(point) if covered else math.nan for point in points.tolist()]
     terms = np.column_stack([np.log(points), points, np.ones(4)])
     weights = np.linalg.pinv(terms) @ logs

@@ -7,7 +7,7 @@ one huge tree. `free_symbols` sees through them; `has`, `subs` and `diff` do not
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
@@ -206,6 +206,29 @@ def walk(
             stack.append((node, True))
             if not leaf(node):
                 stack.extend((part, False) for part in reversed(below(node)))
+
+
+def substituted(expressions: Sequence[Expr], values: Mapping[Basic, Expr]) -> list[Expr]:
+    """With some symbols or nodes replaced, within nodes too."""
+    done, suspects = dict(values), free_symbols(values)
+
+    def untouched(part: Basic) -> bool:
+        return suspects.isdisjoint(_facts(part).free)
+
+    def rebuilt(content: Any) -> Any:
+        if isinstance(content, tuple):
+            parts = map(rebuilt, content)
+            return Tangents(*parts) if isinstance(content, Tangents) else tuple(parts)
+        if not isinstance(content, Basic) or untouched(content):
+            return content
+        if content not in done:
+            below = content.content if isinstance(content, Node) else content.args
+            done[content] = content.func(*rebuilt(below)) if below else content
+        return done[content]
+
+    for part in walk(expressions, done, untouched):  # from the bottom, to keep the stack shallow
+        rebuilt(part)
+    return list(map(rebuilt, expressions))
 
 
 def free_symbols(expressions: Iterable[Basic]) -> frozenset[Symbol]:

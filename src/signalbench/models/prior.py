@@ -18,11 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from signalbench.core.arrays import Array
 from signalbench.core.names import study_name
 from signalbench.errors import InputError, unknown
 from signalbench.models import distributions
 from signalbench.models.distributions import Distribution, OnSquare, Scaled, Truncated
 from signalbench.models.distributions.combined import as_distribution
+from signalbench.models.distributions.transformed import Marginal
 from signalbench.models.formulas import symbols, to_python
 
 FAMILIES: dict[str, type[Distribution]] = {
@@ -54,6 +56,7 @@ class Prior:
                 "a continuous distribution with a spread above zero"
             )
         self.distribution, self.size = distribution, distribution.size
+        self._cut: dict[tuple[float, float], Prior] = {}
         self.low, self.high = np.array([one.numeric() for one in distribution.support]).T
         turns = np.array(distribution.periods)
         self.low[turns > 0], self.high[turns > 0] = -turns[turns > 0] / 2, turns[turns > 0] / 2
@@ -63,22 +66,32 @@ class Prior:
         inside = np.where(centre <= self.low, self.low + reach, self.high - reach)
         self.centre = np.where((self.low < centre) & (centre < self.high), centre, inside)
 
-    def log_density(self, values: Sequence[float]) -> float:
+    def log_density(self, values: float | Sequence[float] | Array) -> float:
         """With every constant; -inf outside the support."""
-        (density,) = self._log_density(values)
+        (density,) = self._log_density([values] if isinstance(values, float) else values)
         return -math.inf if math.isnan(density) else density
 
     def within(self, low: float, high: float) -> Prior:
         """Cut to an interval, and normalised again."""
         if (low <= self.low).all() and (self.high <= high).all():
             return self
-        return Prior(Truncated(self.distribution, low, high))
+        if (low, high) not in self._cut:
+            self._cut[low, high] = Prior(Truncated(self.distribution, low, high))
+        return self._cut[low, high]
+
+    def components(self) -> list[Prior]:
+        """A prior for each component, if they are independent."""
+        if not self.distribution.independent:
+            raise InputError(f"the components of {self.distribution} must be independent here")
+        if self.size == 1:
+            return [self]
+        return [Prior(Marginal(self.distribution, i)) for i in range(self.size)]
 
     def __reduce__(self) -> tuple[type, tuple[Distribution]]:
         return Prior, (self.distribution,)
 
     @cached_property
-    def _log_density(self) -> Callable[[Sequence[float]], list[float]]:
+    def _log_density(self) -> Callable[..., list[float]]:
         value = symbols("value", self.size)
         return to_python([value], self.distribution.log_density(value))
 

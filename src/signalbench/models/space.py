@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.base import Model
-from signalbench.models.constraints import Domain, Interval, domain_of
-from signalbench.models.priors.derived import Truncated, as_prior
+from signalbench.models.constraints import Box, Domain, Interval, domain_of
+from signalbench.models.prior import Prior, as_prior
 from signalbench.models.tracing import SymbolicModel, trace
 
 
@@ -38,7 +38,7 @@ class ParameterSpace:
     known: Array  # the model's parameter vector, with NaN for those to be learned
     domains: Mapping[str, Domain]
     intervals: tuple[Interval, ...]  # one for each free number
-    priors: tuple[Any, ...] = ()  # likewise, if the space is for sampling
+    priors: tuple[Prior, ...] = ()  # for sampling; their components are the coordinates
 
     @classmethod
     def of(cls, model: Model, names: Sequence[str]) -> ParameterSpace:
@@ -64,7 +64,11 @@ class ParameterSpace:
             for name, domain in plain.domains.items()
             for prior in _coordinate_priors(name, domain, priors[name])
         )
-        intervals = tuple(Interval(*prior.support, *prior.bulk) for prior in cut)
+        intervals = tuple(
+            Interval(*map(float, numbers))
+            for prior in cut
+            for numbers in zip(prior.low, prior.high, prior.centre, prior.spread, strict=True)
+        )
         return cls(plain.symbolic, plain.known, plain.domains, intervals, cut)
 
     @property
@@ -136,15 +140,17 @@ class ParameterSpace:
         return inside and not self.symbolic.fault(self.parameters(free))
 
     def log_prior(self, free: Array) -> float:
-        """The log density of one point of free numbers, plus `log_prior_mass`."""
+        """The log density of one point of free numbers."""
         if not self.allows(free):
             return -math.inf
-        return sum(map(_log_density, self.priors, self.intervals, free.tolist()), 0.0)
+        values = iter(self.coordinates(free).tolist())
+        densities = (prior.log_density(list(islice(values, prior.size))) for prior in self.priors)
+        return sum(densities, float(self.log_jacobian(free)))
 
     @cached_property
     def log_prior_mass(self) -> float:
-        """The logarithm of the share of the priors that is left after cutting them."""
-        return sum(map(_log_mass, self.priors, self.intervals), 0.0)
+        """Zero, since a prior that is cut is normalised again."""
+        return 0.0
 
     def values(self, parameters: Array) -> dict[str, Any]:
         """The learned fields, from a parameter vector, as `Model.replace` takes them."""
@@ -161,35 +167,26 @@ class ParameterSpace:
         return list(zip(self.domains.values(), places, strict=True))
 
 
-def _coordinate_priors(name: str, domain: Domain, given: Any) -> Iterator[Any]:
+def _coordinate_priors(name: str, domain: Domain, given: Any) -> Iterator[Prior]:
+    """One for each coordinate, or one for all of them if they are not independent."""
     try:
-        priors = domain.priors([as_prior(one) for one in _flattened(given)])
+        priors = [as_prior(one) for one in _flattened(given)]
+        joint = len(priors) == 1 and not priors[0].distribution.independent
+        if joint and isinstance(domain, Box) and priors[0].size == len(domain.intervals):
+            for interval in domain.intervals:
+                priors[0].within(interval.low, interval.high)  # refuses, since it cannot be cut
+            yield priors[0]
+            return
+        priors = domain.priors([one for prior in priors for one in prior.components()])
     except InputError as error:
         raise InputError(f"the prior of {name}: {error}") from None
     for prior, (low, high, _, _) in zip(priors, domain.intervals, strict=True):
-        if prior.support[0] >= high or prior.support[1] <= low:
+        if prior.low[0] >= high or prior.high[0] <= low:
             raise InputError(f"the prior of {name} allows no value from {low:g} to {high:g}")
-        yield Truncated(prior, low, high)
+        yield prior.within(low, high)
 
 
 def _flattened(given: Any) -> list[Any]:
     if isinstance(given, list | tuple):
         return [one for part in given for one in _flattened(part)]
     return [given]
-
-
-def _log_density(prior: Any, interval: Interval, free: float) -> float:
-    try:
-        return prior.log_density(float(interval.value(free))) + float(interval.log_slope(free))
-    except (ArithmeticError, ValueError):  # too far out to be computed
-        return -math.inf
-
-
-def _log_mass(prior: Any, interval: Interval) -> float:
-    """By the trapezium rule, on points that are closest together at the typical value."""
-    if prior.support == prior.prior.support:
-        return 0.0
-    stretched, step = np.linspace(-17, 17, 6801, retstep=True)
-    logs = [_log_density(prior, interval, free) for free in 1e-4 * np.sinh(stretched)]
-    terms = np.nan_to_num(logs, nan=-np.inf) + np.log(1e-4 * np.cosh(stretched) * step)
-    return float(np.logaddexp.reduce(terms))

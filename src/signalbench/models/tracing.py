@@ -11,7 +11,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -24,12 +24,13 @@ from signalbench.models.calculus import is_affine
 from signalbench.models.distributions import Distribution
 from signalbench.models.distributions.arguments import Requirement, expressions, is_covariance
 from signalbench.models.distributions.combined import as_distribution
+from signalbench.models.distributions.compound import with_inner_noise
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.formulas import depends, jacobian, symbols, to_python
 from signalbench.models.interpreter import on_arrays, python_function
 from signalbench.models.linear import COVARIANCES, LinearSystem
 from signalbench.models.mistakes import DRAWS_RANDOM_NUMBERS, explained
-from signalbench.models.nodes import RANDOM, Variable, free_symbols
+from signalbench.models.nodes import RANDOM, Named, Variable, free_symbols
 from signalbench.models.requirements import Checker, by_option
 from signalbench.models.step import Step as Step
 from signalbench.models.step import state_like
@@ -47,11 +48,13 @@ Part = Literal["initial", "transition", "observation"]
 # Each parameter becomes a symbol, and the kernels keep a state's matrices on the stack.
 MOST_PARAMETERS = 10_000
 MOST_COMPONENTS = 100
+MOST_COMBINATIONS = 64
 
 
 class _Traced(NamedTuple):
     distribution: Distribution
     drawn: list[Distribution]  # by `step.draw`
+    looped: bool  # whether any of those is drawn within a loop
 
 
 class SymbolicModel:
@@ -122,9 +125,9 @@ class SymbolicModel:
     def initial(self) -> Distribution:
         return self._initial.distribution
 
-    @property
+    @cached_property
     def transition(self) -> Distribution:
-        return self._transition.distribution
+        return with_inner_noise(self._transition.distribution)
 
     @cached_property
     def observation(self) -> Distribution:
@@ -149,6 +152,31 @@ class SymbolicModel:
     def requirements(self) -> list[Requirement]:
         """Of every distribution's arguments, those in `step.draw` included."""
         return [need for needs in self._requirements.values() for need in needs]
+
+    def given_draws(self, part: Part) -> list[tuple[Expr, Distribution]] | None:
+        """For each combination of what `step.draw` may give: its probability, and the distribution.
+
+        None unless the draws are outside loops, and have few combinations.
+        """
+        if not (drawn := getattr(self, f"_{part}").drawn):
+            return [(sympy.S.One, getattr(self, part))]
+        choices = [one.outcomes for one in drawn]
+        if getattr(self, f"_{part}").looped or any(outcomes is None for outcomes in choices):
+            return None
+        if math.prod(map(len, choices)) > MOST_COMBINATIONS:
+            return None
+        cases = []
+        for combination in product(*choices):
+            values = [list(map(sympy.Integer, outcome)) for outcome in combination]
+            with explained(self._model, part):
+                case = self._call(part, lambda _, left=iter(values): next(left))
+            if not all(one.has_density for one in case.drawn):
+                return None
+            pairs = zip(case.drawn, values, strict=True)
+            logs = (one.log_density(value).results[0] for one, value in pairs)
+            returned = case.distribution.observed() if part == "observation" else case.distribution
+            cases.append((sympy.exp(Named(sympy.Add(*logs))), returned))
+        return cases
 
     def lacks(self, part: Part, need: Literal["density", "moments"]) -> str:
         """Why one of the distributions cannot give that, or nothing if it can."""
@@ -248,7 +276,7 @@ class SymbolicModel:
                 for need in distribution.requirements
                 for one in by_option(need)
             ]
-            for part, (returned, drawn) in traced
+            for part, (returned, drawn, _) in traced
         }
 
     @cached_property
@@ -270,34 +298,33 @@ class SymbolicModel:
 
     @cached_property
     def _initial(self) -> _Traced:
-        return self._trace("initial", ())
+        return self._trace("initial")
 
     @cached_property
     def _transition(self) -> _Traced:
-        return self._trace("transition", self.state)
+        return self._trace("transition")
 
     @cached_property
     def _observation(self) -> _Traced:
-        return self._trace("observation", self.state)
+        return self._trace("observation")
 
-    def _trace(self, part: Part, state: tuple[Symbol, ...]) -> _Traced:
-        method, inputs = getattr(self._with_symbols, part), self.inputs
-
-        def call() -> _Traced:
-            """With arguments made anew, since the method may change them in place."""
-            dt = DT if self._timed else sympy.S.One
-            step = Step(INDEX, dt, np.array(inputs, dtype=object), Randomness(part))
-            result = method(state_like(state), step) if state else method()
-            return _Traced(as_distribution(result), step.drawn)
-
+    def _trace(self, part: Part) -> _Traced:
+        state = () if part == "initial" else self.state
+        ours = {*self.parameters, *state, *self.inputs, INDEX, DT, RANDOM}
         with explained(self._model, part, INDEX):
-            traced = call()
+            traced = self._call(part)
         with explained(self._model, part):
-            if call() != traced:
+            if self._call(part) != traced:
                 raise InputError(f"it gives another result each time, so {DRAWS_RANDOM_NUMBERS}")
-            ours = {*self.parameters, *state, *inputs, INDEX, DT, RANDOM}
             _check(traced.distribution, part, len(state), ours)
         return traced
+
+    def _call(self, part: Part, stand_in: Callable[..., list[Expr]] | None = None) -> _Traced:
+        """With arguments made anew, since the method may change them in place."""
+        method, dt = getattr(self._with_symbols, part), DT if self._timed else sympy.S.One
+        step = Step(INDEX, dt, np.array(self.inputs, object), Randomness(part), [], stand_in)
+        result = method() if part == "initial" else method(state_like(self.state), step)
+        return _Traced(as_distribution(result), step.drawn, step.random.looped)
 
 
 class MatrixModel(SymbolicModel):

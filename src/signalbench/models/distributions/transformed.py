@@ -21,7 +21,7 @@ from signalbench.models.formulas import symbols, to_python
 class _Derived(Distribution):
     def __init__(self, prior: Any, *requirements: Requirement) -> None:
         self.prior = as_distribution(prior)
-        if any(one.discrete for one in self.prior.support) or any(self.prior.periods):
+        if any(one.discrete for one in self.prior.support):
             raise InputError(f"{self.name} takes a continuous distribution, not {self.prior}")
         for need in requirements:
             need.refuse_bad_numbers(self.name)
@@ -148,6 +148,36 @@ class OnSquare(_Derived):
         return sympy.Add(inner, *(if_seen(slope, seen, i) for i, slope in enumerate(slopes)))
 
 
+class Marginal(_Derived):
+    """One component of a prior."""
+
+    def __init__(self, prior: Distribution, component: int) -> None:
+        self.prior, self.component = prior, component
+        self.size, self.requirements = 1, prior.requirements
+
+    def __repr__(self) -> str:
+        return f"{self.prior}[{self.component}]"
+
+    @property
+    def independent(self) -> bool:
+        return True
+
+    @property
+    def support(self) -> list[Support]:
+        return [self.prior.support[self.component]]
+
+    @property
+    def bulk(self) -> list[tuple[Expr, Expr]]:
+        return [self.prior.bulk[self.component]]
+
+    def draw_with(self, random: Randomness) -> list[Expr]:
+        return [self.prior.draw_with(random)[self.component]]
+
+    def log_density_at(self, value: Sequence[Expr], seen: Seen) -> Expr:
+        alone = [sympy.Integer(k == self.component) for k in range(self.prior.size)]
+        return if_seen(self.prior.log_density_at([value[0]] * self.prior.size, alone), seen, 0)
+
+
 class Truncated(_Derived):
     """A prior, cut to an interval and normalised again.
 
@@ -212,11 +242,10 @@ class Truncated(_Derived):
 
     def _log_mass(self, i: int) -> float:
         """Of component i's interval, before the cut."""
-        value = symbols("value", self.size)
-        alone = [sympy.Integer(k == i) for k in range(self.size)]
-        marginal = to_python([value], self.prior.log_density(value, alone))
+        value = symbols("value", 1)
+        marginal = to_python([value], Marginal(self.prior, i).log_density(value))
         (low, high), centre = self._kept[i], float(self.prior.bulk[i][0])
-        return _log_integral(lambda x: marginal([x] * self.size)[0], low, high, centre)
+        return _log_integral(lambda x: marginal([x])[0], low, high, centre)
 
 
 def _log_integral(
