@@ -8,10 +8,12 @@ from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 
-SHARPNESS = 3.0  # a weight is the member's mean squared error to the minus this power
+# A weight is the member's mean squared error to a negative power, which starts at 1 and gains 1 for
+# so many errors, or for proportionally more when looking further ahead.
+ERRORS_PER_POWER, LARGEST_POWER = 30, 5.0
 DISCOUNT = 0.99  # of an error, for each later row
 TRAINING_ERRORS = 30  # those on the training rows count as at most so many
-LARGEST_SQUARE = 50.0  # times its recent mean: a row that surprises every member counts as no more
+LARGEST_SQUARE = 500.0  # times the recent median: a row that surprises every member counts as no more
 
 
 def weights(observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int) -> Array:
@@ -27,7 +29,9 @@ def weights(observations: Array, beliefs: Sequence[Belief], horizon: int, traine
     )
     losses = np.where(np.isnan(means), np.inf, gaps.delayed(losses, horizon, first=1.0))
     best = losses.min(axis=-1, keepdims=True)
-    shares = (np.where(np.isinf(best), 1, best) / losses) ** SHARPNESS
+    seen = gaps.delayed(np.cumsum(np.isfinite(observations), axis=0), horizon)
+    powers = np.clip(seen / gaps.age(observations, horizon) / ERRORS_PER_POWER, 1, LARGEST_POWER)
+    shares = (np.where(np.isinf(best), 1, best) / losses) ** powers[..., None]
     return shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)
 
 
@@ -68,7 +72,7 @@ def _tempered(least: Array, mean: Array, seen: Array) -> Array:
     """For each row, the factor that keeps one wild value from deciding the weights."""
     usual = np.median(gaps.past(mean[seen], 15, first=np.inf), axis=1) if seen.any() else 0
     factors = np.ones(len(seen))
-    factors[seen] = np.clip(20 * LARGEST_SQUARE * usual / np.maximum(least[seen], 1e-100), 1e-12, 1)
+    factors[seen] = np.clip(LARGEST_SQUARE * usual / np.maximum(least[seen], 1e-100), 1e-12, 1)
     return factors
 
 
