@@ -10,7 +10,11 @@ from pathlib import Path
 import numpy as np
 
 FOLDER = Path(__file__).parent
-REQUIREMENTS = {"jax": ["jax>=0.7"], "particles": ["particles>=0.4", "numpy<2"]}
+REQUIREMENTS = {
+    "jax": ["jax>=0.7"],
+    "particles": ["particles>=0.4", "numpy<2"],
+    "statsforecast": ["statsforecast>=2.1"],
+}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 

@@ -80,6 +80,7 @@ def pmmh(
     threads: int | None = None,
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
+    start_time: Any = None,
 ) -> ParticlePosterior:
     """Sample the parameters that have priors, and the states. With no priors, the states alone.
 
@@ -97,6 +98,7 @@ def pmmh(
         threads: Changes only the speed.
         inputs: (steps, count), for a model that takes inputs.
         times: Each row's time, for a model that uses `step.dt`.
+        start_time: The time of x_0; left out, the first step is as long as the second.
 
     >>> import signalbench as sb
     >>> y = sb.simulate(sb.NoisyAR1(phi=0.7), 200).observations
@@ -105,7 +107,7 @@ def pmmh(
     True
     """
     return run_pmmh(
-        [prepare(model, y, inputs, times)],
+        [prepare(model, y, inputs, times, start_time)],
         ParameterSpace.with_priors(model, {} if priors is None else priors),
         seed,
         particles=particles,

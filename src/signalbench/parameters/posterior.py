@@ -165,7 +165,7 @@ class Posterior:
                 if error <= EVIDENCE_ERROR:
                     break
                 bar.total += EVIDENCE_ROUND
-        return peak + math.log(weights.mean()) - self.space.log_prior_mass, error
+        return peak + math.log(weights.mean()), error
 
 
 def unmixed(names: Sequence[str], sizes: Sequence[float], r_hats: Sequence[float]) -> str:

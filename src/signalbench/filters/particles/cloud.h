@@ -6,8 +6,7 @@
 
 #include <string.h>
 
-#include "lanes.h"
-#include "random.h"
+#include "samplers.h"
 
 #define TILE 256 /* particles handled between two refills of a buffer on the stack */
 
@@ -30,9 +29,6 @@ typedef struct {
     int32_t *ancestors; /* width + 2, for the marks of particles past the last offspring */
     Position now;
 } Cloud;
-
-/* Zero in the lanes that the mask leaves out. */
-INLINE vdouble where(vlong mask, vdouble x) { return (vdouble)(mask & (vlong)x); }
 
 INLINE long tile_size(long width, long first) {
     return (width - first < TILE ? width - first : TILE) & -16; /* tells the compiler so */

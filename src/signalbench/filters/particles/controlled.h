@@ -109,9 +109,9 @@ INLINE void condition(const Stage *stage, const vdouble *x, Conditional *c) {
     EACH(i) {
         EACH_NOISE(k) {
             const vdouble change = c->loading[k][i] - c->offset[i];
-            c->loading[k][i] = where(finite_lanes(change), change);
+            c->loading[k][i] = vonly(finite_lanes(change), change);
         }
-        c->offset[i] = where(finite_lanes(c->offset[i]), c->offset[i]);
+        c->offset[i] = vonly(finite_lanes(c->offset[i]), c->offset[i]);
     }
     vdouble largest = vabs(log_psi(g, c->offset));
     EACH_NOISE(k) {
@@ -134,10 +134,10 @@ INLINE void condition(const Stage *stage, const vdouble *x, Conditional *c) {
     /* A weight is a difference of such terms. Where they are so large that rounding could pass for
      * a high likelihood, the particle is not steered. */
     const vlong steered = (vlong)(largest < LARGEST_TERM);
-    EACH(i) c->offset[i] = where(steered, c->offset[i]);
+    EACH(i) c->offset[i] = vonly(steered, c->offset[i]);
     EACH_NOISE(k) {
-        c->shift[k] = where(steered, c->shift[k]);
-        EACH(i) c->loading[k][i] = where(steered, c->loading[k][i]);
+        c->shift[k] = vonly(steered, c->shift[k]);
+        EACH(i) c->loading[k][i] = vonly(steered, c->loading[k][i]);
         for (int l = 0; l <= k; l++) c->lower[k][l] = vselect(steered, c->lower[k][l], vsplat(l == k));
     }
 }

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from signalbench.backends.simulation import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import lost_signal
-from signalbench.filters.particles.header import observation_periods
 from signalbench.models.problem import Problem
 
 Records = NDArray[np.void]  # of `kernel.record_type`
@@ -17,19 +18,29 @@ MERGED = 1.5  # effective paths
 
 
 def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -> str:
-    """Why the even mixture of some filters cannot be trusted, or nothing."""
+    """Why the even mixture of some filters cannot be trusted, or nothing.
+
+    `problem` has the parameters of one of them.
+    """
     records = np.array(runs)
     ess, survivors = records["ess"].mean(axis=0), records["survivors"].mean(axis=0)
-    # Survivors are counted only where the ESS is low.
-    survivors[(records["ess"] >= 3).any(axis=0)] = np.inf
-    with np.errstate(invalid="ignore"):
-        mean = records["mean"].mean(axis=0) if len(runs) > 1 else records["mean"][0]
-        variance = records["variance"].mean(axis=0) + records["mean"].var(axis=0)
+    survivors[(records["ess"] >= 3).any(axis=0)] = np.inf  # counted only where the ESS is low
     return (
-        _weights_collapsed(ess, survivors, resample_below)
+        _undefined(problem, records["undefined"].any(axis=0))
+        or _weights_collapsed(ess, survivors, resample_below)
         or _impoverished(records["impoverished"] > 0)
-        or lost_signal(problem.y, mean, variance, observation_periods(problem.symbolic))
+        or _lost(problem, records)
     )
+
+
+def _lost(problem: Problem, records: Records) -> str:
+    observation, means = problem.symbolic.observation, records["mean"]
+    if not (observation.can_draw or observation.known_moments):
+        return ""  # nothing can be predicted
+    with np.errstate(invalid="ignore"):
+        shifts = wrapped(means - means[0], observation.periods)
+        variance = records["variance"].mean(axis=0) + shifts.var(axis=0)
+    return lost_signal(problem.y, means[0] + shifts.mean(axis=0), variance, observation.periods)
 
 
 def _weights_collapsed(ess: Array, survivors: Array, resample_below: float) -> str:
@@ -73,11 +84,15 @@ def paths_merged(lineages: Array, paths: int) -> str:
     )
 
 
-def undefined(*predictions: Belief) -> str:
-    rows = np.flatnonzero(np.isnan(np.hstack([part.mean for part in predictions])).any(axis=1))
-    if not len(rows):
+def undefined_predictions(problem: Problem, *predictions: Belief) -> str:
+    return _undefined(problem, np.isnan(np.hstack([one.mean for one in predictions])).any(axis=1))
+
+
+def _undefined(problem: Problem, rows: NDArray[np.bool_]) -> str:
+    if not rows.any():
         return ""
+    cause = why_impossible(problem) or "a variance or a count may have turned negative"
     return (
-        f"the model has no value for some particles at row {rows[0] + 1}, as when a variance "
-        "turns negative; keep it in range, with sympy.Max for instance"
+        f"the model has no value for some particles at row {rows.argmax() + 1} ({cause}); keep "
+        "every argument in range, with sympy.Max for instance"
     )

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
+from signalbench.errors import InputError
 from signalbench.filters.particles import diagnostics
-from signalbench.filters.particles.header import state_periods
-from signalbench.filters.particles.kernel import Filter
-from signalbench.filters.particles.likelihood import check_settings
+from signalbench.filters.particles.kernel import Filter, library
+from signalbench.filters.particles.likelihood import check_settings, refuse_impossible
 from signalbench.filters.particles.likelihood import log_likelihood as log_likelihood
 from signalbench.filters.particles.likelihood import objection as objection
 from signalbench.filters.particles.paths import PathSummary
+from signalbench.filters.particles.regimes import Regimes
 from signalbench.filters.pooling import Mixture
 from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.models.base import Model
@@ -44,6 +46,9 @@ class ParticleFilter(FilterResult):
 
     def __post_init__(self) -> None:
         check_settings(self.problem, self.particles, self.seed, self.resample_below)
+        library(self.problem.symbolic)  # a model that cannot be compiled is refused now
+        self._regimes = Regimes(self.problem.symbolic)
+        self.regimes = self._regimes.values
 
     @property
     def mean(self) -> Array:
@@ -74,7 +79,7 @@ class ParticleFilter(FilterResult):
         return self._flagged(self._smooth(paths))
 
     def _filter(self) -> Belief:
-        shape = self.problem.steps, len(self.problem.symbolic.state)
+        shape = self.problem.steps, self.problem.symbolic.state_size
         wanted = self.draws is None and carries_covariance(*shape)
         covariances = np.empty((*shape, shape[1])) if wanted else None
         state = Mixture()
@@ -91,6 +96,11 @@ class ParticleFilter(FilterResult):
         return state.moments()
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        symbolic = self.problem.symbolic
+        if not symbolic.observation.can_draw:
+            raise InputError(
+                f"{symbolic.observation.name} has no `sample` method, which predictions need"
+            )
         mixtures = [(Mixture(), Mixture()) for _ in horizons]
 
         def add(kernel: Filter) -> None:
@@ -101,7 +111,7 @@ class ParticleFilter(FilterResult):
         self._each(add)
         for pair in mixtures:
             beliefs = [mixture.moments() for mixture in pair]
-            reason = diagnostics.undefined(*beliefs)
+            reason = diagnostics.undefined_predictions(self._first_problem, *beliefs)
             yield Prediction(*(replace(belief, unreliable=reason) for belief in beliefs))
 
     def _smooth(self, paths: int = PATHS) -> Belief:
@@ -109,7 +119,7 @@ class ParticleFilter(FilterResult):
         symbolic, steps = self.problem.symbolic, self.problem.steps
         each = -(-paths // len(self._vectors))
         total = each * len(self._vectors)
-        pooled = PathSummary(steps, len(symbolic.state), total, state_periods(symbolic))
+        pooled = PathSummary(steps, symbolic.state_size, total, symbolic.transition.periods)
         lineages, alone = np.zeros(steps), []
 
         def add(kernel: Filter) -> None:
@@ -124,7 +134,27 @@ class ParticleFilter(FilterResult):
         return replace(belief, unreliable=diagnostics.paths_merged(lineages, total))
 
     def _diagnose(self) -> str:
-        return diagnostics.diagnose(self.problem, self._watched(), self.resample_below)
+        return diagnostics.diagnose(self._first_problem, self._watched(), self.resample_below)
+
+    def _probabilities(self, smoothed: bool) -> Array:
+        steps, draws = self.problem.steps, len(self._vectors)
+        total = np.zeros((steps, self._regimes.count))
+
+        def add_filtered(kernel: Filter) -> None:
+            for t in range(steps):
+                kernel.advance(t + 1)
+                total[t] += self._regimes.probabilities(kernel.cloud(), kernel.weights())
+
+        def add_smoothed(kernel: Filter) -> None:
+            for rows, paths in kernel.paths(-(-PATHS // draws)):
+                total[rows] += [self._regimes.probabilities(x) for x in paths]
+
+        self._each(add_smoothed if smoothed else add_filtered)
+        return total / draws
+
+    @property
+    def _first_problem(self) -> Problem:
+        return replace(self.problem, parameters=self._vectors[0])
 
     @property
     def _vectors(self) -> Array:
@@ -150,6 +180,8 @@ class ParticleFilter(FilterResult):
         for number, vector in enumerate(self._vectors):
             kernel.start(vector, self.seed + number)
             use(kernel)
+            if np.isnan(kernel.cloud()).any(axis=0).all():
+                refuse_impossible(replace(self.problem, parameters=vector))
             if records is not None:
                 kept.append(records.copy())
                 log_likelihoods.append(kernel.log_likelihood_so_far())
@@ -166,6 +198,7 @@ def particle_filter(
     resample_below: float = 0.5,
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
+    start_time: Any = None,
 ) -> ParticleFilter:
     """The bootstrap filter (Gordon, Salmond and Smith 1993). Each result is computed at first use.
 
@@ -178,10 +211,12 @@ def particle_filter(
             before they are resampled: 0 for never, 1 for at every row.
         inputs: (steps, count), for a model that takes inputs.
         times: Each row's time, for a model that uses `step.dt`.
+        start_time: The time of x_0; left out, the first step is as long as the second.
 
     >>> import signalbench as sb
     >>> run = sb.particle_filter(sb.NoisyAR1(initial_variance=0), [1.0, 2.0], 100_000)
     >>> run.mean.round(1).tolist(), run.unreliable
     ([[0.5], [1.4]], '')
     """
-    return ParticleFilter(prepare(model, y, inputs, times), particles, seed, resample_below)
+    problem = prepare(model, y, inputs, times, start_time)
+    return ParticleFilter(problem, particles, seed, resample_below)

@@ -9,6 +9,7 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.filters.particles.kernel import Filter, Guide, library, zeros
+from signalbench.models.formulas import depends, is_random, symbols
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
@@ -28,8 +29,15 @@ def why_no_twist(symbolic: SymbolicModel) -> str:
     if symbolic.linear_dynamics:
         return ""
     transition = symbolic.transition
-    if not transition.noise_count:
+    noise = symbols("z", transition.noise_count)
+    draw = transition.draw(noise)
+    discrete = any(support.discrete for support in transition.support)
+    if discrete or is_random(draw) or not depends(draw, noise):
         return f"the twisted proposal needs Gaussian process noise, which {symbolic.name} lacks"
+    if any(transition.periods):
+        return (
+            f"the twisted proposal cannot steer an angle, and the state of {symbolic.name} has one"
+        )
     if transition.size > MOST_STATES or transition.noise_count > MOST_NOISES:
         return (
             f"with nonlinear dynamics the twisted proposal takes up to {MOST_STATES} states and "

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+import sympy
+
 from signalbench.backends.c import vectorised
-from signalbench.models.formulas import Program, derivatives, jacobian, symbols
+from signalbench.models.distributions import Distribution
+from signalbench.models.formulas import Program, derivatives, is_random, jacobian, symbols
 from signalbench.models.tracing import SymbolicModel
 
 
@@ -24,7 +27,9 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
         formulas["transition_density"] = transition.log_density(z[: transition.size])
     if not (varying or guided):
         formulas["describe_state"] = transition.description(z)
-        formulas["describe_observation"] = observation.description(z)
+        formulas["describe_observation"] = (
+            observation.description(z) if observation.can_draw else _undrawn(observation)
+        )
     laplace = guided and symbolic.linear_dynamics
     constants = {
         "INITIAL_NOISES": noises[0],
@@ -34,22 +39,22 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
         "LAPLACE": int(laplace),
         "CONTROLLED": int(guided and not laplace),
         "EXACT": int(symbolic.linear_gaussian),
-        "INITIAL_IS_SAMPLED": 0,
-        "HAS_TRANSITION_DENSITY": 1,
-        "STATE_PERIODS": ", ".join(map(str, state_periods(symbolic))),
-        "OBSERVATION_PERIODS": ", ".join(map(str, observation_periods(symbolic))),
+        "INITIAL_IS_SAMPLED": int(is_random(formulas["draw_initial"])),
+        "HAS_TRANSITION_DENSITY": int(transition.has_density),
+        "STATE_PERIODS": ", ".join(map(str, transition.periods)),
+        "OBSERVATION_PERIODS": ", ".join(map(str, observation.periods)),
     }
     scalars = _laplace_formulas(symbolic, density) if laplace else {}
-    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen))
+    x = (*symbolic.state, *(symbolic.parameters[i] for i in varying))
+    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen), x)
     return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + body
 
 
-def state_periods(symbolic):
-    return [0.0] * symbolic.transition.size
-
-
-def observation_periods(symbolic):
-    return [0.0] * symbolic.observation.size
+def _undrawn(distribution: Distribution) -> Program:
+    """The description of one that has no sampler. It is enough for filtering."""
+    nothing = [sympy.nan] * distribution.size
+    mean, variance = distribution.known_moments or (nothing, nothing)
+    return Program([], [*mean, *variance, *nothing])
 
 
 def _laplace_formulas(symbolic: SymbolicModel, density: Program) -> dict[str, Program]:

@@ -97,7 +97,7 @@ class _Paths(ctypes.Structure):
 
 def record_type(observed: int) -> np.dtype:
     """What a watched filter records of each row; see `Record` in monitor.h."""
-    numbers = _all(float, "log_density ess survivors impoverished")
+    numbers = _all(float, "log_density ess survivors impoverished undefined")
     return np.dtype([*numbers, ("mean", float, (observed,)), ("variance", float, (observed,))])
 
 
@@ -109,8 +109,8 @@ def library(
     loaded = build.load(Path(__file__).with_name("particles.c"), header(symbolic, guided, varying))
     for name, letters in _SIGNATURES.items():
         if function := getattr(loaded, name, None):
-            function.restype, *function_arguments = (_TYPES[letter] for letter in letters)
-            function.argtypes = function_arguments
+            function.restype = _TYPES[letters[0]]
+            function.argtypes = [_TYPES[letter] for letter in letters[1:]]
     return loaded
 
 
@@ -142,7 +142,7 @@ class Filter:
     ) -> None:
         self.problem, self.particles, self._guide, self._stop = problem, particles, guide, stop
         self.library = build or library(problem.symbolic, guide is not None)
-        self.states, self.width = len(problem.symbolic.state), padded(particles)
+        self.states, self.width = problem.symbolic.state_size, padded(particles)
         self.parameters = problem.parameters.copy()
         self.ancestors = zeros(self.width + 2, dtype=np.int32)
         self._x, self._log_weight = zeros(2, self.states, self.width), zeros(self.width)
@@ -165,10 +165,13 @@ class Filter:
         self._monitor = _Monitor(self._records.ctypes.data)
         return self._records
 
-    def keep_weights(self) -> Array:
-        """From the next start on, keep the particles' weights up to date. The largest is 1."""
+    def keep_weights(self) -> None:
+        """From the next start on, keep the particles' `weights` up to date."""
         self._weight = zeros(self.width)
         self._c.cloud.weight = self._weight.ctypes.data
+
+    def weights(self) -> Array:
+        """After the latest row. The largest is 1."""
         return self._weight[: self.particles]
 
     def vary(self, count: int) -> Array:

@@ -12,19 +12,17 @@ from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
-import sympy
 from numpy.typing import ArrayLike
 
 from signalbench import limits
+from signalbench.backends.simulation import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.errors import InputError, unknown
 from signalbench.filters.particles.guides import LaplaceGuide, guide_for, why_no_twist
-from signalbench.filters.particles.header import state_periods
 from signalbench.filters.particles.kernel import PADDING, Filter, Guide, library, padded
 from signalbench.filters.particles.paths import PathSummary
 from signalbench.models.base import Model
-from signalbench.models.distributions import LogNormal, Normal
 from signalbench.models.formulas import to_python
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import SymbolicModel
@@ -52,6 +50,7 @@ def log_likelihood(
     resample_below: float = 0.5,
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
+    start_time: Any = None,
 ) -> float:
     """The logarithm of an unbiased estimate of p(y_1, ..., y_T), with every constant.
 
@@ -64,19 +63,23 @@ def log_likelihood(
         resample_below: The share of the particles to which the effective sample size may fall.
         inputs: (steps, count), for a model that takes inputs.
         times: Each row's time, for a model that uses `step.dt`.
+        start_time: The time of x_0; left out, the first step is as long as the second.
 
     >>> import signalbench as sb
     >>> round(sb.log_likelihood(sb.NoisyAR1(initial_variance=0), [1.0], 100_000), 1)
     -1.5
     """
-    problem = prepare(model, y, inputs, times)
+    problem = prepare(model, y, inputs, times, start_time)
     check_proposal(problem.symbolic, proposal)
     check_settings(problem, particles, seed, resample_below)
     # The guide has a seed of its own: the estimate is unbiased only if the two are independent.
     guide_seed = int(np.random.default_rng([seed, 3]).integers(2**63))
     guide = guide_for(problem, problem.parameters, guide_seed) if proposal == "twisted" else None
     kernel = Filter(problem, int(particles), resample_below, guide)
-    return kernel.log_likelihood(problem.parameters, seed)
+    estimate = kernel.log_likelihood(problem.parameters, seed)
+    if estimate == -math.inf and np.isnan(kernel.cloud()).any():
+        refuse_impossible(problem)
+    return estimate
 
 
 class ParticleLikelihood:
@@ -161,7 +164,7 @@ class ParticleLikelihood:
             source = self
         beliefs = []
         for i, kernel in enumerate(source._kernels()):
-            shape, periods = (kernel.problem.steps, kernel.states), state_periods(self.symbolic)
+            shape, periods = (kernel.problem.steps, kernel.states), self.symbolic.transition.periods
             summary = PathSummary(*shape, len(seeds) * paths, periods)
             for vector, seed in zip(vectors, seeds, strict=True):
                 kernel.start(vector, seed + i)
@@ -246,6 +249,12 @@ def _can_twist(symbolic: SymbolicModel) -> bool:
     return False
 
 
+def refuse_impossible(problem: Problem) -> None:
+    """For when no particle has a value: raise the cause, if it lies in the model."""
+    if cause := why_impossible(problem):
+        raise InputError(cause)
+
+
 def check_proposal(symbolic: SymbolicModel, proposal: object) -> None:
     if proposal not in get_args(Proposal):
         raise unknown("proposal", proposal, get_args(Proposal))
@@ -269,37 +278,34 @@ def check_settings(
 
 def objection(symbolic: SymbolicModel, parameters: Array) -> str:
     """Why particles cannot be weighted under this model. Unknown parameters are NaN."""
-    noise = _noise_covariance(symbolic, parameters)
-    if noise is None or np.isnan(noise).any():
-        return ""
-    scale = np.sqrt(noise.diagonal())
-    if scale.all() and np.linalg.eigvalsh(noise / np.outer(scale, scale))[0] > 1e-12:
-        return ""
+    if not _observes_without_noise(symbolic, parameters):
+        lack = symbolic.lacks("observation", "density")
+        return lack and f"{lack}; particles are weighted by it, so return a distribution with one"
     return (
         f"{symbolic.name} observes without noise in some direction, so no particle can match an "
         "observation; use a variance above zero, or a Kalman filter"
     )
 
 
-def _noise_covariance(symbolic: SymbolicModel, parameters: Array) -> Array | None:
-    """That of a Gaussian or log-normal observation, where the parameters alone decide it."""
-    if evaluate := _noise_formula(symbolic):
-        return np.array(evaluate(parameters.tolist()), float).reshape(symbolic.observation.size, -1)
-    return None
+def _observes_without_noise(symbolic: SymbolicModel, parameters: Array) -> bool:
+    """Whether the parameters alone give a Gaussian observation a singular covariance."""
+    if symbolic.has_matrices:
+        noise = symbolic.system(parameters).noise_covariance
+    elif evaluate := _noise_formula(symbolic):
+        noise = np.array(evaluate(parameters.tolist()), float).reshape(
+            symbolic.observation_size, -1
+        )
+    else:
+        return False
+    if np.isnan(noise).any():
+        return False
+    scale = np.sqrt(noise.diagonal())
+    return not (scale.all() and np.linalg.eigvalsh(noise / np.outer(scale, scale))[0] > 1e-12)
 
 
 @cache
 def _noise_formula(symbolic: SymbolicModel) -> Callable[[list[float]], list[float]] | None:
-    distribution = symbolic.observation
-    if not isinstance(distribution, Normal | LogNormal):
+    gaussian = symbolic.observation.gaussian
+    if gaussian is None or not gaussian.covariance.free_symbols <= set(symbolic.parameters):
         return None
-    noise = (
-        distribution.covariance
-        if isinstance(distribution, Normal)
-        else sympy.diag(*distribution.variance_of_log)
-    )
-    return (
-        to_python([symbolic.parameters], noise)
-        if noise.free_symbols <= set(symbolic.parameters)
-        else None
-    )
+    return to_python([symbolic.parameters], gaussian.covariance)

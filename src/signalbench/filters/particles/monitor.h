@@ -10,6 +10,7 @@ typedef struct {
     double log_density, ess;
     double survivors;    /* weights above a millionth of the largest; counted if the ESS is low */
     double impoverished; /* 1 if resampling has just left one value of a continuous component */
+    double undefined;    /* 1 if a probe has moved to a state without a value */
     double mean[OBSERVED], variance[OBSERVED]; /* roughly, given the earlier rows */
 } Record;
 
@@ -52,6 +53,9 @@ static void predict_roughly(const Filter *f, Monitor *monitor, int resampled) {
     for (int i = 0; i < PROBES; i++) states[2][j][i] = states_at(c, t)[j * c->width + chosen[i]];
     double *drawn = (double *)states + 2 * STATES * PROBES;
     foresee_state(&f->series, t, monitor->stream, PROBES, drawn, (double *)states);
+    int undefined = 0;
+    for (int i = 0; i < STATES * PROBES; i++) undefined |= drawn[i] != drawn[i];
+    monitor->records[t].undefined = undefined;
     foresee_observation(&f->series, t, monitor->stream, PROBES, drawn, (double *)observed);
     for (int j = 0; j < OBSERVED; j++) {
         Sample sample = {.width = PROBES, .weight = weight};

@@ -14,7 +14,7 @@
 
 #define MOVES 2
 #define BUCKETS 2   /* for each particle, in the table that finds a particle by its weight */
-#define LEAST_LAG 8 /* rows */
+#define SHORT_LAG 8 /* rows */
 
 /* Mirrors `_History` in kernel.py. Entry r holds the cloud before row `first + r`. */
 typedef struct {
@@ -70,14 +70,14 @@ INLINE void find_particles(const double *cumulative, long count, const int32_t *
     }
 }
 
-/* Let each path try other parents for its state at row t. Returns how many moves were accepted. */
+/* Let each path try other parents for its state at row t. Returns how many paths changed. */
 static long try_other_parents(const Filter *f, long t, const double *parents,
                               const double *cumulative, Paths *p) {
     const long width = f->cloud.width, count = f->cloud.count;
     KNOW(known, transition_density, row_of(&f->series, t), NULL);
     spread_slots(cumulative, count, BUCKETS * count, 1, p->table);
     Random random = open_stream(p->stream);
-    vlong accepted = {0};
+    vindex changed = {0};
     const long paths = (p->count + 7) & -8;
     /* Short loops, each of one kind of work, let the processor overlap many paths. */
     for (long first = 0; first < paths; first += TILE) {
@@ -102,15 +102,16 @@ static long try_other_parents(const Filter *f, long t, const double *parents,
                 EACH_STATE(j) parent[j] = vgather(parents + j * width, other[move] + i);
                 transition_density(known, parent, next, NULL, &proposed);
                 const vlong accept = (vlong)(vload(chance[move] + i) < vexp(proposed - current));
-                current = vselect(accept, proposed, current), accepted -= accept;
+                current = vselect(accept, proposed, current);
                 memcpy(&rival, other[move] + i, sizeof rival);
                 best ^= (best ^ rival) & __builtin_convertvector(accept, vindex);
             }
+            memcpy(&rival, chosen + i, sizeof rival), changed -= best != rival;
             memcpy(chosen + i, &best, sizeof best);
         }
     }
     close_stream(p->stream, &random);
-    return (long)vsum(__builtin_convertvector(accepted, vdouble));
+    return (long)vsum(__builtin_convertvector(changed, vdouble));
 }
 
 /* The effective number of distinct particles on some paths: 1 / the sum of their squared shares. */
@@ -133,7 +134,8 @@ static int all_alike(const Cloud *c, const double *x) {
 static double keep_apart(const Cloud *c, const double *cumulative, Paths *p) {
     const double enough = fmin(sqrt(c->count), p->count / 16.);
     double lineages = count_lineages(c, p, p->chosen);
-    if (lineages < enough && p->reserve_lag >= LEAST_LAG) {
+    /* A short lag forgoes much of what later rows say, so it is a last resort. */
+    if (p->reserve_lag > 0 && lineages < (p->reserve_lag < SHORT_LAG ? enough / 3 : enough)) {
         memcpy(p->chosen, p->reserve, p->width * sizeof *p->chosen);
         lineages = count_lineages(c, p, p->chosen), p->reserve_lag = -1;
     }

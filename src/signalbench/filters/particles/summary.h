@@ -32,7 +32,7 @@ static double quantile(Subset s, double mass, double pivot) {
         vdouble below = vsplat(0), equal = vsplat(0);
         for (long i = 0; i < s.count; i += DOUBLE_LANES) {
             const vdouble v = vload(s.value + i), w = vload(s.weight + i);
-            below += where((vlong)(v < pivot), w), equal += where((vlong)(v == pivot), w);
+            below += vonly((vlong)(v < pivot), w), equal += vonly((vlong)(v == pivot), w);
         }
         const double under = vsum(below), through = under + vsum(equal);
         if (under < mass && mass <= through) return pivot;
@@ -66,7 +66,7 @@ INLINE double gather_between(const Sample *s, const double *value, double sign, 
             const vdouble v = sign * vload(value + i);
             const vlong under = (vlong)(v < low);
             bits += bits - (vulong)((vlong)(v < high) ^ under); /* a mask is minus one */
-            below += where(under, vload(weight + i));
+            below += vonly(under, vload(weight + i));
         }
         for (int lane = 0; lane < DOUBLE_LANES; lane++)
             for (uint64_t word = bits[lane]; word; word &= word - 1, count++) {
@@ -110,7 +110,7 @@ static double band_end(const Sample *s, const double *value, double sign, double
         vdouble sum = vsplat(0);                                    \
         for (long i = 0; i < (s)->width; i += DOUBLE_LANES) {       \
             const vdouble w = vload((s)->weight + i);               \
-            sum += where((vlong)(w > 0), w * (f));                  \
+            sum += vonly((vlong)(w > 0), w * (f));                  \
         }                                                           \
         vsum(sum) / (s)->total;                                     \
     })
@@ -124,8 +124,8 @@ INLINE void find_moments(const Sample *s, const double *means, const double *var
     for (long i = 0; i < s->width; i += DOUBLE_LANES) {
         const vdouble w = vload(s->weight + i), d = vload(means + i) - origin;
         const vlong counts = (vlong)(w > 0);
-        sum += where(counts, w * d);
-        squares += where(counts, w * (variances ? d * d + vload(variances + i) : d * d));
+        sum += vonly(counts, w * d);
+        squares += vonly(counts, w * (variances ? d * d + vload(variances + i) : d * d));
     }
     const double shift = vsum(sum) / s->total, spread = vsum(squares) / s->total - shift * shift;
     *mean = origin + shift, *variance = spread < 0 ? 0 : spread;
