@@ -4,39 +4,40 @@ import shutil
 import subprocess
 
 import pytest
+import sympy
 
+import signalbench as sb
 from particle_models import Counts, Drifting
-from signalbench.backends.c import build, vectorised
-from signalbench.filters.gaussian import kernel as gaussian
-from signalbench.filters.grid import kernel as grid
+from signalbench.backends import batch, simulation
+from signalbench.backends.c import build
+from signalbench.filters.gaussian.kernel import model_kernel
+from signalbench.filters.grid.kernel import layout
+from signalbench.filters.particles.header import header as particle_header
+from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
 
 
-class Asked(Exception):
-    """Carries the header that a kernel's module was about to build with."""
-
-
-def asked_for(library, *arguments):
-    def intercept(source, header):
-        raise Asked(header)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Asked) as caught:
-        patch.setattr(build, "load", intercept)
-        library.__wrapped__(*arguments)
-    return caught.value.args[0]
+def kalman_headers(model, unscented=False):
+    series = sb.simulate(model, 1)
+    kernel = model_kernel(prepare(model, series.observations, series.inputs), unscented)
+    return [f"#define FILTERING {filtering}\n{kernel.header}" for filtering in (0, 1)]
 
 
 def headers(source):
     scalar, vector = trace(Counts()), trace(Drifting())
     match source.name:
         case "particles.c":
-            return [vectorised.header(scalar), vectorised.header(vector, twisted=True)]
+            return [particle_header(scalar), particle_header(vector, guided=True)]
         case "gaussian.c":
-            return [
-                asked_for(gaussian.library, *pair) for pair in ((scalar, True), (vector, False))
-            ]
+            return kalman_headers(Counts(), unscented=True) + kalman_headers(Drifting())
+        case "linear.c":
+            return kalman_headers(sb.LinearGaussian(observation_matrix=[[1]] * 9))
         case "grid.c":
-            return [asked_for(grid.library, scalar)]
+            return [layout(scalar).header]
+        case "simulation.c":
+            return [simulation.header(vector)]
+        case "batch.c":
+            return [batch.Kernel(vector, [sympy.exp(vector.state[0])]).header]
     assert '#include "generated.h"' not in source.read_text(), "say here how to print its header"
     return [""]
 

@@ -6,6 +6,7 @@ import sympy
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import signalbench as sb
+from signalbench.filters.gaussian import kalman
 
 NAN = np.nan
 FAMILY = [sb.kalman_filter, sb.extended_kalman_filter, sb.unscented_kalman_filter]
@@ -200,3 +201,56 @@ def test_nonlinear_filters_and_smoothers_follow_the_textbook(run_filter, transfo
 def test_bad_input_is_named(call, message):
     with pytest.raises(sb.InputError, match=message):
         call()
+
+
+def ring(states):
+    neighbours = np.roll(np.eye(states), 1, axis=0)
+    return sb.LinearGaussian(0.5 * np.eye(states) + 0.2 * (neighbours + neighbours.T))
+
+
+def test_a_ring_of_a_hundred_states_has_its_reference_likelihood():
+    y = np.sin(0.1 * np.arange(1, 101)[:, None] + 0.3 * np.arange(100))
+    assert sb.kalman_filter(ring(100), y).log_likelihood == close(-13163.545406, 1e-5)
+
+
+@pytest.mark.parametrize(("states", "sensors"), [(11, 5), (2, 9)])
+def test_covariances_that_settle_between_gaps_agree_with_statsmodels(monkeypatch, states, sensors):
+    monkeypatch.setattr(kalman, "WORK", 1)  # so that each pass is resumed several times
+    draw = np.random.default_rng(0).standard_normal
+    a, r = draw((states, states)), draw((sensors, sensors))
+    a *= 0.8 / np.abs(np.linalg.eigvals(a)).max()
+    h, b, d = draw((sensors, states)), draw((states, 1)), draw((sensors, 1))
+    model = sb.LinearGaussian(a, h, None, r @ r.T + np.eye(sensors), None, None, b, d)
+    y, u = draw((300, sensors)), draw((300, 1))
+    y[100:103], y[200:, 1] = NAN, NAN
+    run, peer = sb.kalman_filter(model, y, inputs=u), statsmodels_smoother(model, y, u)
+    assert run.log_densities == close(peer.llf_obs)
+    smoothed, ahead = run.smooth(), run.predict().state
+    assert smoothed.mean == close(peer.smoothed_state.T)
+    assert smoothed.covariance == close(peer.smoothed_state_cov.T)
+    assert ahead.covariance == close(peer.predicted_state_cov[..., :-1].T)
+
+
+class Moving(sb.Model):
+    def initial(self):
+        return sb.Normal([0, 0], [0, 1e6])
+
+    def transition(self, x, step):
+        return sb.Exactly([x[0] + step.dt * x[1], x[1]])
+
+    def observation(self, x, step):
+        return sb.Normal(x[0], 1e-6)
+
+
+@pytest.mark.parametrize(("first", "start_time"), [(0.01, None), (0.5, 0.0)])
+@pytest.mark.parametrize("run_filter", FAMILY[1:])
+def test_the_first_step_begins_at_the_start_time(run_filter, first, start_time):
+    times = first + 0.01 * np.arange(20)
+    run = run_filter(Moving(), 10 * times, times=times, start_time=start_time)
+    assert run.mean[-1, 1] == close(10, 1e-6)
+
+
+def test_inflation_widens_what_each_update_leaves():
+    run = sb.extended_kalman_filter(LEVEL, [1, NAN, NAN], inflation=2)
+    assert run.variance[:, 0] == close([0.5, 4 * 0.5 + 1, 4])
+    assert run.predict(2).state.variance[:, 0] == close([1, 2, 4])

@@ -28,21 +28,10 @@ def lost_signal(y: Array, mean: Array, variance: Array, periods: Sequence[float]
     `mean` and `variance` are those of each row of `y` given the rows before it, and all three are
     (steps, observed). `periods` has each column's full turn if it is an angle, and otherwise 0.
     """
-    found = []
+    periods = periods if len(periods) else [0] * y.shape[1]
     with np.errstate(all="ignore"):
-        for column, values in enumerate(y.T):
-            period, missing = periods[column] if len(periods) else 0, np.isnan(values)
-            seen = np.flatnonzero(~missing) if missing.any() else slice(None)
-            values, predicted = values[seen], mean[seen, column]
-            errors, claimed = wrapped(values - predicted, period) ** 2, variance[seen, column]
-            for rows in _suspect_stretches(~(errors <= MISS**2 * claimed)):
-                changes = wrapped(np.diff(values[max(rows.start - 1, 0) : rows.stop]), period)
-                if not errors[rows].mean() <= WORSE * np.mean(changes**2) or (
-                    not period and _stuck(values[rows], predicted[rows], claimed[rows])
-                ):
-                    first, last = np.arange(len(y))[seen][[rows.start, rows.stop - 1]] + 1
-                    found.append((first, last))
-                    break
+        columns = map(_lost_rows, y.T, mean.T, variance.T, periods)
+        found = [rows for rows in columns if rows]
     if not found:
         return ""
     first, last = min(found)
@@ -52,9 +41,32 @@ def lost_signal(y: Array, mean: Array, variance: Array, periods: Sequence[float]
     )
 
 
-def _suspect_stretches(missed: NDArray[np.bool_]) -> Iterator[slice]:
-    """Each runs from a miss to the later miss at which their excess is greatest."""
-    rows = np.flatnonzero(missed)
+def impossible_row(log_densities: Array) -> str:
+    """The first row that the filter had ruled out, or nothing."""
+    if log_densities.min() > -np.inf:
+        return ""
+    row = np.argmin(log_densities > -np.inf) + 1
+    return f"row {row} is impossible under the model; check the model and that value"
+
+
+def _lost_rows(y: Array, mean: Array, variance: Array, period: float) -> tuple[int, int] | None:
+    """The first and last row of the earliest stretch in which one component is lost."""
+    errors, missing = wrapped(y - mean, period) ** 2, np.isnan(y)
+    misses = np.flatnonzero(~((errors <= MISS**2 * variance) | missing))
+    places = misses - np.searchsorted(np.flatnonzero(missing), misses)  # among the rows seen
+    stretches = list(_suspect_stretches(places))
+    seen = np.flatnonzero(~missing) if stretches else misses
+    for first, last in stretches:
+        rows = seen[first : last + 1]
+        changes = wrapped(np.diff(y[seen[max(first - 1, 0) : last + 1]]), period)
+        worse = not errors[rows].mean() <= WORSE * np.mean(changes**2)
+        if worse or (not period and _stuck(y[rows], mean[rows], variance[rows])):
+            return rows[0] + 1, rows[-1] + 1
+    return None
+
+
+def _suspect_stretches(rows: NDArray[np.intp]) -> Iterator[tuple[int, int]]:
+    """Given the rows missed, each runs from one to the later one where their excess peaks."""
     if len(rows) <= EXCESS_MISSES:
         return
     walk = np.arange(len(rows)) - TOLERATED_SHARE * rows
@@ -66,7 +78,7 @@ def _suspect_stretches(missed: NDArray[np.bool_]) -> Iterator[slice]:
     ends = np.append(starts[1:], len(rows))
     high = np.maximum.reduceat(rise, starts) >= needed
     for start, end in zip(starts[high], ends[high], strict=True):
-        yield slice(rows[start], rows[start + rise[start:end].argmax()] + 1)
+        yield rows[start], rows[start + rise[start:end].argmax()]
 
 
 def _stuck(values: Array, predicted: Array, claimed: Array) -> bool:

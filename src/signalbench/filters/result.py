@@ -32,6 +32,8 @@ class FilterResult(ABC):
     name: str  # such as "extended Kalman filter"
     problem: Problem
     log_densities: Array  # (steps,): log p(y_t | earlier rows); 0 where all of y_t is missing
+    # Where the state has components that take few values: each combination of those, as a row.
+    regimes: Array | None = None
 
     @abstractmethod
     def _filter(self) -> Belief:
@@ -48,6 +50,10 @@ class FilterResult(ABC):
     @abstractmethod
     def _diagnose(self) -> str:
         """Why the filtering pass cannot be trusted, or nothing; see `divergence.lost_signal`."""
+
+    def _probabilities(self, smoothed: bool) -> Array:
+        """(steps, regimes), from a filter that has `regimes`."""
+        raise NotImplementedError
 
     @property
     def log_likelihood(self) -> float:
@@ -85,6 +91,16 @@ class FilterResult(ABC):
         """The upper end of the central 95% band."""
         return _band(self._filtered)[1]
 
+    @cached_property
+    def probabilities(self) -> Array | None:
+        """(steps, regimes): that of each of the `regimes`, given the rows up to each row."""
+        return None if self.regimes is None else self._probabilities(smoothed=False)
+
+    @cached_property
+    def smoothed_probabilities(self) -> Array | None:
+        """The same, given all rows."""
+        return None if self.regimes is None else self._probabilities(smoothed=True)
+
     def filtered(self) -> Belief:
         """Each row's state, given the rows up to it."""
         return self._flagged(self._filtered)
@@ -112,7 +128,8 @@ class FilterResult(ABC):
         """The filtered or `smoothed` states, with a row for each observation.
 
         The columns are `mean`, `variance`, `lower` and `upper`. With several states they are
-        `mean_0`, `variance_0`, ..., `mean_1` and so on. The index is that of a pandas `y`.
+        `mean_0`, `variance_0`, ..., `mean_1` and so on. Any regimes add `probability_0`, ...
+        The index is that of a pandas `y`.
         """
         import pandas as pd
 
@@ -126,7 +143,10 @@ class FilterResult(ABC):
             for i in range(states)
             for name, part in parts.items()
         }
-        return pd.DataFrame(columns, index=getattr(self.problem, "index", None))
+        probabilities = self.smoothed_probabilities if smoothed else self.probabilities
+        if probabilities is not None:
+            columns |= {f"probability_{k}": column for k, column in enumerate(probabilities.T)}
+        return pd.DataFrame(columns, index=self.problem.index)
 
     def __repr__(self) -> str:
         steps, states = self.mean.shape

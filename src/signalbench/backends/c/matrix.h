@@ -1,29 +1,169 @@
-/* Square matrices of the state's size, small enough for the compiler to unroll. */
+/* Dense matrices whose sizes are known when compiling.
+ *
+ * A Matrix has room for WIDTH rows and columns: those of the state, unless the includer says more.
+ * Small ones are worked on number by number, inlined so that the compiler unrolls every loop. If
+ * the includer sets PADDED, each row is instead filled up with zeros to a whole number of vectors,
+ * and worked on a vector at a time. `Lanes` is that number or vector. */
 #pragma once
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "vector.h"
 
+#ifndef UNROLL
+#define UNROLL /* a pragma for every loop */
+#endif
 #define N STATES
-#define EACH(i) for (int i = 0; i < N; i++)
+#define FOR(i, n) UNROLL for (int i = 0; i < (n); i++)
+#define EACH(i) FOR(i, N)
 
-typedef double Matrix[N][N];
+/* A sum below this share of its terms is rounding error, and counts as zero. */
+#define SINGULAR 1e-13
 
-INLINE double dot(const double *a, const double *b) {
-    double sum = a[0] * b[0];
-    for (int i = 1; i < N; i++) sum += a[i] * b[i];
-    return sum;
+#ifndef WIDTH
+#define WIDTH N
+#endif
+
+#if defined(PADDED) && PADDED
+#define ROW_LANES DOUBLE_LANES
+#define ROW_BLOCK 8 /* rows of a product that are summed at once, each in a register */
+#define ROUTINE static __attribute__((noinline, unused))
+typedef double Lanes __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+INLINE Lanes magnitude(Lanes x) { return vabs(x); }
+INLINE Lanes significant(Lanes sum, Lanes terms) {
+    return vselect((vlong)(vabs(sum) < SINGULAR * terms), vsplat(0), sum);
+}
+#else
+#define ROW_LANES 1
+#define ROW_BLOCK 1
+#define ROUTINE INLINE
+typedef double Lanes;
+INLINE Lanes magnitude(Lanes x) { return fabs(x); }
+INLINE Lanes significant(Lanes sum, Lanes terms) { return fabs(sum) < SINGULAR * terms ? 0 : sum; }
+#endif
+
+#define STRIDE ((WIDTH + ROW_BLOCK - 1) / ROW_BLOCK * ROW_BLOCK)
+/* The lanes that cover the entries from `first` up to `end`, and those of a row at entry i. */
+#define FOR_LANES(i, first, end) \
+    UNROLL for (int i = (first) / ROW_LANES * ROW_LANES; i < (end); i += ROW_LANES)
+#define AT(row, i) (*(Lanes *)((row) + (i)))
+
+typedef double Matrix[STRIDE][STRIDE];
+
+/* The covariance U' diag(weight) U, where U is unit upper triangular and has the rows `direction`
+ * (Bierman 1977). It keeps the digits of a narrow direction beside any wide one. */
+typedef struct {
+    double weight[STRIDE];
+    Matrix direction;
+} Factor;
+
+INLINE double sum_of_lanes(Lanes lanes) {
+    double part[ROW_LANES];
+    memcpy(part, &lanes, sizeof part);
+#pragma GCC unroll 4
+    for (int half = ROW_LANES / 2; half; half /= 2)
+#pragma GCC unroll 4
+        for (int i = 0; i < half; i++) part[i] += part[i + half];
+    return part[0];
 }
 
-INLINE void multiply(Matrix out, Matrix a, Matrix b) {
-    EACH(i) EACH(j) {
-        out[i][j] = a[i][0] * b[0][j];
-        for (int k = 1; k < N; k++) out[i][j] += a[i][k] * b[k][j];
+INLINE void clear_row(int n, double *row) { FOR_LANES(i, 0, n) AT(row, i) = (Lanes){0}; }
+
+/* Copy n numbers that have no padding into a row. */
+INLINE void load_row(int n, const double *from, double *row) {
+    AT(row, (n - 1) / ROW_LANES * ROW_LANES) = (Lanes){0};
+    memcpy(row, from, n * sizeof(double));
+}
+
+/* The inner product of two rows, of which one is zero before `first`. If `exact`, terms that
+ * cancel give zero rather than their rounding error. */
+INLINE double inner(int first, int n, const double *a, const double *b, bool exact) {
+    Lanes sums = {0}, terms = {0};
+    FOR_LANES(i, first, n) {
+        sums += AT(a, i) * AT(b, i);
+        if (exact) terms += magnitude(AT(a, i) * AT(b, i));
+    }
+    const double sum = sum_of_lanes(sums);
+    return exact && fabs(sum) < SINGULAR * sum_of_lanes(terms) ? 0 : sum;
+}
+
+/* row += scale * other, where `other` is zero before `first`. `exact` is as for `inner`. */
+INLINE void add_scaled(int first, int n, double *row, double scale, const double *other,
+                       bool exact) {
+    FOR_LANES(i, first, n) {
+        const Lanes sum = AT(row, i) + scale * AT(other, i);
+        AT(row, i) = exact ? significant(sum, magnitude(AT(row, i))) : sum;
     }
 }
 
-INLINE void transpose(Matrix out, Matrix a) { EACH(i) EACH(j) out[i][j] = a[j][i]; }
+/* out += the sum over k of scales[k] times row k of `rows`, whose rows lie `stride` apart. */
+INLINE void add_combination(int first, int n, double *out, int count, const double *scales,
+                            const double *rows, int stride) {
+    FOR_LANES(i, first, n) {
+        Lanes sum = AT(out, i);
+        FOR(k, count) sum += scales[k] * AT(rows + k * stride, i);
+        AT(out, i) = sum;
+    }
+}
+
+#define EACH_OF_BLOCK(r) _Pragma("GCC unroll 8") for (int r = 0; r < ROW_BLOCK; r++)
+
+/* What `add_product` may skip: the zeros of an upper triangular a, or the lower half of out. */
+enum Shape { DENSE, TRIANGULAR, SYMMETRIC };
+
+/* out += a b, where a is `rows` by `depth`. For a SYMMETRIC product it is out += a' b. */
+ROUTINE void add_product(enum Shape shape, int rows, int depth, int columns, Matrix out, Matrix a,
+                         Matrix b) {
+    const int down = shape == SYMMETRIC ? 1 : STRIDE, across = shape == SYMMETRIC ? STRIDE : 1;
+    UNROLL for (int i = 0; i < rows; i += ROW_BLOCK) FOR_LANES(j, shape == SYMMETRIC ? i : 0, columns) {
+        const double *scales = (double *)a + i * down;
+        Lanes sums[ROW_BLOCK];
+        EACH_OF_BLOCK(r) sums[r] = AT(out[i + r], j);
+        UNROLL for (int k = shape == TRIANGULAR ? i : 0; k < depth; k++) {
+            EACH_OF_BLOCK(r) sums[r] += scales[r * down + k * across] * AT(b[k], j);
+        }
+        EACH_OF_BLOCK(r) AT(out[i + r], j) = sums[r];
+    }
+}
+
+/* out = a', where a is `rows` by `columns`. */
+ROUTINE void transpose_part(int rows, int columns, Matrix out, Matrix a) {
+    FOR(j, columns) clear_row(rows, out[j]);
+    FOR(i, rows) FOR(j, columns) out[j][i] = a[i][j];
+}
+
+/* Factor the covariance in the upper half of a, with a weight of zero where it is singular.
+ * Returns false if some weight is below the share `sound` of its variance, and so lost digits. */
+ROUTINE bool factorise(int n, Factor *out, Matrix a, double sound) {
+    bool accurate = true;
+    FOR(i, n) {
+        double scales[STRIDE], *row = out->direction[i];
+        FOR(k, i) scales[k] = -out->weight[k] * out->direction[k][i];
+        FOR_LANES(j, i, n) AT(row, j) = AT(a[i], j);
+        add_combination(i, n, row, i, scales, (double *)out->direction, STRIDE);
+        const double pivot = row[i];
+        const bool singular = pivot < SINGULAR * a[i][i] || pivot < 1e-300;
+        accurate &= pivot >= sound * a[i][i];
+        out->weight[i] = singular ? 0 : pivot;
+        const double scale = singular ? 0 : 1 / pivot;
+        FOR_LANES(j, i + 1, n) AT(row, j) *= scale;
+        FOR(j, i) row[j] = 0;
+        row[i] = 1;
+    }
+    return accurate;
+}
+
+/* The rest is for square matrices of the state's size. */
+
+INLINE double dot(const double *a, const double *b) { return inner(0, N, a, b, false); }
+
+INLINE void multiply(Matrix out, Matrix a, Matrix b) {
+    memset(out, 0, sizeof(Matrix));
+    add_product(DENSE, N, N, N, out, a, b);
+}
+
+INLINE void transpose(Matrix out, Matrix a) { transpose_part(N, N, out, a); }
 
 /* Gauss-Jordan elimination with partial pivoting, which destroys a. Returns |det a|. */
 INLINE double invert(Matrix out, Matrix a) {
@@ -49,13 +189,9 @@ INLINE double invert(Matrix out, Matrix a) {
 
 /* Cholesky's lower factor, with a column of zeros where a is singular. */
 INLINE void root(Matrix out, Matrix a) {
-    memset(out, 0, sizeof(Matrix));
-    EACH(j) {
-        const double pivot = a[j][j] - dot(out[j], out[j]);
-        if (!(pivot > 1e-12 * fabs(a[j][j]))) continue;
-        for (int i = j + 1; i < N; i++) out[i][j] = (a[i][j] - dot(out[i], out[j])) / sqrt(pivot);
-        out[j][j] = sqrt(pivot);
-    }
+    Factor factor;
+    factorise(N, &factor, a, 0);
+    EACH(i) EACH(j) out[i][j] = factor.direction[j][i] * sqrt(factor.weight[j]);
 }
 
 INLINE void rotate(double *a, double *b, double cosine, double sine) {

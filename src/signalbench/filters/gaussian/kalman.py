@@ -5,7 +5,9 @@ they take, so on a linear-Gaussian model they agree.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,87 +17,243 @@ from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.errors import InputError
-from signalbench.filters.divergence import lost_signal
-from signalbench.filters.gaussian.kernel import library
-from signalbench.filters.result import FilterResult
+from signalbench.filters.angles import wrapped
+from signalbench.filters.divergence import impossible_row, lost_signal
+from signalbench.filters.gaussian.kernel import Kernel, model_kernel
+from signalbench.filters.inflation import check_inflation
+from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import SymbolicModel
 
+MOST_ENTRIES = 5 * limits.SERIES_VALUES  # of the covariances of one pass: 4 GB
+WORK = 2**33  # rows x size³ in one call into C, so that Ctrl-C is prompt
+NULL = 0
+FULL = -1  # mirrored in recursions.h
 
-@dataclass(repr=False, eq=False)
+
+class Track:
+    """A Gaussian for x_0 and for each row, laid out as in recursions.h.
+
+    Rows whose covariance has settled share one factor. Memory is taken only as it is written.
+    """
+
+    def __init__(self, steps: int, states: int) -> None:
+        self._steps, self._states = steps, states
+        self._factors = 1 + (1 + steps) * (1 + states)  # where they begin
+        capacity = min(1 + steps, MOST_ENTRIES // states**2)
+        self.block = np.empty(self._factors + capacity * states**2, np.int64)
+        self.block[0] = capacity
+
+    def means(self) -> Array:
+        """(steps, states)"""
+        rows = self.block[2 + self._steps : self._factors].view(float)
+        return rows.reshape(-1, self._states)[1:].copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the room that was never used."""
+        used = 1 + self.block[1 : 2 + self._steps].max()
+        return vars(self) | {"block": self.block[: self._factors + used * self._states**2]}
+
+
 class KalmanRun(FilterResult):
-    """The belief about each row's state, given the rows up to it."""
+    """A pass of a Kalman filter; see `run_filter`."""
 
-    problem: Problem
-    unscented: bool
-    start: Array  # x_0: the mean, followed by the covariance row by row
-    rows: Array  # the same for each row
-    log_densities: Array
-    name = "Kalman filter"
+    def __init__(
+        self, problem: Problem, kernel: Kernel, start: Array | None = None, inflation: float = 1
+    ) -> None:
+        check_inflation(inflation)
+        self.problem, self.name = problem, kernel.name
+        self._kernel, self._inflation = kernel, np.array([inflation], float)
+        self._states = states = problem.symbolic.state_size
+        own = kernel.parameters is problem.parameters
+        self._given = problem if own else replace(problem, parameters=kernel.parameters)
+        self._track = Track(problem.steps, states)
+        self.log_densities = np.empty(problem.steps)
+        self._expected = np.empty((2, *problem.y.shape))  # one-step means and variances
+        first = NULL if start is None else np.array(start, float).reshape(states + states**2)
+        outputs = self._track.block, self.log_densities, self._expected
+        self._sweep(kernel.library(filtering=True).filter, first, self._inflation, *outputs)
 
-    def _filter(self) -> Belief:
-        return _moments(self.rows, self._states)
+    @cached_property
+    def mean(self) -> Array:
+        return self._track.means()
 
-    def _smooth(self) -> Belief:
-        rows = self.rows.copy()
-        _call("smooth", self.problem, self.unscented, rows)
-        return _moments(rows, self._states)
-
-    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
-        rows, size, done = self.rows.copy(), self.problem.symbolic.observation.size, 0
-        for horizon in horizons:
-            for _ in range(done, done := min(horizon, len(rows))):
-                _call("advance", self.problem, self.unscented, self.start, rows)
-            observed = np.empty((len(rows), size + size**2))
-            _call("observe", self.problem, self.unscented, rows, observed)
-            yield Prediction(_moments(rows, self._states), _moments(observed, size))
-
-    def _diagnose(self) -> str:
-        seen = next(self._predict([1])).observation
-        return lost_signal(self.problem.y, seen.mean, seen.variance)
+    @cached_property
+    def variance(self) -> Array:
+        return self._describe(self._track, full=False)[0]
 
     @property
-    def _states(self) -> int:
-        return len(self.problem.symbolic.state)
+    def covariance(self) -> Array:
+        """(steps, states, states)"""
+        if self.problem.steps * self._states**2 > MOST_ENTRIES:
+            raise InputError(f"{self._too_large}; read .variance instead")
+        return self._describe(self._track, full=True)[1]
+
+    @property
+    def innovations(self) -> Array:
+        """(steps, observed): each observation's one-step error, in standard deviations."""
+        mean, variance = self._expected
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return wrapped(self.problem.y - mean, self.problem.symbolic.periods) / np.sqrt(variance)
+
+    def _diagnose(self) -> str:
+        mean, variance = self._expected
+        lost = lost_signal(self.problem.y, mean, variance, self.problem.symbolic.periods)
+        return lost or impossible_row(self.log_densities)
+
+    def _filter(self) -> Belief:
+        return self._belief(self._track)
+
+    def _smooth(self) -> Belief:
+        smooth = self._kernel.library(filtering=False).smooth
+        smoothed = Track(self.problem.steps, self._states)
+        self._sweep(smooth, self._inflation, self._track.block, smoothed.block, backwards=True)
+        return self._belief(smoothed)
+
+    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        library, steps = self._kernel.library(filtering=False), self.problem.steps
+        track, reached = self._track, 0
+        for horizon in horizons:
+            while reached < min(horizon, steps):
+                inflation = np.ones(1) if reached else self._inflation
+                ahead = Track(steps, self._states)
+                self._sweep(library.advance, inflation, track.block, ahead.block)
+                track, reached = ahead, reached + 1
+            expected = self._expected.copy()
+            if reached > 1 or not np.isfinite(expected[0]).all():
+                self._sweep(library.observe, track.block, expected)
+            yield Prediction(self._belief(track), Belief(*expected))
+
+    def _belief(self, track: Track) -> Belief:
+        full = carries_covariance(self.problem.steps, self._states)
+        variance, covariance = self._describe(track, full)
+        return Belief(track.means(), variance, covariance=covariance if full else None)
+
+    def _describe(self, track: Track, full: bool) -> tuple[Array, Array]:
+        steps, states = self.problem.steps, self._states
+        moments = np.empty((steps, states)), np.empty((steps if full else 0, states, states))
+        call(
+            self._kernel.library(filtering=True).describe, self._given, track.block, *moments, full
+        )
+        return moments
+
+    def _sweep(self, function: Any, *arguments: Any, backwards: bool = False) -> None:
+        steps = self.problem.steps
+        block = max(WORK // max(self._states, self.problem.y.shape[1]) ** 3, 64)
+        for begin in range(0, steps, block)[:: -1 if backwards else 1]:
+            self._check(call(function, self._given, *arguments, begin, min(begin + block, steps)))
+
+    def _check(self, status: int) -> None:
+        if status == FULL:
+            raise InputError(f"{self._too_large}; use sb.ensemble_kalman_filter, or fewer rows")
+        if status:
+            raise InputError(
+                f"the {self.name} of {self.problem.symbolic.name} has no finite value at row "
+                f"{status}: it diverged, or met a negative or infinite variance. Check the "
+                "parameters, or use a grid or particles"
+            )
+
+    @property
+    def _too_large(self) -> str:
+        return f"{self.problem.steps:,} covariances of {self._states} states would not fit in 4 GB"
 
 
 def kalman_filter(
-    model: Model, y: ArrayLike, *, inputs: ArrayLike | None = None, times: ArrayLike | None = None
+    model: Model,
+    y: ArrayLike,
+    *,
+    inputs: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    start_time: float | None = None,
 ) -> KalmanRun:
-    """The exact filter of a linear-Gaussian model. `y` is (steps,) or (steps, dim), NaN missing."""
-    problem = prepare(model, y, inputs, times)
+    """The exact filter of a linear model with Gaussian noise.
+
+    Parameters
+    ----------
+    model : the state-space model.
+    y : the observations, (steps,) or (steps, observed), as an array or from pandas. NaN is
+        missing.
+    inputs : (steps, count), for a model that takes inputs.
+    times : the time of each row, for a model that uses `step.dt`.
+    start_time : the time of x_0. By default the first step is as long as the second.
+
+    >>> import signalbench as sb
+    >>> run = sb.kalman_filter(sb.NoisyAR1(initial_variance=0), [1.0, 2.0])
+    >>> run.mean[:, 0].round(2), round(run.log_likelihood, 4)
+    (array([0.5, 1.4]), -3.3426)
+    """
+    problem = prepare(model, y, inputs, times, start_time)
     if reason := linear_objection(problem.symbolic):
         raise InputError(reason)
     return run_filter(problem)
 
 
 def extended_kalman_filter(
-    model: Model, y: ArrayLike, *, inputs: ArrayLike | None = None, times: ArrayLike | None = None
+    model: Model,
+    y: ArrayLike,
+    *,
+    inputs: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    start_time: float | None = None,
+    inflation: float = 1.0,
 ) -> KalmanRun:
-    """Like `kalman_filter`, with the model replaced by its tangent at the current mean."""
-    return run_filter(prepare(model, y, inputs, times))
+    """The Kalman filter on the model's tangent at the current mean.
+
+    Parameters
+    ----------
+    model, y, inputs, times, start_time : as for `kalman_filter`.
+    inflation : a factor on the standard deviations after each update. A chaotic model without
+        process noise needs a little over 1, to allow for what the tangent leaves out.
+
+    >>> import signalbench as sb
+    >>> y = sb.simulate(sb.Lorenz(), 100).observations
+    >>> sb.extended_kalman_filter(sb.Lorenz(), y).smooth().mean.shape
+    (100, 3)
+    """
+    return run_filter(prepare(model, y, inputs, times, start_time), inflation=inflation)
 
 
 def unscented_kalman_filter(
-    model: Model, y: ArrayLike, *, inputs: ArrayLike | None = None, times: ArrayLike | None = None
+    model: Model,
+    y: ArrayLike,
+    *,
+    inputs: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    start_time: float | None = None,
+    inflation: float = 1.0,
 ) -> KalmanRun:
-    """Like `kalman_filter`, with the model replaced by its regression line on sigma points."""
-    return run_filter(prepare(model, y, inputs, times), unscented=True)
+    """The Kalman filter on the model's regression line through sigma points.
+
+    Parameters
+    ----------
+    model, y, inputs, times, start_time, inflation : as for `extended_kalman_filter`.
+
+    >>> import signalbench as sb
+    >>> y = sb.simulate(sb.Lorenz(), 100).observations
+    >>> sb.unscented_kalman_filter(sb.Lorenz(), y).unreliable
+    ''
+    """
+    problem = prepare(model, y, inputs, times, start_time)
+    return run_filter(problem, unscented=True, inflation=inflation)
 
 
-def run_filter(problem: Problem, unscented: bool = False, start: Array | None = None) -> KalmanRun:
+def run_filter(
+    problem: Problem, unscented: bool = False, start: Array | None = None, inflation: float = 1.0
+) -> KalmanRun:
     """Filter from the model's x_0, or from `start`: a mean followed by a flattened covariance."""
-    states = len(problem.symbolic.state)
-    width = states + states**2
-    if problem.steps * width > 5 * limits.SERIES_VALUES:
-        raise InputError(f"{problem.steps:,} covariances of {states} states would not fit in 4 GB")
-    if start is None:
-        _call("start", problem, unscented, start := np.empty(width))
-    start = np.ascontiguousarray(start, float).reshape(width)
-    rows, log_densities = np.empty((problem.steps, width)), np.empty(problem.steps)
-    _call("filter", problem, unscented, start, rows, log_densities)
-    return KalmanRun(problem, unscented, start, rows, log_densities)
+    if reason := gaussian_objection(problem.symbolic):
+        raise InputError(reason)
+    return KalmanRun(problem, model_kernel(problem, unscented), start, inflation)
+
+
+def gaussian_objection(symbolic: SymbolicModel) -> str:
+    """Why no Gaussian can stand in for one of the model's distributions, or nothing."""
+    if not symbolic.has_matrices:
+        for part in ("initial", "transition", "observation"):
+            if reason := symbolic.lacks(part, "moments"):
+                return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
+    return ""
 
 
 def linear_objection(symbolic: SymbolicModel) -> str:
@@ -105,19 +263,3 @@ def linear_objection(symbolic: SymbolicModel) -> str:
         f"{symbolic.name} is not linear with Gaussian noise, as the Kalman filter needs; "
         "use the extended or unscented Kalman filter, a grid or particles"
     )
-
-
-def _call(function: str, problem: Problem, unscented: bool, *arrays: Array) -> None:
-    if row := call(getattr(library(problem.symbolic, unscented), function), problem, *arrays):
-        raise InputError(
-            f"the Gaussian filter of {problem.symbolic.name} has no finite value at row {row}: it "
-            "diverged, or met a negative or infinite variance. Check the parameters, or use a "
-            "grid or particles"
-        )
-
-
-def _moments(rows: Array, size: int) -> Belief:
-    # Rounding can leave a variance that should be zero just below it.
-    variance = np.maximum(rows[:, size :: size + 1], 0)
-    covariance = rows[:, size:].reshape(-1, size, size).copy() if size > 1 else None
-    return Belief(rows[:, :size].copy(), variance, covariance=covariance)

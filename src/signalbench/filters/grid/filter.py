@@ -1,7 +1,7 @@
-"""The hidden-Markov forward-backward recursions on a discretised one-dimensional state."""
+"""The hidden-Markov forward-backward recursions: on a grid, or exactly on a finite state."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,66 +9,117 @@ from numpy.typing import ArrayLike
 from signalbench import limits
 from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief, Prediction
+from signalbench.core.beliefs import LEVELS, Belief, Prediction
 from signalbench.errors import InputError
+from signalbench.filters.divergence import lost_signal
 from signalbench.filters.grid import kernel
+from signalbench.filters.grid.chain import ChainRun, discrete_belief
 from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
-from signalbench.models.distributions import StudentT
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import SymbolicModel
 
 FEWEST_POINTS = 32
+FIRST_POINTS = 128  # where refining starts
 # Neighbouring points disagree by this much where a sum over a Gaussian is off by at most 0.1%.
 COARSE = 0.3
 FAINT = 0.1
 WORK = 2**27  # pairs of points in one call into C, so that Ctrl-C is prompt
 
 
-@dataclass(repr=False, eq=False)
 class GridRun(FilterResult):
-    """The belief about each row's state, given the rows up to it."""
+    """A pass on grids of `points` values, one grid for each row."""
 
-    problem: Problem
-    start: Array  # the grid of x_0
-    rows: Array  # each row's grid: its heading, then its weights
-    doubts: Array  # (steps, 2): see Doubt in kernel.c
-    log_densities: Array
     name = "grid filter"
 
+    def __init__(self, problem: Problem, points: int) -> None:
+        self.problem, self.points = problem, points + -points % kernel.POINTS_MULTIPLE
+        regimes = np.array(self._layout.regimes)
+        self.regimes = regimes if regimes.size else None
+        self._start = self._layout.initial_grid(problem.parameters)
+        # Each row's grid, as its heading and then its weights; and its Doubt. See grid.c.
+        self._rows = np.empty((problem.steps, kernel.HEADING + len(regimes) * self.points))
+        self._doubts, self.log_densities = np.empty((problem.steps, 2)), np.empty(problem.steps)
+        self._sweep("filter", self._start, self._rows, self._doubts, self.log_densities)
+
     @property
-    def points(self) -> int:
-        return self.rows.shape[1] - kernel.HEADING
+    def coarse(self) -> bool:
+        """Whether more points would help."""
+        return bool((self._doubts[:, 0] > COARSE).any())
+
+    @property
+    def unresolved(self) -> str:
+        """Where the grid failed to hold the belief, or nothing."""
+        return _unresolved(self._doubts, self.points)
 
     def _diagnose(self) -> str:
-        return _doubt(self.doubts, self.points)
+        problem = self.problem
+        if self.unresolved or problem.symbolic.lacks("observation", "moments"):
+            return self.unresolved
+        expected = np.empty((problem.steps, 2, problem.y.shape[1]))
+        call(self._layout.library.expect, problem, self.points, self._start, self._rows, expected)
+        return lost_signal(problem.y, expected[:, 0], expected[:, 1], problem.symbolic.periods)
 
     def _filter(self) -> Belief:
-        return self._summary(self.rows, self.doubts)
+        return self._belief(self._rows, self._doubts)
 
     def _smooth(self) -> Belief:
-        rows, doubts = self.rows.copy(), self.doubts.copy()
-        _sweep("smooth", self.problem, self.points, rows, doubts, backwards=True)
-        return self._summary(rows, doubts)
+        return self._belief(*self._smoothed)
+
+    def _probabilities(self, smoothed: bool) -> Array:
+        return self._by_regime(self._smoothed[0] if smoothed else self._rows)
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
-        problem, rows, doubts, done = self.problem, self.rows.copy(), self.doubts.copy(), 0
+        if reason := self.problem.symbolic.lacks("observation", "moments"):
+            raise InputError(f"{reason}; predict it with particles")
+        problem, rows, doubts, reached = self.problem, self._rows.copy(), self._doubts.copy(), 0
         for horizon in horizons:
-            for _ in range(done, done := min(horizon, len(rows))):
-                _sweep("advance", problem, self.points, self.start, rows, doubts, backwards=True)
-            state = self._summary(rows, doubts)
-            observed = np.zeros((len(rows), 2, problem.symbolic.observation.size))
-            call(kernel.library(problem.symbolic).observe, problem, self.points, rows, observed)
+            while reached < min(horizon, problem.steps):
+                self._sweep("advance", self._start, rows, doubts, backwards=True)
+                reached += 1
+            state = self._belief(rows, doubts)
+            observed = np.empty((problem.steps, 2, problem.y.shape[1]))
+            call(self._layout.library.observe, problem, self.points, rows, observed)
             seen = Belief(observed[:, 0], observed[:, 1], unreliable=state.unreliable)
             yield Prediction(state, seen)
 
-    def _summary(self, rows: Array, doubts: Array) -> Belief:
-        table = np.empty((len(rows), 4, 1))
-        call(
-            kernel.library(self.problem.symbolic).summarise, self.problem, self.points, rows, table
-        )
-        mean, variance, lower, upper = table.swapaxes(0, 1)
-        return Belief(mean, variance, lower, upper, _doubt(doubts, self.points))
+    @property
+    def _layout(self) -> kernel.Layout:
+        return kernel.layout(self.problem.symbolic)
+
+    @cached_property
+    def _smoothed(self) -> tuple[Array, Array]:
+        rows, doubts = self._rows.copy(), self._doubts.copy()
+        self._sweep("smooth", rows, doubts, backwards=True)
+        return rows, doubts
+
+    def _by_regime(self, rows: Array) -> Array:
+        return rows[:, kernel.HEADING :].reshape(len(rows), -1, self.points).sum(axis=2)
+
+    def _belief(self, rows: Array, doubts: Array) -> Belief:
+        layout, reason = self._layout, _unresolved(doubts, self.points)
+        moments = np.empty((len(rows), 2, self.problem.symbolic.state_size))
+        quantiles = np.empty((len(rows), 1, len(LEVELS)))
+        call(layout.library.summarise, self.problem, self.points, rows, moments, quantiles)
+        mean, variance = moments.swapaxes(0, 1)
+        if layout.period:  # a circle has no lowest value to count quantiles from
+            return Belief(mean, variance, unreliable=reason)
+        if self.regimes is not None:
+            others = discrete_belief(self.regimes, self._by_regime(rows)).quantiles
+            assert others is not None
+            quantiles = np.insert(others, [layout.axis], quantiles, axis=1)
+        return Belief(mean, variance, quantiles[..., 0], quantiles[..., -1], reason, quantiles)
+
+    def _sweep(self, function: str, *arrays: Array, backwards: bool = False) -> None:
+        problem, sweep = self.problem, getattr(self._layout.library, function)
+        block = max(WORK // pairs_per_row(problem.symbolic, self.points), 1)
+        for begin in range(0, problem.steps, block)[:: -1 if backwards else 1]:
+            end = min(begin + block, problem.steps)
+            if row := call(sweep, problem, self.points, *arrays, begin, end):
+                raise InputError(
+                    f"no grid holds the state at row {row}: {problem.symbolic.name}'s transition "
+                    "diverges there, or its variance is not above zero"
+                )
 
 
 def grid_filter(
@@ -77,80 +128,81 @@ def grid_filter(
     *,
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
+    start_time: float | None = None,
     points: int | None = None,
-) -> GridRun:
-    """Filter a model with one state, called like `kalman_filter`.
+) -> GridRun | ChainRun:
+    """Filter a model with one continuous state, with regimes, or with both.
 
-    By default the grid is refined until it resolves every row, or the series is refused. With a
-    given number of `points`, the run's `unreliable` says whether they were enough.
+    A state that takes finitely many values needs no grid, and is filtered exactly.
+
+    Parameters
+    ----------
+    model, y, inputs, times, start_time : as for `kalman_filter`.
+    points : the size of each row's grid; the result's `unreliable` says whether it was enough.
+        By default the grid is refined until it resolves every row, or the series is refused.
+
+    >>> import signalbench as sb
+    >>> round(sb.grid_filter(sb.NoisyAR1(initial_variance=0), [1.0, 2.0]).log_likelihood, 4)
+    -3.3426
     """
-    problem = prepare(model, y, inputs, times)
-    if points is not None:
-        return run_grid(problem, points)
-    run = run_grid(problem, 128)
-    while run.unreliable:
-        if not (run.doubts[:, 0] > COARSE).any() or not affordable(problem.steps, 2 * run.points):
-            raise InputError(f"{run.unreliable}; a Kalman or particle filter needs no grid")
-        run = run_grid(problem, 2 * run.points)
-    return run
+    return run_grid(prepare(model, y, inputs, times, start_time), points)
 
 
-def run_grid(problem: Problem, points: int) -> GridRun:
+def run_grid(problem: Problem, points: int | None = None) -> GridRun | ChainRun:
     if reason := grid_objection(problem.symbolic, problem.parameters):
         raise InputError(reason)
-    if (
-        not isinstance(points, int | np.integer)
-        or not FEWEST_POINTS <= points <= kernel.MOST_POINTS
+    if points is not None and not (
+        isinstance(points, int | np.integer) and FEWEST_POINTS <= points <= kernel.MOST_POINTS
     ):
         raise InputError(
             f"points must be from {FEWEST_POINTS} to {kernel.MOST_POINTS}, not {points}"
         )
-    if not affordable(problem.steps, points):
+    if is_finite_chain(problem.symbolic):
+        return ChainRun(problem)
+    if not affordable(problem, points or FIRST_POINTS):
         raise InputError(
             f"steps x points is past the limit of {limits.SERIES_VALUES:,}; use fewer points"
         )
-    points = int(points + -points % kernel.POINTS_MULTIPLE)
-    start = kernel.initial_grid(problem.symbolic, problem.parameters)
-    rows = np.empty((problem.steps, kernel.HEADING + points))
-    doubts, log_densities = np.empty((problem.steps, 2)), np.empty(problem.steps)
-    _sweep("filter", problem, points, start, rows, doubts, log_densities)
-    return GridRun(problem, start, rows, doubts, log_densities)
+    run = GridRun(problem, int(points or FIRST_POINTS))
+    while points is None and run.unresolved:
+        if not (run.coarse and affordable(problem, 2 * run.points)):
+            raise InputError(f"{run.unresolved}; a Kalman or particle filter needs no grid")
+        run = GridRun(problem, 2 * run.points)
+    return run
 
 
-def affordable(steps: int, points: int) -> bool:
-    return points <= kernel.MOST_POINTS and steps * points <= limits.SERIES_VALUES
+def is_finite_chain(symbolic: SymbolicModel) -> bool:
+    """Whether the state takes so few values that it is filtered exactly, with no grid."""
+    return symbolic.finite_states is not None
+
+
+def pairs_per_row(symbolic: SymbolicModel, points: int) -> int:
+    """The work of one row of one pass."""
+    layout = kernel.layout(symbolic)
+    return points**2 * len(layout.regimes) * len(layout.transition)
+
+
+def affordable(problem: Problem, points: int) -> bool:
+    weights = problem.steps * points * len(kernel.layout(problem.symbolic).regimes)
+    return points <= kernel.MOST_POINTS and weights <= limits.SERIES_VALUES
 
 
 def grid_objection(symbolic: SymbolicModel, parameters: Array) -> str:
-    if len(symbolic.state) > 1:
-        return (
-            f"a grid takes one state, and {symbolic.name} has {len(symbolic.state)}; use particles"
-        )
-    if any(
-        isinstance(distribution, StudentT)
-        for distribution in (symbolic.initial, symbolic.transition)
-    ):
-        return f"the tails of {symbolic.name}'s state are too heavy for a grid; use particles"
+    """Why no grid holds this model, or nothing if one does. Unknown parameters are NaN."""
+    if not is_finite_chain(symbolic):
+        try:
+            kernel.layout(symbolic)
+        except InputError as error:
+            return str(error)
     for name in ("transition", "observation"):
-        if 0 in symbolic.fixed_variances(getattr(symbolic, name), parameters):
+        distribution = getattr(symbolic, name)
+        continuous = not any(support.discrete for support in distribution.support)
+        if continuous and 0 in symbolic.fixed_variances(distribution, parameters):
             return f"{symbolic.name}'s {name} has no noise, so it has no density on a grid"
-    return ""
+    return symbolic.lacks("observation", "density")
 
 
-def _sweep(
-    function: str, problem: Problem, points: int, *arrays: Array, backwards: bool = False
-) -> None:
-    sweep, block = getattr(kernel.library(problem.symbolic), function), WORK // points**2
-    for begin in range(0, problem.steps, block)[:: -1 if backwards else 1]:
-        if row := call(sweep, problem, points, *arrays, begin, min(begin + block, problem.steps)):
-            raise InputError(
-                f"no grid holds the state at row {row}: {problem.symbolic.name}'s transition "
-                "diverges "
-                "there, or its variance is not above zero"
-            )
-
-
-def _doubt(doubts: Array, points: int) -> str:
+def _unresolved(doubts: Array, points: int) -> str:
     coarse, faint = (doubts > (COARSE, FAINT)).T
     if faint.any():
         return f"row {faint.argmax() + 1} is too far out in the model's tail for a grid to follow"

@@ -1,6 +1,9 @@
-// The forward-backward recursions on a one-dimensional state. Each row has its own evenly spaced
-// grid, moved and resized to where that row's belief lies, so a drifting state is followed.
-// The transition is Gaussian in the grid's coordinate: the state, or if LOGARITHMIC its logarithm.
+// The forward-backward recursions on a state with one continuous component, number AXIS. Each row
+// has its own evenly spaced grid, moved and resized to where that row's belief lies, so a drifting
+// state is followed. The grid has a layer of weights for each regime.
+//
+// The transition is a mixture of BRANCHES. Each leads to one regime, and is Gaussian in the grid's
+// coordinate: the component itself, or if LOGARITHMIC its logarithm. With a PERIOD it is an angle.
 #include <string.h>
 
 #include "row.h"
@@ -8,13 +11,16 @@
 #include "generated.h"
 
 #define FOR(i, n) for (long i = 0; i < (n); i++)
-#define MOST_POINTS 4096  // mirrored in grid.py
-#define TAIL 30.0         // a grid reaches to where the log density has fallen by this much
-#define FAINT 1e-10       // a weight below this share of the largest is near the end of that reach
+#define MOST_POINTS 4096  // mirrored in kernel.py
+#define MOST_WEIGHTS (REGIMES * MOST_POINTS)
+#define SCRATCH static _Thread_local
+#define TAIL 30.0    // a grid reaches to where the log density has fallen by this much
+#define FAINT 1e-10  // a weight below this share of the largest is near the end of that reach
 #define NEGLIGIBLE 1e-16
 #define SQRT_TWO_PI 2.5066282746310005024
 
-// `count` is a multiple of the vector width, except for x_0. The weights add up to 1.
+// `count` is a multiple of the vector width, except for x_0. The weights, `count` for one regime
+// after another, add up to 1.
 typedef struct {
     double count, low, step, logarithmic, weight[];
 } Grid;
@@ -26,109 +32,171 @@ typedef struct {
 } Doubt;
 
 typedef struct {
-    double mean, variance, lower, upper;
-} Summary;
+    double probability, mean, variance;
+} Branch;
+
+static const int destinations[BRANCHES] = {DESTINATIONS};
 
 INLINE Grid *grid_at(double *rows, long points, long t) {
-    return (Grid *)(rows + t * (points + sizeof(Grid) / sizeof(double)));
+    return (Grid *)(rows + t * (REGIMES * points + sizeof(Grid) / sizeof(double)));
 }
 
-INLINE double state_at(const Grid *grid, double i) {
-    double coordinate = grid->low + i * grid->step;
-    return grid->logarithmic ? exp(coordinate) : coordinate;
+INLINE long weights_in(const Grid *grid) { return REGIMES * (long)grid->count; }
+
+INLINE double wrap(double value, double period) {
+    return period ? value - period * rint(value / period) : value;
 }
 
-static double largest(const double *values, long count) {
+INLINE double value_at(const Grid *grid, double point) {
+    double coordinate = grid->low + point * grid->step;
+    return grid->logarithmic ? exp(coordinate) : wrap(coordinate, PERIOD);
+}
+
+// The state that weight i is about.
+INLINE void state_at(const Grid *grid, long i, double *x) {
+    static const double labels[REGIMES * STATES] = {LABELS};
+    const long count = grid->count, regime = REGIMES > 1 ? i / count : 0;
+    FOR(k, STATES) x[k] = labels[regime * STATES + k];
+    x[AXIS] = value_at(grid, i - regime * count);
+}
+
+INLINE void branches_from(Row row, const Grid *from, long i, Branch *branches) {
+    double x[STATES], terms[3 * BRANCHES];
+    state_at(from, i, x);
+    transition(row, x, NULL, terms);
+    FOR(b, BRANCHES) branches[b] = (Branch){terms[3 * b], terms[3 * b + 1], terms[3 * b + 2]};
+}
+
+static long place_of_largest(const double *values, long count) {
+    long place = 0;
     double most = -INFINITY;
-    FOR(i, count) most = values[i] > most ? values[i] : most;
-    return most;
+    FOR(i, count) if (values[i] > most) most = values[place = i];
+    return place;
 }
 
-// The transition from point i of `from`, in units of the points of `to`.
+INLINE double largest(const double *values, long count) {
+    return values[place_of_largest(values, count)];
+}
+
+// A branch's density, in units of the points of a grid.
 typedef struct {
     vdouble first;  // the distance from the mean to the first points, in standard deviations
     double stride, height;
+    double turn;  // the period, in standard deviations
+    int turns;    // how many of them reach the grid
 } Bell;
 
-INLINE Bell bell(Row row, const Grid *from, long i, const Grid *to) {
-    double x = state_at(from, i), law[2];
-    transition(row, &x, NULL, law);
-    double precision = 1 / sqrt(law[1]);
-    Bell b = {.stride = to->step * precision, .height = to->step * precision / SQRT_TWO_PI};
-    FOR(k, DOUBLE_LANES) b.first[k] = (to->low - law[0]) * precision + k * b.stride;
+INLINE Bell bell(Branch branch, double weight, const Grid *to) {
+    const double sd = sqrt(branch.variance), precision = 1 / sd;
+    Bell b = {.stride = to->step * precision, .turn = PERIOD * precision, .turns = 1};
+    b.height = weight * branch.probability * b.stride / SQRT_TWO_PI;
+    if (PERIOD != 0) {
+        const double middle = to->low + to->count * to->step / 2;
+        const int side = fmin(ceil((9 * sd + to->count * to->step / 2) / PERIOD - 0.5), 1000);
+        branch.mean = middle + wrap(branch.mean - middle, PERIOD) - side * PERIOD;
+        b.turns += 2 * side;
+    }
+    FOR(k, DOUBLE_LANES) b.first[k] = (to->low - branch.mean) * precision + k * b.stride;
     return b;
 }
 
 INLINE vdouble bell_at(Bell b, long j) {
-    vdouble z = b.first + (double)j * b.stride;
-    return b.height * vexp(-0.5 * z * z);
+    vdouble z = b.first + (double)j * b.stride, sum = vexp(-0.5 * z * z);
+    for (int k = 1; k < b.turns; k++) z -= b.turn, sum += vexp(-0.5 * z * z);
+    return b.height * sum;
 }
 
 // The predicted probability of each point of `to`, split by where it comes from.
 enum { EVEN, ODD, FROM_FAINT, PARTS };
+typedef double Parts[PARTS][MOST_WEIGHTS];
 
-INLINE double whole(double parts[PARTS][MOST_POINTS], long j) {
+INLINE double whole(Parts parts, long j) {
     return parts[EVEN][j] + parts[ODD][j] + parts[FROM_FAINT][j];
 }
 
-static void spread(Row row, const Grid *from, const Grid *to, double parts[PARTS][MOST_POINTS]) {
+static void spread(Row row, const Grid *from, const Grid *to, Parts parts) {
     const long points = to->count;
-    const double most = largest(from->weight, from->count);
-    FOR(k, PARTS) memset(parts[k], 0, points * sizeof(double));
-    FOR(i, (long)from->count) {
-        double weight = from->weight[i];
+    const double most = largest(from->weight, weights_in(from));
+    FOR(k, PARTS) memset(parts[k], 0, weights_in(to) * sizeof(double));
+    FOR(i, weights_in(from)) {
+        const double weight = from->weight[i];
         if (weight < NEGLIGIBLE * most) continue;
-        double *part = parts[weight < FAINT * most ? FROM_FAINT : i % 2];
-        Bell b = bell(row, from, i, to);
-        b.height *= weight;
-        for (long j = 0; j < points; j += DOUBLE_LANES)
-            vstore(part + j, vload(part + j) + bell_at(b, j));
+        Branch branches[BRANCHES];
+        branches_from(row, from, i, branches);
+        FOR(k, BRANCHES) {
+            if (branches[k].probability == 0) continue;
+            double *part = parts[weight < FAINT * most ? FROM_FAINT : i % 2];
+            part += destinations[k] * points;
+            const Bell b = bell(branches[k], weight, to);
+            for (long j = 0; j < points; j += DOUBLE_LANES)
+                vstore(part + j, vload(part + j) + bell_at(b, j));
+        }
     }
+}
+
+INLINE bool is_whole_turn(const Grid *grid) {
+    return PERIOD != 0 && grid->count * grid->step > (1 - 1e-9) * PERIOD;
 }
 
 static void cover(Grid *grid, double low, double high) {
     grid->low = low, grid->step = (high - low) / (grid->count - 1);
+    if (is_whole_turn(grid)) grid->low = (low + high - PERIOD) / 2, grid->step = PERIOD / grid->count;
 }
 
 static void cover_prediction(Row row, const Grid *from, Grid *to) {
-    double low = INFINITY, high = -INFINITY, most = largest(from->weight, from->count);
-    FOR(i, (long)from->count) {
-        double x = state_at(from, i), law[2], left = TAIL + log(from->weight[i] / most);
-        if (!(left > 0)) continue;
-        transition(row, &x, NULL, law);
-        double reach = sqrt(law[1]) * (1.5 + sqrt(2 * left));
-        low = fmin(low, law[0] - reach), high = fmax(high, law[0] + reach);
+    const long heaviest = place_of_largest(from->weight, weights_in(from));
+    double low = INFINITY, high = -INFINITY;
+    Branch branches[BRANCHES];
+    branches_from(row, from, heaviest, branches);
+    const double centre = PERIOD != 0 ? wrap(branches[0].mean, PERIOD) : 0;
+    FOR(i, weights_in(from)) {
+        const double share = from->weight[i] / from->weight[heaviest];
+        if (!(share > exp(-TAIL))) continue;
+        branches_from(row, from, i, branches);
+        FOR(k, BRANCHES) {
+            const double left = TAIL + log(share * branches[k].probability);
+            if (!(left > 0)) continue;
+            const double mean = centre + wrap(branches[k].mean - centre, PERIOD);
+            const double reach = sqrt(branches[k].variance) * (1.5 + sqrt(2 * left));
+            low = fmin(low, mean - reach), high = fmax(high, mean + reach);
+        }
     }
     cover(to, low, high);
 }
 
 // Widen a grid that cuts the belief off, or narrow one that is mostly empty. False if it fits.
-static int refit(Grid *grid, const double *height, double top) {
+static bool refit(Grid *grid, const double *heights, double top) {
     const long last = grid->count - 1;
     long from = last, to = 0;
-    FOR(j, last + 1) {
-        double peak = height[j];
-        // A narrow mode may hide between points. A parabola would rise by at most bend / 8.
-        if (j > 0 && j < last && peak > height[j - 1] && peak >= height[j + 1]) {
-            double bend = 2 * peak - height[j + 1] - height[j - 1];
-            if (isfinite(bend)) peak += bend;
+    bool below = false, above = false;  // whether it is cut off there
+    FOR(regime, REGIMES) {
+        const double *height = heights + regime * (last + 1);
+        FOR(j, last + 1) {
+            double peak = height[j];
+            // A narrow mode may hide between points. A parabola would rise by at most bend / 8.
+            if (j > 0 && j < last && peak > height[j - 1] && peak >= height[j + 1]) {
+                double bend = 2 * peak - height[j + 1] - height[j - 1];
+                if (isfinite(bend)) peak += bend;
+            }
+            if (peak > top - TAIL) from = j < from ? j : from, to = j > to ? j : to;
         }
-        if (peak > top - TAIL) from = j < from ? j : from, to = j;
+        below |= height[0] > top - TAIL + 3, above |= height[last] > top - TAIL + 3;
     }
-    double low = from - 1, high = to + 1;
-    int cut = 0;
-    if (height[0] > top - TAIL + 3) low -= last / 3, cut = 1;
-    if (height[last] > top - TAIL + 3) high += last / 3, cut = 1;
-    if (!cut && high - low > last / 2) return 0;
+    if (is_whole_turn(grid) && (below || above)) return false;
+    const double low = from - 1 - (below ? last / 3 : 0), high = to + 1 + (above ? last / 3 : 0);
+    if (!below && !above && high - low > last / 2) return false;
     cover(grid, grid->low + low * grid->step, grid->low + high * grid->step);
-    return 1;
+    return true;
 }
 
 // The belief one row after `from`, given that row's `y` unless it is NULL. Returns log p(y), or
 // NaN if no grid can be found.
 static double settle(Row row, const Grid *from, const double *y, Grid *to, long points,
                      Doubt *doubt) {
-    double parts[PARTS][MOST_POINTS], height[MOST_POINTS], value[2 * OBSERVED], top;
+    SCRATCH Parts parts;
+    SCRATCH double height[MOST_WEIGHTS];
+    const long size = REGIMES * points;
+    double value[2 * OBSERVED], top;
     int seen = 0, tries = 0;
     FOR(k, OBSERVED) {
         value[OBSERVED + k] = y && !isnan(y[k]);
@@ -140,22 +208,26 @@ static double settle(Row row, const Grid *from, const double *y, Grid *to, long 
     do {
         if (!(to->step > 0) || ++tries > 50) return NAN;
         spread(row, from, to, parts);
-        FOR(j, points) {
-            double x = state_at(to, j), fit = 0;
-            if (seen) log_density(row, &x, value, &fit);
-            // Where the observation's law does not exist, as at a negative rate, y is impossible.
+        FOR(j, size) {
+            double x[STATES], fit = 0;
+            state_at(to, j, x);
+            if (seen) log_density(row, x, value, &fit);
+            // Where the observation has no distribution, as at a negative rate, y is impossible.
             if (isnan(fit)) fit = -INFINITY;
             height[j] = log(whole(parts, j)) + fit;
         }
-        if (!isfinite(top = largest(height, points))) return NAN;
-        // y has dragged the belief to where the prediction underflows.
-        FOR(j, points) if (height[j] == top && whole(parts, j) < 1e-200) return NAN;
+        const long peak = place_of_largest(height, size);
+        // In the second case y has dragged the belief to where the prediction underflows.
+        if (!isfinite(top = height[peak]) || whole(parts, peak) < 1e-200) return NAN;
     } while (refit(to, height, top));
     double total = 0, rough = 0;
-    FOR(j, points) total += to->weight[j] = exp(height[j] - top);
-    FOR(j, points - 2) rough += fabs(to->weight[j] - 2 * to->weight[j + 1] + to->weight[j + 2]);
+    FOR(j, size) total += to->weight[j] = exp(height[j] - top);
+    FOR(regime, REGIMES) {
+        const double *weight = to->weight + regime * points;
+        FOR(j, points - 2) rough += fabs(weight[j] - 2 * weight[j + 1] + weight[j + 2]);
+    }
     *doubt = (Doubt){0, 0};
-    FOR(j, points) {
+    FOR(j, size) {
         double weight = to->weight[j] /= total;
         if (weight == 0) continue;
         double prior = whole(parts, j);
@@ -199,65 +271,118 @@ long advance(const Series *series, long points, const Grid *first, double *rows,
 
 // Reweight each filtered row by the smoothed row after it.
 long smooth(const Series *series, long points, double *rows, Doubt *doubts, long begin, long end) {
-    double parts[PARTS][MOST_POINTS], ratio[MOST_POINTS];
+    SCRATCH Parts parts;
+    SCRATCH double ratios[MOST_WEIGHTS];
+    const long size = REGIMES * points;
     for (long t = (end < series->steps ? end : end - 1) - 1; t >= begin; t--) {
         Grid *now = grid_at(rows, points, t), *next = grid_at(rows, points, t + 1);
         Row row = row_of(series, t + 1);
         spread(row, now, next, parts);
-        FOR(j, points) {
+        FOR(j, size) {
             double prior = whole(parts, j);
-            ratio[j] = prior > 1e-300 ? next->weight[j] / prior : 0;
+            ratios[j] = prior > 1e-300 ? next->weight[j] / prior : 0;
         }
-        double most = largest(now->weight, points), total = 0, faint = 0;
-        FOR(i, points) {
+        double most = largest(now->weight, size), total = 0, faint = 0;
+        FOR(i, size) {
             double weight = now->weight[i];
             vdouble sum = {0};
             if (weight >= NEGLIGIBLE * most) {
-                Bell b = bell(row, now, i, next);
-                for (long j = 0; j < points; j += DOUBLE_LANES)
-                    sum += bell_at(b, j) * vload(ratio + j);
+                Branch branches[BRANCHES];
+                branches_from(row, now, i, branches);
+                FOR(k, BRANCHES) {
+                    if (branches[k].probability == 0) continue;
+                    const Bell b = bell(branches[k], 1, next);
+                    const double *ratio = ratios + destinations[k] * points;
+                    for (long j = 0; j < points; j += DOUBLE_LANES)
+                        sum += bell_at(b, j) * vload(ratio + j);
+                }
             }
             total += now->weight[i] *= vsum(sum);
             if (weight < FAINT * most) faint += now->weight[i];
         }
         if (!(total > 0)) return t + 1;
-        FOR(i, points) now->weight[i] /= total;
+        FOR(i, size) now->weight[i] /= total;
         doubts[t].faint = fmax(doubts[t].faint, faint / total);
     }
     return 0;
 }
 
-static double quantile(const Grid *grid, double level) {
-    long j = 0;
-    while (j < grid->count - 1 && level > grid->weight[j]) level -= grid->weight[j++];
-    return state_at(grid, j - 0.5 + level / grid->weight[j]);
+// The means and then the variances, over a grid, of the state or else of the observation.
+INLINE void average(Row row, const Grid *grid, bool of_state, double *mean) {
+    static const double of_sensors[OBSERVED] = {OBSERVED_PERIODS}, of_states[STATES] = {[AXIS] = PERIOD};
+    const double *periods = of_state ? of_states : of_sensors;
+    const int size = of_state ? STATES : OBSERVED;
+    enum { CENTRE, MEAN, VARIANCE, PASSES, WIDEST = STATES > OBSERVED ? STATES : OBSERVED };
+    double *variance = mean + size, sine[WIDEST] = {0}, cosine[WIDEST] = {0}, centre[WIDEST] = {0};
+    bool angles = false;
+    FOR(k, size) mean[k] = variance[k] = 0, angles |= periods[k] != 0;
+    for (int pass = angles ? CENTRE : MEAN; pass < PASSES; pass++) {
+        FOR(i, weights_in(grid)) {
+            double x[STATES], given[2 * WIDEST] = {0}, weight = grid->weight[i];
+            if (weight == 0) continue;
+            state_at(grid, i, of_state ? given : x);
+            if (!of_state) observation(row, x, NULL, given);
+            FOR(k, size) {
+                const double offset = wrap(given[k] - centre[k], periods[k]);
+                if (pass == MEAN) mean[k] += weight * offset;
+                if (pass == VARIANCE) variance[k] += weight * (given[size + k] + pow(offset - mean[k], 2));
+                if (pass == CENTRE && periods[k]) {
+                    sine[k] += weight * sin(2 * M_PI * offset / periods[k]);
+                    cosine[k] += weight * cos(2 * M_PI * offset / periods[k]);
+                }
+            }
+        }
+        if (pass == CENTRE) FOR(k, size) centre[k] = periods[k] * atan2(sine[k], cosine[k]) / (2 * M_PI);
+    }
+    FOR(k, size) mean[k] = wrap(centre[k] + mean[k], periods[k]);
 }
 
-long summarise(const Series *series, long points, double *rows, Summary *summaries) {
+// The state's moments, and the continuous component's quantiles.
+long summarise(const Series *series, long points, double *rows, double *moments, double *quantiles) {
+    static const double levels[] = {LEVELS};
     FOR(t, series->steps) {
         const Grid *grid = grid_at(rows, points, t);
-        double mean = 0, variance = 0;
-        FOR(j, points) mean += grid->weight[j] * state_at(grid, j);
-        FOR(j, points) variance += grid->weight[j] * pow(state_at(grid, j) - mean, 2);
-        summaries[t] = (Summary){mean, variance, quantile(grid, 0.025), quantile(grid, 0.975)};
+        average(row_of(series, t), grid, true, moments + t * 2 * STATES);
+        double below = 0, here = 0;
+        long j = -1;
+        FOR(k, (long)(sizeof levels / sizeof *levels)) {
+            while (j < points - 1 && below + here < levels[k]) {
+                below += here, here = 0, j++;
+                FOR(regime, REGIMES) here += grid->weight[regime * points + j];
+            }
+            *quantiles++ = value_at(grid, j - 0.5 + (levels[k] - below) / here);
+        }
     }
     return 0;
 }
 
-// `moments` starts at zero, and holds each row's means and then its variances.
 long observe(const Series *series, long points, double *rows, double *moments) {
+    FOR(t, series->steps)
+        average(row_of(series, t), grid_at(rows, points, t), false, moments + t * 2 * OBSERVED);
+    return 0;
+}
+
+// Like `advance` and then `observe`, but roughly, on so few points that it costs little.
+long expect(const Series *series, long points, const Grid *first, double *rows, double *moments) {
+    enum { FEW = 32 };
+    SCRATCH Parts parts;
+    union {
+        Grid grid;
+        double room[sizeof(Grid) / sizeof(double) + REGIMES * FEW];
+    } few = {.grid = {.count = FEW, .logarithmic = LOGARITHMIC}};
+    Grid *to = &few.grid;
     FOR(t, series->steps) {
-        const Grid *grid = grid_at(rows, points, t);
-        double *mean = moments + t * 2 * OBSERVED, *variance = mean + OBSERVED, law[2 * OBSERVED];
-        FOR(pass, 2) FOR(j, points) {
-            double x = state_at(grid, j), weight = grid->weight[j];
-            if (weight == 0) continue;
-            observation(row_of(series, t), &x, NULL, law);
-            FOR(k, OBSERVED) {
-                if (pass == 0) mean[k] += weight * law[k];
-                else variance[k] += weight * (law[OBSERVED + k] + pow(law[k] - mean[k], 2));
-            }
-        }
+        const Grid *from = t ? grid_at(rows, points, t - 1) : first;
+        const Row row = row_of(series, t);
+        cover_prediction(row, from, to);
+        spread(row, from, to, parts);
+        double total = 0;
+        FOR(j, REGIMES * FEW) total += whole(parts, j);
+        FOR(j, REGIMES * FEW) to->weight[j] = whole(parts, j) / total;
+        double *mean = moments + t * 2 * OBSERVED;
+        average(row, to, false, mean);
+        // If the points missed part of the belief, as between narrow modes, nothing is claimed.
+        if (!(fabs(total - 1) < 0.1)) FOR(k, OBSERVED) mean[k] = 0, mean[OBSERVED + k] = INFINITY;
     }
     return 0;
 }

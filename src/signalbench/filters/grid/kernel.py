@@ -1,51 +1,149 @@
-"""Build grid.c for one model, and lay out the grid of x_0."""
+"""Lay a model's state out on a grid, and build grid.c for it."""
 
 import ctypes
-from functools import cache
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
+import sympy
 from sympy import Expr
 
 from signalbench.backends.c import build, scalar
 from signalbench.core.arrays import Array
-from signalbench.models.distributions import Distribution, LogNormal
+from signalbench.core.beliefs import LEVELS
+from signalbench.errors import InputError
+from signalbench.filters.grid.branches import Branch, branches
 from signalbench.models.formulas import Program, symbols, to_python
-from signalbench.models.tracing import SymbolicModel
+from signalbench.models.tracing import Part, SymbolicModel
 
 MOST_POINTS = 4096
+MOST_REGIMES = 16
+MOST_BRANCHES = 256
 POINTS_MULTIPLE = 8  # the widest vector
 HEADING = 4  # the numbers before a grid's weights: count, low, step, logarithmic
 # x_0 is spread only once, so it can afford the points that a very wide start needs.
 INITIAL_POINTS = 16384
 
 
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A state of one continuous component, and of others that together name a regime."""
+
+    symbolic: SymbolicModel
+    axis: int  # the continuous component
+    initial: list[Branch]
+    transition: list[Branch]
+
+    @cached_property
+    def regimes(self) -> list[tuple[float, ...]]:
+        """The values of the other components. Without any, there is one empty regime."""
+        return sorted({self._regime(branch) for branch in (*self.initial, *self.transition)})
+
+    @cached_property
+    def library(self) -> ctypes.CDLL:
+        return build.load(Path(__file__).with_name("grid.c"), self.header)
+
+    @property
+    def period(self) -> float:
+        return max(branch.components[self.axis].period for branch in self.transition)
+
+    @property
+    def header(self) -> str:
+        sensor, axis = self.symbolic.observation, self.axis
+        value, seen = symbols("y", sensor.size), symbols("seen", sensor.size)
+        unknown = [sympy.nan] * 2 * sensor.size
+        functions = {
+            "transition": Program([], self._terms(self.transition)),
+            "observation": Program(
+                [], [*sensor.mean, *sensor.variance] if sensor.has_moments else unknown
+            ),
+            "log_density": sensor.log_density(value, seen),
+        }
+        labels = (label for one in self.regimes for label in (*one[:axis], 0, *one[axis:]))
+        definitions = {
+            "AXIS": axis,
+            "LOGARITHMIC": int(self.transition[0].components[axis].logarithmic),
+            "PERIOD": self.period,
+            "OBSERVED_PERIODS": _listed(self.symbolic.periods),
+            "REGIMES": len(self.regimes),
+            "LABELS": _listed(labels),
+            "BRANCHES": len(self.transition),
+            "DESTINATIONS": _listed(self._destinations(self.transition)),
+            "LEVELS": _listed(LEVELS),
+        }
+        lines = "".join(f"#define {name} {value}\n" for name, value in definitions.items())
+        return lines + scalar.header(self.symbolic, functions, value + seen)
+
+    def initial_grid(self, parameters: Array) -> Array:
+        terms = np.array(self._initial_terms(parameters.tolist()), float).reshape(-1, 3)
+        means, reach = terms[:, 1], 8 * np.sqrt(terms[:, 2])
+        low, high = (means - reach).min(), (means + reach).max()
+        x, step = np.linspace(low, high, INITIAL_POINTS, retstep=True) if high > low else ([low], 0)
+        weights = np.zeros((len(self.regimes), len(x)))
+        for regime, (share, mean, variance) in zip(
+            self._destinations(self.initial), terms, strict=True
+        ):
+            # A branch with no spread of its own, beside others, is shared among a few points.
+            bell = np.exp(-((x - mean) ** 2) / (2 * max(variance, step**2) or 1))
+            weights[regime] += share * bell / bell.sum()
+        logarithmic = self.initial[0].components[self.axis].logarithmic
+        return np.append([len(x), low, step, logarithmic], weights)
+
+    @cached_property
+    def _initial_terms(self) -> Callable[[list[float]], list[float]]:
+        return to_python([self.symbolic.parameters], self._terms(self.initial))
+
+    def _terms(self, mixture: list[Branch]) -> list[Expr]:
+        """Each branch's probability, mean and variance."""
+        return [
+            term for one in mixture for term in (one.probability, *one.components[self.axis][:2])
+        ]
+
+    def _destinations(self, mixture: list[Branch]) -> list[int]:
+        return [self.regimes.index(self._regime(branch)) for branch in mixture]
+
+    def _regime(self, branch: Branch) -> tuple[float, ...]:
+        return tuple(float(one.mean) for i, one in enumerate(branch.components) if i != self.axis)
+
+
 @cache
-def library(symbolic: SymbolicModel) -> ctypes.CDLL:
-    sensor = symbolic.observation
-    value, seen = symbols("y", sensor.size), symbols("seen", sensor.size)
-    functions = {
-        "transition": Program([], _gaussian(symbolic.transition)),
-        "observation": Program([], [*sensor.mean, *sensor.variance]),
-        "log_density": sensor.log_density(value, seen),
-    }
-    header = scalar.header(symbolic, functions, value + seen)
-    logarithmic = isinstance(symbolic.transition, LogNormal)
-    return build.load(
-        Path(__file__).with_name("grid.c"), f"#define LOGARITHMIC {logarithmic:d}\n{header}"
+def layout(symbolic: SymbolicModel) -> Layout:
+    """Raises InputError, with the cause, for a model that no grid holds."""
+    name, states = symbolic.name, symbolic.state_size
+    too_many = f"a grid takes one state besides any regimes, and {name} has {{}}; use particles"
+    if symbolic.has_matrices and states > 1:
+        raise InputError(too_many.format(states))
+    transition, initial = (_mixture(symbolic, part) for part in ("transition", "initial"))
+    continuous = [
+        i for i in range(states) if not all(b.components[i].is_label for b in transition + initial)
+    ]
+    if len(continuous) > 1:
+        raise InputError(too_many.format(len(continuous)))
+    axis = continuous[0] if continuous else 0
+    if any(branch.components[axis].variance.is_zero for branch in transition):
+        raise InputError(f"{name}'s transition has no noise, so it has no density on a grid")
+    for mixture in (initial, transition):
+        if len({branch.components[axis].logarithmic for branch in mixture}) > 1:
+            raise InputError(f"{name} mixes normal and log-normal states, which no one grid holds")
+    found = Layout(symbolic, axis, initial, transition)
+    if len(found.regimes) > MOST_REGIMES or len(transition) > MOST_BRANCHES:
+        raise InputError(f"{name} has too many regimes for a grid; use particles")
+    return found
+
+
+def _mixture(symbolic: SymbolicModel, part: Part) -> list[Branch]:
+    if found := branches(symbolic, part):
+        return found
+    if reason := symbolic.lacks(part, "density"):
+        raise InputError(f"{reason}; a grid needs one, so use particles")
+    raise InputError(
+        f"the {getattr(symbolic, part).name} in {symbolic.name}.{part} is not normal, log-normal "
+        "or a mixture of those, and a grid cannot follow tails that are too heavy or a density "
+        "that has an edge; use particles"
     )
 
 
-def initial_grid(symbolic: SymbolicModel, parameters: Array) -> Array:
-    mean, variance = to_python([symbolic.parameters], _gaussian(symbolic.initial))(parameters)
-    z, step = np.linspace(-8, 8, INITIAL_POINTS, retstep=True) if variance else (np.zeros(1), 0)
-    weights, sd = np.exp(-(z**2) / 2), np.sqrt(variance)
-    heading = [len(z), mean + sd * z[0], sd * step, isinstance(symbolic.initial, LogNormal)]
-    return np.append(heading, weights / weights.sum())
-
-
-def _gaussian(distribution: Distribution) -> list[Expr]:
-    """The mean and variance, in the coordinate in which the law is Gaussian."""
-    if isinstance(distribution, LogNormal):
-        return [*distribution.mean_of_log, *distribution.variance_of_log]
-    return [*distribution.mean, *distribution.variance]
+def _listed(values: Iterable[float]) -> str:
+    return ", ".join(map(repr, values))

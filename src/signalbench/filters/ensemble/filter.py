@@ -1,0 +1,216 @@
+"""The ensemble Kalman filter and its fixed-lag smoother."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from signalbench import limits
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief, Prediction
+from signalbench.core.progress import progress
+from signalbench.errors import InputError
+from signalbench.filters.divergence import impossible_row, lost_signal
+from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, diverged
+from signalbench.filters.ensemble.localisation import tapers
+from signalbench.filters.inflation import check_inflation
+from signalbench.filters.result import FilterResult
+from signalbench.models.base import Model
+from signalbench.models.formulas import depends
+from signalbench.models.problem import Problem, check_count, prepare
+from signalbench.models.tracing import SymbolicModel
+
+MEMBERS, MOST_MEMBERS = 40, 100_000
+LONGEST_LAG = 100
+
+
+class EnsembleRun(FilterResult):
+    """A pass of the ensemble filter. Smoothing and looking further ahead each take another."""
+
+    name = "ensemble Kalman filter"
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.problem, self._ensemble = ensemble.problem, ensemble
+        self.log_densities = np.zeros(self.problem.steps)
+        self._forecast, self._analysed = ensemble.moments(), ensemble.moments()
+        self._expected = ensemble.moments(of_state=False)
+        cycle, seen = Cycle(ensemble), self._seen
+        with progress("Filtering", self.problem.steps) as bar, np.errstate(all="ignore"):
+            for t, row in cycle.rows():
+                self._forecast.record(t, cycle.members)
+                noise = ensemble.noise_variances(cycle.members, row)
+                self._expected.record(t, cycle.observe(row), noise)
+                if seen[t]:
+                    self.log_densities[t] = cycle.update(t, row, oldest=t)
+                self._analysed.record(t, cycle.members)
+                if seen[t]:
+                    cycle.inflate()
+                bar.update(1)
+        self._belief(self._analysed)
+
+    def smooth(self, lag: int | None = None) -> Belief:
+        """Each row's state, given the rows up to `lag` observed ones after it.
+
+        By default that is as far as the ensemble can tell a later row's bearing from chance.
+        """
+        if lag is None:
+            return super().smooth()
+        check_count("lag", lag, 0)
+        return self._flagged(self._lagged(lag))
+
+    def _diagnose(self) -> str:
+        expected = self._expected
+        periods = self.problem.symbolic.periods
+        if reason := lost_signal(self.problem.y, expected.mean, expected.variance, periods):
+            return f"{reason}; use more members, more inflation, or localisation"
+        return impossible_row(self.log_densities)
+
+    def _filter(self) -> Belief:
+        return self._belief(self._analysed)
+
+    def _smooth(self) -> Belief:
+        # Each update forgets the past by the factor by which it narrows the variance.
+        before, after = (m.variance[self._seen] for m in (self._forecast, self._analysed))
+        spread = (before > 0) & (after > 0)
+        forgetting = np.median(np.log(before[spread] / after[spread])) if spread.any() else 0
+        memory = math.log(self._ensemble.members)
+        return self._lagged(math.ceil(memory / max(forgetting, memory / LONGEST_LAG)))
+
+    def _lagged(self, lag: int) -> Belief:
+        """The smoother of Evensen and van Leeuwen (2000): earlier rows join in each update."""
+        ensemble, steps, seen = self._ensemble, self.problem.steps, self._seen
+        updates = seen.cumsum()
+        oldest = np.minimum(np.searchsorted(updates, updates - lag), np.arange(steps))
+        window = int((np.arange(steps) - oldest).max()) + 2
+        _check_size(2 * window * ensemble.members, self.problem, "use a shorter lag")
+        cycle, smoothed, finished = Cycle(ensemble, window), ensemble.moments(), 0
+        with progress("Smoothing", steps) as bar, np.errstate(all="ignore"):
+            for t, row in cycle.rows():
+                if seen[t]:
+                    cycle.observe(row)
+                    cycle.update(t, row, oldest[t])
+                    cycle.inflate()
+                while finished < (oldest[t + 1] if t + 1 < steps else steps):
+                    smoothed.record(finished, cycle.members_at(finished))
+                    finished += 1
+                bar.update(1)
+        return self._belief(smoothed)
+
+    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        reaches = [min(horizon, self.problem.steps) for horizon in horizons]
+        found = {1: (self._forecast, self._expected)} | self._further(sorted(set(reaches) - {1}))
+        for reach in reaches:
+            yield Prediction(*map(self._belief, found[reach]))
+
+    def _further(self, horizons: list[int]) -> dict[int, tuple[Moments, Moments]]:
+        """Filter again, and let a copy of each row's members run on without updates."""
+        if not horizons:
+            return {}
+        ensemble, members, longest = self._ensemble, self._ensemble.members, horizons[-1]
+        _check_size(longest * members, self.problem, "use a shorter horizon")
+        found = {h: (ensemble.moments(), ensemble.moments(of_state=False)) for h in horizons}
+        cycle, model = Cycle(ensemble), ensemble.model
+        random = np.random.default_rng([ensemble.seed, 1])
+        running = np.tile(cycle.members, (longest - 1, 1))  # those that have seen most come first
+        with progress("Predicting", self.problem.steps) as bar, np.errstate(all="ignore"):
+            for t, row in cycle.rows():
+                running = model.transition.draw(running, row, random)
+                for horizon, (state, observation) in found.items():
+                    x = running[(horizon - 2) * members : (horizon - 1) * members]
+                    state.record(t, x)
+                    noise = ensemble.noise_variances(x, row)
+                    observation.record(t, model.observation.mean(x, row), noise)
+                running = np.concatenate([cycle.members, running[:-members]])
+                if self._seen[t]:
+                    cycle.observe(row)
+                    cycle.update(t, row, oldest=t)
+                    cycle.inflate()
+                bar.update(1)
+        return found
+
+    @cached_property
+    def _seen(self) -> Array:
+        return ~np.isnan(self.problem.y).all(axis=1)
+
+    def _belief(self, moments: Moments) -> Belief:
+        mean = moments.mean
+        if not (finite := np.isfinite(mean).all(axis=1)).all():
+            raise diverged(self.problem, finite.argmin())
+        return Belief(mean, moments.variance, covariance=moments.covariance)
+
+
+def ensemble_kalman_filter(
+    model: Model,
+    y: ArrayLike,
+    members: int | None = None,
+    inflation: float | None = None,
+    seed: int = 0,
+    *,
+    localisation: ArrayLike | None = None,
+    inputs: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    start_time: float | None = None,
+) -> EnsembleRun:
+    """The serial square-root ensemble filter. It needs only to simulate the transition.
+
+    Parameters
+    ----------
+    model, y, inputs, times, start_time : as for `kalman_filter`.
+    members : the size of the ensemble. By default 40, or one for each state if that is more and
+        there is no localisation.
+    inflation : a factor on the members' distances from their mean after each update, such as
+        1.02. By default it adapts to the errors of the rows so far.
+    seed : for the process noise and the mixing of the members.
+    localisation : a radius, with the states taken as points one apart on a ring; or, for any
+        other geometry, a matrix of weights from 0 to 1 between the states.
+
+    >>> import signalbench as sb
+    >>> y = sb.simulate(sb.Lorenz(), 100).observations
+    >>> sb.ensemble_kalman_filter(sb.Lorenz(), y, members=20).smooth().mean.shape
+    (100, 3)
+    """
+    problem = prepare(model, y, inputs, times, start_time)
+    return run_ensemble(problem, members, inflation, seed, localisation)
+
+
+def run_ensemble(
+    problem: Problem,
+    members: int | None = None,
+    inflation: float | None = None,
+    seed: int = 0,
+    localisation: ArrayLike | None = None,
+) -> EnsembleRun:
+    if reason := ensemble_objection(problem.symbolic, problem.parameters):
+        raise InputError(reason)
+    if members is None:
+        members = max(MEMBERS, problem.symbolic.state_size if localisation is None else 0)
+    check_count("members", members, 2, MOST_MEMBERS)
+    check_count("seed", seed, 0)
+    if inflation is not None:
+        check_inflation(inflation)
+    _check_size(members, problem, "use fewer members")
+    weights = tapers(problem, localisation)
+    return EnsembleRun(Ensemble(problem, int(members), inflation, weights, seed))
+
+
+def ensemble_objection(symbolic: SymbolicModel, parameters: Array) -> str:
+    """Why no regression on the observation would serve, or nothing if one would."""
+    if symbolic.has_matrices:
+        return ""
+    if reason := symbolic.lacks("observation", "moments"):
+        return f"{reason}; the ensemble filter needs one, so use particles"
+    if not depends(symbolic.observation.mean, symbolic.state):
+        return (
+            f"the mean of {symbolic.name}'s observation does not depend on the state, so an "
+            "ensemble filter learns nothing from it; use a grid or particles"
+        )
+    if np.inf in symbolic.fixed_variances(symbolic.observation, parameters):
+        return f"{symbolic.name}'s observation has an infinite variance; use particles"
+    return ""
+
+
+def _check_size(vectors: int, problem: Problem, remedy: str) -> None:
+    if vectors * max(problem.symbolic.state_size, problem.y.shape[1]) > limits.SERIES_VALUES:
+        raise InputError(f"the members would be over {limits.SERIES_VALUES:,} numbers; {remedy}")

@@ -1,0 +1,82 @@
+"""What every filter's result offers, and when it calls itself unreliable."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import signalbench as sb
+from signalbench.filters.divergence import lost_signal
+from signalbench.filters.ensemble.filter import ensemble_kalman_filter
+
+EVERY = [sb.kalman_filter, sb.grid_filter, ensemble_kalman_filter, sb.particle_filter]
+
+
+@pytest.mark.parametrize("run_filter", EVERY)
+def test_every_result_has_the_same_members(run_filter):
+    y = pd.Series([0.5, np.nan, 1.5, 1.0], pd.date_range("2020", periods=4))
+    run = run_filter(sb.NoisyAR1(), y)
+    assert run.unreliable == ""
+    assert f"log-likelihood {run.log_likelihood:.4f}" in repr(run)
+    frame = run.to_frame()
+    assert frame.index.equals(y.index)
+    assert list(frame) == ["mean", "variance", "lower", "upper"]
+    assert frame.to_numpy() == pytest.approx(
+        np.hstack([run.mean, run.variance, run.lower, run.upper])
+    )
+    assert run.to_frame(smoothed=True)["mean"].to_numpy() == pytest.approx(run.smooth().mean[:, 0])
+    assert run.covariance[:, 0] == pytest.approx(run.variance)
+    assert (run.regimes, run.probabilities) == (None, None)
+    far, near, again = run.predictions([3, 1, 3])
+    assert far.state.mean == pytest.approx(again.state.mean)
+    assert near.state.mean == pytest.approx(run.predict(1).state.mean, abs=0.2)
+    assert pickle.loads(pickle.dumps(run)).smooth().mean == pytest.approx(run.smooth().mean)
+
+
+@pytest.mark.parametrize("run_filter", EVERY[:3])
+def test_a_filter_that_cannot_keep_up_is_flagged_in_all_its_answers(run_filter):
+    y = np.linspace(0, 3, 150) ** 2
+    run = run_filter(sb.NoisyAR1(phi=0.1, process_variance=0.01, noise_variance=1), y)
+    for result in (run, run.filtered(), run.smooth(), run.predict(2).observation):
+        assert "lost the signal" in result.unreliable
+
+
+def test_the_extended_filter_loses_lorenz_96_unless_it_is_inflated():
+    series = sb.simulate(sb.Lorenz96(), 800)
+    plain, inflated = (
+        sb.extended_kalman_filter(sb.Lorenz96(), series.observations, inflation=inflation)
+        for inflation in (1, 1.06)
+    )
+    assert "lost the signal" in plain.unreliable
+    assert not inflated.unreliable
+    errors = [np.mean((one.mean - series.states) ** 2) for one in (inflated.smooth(), inflated)]
+    assert errors[0] < errors[1] < 0.3**2
+
+
+def test_a_filter_that_is_sure_of_a_wrong_constant_is_lost():
+    counts = np.random.default_rng(0).poisson(np.tile([2, 120], 30))[:, None].astype(float)
+    assert "row 2" in lost_signal(counts, np.full_like(counts, 2), np.full_like(counts, 2))
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda y: y + 1e6 * (np.arange(len(y)) == 100),
+        lambda y: y + 40 * (np.arange(len(y)) > 100),
+        lambda y: 1000 * y,
+        lambda y: y + np.random.default_rng(0).standard_t(1.5, len(y)),
+    ],
+    ids=["outlier", "step", "other units", "heavy tails"],
+)
+def test_an_imperfect_model_has_not_lost_the_signal(spoil):
+    model = sb.NoisyAR1(process_variance=0.1)
+    for seed in range(10):
+        y = sb.simulate(model, 300, seed).observations[:, 0]
+        assert not sb.kalman_filter(model, spoil(y)).unreliable
+
+
+def test_nor_has_a_somewhat_wrong_nonlinear_one():
+    truth = sb.Lorenz(noise_variance=0.01, process_variance=1e-4, rotation=1)
+    y = sb.simulate(truth, 1000).observations
+    assert not sb.extended_kalman_filter(truth.replace(rotation=0), y).unreliable
