@@ -23,6 +23,21 @@ def predicted(method, values, inputs=None, trained=None, horizon=1):
     return method.fit(Training(whole[:trained], (task,), Context(seed=0))).estimate(whole, task)
 
 
+def fitted(method, training):
+    return method.fit(Training(training, (Task("predict", 1),), Context(seed=0)))
+
+
+def forecast(method, values, steps):
+    """The `steps` rows after the values, from a fit to them all."""
+    known = series(values)
+    return fitted(method, known).forecast(known, series(np.full(steps, np.nan)))
+
+
+def coverage(estimate, values, start):
+    lower, upper = (end[start:, 0] for end in estimate.observation.band())
+    return np.mean((lower <= values[start:]) & (values[start:] <= upper))
+
+
 def later_mse(estimate, values, start):
     return np.nanmean((estimate.observation.mean[start:, 0] - values[start:]) ** 2)
 

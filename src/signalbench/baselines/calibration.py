@@ -70,7 +70,20 @@ def widened(belief: Belief, reach: Array) -> Belief:
     return Belief(belief.mean, factor * belief.variance, quantiles=quantiles)
 
 
-def with_quantiles(belief: Belief) -> Belief:
+def completed(belief: Belief, values: Array, horizon: int) -> Belief:
+    """With quantiles, and where its mean is NaN, the last of the standardised `values`."""
+    belief, unknown = _with_quantiles(belief), np.isnan(belief.mean)
+    if not unknown.any():
+        return belief
+    last = gaps.carry_forward(values, np.zeros(values.shape[1]), horizon)
+    stand_in = _with_quantiles(Belief(last, np.ones_like(last))).arrays()
+    parts = {name: part.copy() for name, part in belief.arrays().items()}
+    for name, part in parts.items():
+        part[unknown] = stand_in[name][unknown]
+    return replace(belief, **parts)
+
+
+def _with_quantiles(belief: Belief) -> Belief:
     """With those of a normal distribution, unless it has its own."""
     if belief.quantiles is not None or belief.variance is None:
         return belief

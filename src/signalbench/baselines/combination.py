@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from signalbench.baselines.calibration import calibrate, never_negative
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
@@ -13,14 +14,28 @@ from signalbench.core.beliefs import Belief
 ERRORS_PER_POWER, LARGEST_POWER = 30, 5.0
 DISCOUNT = 0.99  # of an error, for each later row
 TRAINING_ERRORS = 30  # those on the training rows count as at most so many
-LARGEST_SQUARE = 500.0  # times the recent median: a row that surprises every member counts as no more
+LARGEST_SQUARE = (
+    500.0  # times the recent median: a row that surprises every member counts as no more
+)
 
 
-def weights(observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int) -> Array:
-    """(steps, dim, members), from the errors up to `horizon` rows before each row.
+def combine(
+    observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int
+) -> tuple[Belief, Array]:
+    """The belief about one sequence, and the members' weights, (steps, dim, members).
 
     The members were fitted on the first `trained` rows. One with no finite mean has no weight.
     """
+    shares = _weights(observations, beliefs, horizon, trained)
+    belief = calibrate(_mixture(beliefs, shares), observations, horizon)
+    # Rows that were not trained on may be positive so far by chance; the members know better.
+    lowest = [band[0][0] for one in beliefs if (band := one[:1].band())]
+    nonnegative = np.any([lower >= 0 for lower in lowest], axis=0) | (trained > 0)
+    return never_negative(belief, observations, horizon, nonnegative), shares
+
+
+def _weights(observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int) -> Array:
+    """From the errors up to `horizon` rows before each row."""
     means = _stacked([belief.mean for belief in beliefs])
     squares = np.minimum((observations[..., None] - means) ** 2, 1e200)
     claimed = _stacked([0 * b.mean if b.variance is None else b.variance for b in beliefs])
@@ -35,7 +50,7 @@ def weights(observations: Array, beliefs: Sequence[Belief], horizon: int, traine
     return shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)
 
 
-def combined(beliefs: Sequence[Belief], shares: Array) -> Belief:
+def _mixture(beliefs: Sequence[Belief], shares: Array) -> Belief:
     """The mean and variance of the members' mixture; NaN where none has a mean."""
     means = _stacked([belief.mean for belief in beliefs])
     mean = np.where(shares.any(axis=-1), np.nansum(shares * means, axis=-1), np.nan)
@@ -76,14 +91,14 @@ def _tempered(least: Array, mean: Array, seen: Array) -> Array:
     return factors
 
 
-def _training_loss(squares: Array, claimed: Array, ages: Array) -> Array:
+def _training_loss(squares: Array, claimed: Array, discounts: Array) -> Array:
     """Errors on the training rows flatter a member that overfits, so they are believed less.
 
     No member counts as better than its own variances say, nor as twice as good as every other.
     """
-    if not len(squares) or not ages.any():
+    if not len(squares) or not discounts.any():
         return np.zeros(squares.shape[1])
-    mean = np.average(squares, axis=0, weights=ages)
+    mean = np.average(squares, axis=0, weights=discounts)
     mean = np.maximum(mean, np.median(np.nan_to_num(claimed), axis=0))
     runner_up = np.sort(mean)[:2][-1]
     return np.maximum(mean, runner_up / 2) * min(len(squares), TRAINING_ERRORS)

@@ -8,19 +8,22 @@ import numpy as np
 from pydantic import InstanceOf, field_serializer, field_validator
 
 from signalbench.baselines import combination
-from signalbench.baselines.calibration import calibrate, never_negative
-from signalbench.core.arrays import Array, Learned
+from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Belief, Estimate, end_to_end
 from signalbench.core.names import study_name
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
+from signalbench.errors import MachineError
 from signalbench.methods.arima import ARIMA
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.base import Estimator, Method, Needs, Training
 from signalbench.methods.ets import ETS
+from signalbench.methods.previous_value import PreviousValue
+from signalbench.methods.seasonal_naive import SeasonalNaive
 from signalbench.methods.theta import Theta
 
-DEFAULT_MEMBERS = (Autoregression(), ETS(), ARIMA(), Theta())
+DEFAULT_MEMBERS = (PreviousValue(), SeasonalNaive(), Autoregression(), ETS(), ARIMA(), Theta())
+SHARED = ("periods", "powers", "wild_rows", "level_shifts")  # from the weightiest member with any
 
 
 class Ensemble(Method):
@@ -67,7 +70,9 @@ class Ensemble(Method):
         for index, member in enumerate(self.lineup):
             try:
                 arrays = member.learn(replace(training, progress=lambda round, loss: None))
-            except (ValueError, ArithmeticError) as error:
+            except (MachineError, MemoryError, OSError):
+                raise
+            except Exception as error:  # as a study goes on without a method that failed
                 failure = error
                 continue
             fitted.append(index)
@@ -88,16 +93,19 @@ class Ensemble(Method):
         ]
 
     def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
-        """The members' own forecasts, with the weights that they have earned one step ahead."""
-        members = [member for member in self._estimators(fitted) if member]
-        beliefs = []
-        for member in members:
-            past = member.estimate(series, Task("predict", 1))
-            ahead = Estimate(observation=member.forecast(series, future))
-            beliefs.append(end_to_end([past, ahead]).observation)
-        observations = series.followed_by(future).observations
+        """The members' own forecasts, with weights from their errors one step ahead."""
+        task = Task("predict", 1)
+        estimates: list[Estimate | None] = []
+        for member in self._estimators(fitted):
+            if member is None:
+                estimates.append(None)
+            else:
+                ahead = Estimate(observation=member.forecast(series, future))
+                estimates.append(end_to_end([member.estimate(series, task), ahead]))
         trained = _trained(fitted.learned, series)
-        return _combine(observations, [b for b in beliefs if b], 1, trained)[0][len(series) :]
+        belief = self.combine(series.followed_by(future), task, estimates, trained).observation
+        assert belief is not None
+        return belief[len(series) :]
 
     def combine(
         self, series: Series, task: Task, estimates: Sequence[Estimate | None], trained: int = 0
@@ -107,26 +115,26 @@ class Ensemble(Method):
         `estimates` are in the order of `lineup`, with None for a member that failed. The members
         were fitted on the first `trained` rows of the series: none, if it is an independent one.
         """
-        usable = {i: e for i, e in enumerate(estimates) if e and e.observation}
-        usable = {i: e for i, e in usable.items() if not e.unreliable} or usable
+        usable = {index: one for index, one in enumerate(estimates) if one and one.observation}
+        usable = {index: one for index, one in usable.items() if not one.unreliable} or usable
         if not usable:
             raise ValueError("every member of the ensemble failed")
-        beliefs = [e.observation for e in usable.values() if e.observation]
-        parts = []
+        beliefs = [one.observation for one in usable.values() if one.observation]
+        observations, parts = series.observations.copy(), []
+        for one in usable.values():
+            observations[one.diagnostics.get("wild_rows", [])] = np.nan
         for rows in series.slices():
-            belief, shares = _combine(
-                series.observations[rows],
-                [belief[rows] for belief in beliefs],
-                task.horizon,
-                max(trained - rows.start, 0),
-            )
-            last = np.zeros(len(estimates))
-            last[list(usable)] = shares[-1].mean(axis=0)
-            names = [study_name(type(member)) for member in self.lineup]
-            diagnostics = {"members": names, "weights": last.round(4).tolist()}
-            parts.append(Estimate(observation=belief, diagnostics=diagnostics))
-        reasons = [e.unreliable for e in usable.values()]
-        return replace(end_to_end(parts), unreliable=reasons[0])
+            own, known = [belief[rows] for belief in beliefs], max(trained - rows.start, 0)
+            belief, shares = combination.combine(observations[rows], own, task.horizon, known)
+            parts.append(Estimate(observation=belief))
+        weights = np.zeros(len(estimates))
+        weights[list(usable)] = shares[-1].mean(axis=0)
+        ranked = [usable[index] for index in sorted(usable, key=lambda index: weights[index])]
+        diagnostics = {k: v for one in ranked for k in SHARED if (v := one.diagnostics.get(k))} | {
+            "members": [study_name(type(member)) for member in self.lineup],
+            "weights": weights.round(4).tolist(),
+        }
+        return replace(end_to_end(parts), unreliable=ranked[-1].unreliable, diagnostics=diagnostics)
 
     def _estimators(self, fitted: Estimator) -> list[Estimator | None]:
         def arrays(prefix: str) -> Learned:
@@ -139,18 +147,6 @@ class Ensemble(Method):
             else None
             for index, member in enumerate(self.lineup)
         ]
-
-
-def _combine(
-    observations: Array, beliefs: Sequence[Belief], horizon: int, trained: int
-) -> tuple[Belief, Array]:
-    """The belief about one sequence, and the members' weights at each row."""
-    shares = combination.weights(observations, beliefs, horizon, trained)
-    belief = calibrate(combination.combined(beliefs, shares), observations, horizon)
-    # An independent series may be positive so far by chance, which its members' bands will say.
-    lowest = [band[0] for one in beliefs if (band := one[:1].band())]
-    nonnegative = np.any([lower[0] >= 0 for lower in lowest], axis=0) | (trained > 0)
-    return never_negative(belief, observations, horizon, nonnegative), shares
 
 
 def _trained(learned: Learned, series: Series) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from signalbench.baselines import interventions
-from signalbench.baselines.calibration import calibrate, never_negative, widened, with_quantiles
+from signalbench.baselines.calibration import calibrate, completed, never_negative, widened
 from signalbench.baselines.preparation import Predictor, Preparation
 from signalbench.core import gaps
 from signalbench.core.arrays import Array, Learned
@@ -94,22 +94,10 @@ class Forecaster(Method):
                 warm = np.arange(len(values))[:, None] >= predictor.warm_up
                 belief = widened(belief, gaps.age(values, horizon) / fitted.learned["rows"])
                 belief = calibrate(belief, np.where(warm, values, np.nan), horizon)
-            belief = preparation.restore(_completed(with_quantiles(belief), values, horizon))
+            belief = preparation.restore(completed(belief, values, horizon))
             belief = never_negative(belief, observations, horizon, preparation.nonnegative)
             estimates.append(Estimate(observation=belief, diagnostics=diagnostics))
         return estimates
-
-
-def _completed(belief: Belief, values: Array, horizon: int) -> Belief:
-    """Where the model has nothing to say yet: the last value, with the training rows' variance."""
-    unknown = np.isnan(belief.mean)
-    if not unknown.any():
-        return belief
-    last = gaps.carry_forward(values, np.zeros(values.shape[1]), horizon)
-    stand_in, parts = with_quantiles(Belief(last, np.ones_like(last))).arrays(), belief.arrays()
-    for name, part in parts.items():
-        part[unknown] = stand_in[name][unknown]
-    return belief
 
 
 def _in_own_units(
