@@ -125,7 +125,7 @@ REFUSED = [
     (timed(["2024-01-01", "2024-01-02", "2024-01-05"]), "a gap of 3 steps"),
     ("level\n1\nabout 2\n3\n", "line 3, column 'level': 'about 2' is not a number"),
     ("a,level\n1,1\na,level\n2,2\n", "line 3: 'a' is text among the data"),
-    ("level\n1\ninf\n3\n", "line 3, column 'level': 'inf' is not a number"),
+    ("level\n1\ninf\n3\n", "line 3, column 'level': 'inf' is infinite"),
     ("level\n1\n1e200\n", "line 3, column 'level': '1e200' is infinite or beyond"),
     ("a,level\n1,1\nsensor,off\n3,3\n", "line 3: 'sensor' is text among the data"),
     (
@@ -231,7 +231,7 @@ def test_a_code_for_missing_is_a_value_among_values_like_it(reading):
 
 
 def test_too_many_rows_are_refused_before_any_is_parsed(reading, monkeypatch):
-    monkeypatch.setattr(formats, "tabulate", None)
+    monkeypatch.setattr("signalbench.data.reading.text.tabulate", None)
     with pytest.raises(InputError, match="past the limit of 1,000,000 rows"):
         reading("level\n" + "1\n" * (formats.MOST_ROWS + 1000))
 

@@ -1,6 +1,7 @@
 """What cells look like, asked of a whole column at once. Patterns are in RE2's syntax."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,6 +49,16 @@ def is_missing(cells: Cells, further: Iterable[str] = ()) -> Mask:
         return np.asarray(cells.is_null(nan_is_null=True))
     spellings = pa.array([*MISSING, *(spelling.strip().lower() for spelling in further)])
     return np.asarray(pc.is_in(pc.utf8_lower(cells), spellings))
+
+
+def converted(cells: Cells, kind: pa.DataType) -> NDArray[Any] | None:
+    """Text as that type, if every cell converts or is plainly missing."""
+    if not is_typed(cells):
+        if pc.min(pc.binary_length(cells)).as_py() in (0, 1, 2):
+            cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells)
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(cells.cast(kind))
+    return None
 
 
 def distinct(cells: Cells) -> tuple[NDArray[Any], list[str]]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from signalbench.data.reading.cells import Cells, distinct, matches, mostly, replaced
+from signalbench.data.reading.cells import Cells, converted, distinct, matches, mostly, replaced
 
 CLOCK = re.compile(
     r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?"
@@ -56,11 +55,21 @@ class Stamps:
         return Stamps(self.local[rows], None if self.offset is None else self.offset[rows])
 
 
+def plain_times(cells: Cells) -> Stamps | None:
+    """The times, if all are in ISO 8601 form and alike."""
+    for zone, length in (("", 0), ("z", 1), (r"[+-]\d\d:\d\d", 6)):
+        if mostly(cells, rf"\d{{4}}-\d\d-\d\d([t ][\d:.]+)?{zone}"):
+            times = converted(cells, pa.timestamp("us", "UTC" if zone else None))
+            if times is None or not zone:
+                return None if times is None else Stamps(times, None)
+            walls = pc.binary_replace_slice(cells, -length, 100, "")
+            local = converted(walls, pa.timestamp("us"))
+            return None if local is None else Stamps(local, local - times)
+    return None
+
+
 def read_dates(texts: Cells) -> dict[str, Stamps]:
     """The reading for each order of day, month and year."""
-    if matches(texts[:1], r"\d{4}-\d\d-\d\d([t ][\d:.]+)?").all():
-        with suppress(pa.ArrowInvalid):  # the common case, many times as fast
-            return dict.fromkeys(ORDERS, Stamps(np.asarray(texts.cast(pa.timestamp("us"))), None))
     parts = pc.extract_regex(pc.utf8_lower(_with_years(texts)), STAMP)
     (day_of, days), (clock_of, clocks) = map(distinct, parts.flatten())
     seconds, offsets, named = np.array([_read_clock(clock) for clock in clocks]).T[:, clock_of]

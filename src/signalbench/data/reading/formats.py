@@ -1,10 +1,8 @@
 """From delimited text, workbooks, Parquet files and data frames to tables."""
 
-import csv
-import io
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
@@ -21,14 +19,18 @@ import pyarrow.parquet
 from signalbench.data.reading.cells import Cells
 from signalbench.data.reading.header import SEARCHED_LINES, find_headers, width
 from signalbench.data.reading.options import MOST_BYTES, MOST_ROWS, ReadOptions, check_size, option
-from signalbench.data.reading.table import Table, tabulate
+from signalbench.data.reading.table import SPACES, Table, grid_of, tabulate
+from signalbench.data.reading.text import read_text
 from signalbench.errors import InputError, unknown
 
-# The first is in no text, so that a single column keeps its decimal commas.
-DELIMITERS = ("\x1f", "\t", ";", ",", "|", " ")
 OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".gz", ".zip")
-# A file of numbers has too few letters to tell one legacy code page from another.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# A file of numbers has too few letters to be judged as language, so the detector is shown next to
+# none of it, and takes the first of these in which all the bytes are valid.
+DETECTION: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"],
+    **{"steps": 1, "chunk_size": 1, "threshold": np.inf},
+}
+ENCODE = f"name its encoding, as in {option('encoding', 'cp1251')}"
 
 
 def read_file(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
@@ -42,17 +44,21 @@ def read_file(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
         return _read_parquet(path)
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, wanted, options.sheet)
-    encodings = [options.encoding] if options.encoding else ENCODINGS
-    text = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=np.inf).best()
-    remedy = f"name its encoding, as in {option('encoding', 'cp1251')}"
-    if text is None:
-        raise InputError(f"it is not {options.encoding or 'Unicode'} text; {remedy}")
+    if options.encoding:
+        try:
+            text = path.read_bytes().decode(options.encoding)
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"it is not {options.encoding} text ({error}); {ENCODE}") from None
+    elif found := charset_normalizer.from_path(path, **DETECTION).best():
+        text = str(found)
+    else:
+        raise InputError(f"it is not UTF-8, UTF-16 or Western European text; {ENCODE}")
     try:
-        return _read_text(str(text).removeprefix("\ufeff"), wanted)
+        return read_text(text.removeprefix("\ufeff"), wanted)
     except InputError as error:
-        if text.encoding == "cp1252" and not options.encoding:
-            raise InputError(f"{error}. If letters are garbled, {remedy}") from None
-        raise
+        if str(error).isascii() and "\0" not in text[:9]:
+            raise
+        raise InputError(f"{error}. If letters are garbled, {ENCODE}") from None
 
 
 def read_frame(frame: pd.DataFrame) -> Table:
@@ -70,51 +76,6 @@ def read_frame(frame: pd.DataFrame) -> Table:
     lines = np.arange(1, len(frame) + 1)
     columns = [_column(values) for _, values in named]
     return Table(names, columns, lines, np.full(len(frame), len(names)), "", "row", len(index))
-
-
-def _read_text(text: str, wanted: Sequence[str]) -> Table:
-    check_size(text.count("\n") - SEARCHED_LINES, MOST_ROWS, "rows")
-    stream = io.StringIO(text, newline=None)
-    head = [line.strip("\n ") + "\n" for line in islice(stream, SEARCHED_LINES)]
-    records = {delimiter: list(_first_records(head, delimiter)) for delimiter in DELIMITERS}
-    views = {delimiter: [cells for _, cells in found] for delimiter, found in records.items()}
-    headers = find_headers(views, wanted)
-    # Spaces also occur inside names, so they separate only where nothing else does.
-    delimiter = next((d for d in headers if d != " "), " ")
-    skipped, header = records[delimiter][headers[delimiter]]
-    stream.seek(0)
-    reader = _reader(
-        (line.strip("\n ") + "\n" for line in islice(stream, skipped, None)), delimiter
-    )
-    ends = [0]
-
-    def rows() -> Iterator[list[str]]:
-        for cells in reader:
-            ends.append(reader.line_num)
-            yield cells
-
-    try:
-        table = tabulate(header[1:] if delimiter == " " and header[0] == "#" else header, rows())
-    except csv.Error as error:
-        raise InputError(
-            f"line {skipped + ends[-1] + 1}: {error}; look for a stray quote"
-        ) from None
-    return replace(table, lines=np.array(ends[:-1], int) + skipped + 1, delimiter=delimiter)
-
-
-def _reader(lines: Any, delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-
-
-def _first_records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each with its last line. A quote that does not close soon is a stray one in a title."""
-    end = 0
-    while end < len(lines):
-        reader, cells, count = _reader(lines[end : end + 4], delimiter), [lines[end]], 1
-        with suppress(csv.Error):
-            cells, count = next(reader), reader.line_num
-        end += count
-        yield end, cells
 
 
 def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
@@ -145,8 +106,8 @@ def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
         raise InputError(f"it is not a sound xlsx workbook ({error})") from None
     while rows and not width(rows[-1]):
         rows.pop()
-    table = tabulate(header, iter(rows))
-    return replace(table, lines=table.lines + start + 2, widths=np.full(len(rows), width(header)))
+    table = tabulate(header, grid_of(iter(rows)), np.arange(len(rows)) + start + 2)
+    return replace(table, widths=np.full(len(rows), width(header)))
 
 
 def _sheet_rows(values: Any, formulas: Any) -> Iterator[list[str]]:
@@ -164,7 +125,7 @@ def _read_parquet(path: Path) -> Table:
     try:
         with pa.parquet.ParquetFile(path) as file:
             check_size(file.metadata.num_rows, MOST_ROWS, "rows")
-            return read_frame(file.read().to_pandas())
+            return read_frame(file.read(use_threads=False).to_pandas(use_threads=False))
     except pa.ArrowException as error:
         raise InputError(f"it is not a sound Parquet file ({error})") from None
 
@@ -174,12 +135,12 @@ def _column(values: pd.Series) -> Cells:
         values = values.dt.start_time
     if values.dtype.kind == "m":
         values = values.dt.total_seconds()
-    if values.dtype.kind in "iuf":
-        cells = pa.array(values, from_pandas=True)
-    else:
-        texts = values.map(_text) if values.dtype == object else values.astype(str)
-        cells = pc.utf8_trim_whitespace(pa.array(texts.where(values.notna(), ""), pa.string()))
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if values.dtype.kind not in "iuf":
+        values = (values.map(_text) if values.dtype == object else values.astype(str)).where(
+            values.notna(), ""
+        )
+    cells = pa.table({"": values})[0].combine_chunks()
+    return cells if values.dtype.kind in "iuf" else pc.utf8_trim(cells.cast(pa.string()), SPACES)
 
 
 def _text(value: Any) -> str:

@@ -28,13 +28,16 @@ def rows_by_id(cells: Cells) -> dict[str, NDArray[Any]]:
     return dict(zip(ids, groups, strict=True))
 
 
-def refuse_several(table: Table, spare: Sequence[int], times: Cells | None, stated: bool) -> None:
+def refuse_several(
+    table: Table, spare: Sequence[int], times: NDArray[Any] | None, stated: bool
+) -> None:
     """Refuse rows that a column sorts into series, to judge by repeated times or by its name.
 
     A name alone counts for nothing where the user has `stated` which column is the time.
     """
     rows = len(table.lines)
-    moments = np.arange(rows) if times is None else distinct(times)[0]
+    rising = times is None or (times[1:] > times[:-1]).all()
+    moments = np.arange(rows) if rising else np.unique(times, return_inverse=True)[1]
     repeats = rows - moments.max() - 1
     if stated and not repeats:
         return

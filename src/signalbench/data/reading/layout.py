@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
-from signalbench.data.reading.cells import Cells, Mask, is_missing, is_typed, matches, mostly
-from signalbench.data.reading.dates import MONTHS, WEEKDAYS
-from signalbench.data.reading.numbers import FIGURE, NUMBER
-from signalbench.data.reading.options import MOST_ROWS, ReadOptions, check_size
+from signalbench.data.reading.cells import Mask, is_missing, is_typed, matches, mostly
+from signalbench.data.reading.dates import MONTHS, WEEKDAYS, plain_times
+from signalbench.data.reading.numbers import FIGURE, NUMBER, plain_numbers
+from signalbench.data.reading.options import ReadOptions
 from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
@@ -17,20 +18,31 @@ DATE_PART = rf"\PL|({MONTHS}|{WEEKDAYS})[a-z]*|st|nd|rd|th|at|[apmqtw]"
 TIME = rf"({DATE_PART})*\d(({DATE_PART})*|:\d\d.*)"
 
 
-def has_figure(columns: Iterable[Cells]) -> Mask:
-    """The rows in which one of the columns holds a value."""
-    return np.any([~is_missing(c) if is_typed(c) else matches(c, FIGURE) for c in columns], axis=0)
+def has_figure(table: Table, positions: Iterable[int]) -> Mask:
+    """The rows in which one of those columns holds a value."""
+    found = np.zeros(len(table.lines), bool)
+    for i in positions:
+        cells, plain = table.columns[i], table.plain(i, plain_numbers)
+        if plain is not None:
+            found |= ~np.isnan(plain)
+        else:
+            found |= ~is_missing(cells) if is_typed(cells) else matches(cells, FIGURE)
+    return found
 
 
 def data_rows(
     table: Table, used: Sequence[int], valued: Mask, time: int | None, options: ReadOptions
 ) -> Table:
     """The table without the rows that are no data. `valued` rows have a used column's value."""
-    void = ~valued & np.all([is_missing(table.columns[i], options.missing) for i in used], axis=0)
-    doubtful = np.ones(len(valued), bool) if time is None else ~matches(table.columns[time], TIME)
-    doubtful |= matches(table.columns[0], "#.*")
-    blank, comment, text = (np.zeros(len(valued), bool) for _ in range(3))
-    kinds = _kinds(table.select(doubtful), used, valued[doubtful], void[doubtful], time)
+    doubtful = _doubtful(table, valued, time)
+    if len(doubtful) and not doubtful.any():
+        _check_widths(table, ~doubtful, used)
+        return table
+    blank, comment, text, void = (np.zeros(len(valued), bool) for _ in range(4))
+    part = table.select(doubtful)
+    void[doubtful] = np.all([is_missing(part.columns[i], options.missing) for i in used], axis=0)
+    counted = 0 not in used and mostly(table.columns[0], NUMBER)  # so words there are out of place
+    kinds = _kinds(part, used, valued[doubtful], void[doubtful], time, counted)
     blank[doubtful], comment[doubtful], text[doubtful] = kinds
     single = len(table.names) == 1
     data = np.flatnonzero(~(comment | text | (blank & ~(single & (table.widths == 1)))))
@@ -41,7 +53,7 @@ def data_rows(
     rows = np.arange(len(valued))
     above, below = text & (rows < data[0]), text & (rows > data[-1])
     # A blank row is a step in time only where there are no times to say otherwise.
-    step = (rows <= data[-1]) & (time is None) & (single | (table.widths > 0))
+    step = (rows <= data[-1]) & (time is None) & (single | (table.widths > 1))
     left_out = {
         "between header and data": above,
         "under the data": below,
@@ -54,7 +66,6 @@ def data_rows(
         kept &= rows % 2 == data[0] % 2
         notes.append("Every other line is blank, which was read as double spacing.")
     # Other text among the data is refused where its cells are parsed, for its own series alone.
-    counted = 0 not in used and mostly(table.columns[0], NUMBER)
     if time is None and (stray := kept & text & (void | valued | counted)).any():
         row = int(stray.argmax())
         cause = f"{table.first_text(row)!r} is text among the data; remove it"
@@ -63,12 +74,31 @@ def data_rows(
     if (missing := kept & blank).any():
         first = f"{table.line_word} {table.lines[missing][0]}"
         notes.append(f"Blank rows count as missing values: {missing.sum()}, the first on {first}.")
-    check_size(int(kept.sum()), MOST_ROWS, "rows")
     return replace(table.select(kept), notes=notes)
 
 
+def _doubtful(table: Table, valued: Mask, time: int | None) -> Mask:
+    """The rows that need a closer look. A row with a time is data, whatever it is labelled."""
+    if time is None:
+        labels = [c for i, c in enumerate(table.columns) if table.plain(i, plain_numbers) is None]
+        totals = [matches(cells, SUMMARY) for cells in labels if not is_typed(cells)]
+        # A label that many rows have is a category, such as the total of all regions.
+        doubtful = np.any([~valued, *(rows for rows in totals if rows.sum() <= 3)], axis=0)
+    elif stamps := table.plain(time, plain_times):
+        doubtful = np.isnat(stamps.local)
+    elif (plain := table.plain(time, plain_numbers)) is not None:
+        doubtful = np.isnan(plain)
+    else:
+        doubtful = ~matches(table.columns[time], TIME)
+    return (
+        doubtful
+        if is_typed(table.columns[0])
+        else doubtful | np.asarray(pc.starts_with(table.columns[0], "#"))
+    )
+
+
 def _kinds(
-    table: Table, used: Sequence[int], valued: Mask, void: Mask, time: int | None
+    table: Table, used: Sequence[int], valued: Mask, void: Mask, time: int | None, counted: bool
 ) -> tuple[Mask, Mask, Mask]:
     """Which rows are blank, which are comments, and which are other text."""
     columns, first = table.columns, table.columns[0]
@@ -79,19 +109,14 @@ def _kinds(
     # A row's own label may start with #, but then it has its values.
     unfilled = (table.widths < len(columns)) & (short | ~(valued | void))
     comment = matches(first, r"#+(\s.*)?") | (matches(first, "#.*") & unfilled)
-    summary = np.zeros(len(valued), bool)
-    for cells in columns:
-        if not is_typed(cells):
-            labelled = matches(cells, SUMMARY)
-            # A label that many rows have is a category, such as the total of all regions.
-            summary |= labelled if time is not None or labelled.sum() <= 3 else False
+    summary = np.any([matches(cells, SUMMARY) for cells in columns], axis=0)
     if time is not None:
         untimed = is_missing(columns[time])
         comment |= untimed & void & ~blank
         timed = matches(columns[time], TIME) | (valued & matches(columns[time], r".*\d.*"))
         return blank, comment, ~(blank | comment) & (summary | ~(timed | (untimed & valued)))
-    words = ~is_missing(first) & (short | mostly(first, NUMBER)) & (0 not in used)
-    text = summary | (~has_figure(columns) & (~void | words))
+    words = ~is_missing(first) & (short | counted) & (0 not in used)
+    text = (summary & valued) | (~has_figure(table, range(len(columns))) & (~void | words))
     return blank, comment, text & ~(blank | comment)
 
 

@@ -14,6 +14,7 @@ from signalbench.data.reading.cells import (
     Cells,
     Mask,
     as_text,
+    converted,
     distinct,
     is_missing,
     is_typed,
@@ -26,7 +27,7 @@ from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
 NINES = [float("9" * count + tail) for count in range(2, 11) for tail in ("", ".9", ".99", ".999")]
-CODES = np.sort([*NINES, 32767, 32768, 65535])  # for missing, with either sign
+CODES = [*NINES, 32767, 32768, 65535]  # for missing, with either sign
 LARGEST = 1e100  # squared errors of larger values would overflow
 TRUTH = {"true": "1", "false": "0"}
 FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789+-.,"}
@@ -41,21 +42,36 @@ NUMBER = "|".join(PATTERNS.values())
 FIGURE = rf"{NUMBER}|\PL*\pN\PL*(°[CF])?|true|false|[+-]?inf(inity)?|=.*|#\S+[!?]"
 
 
+def plain_numbers(cells: Cells) -> Array | None:
+    """The values, if each cell is blank or a number as a program prints it."""
+    return converted(cells, pa.float64()) if mostly(cells, r"[-+.\de]*|nan?") else None
+
+
 class NumberColumn:
     """A column parsed once. A bad cell is refused only when its row is asked for."""
 
-    def __init__(self, table: Table, name: str, cells: Cells, options: ReadOptions) -> None:
-        self.table, self.name, self.cells = table, name, cells
+    def __init__(self, table: Table, name: str, index: int, options: ReadOptions) -> None:
+        self.table, self.name, self.cells = table, name, table.columns[index]
         self.notes: list[str] = []
         self.faults: list[tuple[Mask, str]] = []  # where, and the cause
-        self.units = np.zeros(len(cells), int)
-        self.values = self._stored() if is_typed(cells) else self._parsed(options)
+        self.units: NDArray[Any] | None = None  # a number for each unit sign, where cells have any
+        plain = table.plain(index, plain_numbers)
+        # A point that the first cells do not show to be decimal may yet mark thousands.
+        telling = not matches(self.cells[:100], rf"{PATTERNS['comma']}|[na]*").all()
+        pointed = telling or (table.delimiter == "," and self._usual_mark() == "point")
+        if is_typed(self.cells):
+            self.values = self._stored()
+        elif plain is None or options.decimal == "comma" or not pointed:
+            self.values = self._parsed(options)
+        else:
+            self.values = plain.copy()
         stated = [
             float(code)
             for code in options.missing
             if re.fullmatch(r"-?\d+(\.\d*)?([eE]\+?\d+)?", code)
         ]
-        self.values[np.isin(self.values, stated)] = np.nan
+        for code in stated:
+            self.values[self.values == code] = np.nan
         cause = f"is infinite or beyond {LARGEST:g}; leave it blank if it is missing"
         self.faults.append((np.abs(self.values) > LARGEST, cause))
 
@@ -65,9 +81,10 @@ class NumberColumn:
             if faulty[rows].any():
                 raise self._refusal(rows[faulty[rows].argmax()], cause)
         values = self.values[rows]
-        seen = rows[np.isfinite(values)]
-        if len(others := seen[self.units[seen] != self.units[seen[:1]]]):
-            raise self._refusal(others[0], "is not in the unit of the values above it")
+        if self.units is not None:
+            seen = rows[np.isfinite(values)]
+            if len(others := seen[self.units[seen] != self.units[seen[:1]]]):
+                raise self._refusal(others[0], "is not in the unit of the values above it")
         return values
 
     def _stored(self) -> Array:
@@ -81,6 +98,7 @@ class NumberColumn:
         if (dressed := ~matches(texts, r"[-+.,\de]*")).any():
             odd = texts.filter(dressed).to_pylist()
             units = pa.array(["", *("".join(UNIT.findall(text)) for text in odd)])
+            self.units = np.zeros(len(texts), int)
             self.units[dressed] = distinct(units)[0][1:]  # so that 0 stands for none
             texts = pc.replace_with_mask(texts, dressed, pa.array(map(_tidy, odd), pa.string()))
         fits = {mark: matches(texts, pattern) for mark, pattern in PATTERNS.items()}
@@ -112,12 +130,15 @@ class NumberColumn:
         # unless the dates have points too, or 1.120 stands beside 963.
         first, delimiter = int(marked.argmax()), self.table.delimiter
         mark = "point" if "." in texts[first].as_py() else "comma"
-        dotted = any(mostly(cells, r"\d\d?\.\d\d?\.\d\d.*") for cells in self.table.columns)
-        usual = "comma" if delimiter == ";" or dotted else "point"
+        usual = self._usual_mark()
         if mark == usual and (delimiter == "," or not matches(texts, r"[+-]?\d\d\d").any()):
             return mark
         remedy = f"{option('decimal', 'point')} or --decimal comma"
         raise self._refusal(first, f"has either a decimal mark or a thousands mark; use {remedy}")
+
+    def _usual_mark(self) -> str:
+        dotted = any(mostly(cells, r"\d\d?\.\d\d?\.\d\d.*") for cells in self.table.columns)
+        return "comma" if self.table.delimiter == ";" or dotted else "point"
 
     def _refusal(self, row: int, cause: str) -> InputError:
         shown = as_text(self.cells[row : row + 1])[0].as_py()[:60]
@@ -128,10 +149,11 @@ def blank_missing_codes(
     name: str, values: Array, place: Callable[[int], str] = lambda row: "a row"
 ) -> list[str]:
     """Set codes such as -999 to NaN where they lie far from all other values, and say so."""
-    sizes = np.abs(values)
-    coded = (CODES[np.searchsorted(CODES, sizes) % len(CODES)] == sizes) | (sizes >= 1e30)
+    if not _is_code(np.array([np.fmin.reduce(values), np.fmax.reduce(values)])).any():
+        return []
+    coded = _is_code(values)
     others = values[~coded & np.isfinite(values)]
-    if not coded.any() or len(others) < 10:
+    if len(others) < 10:
         return []
     low, high, notes = others.min(), others.max(), []
     for code in np.unique(values[coded]):
@@ -153,6 +175,10 @@ def blank_missing_codes(
         elif code < 0 <= low:
             notes.append(f"{where} was taken as a value; if it is a code, use --missing {code:g}.")
     return notes
+
+
+def _is_code(values: Array) -> Mask:
+    return np.isin(np.abs(values), CODES) | (np.abs(values) >= 1e30)
 
 
 def _tidy(text: str) -> str:

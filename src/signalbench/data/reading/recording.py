@@ -14,7 +14,7 @@ from signalbench.data.reading import ids, layout, timecolumn
 from signalbench.data.reading.clock import Clock
 from signalbench.data.reading.header import position
 from signalbench.data.reading.numbers import NumberColumn, blank_missing_codes
-from signalbench.data.reading.options import ReadOptions
+from signalbench.data.reading.options import MOST_ROWS, ReadOptions, check_size
 from signalbench.data.reading.spacing import Spacing
 from signalbench.data.reading.timeline import Timeline
 from signalbench.data.sources import Source, source_of
@@ -92,15 +92,16 @@ class _Reader:
         used = [position(table.names, name) for name in names]
         id_ = position(table.names, options.id) if options.id else None
         spare = [i for i in range(len(table.names)) if i not in (*used, id_)]
-        valued = layout.has_figure(table.columns[i] for i in used)
+        valued = layout.has_figure(table, used)
         time = position(table.names, options.time) if options.time else None
         if options.time is None and len(valued):
             sample = table.select(valued) if valued.any() else table
             time = timecolumn.find(sample, spare, id_ is not None)
         table = layout.data_rows(table, used, valued, time, options)
+        check_size(len(table.lines), MOST_ROWS, "rows")
         self.timeline = None if time is None else Timeline(table, time, options)
         if id_ is None and options.time is not False:
-            times = self.timeline.cells if self.timeline else None
+            times = self.timeline.parsed if self.timeline else None
             ids.refuse_several(table, [i for i in spare if i != time], times, bool(options.time))
         self.notes = table.notes
         if time is None or (
@@ -114,8 +115,7 @@ class _Reader:
             self.notes.append(f"Column {table.names[time]!r} was taken as the time.")
         self.table, self.options = table, options
         self.columns = [
-            NumberColumn(table, name, table.columns[i], options)
-            for name, i in zip(names, used, strict=True)
+            NumberColumn(table, name, i, options) for name, i in zip(names, used, strict=True)
         ]
         whole = {"": np.arange(len(table.lines))}
         self.series = whole if id_ is None else ids.rows_by_id(table.columns[id_])

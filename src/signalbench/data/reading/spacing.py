@@ -84,12 +84,11 @@ def ticks_of(stamps: Stamps, unit: Unit) -> Array:
 
 def unit_of(stamps: Stamps) -> Unit:
     """The calendar unit of a series. Days and longer go by the wall clock, whatever the zone."""
-    days = np.sort(stamps.local.astype("datetime64[D]"))
-    apart = np.diff(np.unique(days)).astype(float)
-    hours = (stamps.local - stamps.local.astype("datetime64[D]")) / np.timedelta64(1, "h")
-    if not len(apart) or np.ptp(hours) > 24 * JITTER:
+    days = stamps.local.astype("datetime64[D]")
+    if np.ptp(stamps.local - days) > np.timedelta64(round(24 * 60 * JITTER), "m"):
         return "second"
-    if len(np.unique(stamps.local)) > len(apart) + 1:  # several times in one day
+    apart = _intervals(days.astype(float))
+    if not len(apart) or len(_intervals(stamps.local.view(np.int64))) > len(apart):  # several a day
         return "second"
     counts_days = (apart % 7 == 0).all() or (len(apart) > 3 and not np.ptp(apart))
     if apart.min() >= 25 and not counts_days:
@@ -101,7 +100,7 @@ def unit_of(stamps: Stamps) -> Unit:
 
 def spacing_of(ticks: Array, unit: Unit, uneven: bool = False) -> Spacing:
     """Of times that may be `uneven`, the step is the commonest interval, or else the median."""
-    intervals = np.diff(np.unique(ticks))
+    intervals = _intervals(ticks)
     if not len(intervals):
         return Spacing(unit, 1.0)
     step = _usual(intervals)
@@ -114,6 +113,15 @@ def spacing_of(ticks: Array, unit: Unit, uneven: bool = False) -> Spacing:
         alike = np.abs(intervals / step - 1) <= (0.001 if uneven else 2 * JITTER)
         step = float(f"{intervals[alike].mean():.9g}")
     return Spacing(unit, step)
+
+
+def _intervals(ticks: NDArray[Any]) -> NDArray[Any]:
+    """Between the different ticks, in rising order."""
+    intervals = np.diff(ticks)
+    if not (intervals > 0).all():
+        intervals = np.diff(np.sort(ticks))
+        intervals = intervals[intervals > 0]
+    return intervals
 
 
 def _usual(intervals: NDArray[Any]) -> float:

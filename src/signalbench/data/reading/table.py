@@ -1,9 +1,9 @@
 """The cells under a header, as every source hands them over."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,10 @@ from numpy.typing import NDArray
 from signalbench.data.reading.cells import Cells, Mask, as_text
 from signalbench.data.reading.header import width
 from signalbench.errors import InputError
+
+T = TypeVar("T")
+
+SPACES = " \t\r\n\u00a0\u200b\u2009\u202f\u3000\ufeff"
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,20 @@ class Table:
     line_word: str = "line"  # what messages call one
     index_levels: int = 0  # how many of the first columns were a frame's index
     notes: list[str] = field(default_factory=list)
+    conversions: dict[Any, Any] = field(default_factory=dict)
+
+    def plain(self, index: int, convert: Callable[[Cells], T]) -> T:
+        """A column's conversion, made once. Trying one is far quicker than matching the cells."""
+        if (index, convert) not in self.conversions:
+            self.conversions[index, convert] = convert(self.columns[index])
+        return cast(T, self.conversions[index, convert])
 
     def select(self, kept: Mask) -> Self:
         if kept.all():
             return self
         columns = [cells.filter(kept) for cells in self.columns]
-        return replace(self, columns=columns, lines=self.lines[kept], widths=self.widths[kept])
+        lines, widths = self.lines[kept], self.widths[kept]
+        return replace(self, columns=columns, lines=lines, widths=widths, conversions={})
 
     def first_text(self, row: int) -> str:
         texts = (as_text(cells[row : row + 1])[0].as_py() for cells in self.columns)
@@ -44,18 +56,24 @@ class Table:
         return InputError(f"{word} {' and '.join(lines)}, column {column!r}: {cause}")
 
 
-def tabulate(header: list[str], rows: Iterator[list[str]]) -> Table:
-    """From rows of any length. Lines are counted from 0, and blank cells past the header's go."""
-    names = [name.strip() for name in header[: width(header)]]
+def grid_of(rows: Iterator[list[str]]) -> Any:
+    """Rows of any length as an Arrow array of lists, with their cells trimmed."""
     batches = iter(lambda: list(islice(rows, 500)), [])  # few lists live, so few are collected
     kind = pa.list_(pa.string())
     grid = pa.chunked_array([pa.array(batch, kind) for batch in batches], kind).combine_chunks()
-    cells, offsets = pc.utf8_trim_whitespace(grid.values), np.asarray(grid.offsets)
-    starts, widths = offsets[:-1], np.diff(offsets)
-    columns = [
-        cells.take(pa.array(starts + i, mask=widths <= i)).fill_null("") for i in range(len(names))
-    ]
-    filled = np.cumsum(np.append(False, np.asarray(pc.binary_length(cells)) > 0), dtype=np.int32)
-    inside = np.minimum(widths, len(names))
-    spills = filled[offsets[1:]] > filled[starts + inside]
-    return Table(names, columns, np.arange(len(grid)), np.where(spills, widths, inside))
+    return pa.ListArray.from_arrays(grid.offsets, pc.utf8_trim(grid.values, SPACES))
+
+
+def tabulate(header: list[str], grid: Any, lines: NDArray[Any]) -> Table:
+    """Absent cells become blank ones, and blank cells past the header's end are dropped."""
+    names = [name.strip() for name in header[: width(header)]]
+    starts = np.asarray(grid.offsets)[:-1]
+    widths = np.array(pc.list_value_length(grid).fill_null(0))
+    indices = (pa.array(starts + i, mask=widths <= i) for i in range(len(names)))
+    columns = [grid.values.take(index) for index in indices]
+    columns = [cells.fill_null("") if cells.null_count else cells for cells in columns]
+    if (wide := widths > len(names)).any():
+        filled = np.cumsum(np.append(0, np.asarray(pc.binary_length(grid.values))))
+        spills = filled[(starts + widths)[wide]] > filled[starts[wide] + len(names)]
+        widths[wide] = np.where(spills, widths[wide], len(names))
+    return Table(names, columns, lines, widths)

@@ -12,14 +12,14 @@ from signalbench.data.reading import dates
 from signalbench.data.reading.cells import (
     Cells,
     as_text,
-    is_typed,
+    is_missing, is_typed,
     joined,
     matches,
     mostly,
     replaced,
 )
 from signalbench.data.reading.header import plain
-from signalbench.data.reading.numbers import NUMBER
+from signalbench.data.reading.numbers import NUMBER, plain_numbers
 from signalbench.data.reading.table import Table
 
 # In the order in which they are looked for, so that of two columns `mm` the first is the month.
@@ -41,7 +41,7 @@ SURE_NAME = (
 # These may also name a temperature, a count of steps or a duration, so the values must run.
 LIKELY_NAME = (
     rf"(t|step|period|year|{'|'.join(CYCLES)}|monat|mois|mes|tag|jour)s?{UNIT}"
-    r"|.*(time|timestamp|date)(step|index)?|(time|elapsed|epoch|unix)(?!.*(left|remain|to)).*"
+    rf"|.*(time|timestamp|date|datum)(step|index)?{UNIT}|(time|elapsed|epoch|unix)(?!.*(left|remain|to)).*"
 )
 DIGIT_DATE = r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])"  # 202401 and 20240131 look like numbers
 DATE_SHAPE = (
@@ -57,11 +57,13 @@ def find(table: Table, spare: Sequence[int], several: bool) -> int | None:
 
 
 def _rank(table: Table, index: int, several: bool) -> int | None:
-    name, first = plain(table.names[index]), _numbered(table.columns[index][:20])
+    name, first = plain(table.names[index]), table.columns[index][:200]
+    first = _numbered(first.filter(~is_missing(first))[:20])
     if mostly(first, dates.TIME_OF_DAY):
         return 2
-    if _holds_dates(first) or mostly(first, rf"{DIGIT_DATE}[0-3]\d(\d\d\d\d)?(\d\d)?"):
-        return 0 if len(completed(table, index)[0].unique()) > 1 or len(first) == 1 else 4
+    if _holds_dates(first) or mostly(first, rf"{DIGIT_DATE}[0-3]\d([0-2]\d([0-5]\d)*)?"):
+        cells, _ = completed(table, index)
+        return 4 if len(cells) > 1 and pc.all(pc.equal(cells, cells[0])).as_py() else 0
     sure = re.fullmatch(SURE_NAME, name)
     if not mostly(first, NUMBER):
         named = sure or re.fullmatch(LIKELY_NAME, name)
@@ -70,7 +72,9 @@ def _rank(table: Table, index: int, several: bool) -> int | None:
         return None
     if _day_parts(table, index):
         return 1
-    values = _values(table.columns[index])
+    values = _values(table, index)
+    if len(values) and (values[1:] > values[:-1]).all():
+        return 3
     kinds, counts = np.unique(values, return_counts=True)
     if len(kinds) < min(max(len(values), 1), 2):  # a constant says nothing of the order
         return None
@@ -78,7 +82,8 @@ def _rank(table: Table, index: int, several: bool) -> int | None:
     runs = abs(steps.sum()) >= 0.6 * np.abs(steps).sum()
     if runs and (several or len(kinds) >= 0.8 * len(values)):
         return 3
-    shuffled = not np.ptp(counts) and np.allclose(np.diff(kinds, 2), 0)
+    alike = np.mean(counts == np.median(counts)) >= 0.8  # a shuffled count has each value as often
+    shuffled = alike and len(kinds) > 2 and np.isclose(np.diff(kinds, 2), 0).mean() >= 0.5
     return 6 if sure or runs or shuffled or _cycle(table, index) else None
 
 
@@ -88,7 +93,7 @@ def only_cycles(table: Table, index: int) -> bool:
         _numbered(table.columns[index][:20]), NUMBER
     ):
         return False
-    values = _values(table.columns[index])
+    values = _values(table, index)
     steps = np.sign(np.diff(values))
     return bool(values.max() <= period and len(np.unique(values)) < len(values) and steps.sum() > 0)
 
@@ -105,7 +110,9 @@ def completed(table: Table, index: int) -> tuple[Cells, list[int]]:
         cells = replaced(cells, r"^(\d{8})T?(\d\d)(\d\d)?(\d\d)?", r"\1 \2:\3:\4")
         cells = replaced(replaced(cells, "::", ":00"), ":(Z?)$", r"\1")
     cells = _numbered(as_text(cells))
-    if not table.delimiter and matches(cells, ".* 00:00:00").all():  # a workbook's dates
+    if (
+        not table.delimiter and pc.all(pc.ends_with(cells, " 00:00:00")).as_py()
+    ):  # a workbook's dates
         cells = replaced(cells, " 00:00:00", "")
     clock = {} if matches(cells[:20], ".*:.*").any() else _clock_parts(table, index)
     if clock and is_dated(cells) and len(cells.unique()) < max(len(cells), 2):
@@ -123,9 +130,10 @@ def is_dated(cells: Cells) -> bool:
 
 def _parts(table: Table) -> dict[str, int]:
     found: dict[str, int] = {}
+    part_cell = rf"[QWM]?\d{{1,4}}(\.0)?|{CALENDAR_NAME}"
     for part, names in PARTS.items():
         for i, name in enumerate(table.names):
-            if re.fullmatch(names, plain(name)) and i not in found.values():
+            if re.fullmatch(names, plain(name)) and i not in found.values() and mostly(table.columns[i], part_cell):
                 found.setdefault(part, i)
     return found
 
@@ -133,8 +141,11 @@ def _parts(table: Table) -> dict[str, int]:
 def _day_parts(table: Table, index: int) -> dict[int, Cells]:
     """If the column is a year, those that narrow it down to a month, a week or a day."""
     found = _parts(table)
-    if found.get("year") != index or not mostly(table.columns[index], r"\d+(\.0)?"):
+    if found.get("year") != index:
         return {}
+    years = table.columns[index][:100]
+    if len(years.unique()) == len(years) > 4 and "month" not in map(plain, table.names):
+        return {}  # a yearly series, in which mm may be the rainfall
     if "month" in found:
         return {found[p]: _padded(table.columns[found[p]]) for p in ("month", "day") if p in found}
     for part, letter, prefix in (
@@ -155,7 +166,7 @@ def _clock_parts(table: Table, index: int) -> dict[int, Cells]:
             return {i: cells}
     found = _parts(table)
     hour = found.get("hour", index)
-    if hour == index or not mostly(table.columns[hour], r"\d{1,4}(\.0)?"):
+    if hour == index:
         return {}
     cells = _padded(table.columns[hour])
     if matches(cells, r"\d{3,4}").any():  # 930 is 09:30
@@ -183,8 +194,10 @@ def _cycle(table: Table, index: int) -> int | None:
     return CYCLES.get(plain(table.names[index]))
 
 
-def _values(cells: Cells) -> Array:
-    texts = pc.replace_substring(as_text(_numbered(cells)), ",", ".")
+def _values(table: Table, index: int) -> Array:
+    if (plain := table.plain(index, plain_numbers)) is not None:
+        return plain[np.isfinite(plain)]
+    texts = pc.replace_substring(as_text(_numbered(table.columns[index])), ",", ".")
     return np.asarray(texts.filter(matches(texts, r"-?\d*\.?\d+(e[+-]?\d+)?")).cast(pa.float64()))
 
 

@@ -31,14 +31,13 @@ class Timeline:
     def __init__(self, table: Table, index: int, options: ReadOptions) -> None:
         self.table, self.name, self.options = table, table.names[index], options
         self.cells, self.positions = timecolumn.completed(table, index)
-        self.missing = is_missing(self.cells)
         self.dated = timecolumn.is_dated(self.cells)
 
     def place(self, rows: Rows, expected: Spacing | None) -> tuple[Clock, Rows, list[str]]:
         """The clock of a series, its rows in time order, and notes. `expected` is a known step."""
-        if self.missing[rows].any():
-            row = rows[self.missing[rows].argmax()]
-            raise self._refusal([row], "the time is missing; fill it in or remove the row")
+        unread = rows[np.isnan(self.parsed[rows])]
+        if len(unread) and len(missing := unread[is_missing(self.cells.take(unread))]):
+            raise self._refusal(missing[:1], "the time is missing; fill it in or remove the row")
         stamps = date_order = zone = None
         if expected.unit == "number" if expected else not self.dated:
             ticks = self._numbers.take(rows)
@@ -56,19 +55,30 @@ class Timeline:
         rows, ticks = rows[order], ticks[order]
         steps = self._steps(rows, spacing.multiples(ticks), spacing, notes)
         check_size(int(steps.sum()) + 1, MOST_ROWS, "rows, with its gaps filled")
-        given = np.append(0, np.cumsum(steps)).astype(int)
-        ticks = np.interp(np.arange(given[-1] + 1), given, ticks)
-        cells, local = self.cells.take(rows), stamps.local[order] if stamps else np.empty(0)
+        given = np.append(0, np.cumsum(steps.astype(int)))
+        if given[-1] >= len(given):
+            ticks = np.interp(np.arange(given[-1] + 1), given, ticks)
+        whole = len(rows) == len(self.cells) and isinstance(order, slice)
+        cells = self.cells if whole else self.cells.take(rows)
+        local = stamps.local[order] if stamps else np.empty(0)
         return Clock(self.name, spacing, ticks, given, cells, local, date_order, zone), rows, notes
+
+    @property
+    def parsed(self) -> NDArray[Any]:
+        """Each row's number, or its date in one of the readings."""
+        return next(iter(self._readings.values())).local if self.dated else self._numbers.values
 
     @cached_property
     def _numbers(self) -> NumberColumn:
         options = self.options.model_copy(update={"missing": ()})
-        return NumberColumn(self.table, self.name, self.cells, options)
+        return NumberColumn(self.table, self.name, self.positions[0], options)
 
     @cached_property
     def _readings(self) -> dict[str, Stamps]:
         """Those that fit the most rows, by the order of day and month if that plays a part."""
+        index, *others = self.positions
+        if not others and (plain := self.table.plain(index, dates.plain_times)):
+            return {"": plain}
         readings = dates.read_dates(as_text(self.cells))
         if _agree(readings):
             return {"": readings["ymd"]}
@@ -105,11 +115,11 @@ class Timeline:
                 raise self._refusal(skipped[:1], cause)
         return stamps, order if order and len(valid) == 1 else None, zone
 
-    def _order(self, rows: Rows, ticks: Array, spacing: Spacing, notes: list[str]) -> Rows:
+    def _order(self, rows: Rows, ticks: Array, spacing: Spacing, notes: list[str]) -> Rows | slice:
         """The order that sorts the rows, unless sorting would hide a fault."""
+        if (ticks[1:] > ticks[:-1]).all():
+            return slice(None)
         order, moves = np.argsort(ticks, kind="stable"), np.sign(np.diff(ticks))
-        if (moves > 0).all():
-            return order
         forward = moves.sum() >= 0
         remedies = [CLOCKS_WENT_BACK] if spacing.unit == "second" else []
         if forward and (moves < 0).sum() <= len(moves) / 5:
@@ -143,7 +153,7 @@ class Timeline:
         holidays = multiples.max() <= LONGEST_HOLIDAY + 1 and 10 * len(odd) <= len(multiples)
         trading = spacing.unit == "working day" and holidays
         gaps = self.options.gaps
-        if gaps == "ignore" or (gaps == "refuse" and trading):
+        if gaps == "ignore" or (gaps == "refuse" and trading and self.options.time is None):
             count = f"{len(odd)} of the intervals are not {spacing}"
             notes.append(f"Each row counts as one step, although {count}, {first}")
             return np.ones(len(multiples))
