@@ -271,17 +271,23 @@ class Printer(ABC):
     def _advance_tangents(self, loop: Loop, array: str) -> None:
         (width, _, through, direct), size = loop.tangents, len(loop.carried)
         self._compute([value for _, _, value in (*through, *direct)])
+        self._multiply([(i, k, self._names[value]) for i, k, value in through], array, size, width)
+        for i, j, value in direct:
+            entry = f"{array}[{size + i * width + j}]"
+            self._line("assign", entry, f"{entry} + {self._names[value]}")
+
+    def _multiply(
+        self, matrix: list[tuple[int, int, str]], array: str, size: int, width: int
+    ) -> None:
+        """Multiply the tangents, which follow `size` values in the array, by a sparse matrix."""
         column, terms = self._open(width), defaultdict(list)
         rows = [f"{array}[{size + i * width} + {column}]" for i in range(size)]
-        for i, k, value in through:
-            terms[i].append(f"{self._names[value]} * {rows[k]}")
+        for i, k, name in matrix:
+            terms[i].append(f"{name} * {rows[k]}")
         sums = [self._value(" + ".join(terms[i]) or self.literal(0)) for i in range(size)]
         for row, name in zip(rows, sums, strict=True):
             self._line("assign", row, name)
         self._close()
-        for i, j, value in direct:
-            entry = f"{array}[{size + i * width + j}]"
-            self._line("assign", entry, f"{entry} + {self._names[value]}")
 
     def _open(self, count: int) -> str:
         self._line("for", counter := self._fresh(), count)

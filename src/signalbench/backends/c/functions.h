@@ -3,6 +3,36 @@
 
 #include "vector.h"
 
+#ifdef __clang__
+#define UNOPTIMISED __attribute__((optnone))
+#else
+#define UNOPTIMISED __attribute__((optimize("O0")))
+#endif
+
+#define SPARSE_COLUMNS 8 /* of a matrix, that are multiplied together as one or a few vectors */
+
+INLINE void copy_columns(void *to, const void *from, int columns) {
+    if (columns == SPARSE_COLUMNS) __builtin_memcpy(to, from, sizeof(double) * SPARSE_COLUMNS);
+    else __builtin_memcpy(to, from, sizeof(double) * columns);
+}
+
+/* Replace a (size, width) matrix by its product with a square one that has `count` entries. */
+static __attribute__((unused)) void sparse_product(int count, const int (*places)[2],
+                                                   const double *entries, int size, int width,
+                                                   double *matrix) {
+    typedef double Columns __attribute__((vector_size(8 * SPARSE_COLUMNS)));
+    Columns before[size], after[size];
+    for (int first = 0; first < width; first += SPARSE_COLUMNS) {
+        const int kept = width - first < SPARSE_COLUMNS ? width - first : SPARSE_COLUMNS;
+        for (int i = 0; i < size; i++) {
+            before[i] = after[i] = (Columns){0};
+            copy_columns(before + i, matrix + i * width + first, kept);
+        }
+        for (int e = 0; e < count; e++) after[places[e][0]] += entries[e] * before[places[e][1]];
+        for (int i = 0; i < size; i++) copy_columns(matrix + i * width + first, after + i, kept);
+    }
+}
+
 /* The remainder with the sign of the divisor, as in SymPy and Python. */
 INLINE double modulo(double a, double b) {
     const double rest = fmod(a, b);

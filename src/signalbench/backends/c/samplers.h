@@ -21,8 +21,8 @@ INLINE vdouble random_normal(Random *random) {
 }
 
 /* Search upwards from a count of zero, whose probability is `first`, for a distribution in which
- * P(k + 1) / P(k) = (ratio - k decline) / (k + 1). Keeping the probabilities and what is left of the
- * uniform level multiplied by k! spares a division in each pass. */
+ * P(k + 1) / P(k) = (ratio - k decline) / (k + 1). Keeping the probabilities and what is left of
+ * the uniform level multiplied by k! spares a division in each pass. */
 INLINE vdouble by_inversion(Random *random, vdouble first, vdouble ratio, vdouble decline) {
     vdouble left = random_uniform(random) - first, term = first, k = vsplat(0);
     vlong count = {0};

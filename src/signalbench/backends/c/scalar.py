@@ -13,6 +13,10 @@ from signalbench.models.tracing import DT, INDEX, SymbolicModel
 
 Formulas = Mapping[str, Program | Iterable[Expr]]
 
+# Optimising takes about a second for this many statements, and grows faster than their number.
+MOST_OPTIMISED = 3000
+MOST_UNROLLED = 100  # entries of a sparse matrix
+
 
 class ScalarPrinter(Printer):
     """For algorithms that need a plain function of the state, so it refuses a random draw."""
@@ -29,6 +33,8 @@ class ScalarPrinter(Printer):
         "not": "!{}",
         "select": "{} ? {} : {}",
     }
+
+    on_vectors: ClassVar[bool] = False
 
     def literal(self, number: float) -> str:
         if math.isfinite(number):
@@ -54,7 +60,24 @@ class ScalarPrinter(Printer):
         else:
             kept = list(enumerate(names))
         self.lines += [f"    out[{i}] = {name};" for i, name in kept]
+        if len(self.lines) > MOST_OPTIMISED and not self.on_vectors:
+            heading = f"UNOPTIMISED {heading}"
         return "\n".join([f"{heading} {{", *self.lines, "}\n"])
+
+    def _multiply(
+        self, matrix: list[tuple[int, int, str]], array: str, size: int, width: int
+    ) -> None:
+        if len(matrix) <= MOST_UNROLLED or self.on_vectors:
+            super()._multiply(matrix, array, size, width)
+            return
+        places = ", ".join(f"{{{i}, {k}}}" for i, k, _ in matrix)
+        entries = ", ".join(name for _, _, name in matrix)
+        self.lines += [
+            f"    {{ static const int places[][2] = {{{places}}};",
+            f"      const double entries[] = {{{entries}}};",
+            f"      sparse_product({len(matrix)}, places, entries, {size}, {width}, "
+            f"{array} + {size}); }}",
+        ]
 
 
 class SamplingPrinter(ScalarPrinter):

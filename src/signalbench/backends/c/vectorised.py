@@ -34,6 +34,8 @@ class VectorPrinter(ScalarPrinter):
         "select": "vselect({}, {}, {})",
     }
 
+    on_vectors = True
+
     def literal(self, number: float) -> str:
         return f"vsplat({super().literal(number)})"
 
