@@ -3,7 +3,7 @@
     python benchmarks/training_speed.py
 
 Each of the 72 settings is 100 blocks of 10 or 100 steps. A step's time does not depend on the
-learning rate, so this times every other combination on a few blocks and scales up to the grid.
+learning rate, so this times every other combination on 1,000 steps and scales up to the grid.
 Our side runs the whole method, set-up included; the peer's set-up is left out.
 
 To hold both sides to AVX2 on a newer CPU, set SIGNALBENCH_CFLAGS=-march=x86-64-v3,
@@ -17,6 +17,7 @@ import time
 import warnings
 from itertools import product, repeat
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import nn
@@ -27,7 +28,8 @@ from signalbench.core.tasks import Task
 from signalbench.methods.base import Context, Training
 from signalbench.methods.lstm import LSTM
 
-TARGET, GOAL = 4, 8
+TARGET, GOAL = 4, 8  # over the grid
+SINGLE_TARGET, SINGLE_GOAL = 7, 10  # for 2 layers and 10 lags
 UNITS, BLOCK, BLOCKS, PEER_STEPS = 16, 100, 100, 60
 TASK = Task("predict", 1)
 
@@ -60,7 +62,7 @@ def peer_step_seconds(series, lags, layers):
 
 
 def our_step_seconds(series, steps, **settings):
-    blocks = 60 if steps == 10 else 6
+    blocks = BLOCKS - 1 if steps == 10 else 10
     method = LSTM(
         training="online",
         scaling="none",
@@ -73,6 +75,12 @@ def our_step_seconds(series, steps, **settings):
     start = time.process_time()
     method.fit(Training(series, (TASK,), Context(seed=0))).estimate(series, TASK)
     return (time.process_time() - start) / (blocks * steps)
+
+
+def single_ratio(series):
+    """For one whole fit with 10 steps on each block, where our set-up weighs the most."""
+    ours = our_step_seconds(series, 10, optimizer="adagrad", lags=10, layers=2)
+    return peer_step_seconds(series, 10, 2) / ours
 
 
 def main():
@@ -99,7 +107,9 @@ def main():
     ours, peer = (total * BLOCKS * 2 * 6 / 60 for total in totals)  # 2 rates, 6 scenarios
     print(f"All 432 fits: {ours:.1f} CPU-minutes against {peer:.1f}")
     print(f"Ratio {peer / ours:.1f} (target {TARGET}, goal {GOAL})")
-    return peer / ours >= TARGET
+    single = np.median([single_ratio(series) for _ in range(5)])
+    print(f"2 layers, 10 lags: ratio {single:.1f} (target {SINGLE_TARGET}, goal {SINGLE_GOAL})")
+    return peer / ours >= TARGET and single >= SINGLE_TARGET
 
 
 if __name__ == "__main__":

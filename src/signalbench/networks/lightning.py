@@ -23,7 +23,7 @@ _PACKAGES = ("pytorch_lightning", "lightning_fabric")
 class Learner(LightningModule):
     """The one LightningModule. `step` updates the weights, and says whether training is over.
 
-    A step is a whole round of offline updates, or one block of rows online, since the Trainer's
+    A step is a whole round of offline updates, or several blocks of rows online, since the Trainer's
     own work on a step takes longer than an update of a small network.
     """
 

@@ -13,6 +13,7 @@ from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
 DIVERGED = "the network diverged; lower learning_rate"
 STALE_ROUNDS = 3  # without progress, after which the learning rate is halved
 DIVERGED_ABOVE = 1000  # times the loss of always answering zero
+BLOCKS_IN_A_STEP = 10  # of the Trainer, online
 
 
 class EarlyStopping:
@@ -79,10 +80,12 @@ def predict_online(rule: LearningRule) -> Tensor:
     from signalbench.networks import lightning
 
     size, blocks = rule.settings.batch_size, []
+    starts = range(0, len(rule.examples), size)
 
-    def follow_block(index: int) -> bool:
-        blocks.append(rule.follow(index * size, (index + 1) * size).cpu())
+    def follow_blocks(step: int) -> bool:
+        for start in starts[step * BLOCKS_IN_A_STEP :][:BLOCKS_IN_A_STEP]:
+            blocks.append(rule.follow(start, start + size).cpu())
         return False
 
-    lightning.run(rule.network, follow_block, math.ceil(len(rule.examples) / size))
+    lightning.run(rule.network, follow_blocks, math.ceil(len(starts) / BLOCKS_IN_A_STEP))
     return torch.cat(blocks)
