@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from signalbench.baselines.arma import Arma
-from signalbench.baselines.columns import by_horizon, latest_pieces
+from signalbench.baselines.columns import bridged, by_horizon, latest_pieces
 from signalbench.baselines.regression import LEAST_VARIANCE
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
@@ -18,6 +18,7 @@ EXACT_WORK = 3e6  # rows x order ** 2, past which the first errors are taken for
 ORIGIN = 30.0  # of the search, since MINPACK's steps are relative and would vanish near zero
 PULL = 0.6  # towards the start: one over the standard deviation of a normal prior
 MOST_AVERAGED = 3
+LARGEST_AVERAGED = 60  # a model of higher order is slow to run, and stands alone
 LEAST_WEIGHT = 0.1  # of a model in the average, relative to the best one's
 
 # The polynomials 1 - a_1 B - ... and 1 + m_1 B + ..., from unconstrained parameters.
@@ -44,7 +45,7 @@ class Sample:
         self.table = np.zeros((self.rows, len(pieces), 2 + series.inputs.shape[1]))
         seen = np.zeros((self.rows, len(pieces)), bool)
         for number, (column, inputs) in enumerate(pieces):
-            filled = _filled(column, max(self.periods, default=1))
+            filled = bridged(column, max(self.periods, default=1))
             self.table[: len(column), number] = np.column_stack([filled, 0 * filled, inputs])
             seen[: len(column), number] = np.isfinite(column)
         # A guess in a gap has seen the next value, so that value is not scored either.
@@ -147,6 +148,8 @@ class Average:
     @classmethod
     def of(cls, candidates: Sequence[Candidate], sample: Sample) -> "Average":
         best = sorted(candidates, key=lambda candidate: candidate.criterion)[:MOST_AVERAGED]
+        if len(best[0].model.ar) > LARGEST_AVERAGED:
+            best = best[:1]
         if np.isinf(best[0].criterion):
             return cls((sample.rescaled(best[0].model),), np.ones(1))
         weights = np.exp([(best[0].criterion - one.criterion) / 2 for one in best])
@@ -176,18 +179,6 @@ class Averages:
         return by_horizon(
             [c.predict(values[:, i], inputs, horizons) for i, c in enumerate(self.columns)]
         )
-
-
-def _filled(column: Array, period: int) -> Array:
-    """Gaps take their phase's usual distance from a line through the neighbouring values."""
-    missing = np.isnan(column)
-    if not missing.any():
-        return column
-    phases, rows = np.arange(len(column)) % period, np.arange(len(column))
-    line = np.polyval(np.polyfit(rows[~missing], column[~missing], 1), rows)
-    counts = np.maximum(np.bincount(phases[~missing], minlength=period), 1)
-    season = (np.bincount(phases[~missing], (column - line)[~missing], period) / counts)[phases]
-    return gaps.interpolated(column - season) + season
 
 
 def _least_squares(features: Array, target: Array) -> Array:

@@ -10,6 +10,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from signalbench.baselines.columns import bridged
 from signalbench.baselines.regression import (
     MOST_ROWS,
     Regression,
@@ -119,7 +120,10 @@ def fit(
             values.shape[1] + series.inputs.shape[1],
         )
         families = _families(lag_limit(rows, width), longest, periods)
-    filled = gaps.carry_forward(values, np.zeros(values.shape[1]))
+    if periods:
+        filled = np.column_stack([bridged(column, periods[0]) for column in values.T])
+    else:
+        filled = gaps.carry_forward(values, np.zeros(values.shape[1]))
     process = _fit_filled(series, filled, families, bool(order), differenced)
     if np.isnan(values).any():
         # Now fill the gaps as they will be filled when predicting.
@@ -139,7 +143,9 @@ def _families(most: int, rows: int, periods: Sequence[int]) -> list[Family]:
     for period in periods:
         for cycles in (1, 2, 4):
             tried = {echo + cycle * period for echo in echoes for cycle in range(cycles + 1)}
-            reach = min(rows // 3 - max(tried), 2 * most // len(tried), period + 2)
+            reach = min(
+                rows // (3 if cycles < 4 else 6) - max(tried), 2 * most // len(tried), period + 2
+            )
             if reach < 1 or len(tried) > MOST_ECHOES:
                 break
             family, taken = [], {0}

@@ -153,7 +153,7 @@ def _shape(errors: Array, horizon: int) -> Array:
         found = np.interp(ranks, np.arange(len(sample)), sample)
         # The scale is settled already, and errors on the training rows would understate it.
         found /= np.clip(np.sqrt(np.mean(sample**2)), 0.7, 1)
-        trust = len(sample) / (len(sample) + SHAPE_PRIOR * horizon)
+        trust = count / (count + SHAPE_PRIOR * horizon)
         renewals.append(count)
         shapes.append(trust * found + (1 - trust) * NORMAL_QUANTILES)
     table = np.array(shapes)

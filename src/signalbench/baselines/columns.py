@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.series import Series
@@ -31,3 +32,20 @@ def latest_pieces(series: Series, index: int, count: int) -> Pieces:
         if (count := count - len(seen)) <= 0:
             break
     return pieces
+
+
+def bridged(column: Array, period: int) -> Array:
+    """Gaps take their phase's usual distance from a line through the neighbouring values.
+
+    It looks ahead, so this is for fitting alone.
+    """
+    missing = np.isnan(column)
+    if (~missing).sum() < 2:
+        return np.full(len(column), np.nansum(column))
+    if not missing.any():
+        return column
+    phases, rows = np.arange(len(column)) % period, np.arange(len(column))
+    line = np.polyval(np.polyfit(rows[~missing], column[~missing], 1), rows)
+    counts = np.maximum(np.bincount(phases[~missing], minlength=period), 1)
+    season = (np.bincount(phases[~missing], (column - line)[~missing], period) / counts)[phases]
+    return gaps.interpolated(column - season) + season

@@ -14,9 +14,8 @@ from signalbench.core.beliefs import Belief
 ERRORS_PER_POWER, LARGEST_POWER = 30, 5.0
 DISCOUNT = 0.99  # of an error, for each later row
 TRAINING_ERRORS = 30  # those on the training rows count as at most so many
-LARGEST_SQUARE = (
-    500.0  # times the recent median: a row that surprises every member counts as no more
-)
+LARGEST_SQUARE = 16.0  # times a good member's mean: no row counts for more
+SHOCK_ROWS = 10  # so many rows may belong to one shock
 
 
 def combine(
@@ -72,7 +71,8 @@ def _losses(squares: Array, claimed: Array, trained: int) -> Array:
     # A member with no forecast of a row is charged as the worst that had one.
     worst = np.nan_to_num(np.fmax.reduce(squares, axis=1, keepdims=True))
     squares = np.where(np.isnan(squares), worst, squares)
-    squares = squares * _tempered(squares.min(axis=1), squares.mean(axis=1), seen)[:, None]
+    if seen.any():
+        squares[seen] = _tempered(squares[seen])
     losses = gaps.discounted_sum(squares, DISCOUNT)
     if 0 < trained <= len(squares):
         # The first rows are left out, since every member starts cold.
@@ -83,12 +83,17 @@ def _losses(squares: Array, claimed: Array, trained: int) -> Array:
     return np.maximum(losses, 1e-300)
 
 
-def _tempered(least: Array, mean: Array, seen: Array) -> Array:
-    """For each row, the factor that keeps one wild value from deciding the weights."""
-    usual = np.median(gaps.past(mean[seen], 15, first=np.inf), axis=1) if seen.any() else 0
-    factors = np.ones(len(seen))
-    factors[seen] = np.clip(LARGEST_SQUARE * usual / np.maximum(least[seen], 1e-100), 1e-12, 1)
-    return factors
+def _tempered(squares: Array) -> Array:
+    """Scaled down in rows that surprise the good members, or a shock would decide the weights.
+
+    The runner-up stands for those, since the leader may have memorised its training rows.
+    """
+    sums = gaps.discounted_sum(np.column_stack([np.ones(len(squares)), squares]), DISCOUNT)
+    usual = gaps.delayed(sums[:, 1:] / sums[:, :1], SHOCK_ROWS, first=1e250)
+    runner_up = np.argsort(usual, axis=1, kind="stable")[:, :2][:, -1:]
+    usual, now = (np.take_along_axis(part, runner_up, axis=1) for part in (usual, squares))
+    limit = LARGEST_SQUARE * usual
+    return squares * np.divide(limit, now, out=np.ones_like(now), where=(now > limit) & (limit > 0))
 
 
 def _training_loss(squares: Array, claimed: Array, discounts: Array) -> Array:

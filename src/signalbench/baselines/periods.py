@@ -1,6 +1,7 @@
 """Finding the whole periods with which a column repeats, from its values and its calendar."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -26,13 +27,14 @@ def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ..
     >>> find_periods(noise + 5 * (np.arange(200) % 7 == 0))
     (7,)
     """
-    residuals = _whitened(column[-MOST_ROWS:])
-    seen = int(np.isfinite(residuals).sum())
+    column = column[-MOST_ROWS:]
     found: list[int] = []
+    residuals = _residuals(column, found)
+    seen = int(np.isfinite(residuals).sum())
     for period in sorted({round(period) for period in calendar}):
         if 2 <= period <= (seen + 1) / 2 and _p_value(residuals, period, found) < CALENDAR_LEVEL:
             found.append(period)
-            residuals = _adjusted(residuals, period)
+            residuals = _residuals(column, found)
     longest, lags = (seen + 1) // 3, min(MOST_LAGS, seen // 20)
     while len(found) < MOST_PERIODS and longest >= 2:
         p_value, period = min(
@@ -42,15 +44,24 @@ def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ..
         if p_value >= SEARCH_LEVEL / longest:
             break
         found.append(period)
-        residuals = _adjusted(residuals, period)
+        residuals = _residuals(column, found)
     return tuple(sorted(found))
 
 
-def _whitened(column: Array) -> Array:
+def _residuals(column: Array, found: list[int]) -> Array:
+    """Those periods go before the whitening, whose weight they would sway, and again after it."""
+    whitened = _whitened(
+        reduce(_adjusted, found, column), 1e-12 * np.nanmax(np.abs(column), initial=0)
+    )
+    # Unclipped, a few spikes that share a phase would make a period.
+    return reduce(_adjusted, found, np.clip(whitened, -3, 3))
+
+
+def _whitened(column: Array, rounding: float) -> Array:
     """What a line and the previous row leave unexplained, with a unit mean square or none."""
     rows = np.flatnonzero(np.isfinite(column[1:] + column[:-1])) + 1
     residuals = np.full(len(column), np.nan)
-    if len(rows) < 6 or not np.ptp(column[rows]):
+    if len(rows) < 6 or np.ptp(column[rows]) <= rounding:
         return residuals
     values = (column - column[rows].mean()) / column[rows].std()
     features = np.column_stack([np.ones(len(rows)), rows / len(column), values[rows - 1]])
@@ -59,7 +70,7 @@ def _whitened(column: Array) -> Array:
         features, weights = features[:, :2], np.linalg.lstsq(features[:, :2], values[rows])[0]
     left = values[rows] - features @ weights
     if left.std() > 1e-7:
-        residuals[rows] = np.clip(left / left.std(), -3, 3)
+        residuals[rows] = left / left.std()
     return residuals
 
 
