@@ -98,3 +98,34 @@ class NaturalRicker(LogRicker):
 
     def observation(self, x, step):
         return sb.Poisson(self.phi * x)
+
+
+class Pendulum(sb.Model):
+    """Nonlinear dynamics, with noise in the speed alone that grows with the angle."""
+
+    def initial(self):
+        return [sb.Normal(1, 0.1), sb.Gamma(2, 0.1)]
+
+    def transition(self, x, step):
+        angle, speed = x
+        mean = [angle + 0.3 * speed, 0.9 * speed - 0.6 * sympy.sin(angle)]
+        return sb.Normal(mean, [0, 0.05 + 0.02 * sympy.sin(angle) ** 2])
+
+    def observation(self, x, step):
+        return sb.Normal(x[0], 0.02)
+
+
+class Epidemic(sb.Model):
+    """The ill among 12 people, who can fall ill again. Its transition has no density."""
+
+    beta: float = 1.0
+
+    def initial(self):
+        return sb.Exactly(4)
+
+    def transition(self, x, step):
+        caught = step.draw(sb.Binomial(12 - x, 1 - sympy.exp(-self.beta * (x + 0.5) / 12)))
+        return sb.Exactly(x + caught - step.draw(sb.Binomial(x, 0.4)))
+
+    def observation(self, x, step):
+        return sb.Poisson(x + 0.1)

@@ -1,6 +1,7 @@
 """PMMH against posteriors computed exactly on a grid."""
 
 import itertools
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -202,3 +203,108 @@ def test_a_hopeless_filter_is_refused_before_sampling():
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(sb.InputError, match=message):
         sb.pmmh(**{"model": sb.NoisyAR1(), "y": [1.0]} | settings)
+
+
+def log_marginal(log_joint, *axes):
+    """By the rectangle rule, on even grids."""
+    return special.logsumexp(log_joint) + sum(np.log(axis[1] - axis[0]) for axis in axes)
+
+
+@pytest.mark.parametrize("proposal", [None, "bootstrap"])
+def test_the_evidence_matches_quadrature_under_a_prior_that_is_cut(proposal):
+    model = sb.NoisyAR1(phi=0.5)
+    y = sb.simulate(model, 40).observations
+    posterior = sb.pmmh(model, y, {"noise_variance": sb.Normal(0.5, 4)}, proposal=proposal)
+    grid = np.linspace(0.01, 7.99, 400)
+    log_joint = stats.truncnorm.logpdf(grid, -0.25, np.inf, 0.5, 2) + [
+        sb.kalman_filter(model.replace(noise_variance=r), y).log_likelihood for r in grid.tolist()
+    ]
+    error = posterior.log_evidence_error
+    assert abs(posterior.log_evidence - log_marginal(log_joint, grid)) < 4 * error <= 0.12
+
+
+def test_controlled_smc_gives_the_grid_filters_posterior_and_evidence():
+    y = sb.simulate(LogRicker(), 50).observations
+    posterior = sb.pmmh(LogRicker(), y, {"sigma": sb.HalfNormal(1)}, threads=1)
+    assert posterior.proposal == "twisted" and not posterior.unreliable
+    sigmas = np.linspace(0.1, 0.7, 16)
+    runs = [sb.grid_filter(LogRicker(sigma=sigma), y, points=1024) for sigma in sigmas.tolist()]
+    log_joint = [run.log_likelihood for run in runs] + stats.halfnorm.logpdf(sigmas)
+    assert_matches(posterior.draws["sigma"], sigmas, weight := special.softmax(log_joint))
+    assert posterior.log_evidence == pytest.approx(
+        log_marginal(log_joint, sigmas), abs=4 * posterior.log_evidence_error
+    )
+    mean = np.average([run.smooth().mean for run in runs], axis=0, weights=weight)
+    assert np.mean((posterior.state_mean - mean) ** 2 / posterior.states.variance) < 0.015
+
+
+@pytest.fixture(scope="module")
+def regression():
+    """The observations are linear in the starting mean and the input matrix, so that under normal
+    priors the posterior and the evidence are those of a Bayesian linear regression."""
+    series = sb.simulate(tracker(), 30)
+
+    def log_likelihood(values):
+        model = tracker(initial_mean=values[:2].tolist(), input_matrix=values[2:, None].tolist())
+        return sb.kalman_filter(model, series.observations, inputs=series.inputs).log_likelihood
+
+    level, axes = log_likelihood(np.zeros(4)), np.eye(4)
+    along = np.array([log_likelihood(axis) for axis in axes])
+    both = np.array([[log_likelihood(a + b) for a in axes] for b in axes])
+    curvature = along + along[:, None] - both - level
+    slope = along - level + curvature.diagonal() / 2
+    covariance = np.linalg.inv(curvature + np.eye(4) / 4)
+    evidence = level + (slope @ covariance @ slope + np.linalg.slogdet(covariance / 4)[1]) / 2
+    priors = {"initial_mean": sb.Normal([0, 0], 4), "input_matrix": sb.Normal(0, 4)}
+    posterior = sb.pmmh(tracker(), series.observations, priors, inputs=series.inputs, threads=1)
+    return posterior, covariance @ slope, covariance.diagonal() ** 0.5, evidence
+
+
+def test_vectors_and_matrices_take_priors(regression):
+    posterior, mean, sd, evidence = regression
+    table = posterior.summary()
+    assert (np.abs(table["mean"] - mean) < 4 * sd / table.ess**0.5).all()
+    np.testing.assert_allclose(table.sd, sd, rtol=0.12)
+    assert posterior.log_evidence == pytest.approx(evidence, abs=4 * posterior.log_evidence_error)
+    matrices = posterior.draws["input_matrix"]
+    np.testing.assert_array_equal(matrices[..., 1, 0], posterior.draws["input_matrix[1,0]"])
+
+
+def test_a_posterior_prints_and_converts(regression):
+    posterior = regression[0]
+    assert "4 chains" in repr(posterior) and "initial_mean[1]" in repr(posterior)
+    frame, tree = posterior.to_frame(), posterior.to_arviz()
+    assert list(frame) == list(posterior.summary().index)
+    assert frame.loc[(2, 7), "initial_mean[1]"] == posterior.draws["initial_mean"][2, 7, 1]
+    np.testing.assert_array_equal(tree.posterior["input_matrix"], posterior.draws["input_matrix"])
+    assert tree.posterior["input_matrix"].dims[:2] == ("chain", "draw")
+
+
+def test_sequences_add_their_likelihoods_and_any_likelihood_can_be_sampled():
+    model = sb.NoisyAR1(phi=0.6)
+    sequences = [sb.simulate(model, steps, steps).observations for steps in (10, 25, 1)]
+    space = ParameterSpace.with_priors(model, {"phi": sb.Uniform(-1, 1)})
+    phis = np.linspace(-0.99, 0.99, 100)
+    exact = [
+        sum(sb.kalman_filter(model.replace(phi=phi), y).log_likelihood for y in sequences)
+        for phi in phis.tolist()
+    ]
+    problems = [prepare(model, y) for y in sequences]
+    particle = run_pmmh(problems, space, proposal="bootstrap", threads=1)
+    handed = sample(lambda vector, _: np.interp(vector[space.indices[0]], phis, exact), space)
+    for posterior in (particle, handed):
+        assert_matches(posterior.draws["phi"], phis, special.softmax(exact))
+    assert particle.state_mean.shape == (36, 1)
+
+
+def test_an_interrupted_sampler_leaves_no_thread_behind():
+    def interrupted(vector, seed, calls=itertools.count()):  # noqa: B008
+        if next(calls) == 3000:
+            raise KeyboardInterrupt
+        return 0.0
+
+    before = threading.active_count()
+    space = ParameterSpace.with_priors(sb.NoisyAR1(), {"phi": sb.Uniform(-1, 1)})
+    with pytest.raises(KeyboardInterrupt):
+        sample(interrupted, space, draws=10**6, threads=4)
+    assert threading.active_count() == before

@@ -99,6 +99,8 @@ def test_every_task_matches_kalman_with_inputs_and_partly_missing_rows(covarianc
     exact = sb.kalman_filter(model, y, inputs=series.inputs)
     ess = run.ess.min() / 2
     assert_close(run, exact, ess)
+    np.testing.assert_allclose(run.covariance, exact.covariance, atol=8 / ess**0.5)
+    np.testing.assert_allclose(run.log_densities, exact.log_densities, atol=5 / ess**0.5)
     assert run.log_likelihood == pytest.approx(
         exact.log_likelihood, abs=5 * (1 / run.ess).sum() ** 0.5
     )
@@ -275,6 +277,43 @@ def test_results_follow_from_the_seed_and_the_past_alone(monkeypatch):
     np.testing.assert_array_equal(changed.upper[:20], run.upper[:20])
     np.testing.assert_array_equal(changed.predict(3).observation.upper[:23], ahead.upper[:23])
     assert changed.predict(3).observation.mean[23] != ahead.mean[23]
+
+
+def test_every_kind_of_pass_sees_the_same_particles():
+    y = sb.simulate(LOCAL_LEVEL, 40).observations
+    first, second = (sb.particle_filter(LOCAL_LEVEL, y, 100) for _ in range(2))
+    np.testing.assert_array_equal(first.mean, second.filtered().mean)
+    for horizon, together in zip((7, 1, 3), first.predictions([7, 1, 3]), strict=True):
+        alone = second.predict(horizon)
+        np.testing.assert_equal(together.observation.arrays(), alone.observation.arrays())
+    third = sb.particle_filter(LOCAL_LEVEL, y, 100)
+    third.smooth()
+    np.testing.assert_array_equal(third.ess, first.ess)
+    assert third.log_likelihood == first.log_likelihood == pytest.approx(first.log_densities.sum())
+
+
+@pytest.mark.parametrize("model", [LOCAL_LEVEL, sb.NonlinearGrowth(), Counts()], ids=repr)
+@pytest.mark.parametrize("particles", [7, 1001])
+def test_the_band_is_the_weighted_quantiles_of_the_particles(model, particles):
+    run = sb.particle_filter(model, sb.simulate(model, 100).observations, particles)
+    stepped = kernel.Filter(run.problem, particles)
+    stepped.keep_weights()
+    stepped.start(run.problem.parameters, 0)
+    for t in range(100):
+        stepped.advance(t + 1)
+        x, weights = stepped.cloud()[0], stepped.weights()
+        ends = np.quantile(x, [0.025, 0.975], weights=weights, method="inverted_cdf")
+        np.testing.assert_allclose([run.lower[t, 0], run.upper[t, 0]], ends, atol=1e-12)
+
+
+def test_the_first_step_runs_from_the_start_time():
+    known = {"times": [0.5, 1.0, 2.0], "start_time": -7.0}
+    exact = sb.kalman_filter(LOCAL_LEVEL, [4, 2, 3], **known)
+    run = sb.particle_filter(LOCAL_LEVEL, [4, 2, 3], 100_000, **known)
+    assert_close(run, exact, run.ess.min() / 2)
+    posterior = sb.pmmh(LOCAL_LEVEL, [4, 2, 3], **known)
+    estimate = sb.log_likelihood(LOCAL_LEVEL, [4, 2, 3], proposal="twisted", **known)
+    assert [posterior.log_evidence, estimate] == pytest.approx([exact.log_likelihood] * 2)
 
 
 def test_memory_does_not_grow_with_steps_times_particles():

@@ -2,12 +2,23 @@
 
 import numpy as np
 import pytest
+import sympy
 from scipy import stats
 
 import signalbench as sb
-from particle_models import Counts, Drifting, Outliers, tracker
-from signalbench.filters.particles.guides import LaplaceGuide
+from particle_models import (
+    Counts,
+    Drifting,
+    Epidemic,
+    LogRicker,
+    NaturalRicker,
+    Outliers,
+    Pendulum,
+    tracker,
+)
+from signalbench.filters.particles.guides import LaplaceGuide, guide_for
 from signalbench.filters.particles.kernel import Filter
+from signalbench.filters.particles.likelihood import ParticleLikelihood
 from signalbench.models.problem import prepare
 
 
@@ -100,3 +111,66 @@ def test_the_mode_is_found_far_from_the_prior():
     x = np.log(y / 5)  # so many counts pin the state, which makes the integral a product
     prior = stats.norm.logpdf(x, np.append(0, 0.8 * x[:-1]), np.sqrt([0.42] + [0.1] * 19))
     np.testing.assert_allclose(estimates, (prior - np.log(y)).sum(), atol=0.1)
+
+
+def controlled(model, y, particles, runs):
+    problem = prepare(model, y)
+    kernel = Filter(problem, particles, guide=guide_for(problem, problem.parameters, runs))
+    return np.array([kernel.log_likelihood(problem.parameters, seed) for seed in range(runs)])
+
+
+class DrawnRicker(NaturalRicker):
+    """As it is written for pomp."""
+
+    def initial(self):
+        return sb.Exactly(7)
+
+    def transition(self, x, step):
+        shock = step.draw(sb.Normal(0, self.sigma**2))
+        return sb.Exactly(sympy.exp(self.log_r) * x * sympy.exp(-x + shock))
+
+
+@pytest.mark.parametrize("model", [LogRicker(), NaturalRicker(), DrawnRicker()], ids=repr)
+def test_controlled_smc_is_unbiased_on_rickers_map_however_it_is_written(model):
+    y = with_gaps(LogRicker(), 60)[0]
+    estimates = controlled(model, y, 16, 1000)
+    ratios = np.exp(estimates - sb.grid_filter(LogRicker(), y, points=2048).log_likelihood)
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1
+    assert estimates.var() < np.var([sb.log_likelihood(model, y, 512, s) for s in range(50)]) / 2
+
+
+def test_controlled_smc_keeps_both_modes_of_the_growth_model():
+    model = sb.NonlinearGrowth()
+    y = sb.simulate(model, 30).observations
+    ratios = np.exp(controlled(model, y, 256, 1000) - sb.grid_filter(model, y).log_likelihood)
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1
+
+
+def test_controlled_smc_takes_singular_changing_noise_and_any_start():
+    y = with_gaps(Pendulum(), 40)[0]
+    twisted = controlled(Pendulum(), y, 128, 300)
+    bootstrap = np.array([sb.log_likelihood(Pendulum(), y, 4096, s) for s in range(300)])
+    ratios = np.exp(np.array([twisted, bootstrap]) - twisted.mean())
+    assert abs(np.diff(ratios.mean(axis=1))) < 4 * np.hypot(*stats.sem(ratios, 1)) < 0.15
+    assert 128 * twisted.var() < 4096 * bootstrap.var() / 10
+
+
+def test_a_twist_that_diverges_far_from_its_anchor_never_gives_a_high_likelihood():
+    problem = prepare(LogRicker(), sb.simulate(LogRicker(), 100).observations)
+    kernel = Filter(problem, 16, guide=guide_for(problem, problem.parameters, 0))
+    far = problem.parameters * np.exp(np.random.default_rng(0).normal(0, [0.3, 2, 0.6], (1000, 3)))
+    highest = max(kernel.log_likelihood(vector, 1) for vector in far)
+    assert highest < kernel.log_likelihood(problem.parameters, 1) + 10
+
+
+def test_a_thousand_rows_of_rickers_map_need_tens_of_particles():
+    problem = prepare(LogRicker(), sb.simulate(LogRicker(), 1000).observations)
+    tuned = ParticleLikelihood([problem]).tuned(problem.parameters, np.random.default_rng(0))
+    assert tuned.proposal == "twisted" and tuned.particles <= 64
+    moved = problem.parameters * [1.01, 0.9, 1.02]
+    assert np.var([tuned(moved, seed) for seed in range(50)]) < 1.5
+
+
+def test_a_transition_without_gaussian_noise_is_refused():
+    with pytest.raises(sb.InputError, match="needs Gaussian process noise"):
+        sb.log_likelihood(Epidemic(), [3], proposal="twisted")

@@ -10,11 +10,18 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import lost_signal
+from signalbench.models.formulas import is_random, symbols
 from signalbench.models.problem import Problem
+from signalbench.models.tracing import SymbolicModel
 
 Records = NDArray[np.void]  # of `kernel.record_type`
 
-MERGED = 1.5  # effective paths
+# A filter recovers from the odd row at which its weights fall onto one particle. So that counts
+# only if it happens often, or at a row that the particles missed by far. Each limit is a constant
+# and so much for each row, since a longer series meets more such rows by chance.
+MOST_COLLAPSES = 2, 0.02
+WORST_MISS = 30, 0.3  # in log density, below the median row's
+FEW_PATHS, FEW_PATHS_SHARE = 4, 0.1  # too few effective paths, in too large a share of the rows
 
 
 def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -> str:
@@ -23,11 +30,9 @@ def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -
     `problem` has the parameters of one of them.
     """
     records = np.array(runs)
-    ess, survivors = records["ess"].mean(axis=0), records["survivors"].mean(axis=0)
-    survivors[(records["ess"] >= 3).any(axis=0)] = np.inf  # counted only where the ESS is low
     return (
         _undefined(problem, records["undefined"].any(axis=0))
-        or _weights_collapsed(ess, survivors, resample_below)
+        or _weights_collapsed(records, resample_below)
         or _impoverished(records["impoverished"] > 0)
         or _lost(problem, records)
     )
@@ -43,13 +48,19 @@ def _lost(problem: Problem, records: Records) -> str:
     return lost_signal(problem.y, means[0] + shifts.mean(axis=0), variance, observation.periods)
 
 
-def _weights_collapsed(ess: Array, survivors: Array, resample_below: float) -> str:
-    """The first row, if any, at which the weights fell onto one particle.
-
-    Long healthy runs dip to an ESS of 2 to 4, but there the runners-up still have some weight.
-    """
-    rows = np.flatnonzero((ess < 1.05) | ((ess < 3) & (survivors <= 10)))
+def _weights_collapsed(records: Records, resample_below: float) -> str:
+    """Healthy runs dip to an ESS of 2 to 4, but there the runners-up still have some weight."""
+    ess = records["ess"].mean(axis=0)
+    alone = (records["ess"] < 3) & (records["survivors"] <= 10)
+    rows = np.flatnonzero((ess < 1.05) | alone.all(axis=0))
     if not len(rows):
+        return ""
+    most, worst = (base + rate * len(ess) for base, rate in (MOST_COLLAPSES, WORST_MISS))
+    log_density = records["log_density"].max(axis=0)
+    missed = ~(log_density[rows] > np.median(log_density) - worst)
+    if missed.any():
+        rows = rows[missed.argmax() :]
+    elif len(rows) <= min(most, len(ess) / 4):
         return ""
     first, later = rows[0], len(rows) - 1
     others = f", and at {later:,} later {'row' if later == 1 else 'rows'}" if later else ""
@@ -74,13 +85,40 @@ def _impoverished(happened: NDArray[np.bool_]) -> str:
     )
 
 
-def paths_merged(lineages: Array, paths: int) -> str:
-    """`lineages` is the effective number of distinct paths at each row, of all filters together."""
-    rows = np.flatnonzero(lineages < MERGED)
-    if not len(rows) or paths == 1:
+def mixes_slowly(symbolic: SymbolicModel, runs: Sequence[Records]) -> bool:
+    """Whether the noise is too slight to part the copies that resampling makes.
+
+    The weights can then look even while the particles descend from very few.
+    """
+    transition = symbolic.transition
+    sampled = is_random(transition.draw(symbols("z", transition.noise_count)))
+    return not sampled and np.mean([records["rigid"] for records in runs]) > 0.5
+
+
+def disagreement(one: Belief, other: Belief, periods: Sequence[float]) -> str:
+    """Whether two runs with different seeds differ by more than the spread that they claim."""
+    assert one.variance is not None and other.variance is not None
+    difference = wrapped(one.mean - other.mean, periods)
+    claimed = one.variance + other.variance + (1e-12 * one.mean) ** 2 + 1e-300
+    with np.errstate(all="ignore"):
+        squares = np.minimum(difference**2 / claimed, 9)  # so that no few rows decide
+    if not squares.mean() > 1:
         return ""
     return (
-        f"the smoothed paths collapsed onto one particle at row {rows[-1] + 1}; use more particles"
+        f"the particles collapsed onto too few values: from row {squares.max(axis=1).argmax() + 1} "
+        "a run with another seed differs by more than the bands allow; use more particles or more "
+        "process noise, or a Kalman filter"
+    )
+
+
+def paths_merged(lineages: Array, paths: int) -> str:
+    """`lineages` is the effective number of distinct paths at each row, of all filters together."""
+    few = lineages < min(FEW_PATHS, paths / 2)
+    if not few.mean() > FEW_PATHS_SHARE:
+        return ""
+    return (
+        f"the smoothed paths collapsed onto fewer than {FEW_PATHS} particles at {few.sum():,} "
+        f"rows, from row {few.argmax() + 1}; use more particles"
     )
 
 

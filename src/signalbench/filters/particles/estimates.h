@@ -33,9 +33,11 @@ void filter(Filter *f, Monitor *monitor, long until, long banded, double *scratc
         double *covariance = covariances + t * STATES * STATES;
         EACH_STATE(j) {
             covariance[j * STATES + j] = mean[stride + j];
-            for (int k = 0; k < j; k++)
-                covariance[j * STATES + k] = covariance[k * STATES + j] = WEIGHTED_MEAN(
+            for (int k = 0; k < j; k++) {
+                covariance[j * STATES + k] = WEIGHTED_MEAN(
                     &sample, (vload(x[j] + i) - mean[j]) * (vload(x[k] + i) - mean[k]));
+                covariance[k * STATES + j] = covariance[j * STATES + k];
+            }
         }
     }
 }

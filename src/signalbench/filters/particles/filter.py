@@ -134,7 +134,12 @@ class ParticleFilter(FilterResult):
         return replace(belief, unreliable=diagnostics.paths_merged(lineages, total))
 
     def _diagnose(self) -> str:
-        return diagnostics.diagnose(self._first_problem, self._watched(), self.resample_below)
+        symbolic, records = self.problem.symbolic, self._watched()
+        reason = diagnostics.diagnose(self._first_problem, records, self.resample_below)
+        if reason or not diagnostics.mixes_slowly(symbolic, records):
+            return reason
+        again = replace(self, seed=self.seed + len(self._vectors))
+        return diagnostics.disagreement(self._moments, again._moments, symbolic.transition.periods)
 
     def _probabilities(self, smoothed: bool) -> Array:
         steps, draws = self.problem.steps, len(self._vectors)

@@ -97,7 +97,7 @@ class _Paths(ctypes.Structure):
 
 def record_type(observed: int) -> np.dtype:
     """What a watched filter records of each row; see `Record` in monitor.h."""
-    numbers = _all(float, "log_density ess survivors impoverished undefined")
+    numbers = _all(float, "log_density ess survivors impoverished undefined rigid")
     return np.dtype([*numbers, ("mean", float, (observed,)), ("variance", float, (observed,))])
 
 

@@ -3,7 +3,8 @@
 
 #include "summary.h"
 
-#define PROBES 16 /* particles behind the rough prediction of each row */
+#define PROBES 16   /* particles behind the rough prediction of each row */
+#define SLIGHT 0.01 /* a ratio of variances */
 
 /* Mirrors `record_type` in kernel.py. */
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     double survivors;    /* weights above a millionth of the largest; counted if the ESS is low */
     double impoverished; /* 1 if resampling has just left one value of a continuous component */
     double undefined;    /* 1 if a probe has moved to a state without a value */
+    double rigid;        /* 1 if the noise is slight beside the spread of some component */
     double mean[OBSERVED], variance[OBSERVED]; /* roughly, given the earlier rows */
 } Record;
 
@@ -56,6 +58,14 @@ static void predict_roughly(const Filter *f, Monitor *monitor, int resampled) {
     int undefined = 0;
     for (int i = 0; i < STATES * PROBES; i++) undefined |= drawn[i] != drawn[i];
     monitor->records[t].undefined = undefined;
+    EACH_STATE(j) {
+        vdouble noise = vsplat(0), spread = vsplat(0);
+        for (int i = 0; i < PROBES; i += DOUBLE_LANES) {
+            const vdouble d = vload(states[0][j] + i) - states[0][j][PROBES / 2];
+            noise += vload(states[1][j] + i), spread += d * d;
+        }
+        if (vsum(noise - SLIGHT * spread) <= 0) monitor->records[t].rigid = 1;
+    }
     foresee_observation(&f->series, t, monitor->stream, PROBES, drawn, (double *)observed);
     for (int j = 0; j < OBSERVED; j++) {
         Sample sample = {.width = PROBES, .weight = weight};
@@ -92,6 +102,7 @@ static int step(Filter *f, Monitor *monitor) {
     if (!monitor) return assimilate(f, resampled), resampled;
     Record *record = monitor->records + c->now.row;
     const double before = resampled ? 0 : log_mean_weight(c);
+    record->rigid = 0;
     predict_roughly(f, monitor, resampled);
     record->impoverished = resampled && impoverished(c);
     const int explained = assimilate(f, resampled);

@@ -114,12 +114,28 @@ static long try_other_parents(const Filter *f, long t, const double *parents,
     return (long)vsum(__builtin_convertvector(changed, vdouble));
 }
 
-/* The effective number of distinct particles on some paths: 1 / the sum of their squared shares. */
-static double count_lineages(const Cloud *c, const Paths *p, const int32_t *chosen) {
+/* Whether particle i is a copy of the one before it, which no noise has parted from it. Whole
+ * numbers do not count, since counts and regimes coincide by chance. */
+INLINE int is_copy(const Cloud *c, const double *x, long i) {
+    int whole = 1;
+    EACH_STATE(j) {
+        const double value = x[j * c->width + i];
+        if (value != x[j * c->width + i - 1]) return 0;
+        whole &= value == rint(value);
+    }
+    return !whole;
+}
+
+/* The effective number of distinct particles on the paths: 1 / the sum of their squared shares. */
+static double count_lineages(const Cloud *c, const double *x, const Paths *p) {
     memset(p->table, 0, c->width * sizeof *p->table);
-    double squares = 0;
-    for (long i = 0; i < p->count; i++) squares += 2 * p->table[chosen[i]]++ + 1;
-    return (double)p->count * p->count / squares;
+    for (long i = 0; i < p->count; i++) p->table[p->chosen[i]]++;
+    double squares = 0, copies = p->table[0];
+    for (long i = 1; i < c->count; i++) {
+        if (!is_copy(c, x, i)) squares += copies * copies, copies = 0;
+        copies += p->table[i];
+    }
+    return (double)p->count * p->count / (squares + copies * copies);
 }
 
 static int all_alike(const Cloud *c, const double *x) {
@@ -131,13 +147,13 @@ static int all_alike(const Cloud *c, const double *x) {
 
 /* Start a reserve when the paths begin to merge, and hand over to it when they are too few.
  * Returns their effective number. */
-static double keep_apart(const Cloud *c, const double *cumulative, Paths *p) {
+static double keep_apart(const Cloud *c, const double *x, const double *cumulative, Paths *p) {
     const double enough = fmin(sqrt(c->count), p->count / 16.);
-    double lineages = count_lineages(c, p, p->chosen);
+    double lineages = count_lineages(c, x, p);
     /* A short lag forgoes much of what later rows say, so it is a last resort. */
     if (p->reserve_lag > 0 && lineages < (p->reserve_lag < SHORT_LAG ? enough / 3 : enough)) {
         memcpy(p->chosen, p->reserve, p->width * sizeof *p->chosen);
-        lineages = count_lineages(c, p, p->chosen), p->reserve_lag = -1;
+        lineages = count_lineages(c, x, p), p->reserve_lag = -1;
     }
     if (lineages < 2 * enough && p->reserve_lag < 0) {
         spread_slots(cumulative, c->count, p->count, 0.5, p->reserve);
@@ -167,7 +183,7 @@ void retrace(const Filter *f, long last, const History *h, Paths *p, double *out
                 for (long i = 0; i < p->width; i++) p->reserve[i] = ancestors[p->reserve[i]];
                 p->reserve_lag++;
             }
-            p->lineages[t] = keep_apart(c, cumulative, p);
+            p->lineages[t] = keep_apart(c, parents, cumulative, p);
         }
         EACH_STATE(j)
         for (long i = 0; i < p->width; i++)

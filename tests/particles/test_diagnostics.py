@@ -1,0 +1,56 @@
+"""A particle filter says when it is lost or has collapsed, and only then."""
+
+import numpy as np
+import pytest
+
+import signalbench as sb
+from particle_models import LogRicker
+
+
+def test_a_constant_that_resampling_has_fixed_is_flagged():
+    model = sb.NoisyAR1(process_variance=0, initial_variance=100)
+    run = sb.particle_filter(model, sb.simulate(model, 5000).observations, 30)
+    assert "collapsed" in run.unreliable
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chaos_without_process_noise_is_flagged(seed):
+    model = sb.Lorenz(process_variance=0, initial_variance=1)
+    series = sb.simulate(model, 2000, seed)
+    run = sb.particle_filter(model, series.observations, 200)
+    assert ((run.lower < series.states) & (series.states < run.upper)).mean() < 0.7
+    assert run.unreliable == run.predict().observation.unreliable != ""
+
+
+def test_too_little_noise_to_part_the_copies_is_flagged():
+    model = sb.NoisyAR1(process_variance=1e-10, initial_variance=1000)
+    run = sb.particle_filter(model, sb.simulate(model, 3000).observations, 100)
+    assert "another seed" in run.unreliable
+
+
+def test_a_filter_whose_particles_all_agree_on_the_wrong_track_is_lost():
+    model = sb.NoisyAR1(process_variance=0, initial_variance=0)
+    run = sb.particle_filter(model, np.linspace(0, 30, 100))
+    assert run.ess.min() > 1000 and "lost the signal" in run.unreliable
+
+
+@pytest.mark.parametrize("phi", [0.5, 1])
+def test_a_state_without_any_noise_is_certain_and_sound(phi):
+    model = sb.NoisyAR1(phi=phi, process_variance=0, initial_mean=1.3, initial_variance=0)
+    series = sb.simulate(model, 200)
+    smoothed = sb.particle_filter(model, series.observations).smooth()
+    np.testing.assert_allclose(smoothed.mean, series.states)
+    assert not smoothed.variance.any() and not smoothed.unreliable
+
+
+def test_the_weights_of_a_filter_that_never_resamples_collapse():
+    y = sb.simulate(sb.NoisyAR1(), 200).observations
+    assert "without resampling" in sb.particle_filter(sb.NoisyAR1(), y, resample_below=0).unreliable
+
+
+@pytest.mark.parametrize("model", [sb.NonlinearGrowth(), LogRicker()], ids=repr)
+def test_the_odd_row_with_one_survivor_is_no_alarm(model):
+    series = (sb.simulate(model, 300, seed).observations for seed in range(100))
+    runs = [sb.particle_filter(model, y) for y in series]
+    assert sum(run.ess.min() < 1.5 for run in runs) > 5
+    assert sum(bool(run.unreliable) for run in runs) <= 3  # above that is unlikely at a rate of 1%
