@@ -43,15 +43,14 @@ _REMEDIES = {
 
 
 @contextmanager
-def explained(model: object, method: str, index: sympy.Symbol | None = None) -> Iterator[None]:
+def explained(model: object, method: str, index: sympy.Symbol) -> Iterator[None]:
     """Report any failure of the enclosed call as the fault of the method, with its line.
 
-    Given the step's `index`, it also watches a user's model for mistakes that raise nothing.
+    It also watches a user's model for mistakes that raise nothing.
     """
     package, place = type(model).__module__.partition(".")[0], f"{type(model).__name__}.{method}"
-    trusted = index is None or package == "signalbench"
     try:
-        with nullcontext() if trusted else watched(package, index):
+        with nullcontext() if package == "signalbench" else watched(package, index):
             yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None

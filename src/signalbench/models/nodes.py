@@ -1,7 +1,7 @@
 """What SymPy lacks for a model's formulas: named values, random draws and loops.
 
 Each is a leaf to SymPy, so that a long calculation stays a graph of small expressions rather than
-one huge tree. `free_symbols` sees through them; `has`, `subs` and `diff` do not.
+one huge tree. `free_symbols` and `subs` see through them; `has` and `atoms` do not.
 """
 
 from __future__ import annotations
@@ -80,10 +80,14 @@ class Node(AtomicExpr):
         return f"{type(self).__name__.lower()}_{self.key.hex()[:8]}"
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
-        raise TypeError("SymPy cannot differentiate the result of a loop, a choice or a draw")
+        raise TypeError("SymPy cannot differentiate the result of a loop or a draw")
 
-    def _eval_derivative_n_times(self, symbol: Symbol, count: int) -> Expr:
-        return self._eval_derivative(symbol)
+    def _eval_subs(self, old: Basic, new: Expr) -> Expr:
+        return substituted([self], {old: new})[0]
+
+    def _xreplace(self, rule: Mapping[Basic, Any]) -> tuple[Expr, bool]:
+        (result,) = substituted([self], {old: sympy.sympify(new) for old, new in rule.items()})
+        return result, result is not self
 
 
 class Named(Node):
@@ -91,6 +95,9 @@ class Named(Node):
 
     def _unpack(self, definition: Expr) -> Iterable[Basic]:  # type: ignore[override]
         return [definition]
+
+    def _eval_derivative(self, symbol: Symbol) -> Expr:
+        return named(self.operands[0].diff(symbol))
 
 
 class Choice(Named):
@@ -171,11 +178,17 @@ class Element(Node):
         return [loop]
 
 
+def is_larger(expression: Basic, size: int) -> bool:
+    """Whether it has more operations and operands than that, written out in full."""
+    return any(True for _ in islice(sympy.preorder_traversal(expression), size, size + 1))
+
+
 def named(expression: Expr) -> Expr:
     """The same value, as a leaf unless it is small. SymPy would multiply out a Piecewise."""
-    parts = list(islice(sympy.preorder_traversal(expression), SMALL + 1))
-    plain = len(parts) <= SMALL and not any(isinstance(part, Piecewise) for part in parts)
-    return expression if plain else Named(expression)
+    parts = sympy.preorder_traversal(expression)
+    if is_larger(expression, SMALL) or any(isinstance(part, Piecewise) for part in parts):
+        return Named(expression)
+    return expression
 
 
 def operands(node: Basic) -> Sequence[Basic]:

@@ -168,7 +168,7 @@ class SymbolicModel:
         cases = []
         for combination in product(*choices):
             values = [list(map(sympy.Integer, outcome)) for outcome in combination]
-            with explained(self._model, part):
+            with explained(self._model, part, INDEX):
                 case = self._call(part, lambda _, left=iter(values): next(left))
             if not all(one.has_density for one in case.drawn):
                 return None
@@ -313,7 +313,6 @@ class SymbolicModel:
         ours = {*self.parameters, *state, *self.inputs, INDEX, DT, RANDOM}
         with explained(self._model, part, INDEX):
             traced = self._call(part)
-        with explained(self._model, part):
             if self._call(part) != traced:
                 raise InputError(f"it gives another result each time, so {DRAWS_RANDOM_NUMBERS}")
             _check(traced.distribution, part, len(state), ours)

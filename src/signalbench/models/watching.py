@@ -3,10 +3,14 @@
 SymPy refuses `if x > 0`, but `if x == 0` or `if step.index % 2` would just take one branch, and a
 number from a random generator would be frozen into the formula. A trace function, as a debugger
 sets, notices both. It belongs to the calling thread alone, and nothing in SymPy is changed.
+
+It also names the large values that one pass of a Python loop hands to the next. Written out in
+full, their size would multiply with every pass.
 """
 
 import dis
 import inspect
+import operator
 import random
 import sys
 from collections.abc import Iterator
@@ -19,6 +23,11 @@ from typing import Any
 import numpy as np
 import sympy
 from sympy.logic.boolalg import Boolean
+
+from signalbench.models.nodes import RANDOM, Named, Variable, free_symbols, is_larger
+
+LARGE = 60  # operations and operands
+MOST_ENTRIES = 1000  # of a list or array; any more are data, not a state
 
 _OURS = {"signalbench", "sympy", "mpmath", *sys.stdlib_module_names}
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
@@ -46,6 +55,7 @@ class _Watcher:
     def __init__(self, package: str, index: sympy.Symbol) -> None:
         self.package, self.index = package, index
         self.latest: Any = None  # what the user's last instruction loaded or was returned
+        self.plain: dict[int, sympy.Expr] = {}  # by id, the expressions that need no name
 
     def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         if _package(frame) in _OURS and _package(frame.f_back) in _OURS:
@@ -71,7 +81,31 @@ class _Watcher:
             owner, self.latest = self.latest, self._loaded(frame, instruction)
             if _is_random(self.latest) or _is_torch_draw(owner, instruction):
                 raise FrozenDraw
+            if "BACKWARD" in instruction.opname:
+                variables = frame.f_locals
+                for name, held in list(variables.items()):
+                    if (short := self._shortened(held)) is not held:
+                        variables[name] = short
         return self.on_instruction
+
+    def _shortened(self, value: Any) -> Any:
+        """An equal value with its large expressions named. Lists and arrays are changed in place."""
+        if isinstance(value, sympy.Expr) and not value.is_Matrix and id(value) not in self.plain:
+            # One with a symbol of the user's own may yet be integrated or solved for.
+            if is_larger(value, LARGE) and all(
+                isinstance(s, Variable) or s == RANDOM for s in free_symbols([value])
+            ):
+                return Named(value)
+            self.plain[id(value)] = value
+        elif type(value) is tuple:
+            parts = tuple(map(self._shortened, value))
+            return value if all(map(operator.is_, parts, value)) else parts
+        elif type(value) is list or (type(value) is np.ndarray and value.dtype == object):
+            entries = value if isinstance(value, list) else value.flat
+            for i, entry in enumerate(list(entries[:MOST_ENTRIES])):
+                if (short := self._shortened(entry)) is not entry:
+                    entries[i] = short
+        return value
 
     def _loaded(self, frame: FrameType, instruction: dis.Instruction) -> Any:
         kind, name = instruction.opname, instruction.argval
