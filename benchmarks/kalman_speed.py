@@ -1,22 +1,26 @@
-"""`sb.kalman_filter` against statsmodels' filter on 10,000 steps, in CPU time on one thread.
+"""`sb.kalman_filter` against statsmodels' filter, in CPU time on one thread.
 
-Target: at least 10 times as fast on the noisy random walk, with the same answer to 1e-8.
-Both give filtered means, covariances and the log-likelihood. statsmodels is timed at its lowest
-public level, on a model built beforehand and with its steady-state shortcut left on.
+Targets: at least 10 times as fast on the noisy random walk, and twice as fast at 10, 36 and 100
+states, with the same answer to 1e-8. The first call at 36 states, which compiles, may take 15 times
+statsmodels' time. Both give filtered means, variances and the log-likelihood. statsmodels is timed
+at its lowest public level, on a model built beforehand and with its steady-state shortcut left on.
+With gaps, neither has a steady state.
 """
 
+import os
+import resource
 import sys
+import tempfile
 import time
-import timeit
 
 import numpy as np
 from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
+from threadpoolctl import threadpool_limits
 
 import signalbench as sb
 
-STEPS = 10_000
-TARGET = 10
 TOLERANCE = 1e-8
+FIRST_CALL = 15
 
 
 def peer_filter(y, a, h):
@@ -29,35 +33,64 @@ def peer_filter(y, a, h):
     return peer
 
 
-def seconds(call):
-    return min(timeit.repeat(call, timer=time.process_time, number=5, repeat=7)) / 5
+def clock():
+    """With the compiler's time."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def compare(name, model, a, h):
-    y = sb.simulate(model, STEPS).observations
+def seconds(call, repeats=5):
+    times = []
+    for _ in range(repeats):
+        start = clock()
+        call()
+        times.append(clock() - start)
+    return min(times)
+
+
+def compare(name, model, a, h, y):
+    """How many times as fast we are, how many times as slow at first, and whether we agree."""
+
+    def ours():
+        run = sb.kalman_filter(model, y)
+        return run.mean, run.variance, run.log_likelihood
+
     peer = peer_filter(y, a, h)
-    ours, theirs = seconds(lambda: sb.kalman_filter(model, y)), seconds(peer.filter)
+    first, later, theirs = seconds(ours, 1), seconds(ours), seconds(peer.filter)
     peer.tolerance = 0  # the shortcut is an approximation
     run, exact = sb.kalman_filter(model, y), peer.filter()
     gap = max(
         np.abs(run.mean - exact.filtered_state.T).max(),
         np.abs(run.covariance - exact.filtered_state_cov.T).max(),
-        abs(run.log_likelihood - exact.llf),
+        np.abs(run.log_densities - exact.llf_obs).max(),
     )
     print(
-        f"{name}: {1e3 * ours:.2f} ms against {1e3 * theirs:.2f} ms, {theirs / ours:.1f} times "
-        f"as fast; largest difference {gap:.0e}"
+        f"{name}: {1e3 * later:.2f} ms against {1e3 * theirs:.2f} ms, {theirs / later:.1f} times "
+        f"as fast; first call {first:.2f} s, {first / theirs:.1f} times theirs; largest difference "
+        f"{gap:.0e}"
     )
-    return theirs / ours, gap
+    return theirs / later, first / theirs, gap <= TOLERANCE
 
 
 def main():
-    ratio, gap = compare("noisy random walk", sb.NoisyAR1(), np.eye(1), np.eye(1))
-    a, h = 0.9 * np.eye(4) + 0.1 * np.eye(4, k=2), np.eye(2, 4)
-    _, other_gap = compare("four states, two sensors", sb.LinearGaussian(a, h), a, h)
-    if ratio < TARGET or max(gap, other_gap) > TOLERANCE:
-        sys.exit(f"missed: the targets are {TARGET} times as fast, and {TOLERANCE:.0e}")
+    walk, one = sb.NoisyAR1(), np.eye(1)
+    y = sb.simulate(walk, 10_000).observations
+    ratio, _, agrees = compare("noisy random walk", walk, one, one, y)
+    met = [ratio >= 10, agrees]
+    random = np.random.default_rng(0)
+    for states in (4, 10, 36, 100):
+        a, h = random.normal(size=(states, states)), random.normal(size=(states // 2, states))
+        a *= 0.9 / np.abs(np.linalg.eigvals(a)).max()
+        model = sb.LinearGaussian(a, h)
+        y = sb.simulate(model, 2000).observations
+        ratio, first, agrees = compare(f"{states} states", model, a, h, y)
+        met += [ratio >= 2, agrees, first <= FIRST_CALL or states != 36]
+        y = np.where(random.random(y.shape) < 0.05, np.nan, y)[:500]
+        met.append(compare("  500 rows with gaps", model, a, h, y)[2])
+    if not all(met):
+        sys.exit("missed a target")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as os.environ["SIGNALBENCH_CACHE"], threadpool_limits(1):
+        main()

@@ -29,6 +29,7 @@
 #define ROW_LANES DOUBLE_LANES
 #define ROW_BLOCK 8 /* rows of a product that are summed at once, each in a register */
 #define ROUTINE static __attribute__((noinline, unused))
+#define AT(row, i) (*(Lanes *)((row) + (i))) /* the lanes that begin at entry i */
 typedef double Lanes __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
 INLINE Lanes magnitude(Lanes x) { return vabs(x); }
 INLINE Lanes significant(Lanes sum, Lanes terms) {
@@ -38,16 +39,16 @@ INLINE Lanes significant(Lanes sum, Lanes terms) {
 #define ROW_LANES 1
 #define ROW_BLOCK 1
 #define ROUTINE INLINE
+#define AT(row, i) ((row)[i])
 typedef double Lanes;
 INLINE Lanes magnitude(Lanes x) { return fabs(x); }
 INLINE Lanes significant(Lanes sum, Lanes terms) { return fabs(sum) < SINGULAR * terms ? 0 : sum; }
 #endif
 
 #define STRIDE ((WIDTH + ROW_BLOCK - 1) / ROW_BLOCK * ROW_BLOCK)
-/* The lanes that cover the entries from `first` up to `end`, and those of a row at entry i. */
+/* The lanes that cover the entries from `first` up to `end`. */
 #define FOR_LANES(i, first, end) \
     UNROLL for (int i = (first) / ROW_LANES * ROW_LANES; i < (end); i += ROW_LANES)
-#define AT(row, i) (*(Lanes *)((row) + (i)))
 
 typedef double Matrix[STRIDE][STRIDE];
 

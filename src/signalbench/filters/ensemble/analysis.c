@@ -5,6 +5,12 @@
 
 #define FOR(i, n) for (long i = 0; i < (n); i++)
 
+// What one row says about the inflation.
+typedef struct {
+    double score;      // the slope of its log density in the logarithm of the ensemble's variance
+    double influence;  // the sum of the sensors' gains on themselves
+} Evidence;
+
 // Mirrors `Layout` in analysis.py.
 typedef struct {
     long members, states, observed, reflections, correlated;
@@ -16,7 +22,7 @@ typedef struct {
     double *noise;                 // its variances, or if `correlated` its covariance
     double *normals;               // (reflections, members)
     double *scratch;               // 2 members + max(states, observed) numbers
-    double *score;  // the slope of the log density in the logarithm of the ensemble's variance
+    Evidence *evidence;
 } Layout;
 
 // Regress each column on `predictor`, which has mean zero, and add its slope times `change`.
@@ -57,7 +63,7 @@ double assimilate(const Layout *a, long first, long last) {
     const long members = a->members, n = a->states, m = a->observed;
     double *anomalies = a->scratch, *change = anomalies + members, *slope = change + members;
     double log_density = 0;
-    *a->score = 0;
+    *a->evidence = (Evidence){0, 0};
     FOR(i, m) {
         if (isnan(a->y[i])) continue;
         if (a->correlated) decorrelate(a, i);
@@ -72,7 +78,9 @@ double assimilate(const Layout *a, long first, long last) {
         }
         const double surprise = error * error / variance;
         log_density -= (log(2 * M_PI * variance) + surprise) / 2;
-        *a->score += spread / variance * (fmin(surprise, 16) - 1) / 2;  // an outlier counts as 4 sd
+        // An outlier counts as four standard deviations.
+        a->evidence->score += spread / variance * (fmin(surprise, 16) - 1) / 2;
+        a->evidence->influence += spread / variance;
         const double shrinkage = 1 / (1 + sqrt(noise / variance));
         FOR(e, members) change[e] = (error - shrinkage * anomalies[e]) / (variance * (members - 1));
         for (long w = first; w <= last; w++)

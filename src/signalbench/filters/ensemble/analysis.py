@@ -24,7 +24,7 @@ class Layout(ctypes.Structure):
             (name, ctypes.c_void_p)
             for name in (
                 *("state_taper", "observed_taper", "ensembles", "expected", "y", "noise"),
-                *("normals", "scratch", "score"),
+                *("normals", "scratch", "evidence"),
             )
         ),
     )
@@ -39,18 +39,18 @@ class Analysis:
         self.expected, self.y = np.empty((members, observed)), np.empty(observed)
         self.noise = np.empty((observed, observed) if correlated else observed)
         reflections = REFLECTIONS if members > 2 else 0
-        self._normals, self._score = np.empty((reflections, members)), np.zeros(1)
+        self._normals, self._evidence = np.empty((reflections, members)), np.zeros(2)
         self._buffers = (
             *map(np.ascontiguousarray, tapers),
             *(self.ensembles, self.expected, self.y, self.noise, self._normals),
-            *(np.empty(2 * members + max(states, observed)), self._score),
+            *(np.empty(2 * members + max(states, observed)), self._evidence),
         )
         pointers = (buffer.ctypes.data for buffer in self._buffers)
         self._layout = Layout(members, states, observed, reflections, correlated, *pointers)
 
-    def assimilate(self, first: int, last: int) -> tuple[float, float]:
-        """The log density of y, and its slope in the log of the ensemble's variance."""
-        return _library().assimilate(self._layout, first, last), self._score.item()
+    def assimilate(self, first: int, last: int) -> tuple[float, ...]:
+        """The log density of y, followed by the `Evidence` of analysis.c."""
+        return _library().assimilate(self._layout, first, last), *self._evidence.tolist()
 
     def rotate(self, first: int, last: int, random: np.random.Generator) -> None:
         random.standard_normal(out=self._normals)

@@ -20,10 +20,13 @@ from signalbench.models.formulas import depends
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import DT, INDEX
 
-# Adaptive inflation climbs the log density at this rate, and otherwise fades by this share a row.
+# The default inflation has two parts. One offsets the spread that a small ensemble loses in each
+# update, and is this much over the number of members.
+SAMPLING_ERROR = 0.2
+# The other climbs the log density at this rate, after Anderson (2007), and fades by a share a row.
 ADAPTATION = 0.02
 FADING = 0.02
-MOST_ADAPTED = 1.5
+MOST_ADAPTED = 0.5
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ class Cycle:
         self._random = np.random.default_rng(ensemble.seed)
         self._analysis = Analysis(members, ensemble.tapers, ensemble.correlated, 2 * window)
         self._origin = 0  # the row whose members are first in the analysis' buffer
-        self._inflation = ensemble.inflation or 1.0
+        self._inflation, self._adapted = ensemble.inflation or 1.0, 0.0
         self._angles = np.array(problem.symbolic.periods) if any(problem.symbolic.periods) else None
         self._confine = Confinement(problem.symbolic)
         nothing = np.zeros((members, problem.symbolic.state_size))
@@ -164,13 +167,15 @@ class Cycle:
         fixed = ensemble.fixed_noise
         analysis.noise[:] = ensemble.noise(self.members, row) if fixed is None else fixed
         window = oldest - self._origin, t - self._origin
-        log_density, score = analysis.assimilate(*window)
+        log_density, score, influence = analysis.assimilate(*window)
         if math.isnan(log_density):
             raise diverged(ensemble.problem, t)
         analysis.rotate(*window, self._random)
         if ensemble.inflation is None:
-            excess = (1 - FADING) * (self._inflation - 1) + ADAPTATION * score / 2
-            self._inflation = min(1 + max(excess, 0), MOST_ADAPTED)
+            self._adapted = (1 - FADING) * self._adapted + ADAPTATION * score / 2
+            self._adapted = min(max(self._adapted, 0), MOST_ADAPTED)
+            sampling = SAMPLING_ERROR * min(influence, 1) / ensemble.members
+            self._inflation = 1 + sampling + self._adapted
         return log_density
 
     def inflate(self) -> None:
