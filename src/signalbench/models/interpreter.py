@@ -108,7 +108,7 @@ def diagnosing(random: np.random.Generator) -> dict[str, Any]:
         "sample_normal": random.standard_normal,
         "sample_log_gamma": lambda shape: math.log(random.standard_gamma(shape) or 5e-324),
         "sample_poisson": lambda rate: float(random.poisson(rate)) if rate < 1e18 else rate,
-        "sample_binomial": lambda n, p: float(random.binomial(int(n), p)) if n < 1e18 else n * p,
+        "sample_binomial": lambda n, p, _: random.binomial(int(n), p) + 0.0 if n < 1e18 else n * p,
     }
 
 

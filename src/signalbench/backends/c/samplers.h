@@ -107,7 +107,8 @@ SAMPLER sample_normal(uint64_t *stream) {
     return value;
 }
 
-SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability) {
+/* `log_miss` is log(1 - probability). */
+SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdouble log_miss) {
     const vlong valid = WHERE(n >= 0) & WHERE(n < 1e300) & WHERE(probability >= 0) &
                         WHERE(probability <= 1);
     const vlong mirrored = WHERE(probability > 0.5);
@@ -117,9 +118,9 @@ SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability) {
     Random random = open_stream(stream);
     vdouble count = vsplat(0);
     if (vany(small)) {
-        const vdouble trials = vonly(small, n), chance = vonly(small, p);
-        const vdouble odds = chance / (1 - chance), none = vexp(trials * vlog1p(-chance));
-        count = vmin(by_inversion(&random, none, trials * odds, odds), n);
+        if (vany(small & mirrored)) log_miss = vlog1p(-p);
+        const vdouble none = vselect(small, vexp(n * log_miss), vsplat(1)), odds = p / (1 - p);
+        count = vmin(by_inversion(&random, none, n * odds, odds), n);
     }
     if (vany(large)) count += binomial_by_rejection(&random, large, n, p);
     close_stream(stream, &random);

@@ -9,8 +9,9 @@ from typing import Any
 
 import sympy
 from sympy import Expr, Symbol
+from sympy.codegen.cfunctions import log1p
 
-from signalbench.models.nodes import Sample
+from signalbench.models.nodes import Checked, Sample
 
 
 class PoissonQuantile(sympy.Function):
@@ -52,7 +53,12 @@ class Randomness:
         return self._sample("poisson", rate)
 
     def binomial(self, trials: Any, probability: Any) -> Expr:
-        return self._sample("binomial", trials, probability)
+        # The sampler needs log(1 - p), which is often the same for all particles, or simply the
+        # -h of p = 1 - exp(-h).
+        chance = probability.operands[0] if isinstance(probability, Checked) else probability
+        miss = sympy.S.One - chance
+        log_miss = miss.args[0] if isinstance(miss, sympy.exp) else log1p(-chance, evaluate=False)
+        return self._sample("binomial", trials, probability, log_miss)
 
     def take(self, count: int) -> list[Expr]:
         """Up to `count` of the normals that were drawn beforehand."""
