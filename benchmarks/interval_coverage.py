@@ -8,8 +8,6 @@ the replicates, relative to the floor's MSE.
 """
 
 import argparse
-import contextlib
-import io
 import sys
 import tempfile
 from collections import defaultdict
@@ -17,20 +15,19 @@ from pathlib import Path
 
 import numpy as np
 
-from signalbench.evaluation import statistics
+from in_process import computed
+from signalbench.evaluation.excess import excess_interval
 from signalbench.evaluation.findings import find
-from signalbench.evaluation.ranking import Ranking, Standing, rank_scenario
-from signalbench.execution import worker
-from signalbench.execution.batches import distinct_cells
-from signalbench.execution.results import Results
-from signalbench.execution.store import Store
+from signalbench.evaluation.gaps import gaps
+from signalbench.evaluation.ranking import RankedMethod, Ranking, rank_scenario
+from signalbench.evaluation.statistics import Errors
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
 
 SIZES = (1, 2, 3, 5, 10)  # replicates in a small study
 STUDIES = 1000
 LEAST_COVERAGE = 0.93  # of the median case, at each size from two replicates up
-MOST_FALSE_VERDICTS = 0.05  # likewise: a lone replicate compares fits, and those do differ
+MOST_FALSE_VERDICTS = 0.05
 TWINS = "lstm"  # its settings differ by so little that only their seeds tell them apart
 
 
@@ -63,35 +60,27 @@ def large_study(replicates: int) -> Study:
     )
 
 
-def compute(study: Study, folder: Path) -> list[Ranking]:
-    plan, store = make_plan(study), Store(folder)
-    with contextlib.redirect_stdout(io.StringIO()):
-        worker.simulate_missing(plan.floors, store)
-        lost = worker.fill(list(distinct_cells(plan).values()), Results(plan, store))
-    return [chapter.headline for chapter in find(Results(plan, store, lost=lost)).chapters]
-
-
-def true_excess(errors: statistics.Errors) -> float:
+def true_excess(errors: Errors) -> float:
     return float(errors.distance.mean() / errors.floor.mean())
 
 
-def coverage(whole: Standing, draws: np.ndarray) -> tuple[float, float]:
+def coverage(whole: RankedMethod, draws: np.ndarray) -> tuple[float, float]:
     """The share of small studies covered by our interval, and by the plain symmetric one."""
-    errors = whole.errors()
+    errors = whole.errors(squared=True)
     truth = true_excess(errors)
     ours, plain = [], []
     for draw in draws:
-        squared, floor = errors.squared[draw], errors.floor[draw]
+        squared, floor = errors.loss[draw], errors.floor[draw]
         for found, distance in ((ours, errors.distance[draw]), (plain, None)):
-            part = statistics.Errors(squared, errors.rows, floor, distance)
-            low, high = statistics.excess_interval(part)
+            part = Errors(squared, errors.rows, floor, distance)
+            low, high = excess_interval(part)
             found.append(low <= truth <= high)
     return float(np.mean(ours)), float(np.mean(plain))
 
 
-def called_worse(league: list[Standing], draw: np.ndarray) -> set[str]:
-    (small,) = rank_scenario([one.scores[index] for one in league for index in draw])
-    return {one.label for one in small.standings if one.verdict == "worse"}
+def called_worse(league: list[RankedMethod], draw: np.ndarray) -> set[str]:
+    (small,) = rank_scenario([one.scores[index] for one in league for index in draw], [], "mse")
+    return {one.label for one in small.methods if one.verdict == "worse"}
 
 
 def verdicts(ranking: Ranking, draws: np.ndarray) -> tuple[float, float]:
@@ -110,7 +99,7 @@ def rare_errors(rng: np.random.Generator, events: int, rows: int = 2560) -> floa
         squares = rng.standard_normal((2, 1, rows)) ** 2
         squares[1] *= 0.5 + 0.5 * (rng.random(rows) < chance) / chance
         blocks = sorted(squares.reshape(2, 1, 128, -1).sum(axis=3), key=np.sum)
-        alarms.append(any(statistics.worse([statistics.Errors(b, rows) for b in blocks], "ab")))
+        alarms.append(gaps([Errors(one, rows) for one in blocks], "ab")[1].worse)
     return float(np.mean(alarms))
 
 
@@ -120,7 +109,8 @@ def main() -> int:
     parser.add_argument("--store", type=Path, help="keep the computed cells here, to reuse them")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        rankings = compute(large_study(options.replicates), options.store or Path(scratch))
+        plan = make_plan(large_study(options.replicates))
+        rankings = find(computed(plan, options.store or Path(scratch))).headlines
 
     rng = np.random.default_rng(0)
     orders = rng.permuted(np.tile(np.arange(options.replicates), (STUDIES, 1)), axis=1)
@@ -137,7 +127,8 @@ def main() -> int:
             for size in SIZES:
                 shares[size].append(coverage(one, draws[size]))
             cells = ["{:.1%} ({:.1%})".format(*shares[size][-1]) for size in SIZES]
-            show(f"{ranking.scenario.name}, {one.label}, {true_excess(one.errors()):.1%}", cells)
+            excess = true_excess(one.errors(squared=True))
+            show(f"{ranking.scenario.name}, {one.label}, {excess:.1%}", cells)
     for average in (np.median, np.mean):
         cells = ["{:.1%} ({:.1%})".format(*average(shares[size], axis=0)) for size in SIZES]
         show(average.__name__, cells)
@@ -149,7 +140,7 @@ def main() -> int:
         show(f"{events} rare errors: an equal is called worse", [f"{rare_errors(rng, events):.1%}"])
 
     least = min(np.median(shares[size], axis=0)[0] for size in SIZES[1:])
-    return 0 if least >= LEAST_COVERAGE and max(wrong[1:]) <= MOST_FALSE_VERDICTS else 1
+    return 0 if least >= LEAST_COVERAGE and max(wrong) <= MOST_FALSE_VERDICTS else 1
 
 
 if __name__ == "__main__":

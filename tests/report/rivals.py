@@ -1,8 +1,10 @@
 """A plug-in of cheap methods whose faults are chosen by the tests."""
 
 import numpy as np
+import sympy
 from scipy import signal
 
+import signalbench as sb
 from signalbench.core import gaps
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.methods.base import Method, Needs
@@ -53,3 +55,63 @@ class Doubler(Method):
 
     def estimate(self, fitted, series, task):
         return Estimate(state=Belief(2 * series.observations))
+
+
+class Blend(Smoother):
+    """Posing as an ensemble."""
+
+    family = "ensemble"
+
+
+class Plain(Smoother):
+    """Posing as a classical method."""
+
+    family = "baseline"
+
+
+class Tutored(Smoother):
+    """Posing as a network that learns from true states."""
+
+    @property
+    def needs(self):
+        return Needs(states=True)
+
+    def estimate(self, fitted, series, task):
+        return Estimate(state=super().estimate(fitted, series, task).observation)
+
+
+class Lucky(Smoother):
+    """A network whose bias depends on its seed."""
+
+    spread: float = 1.0
+
+    def estimate(self, fitted, series, task):
+        belief = super().estimate(fitted, series, task).observation
+        bias = np.random.default_rng(fitted.context.seed).lognormal(0, self.spread)
+        return Estimate(observation=Belief(belief.mean + bias))
+
+
+class Columnwise(Method):
+    """Repeats each column's last value, off by a share of that column's usual change."""
+
+    shares: tuple[float, ...]
+
+    def learn(self, training):
+        return {"change": np.abs(np.diff(training.series.observations, axis=0)).mean(axis=0)}
+
+    def estimate(self, fitted, series, task):
+        last = gaps.carry_forward(series.observations, series.observations[0], task.horizon)
+        return Estimate(observation=Belief(last + fitted.learned["change"] * self.shares))
+
+
+class Bearing(sb.Model):
+    """A target that stays due west, where the angle jumps between pi and -pi."""
+
+    def initial(self):
+        return sb.Normal(0, 1)
+
+    def transition(self, x, step):
+        return sb.Normal(0.5 * x[0], 1)
+
+    def observation(self, x, step):
+        return sb.Normal(sympy.atan2(x[0], -100), 1e-4)

@@ -138,8 +138,10 @@ class Scorer:
         self._results, self._stay_bands = results, stay_bands
         self._split = results.split(replicate)
         questions = sorted({Question(*one) for cell in cells for one in cell.pairing.scored})
+        models = (replicate.scenario.model, *(cell.pairing.model for cell in cells))
+        model = next((one for one in models if one is not None), None)  # a file's is assumed
         self._truths = {
-            target: Truth(replicate.scenario, self._split, target)
+            target: Truth(replicate.scenario, self._split, target, model)
             for target in {question.target for question in questions}
         }
         self._floors: dict[Question, FloorScore] = {}

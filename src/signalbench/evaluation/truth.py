@@ -11,6 +11,8 @@ from signalbench.core.tasks import Target
 from signalbench.data.split import Split
 from signalbench.evaluation.metrics import METRICS, Metric
 from signalbench.evaluation.statistics import FEWEST_BLOCKS
+from signalbench.models.base import Model
+from signalbench.models.tracing import trace
 from signalbench.study.scenarios import Scenario
 
 BLOCKS = 128  # a cell's errors are kept as this many sums over consecutive rows
@@ -18,15 +20,15 @@ LARGEST_ERROR = 1e60  # past it, the variance of squared errors would overflow
 
 
 class Truth:
-    """One target of one test series."""
+    """One target of one test series. The model says which of its components are angles."""
 
-    def __init__(self, scenario: Scenario, split: Split, target: Target) -> None:
+    def __init__(self, scenario: Scenario, split: Split, target: Target, model: Model | None) -> None:
         values = split.truth(target)
         training = split.training_states if target == "state" else split.training.observations
         assert values is not None and training is not None
         chosen = scenario.scored_states if target == "state" else ()
         self._components = list(chosen) or slice(None)
-        self._angles = angles(scenario, target)
+        self._periods = _periods(model, target, values.shape[1])
         has_value = ~np.isnan(values[:, self._components]).all(axis=1)
         self._indices = np.flatnonzero(has_value & split.scored_rows())
         self._values = values[self._indices]
@@ -98,9 +100,8 @@ class Truth:
         """The part that counts, with each true angle on the turn nearest to its estimate."""
         parts = {k: part[self._indices] for k, part in belief.arrays().items()}
         truth = self._values
-        if self._angles:
-            nearest = parts["mean"] + self._wrapped(truth - parts["mean"])
-            truth = np.where(np.isin(np.arange(truth.shape[1]), self._angles), nearest, truth)
+        if self._periods.any():
+            truth = truth - self._turns(truth - parts["mean"])
         scored = Belief(**{k: part[:, self._components] for k, part in parts.items()})
         if scored.covariance is not None:
             scored = replace(scored, covariance=scored.covariance[..., self._components])
@@ -111,12 +112,13 @@ class Truth:
         return np.add.reduceat(rows, self._edges) / self._count
 
     def _wrapped(self, difference: Array) -> Array:
-        if self._angles:
-            difference = difference.copy()
-            difference[:, self._angles] = (difference[:, self._angles] + np.pi) % (
-                2 * np.pi
-            ) - np.pi
-        return difference
+        """An angle's difference is taken the short way round."""
+        return difference - self._turns(difference) if self._periods.any() else difference
+
+    def _turns(self, difference: Array) -> Array:
+        """The whole turns in each angle's difference; zero for other components."""
+        periods = self._periods
+        return np.where(periods > 0, periods * np.round(difference / periods), 0)
 
     def _seasonal_naive_error(self, split: Split, training: Array) -> Array:
         """MASE's divisor: the mean change over the calendar's shortest season, or else one row."""
@@ -129,9 +131,14 @@ class Truth:
         return errors
 
 
-def angles(scenario: Scenario, target: Target) -> list[int]:
-    """The components whose errors are taken the short way round a circle."""
-    return []
+def _periods(model: Model | None, target: Target, size: int) -> Array:
+    """A full turn for each component that is an angle, and zero for the others."""
+    periods = []
+    if model is not None:
+        symbolic = trace(model)
+        if not symbolic.has_matrices:
+            periods = symbolic.transition.periods if target == "state" else symbolic.periods
+    return np.array(periods) if len(periods) == size else np.zeros(size)
 
 
 def block_edges(units: int) -> NDArray[np.int64]:

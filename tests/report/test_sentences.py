@@ -1,0 +1,293 @@
+"""Every sentence about random studies is parsed, and checked against ranking.csv.
+
+A sentence that no pattern here matches fails the test, so a new one needs a check.
+"""
+
+import re
+
+import numpy as np
+
+from report.reports import data_file, findings_of, sheet, walk
+from signalbench.report import text
+from signalbench.report.prose import rankings, series, study
+
+METHODS = [
+    {"method": "kalman"},
+    {"method": "kalman", "label": "misled", "assume": {"noise_variance": 1.1}},
+    {"method": "previous_value"},
+    {"method": "mean"},
+    {"method": "smoother"},
+    {"method": "smoother", "label": "parrot", "gain": 1},
+    {"method": "plain"},
+    {"method": "plain", "label": "near", "gain": 0.55},
+    {"method": "blend", "gain": 0.65},
+    {"method": "tutored"},
+    {"method": "erratic"},
+    {"method": "erratic", "label": "doubter", "fault": "doubt"},
+    {"method": "smoother", "label": "broken", "bias": 1e300},
+]
+LEAGUES = {
+    " of the methods that have to learn": "learns",
+    " of the methods that learn without true states": "learns",
+    " of the methods given true states": "learns_from_states",
+    " of the methods given the true parameters": "knows_parameters",
+}
+AMONG = f"({'|'.join(LEAGUES)}|)"
+CHECKS = {}
+
+
+def check(pattern):
+    return lambda function: CHECKS.setdefault(re.compile(pattern), function)
+
+
+def verify(passages, table):
+    """Returns the checks that were used. Sentences on rivals refer to the last leader named."""
+    used, context = set(), {}
+    for sentence in re.split(r"(?<=\.) ", " ".join(passages)):
+        matches = [
+            (m, test) for pattern, test in CHECKS.items() if (m := pattern.fullmatch(sentence))
+        ]
+        assert len(matches) == 1, sentence
+        ((match, test),) = matches
+        test(table, context, *match.groups())
+        used.add(test)
+    return used
+
+
+def league(table, among):
+    ranked = table[table["rank"].notna()]
+    assert among or ranked.league.nunique() == 1
+    return ranked[ranked.league == LEAGUES[among]] if among else ranked
+
+
+def of_kind(table, kind):
+    return table[
+        table.family.isin(["network"] if kind == "network" else ["baseline", "kalman", "custom"])
+    ]
+
+
+def contest(table):
+    """The better and the other of the best network and the best classical method."""
+    rows = table[table["rank"].notna() & (table.league == "learns")]
+    pair = [of_kind(rows, kind).head(1) for kind in ("network", "classical")]
+    return sorted((row for rows in pair for row in rows.iloc), key=lambda row: row["rank"])
+
+
+def scenarios(table):
+    return [rows for _, rows in table[table.headline == "yes"].groupby("scenario", sort=False)]
+
+
+@check(r"(?:No method has a result: |\w+ing .*, )every method failed\.")
+def all_failed(table, context):
+    assert set(table[table.headline == "yes"].verdict) == {"failed"}
+
+
+@check(
+    r"(?:Separately|\w+ing [^,]*), (there is no clear winner: )?(\w+) (has the lowest error|is the "
+    rf"only one){AMONG}(?: with a result)? \(MSE ([^,)]*)(?:, ([^;)]*))?(?:; 95% interval (.*))?\)"
+    r"(?:, (.*) that of repeating the last value)?(?:; (\w+) is kept as the winner, .*)?\."
+)
+def leader(table, context, unclear, label, claim, among, mse, excess, interval, naive, kept):
+    (table,) = scenarios(table)
+    context["league"] = rows = league(table, among)
+    first = rows.iloc[0]
+    assert (first.label, text.number(first.mse)) == (label, mse) and first.mse == rows.mse.min()
+    assert (len(rows) == 1) == ("only" in claim) and bool(unclear) == (first.verdict == "tied")
+    assert excess is None or excess == text.against(first.excess, "the floor")
+    assert interval is None or interval == text.between(first.excess_low, first.excess_high)
+    labelled = table.set_index("label")
+    if naive:
+        assert naive == text.against(first.mse / labelled.mse["previous_value"] - 1, "").strip()
+    assert not kept or (labelled.family[kept], labelled.verdict[kept]) == ("ensemble", "tied")
+
+
+@check(r"The tie is a real equivalence: (both|all \d+) are within 1%\.")
+def all_equivalent(table, context, count):
+    rows = context["league"]
+    assert count == ("both" if len(rows) == 2 else f"all {len(rows)}")
+    assert (rows.gap_high[1:] <= 0.01).all() and (rows.verdict != "worse").all()
+
+
+@check(r"(.*) (?:is|are) equivalent to it, within 1%\.")
+def equivalent(table, context, names):
+    assert names == text.listing(context["league"].query("gap_low <= 0 and gap_high <= 0.01").label)
+
+
+@check(r"There is too little data to tell it from ([^;:]*)(?:[;:] (.*))?\.")
+def undecided(table, context, names, remedy):
+    rows = context["league"][1:].query("verdict == 'tied' and not gap_high <= 0.01")
+    assert names == text.listing(rows.label)
+    assert_remedy(rows, remedy)
+
+
+def assert_remedy(rows, remedy):
+    needed = rows.replicates_needed
+    if remedy is None or "too few" in remedy:
+        assert needed.isna().all() and (remedy is None or rows.gap_low.isna().all())
+    elif needed.isna().all():
+        assert "might not" in remedy
+    else:
+        counts = [int(n.replace(",", "")) for n in re.findall(r"\d[\d,]*", remedy)]
+        assert (counts[0], counts[-1]) == (needed.min(), needed.max())
+        assert ("some of that" in remedy) == needed.isna().any()
+
+
+@check(r"(.*) (?:is|are) worse\.")
+def worse(table, context, names):
+    assert names == text.listing(context["league"].query("gap_low > 0").label)
+
+
+@check(r"((?!.*every method).*) failed\.")
+def failed(table, context, names):
+    assert names == text.listing(scenarios(table)[0].query("verdict == 'failed'").label)
+
+
+@check(r"The MSE of the best (\w+)[^,]*, (\w+), is (.*) that of the best [^,]*, (\w+); (.*)\.")
+def one_contest(table, context, kind, second, distance, first, outcome):
+    ahead, behind = contest(scenarios(table)[0])
+    assert (ahead.label, behind.label) == (first, second)
+    assert (behind.family == "network") == (kind == "network")
+    assert distance == text.against(behind.mse / ahead.mse - 1, "").strip()
+    assert ("within 1%" in outcome) == (behind.gap_high <= 0.01)
+    assert "real" not in outcome or behind.verdict == "worse"
+    assert "chance" not in outcome or behind.verdict == "tied" or not np.isnan(ahead.gap)
+
+
+@check(r"Neural networks and classical methods were compared in (\d+)( of the \d+)? \w+: (.*)\.")
+def contests(table, context, met, total, outcomes):
+    pairs = [pair for rows in scenarios(table) if len(pair := contest(rows)) == 2]
+    assert int(met) == len(pairs)
+    assert int((total or met).split()[-1]) == len(scenarios(table))
+
+    def claimed(words):
+        return int(match[1]) if (match := re.search(rf"{words} in (\d+)", outcomes)) else 0
+
+    level = sum(behind.gap_high <= 0.01 for _, behind in pairs)
+    clear = [
+        a.family for a, behind in pairs if behind.verdict == "worse" and behind.gap_high > 0.01
+    ]
+    networks, classical = claimed("network is clearly better"), claimed("method is clearly better")
+    assert claimed("each other") == level and networks + classical + level + claimed("tell") == len(
+        pairs
+    )
+    assert networks <= clear.count("network") and classical <= len(clear) - clear.count("network")
+    if "blend" not in set(table.label):
+        assert networks + classical == len(clear)
+
+
+@check(rf"(.*) (?:has|each have) the lowest error{AMONG} in (\d+) of (\d+) scenarios?\.")
+def most_often(table, context, names, among, times, total):
+    ranked = (league(one, among) for one in scenarios(table) if one["rank"].notna().any())
+    firsts = [label for rows in ranked for label in rows.label[:1]]
+    wins = {label: firsts.count(label) for label in sorted(firsts)}
+    assert (int(times), int(total)) == (max(wins.values()), len(firsts))
+    assert names == text.listing(label for label in wins if wins[label] == int(times))
+
+
+@check(r"At worst, (.*)\.")
+def distances(table, context, claims):
+    for claim in claims.split(", and "):
+        kind = "network" if "network" in claim else "classical"
+        learners = (
+            one.query("league != 'knows_parameters' and rank > 0") for one in scenarios(table)
+        )
+        bests = [row for rows in learners for row in of_kind(rows, kind).head(1).iloc]
+        assert f" is {text.against(max(row.excess for row in bests), '')}" in claim
+        assert ("true states" in claim) == any(row.knows == "states" for row in bests)
+
+
+@check(r"This task separates nothing: a constant, the mean, is already (.*) the floor\.")
+def trivial(table, context, distance):
+    (rows,) = scenarios(table)
+    assert set(rows.scenario) == {"weak"}
+    for excess in rows.query("label == 'mean'").excess:
+        assert distance == text.against(excess, "").strip()
+
+
+@check(r"In 1 scenario the task separates nothing, .*|Predicting .* nothing in weak: .*")
+def trivial_somewhere(table, context):
+    assert (table.query("scenario == 'weak' and label == 'mean'").excess < 0.02).all()
+    assert "weak" in set(table.scenario)
+
+
+@check(r"There is a real equivalence, within 1%, in (\d+) of the (\d+) ties?\.")
+def equivalences(table, context, count, total):
+    ties = table.query("headline == 'yes' and verdict == 'tied'")
+    assert (int(count), int(total)) == ((ties.gap_high <= 0.01).sum(), len(ties))
+
+
+@check(r"There is too little data to decide (\d+) ties?(?:; (.*))?\.")
+def undecided_ties(table, context, count, remedy):
+    rows = table.query("headline == 'yes' and verdict == 'tied' and not gap_high <= 0.01")
+    assert int(count) == len(rows)
+    assert_remedy(rows, remedy)
+
+
+@check(r"(\w+) (does not|is not shown to) beat repeating the last value \(\w+\)(?: in (.*))?\.")
+def idle(table, context, label, verb, where):
+    outcome = "no" if verb == "does not" else "unclear"
+    rows = table.query(
+        f"headline == 'yes' and label == '{label}' and beats_previous_value == '{outcome}'"
+    )
+    assert len(rows) and where in (None, text.listing(rows.scenario, 3))
+
+
+@check(r"The 95% band holds too few of the true values(?: in some scenario)? for (.*)\.")
+def narrow(table, context, claims):
+    for label, share in re.findall(r"(\w+) \((.*?)\)", claims):
+        least = table.query(f"headline == 'yes' and label == '{label}'").coverage.min()
+        assert share == text.percent(least) and least < 0.9
+
+
+@check(r"Warning: the 95% band of (\w+) held only (.*) of the test rows, .*")
+def narrow_winner(table, context, label, share):
+    narrow(table, context, f"{label} ({share})")
+
+
+@check(r"Some estimates by (.*) are unreliable\.")
+def unreliable(table, context, names):
+    assert names == text.listing(table.query("headline == 'yes' and status == 'unreliable'").label)
+
+
+@check(r"(With one replicate|Two replicates).*")
+def few_replicates(table, context, words):
+    assert set(table.replicates) == {1 if "one" in words else 2}
+
+
+@check(r"y has (\d+) rows\.")
+def extent(table, context, rows):
+    assert rows == "300"
+
+
+def lineup(rng, methods):
+    return [methods[i] for i in rng.permutation(len(methods))[: rng.choice([1, 2, 3, 5, 8])]]
+
+
+def test_every_sentence_agrees_with_its_table(tmp_path):
+    rng, used = np.random.default_rng(0), set()
+    models = [
+        {"name": name, "model": "noisy_ar1", "phi": phi}
+        for name, phi in (("weak", 0.05), ("strong", 0.9), ("walk", 1))
+    ]
+    lineups = [[METHODS[-1]], *(lineup(rng, METHODS) for _ in range(60))]
+    for methods in lineups:
+        chosen = [models[i] for i in rng.permutation(3)[: rng.choice([1, 3])]]
+        keys = {"replicates": int(rng.integers(1, 4)), "steps": {"train": 1000, "test": 1000}}
+        findings = findings_of(tmp_path, scenarios=chosen, methods=methods, **keys)
+        table = sheet(tmp_path, "ranking")
+        opening = study.opening(findings)
+        assert 1 <= len(opening) <= 3
+        used |= verify([*opening, *study.notes(findings)], table)
+        for ranking in findings.headlines:
+            used |= verify(rankings.about(ranking), table[table.scenario == ranking.scenario.name])
+
+    data = data_file(tmp_path, y=walk(300))
+    for _ in range(20):
+        scenario = {"data": data, "column": "y", "test_rows": int(rng.choice([10, 200]))}
+        methods = lineup(rng, [one for one in METHODS[2:] if one["method"] != "tutored"])
+        findings = findings_of(tmp_path, scenarios=[scenario], methods=methods)
+        (result,) = findings.scenarios
+        passages = [*series.opening(findings, result), *series.band_warnings(result)]
+        passages += [*rankings.about(result.headline), *rankings.warnings(findings.headlines)]
+        used |= verify(passages, sheet(tmp_path, "ranking"))
+    assert used == set(CHECKS.values())

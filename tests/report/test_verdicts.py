@@ -1,0 +1,172 @@
+"""Verdicts and winners in whole studies: seeds, units, leagues, other metrics and sequences."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from report.reports import data_file, findings_of, said, sheet, walk
+from signalbench.core.tasks import Task
+from signalbench.evaluation.winner import choose_winners
+
+OBSERVED = "target == 'observation'"
+TRACKER = {
+    "name": "track",
+    "model": "linear_gaussian",
+    "transition_matrix": [[1, 1], [0, 1]],
+    "observation_matrix": [[1, 0]],
+    "process_covariance": [[0.1, 0.15], [0.15, 0.3]],
+    "noise_covariance": [[4]],
+    "initial_mean": [0, 0],
+    "initial_covariance": [[1, 0], [0, 1]],
+}
+
+
+def on_file(folder, columns, methods, scenario=(), **study):
+    entry = {"data": data_file(folder, **columns), "column": list(columns), **dict(scenario)}
+    return findings_of(folder, scenarios=[entry], methods=methods, **study)
+
+
+@pytest.mark.parametrize(("network_fits", "spread"), [(3, 1.0), (1, 0.25)])
+def test_one_fits_luck_earns_no_verdict(tmp_path, network_fits, spread):
+    twins = [{"method": "lucky", "label": name, "note": name, "spread": spread} for name in "ab"]
+    scenarios = [{"model": "noisy_ar1", "grid": {"phi": [1 - n / 100 for n in range(12)]}}]
+    study = {"scenarios": scenarios, "steps": 2000, "network_fits": network_fits}
+    findings = findings_of(tmp_path, methods=twins, **study)
+    assert {len(cells) for cells in findings.results.plan.reseeded.values()} <= {network_fits - 1}
+    rows = sheet(tmp_path, "ranking", f"{OBSERVED} and rank == 2")
+    assert (rows.gap > 0.1).sum() >= 6
+    assert (rows.verdict == "worse").sum() <= 1
+
+
+def test_replicates_need_no_further_fits(tmp_path):
+    findings = findings_of(tmp_path, methods=[{"method": "lucky"}], replicates=2)
+    assert not findings.results.plan.reseeded
+
+
+@pytest.mark.parametrize("test_rows", [8, 24, 300])
+def test_a_method_is_worse_just_when_its_interval_is_above_zero(tmp_path, test_rows):
+    values = walk(600)
+    values[-5] += 500  # one row holds most of every method's error
+    methods = [{"method": "plain", "grid": {"bias": [0, 1, 30, 3000]}}, {"method": "smoother"}]
+    on_file(tmp_path, {"y": values}, methods, {"test_rows": test_rows})
+    rows = sheet(tmp_path, "ranking")
+    assert (rows.verdict == "worse").tolist() == (rows.gap_low > 0).tolist()
+    assert (rows.verdict.iloc[-1] == "worse") == (test_rows > 8)
+
+
+@pytest.mark.parametrize("rank_by", ["mse", "mae", "crps"])
+def test_units_do_not_choose_the_winner(tmp_path, rank_by):
+    methods = [
+        {"method": "columnwise", "label": "a", "shares": [0, 3]},
+        {"method": "columnwise", "label": "b", "shares": [1, 0]},
+    ]
+    tables = []
+    for unit in (1, 1000):
+        on_file(tmp_path, {"x": unit * walk(500), "y": walk(500, 1)}, methods, rank_by=rank_by)
+        tables.append(sheet(tmp_path, "ranking"))
+        assert tables[-1].label.tolist() == ["b", "a"]
+        assert tables[-1].verdict.tolist() == ["best", "worse"]
+    columns = ["score", "gap", "gap_low", "gap_high", "mase"]
+    np.testing.assert_allclose(tables[0][columns], tables[1][columns])
+    assert tables[1].mse[0] > tables[1].mse[1] and tables[1].ranked_by[0] == f"scaled {rank_by}"
+    parts = sheet(tmp_path, "components", "label == 'a'")
+    assert parts.component.tolist() == ["x", "y"]
+    assert parts.mse.mean() == pytest.approx(tables[1].mse[1])
+
+
+@pytest.mark.parametrize(
+    ("rank_by", "first"), [("mse", "smoother"), ("rmse", "smoother"), ("mae", "previous_value")]
+)
+def test_a_study_ranks_by_the_metric_that_it_names(tmp_path, rank_by, first):
+    spikes = np.where(np.arange(900) % 10 == 0, 10.0, 0)  # repeating one doubles its error
+    methods = [{"method": "previous_value"}, {"method": "smoother", "gain": 0.1, "bias": 1}]
+    on_file(tmp_path, {"y": spikes}, methods, rank_by=rank_by)
+    rows = sheet(tmp_path, "ranking")
+    assert (rows.label[0], rows.verdict[1]) == (first, "worse")
+    assert rows.score.tolist() == pytest.approx(rows[rank_by].tolist())
+    assert rows.gap[1] == pytest.approx(rows[rank_by][1] / rows[rank_by][0] - 1)
+
+
+@pytest.mark.parametrize("season", [1, 12])
+def test_errors_match_the_predictions(tmp_path, season):
+    values = walk(120)
+    months = np.datetime64("2000-01") + np.arange(120)
+    data = data_file(tmp_path, y=values, **({"month": months.astype(str)} if season > 1 else {}))
+    scenario = {"data": data, "column": "y", "test_rows": 20}
+    findings_of(tmp_path, scenarios=[scenario], methods=[{"method": "smoother"}])
+    (row,), rows = sheet(tmp_path, "scores").iloc, sheet(tmp_path, "predictions")
+    error = rows.observed - rows.predicted
+    naive = np.abs(values[season:100] - values[: 100 - season]).mean()
+    draws = stats.norm(0, np.sqrt(2)).ppf((np.arange(999) + 0.5) / 999)
+    crps = (
+        np.abs(draws - error.to_numpy()[:, None]).mean() - np.abs(draws - draws[:, None]).mean() / 2
+    )
+    found = row[["rmse", "mae", "mase", "nees", "crps"]].tolist()
+    mse, mae = np.mean(error**2), error.abs().mean()
+    assert found == pytest.approx([mse**0.5, mae, mae / naive, mse / 2, crps], rel=1e-3)
+    assert row.family == "network"
+
+
+def test_a_method_given_true_states_has_a_league_of_its_own(tmp_path):
+    methods = [{"method": "tutored"}, {"method": "previous_value"}, {"method": "kalman"}]
+    findings = findings_of(tmp_path, methods=methods, steps=2000, replicates=3)
+    rows = sheet(tmp_path, "ranking", "target == 'state'")
+    assert rows.league.tolist() == ["knows_parameters", "learns_from_states", "learns"]
+    assert rows.knows.tolist() == ["parameters", "states", "observations"]
+    assert set(rows.verdict) == {"best"}
+    assert "tutored is the only one of the methods given true states" in said(findings)
+
+
+@pytest.mark.parametrize("entered", [[], [{"method": "mean"}]])
+def test_a_task_that_a_constant_does_as_well_is_said_to_separate_nothing(tmp_path, entered):
+    scenarios = [
+        {"name": name, "model": "noisy_ar1", "phi": phi}
+        for name, phi in (("weak", 0.1), ("strong", 0.9))
+    ]
+    methods = [{"method": "kalman"}, *entered]
+    study = {"scenarios": scenarios, "methods": methods, "tasks": ["predict", "filter"]}
+    words = said(findings_of(tmp_path, steps=5000, **study))
+    assert "Predicting the state 1 step ahead separates nothing in weak: a constant" in words
+    assert "in strong" not in words and "Filtering the state separates" not in words
+
+
+@pytest.mark.parametrize(("bias", "winner"), [(0.1, "blend"), (9, "plain")])
+def test_the_ensemble_wins_unless_it_is_shown_to_be_worse(tmp_path, bias, winner):
+    values = walk(300)
+    trend = np.sign(np.mean(np.diff(values[209:])))  # a bias against it can only do harm
+    methods = [{"method": "plain"}, {"method": "blend", "bias": -trend * bias}]
+    (choice,) = choose_winners(on_file(tmp_path, {"y": values}, methods))
+    assert sheet(tmp_path, "ranking").label[0] == "plain" and choice.contender.label == winner
+
+
+def test_tracks_are_scored_on_the_chosen_states_with_intervals_across_sequences(tmp_path):
+    scenario = TRACKER | {"test_sequences": 30, "test_steps": 50, "scored_states": [1]}
+    wrong = {"method": "kalman", "label": "wrong", "assume": {"noise_covariance": [[40]]}}
+    methods = [{"method": "kalman"}, wrong]
+    results = findings_of(tmp_path, scenarios=[scenario], methods=methods, tasks=["filter"]).results
+    squares = {}
+    for cell in results.plan.cells:
+        error = results.outcome(cell).estimates[Task("filter")].state.mean
+        error = error - results.split(cell.replicate).test_states
+        squares[cell.contender.label] = error.reshape(30, 50, 2)[:, 10:] ** 2  # after the warm-up
+    right, row = sheet(tmp_path, "ranking").iloc
+    assert row.mse == pytest.approx(squares["wrong"][..., 1].mean())
+    parts = sheet(tmp_path, "components", "label == 'wrong'")
+    assert parts.mse.tolist() == pytest.approx(squares["wrong"].mean(axis=(0, 1)))
+    assert parts.scored.tolist() == ["no", "yes"]
+    assert right.nees == pytest.approx(1, abs=0.15)
+
+    ours, floors = (squares[label][..., 1].mean(axis=1) for label in ("wrong", "kalman"))
+    residuals = (ours - (1 + row.excess) * floors) / floors.mean()
+    width = np.ptp(stats.ttest_1samp(residuals, 0).confidence_interval())
+    assert row.excess_high - row.excess_low == pytest.approx(width, rel=0.05)
+
+
+def test_an_angles_error_is_taken_the_short_way_round(tmp_path):
+    study = {"scenarios": [{"model": "bearing"}], "methods": [{"method": "smoother", "gain": 1}]}
+    results = findings_of(tmp_path, **study).results
+    angles = results.split(results.plan.replicates[0]).test.observations[23:, 0]
+    assert np.ptp(angles) > 6
+    (row,) = sheet(tmp_path, "scores", OBSERVED).iloc
+    assert row.mse == pytest.approx(np.mean(np.diff(np.unwrap(angles)) ** 2))
+    assert row.coverage == 1 and row.floor_mse < row.mse
