@@ -111,7 +111,18 @@ class Bearing(sb.Model):
         return sb.Normal(0, 1)
 
     def transition(self, x, step):
-        return sb.Normal(0.5 * x[0], 1)
+        return sb.Normal(0.5 * x, 1)
 
     def observation(self, x, step):
-        return sb.Normal(sympy.atan2(x[0], -100), 1e-4)
+        return sb.Normal(sympy.atan2(x, -100), 1e-4)
+
+
+class Reporter(Plain):
+    """Reports a season, a transform and a level shift, as the baselines do."""
+
+    def estimate(self, fitted, series, task):
+        found = {"periods": [[7]], "powers": [0.0]}
+        found["level_shifts"] = [{"row": 100, "column": 0, "size": 25.0}]
+        return Estimate(
+            observation=super().estimate(fitted, series, task).observation, diagnostics=found
+        )

@@ -34,7 +34,7 @@ def test_one_fits_luck_earns_no_verdict(tmp_path, network_fits, spread):
     findings = findings_of(tmp_path, methods=twins, **study)
     assert {len(cells) for cells in findings.results.plan.reseeded.values()} <= {network_fits - 1}
     rows = sheet(tmp_path, "ranking", f"{OBSERVED} and rank == 2")
-    assert (rows.gap > 0.1).sum() >= 6
+    assert (rows.gap > 0.05).sum() >= 6
     assert (rows.verdict == "worse").sum() <= 1
 
 

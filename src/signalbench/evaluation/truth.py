@@ -22,7 +22,9 @@ LARGEST_ERROR = 1e60  # past it, the variance of squared errors would overflow
 class Truth:
     """One target of one test series. The model says which of its components are angles."""
 
-    def __init__(self, scenario: Scenario, split: Split, target: Target, model: Model | None) -> None:
+    def __init__(
+        self, scenario: Scenario, split: Split, target: Target, model: Model | None
+    ) -> None:
         values = split.truth(target)
         training = split.training_states if target == "state" else split.training.observations
         assert values is not None and training is not None
