@@ -42,7 +42,7 @@ def reported(findings, folder):
 def sales(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sales")
     values = 100 + walk(200)
-    values[40] = 99999
+    values[40] = 54321
     days = np.datetime64("2024-01-01") + np.arange(200)
     scenario = {"data": data_file(folder, day=days, sales=values), "column": "sales"}
     methods = [{"method": "reporter", "gain": 0.3}, {"method": "smoother", "bias": 1e300}]
@@ -72,7 +72,7 @@ def test_it_says_what_was_found_and_what_was_dropped(sales, medium):
     for words in (
         "sales has a season of 7 rows (1 week).",
         "modelled on logarithms",
-        "99999 (line 42)",
+        "54321 (line 42)",
         "The level shifts by 25.00 at line 102",
         "The task smooth is left out of data: the file has no column of true states",
         "Of 2 fits, 1 failed.",
@@ -107,7 +107,7 @@ def modelled(tmp_path_factory):
 
 def test_fitted_parameters_are_written_and_shown(modelled):
     table = sheet(modelled.folder, "parameters")
-    assert list(table) == "scenario label replicate parameter estimate lower upper".split()
+    assert ",".join(table) == "scenario,label,replicate,parameter,estimate,lower,upper"
     level = table.query("label == 'level'").set_index("parameter").loc[VARIANCES]
     assert ((level.lower < [1, 9]) & (level.upper > [1, 9])).all()
     for row in level.iloc:
