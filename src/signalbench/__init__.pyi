@@ -38,4 +38,5 @@ from .models.priors.families import HalfNormal as HalfNormal
 from .models.priors.families import InverseGamma as InverseGamma
 from .models.priors.families import Uniform as Uniform
 from .models.tracing import Step as Step
+from .parameters.fit import fit as fit
 from .parameters.pmmh import pmmh as pmmh

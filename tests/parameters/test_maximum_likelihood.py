@@ -8,16 +8,18 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 import signalbench as sb
 from signalbench.methods.extended_kalman import ExtendedKalman
 from signalbench.methods.kalman import Kalman
+from signalbench.study.catalog import Catalog
 
 VARIANCES = ["process_variance", "noise_variance"]
 LOCAL_LEVEL = Kalman(assume={"model": "noisy_ar1"}, fit=VARIANCES)
 NILE = nile.load().data["volume"].to_numpy(float)
+MODELS = Catalog().models
 
 
 def estimate(method, y, truth=None, kind="filter"):
     y = np.reshape(y, (len(y), -1))
     series = sb.Series(y, y[:, :0])
-    training = sb.Training(series, (), sb.Context(0, method.given_model(truth)))
+    training = sb.Training(series, (), sb.Context(0, method.given_model(truth, MODELS)))
     return method.fit(training).estimate(series, sb.Task(kind))
 
 

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 import signalbench as sb
 from signalbench.models.constraints import Simplex
-from signalbench.models.priors.derived import as_prior
+from signalbench.models.prior import as_prior
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.optimise import minimise
 
@@ -47,8 +47,7 @@ def test_a_value_on_its_bound_is_moved_inside():
 def test_a_cut_prior_integrates_to_one(name, prior):
     space = ParameterSpace.with_priors(sb.StochasticVolatility(), {name: prior})
     mass, _ = integrate.quad(lambda x: np.exp(space.log_prior(np.array([x]))), -30, 30)
-    assert np.log(mass) == pytest.approx(space.log_prior_mass, abs=1e-6)
-    assert mass < 1.000001
+    assert mass == pytest.approx(1, abs=1e-5)
 
 
 def test_a_covariances_prior_is_uniform_over_correlation_matrices():
@@ -67,7 +66,7 @@ def test_gamma_priors_on_probabilities_make_a_dirichlet():
     domain, shapes = Simplex.of((3,)), [0.5, 2, 4]
     priors = domain.priors([as_prior({"gamma": {"shape": a, "scale": 1}}) for a in shapes])
     shares = np.array([0.2, 0.7])
-    ours = sum(prior.log_density(x) for prior, x in zip(priors, shares, strict=True))
+    ours = sum(prior.log_density([x]) for prior, x in zip(priors, shares, strict=True))
     exact = stats.dirichlet.logpdf(domain.entries(shares), shapes) + np.log(1 - shares[0])
     assert ours == pytest.approx(exact)
     assert domain.coordinates(domain.entries(shares)) == pytest.approx(shares)
@@ -85,3 +84,27 @@ def test_the_optimiser_leaves_a_plateau_and_needs_no_scales():
 
     found = minimise(cost, [np.array([-40.0, 0, 0])])
     assert found.converged and found.point == pytest.approx([np.log(2), 1e9, 1e-6], rel=1e-3)
+
+
+class Hidden(sb.Model):
+    moves: sb.Matrix = ((0.9, 0.1), (0.2, 0.8))
+    first: float = 0.5
+    sd: float = 1.0
+    slope: float = 1.0
+
+    def initial(self):
+        return sb.Bernoulli(self.first)
+
+    def transition(self, x, step):
+        return sb.Categorical(sb.choose(x, self.moves))
+
+    def observation(self, x, step):
+        return sb.Normal(self.slope * x, self.sd**2 * self.slope**2)
+
+
+def test_bounds_follow_from_how_the_model_uses_a_parameter():
+    space = ParameterSpace.of(Hidden(), ["first", "sd", "slope", "moves"])
+    bounds = [interval[:2] for interval in space.intervals]
+    assert bounds == [(0, 1), (0, np.inf), (-np.inf, np.inf), (0, 1), (0, 1)]
+    moves = space.values(space.parameters(np.arange(5.0)))["moves"]
+    assert np.sum(moves, axis=1) == pytest.approx([1, 1])

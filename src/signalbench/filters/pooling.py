@@ -1,73 +1,45 @@
 """Pool the output of many filters without keeping it all."""
 
-import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief
+from signalbench.core.beliefs import Belief, Prediction
+from signalbench.errors import InputError, MachineError
+from signalbench.filters.angles import wrapped
+from signalbench.models.problem import Problem
 
 
-class PathSummary:
-    """The mean, variance and central 95% band, row by row, of `total` paths that come in groups.
+class Beliefs(Protocol):
+    """What every task can be answered from: one filter's result, or the average of several."""
 
-    The band is exact: it needs only the most extreme 2.5% of the paths on either side.
-    """
-
-    def __init__(self, steps: int, states: int, total: int) -> None:
-        self._count, self._held, self._tail = 0, 0, math.ceil(0.025 * total)
-        self._mean, self._squares = np.zeros((2, steps, states))
-        self._extremes = np.empty((steps, states, 4 * self._tail))  # half is room for newcomers
-
-    def add(self, group: Iterable[tuple[slice, Array]]) -> None:
-        """Take one group, as stretches (rows, states, paths) that together cover every row."""
-        before, held = self._count, self._held
-        for rows, paths in group:
-            self._count = before + paths.shape[-1]
-            share = paths.shape[-1] / self._count
-            # Chan's update, which keeps its precision on a series far from zero.
-            shift = paths.mean(axis=-1) - self._mean[rows]
-            self._mean[rows] += share * shift
-            self._squares[rows] += paths.var(axis=-1) * paths.shape[-1] + before * share * shift**2
-            self._held = self._hold(self._extremes[rows], held, paths)
-
-    def _hold(self, pool: Array, held: int, paths: Array) -> int:
-        """Add to the `held` values in `pool`, dropping the middle ones whenever it is full."""
-        tail = self._tail
-        while paths.size:
-            if held == 4 * tail:
-                pool.sort(axis=-1)
-                pool[..., tail : 2 * tail], held = pool[..., -tail:], 2 * tail
-            taken, paths = np.split(paths, [4 * tail - held], axis=-1)
-            pool[..., held : held + taken.shape[-1]] = taken
-            held += taken.shape[-1]
-        return held
-
-    def moments(self) -> Belief:
-        kept = self._extremes[..., : self._held]
-        kept.sort(axis=-1)
-        lower, upper = kept[..., self._tail - 1].copy(), kept[..., -self._tail].copy()
-        variance = self._squares / max(self._count - 1, 1)
-        rows = np.flatnonzero((lower == upper).all(axis=1)) + 1
-        fault = (
-            f"the smoothed paths collapsed onto one particle at row {rows[-1]}" if len(rows) else ""
-        )
-        return Belief(self._mean, variance, lower, upper, fault)
+    def filtered(self) -> Belief: ...
+    def smooth(self) -> Belief: ...
+    def predictions(self, horizons: Sequence[int]) -> list[Prediction]: ...
 
 
 class Mixture:
-    """An even mixture of beliefs, each given as its mean, variance, lower and upper limit."""
+    """An even mixture of beliefs. `periods` are the full turns of any angles in them."""
 
-    def __init__(self) -> None:
-        self._count = 0
+    def __init__(self, periods: ArrayLike = 0) -> None:
+        self._count, self._periods = 0, periods
+        self._products: Array | None = None
 
-    def add(self, part: Array) -> None:
+    def add(self, part: Array, covariance: Array | None = None) -> None:
+        """Take a belief as its mean, variance, lower and upper limit, one above another."""
         if not self._count:
             self._origin, self._sums = part[0], np.zeros((5, *part[0].shape))
         self._count += 1
-        shift = part[0] - self._origin
+        shift = wrapped(part[0] - self._origin, self._periods)
         self._sums += [shift, shift**2, part[1], part[2] - part[0], part[3] - part[0]]
+        if covariance is not None:
+            earlier = 0 if self._products is None else self._products
+            self._products = earlier + covariance + _outer(shift)
 
     def moments(self, unreliable: str = "") -> Belief:
         """Exact moments. The band is the parts' average, widened for the spread of their means."""
@@ -77,4 +49,122 @@ class Mixture:
             1 + np.divide(between, within, out=np.zeros_like(mean), where=within > 0)
         )
         lower, upper = mean + widening * below, mean + widening * above
-        return Belief(mean, within + between, lower, upper, unreliable)
+        belief = Belief(mean, within + between, lower, upper, unreliable)
+        if self._products is None:
+            return belief
+        return replace(belief, covariance=self._products / self._count - _outer(shift))
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """A filter's beliefs, averaged over draws of the parameter vector.
+
+    It is unreliable if the filter is, or cannot run, for most of the draws.
+    """
+
+    problem: Problem
+    draws: Array
+    run: Callable[[Problem, int], Beliefs]  # takes the draw's number
+
+    def filtered(self) -> Belief:
+        return self._pooled(lambda run: [run.filtered()])[0]
+
+    def smooth(self) -> Belief:
+        return self._pooled(lambda run: [run.smooth()])[0]
+
+    def predictions(self, horizons: Sequence[int]) -> list[Prediction]:
+        def both(run: Beliefs) -> list[Belief]:
+            return [b for one in run.predictions(horizons) for b in (one.state, one.observation)]
+
+        pooled = self._pooled(both)
+        return list(map(Prediction, pooled[::2], pooled[1::2]))
+
+    def _pooled(self, ask: Callable[[Beliefs], list[Belief]]) -> list[Belief]:
+        """`ask` gives beliefs about the state and the observation in turn."""
+        periods = (_state_periods(self.problem), self.problem.symbolic.periods)
+        mixtures: dict[int, Mixture] = {}
+        reasons: dict[int, list[str]] = defaultdict(list)
+        failures = []
+        for number, vector in enumerate(self.draws):
+            try:
+                beliefs = ask(self.run(replace(self.problem, parameters=vector), number))
+            except MachineError:
+                raise
+            except InputError as error:
+                failures.append(str(error))
+                continue
+            for i, belief in enumerate(beliefs):
+                mixture = mixtures.setdefault(i, Mixture(periods[i % 2]))
+                mixture.add(
+                    np.array([belief.mean, belief.variance, *_band(belief)]), belief.covariance
+                )
+                if belief.unreliable:
+                    reasons[i].append(belief.unreliable)
+        if not mixtures:
+            raise InputError(failures[0])
+        faults = [reasons[i] + failures for i in mixtures]
+        return [
+            mixture.moments(own[0] if 2 * len(own) > len(self.draws) else "")
+            for mixture, own in zip(mixtures.values(), faults, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Widened:
+    """A filter's estimates at the fitted parameters, with the errors that they can expect.
+
+    Those are the squared errors about these estimates, under the beliefs that are `averaged` over
+    the parameters' uncertainty (Hamilton 1986). No band is narrower than the filter's own.
+    """
+
+    problem: Problem
+    fitted: Beliefs
+    averaged: Beliefs
+
+    def filtered(self) -> Belief:
+        return _widened(
+            self.fitted.filtered(), self.averaged.filtered(), _state_periods(self.problem)
+        )
+
+    def smooth(self) -> Belief:
+        return _widened(self.fitted.smooth(), self.averaged.smooth(), _state_periods(self.problem))
+
+    def predictions(self, horizons: Sequence[int]) -> list[Prediction]:
+        periods = self.problem.symbolic.periods
+        pairs = self.fitted.predictions(horizons), self.averaged.predictions(horizons)
+        return [
+            Prediction(
+                _widened(own.state, wide.state, _state_periods(self.problem)),
+                _widened(own.observation, wide.observation, periods),
+            )
+            for own, wide in zip(*pairs, strict=True)
+        ]
+
+
+def _widened(own: Belief, wide: Belief, periods: ArrayLike) -> Belief:
+    assert own.variance is not None and wide.variance is not None
+    shift = wrapped(wide.mean - own.mean, periods)
+    expected = wide.variance + shift**2
+    variance = np.fmax(own.variance, expected)
+    belief = Belief(own.mean, variance, unreliable=own.unreliable)
+    if own.lower is not None or own.quantiles is not None:  # then the band is not a Gaussian's
+        (lower, upper), ends = _band(own), np.array(_band(wide)) - wide.mean + own.mean + shift
+        belief = replace(belief, lower=np.fmin(lower, ends[0]), upper=np.fmax(upper, ends[1]))
+    if wide.covariance is not None:
+        raised = (variance - expected)[..., None] * np.eye(variance.shape[1])
+        belief = replace(belief, covariance=wide.covariance + _outer(shift) + raised)
+    return belief
+
+
+def _state_periods(problem: Problem) -> ArrayLike:
+    return 0 if problem.symbolic.has_matrices else problem.symbolic.transition.periods
+
+
+def _band(belief: Belief) -> tuple[Array, Array]:
+    band = belief.band()
+    assert band is not None
+    return band
+
+
+def _outer(rows: Array) -> Array:
+    return rows[..., :, None] * rows[..., None, :]

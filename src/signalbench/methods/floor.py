@@ -1,5 +1,6 @@
 """The best possible estimate of a simulated scenario, which every method is measured against."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,12 +13,10 @@ from signalbench.errors import InputError
 from signalbench.filters.gaussian import kalman
 from signalbench.filters.grid import filter as grid
 from signalbench.filters.particles import filter as particles
-from signalbench.methods.base import Estimator
-from signalbench.methods.model_based import (
-    ModelBased,
-    answer,
-    problem_of,
-)
+from signalbench.methods.assumed import problem_of
+from signalbench.methods.base import Estimator, Method, Needs
+from signalbench.methods.model_based import answer
+from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 
 # A floor's squared distance from the exact posterior mean, as a share of the posterior variance,
@@ -32,11 +31,21 @@ POINT_PAIRS = 3e10
 PARTICLE_STEPS = 1e8
 
 
-class Floor(ModelBased):
+class Floor(Method):
     """The posterior mean under the true model, or failing that the nearest affordable to it.
 
     Each estimate's diagnostics say whether it is a `floor`, and `how` it was computed.
     """
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(model=True, parameters=True)
+
+    def supports(self, task: Task) -> bool:
+        return True
+
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
+        return truth
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         assert fitted.context.model is not None

@@ -1,20 +1,22 @@
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
 
-from signalbench.core.beliefs import Estimate
-from signalbench.core.series import Series
-from signalbench.core.tasks import Task
-from signalbench.filters.grid.filter import FEWEST_POINTS, grid_objection, run_grid
+from signalbench.core.arrays import Array
+from signalbench.filters.grid.chain import ChainRun
+from signalbench.filters.grid.filter import FEWEST_POINTS, GridRun, grid_objection, run_grid
 from signalbench.filters.grid.kernel import MOST_POINTS
-from signalbench.methods.base import Estimator
-from signalbench.methods.model_based import ModelBased, answer, problem_of
+from signalbench.methods.model_based import ModelBased
 from signalbench.models.base import Model
+from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
+from signalbench.parameters.grid_learner import grid_learner
+from signalbench.parameters.learners import Learner
 
 
 class GridFilter(ModelBased):
-    """Forward-backward recursions on a grid that follows a one-dimensional state."""
+    """Forward-backward recursions on regimes, or on a grid that follows one continuous state."""
 
     family = "grid"
 
@@ -25,6 +27,8 @@ class GridFilter(ModelBased):
         symbolic = trace(model)
         return grid_objection(symbolic, symbolic.values(model))
 
-    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        assert fitted.context.model is not None
-        return answer(run_grid(problem_of(fitted.context.model, series), self.points), task)
+    def run(self, problem: Problem, seed: int, start: Array | None) -> GridRun | ChainRun:
+        return run_grid(problem, self.points)
+
+    def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
+        return grid_learner(problems, self.points)

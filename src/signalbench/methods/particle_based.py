@@ -1,36 +1,30 @@
 """What the particle methods share."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from signalbench import limits
-from signalbench.core.beliefs import Estimate
-from signalbench.core.series import Series
-from signalbench.core.tasks import Task
-from signalbench.filters.particles.filter import ParticleFilter, objection
-from signalbench.methods.base import Estimator
-from signalbench.methods.model_based import ModelBased, answer, problem_of
+from signalbench.filters.particles.guides import why_no_twist
+from signalbench.filters.particles.likelihood import objection
 from signalbench.models.base import Model
+from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
+from signalbench.parameters.particle_learner import ParticleLearner
 
 Particles = Annotated[int, Field(ge=1, le=limits.PARTICLES)]
+ProposalChoice = Literal["auto", "twisted", "bootstrap"]
 
 
-class ParticleMethod(ModelBased):
-    """A method that weights particles by the density of the observations."""
+def particle_objection(model: Model, proposal: ProposalChoice = "auto") -> str:
+    symbolic = trace(model)
+    if proposal == "twisted" and (reason := why_no_twist(symbolic)):
+        return reason
+    return objection(symbolic, symbolic.values(model))
 
-    family = "particle"
 
-    def model_objection(self, model: Model) -> str:
-        return objection(trace(model), trace(model).values(model))
-
-    def filtered(
-        self, fitted: Estimator, series: Series, task: Task, particles: int, resample_below: float
-    ) -> Estimate:
-        """The bootstrap filter's answer, averaged over any parameter draws that were learned."""
-        assert fitted.context.model is not None
-        problem, draws = problem_of(fitted.context.model, series), fitted.learned.get("parameters")
-        return answer(
-            ParticleFilter(problem, particles, fitted.context.seed, resample_below, draws), task
-        )
+def particle_learner(
+    problems: Sequence[Problem], proposal: ProposalChoice = "auto", particles: int | None = None
+) -> ParticleLearner:
+    return ParticleLearner(problems, particles, None if proposal == "auto" else proposal)

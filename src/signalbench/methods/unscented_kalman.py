@@ -1,7 +1,19 @@
-from signalbench.methods.gaussian import _GaussianFilter
+from signalbench.core.arrays import Array
+from signalbench.filters.gaussian.kalman import KalmanRun, run_filter
+from signalbench.methods.gaussian import kalman_objection
+from signalbench.methods.model_based import ModelBased
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem
 
 
-class UnscentedKalman(_GaussianFilter):
+class UnscentedKalman(ModelBased):
     """The Kalman filter and smoother with moments carried through the model by sigma points."""
 
-    unscented = True
+    family = "kalman"
+    wide_start = True
+
+    def model_objection(self, model: Model) -> str:
+        return kalman_objection(model)
+
+    def run(self, problem: Problem, seed: int, start: Array | None) -> KalmanRun:
+        return run_filter(problem, unscented=True, start=start)

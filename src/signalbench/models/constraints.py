@@ -13,8 +13,9 @@ from sympy import Expr
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.base import Model
+from signalbench.models.distributions.arguments import Requirement
 from signalbench.models.formulas import depends
-from signalbench.models.prior import as_prior
+from signalbench.models.prior import Prior, as_prior
 from signalbench.models.tracing import trace
 
 LARGEST_EXPONENT = 700.0
@@ -92,6 +93,11 @@ class Domain(ABC):
     shape: tuple[int, ...]
     intervals: tuple[Interval, ...]
 
+    @property
+    def off_diagonal(self) -> list[bool]:
+        """Which coordinates tie one component to another, and so are best started at zero."""
+        return [False] * len(self.intervals)
+
     @abstractmethod
     def entries(self, coordinates: Array) -> Array:
         """Row by row, along the last axis."""
@@ -101,12 +107,17 @@ class Domain(ABC):
         """The inverse of `entries`, for one value of the parameter."""
 
     @abstractmethod
-    def priors(self, given: Sequence[Any]) -> list[Any]:
+    def priors(self, given: Sequence[Prior]) -> list[Prior]:
         """Independent priors for the coordinates, from those that the user gave."""
 
 
 class Box(Domain):
     """A number, vector or matrix whose entries are its coordinates."""
+
+    @property
+    def off_diagonal(self) -> list[bool]:
+        square = len(self.shape) == 2 and self.shape[0] == self.shape[1]
+        return [square and index[0] != index[1] for index in np.ndindex(self.shape)]
 
     def entries(self, coordinates: Array) -> Array:
         return coordinates
@@ -114,7 +125,7 @@ class Box(Domain):
     def coordinates(self, entries: Array) -> Array:
         return entries
 
-    def priors(self, given: Sequence[Any]) -> list[Any]:
+    def priors(self, given: Sequence[Prior]) -> list[Prior]:
         return _repeated(given, len(self.intervals), "entry")
 
 
@@ -125,6 +136,10 @@ class Covariance(Domain):
     def of(cls, rows: int) -> "Covariance":
         variance, correlation = Interval.between(0, math.inf), Interval.between(-1, 1)
         return cls((rows, rows), (variance,) * rows + (correlation,) * math.comb(rows, 2))
+
+    @property
+    def off_diagonal(self) -> list[bool]:
+        return [i >= self.shape[0] for i in range(len(self.intervals))]
 
     def entries(self, coordinates: Array) -> Array:
         rows, leading = self.shape[0], coordinates.shape[:-1]
@@ -143,7 +158,7 @@ class Covariance(Domain):
         left = np.cumsum(squares[:, ::-1], axis=1)[:, ::-1]
         return np.append(matrix.diagonal(), root[below] / np.sqrt(left[below]))
 
-    def priors(self, given: Sequence[Any]) -> list[Any]:
+    def priors(self, given: Sequence[Prior]) -> list[Prior]:
         """Those given are for the variances. The correlation matrix is uniform (LKJ with 1)."""
         rows = self.shape[0]
         shapes = [(rows - column) / 2 for column in np.tril_indices(rows, -1)[1].tolist()]
@@ -170,7 +185,7 @@ class Simplex(Domain):
         left = np.cumsum(rows[:, ::-1], axis=1)[:, ::-1]
         return np.divide(rows, left, out=np.full(rows.shape, 0.5), where=left > 0)[:, :-1].ravel()
 
-    def priors(self, given: Sequence[Any]) -> list[Any]:
+    def priors(self, given: Sequence[Prior]) -> list[Prior]:
         """A Dirichlet distribution: that of gamma weights, each divided by its row's total."""
         weights = _repeated(given, math.prod(self.shape), "entry")
         rows = np.reshape([_concentration(prior) for prior in weights], (-1, self.shape[-1]))
@@ -181,8 +196,11 @@ class Simplex(Domain):
         ]
 
 
-def domain_of(model: Model, name: str) -> Domain:
-    """From the parameter's annotation, and from its use in the model's distributions."""
+def domain_of(model: Model, name: str, identified: bool = False) -> Domain:
+    """From the parameter's annotation, and from its use in the model's distributions.
+
+    To be `identified`, one that is only ever squared must also be positive.
+    """
     symbolic, shape = trace(model), np.shape(getattr(model, name))
     low, high = -math.inf, math.inf
     for limit in type(model).__pydantic_fields__[name].metadata:  # type: ignore[attr-defined]
@@ -192,34 +210,39 @@ def domain_of(model: Model, name: str) -> Domain:
         return Covariance.of(shape[0])
     if symbolic.has_matrices:
         return Box(shape, (Interval.between(low, high),) * math.prod(shape))
-    own = tuple(symbolic.parameters[symbolic.slots[name]])
+    own, needs = tuple(symbolic.parameters[symbolic.slots[name]]), symbolic.requirements
+    matrices = [need.entries for need in needs if need.argument == "covariance"]
+    if len(shape) == 2 and any(_proportional(entries, own) for entries in matrices):
+        return Covariance.of(shape[0])
+    rows = {tuple(need.entries) for need in needs if need.rule == "probabilities that sum to 1"}
+    if shape and all(own[i : i + shape[-1]] in rows for i in range(0, len(own), shape[-1])):
+        return Simplex.of(shape)
+    positive, shares = _signed(needs)
+    if identified and high > 0:
+        positive |= {symbol for symbol in own if _only_squared(symbol, needs)}
+    lows = [max(low, 0) if symbol in positive | shares else low for symbol in own]
+    highs = [min(high, 1) if symbol in shares else high for symbol in own]
+    return Box(shape, tuple(map(Interval.between, lows, highs)))
+
+
+def _signed(needs: Sequence[Requirement]) -> tuple[set[Expr], set[Expr]]:
+    """The factors of what cannot be negative, and whatever must lie between 0 and 1."""
     positive: set[Expr] = set()
     shares: set[Expr] = set()
-    rows: set[tuple[Expr, ...]] = set()
-    for need in symbolic.requirements:
+    for need in needs:
         entries = list(need.entries)
         if need.argument == "covariance":
-            if len(shape) == 2 and _proportional(entries, own):
-                return Covariance.of(shape[0])
             entries = entries[:: math.isqrt(len(entries)) + 1]
-        if need.rule == "probabilities that sum to 1":
-            rows.add(tuple(entries))
         if need.rule in ("from 0 to 1", "probabilities that sum to 1"):
             shares |= {*entries, *(1 - entry for entry in entries)}
         if need.rule != "finite":
             positive |= {factor for entry in entries for factor in sympy.Mul.make_args(entry)}
-    if shape and all(own[i : i + shape[-1]] in rows for i in range(0, len(own), shape[-1])):
-        return Simplex.of(shape)
-    return Box(
-        shape,
-        tuple(
-            Interval.between(
-                max(low, 0) if p in positive | shares else low,
-                min(high, 1) if p in shares else high,
-            )
-            for p in own
-        ),
-    )
+    return positive, shares
+
+
+def _only_squared(symbol: Expr, needs: Sequence[Requirement]) -> bool:
+    factors = {f for need in needs for entry in need.entries for f in sympy.Mul.make_args(entry)}
+    return {factor for factor in factors if depends([factor], [symbol])} == {symbol**2}
 
 
 def _proportional(entries: Sequence[Expr], own: Sequence[Expr]) -> bool:
@@ -237,17 +260,17 @@ def _left_before(shares: Array) -> Array:
     return left
 
 
-def _repeated(given: Sequence[Any], count: int, what: str) -> list[Any]:
+def _repeated(given: Sequence[Prior], count: int, what: str) -> list[Prior]:
     if len(given) not in (1, count):
         raise InputError(f"give one prior, or one for each {what} ({count}), not {len(given)}")
     return list(given) * (count // len(given))
 
 
-def _concentration(prior: Any) -> float:
+def _concentration(prior: Prior) -> float:
     """The shape of a gamma prior, read from the slope of its log density. A flat prior has 1."""
     points = 2.0 ** np.arange(-4, 0)
     covered = prior.low[0] <= 0 and prior.high[0] >= 1
-    logs = [prior.log_density(point) if covered else math.nan for point in points.tolist()]
+    logs = [prior.log_density([point]) if covered else math.nan for point in points.tolist()]
     terms = np.column_stack([np.log(points), points, np.ones(4)])
     weights = np.linalg.pinv(terms) @ logs
     if not np.allclose(terms @ weights, logs, rtol=1e-9, atol=1e-9):

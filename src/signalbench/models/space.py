@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.validation import within
 from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.constraints import Box, Domain, Interval, domain_of
@@ -43,11 +44,14 @@ class ParameterSpace:
     @classmethod
     def of(cls, model: Model, names: Sequence[str]) -> ParameterSpace:
         """For fitting the named parameters. The model's own values of them are not read."""
-        domains = {name: domain_of(model, name) for name in model.real(names)}
-        if len(domains) < len(names):
+        if len(set(names)) < len(names):
             raise InputError("a parameter to fit is named twice")
+        return cls._over(model, {name: domain_of(model, name, True) for name in model.real(names)})
+
+    @classmethod
+    def _over(cls, model: Model, domains: Mapping[str, Domain]) -> ParameterSpace:
         intervals = tuple(one for domain in domains.values() for one in domain.intervals)
-        return cls(trace(model), trace(model).values(model.without(names)), domains, intervals)
+        return cls(trace(model), trace(model).values(model.without(domains)), domains, intervals)
 
     @classmethod
     def with_priors(cls, model: Model, priors: Mapping[str, Any]) -> ParameterSpace:
@@ -58,7 +62,7 @@ class ParameterSpace:
         """
         if not isinstance(priors, Mapping):
             raise InputError("priors must map each unknown parameter's name to its prior")
-        plain = cls.of(model, sorted(model.real(priors)))
+        plain = cls._over(model, {k: domain_of(model, k) for k in sorted(model.real(priors))})
         cut = tuple(
             prior
             for name, domain in plain.domains.items()
@@ -115,7 +119,10 @@ class ParameterSpace:
 
     def entries(self, free: Array) -> Array:
         """The values that go with `labels`."""
-        coordinates = self.coordinates(free)
+        return self.assemble(self.coordinates(free))
+
+    def assemble(self, coordinates: Array) -> Array:
+        """The entries that have these coordinates."""
         parts = [domain.entries(coordinates[..., own]) for domain, own in self._blocks]
         return np.concatenate(parts, axis=-1) if parts else coordinates
 
@@ -147,11 +154,6 @@ class ParameterSpace:
         densities = (prior.log_density(list(islice(values, prior.size))) for prior in self.priors)
         return sum(densities, float(self.log_jacobian(free)))
 
-    @cached_property
-    def log_prior_mass(self) -> float:
-        """Zero, since a prior that is cut is normalised again."""
-        return 0.0
-
     def values(self, parameters: Array) -> dict[str, Any]:
         """The learned fields, from a parameter vector, as `Model.replace` takes them."""
         return {
@@ -167,10 +169,16 @@ class ParameterSpace:
         return list(zip(self.domains.values(), places, strict=True))
 
 
+def read_priors(name: str, given: Any) -> list[Prior]:
+    """One parameter's prior, or its nested lists of them, as a flat list."""
+    with within(name):
+        return [as_prior(one) for one in _flattened(given)]
+
+
 def _coordinate_priors(name: str, domain: Domain, given: Any) -> Iterator[Prior]:
     """One for each coordinate, or one for all of them if they are not independent."""
-    try:
-        priors = [as_prior(one) for one in _flattened(given)]
+    priors = read_priors(name, given)
+    with within(name):
         joint = len(priors) == 1 and not priors[0].distribution.independent
         if joint and isinstance(domain, Box) and priors[0].size == len(domain.intervals):
             for interval in domain.intervals:
@@ -178,8 +186,6 @@ def _coordinate_priors(name: str, domain: Domain, given: Any) -> Iterator[Prior]
             yield priors[0]
             return
         priors = domain.priors([one for prior in priors for one in prior.components()])
-    except InputError as error:
-        raise InputError(f"the prior of {name}: {error}") from None
     for prior, (low, high, _, _) in zip(priors, domain.intervals, strict=True):
         if prior.low[0] >= high or prior.high[0] <= low:
             raise InputError(f"the prior of {name} allows no value from {low:g} to {high:g}")

@@ -1,134 +1,141 @@
-"""Fit a model's unknown parameters by maximising a Gaussian filter's likelihood."""
+"""Maximise a likelihood over a parameter space, and say how far off the maximum may be."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.progress import progress
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kalman import run_filter
-from signalbench.models.base import Model
-from signalbench.models.domains import Domain, domains
-from signalbench.models.formulas import jacobian, to_python
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import DT, INDEX, SymbolicModel
+from signalbench.models.space import ParameterSpace
+from signalbench.parameters.diffuse import scored_rows
+from signalbench.parameters.importance import (
+    LogLikelihood,
+    Proposal,
+    WeightedDraws,
+    importance_sample,
+)
+from signalbench.parameters.intervals import profile_intervals, sampled_intervals
+from signalbench.parameters.optimise import SETTLED, minimise
+from signalbench.parameters.response_surface import find_peak
+from signalbench.parameters.starts import relative_scales
 
-WIDTH = 1e6  # of a diffuse start's variance, over the data's
-CLIMBS = 3  # how many of the best starting points are optimised
+Likelihood = Callable[[Array, int], float]  # the logarithm, from a parameter vector and a seed
+
+ESS = 60  # of the draws that stand for the parameters' uncertainty
+PRECISE_ESS = 250  # where a user waits for intervals that come from those draws
+REPEATS = 10  # of a noisy likelihood, at its maximum
+
+
+class ImpossibleSeries(InputError):
+    """The likelihood is zero at every start."""
 
 
 @dataclass(frozen=True)
-class Fit:
-    parameters: Array  # the model's whole parameter vector
+class Search:
+    """What to fit, and where to start."""
+
+    space: ParameterSpace
+    starts: Sequence[Array]  # of free numbers; the best few are followed
+    guess: Array | None  # the user's own start, which is always followed, and wins a tie
+    seed: int
+    precise: bool = False  # whether to spend more on a noisy likelihood than its bands need
+
+
+@dataclass(frozen=True)
+class Maximum:
+    point: Array  # of free numbers
+    log_likelihood: float
+    error: float  # the Monte Carlo standard error of the log-likelihood
     converged: bool
+    draws: WeightedDraws
+    intervals: Array  # (2, entries): the lower and upper ends
+    how: str = ""  # which likelihood it is, where the learner had a choice
 
 
-def maximise_likelihood(
-    model: Model, problem: Problem, names: Sequence[str], unscented: bool, diffuse: bool
-) -> Fit:
-    """Fit the named parameters from starting points that depend on the data alone.
+def maximise_exact(likelihood: Likelihood, search: Search) -> Maximum:
+    """For a likelihood that is a smooth function of the parameters alone."""
+    space, random = search.space, np.random.default_rng(search.seed)
+    expected = len(search.starts) + 100 + 150 * space.size + 25 * space.size**2
+    with counted(likelihood, space, expected, lambda: 0) as log_likelihood:
 
-    From a `diffuse` start the first observed rows, one per state, only locate the state: the
-    likelihood is conditional on them.
-    """
-    symbolic, parts = problem.symbolic, domains(model, names)
-    observed = np.flatnonzero(~np.isnan(problem.y).all(axis=1))
-    spent = len(symbolic.state) if diffuse else 0
-    if len(observed) <= spent:
-        raise InputError(f"fitting needs at least {spent + 1} observed training rows")
-    edges = np.cumsum([part.size for part in parts])[:-1]
+        def cost(free: Array) -> float:
+            return -log_likelihood(free)
 
-    def parameters(free: Array) -> Array:
-        values = problem.parameters.copy()
-        for name, part, own in zip(names, parts, np.split(free, edges), strict=True):
-            values[symbolic.slots[name]] = part.value(own)
-        return values
-
-    def cost(free: Array) -> float:
-        trial = replace(problem, parameters=parameters(free))
-        if symbolic.fault(trial.parameters):
-            return math.inf
-        try:
-            run = run_filter(trial, unscented, wide_start(trial) if diffuse else None)
-        except InputError:
-            return math.inf
-        return -run.log_densities[observed[spent] :].sum()
-
-    with np.errstate(all="ignore"):
-        starts = sorted(_starting_points(parts, problem.y), key=cost)[:CLIMBS]
-        climbs = [_climb(cost, start) for start in starts if cost(start) < math.inf]
-    if not climbs:
-        raise InputError(f"no starting value of {', '.join(names)} gives a finite likelihood")
-    _, free, converged = min(climbs, key=lambda climb: climb[0])
-    return Fit(parameters(free), converged)
+        best = minimise(cost, search.starts)
+        if search.guess is not None:
+            own = minimise(cost, [search.guess])
+            best = own if own.cost < best.cost + SETTLED else best
+        refuse_impossible(space, -best.cost)
+        proposal = Proposal.at_maximum(log_likelihood, space, best.point)
+        draws = importance_sample(
+            log_likelihood, space, best.point, -best.cost, proposal, ESS, random
+        )
+        intervals = profile_intervals(log_likelihood, space, best.point, draws)
+    return Maximum(best.point, -best.cost, 0.0, best.converged, draws, intervals)
 
 
-def wide_start(problem: Problem) -> Array:
-    """An x_0 that says nearly nothing, centred on the state that explains the data's mean."""
-    symbolic = problem.symbolic
-    states, size = len(symbolic.state), symbolic.observation.size
-    terms = _sensor(symbolic)(problem.parameters, np.zeros(states), problem.inputs[0], 1, 1.0)
-    offset, slope = np.array(terms[:size], float), np.array(terms[size:], float).reshape(size, -1)
-    level, spread, _ = _scales(problem.y)
-    inverse = np.linalg.pinv(slope)
-    variance = inverse**2 @ spread
-    variance[variance == 0] = variance.max() or spread.max()
-    return np.append(inverse @ (level - offset), np.diag(WIDTH * variance))
+def maximise_noisy(
+    likelihood: Likelihood, search: Search, start: Array, random: np.random.Generator
+) -> Maximum:
+    """For a Monte Carlo estimate of the likelihood, from a `start` that is near the maximum."""
+    space, ess = search.space, PRECISE_ESS if search.precise else ESS // 2
+    widest, expected = relative_scales(space, start), 4 * ess + 10 * (space.size + 3) ** 2
+    with counted(likelihood, space, expected, lambda: int(random.integers(2**62))) as estimate:
+        peak = find_peak(estimate, start, widest / 10, widest, random)
+        point, (top, error) = peak.point, log_mean([estimate(peak.point) for _ in range(REPEATS)])
+        earlier, earlier_error = log_mean([estimate(start) for _ in range(REPEATS)])
+        if earlier > top + 3 * math.hypot(error, earlier_error):  # the quadratics have misled
+            point, top, error = start, earlier, earlier_error
+        refuse_impossible(space, top)
+        proposal = Proposal(point, 1.3 * peak.root, on_free=True)
+        draws = importance_sample(estimate, space, point, top, proposal, ess, random)
+    intervals = sampled_intervals(space, point, draws, top, error * math.sqrt(REPEATS))
+    return Maximum(point, top, error, peak.converged, draws, intervals)
 
 
-@cache
-def _sensor(symbolic: SymbolicModel) -> Callable[..., list[float]]:
-    """The observation's mean, followed by its Jacobian."""
-    terms = [*symbolic.observation.mean, *jacobian(symbolic.observation.mean, symbolic.state)]
-    return to_python([symbolic.parameters, symbolic.state, symbolic.inputs, INDEX, DT], terms)
+@contextmanager
+def counted(
+    likelihood: Likelihood, space: ParameterSpace, expected: int, seeds: Callable[[], int]
+) -> Iterator[LogLikelihood]:
+    """The likelihood as a function of free numbers, under a progress bar for `expected` calls."""
+    left = float(expected)
+
+    def log_likelihood(free: Array) -> float:
+        nonlocal left
+        done = min(1, 10 * left / expected)  # the bar slows down near its end, and never passes it
+        left -= done
+        bar.update(done)
+        value = likelihood(space.parameters(free), seeds()) if space.allows(free) else -math.inf
+        return value if math.isfinite(value) else -math.inf
+
+    with progress(f"Fitting {space.symbolic.name}", expected) as bar, np.errstate(all="ignore"):
+        yield log_likelihood
 
 
-def _scales(y: Array) -> Array:
-    """Each column's mean, variance, and mean square change. A variance is never zero."""
-    scales = []
-    for column in y.T:
-        seen = column[~np.isnan(column)]
-        level = seen.mean() if len(seen) else 0.0
-        if len(seen) > 1 and np.ptp(seen):
-            scales.append((level, seen.var(), np.mean(np.diff(seen) ** 2)))
-        else:
-            scales.append((level, level**2 or 1.0, level**2 or 1.0))
-    return np.array(scales).T
+def log_mean(logs: Sequence[float]) -> tuple[float, float]:
+    """The logarithm of the mean of some estimates of a likelihood, and its standard error."""
+    top = max(logs)
+    if top == -math.inf:
+        return top, 0.0
+    ratios = np.exp(np.subtract(logs, top))
+    error = ratios.std(ddof=1) / ratios.mean() / math.sqrt(len(logs))
+    return top + math.log(ratios.mean()), float(error)
 
 
-def _starting_points(parts: Sequence[Domain], y: Array) -> list[Array]:
-    """A positive parameter may be a variance, a standard deviation or a pure number, and any
-    other a coefficient or a level."""
-    level, _, change = _scales(y).mean(axis=1)
-    sizes = (change / 3, change / 30, math.sqrt(change / 3), 0.3)
-    guesses = [
-        [part.guess(size, number) for size in sizes for number in (-0.5, 0.5, 0.9, 1.0, level)]
-        for part in parts
-    ]
-    distinct = [np.unique(own, axis=0) for own in guesses]
-    few = math.prod(map(len, distinct)) <= 500
-    points = itertools.product(*distinct) if few else zip(*guesses, strict=True)
-    return [np.concatenate(point) for point in points]
+def check_rows(problems: Sequence[Problem], diffuse: bool) -> None:
+    if not any(len(scored_rows(problem, diffuse)) for problem in problems):
+        least = 1 + problems[0].symbolic.state_size if diffuse else 1
+        raise InputError(f"fitting needs at least {least} observed training rows")
 
 
-def _climb(cost: Callable[[Array], float], free: Array) -> tuple[float, Array, bool]:
-    """Alternate quasi-Newton steps, which are quick, with a simplex, which needs no scale."""
-    from scipy.optimize import minimize
-
-    best = cost(free)
-    for _ in range(10):
-        before = best
-        quick = minimize(cost, free, method="BFGS", options={"maxiter": 100, "gtol": 1e-3})
-        if quick.fun < best:
-            free = quick.x
-        simplex = free + np.vstack([np.zeros(len(free)), 0.05 * np.eye(len(free))])
-        options = {"initial_simplex": simplex, "xatol": math.inf, "fatol": 1e-7}
-        sure = minimize(cost, free, method="Nelder-Mead", options=options)
-        best, free = sure.fun, sure.x
-        if before - best < 1e-3:
-            return best, free, True
-    return best, free, False
+def refuse_impossible(space: ParameterSpace, log_likelihood: float) -> None:
+    if log_likelihood == -math.inf:
+        raise ImpossibleSeries(
+            f"no starting value of {', '.join(space.names)} lets {space.symbolic.name} explain the "
+            "series; check the model and its other parameters"
+        )

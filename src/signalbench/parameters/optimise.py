@@ -103,3 +103,26 @@ class _Search:
             simplex = np.vstack([zero, 0.3 * np.eye(len(scales))])
             settings = {"initial_simplex": simplex, "xatol": math.inf, "fatol": 1e-7}
             minimize(scaled, zero, (self.point,), method="Nelder-Mead", options=settings)
+
+
+def minimise_roughly(cost: Cost, start: Array, scales: Array, tolerance: float = 0.5) -> Optimum:
+    """Get near a minimum of a cost that has no usable slope, by a simplex with sides of `scales`.
+
+    The simplex is opened again until that gains less than `tolerance`.
+    """
+    from scipy.optimize import minimize
+
+    search, size = _Search(cost, start), len(start)
+    for _ in range(MOST_ROUNDS if search.lowest < math.inf else 0):
+        before, simplex = search.lowest, search.point + np.vstack([0 * scales, np.diag(scales)])
+        options = {"initial_simplex": simplex, "xatol": math.inf, "fatol": tolerance}
+        with np.errstate(all="ignore"):
+            minimize(
+                search.cost,
+                search.point,
+                method="Nelder-Mead",
+                options=options | {"maxfev": 50 * size},
+            )
+        if before - search.lowest < 2 * tolerance:
+            return Optimum(search.point, search.lowest, True)
+    return Optimum(search.point, search.lowest, False)

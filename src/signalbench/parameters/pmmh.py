@@ -134,12 +134,3 @@ def run_pmmh(
     rough = ParticleLikelihood(unknown, particles, proposal, stop)
     posterior = sample(rough, space, seed, tune=rough.tuned, stop=stop, **settings)
     return ParticlePosterior(posterior.target, posterior.history)
-
-
-# Until methods/posterior_based.py has moved.
-from signalbench.parameters.chains import Target  # noqa: E402
-from signalbench.parameters.posterior import NOISE, unmixed  # noqa: E402, F401
-from signalbench.parameters.sampler import MOST_CHAINS, MOST_DRAWS  # noqa: E402, F401
-
-ParticlePosterior.kept = property(lambda self: self)
-Target.parameters = lambda self, point: (self.space.parameters(point),)

@@ -187,6 +187,3 @@ def _diagnose(values: Array) -> tuple[float, float]:
         return 0.0, math.inf
     ess = array_stats.ess(values, chain_axis=0, draw_axis=1, method="bulk")
     return float(ess), float(array_stats.rhat(values, chain_axis=0, draw_axis=1))
-
-
-read_priors = ParameterSpace.with_priors  # until methods/posterior_based.py has moved

@@ -1,0 +1,79 @@
+"""Where to start looking for the maximum of a likelihood."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.models.constraints import Domain, Interval
+from signalbench.models.space import ParameterSpace
+
+STARTS_PER_NUMBER, MOST_STARTS = 30, 200
+
+
+def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
+    """Points of free numbers that depend on the observations' scales, and on nothing else.
+
+    A positive parameter may be a variance, a standard deviation or a pure number, and any other a
+    coefficient or a level. Where the combinations are too many, some are picked at random.
+    """
+    level, variance, change = column_scales(y).mean(axis=1).tolist()
+    sizes = (change / 3, change / 30, math.sqrt(change / 3), 0.3, 3.0)
+    spread = math.sqrt(variance)
+    numbers = (-0.5, 0.5, 0.9, 1.0, level, level - spread, level + spread)
+    alike = [
+        [guess for domain in space.domains.values() for guess in _guesses(domain, size, number)]
+        for size in sizes
+        for number in numbers
+    ]
+    choices = [np.unique(column) for column in np.transpose(alike)]
+    most = min(STARTS_PER_NUMBER * space.size, MOST_STARTS)
+    if math.prod(map(len, choices)) <= most:
+        return list(space.free(np.array(list(itertools.product(*choices)))))
+    random = np.random.default_rng(0)
+    mixed = np.transpose([random.choice(own, most) for own in choices])
+    return list(space.free(np.unique(np.vstack([alike, mixed]), axis=0)))
+
+
+def starts_around(space: ParameterSpace, point: Array, random: np.random.Generator) -> list[Array]:
+    """Points scattered about one, some near and some far."""
+    distances = np.resize([0.3, 1.0, 2.0], (min(10 * space.size, MOST_STARTS), 1))
+    noise = random.standard_normal((len(distances), space.size))
+    return list(point + distances * relative_scales(space, point) * noise)
+
+
+def relative_scales(space: ParameterSpace, point: Array) -> Array:
+    """Steps in the free numbers that change each coordinate by about its own size."""
+    pairs = zip(space.intervals, np.abs(point).tolist(), strict=True)
+    return np.array([1.0 if interval.bounds else 0.5 * size or 0.1 for interval, size in pairs])
+
+
+def column_scales(y: Array) -> Array:
+    """Each column's mean, variance, and mean square change. A variance is never zero."""
+    scales = []
+    for column in y.T:
+        seen = column[~np.isnan(column)]
+        level = seen.mean() if len(seen) else 0.0
+        if len(seen) > 1 and np.ptp(seen):
+            scales.append((level, seen.var(), np.mean(np.diff(seen) ** 2)))
+        else:
+            scales.append((level, level**2 or 1.0, level**2 or 1.0))
+    return np.array(scales).T
+
+
+def _guesses(domain: Domain, size: float, number: float) -> Iterator[float]:
+    """A matrix starts diagonal, and a covariance without correlation."""
+    for interval, central in zip(domain.intervals, domain.off_diagonal, strict=True):
+        yield interval.centre if central else _guess(interval, size, number)
+
+
+def _guess(interval: Interval, size: float, number: float) -> float:
+    """At the distance `size` from a lone bound, or else near `number`."""
+    low, high = interval.low, interval.high
+    if interval.bounds == 2:
+        return low + (high - low) * (1 + min(max(number, -0.9), 0.98)) / 2
+    if interval.bounds == 1:
+        return low + size if high == math.inf else high - size
+    return number
