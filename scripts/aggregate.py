@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from signalbench.dag.jobs import job
+from signalbench.dag.jobs import aggregate
+from signalbench.dag.process import job
 
 snapshot, summary = sys.argv[1:]
-with job(Path(snapshot)) as work:
-    work.aggregate(Path(summary))
+with job(snapshot) as path:
+    aggregate(path, Path(summary))

@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from signalbench.dag.jobs import job
+from signalbench.dag.process import job
+from signalbench.dag.supervisor import supervise
 
 snapshot, batch, mark, threads, attempt = sys.argv[1:]
-with job(Path(snapshot)) as work:
-    work.compute(batch, Path(mark), int(threads), int(attempt))
+with job(snapshot) as path:
+    supervise(path, batch, Path(mark), int(threads), int(attempt))

@@ -1,10 +1,11 @@
-"""fit_winner.py SNAPSHOT"""
+"""fit_winner.py SNAPSHOT MARK"""
 
 import sys
 from pathlib import Path
 
-from signalbench.dag.jobs import job
+from signalbench.dag.jobs import fit_winners
+from signalbench.dag.process import job
 
-(snapshot,) = sys.argv[1:]
-with job(Path(snapshot)) as work:
-    work.fit_winners()
+snapshot, mark = sys.argv[1:]
+with job(snapshot) as path:
+    fit_winners(path, Path(mark))

@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from signalbench.dag.jobs import job
+from signalbench.dag.jobs import simulate
+from signalbench.dag.process import job
 
 snapshot, batch, mark = sys.argv[1:]
-with job(Path(snapshot)) as work:
-    work.simulate(batch, Path(mark))
+with job(snapshot) as path:
+    simulate(path, batch, Path(mark))

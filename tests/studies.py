@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 from signalbench.execution import worker
-from signalbench.execution.batches import distinct_cells
 from signalbench.execution.provenance import describe_run
 from signalbench.execution.results import Results
 from signalbench.execution.store import Store
@@ -35,8 +34,9 @@ def computed(folder, **study):
     """Compute every cell of a study without Snakemake."""
     plan = planned(folder, **study)
     store = Store(folder / ".store")
-    worker.simulate_missing(plan.floors, store)
-    lost = worker.fill(list(distinct_cells(plan).values()), Results(plan, store))
+    lost = worker.fill(
+        sorted(plan.every_cell, key=lambda cell: bool(cell.members)), Results(plan, store)
+    )
     return Results(plan, store, describe_run(plan), lost)
 
 

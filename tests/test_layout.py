@@ -4,7 +4,9 @@ import graphlib
 
 import pytest
 
+from signalbench.methods.base import Method
 from signalbench.study import imports
+from signalbench.study.catalog import Catalog
 
 LAYERS = [
     *("errors", "limits", "core", "models", "backends", "filters", "parameters", "baselines"),
@@ -41,3 +43,8 @@ def test_each_folder_imports_only_from_those_above_it(graph):
 
 def test_there_are_no_import_cycles(graph):
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+@pytest.mark.parametrize("cls", Catalog().methods.values())
+def test_no_method_is_more_than_three_classes_deep(cls):
+    assert len([parent for parent in cls.__mro__ if parent not in Method.__mro__[1:]]) <= 3

@@ -1,5 +1,5 @@
 import sys
 
-from signalbench.cli import main
+from signalbench.cli import program
 
-sys.exit(main())
+sys.exit(program())

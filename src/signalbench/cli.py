@@ -3,37 +3,62 @@
 import argparse
 import importlib
 import os
+import signal
 import sys
 
-from signalbench.errors import InputError
+from signalbench.errors import InputError, RunError
 
-COMMANDS = ("run", "init", "list", "clean", "inspect", "compare", "apply")
+# Only the chosen command is imported, so that the help comes at once.
+COMMANDS = {
+    "run": "Run a study, computing only the cells that are not stored yet.",
+    "init": "Write a commented study and a Slurm profile to edit.",
+    "list": "Show the models and methods, with their settings and defaults.",
+    "clean": "Remove the stored cells that no study's latest run uses.",
+    "inspect": "Show what is read from a data file.",
+    "compare": "Rank the methods on a series of your own, and keep the winner.",
+    "forecast": "Forecast the steps after the data end, with a stored winner.",
+    "apply": "Predict each row of a file, with a stored winner.",
+}
 
 
-def main(argv: list[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
-    cut = words.index("--") if "--" in words else len(words)
+def program() -> int:
+    """The command as a process of its own."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Thread pools only slow down work of this size, and take time to start.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    return main(sys.argv[1:])
+
+
+def main(words: list[str]) -> int:
+    try:
+        arguments = _parse(words)
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError, RunError) as error:
+        print(f"signalbench: {error}", file=sys.stderr)
+        return 1 if isinstance(error, RunError) else 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="signalbench",
         description="Does a neural network or a model-based filter estimate a signal better?",
     )
     subparsers = parser.add_subparsers(dest="command", required=True)
-    for name in COMMANDS:
-        module = importlib.import_module(f"signalbench.commands.{name}")
-        summary = (module.__doc__ or "").splitlines()[0]
+    for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
-        module.add_arguments(subparser)
-        subparser.set_defaults(run=module.run)
-    passes_on = words[:1] in (["run"], ["compare"])
-    arguments = parser.parse_args(words[:cut] if passes_on else words)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"signalbench.commands.{name}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    passes_on = words[:1] in (["run"], ["compare"]) and "--" in words
+    cut = words.index("--") if passes_on else len(words)
+    arguments = parser.parse_args(words[:cut])
     arguments.snakemake_options = words[cut + 1 :]
-    try:
-        arguments.run(arguments)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (InputError, OSError) as error:
-        print(f"signalbench: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return arguments

@@ -8,3 +8,5 @@ SERIES_VALUES = 100_000_000  # steps x (state + observation components)
 HORIZON = 1_000
 PARTICLES = 10_000_000
 TRIALS = 10_000
+CELL_MEMORY_GB = 200  # by the study's own estimate
+CELL_DISK_GB = 10

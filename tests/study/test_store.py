@@ -1,6 +1,5 @@
 """Stored cells: those of earlier versions open, and nothing wrong is kept for good."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -45,12 +44,23 @@ def test_a_cell_of_a_later_format_is_refused(tmp_path, monkeypatch):
         Store(tmp_path).load_outcome("new")
 
 
-@pytest.mark.parametrize("size", [0, 3, 500])
-def test_a_cell_that_was_cut_short_is_named(tmp_path, size):
-    copy = Store(shutil.copytree(FORMAT_1.root, tmp_path / "copy"))
-    copy.path("cells", "tiny").write_bytes(FORMAT_1.path("cells", "tiny").read_bytes()[:size])
-    with pytest.raises(InputError, match=r"tiny\.npz is damaged"):
-        copy.load_outcome("tiny")
+@pytest.mark.parametrize("kind", ["cells", "series"])
+@pytest.mark.parametrize("damage", ["emptied", "cut short", "overwritten"])
+def test_a_damaged_file_is_made_again(tmp_path, capsys, kind, damage):
+    results = computed(tmp_path)
+    (cell,) = results.plan.cells
+
+    def content():
+        mean = results.outcome(cell).estimates[Task("filter")].state.mean
+        return mean, results.split(cell.replicate).test.observations
+
+    before = content()
+    path = results.store.path(kind, cell.key if kind == "cells" else cell.replicate.key)
+    whole = path.read_bytes()
+    hole = whole[:300] + bytes(50) + whole[350:]
+    path.write_bytes({"emptied": b"", "cut short": whole[:500], "overwritten": hole}[damage])
+    np.testing.assert_array_equal(content(), before)
+    assert f"{path.name} was damaged, and is made again" in capsys.readouterr().out
 
 
 def read_with(folder, action):
@@ -61,7 +71,7 @@ def read_with(folder, action):
 def test_a_failure_for_want_of_a_file_is_not_kept(tmp_path):
     action = "Path(__file__).with_name('weights').read_bytes()"
     (reason,) = read_with(tmp_path, action).lost.values()
-    assert "FileNotFoundError" in reason
+    assert "FileNotFoundError" in reason and "'weights'" in reason  # without its folder
     (tmp_path / "weights").touch()
     results = read_with(tmp_path, action)
     assert not results.outcome(results.plan.cells[0]).failure
@@ -71,3 +81,18 @@ def test_a_cell_whose_code_was_edited_under_it_is_not_kept(tmp_path):
     with pytest.raises(InputError, match="changed while the study was running"):
         read_with(tmp_path, "Path(__file__).write_text('')")
     assert len(Store(tmp_path / ".store").keys("cells")) == 1  # the floor
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ("CUDA error: no kernel image is available for execution on the device", False),
+        ("all CUDA-capable devices are busy or unavailable", False),
+        ("device busy", False),
+        ("CUBLAS_STATUS_NOT_INITIALIZED when calling cublasCreate(handle)", False),
+        ("the barracuda count is singular", True),
+    ],
+)
+def test_a_fault_of_the_device_is_not_kept_as_the_methods(tmp_path, message, kept):
+    results = read_with(tmp_path, f"raise RuntimeError({message!r})")
+    assert results.store.has("cells", results.plan.cells[0].key) == kept == (not results.lost)

@@ -79,3 +79,15 @@ def test_a_study_overrides_the_space(tmp_path):
 def test_a_search_in_which_every_trial_fails_says_why(tmp_path):
     with pytest.raises(InputError, match="too low"):
         search(tmp_path / "journal", 2, space={"level": [-5]})
+
+
+@pytest.mark.parametrize("line", [0, 7, -1])
+@pytest.mark.parametrize("garbage", [b"\x00\xff not json", b'{"op_code": 99}'])
+def test_a_damaged_journal_is_made_again(tmp_path, capsys, line, garbage):
+    journal = tmp_path / "journal"
+    straight = search(journal, 6)
+    lines = journal.read_bytes().splitlines()
+    lines[line] = garbage
+    journal.write_bytes(b"\n".join(lines) + b"\n")
+    assert search(journal, 6) == straight
+    assert "was damaged" in capsys.readouterr().out

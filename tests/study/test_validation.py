@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from projects import CHECKOUT, PLUGIN
 from signalbench import limits
 from signalbench.errors import InputError
+from signalbench.execution.schedule import check_size
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
 from studies import planned, signalbench, write_study
@@ -165,3 +166,32 @@ def test_the_schema_is_current_and_accepts_the_shipped_studies():
     assert kept == schema, "write it again with scripts/write_schema.py"
     for path in CHECKOUT.glob("config/*.yaml"):
         jsonschema.validate(YAML(typ="safe").load(path), schema)
+
+
+@pytest.mark.parametrize(
+    ("study", "words"),
+    [
+        (
+            {"steps": 10**7, "methods": [{"method": "grid_filter", "points": 4096}]},
+            r"\d{3} GB of memory",
+        ),
+        ({"steps": 10**6, "horizons": list(range(1, 1001))}, r"\d\d GB of disk"),
+    ],
+)
+def test_an_absurd_size_is_refused_with_the_figure(tmp_path, study, words):
+    with pytest.raises(InputError, match=words):
+        check_size(planned(tmp_path, **study))
+
+
+def test_a_name_that_snakemake_would_expand_is_refused(tmp_path):
+    write_study(tmp_path, name="results <old>")
+    (line,) = signalbench("run", "study.yaml", cwd=tmp_path, status=2).stderr.splitlines()[-1:]
+    assert "avoid { } and < >" in line
+
+
+def test_a_cache_that_cannot_be_written_gets_one_message(tmp_path):
+    (tmp_path / "home").touch()  # not even root can make a folder in a file
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "home" / ".cache")}
+    done = signalbench("run", write_study(tmp_path), cwd=tmp_path, status=2, env=environment)
+    (line,) = done.stderr.splitlines()
+    assert "set XDG_CACHE_HOME" in line

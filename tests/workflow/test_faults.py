@@ -4,9 +4,11 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from projects import Project, wait_for
@@ -48,8 +50,13 @@ def is_running(pid):
 
 @pytest.mark.parametrize(
     ("send", "number"),
-    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGKILL), (os.killpg, signal.SIGKILL)],
-    ids=["ctrl-c", "kill-9", "kill-9 of every process"],
+    [
+        (os.killpg, signal.SIGINT),
+        (os.kill, signal.SIGKILL),
+        (os.killpg, signal.SIGKILL),
+        (os.kill, signal.SIGTERM),
+    ],
+    ids=["ctrl-c", "kill-9", "kill-9 of every process", "sigterm"],
 )
 def test_a_stopped_run_loses_only_the_cell_in_flight(tmp_path, undisturbed, send, number):
     project = Project.new(tmp_path, **STUDY)
@@ -110,7 +117,8 @@ def test_a_failure_costs_its_own_cell_and_only_the_machines_are_tried_again(tmp_
     methods = [{"method": name} for name in ("kalman", *reasons, "shrunk")]
     project = Project.new(tmp_path, tasks=["predict"], methods=methods)
     (project.folder / "short").touch()
-    done = project.run()
+    done = project.run(status=1)
+    assert "the machine lost 2 of the cells" in done.stderr
     scores = project.scores().groupby("label").first()
     assert set(scores.index[scores.status == "ok"]) == {"kalman", "shrunk"}
     ending = done.stdout.partition("FAILED")[2].partition("\n\n")[2]
@@ -123,3 +131,32 @@ def test_a_failure_costs_its_own_cell_and_only_the_machines_are_tried_again(tmp_
     assert len(project.run().computed) == 2
     scores = project.scores()
     assert set(scores.label[scores.status == "failed"]) == {"raises", "diverges", "crashes"}
+
+
+def test_a_job_that_starts_after_its_run_was_killed_does_nothing(tmp_path):
+    project = Project.new(tmp_path, **STUDY)
+    with held_run(project) as (run, worker):
+        job = psutil.Process(worker).parent().cmdline()
+        run.kill()
+        wait_for(lambda: not is_running(worker), 60)
+    before = project.cells()
+    late = subprocess.run(
+        job, cwd=tmp_path, env=project.environment, capture_output=True, text=True
+    )
+    assert late.returncode and "has ended" in late.stdout
+    assert project.cells() == before
+
+
+def test_a_run_that_ranks_nothing_fails_every_time_even_if_nobody_reads_it(tmp_path):
+    project = Project.new(tmp_path, tasks=["predict"], methods=[{"method": "raises"}])
+    assert "nothing was ranked" in project.run(status=1).stderr
+    command = f"set -o pipefail; {sys.executable} -m signalbench run study.yaml | head -c 1"
+    done = subprocess.run(
+        ["bash", "-c", command],
+        cwd=tmp_path,
+        env=project.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert done.stderr.endswith("signalbench: every method failed, so nothing was ranked\n")

@@ -184,3 +184,38 @@ def test_nothing_of_the_default_study_leaks_into_another(tmp_path):
     study = json.loads((project.checkout / "results/small/run.json").read_text())["study"]
     assert (study["seed"], study["warm_up"], study["replicates"]) == (1, 100, 1)
     assert (study["scenarios"], study["methods"]) == ([WALK], [KALMAN])
+
+
+def test_damaged_files_are_made_again_and_the_users_own_are_left(project, finished):
+    mine = project.results / "figures" / "mine.png"
+    mine.write_text("a figure of my own")
+    cell = next((project.folder / "results/.store/cells").iterdir())
+    for path in (cell, project.results / ".workflow/plan.json"):
+        path.write_bytes(path.read_bytes()[:200])
+    assert "run its study again" in project.command("clean", "--yes", status=2).stderr
+    done = project.run()
+    assert done.computed == {cell.stem} and "was damaged" in done.stdout
+    pd.testing.assert_frame_equal(project.scores(), finished.scores())
+    assert mine.read_text() == "a figure of my own"
+    assert "Nothing to remove" in project.command("clean", "--yes").stdout
+
+
+def test_the_old_report_stays_until_the_new_one_is_whole(project):
+    before = {name: (project.results / name).stat().st_mtime_ns for name in listing(project)}
+    with (project.checkout / "src/signalbench/report/page.py").open("a") as source:
+        source.write("\ndef write_page(*_):\n    raise ZeroDivisionError\n")
+    project.run(status=1)
+    assert {
+        name: (project.results / name).stat().st_mtime_ns for name in listing(project)
+    } == before
+
+
+def test_a_deleted_result_is_written_again(project):
+    (project.results / "ranking.csv").unlink()
+    assert not project.run().computed
+    assert (project.results / "ranking.csv").exists()
+
+
+def test_the_results_hold_no_absolute_path(finished):
+    for path in (finished.folder / "results").rglob("*"):
+        assert path.is_dir() or str(finished.folder).encode() not in path.read_bytes(), path

@@ -16,8 +16,7 @@ wildcard_constraints:
 def command(script):
     """The start of a job's command line.
 
-    `exec` makes the job Snakemake's own child, so that it notices if Snakemake is killed. Linear
-    algebra stays on one thread, since the order of its sums would otherwise follow the cores.
+    Linear algebra stays on one thread, since the order of its sums would otherwise follow the cores.
     -P keeps our scripts from hiding a plug-in's neighbours of the same names.
     """
     words = [sys.executable, "-P", ROOT / "scripts" / script, FOLDERS.snapshot]
@@ -25,6 +24,13 @@ def command(script):
         "exec env OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 "
         + shlex.join(map(str, words))
     )
+
+
+def reported(category, *patterns):
+    def files(wildcards):
+        return [report(path, category=category) for path in RUN.reported(*patterns)]
+
+    return files
 
 
 def memory(wildcards, attempt):

@@ -1,7 +1,7 @@
 rule classical:
     """Compute a batch of cells: floors, baselines, and the Kalman and grid filters."""
     input:
-        RUN.simulations,
+        RUN.prerequisites,
     output:
         mark=FOLDERS.mark("classical", "{batch}"),
     log:

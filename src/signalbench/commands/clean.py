@@ -1,4 +1,4 @@
-"""Remove the stored cells that no study's latest run uses, after saying what they are."""
+"""`signalbench clean`."""
 
 import argparse
 import sys
@@ -6,7 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from signalbench.errors import InputError
-from signalbench.execution.folders import latest_runs, lock
+from signalbench.execution.folders import bookkeeping
+from signalbench.execution.locks import lock_store
+from signalbench.execution.snapshot import Snapshot, used_keys
 from signalbench.execution.store import Store
 
 
@@ -21,12 +23,11 @@ def run(arguments: argparse.Namespace) -> None:
     store = Store(arguments.out / ".store")
     if not store.root.is_dir():
         raise InputError(f"{arguments.out} holds no stored cells; name the folder with --out")
-    with lock(store):
-        runs = latest_runs(store)
-        used = {key for run in runs for keys in run["batches"].values() for key in keys}
-        used |= {key for run in runs for key in run["trials"]}
-        unused = [path for path in store.root.glob("*/*") if path.stem not in used]
-        kept = ", ".join(sorted(run["run"]["study"]["name"] for run in runs)) or "none"
+    with lock_store(store):
+        runs = [Snapshot.read(path) for path in bookkeeping(store, "plan.json")]
+        used = used_keys(runs)
+        unused = [path for path in store.files() if path.stem not in used]
+        kept = ", ".join(sorted(run.run["study"]["name"] for run in runs)) or "none"
         print(f"Keeping what these studies last used: {kept}")
         if not unused:
             print("Nothing to remove.")

@@ -1,10 +1,10 @@
-"""Write a commented study and a Slurm profile to edit."""
+"""`signalbench init`."""
 
 import argparse
 import shlex
 from pathlib import Path
 
-from signalbench.dag.bundle import ROOT
+from signalbench.api.bundle import ROOT
 from signalbench.errors import InputError
 
 FILES = {

@@ -1,4 +1,4 @@
-"""Show the models and methods, with their settings and defaults."""
+"""`signalbench list`."""
 
 import argparse
 import inspect

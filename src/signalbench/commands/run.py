@@ -1,16 +1,9 @@
-"""Run a study, computing only the cells that are not stored yet."""
+"""`signalbench run`."""
 
 import argparse
-import os
-import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
 
-from signalbench.core.validation import within
-from signalbench.dag.bundle import ROOT
-from signalbench.dag.run import OUT_VARIABLE
-from signalbench.study.file import read_study
+from signalbench.api.launch import launch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,21 +15,3 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     launch(arguments.study, arguments.cores, arguments.out, arguments.snakemake_options)
-
-
-def launch(
-    study: Path, cores: int | str | None, out: Path | None = None, options: Sequence[str] = ()
-) -> NoReturn:
-    """Become Snakemake, so that a signal sent to this process reaches it."""
-    with within(str(study)):
-        read_study(study)  # Snakemake parses the file too, but knows no limits
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", ROOT / "workflow/Snakefile"]
-    command += ["--configfile", study.absolute()]
-    if not any(option.startswith("--workflow-profile") for option in options):
-        command += ["--workflow-profile", ROOT / "profiles/default"]
-        cores = cores or "all"
-    if cores:
-        command += ["--cores", str(cores)]
-    environment = os.environ | {OUT_VARIABLE: str(out or "")}
-    sys.stdout.flush()
-    os.execve(sys.executable, [*map(str, command), *options], environment)

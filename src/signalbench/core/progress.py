@@ -1,8 +1,8 @@
-"""Telling the user how long work is going: a bar where one can be drawn, and plain lines in logs."""
+"""Showing how long work is going: a bar where one can be drawn, and plain lines in logs."""
 
 import os
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -54,9 +54,9 @@ def progress(description: str, total: float) -> Any:
     )
 
 
-def say(text: str) -> None:
-    """Print a line. Work goes on if the reader, such as `head`, has seen enough."""
+def say(text: str, stream: TextIO | None = None, end: str = "\n") -> None:
+    """Print at once. Work goes on if the reader, such as `head`, has seen enough."""
     try:
-        print(text, flush=True)
+        print(text, file=stream, end=end, flush=True)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())

@@ -5,42 +5,33 @@ brought into line with the store. Its own records in .snakemake/ are never relie
 """
 
 import atexit
-import json
 import logging
 import os
 import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from signalbench.backends.c.build import check_compiler
+from signalbench.api.launch import OUT_VARIABLE
+from signalbench.api.summary import Summary
+from signalbench.core.progress import BARS_VARIABLE, draws_bars, progress, say
 from signalbench.core.validation import within
+from signalbench.dag import stopping
 from signalbench.errors import InputError
-from signalbench.execution import batches
+from signalbench.execution import batches, locks, schedule
 from signalbench.execution.batches import Batch
-from signalbench.execution.folders import Folders, bookkeeping, lock
-from signalbench.execution.provenance import describe_run
+from signalbench.execution.folders import Folders, bookkeeping
+from signalbench.execution.publishing import published
+from signalbench.execution.snapshot import Snapshot
 from signalbench.execution.store import write_json
 from signalbench.study import identity
 from signalbench.study.file import Study, read_study
 from signalbench.study.plan import make_plan
 
-REPORTING = ("data", "study", "execution", "evaluation", "api", "dag")
-OUT_VARIABLE = "SIGNALBENCH_OUT"
 SNAPSHOT_VARIABLE = "SIGNALBENCH_SNAPSHOT"  # set for a run's jobs
-
-
-@contextmanager
-def _refusing_plainly() -> Iterator[None]:
-    """Leave with the message alone; Snakemake would wrap any exception in a traceback."""
-    try:
-        yield
-    except (InputError, OSError) as error:
-        print(f"signalbench: {error}", file=sys.stderr, flush=True)
-        os._exit(2)
+REPORTING = ("data", "study", "execution", "evaluation", "api", "dag")
 
 
 class Run:
@@ -48,72 +39,98 @@ class Run:
 
     def __init__(self, workflow: Any, default_study: Path) -> None:
         self._workflow = workflow
-        with _refusing_plainly():
+        stopping.follow_caller()
+        with stopping.refusing_plainly():
             paths = workflow.overwrite_configfiles or [default_study]
             if len(paths) > 1:
                 raise InputError("give one study file; studies are not merged")
             with within(os.path.relpath(paths[0])):
                 self.plan = make_plan(self._study(paths[0]))
-            check_compiler()
+                schedule.check_size(self.plan)
             out = os.environ.get(OUT_VARIABLE)
             self.folders = Folders.of(self.plan.study, Path(out) if out else None)
-            self.folders.check_ours([paths[0], *self.plan.study.plugins, *self._data_files])
+            self.folders.check_ours(
+                [paths[0], *self.plan.study.plugins, *self.plan.study.data_files]
+            )
         self._cells = batches.distinct_cells(self.plan)
-        self._record = describe_run(self.plan)
         self._missing: set[str] | None = None
 
     @cached_property
     def stamp(self) -> Path:
         """The run's summary, in a file named by all that the tables and figures depend on."""
-        code = identity.package_code(
-            "report/**/*.*[!c]", *(f"{name}/**/*.py" for name in REPORTING)
-        )
-        cells = [cell.key for cell in self.plan.every_cell]
-        files = identity.file_digests(self._data_files)
-        name = identity.digest(self._record["study"], cells, files, code)
+        study = self.plan.study
+        code = identity.package_code("report/**/*.*[!c]", *(f"{one}/**/*.py" for one in REPORTING))
+        files = identity.file_digests(study.data_files)
+        name = identity.digest(study.model_dump(mode="json"), list(self._cells), files, code)
         return self.folders.workflow / f"{name}.summary"
 
     @property
-    def has_data(self) -> bool:
-        return bool(self._data_files)
+    def winners_mark(self) -> Path:
+        return self.folders.mark("fit_winner", self.stamp.stem)
 
     @property
     def aggregation(self) -> Batch:
         """The size of the job that reads every cell."""
-        rows = [cell.replicate.steps[1] for cell in self._cells.values()]
+        rows = [cell.replicate.steps[1] * cell.replicate.width for cell in self._cells.values()]
         seconds = 60 + 0.01 * len(rows) + 1e-6 * sum(rows)
         return Batch("aggregate", (), seconds, megabytes=0.02 * len(rows) + 1e-3 * max(rows))
 
-    @property
+    @cached_property
     def refit(self) -> Batch:
-        """The size of the job that fits a winner for each data file, at worst."""
-        items = [batches.measure(cell) for cell in self.plan.cells if cell.scenario.data]
-        seconds = len(self.plan.scenarios) * max((item.seconds for item in items), default=0)
-        return Batch("fit_winner", (), seconds, max((i.megabytes for i in items), default=0))
+        """The size of the job that fits a winner for each data file, should it be an ensemble."""
+        cells = [cell for cell in self.plan.cells if cell.scenario.data]
+        items = [batches.measure(cell) for cell in cells if cell.replicate.number == 1]
+        scoring = self.aggregation
+        return Batch(
+            "fit_winner",
+            keys=(),
+            seconds=scoring.seconds + 2 * sum(item.seconds for item in items),
+            megabytes=scoring.megabytes + max((item.megabytes for item in items), default=0),
+            gpu=any(cell.contender.method.wants_gpu for cell in cells),
+        )
 
     def batch(self, wildcards: Any) -> Batch:
         return self._batches[wildcards.batch]
 
     def marks(self, _: Any = None) -> list[str]:
-        """Every job's mark: the input of the aggregation."""
+        """The mark of every job that simulates or computes."""
         self._prepare()
         return [str(self._mark(batch)) for batch in self._batches.values()]
 
-    def simulations(self, wildcards: Any) -> list[str]:
-        """The marks of the simulations that a batch is waiting for."""
-        waiting = self._prepare() & set(self.batch(wildcards).keys)
-        series = {self._cells[key].replicate.key for key in waiting}
-        return [str(self._mark(one)) for one in self._simulations if series & set(one.keys)]
+    def prerequisites(self, wildcards: Any) -> list[str]:
+        """The marks of the simulations, and of ensembles' members, that a batch is waiting for."""
+        waiting = [self._cells[key] for key in self._prepare() & set(self.batch(wildcards).keys)]
+        needed = {key for cell in waiting for key in cell.prerequisites}
+        return sorted(
+            {str(self._mark(self._batch_of[key])) for key in needed & self._batch_of.keys()}
+        )
+
+    def reported(self, *patterns: str) -> list[str]:
+        """Those of the results that match, for Snakemake's own report of a finished run."""
+        if self._workflow.executor_plugin is not None:
+            return []
+        return sorted(
+            str(path) for pattern in patterns for path in self.folders.results.glob(pattern)
+        )
+
+    def start(self) -> None:
+        """Called once the scheduler has set its own signal handlers."""
+        stopping.stop_on_signals(self._lifeline)
+        if draws_bars():
+            os.environ[BARS_VARIABLE] = "1"
+        threading.Thread(target=self._show_progress, daemon=True).start()
+
+    def finish(self) -> None:
+        if (summary := Summary.read(self.stamp)) and summary.problem:
+            atexit.unregister(self._print_summary)
+            self._print_summary()
+            stopping.fail(summary.problem, 1)
 
     def _study(self, path: Path) -> Study:
         """On a cluster each job reads the rules again, perhaps after the file has been edited."""
         if snapshot := os.environ.get(SNAPSHOT_VARIABLE):
-            return Study(**json.loads(Path(snapshot).read_bytes())["run"]["study"])
+            return Snapshot.read(Path(snapshot)).located_study(Path(snapshot))
         return read_study(path, self._workflow.config_settings.config)
-
-    @property
-    def _data_files(self) -> list[Path]:
-        return [scenario.data.data for scenario in self.plan.scenarios if scenario.data]
 
     @cached_property
     def _batches(self) -> dict[str, Batch]:
@@ -123,8 +140,8 @@ class Run:
         return {batch.name: batch for batch in batches.make_batches(self.plan, pace)}
 
     @cached_property
-    def _simulations(self) -> list[Batch]:
-        return [batch for batch in self._batches.values() if batch.rule == batches.SIMULATE]
+    def _batch_of(self) -> dict[str, Batch]:
+        return {key: batch for batch in self._batches.values() for key in batch.keys}
 
     def _prepare(self) -> set[str]:
         """Get ready to run, on the first call. Returns the keys of what is still to compute."""
@@ -132,24 +149,35 @@ class Run:
         if self._missing is not None or not workflow.is_main_process:
             return self._missing or set()
         executing = workflow.executor_plugin is not None  # and not, say, drawing the graph
-        running = executing and not (workflow.dryrun or workflow.touch)
-        with _refusing_plainly():
+        with stopping.refusing_plainly():
+            running = executing and not (workflow.dryrun or workflow.touch)
             if running:
-                self._lock = lock(store)
+                self._lock = locks.lock_store(store)
             forced = self._forced()
-            wanted = {key for batch in self._batches.values() for key in batch.keys}
-            self._missing = (wanted - store.keys("cells") - store.keys("series")) | forced
+            self._missing = schedule.missing_keys(self.plan, store) | forced
+            if executing:
+                todo = [cell for key, cell in self._cells.items() if key in self._missing]
+                schedule.check_machine(todo, store)
             if running:
                 self._discard(forced)
-                self._write_snapshot()
-                if self._missing:
-                    self.stamp.unlink(missing_ok=True)
-                atexit.register(self._print_summary)
-                self._hush()
+                self._begin(self._missing)
             self._align_marks(self._missing)
         if executing:
-            self._announce(self._missing)
+            say(schedule.announcement(self.plan, self._missing))
         return self._missing
+
+    def _begin(self, missing: set[str]) -> None:
+        retries, folders = self._workflow.execution_settings.retries, self.folders
+        schedule.take_snapshot(self.plan, folders, self._batches.values(), retries).write(folders)
+        self._lifeline = locks.hold_lifeline(folders.snapshot)
+        os.environ[SNAPSHOT_VARIABLE] = str(folders.snapshot.absolute())
+        summary, files = Summary.read(self.stamp), published(folders)
+        whole = files and all((folders.results / name).exists() for name in files)
+        if missing or not whole or not summary or summary.problem:
+            self.stamp.unlink(missing_ok=True)
+            self.winners_mark.unlink(missing_ok=True)
+        atexit.register(self._print_summary)
+        self._hush()
 
     @property
     def _forced_names(self) -> set[str]:
@@ -166,7 +194,10 @@ class Run:
             if options.forceall or batch.rule in names or self._mark(batch).resolve() in paths
             for key in batch.keys
         }
-        return keys | {key for key, cell in self._cells.items() if cell.replicate.key in keys}
+        for key, cell in self._cells.items() if keys else ():
+            if not keys.isdisjoint(cell.prerequisites):
+                keys.add(key)
+        return keys
 
     def _discard(self, keys: set[str]) -> None:
         store = self.folders.store
@@ -180,19 +211,6 @@ class Run:
         if keys or "fit_winner" in self._forced_names:
             shutil.rmtree(store.root / "fits", ignore_errors=True)
 
-    def _write_snapshot(self) -> None:
-        """Jobs work from this copy, so the study file may be edited while they run."""
-        snapshot = {
-            "run": self._record,
-            "results": str(self.folders.results),
-            "store": str(self.folders.store.root),
-            "retries": self._workflow.execution_settings.retries,
-            "batches": {name: batch.keys for name, batch in self._batches.items()},
-            "trials": [cell.trials_key for cell in self._cells.values() if cell.contender.search],
-        }
-        write_json(self.folders.snapshot, snapshot)
-        os.environ[SNAPSHOT_VARIABLE] = str(self.folders.snapshot.absolute())
-
     def _hush(self) -> None:
         """Jobs report their own progress, so a quiet Snakemake need only give its warnings."""
         settings = self._workflow.output_settings
@@ -205,21 +223,22 @@ class Run:
             mark = self._mark(batch)
             if not missing.isdisjoint(batch.keys):
                 mark.unlink(missing_ok=True)
-            elif self.folders.workflow.exists() and (not mark.exists() or mark.read_text() != "{}"):
+            elif self.folders.workflow.exists() and (
+                not mark.exists() or mark.read_bytes() != b"{}"
+            ):
                 write_json(mark, {})
 
-    def _announce(self, missing: set[str]) -> None:
-        todo = len({cell.key for cell in self.plan.cells} & missing)
-        floors = len({cell.key for cell in self.plan.floors.values()} & missing)
-        reused = len(self.plan.cells) - todo
-        also = f"; {floors} floors to compute" if floors else ""
-        name = self.plan.study.name
-        print(f"{name}: {todo} cells to compute, {reused} reused{also}", flush=True)
+    def _show_progress(self) -> None:
+        waiting = self._cells.keys() & (self._missing or ())
+        seconds = {key: batches.measure(self._cells[key]).seconds for key in waiting}
+        with progress(self.plan.study.name, sum(seconds.values())) as bar:
+            while seconds:
+                time.sleep(1)
+                bar.update(sum(map(seconds.pop, self.folders.store.keys("cells") & seconds.keys())))
 
     def _print_summary(self) -> None:
-        if self.stamp.exists():
-            print(f"\n{self.stamp.read_text(encoding='utf-8').rstrip()}\n")
-            print(f"Results are in {self.folders.results}; start with report.html.")
+        if summary := Summary.read(self.stamp):
+            say(summary.text(self.folders))
 
     def _mark(self, batch: Batch) -> Path:
         return self.folders.mark(batch.rule, batch.name)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from signalbench.execution.costs import baselines, filters, networks  # noqa: F401 (they register)
 from signalbench.execution.costs.base import Size, cost
@@ -57,12 +58,26 @@ class Batch:
         return math.ceil((10 + 4 * self.seconds / 60) * 2 ** (attempt - 1))
 
 
+class _Group(NamedTuple):
+    """What the items of one batch have in common."""
+
+    rule: str
+    threads: int = 1
+    gpu: bool = False
+    ensembles: bool = False  # which wait for the batches of their members
+    shared_fit: str = ""  # the key of a network that is trained once for them all
+
+
 def distinct_cells(plan: Plan) -> dict[str, Cell]:
     """Every cell to compute. Two labels for the same work share one."""
     return {cell.key: cell for cell in plan.every_cell}
 
 
 def measure(cell: Cell) -> Item:
+    if cell.members:
+        return Item(
+            cell.key, 0.002 + 5e-6 * cell.replicate.steps[1], 1e-3 * cell.replicate.steps[1]
+        )
     search = cell.contender.search
     one = cost(
         cell.contender.method, Size(*cell.replicate.steps, cell.pairing.tasks, cell.pairing.model)
@@ -71,29 +86,33 @@ def measure(cell: Cell) -> Item:
 
 
 def make_batches(plan: Plan, pace: Pace) -> list[Batch]:
-    groups: dict[tuple[str, int, bool], list[Item]] = defaultdict(list)
+    groups: dict[_Group, list[Item]] = defaultdict(list)
     for key, replicate in {one.key: one for one in plan.floors}.items():
-        steps = sum(replicate.steps)
-        groups[SIMULATE, 1, False].append(
-            Item(key, SECONDS_PER_SIMULATED_STEP * steps, 1e-3 * steps)
+        values = sum(replicate.steps) * replicate.width
+        groups[_Group(SIMULATE)].append(
+            Item(key, SECONDS_PER_SIMULATED_STEP * values, 1e-3 * values)
         )
     for cell in distinct_cells(plan).values():
-        method = cell.contender.method
-        groups[method.rule, method.max_threads, method.wants_gpu].append(measure(cell))
-
+        method, shared = cell.contender.method, cell.fit_key if cell.pool else ""
+        group = _Group(
+            method.rule, method.max_threads, method.wants_gpu, bool(cell.members), shared
+        )
+        groups[group].append(measure(cell))
     total = sum(item.seconds for items in groups.values() for item in items)
     seconds = max(pace.seconds, total / pace.jobs)
     return [
         Batch(
-            rule,
+            group.rule,
             keys=tuple(item.key for item in part),
             seconds=sum(item.seconds for item in part),
             megabytes=max(item.megabytes for item in part),
-            threads=threads,
-            gpu=gpu,
+            threads=group.threads,
+            gpu=group.gpu,
         )
-        for (rule, threads, gpu), items in groups.items()
-        for part in _divide(items, seconds, plan.study.batch_size)
+        for group, items in groups.items()
+        for part in (
+            [items] if group.shared_fit else _divide(items, seconds, plan.study.batch_size)
+        )
     ]
 
 

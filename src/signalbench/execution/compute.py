@@ -1,5 +1,6 @@
 """Computing one cell: hand the method what it may know, fit it, and check what it returns."""
 
+import json
 import time
 from dataclasses import replace
 from itertools import groupby
@@ -8,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.data.split import Split
 from signalbench.errors import InputError
 from signalbench.execution.store import Outcome, Store
 from signalbench.methods.base import Context, Estimator, Training
 from signalbench.study import identity
-from signalbench.study.plan import Cell
+from signalbench.study.cells import Cell, Pool
+from signalbench.study.search import with_settings
 
 MOST_COVARIANCE_VALUES = 2_000_000  # past it, a cell keeps the variances alone
 
@@ -23,7 +26,9 @@ def fit(
     cell: Cell, split: Split, tasks: tuple[Task, ...], store: Store, threads: int = 1
 ) -> tuple[Estimator, dict[str, Any] | None]:
     """The method fitted on the training series, and the record of its tuning if it had any."""
-    method, search = cell.contender.method, cell.contender.search
+    method, search = cell.pairing.method, cell.contender.search
+    if cell.pool:
+        split = _pooled(cell.pool, split, tasks[0].horizon)
     training = Training(
         series=split.training,
         tasks=tasks,
@@ -41,6 +46,27 @@ def fit(
     return method.fit(training), record
 
 
+def stored_fit(
+    cell: Cell, split: Split, tasks: tuple[Task, ...], store: Store, threads: int = 1
+) -> tuple[Estimator, dict[str, Any] | None]:
+    """Like `fit`, but made once and kept: for a winner, or a network that many cells share."""
+    key = fit_key(cell, tasks)
+    if (arrays := store.load("fits", key)) is None:
+        estimator, record = fit(cell, split, tasks, store, threads)
+        arrays = {f"learned.{name}": array for name, array in estimator.learned.items()}
+        store.save("fits", key, arrays | {"tuning": np.str_(json.dumps(record))})
+        return estimator, record
+    record = json.loads(arrays.pop("tuning").item())
+    method = with_settings(cell.pairing.method, record["best"]) if record else cell.pairing.method
+    learned = {name.removeprefix("learned."): array for name, array in arrays.items()}
+    context = Context(cell.seed, cell.pairing.given_model(method), threads)
+    return Estimator(method, context, learned), record
+
+
+def fit_key(cell: Cell, tasks: tuple[Task, ...]) -> str:
+    return identity.digest(cell.fit_key, [vars(task) for task in tasks])
+
+
 def fits_needed(split: Split, tasks: tuple[Task, ...]) -> list[tuple[Split, tuple[Task, ...]]]:
     """The tasks that can share a fit, with their series: all, unless inputs follow the horizon."""
     if not split.measured_inputs:
@@ -55,7 +81,7 @@ def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome
     for given, tasks in fits_needed(split, cell.pairing.tasks):
         _protect(given)
         start = time.process_time()
-        estimator, record = fit(cell, given, tasks, store, threads)
+        estimator, record = (stored_fit if cell.pool else fit)(cell, given, tasks, store, threads)
         fit_seconds, tuning = fit_seconds + time.process_time() - start, tuning or record
         for kind, same in groupby(tasks, lambda task: task.kind):
             asked, start = list(same), time.process_time()
@@ -73,6 +99,30 @@ def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome
         task_seconds=seconds,
         tuning=tuning,
     )
+
+
+def combine(cell: Cell, split: Split, members: list[Outcome]) -> Outcome:
+    """An ensemble's outcome, from those of its members. Its times include theirs."""
+    ensemble: Any = cell.pairing.method
+    estimates, seconds = {}, {}
+    for task in cell.pairing.tasks:
+        given, start = split.at(task.horizon), time.process_time()
+        theirs = [member.estimates.get(task) for member in members]
+        trained = len(given.training) if cell.replicate.read else 0
+        combined = ensemble.combine(given.test, task, theirs, trained)
+        estimates[task] = _checked(combined, cell, task, split)
+        seconds[task] = time.process_time() - start
+        seconds[task] += sum(member.task_seconds.get(task, 0) for member in members)
+    fitting = sum(member.fit_seconds for member in members)
+    return Outcome(estimates, "", fitting + sum(seconds.values()), fitting, seconds)
+
+
+def _pooled(pool: Pool, split: Split, horizon: int) -> Split:
+    """With the training rows of every series in the pool, as sequences."""
+    splits = [one.read.at(horizon) for one in pool.replicates if one.read]
+    states = [one.training_states for one in splits if one.training_states is not None]
+    training = Series.of([one.training for one in splits])
+    return replace(split, training=training, training_states=np.vstack(states) if states else None)
 
 
 def _protect(split: Split) -> None:
@@ -99,9 +149,8 @@ def _checked(estimate: Estimate, cell: Cell, task: Task, split: Split) -> Estima
         if truth.shape[1] == 1 or truth.size * truth.shape[1] > MOST_COVARIANCE_VALUES:
             parts.pop("covariance", None)
         for name, part in parts.items():
-            if (
-                np.shape(part)[:2] if name in ("quantiles", "covariance") else np.shape(part)
-            ) != truth.shape:
+            shape = np.shape(part)[: 2 if name in ("quantiles", "covariance") else None]
+            if shape != truth.shape:
                 raise InputError(
                     f"the {name} of its {target} has shape {np.shape(part)}, not {truth.shape}"
                 )

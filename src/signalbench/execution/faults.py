@@ -2,21 +2,28 @@
 
 import errno
 import os
+import re
 import signal
 
-from signalbench.errors import InputError
+from signalbench.errors import InputError, MachineError
 
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO, errno.EMFILE)
-# torch and compilers report these in the text of an ordinary error.
-_SHORTAGE_TEXTS = (*map(os.strerror, _SHORTAGES), "out of memory", "Killed signal")
+# torch, its device libraries and compilers report these in the text of an ordinary error.
+_MACHINE_TEXTS = re.compile(
+    "|".join(map(os.strerror, (*_SHORTAGES, errno.EBUSY)))
+    + r"|out of memory|Killed signal|can't start new thread|no kernel image"
+    + r"|device\S* (is |are )?busy|(?<![a-z])(cuda|cudnn|cublas|cusolver|nccl|nvidia)(?![a-z])",
+    re.IGNORECASE,
+)
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP)
+_FOLDERS = re.compile(r"""(?<=')/[^']*/|(?<=")/[^"]*/|(?<![^\s(])/(?:[^\s/]+/)+""")
 
 
 def is_machine_fault(error: BaseException) -> bool:
-    """Whether its cause lies outside the cell's key: a shortage, or a missing file or tool."""
-    if isinstance(error, MemoryError | ImportError | OSError):
+    """Whether its cause lies outside the cell's key: a shortage, a device or a missing file."""
+    if isinstance(error, MachineError | MemoryError | ImportError | OSError):
         return True
-    if any(text in str(error) for text in _SHORTAGE_TEXTS):
+    if _MACHINE_TEXTS.search(str(error)):
         return True
     return error.__cause__ is not None and is_machine_fault(error.__cause__)
 
@@ -27,8 +34,9 @@ def is_crash(exit_code: int) -> bool:
 
 
 def describe(error: BaseException) -> str:
+    """One line for the report, which may be shared, so files appear without their folders."""
     text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return " ".join(text.split()).removesuffix(":")[:500]
+    return " ".join(_FOLDERS.sub("", text).split()).removesuffix(":")[:500]
 
 
 def describe_exit(exit_code: int) -> str:

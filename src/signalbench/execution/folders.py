@@ -1,12 +1,10 @@
-"""Where a study's files lie, and who may write there."""
+"""Where a study's files lie."""
 
-import fcntl
-import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import IO, Any
 
 from signalbench.errors import InputError
 from signalbench.execution.store import Store
@@ -16,6 +14,9 @@ OUTPUTS = (
     "scores.csv",
     "ranking.csv",
     "predictions.csv",
+    "parameters.csv",
+    "states.csv",
+    "components.csv",
     "tables",
     "figures",
     "report.html",
@@ -47,6 +48,10 @@ class Folders:
         return self.workflow / "plan.json"
 
     @property
+    def manifest(self) -> Path:
+        return self.workflow / "written.json"
+
+    @property
     def marks(self) -> Path:
         return self.workflow / "done"
 
@@ -58,8 +63,11 @@ class Folders:
 
     def check_ours(self, sources: Iterable[Path] = ()) -> None:
         """Results replace whatever has their names, which must then be earlier results."""
-        if set(str(self.results)) & set("{}"):
-            raise InputError(f"Snakemake cannot write to {self.results}; avoid braces in the path")
+        if re.search(r"[{}]|<\w+>", str(self.results)):
+            raise InputError(
+                f"Snakemake cannot write to {self.results}; avoid {{ }} and < > in the name and "
+                "path"
+            )
         for path, name in product(sources, OUTPUTS):
             if path.resolve().is_relative_to(self.results.resolve() / name):
                 raise InputError(f"the results would replace {path}; move it out of {name}")
@@ -75,22 +83,3 @@ def bookkeeping(store: Store, pattern: str) -> list[Path]:
     """The matching files in the workflow folder of each study that lies beside this store."""
     out = store.root.parent
     return [*out.glob(f".workflow/{pattern}"), *out.glob(f"*/.workflow/{pattern}")]
-
-
-def latest_runs(store: Store) -> list[dict[str, Any]]:
-    """The snapshot of each study that uses this store."""
-    return [json.loads(path.read_bytes()) for path in bookkeeping(store, "plan.json")]
-
-
-def lock(store: Store) -> IO[str]:
-    """Hold the store until the returned file is closed, or this process ends in any way."""
-    store.root.mkdir(parents=True, exist_ok=True)
-    file = (store.root / "lock").open("a")
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        file.close()
-        raise InputError(
-            f"another run is still working in {store.root.parent}; wait for it to end, or stop it"
-        ) from None
-    return file

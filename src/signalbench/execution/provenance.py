@@ -9,19 +9,26 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from signalbench.study.file import with_paths
 from signalbench.study.plan import Plan
 
 
 def describe_run(plan: Plan) -> dict[str, Any]:
-    """The study as read and as resolved, package versions and the CPU, as JSON values."""
+    """The study as read and as resolved, package versions and the CPU, as JSON values.
+
+    Files appear without their folders, since results are shared.
+    """
     needs = (Requirement(line) for line in requires("signalbench") or ())
     packages = ["signalbench", *(need.name for need in needs if not need.marker)]
     return {
         "format": 1,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "study": plan.study.model_dump(mode="json"),
+        "study": with_paths(plan.study, lambda path: Path(path.name)).model_dump(mode="json"),
         "scenarios": {
-            scenario.name: scenario.data.model_dump(mode="json")
+            scenario.name
+            if scenario.id is None
+            else scenario.family: scenario.data.settings.model_dump(mode="json")
+            | {"data": scenario.data.settings.data.name}
             if scenario.data
             else {**(scenario.content or {}), "steps": scenario.steps.model_dump()}
             for scenario in plan.scenarios

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any, get_args
 
 import numpy as np
 
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.progress import say
 from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.data.split import Split
 from signalbench.errors import InputError
 
 FORMAT = 1
+DAMAGE = (EOFError, ValueError, TokenError, NotImplementedError, zipfile.BadZipFile)
 KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz"}
 
 
@@ -44,6 +48,21 @@ def write_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content, indent=1).encode())
 
 
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        return dict(np.load(file))
+
+
+def drop_damaged(path: Path) -> None:
+    say(f"  {path.parent.name}/{path.name} was damaged, and is made again")
+    path.unlink(missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What came of computing a cell. Times are CPU seconds."""
@@ -64,6 +83,22 @@ class Store:
     def path(self, kind: str, key: str) -> Path:
         return self.root / kind / f"{key}{KINDS[kind]}"
 
+    def has(self, kind: str, key: str) -> bool:
+        return self.path(kind, key).exists()
+
+    def whole(self, kind: str, wanted: set[str]) -> set[str]:
+        """Those of the keys whose files are there, after dropping any that were cut short."""
+        found = wanted & self.keys(kind)
+        damaged = {key for key in found if not zipfile.is_zipfile(self.path(kind, key))}
+        for key in damaged:
+            drop_damaged(self.path(kind, key))
+        return found - damaged
+
+    def files(self) -> list[Path]:
+        """All that it wrote, with what a kill left unfinished."""
+        ours = re.compile(r"[0-9a-f]{24}\.(npz|log)|\.[0-9a-f]{32}\.partial")
+        return [p for kind in KINDS for p in self.root.glob(f"{kind}/*") if ours.fullmatch(p.name)]
+
     def keys(self, kind: str) -> set[str]:
         return {path.stem for path in (self.root / kind).glob(f"*{KINDS[kind]}")}
 
@@ -78,10 +113,11 @@ class Store:
             "test_inputs": split.test.inputs,
             "test_states": split.test_states,
         }
-        self._save("series", key, arrays)
+        self.save("series", key, arrays)
 
-    def load_split(self, key: str, first_scored: int) -> Split:
-        arrays = self._load("series", key)
+    def load_split(self, key: str) -> Split | None:
+        if (arrays := self.load("series", key)) is None:
+            return None
         training, test = (
             Series(
                 arrays[part],
@@ -90,7 +126,9 @@ class Store:
             )
             for part in ("training", "test")
         )
-        return Split(training, test, arrays["training_states"], arrays["test_states"], first_scored)
+        return Split(
+            training, test, arrays["training_states"], arrays["test_states"], first_scored=0
+        )
 
     def save_outcome(self, key: str, outcome: Outcome) -> None:
         arrays: dict[str, Any] = {}
@@ -109,10 +147,11 @@ class Store:
                     arrays |= {f"{index}.{target}.{k}": a for k, a in belief.arrays().items()}
         record = vars(outcome) | {"format": FORMAT, "estimates": notes, "task_seconds": None}
         text = json.dumps(record, default=lambda value: np.asarray(value).tolist())
-        self._save("cells", key, arrays | {"record": np.bytes_(text)})
+        self.save("cells", key, arrays | {"record": np.bytes_(text)})
 
-    def load_outcome(self, key: str) -> Outcome:
-        arrays = self._load("cells", key)
+    def load_outcome(self, key: str) -> Outcome | None:
+        if (arrays := self.load("cells", key)) is None:
+            return None
 
         def belief(prefix: str) -> Belief | None:
             parts = {k.rpartition(".")[2]: a for k, a in arrays.items() if k.startswith(prefix)}
@@ -133,14 +172,15 @@ class Store:
             )
         return Outcome(**record | {"estimates": estimates, "task_seconds": task_seconds})
 
-    def _load(self, kind: str, key: str) -> dict[str, Any]:
-        path = self.path(kind, key)
+    def load(self, kind: str, key: str) -> dict[str, Any] | None:
+        """The stored arrays, or None if they are missing or damaged."""
         try:
-            with path.open("rb") as file:
-                return dict(np.load(file))
-        except (EOFError, ValueError, zipfile.BadZipFile):  # such as a copy that was cut short
-            raise InputError(f"{path} is damaged; delete it and run again") from None
+            return read_arrays(self.path(kind, key))
+        except FileNotFoundError:
+            return None
+        except DAMAGE:
+            drop_damaged(self.path(kind, key))
+            return None
 
-    def _save(self, kind: str, key: str, arrays: dict[str, Any]) -> None:
-        with replacing(self.path(kind, key)) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+    def save(self, kind: str, key: str, arrays: dict[str, Any]) -> None:
+        write_arrays(self.path(kind, key), arrays)

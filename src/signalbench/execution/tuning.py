@@ -1,6 +1,7 @@
 """Choosing a method's settings with Optuna, on the last quarter of its training series."""
 
 import fcntl
+import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from signalbench.core.progress import say
 from signalbench.core.tasks import Target
 from signalbench.errors import InputError
 from signalbench.execution.faults import describe, is_machine_fault
@@ -47,13 +49,12 @@ def tune(
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         file.truncate(file.read().rfind(b"\n") + 1)  # a kill can leave half a line
-        backend = JournalFileBackend(str(journal), lock_obj=_AlreadyLocked())  # type: ignore[arg-type]
-        study = optuna.create_study(
-            study_name=str([(task.kind, task.horizon) for task in training.tasks]),
-            storage=JournalStorage(backend),
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=2),
-            load_if_exists=True,
-        )
+        try:
+            study = _open(journal, training)
+        except (ValueError, KeyError, TypeError, AssertionError):
+            say(f"  trials/{journal.name} was damaged, and is made again")
+            file.truncate(0)
+            study = _open(journal, training)
         for number in range(len(_finished(study)), search.trials):
             study.sampler = optuna.samplers.TPESampler(
                 seed=(training.context.seed + number) % 2**32,
@@ -73,6 +74,19 @@ def tune(
         "importance": _importance(complete),
     }
     return with_settings(method, best), record
+
+
+def _open(journal: Path, training: Training) -> optuna.Study:
+    """The search for these tasks; a cell that is fitted once for each horizon has several."""
+    for line in journal.read_bytes().splitlines():
+        json.loads(line)  # Optuna would pass over a bad last line, and trip on it after writing
+    backend = JournalFileBackend(str(journal), lock_obj=_AlreadyLocked())  # type: ignore[arg-type]
+    return optuna.create_study(
+        study_name=str([(task.kind, task.horizon) for task in training.tasks]),
+        storage=JournalStorage(backend),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=4, n_warmup_steps=2),
+        load_if_exists=True,
+    )
 
 
 def validation_loss(method: Method, training: Training) -> float:

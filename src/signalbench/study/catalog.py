@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from signalbench.core.names import study_name
+from signalbench.core.validation import build, within
 from signalbench.errors import InputError, look_up
 from signalbench.methods.base import Method
 from signalbench.models.base import Model
@@ -40,6 +41,20 @@ class Catalog:
 
     def method(self, name: object) -> type[Method]:
         return look_up("method", name, self.methods)
+
+    def build_method(
+        self, name: object, settings: dict[str, Any], also: tuple[str, ...] = ()
+    ) -> Method:
+        """The named method with these settings, whose `members` are entries of the same kind."""
+        cls, members = self.method(name), settings.get("members")
+        if cls.family == "ensemble" and isinstance(members, list):
+            with within("members"):
+                settings = settings | {"members": [self._member(one) for one in members]}
+        return build(cls, settings, also)
+
+    def _member(self, entry: object) -> Method:
+        settings = dict(entry) if isinstance(entry, dict) else {"method": entry}
+        return self.build_method(settings.pop("method", None), settings)
 
     def _named(self, base: type, package: str) -> dict[str, Any]:
         found: dict[str, type] = {}

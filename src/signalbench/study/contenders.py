@@ -9,12 +9,13 @@ from typing import Any
 
 from signalbench.core.names import study_name
 from signalbench.core.validation import build, within
-from signalbench.errors import InputError, unknown
+from signalbench.errors import InputError
 from signalbench.methods.base import Method
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, Study
 from signalbench.study.grid import combinations
+from signalbench.study.scenarios import Scenario
 from signalbench.study.search import Search, read_search
 
 
@@ -37,6 +38,14 @@ class Contender:
     @property
     def method_name(self) -> str:
         return study_name(type(self.method))
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it trains on all the series of a file together."""
+        return getattr(self.method, "pooled", False)
+
+    def enters(self, scenario: Scenario) -> bool:
+        return not self.only or not {scenario.name, scenario.family}.isdisjoint(self.only)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -61,29 +70,25 @@ class Contender:
         return identity.digest(
             self.method_name,
             settings,
-            identity.method_code(type(self.method)),
-            self.method.fingerprint(),
+            identity.code_of(self.method),
         )
 
 
-def expand_contenders(study: Study, scenario_names: set[str], catalog: Catalog) -> list[Contender]:
+def expand_contenders(study: Study, catalog: Catalog) -> list[Contender]:
     by_label: dict[str, dict[str, Contender]] = defaultdict(dict)
     for number, entry in enumerate(study.methods, 1):
         with within(f"method {number}"):
             for values, _ in combinations(entry):
-                contender = _contender(values, scenario_names, catalog)
+                contender = _contender(values, catalog)
                 _add(by_label[contender.label], contender)
     return [one for peers in by_label.values() for one in _mark_swept(list(peers.values()))]
 
 
-def _contender(values: dict[str, Any], scenario_names: set[str], catalog: Catalog) -> Contender:
+def _contender(values: dict[str, Any], catalog: Catalog) -> Contender:
     own = tuple(_Heading.model_fields)
     heading = build(_Heading, {key: values.pop(key) for key in own if key in values})
-    for name in heading.scenarios or ():
-        if name not in scenario_names:
-            raise unknown("scenario", name, scenario_names)
     tune = values.pop("tune", None)
-    method = build(catalog.method(heading.method), values, also=(*own, "grid", "tune"))
+    method = catalog.build_method(heading.method, values, also=(*own, "grid", "tune"))
     with within("tune"):
         search = None if tune is None else read_search(tune, method)
     return Contender(

@@ -1,7 +1,7 @@
 """The study file: its top-level keys, and reading it within limits."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -59,7 +59,7 @@ class Study(Section):
     rank_by: Literal["mse", "rmse", "mae", "mase", "crps"] = "mse"
     """The measure of error by which methods are ranked."""
     network_fits: int = Field(3, ge=1, le=100)
-    """The least number of times that a network is trained in a scenario, each with a new seed."""
+    """Fits of a network, each with its own seed, in a file or a lone replicate: its luck."""
     plugins: list[Path] = []
     """Python files that define further models and methods."""
     batch_size: int | None = Field(None, ge=1)
@@ -85,6 +85,10 @@ class Study(Section):
     def _one_length_for_both(cls, steps: Any) -> Any:
         return build(Steps, steps if isinstance(steps, dict) else {"train": steps, "test": steps})
 
+    @property
+    def data_files(self) -> list[Path]:
+        return [Path(entry["data"]) for entry in self.scenarios if "data" in entry]
+
     def all_tasks(self) -> tuple[Task, ...]:
         ahead = [Task("predict", horizon) for horizon in sorted(set(self.horizons))]
         return tuple(
@@ -98,16 +102,19 @@ def read_study(path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
     if not isinstance(values, dict):
         raise InputError("a study is a mapping with the keys name, scenarios and methods")
     study = build(Study, {**values, **(overrides or {})})
+    return with_paths(study, lambda name: (path.parent / name.expanduser()).resolve())
 
-    def located(relative: object) -> Path:
-        return (path.parent / Path(str(relative)).expanduser()).resolve()
 
+def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:
+    """The study with each of its paths changed."""
     return study.model_copy(
         update={
-            "plugins": [located(plugin) for plugin in study.plugins],
-            "results": study.results and located(study.results),
+            "plugins": [change(plugin) for plugin in study.plugins],
+            "results": study.results and change(study.results),
             "scenarios": [
-                entry | {"data": str(located(entry["data"]))} if "data" in entry else entry
+                entry | {"data": str(change(Path(str(entry["data"]))))}
+                if "data" in entry
+                else entry
                 for entry in study.scenarios
             ],
         }

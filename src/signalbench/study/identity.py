@@ -42,9 +42,18 @@ def model_code(cls: type[Model]) -> str:
     return _code(*imports.follow(_defining(cls, Model)))
 
 
+def classes_in(method: Method) -> list[type[Method]]:
+    """Its own, and those of an ensemble's members."""
+    return [type(one) for one in (method, *getattr(method, "members", ()))]
+
+
+def code_of(method: Method) -> str:
+    """Changes with any code or weights that the method's numbers depend on."""
+    return digest([_method_code(cls) for cls in classes_in(method)], method.fingerprint())
+
+
 @cache
-def method_code(cls: type[Method]) -> str:
-    """Changes with any code that the method's numbers depend on."""
+def _method_code(cls: type[Method]) -> str:
     return _code(*method_dependencies(cls))
 
 

@@ -13,10 +13,11 @@ from pathlib import Path
 from signalbench.backends.c.build import included
 
 PACKAGE = Path(__file__).parents[1]
-# These refuse input, and compute nothing.
-_HARMLESS = {PACKAGE / "errors.py", PACKAGE / "limits.py"}
-_C_TOKEN = re.compile(
-    r"""/\*.*?\*/|//[^\n]*|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S+?\b|\S)""", re.DOTALL
+# These refuse input or show progress, and compute nothing.
+_HARMLESS = {PACKAGE / name for name in ("errors.py", "limits.py", "core/progress.py")}
+_ALWAYS_THERE = {*sys.stdlib_module_names, "__main__"}
+_C_TEXT_OR_COMMENT = re.compile(
+    r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[ \t]*(?:/\*.*?\*/|//[^\n]*)[ \t]*""", re.DOTALL
 )
 
 
@@ -37,19 +38,18 @@ def follow(roots: Iterable[Path]) -> tuple[set[Path], set[str]]:
         if (path := waiting.pop()) in files or path in _HARMLESS:
             continue
         files.add(path)
-        source = _read(path)
+        source, ours = _read(path), path.is_relative_to(PACKAGE)
         for kernel in filter(Path.is_file, map(path.parent.joinpath, source.kernels)):
             files |= included(kernel)
         for module in source.modules:
             top, *parts = module.split(".")
             if top == "signalbench" and parts:
                 waiting += filter(Path.is_file, [PACKAGE.joinpath(*parts).with_suffix(".py")])
-            elif top in sys.stdlib_module_names or top == "__main__":
-                continue
-            elif own := [] if path.is_relative_to(PACKAGE) else _users_source(top):
+            elif top not in _ALWAYS_THERE:
+                own = [] if ours else _users_source(top)
                 waiting += own
-            elif not (top == "signalbench" and path.is_relative_to(PACKAGE)):
-                libraries.add(top)
+                if not own and not (ours and top == "signalbench"):
+                    libraries.add(top)
     return files, libraries
 
 
@@ -65,7 +65,8 @@ def _read(path: Path) -> _Source:
 @cache
 def _parse(content: bytes, suffix: str) -> _Source:
     if suffix in (".c", ".h"):
-        return _Source(_hash(" ".join(filter(None, _C_TOKEN.findall(content.decode()))).encode()))
+        code = _C_TEXT_OR_COMMENT.sub(lambda found: found[1] or " ", content.decode())
+        return _Source(_hash("\n".join(filter(None, map(str.strip, code.splitlines()))).encode()))
     try:
         nodes = list(_running(ast.parse(content))) if suffix == ".py" else []
     except (SyntaxError, ValueError):  # importing it will say so, if anything does

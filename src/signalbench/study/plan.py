@@ -1,91 +1,26 @@
-"""Expanding a study into cells: one scenario, one method with its settings, one replicate."""
+"""Expanding a study into cells."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from signalbench import limits
 from signalbench.core.tasks import Target, Task
 from signalbench.core.validation import within
-from signalbench.errors import InputError
-from signalbench.methods.base import Method
+from signalbench.data.dataset import Dataset
+from signalbench.errors import InputError, unknown
+from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.floor import Floor
-from signalbench.models.base import Model
-from signalbench.study import identity
 from signalbench.study.catalog import Catalog
+from signalbench.study.cells import Cell, Pairing, Pool
 from signalbench.study.contenders import Contender, expand_contenders
 from signalbench.study.file import Study
 from signalbench.study.grid import grid_size
 from signalbench.study.reseeding import extra_fits
-from signalbench.study.scenarios import Replicate, Scenario, expand_replicates, expand_scenarios
-
-
-@dataclass(frozen=True, eq=False)
-class Pairing:
-    """A contender in a scenario to which it applies."""
-
-    scenario: Scenario
-    contender: Contender
-    model: Model | None  # as the method is handed it
-    scored: tuple[tuple[Task, Target], ...]
-    catalog: Catalog
-    unscored: tuple[Task, ...] = ()  # in which a model estimates states that a file does not have
-
-    def given_model(self, method: Method) -> Model | None:
-        """As another method would be handed it, such as this one with tuned settings."""
-        return method.given_model(self.scenario.model, self.catalog.models)
-
-    @property
-    def tasks(self) -> tuple[Task, ...]:
-        return tuple(dict.fromkeys([*(task for task, _ in self.scored), *self.unscored]))
-
-    @cached_property
-    def key(self) -> str:
-        model_code = self.model is not None and identity.model_code(type(self.model))
-        tasks = [(task.kind, task.horizon) for task in self.tasks]
-        return identity.digest(self.contender.key, model_code, tasks)
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """The unit of work and of reuse."""
-
-    pairing: Pairing
-    replicate: Replicate
-    reseeding: int = 0  # from 1 for a further fit to the same series, with another seed
-
-    @property
-    def scenario(self) -> Scenario:
-        return self.pairing.scenario
-
-    @property
-    def contender(self) -> Contender:
-        return self.pairing.contender
-
-    @cached_property
-    def trials_key(self) -> str:
-        """Shared by cells that differ only in their number of tuning trials."""
-        replicate = self.replicate
-        return identity.digest(
-            self.pairing.key, replicate.key, replicate.study_seed, replicate.number, self.reseeding
-        )
-
-    @cached_property
-    def key(self) -> str:
-        search = self.contender.search
-        return identity.digest(self.trials_key, search.trials) if search else self.trials_key
-
-    @property
-    def seed(self) -> int:
-        return self.replicate.seed(self.contender.content) ^ self.reseeding << 32
-
-    def __str__(self) -> str:
-        contender = self.contender
-        point = "".join(f" {key}={contender.settings.get(key)}" for key in contender.swept)
-        return f"{self.scenario.name}, {contender.label}{point}, replicate {self.replicate.number}"
+from signalbench.study.scenarios import Replicate, Scenario, expand_scenarios
 
 
 @dataclass(frozen=True)
@@ -93,6 +28,7 @@ class LeftOut:
     scenario: Scenario
     contender: Contender
     reason: str
+    misfit: bool = False  # whether its settings make no sense for this scenario's model
 
 
 @dataclass(frozen=True)
@@ -102,9 +38,9 @@ class Plan:
     scenarios: list[Scenario]
     contenders: list[Contender]
     replicates: list[Replicate]
-    cells: list[Cell]  # by scenario, then replicate, then contender
-    floors: dict[Replicate, Cell]  # of simulated scenarios
-    left_out: list[LeftOut]
+    cells: list[Cell] = field(default_factory=list)  # by scenario, then replicate, then contender
+    floors: dict[Replicate, Cell] = field(default_factory=dict)  # of simulated scenarios
+    left_out: list[LeftOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # sentences on tasks and series left out
     reseeded: dict[Pairing, list[Cell]] = field(default_factory=dict)  # on the first replicate
 
@@ -113,55 +49,97 @@ class Plan:
         return [*self.floors.values(), *self.cells, *chain(*self.reseeded.values())]
 
 
-def make_plan(study: Study) -> Plan:
-    """Validate everything that can be known before any job starts."""
+def make_plan(
+    study: Study,
+    entries: Collection[int] | None = None,
+    datasets: Mapping[int, Dataset] | None = None,
+) -> Plan:
+    """Validate everything that can be known before any job starts.
+
+    A job, whose study has been validated, plans only the `entries` of `scenarios` that it needs.
+    `datasets` are those of its entries that have been read already.
+    """
     _check_size(study)
     catalog = Catalog(study.plugins)
-    scenarios = expand_scenarios(study, catalog)
-    names = {name for scenario in scenarios for name in (scenario.name, scenario.family)}
-    contenders = expand_contenders(study, names, catalog)
-    floor = Contender("floor", Floor())
-    plan = Plan(
-        study, catalog, scenarios, contenders, replicates=[], cells=[], floors={}, left_out=[]
-    )
-    misfits: dict[Contender, str] = {}
-    fitting: set[Contender] = set()
-    for scenario in scenarios:
-        with within(f"scenario {scenario.name!r}"):
-            replicates = expand_replicates(study, scenario)
-        has_states = all(not r.read or r.read.test_states is not None for r in replicates)
-        pairings = []
-        for contender in _entered(contenders, scenario):
-            try:
-                pairing = _pair(plan, scenario, contender, has_states)
-            except InputError as error:
-                reason = misfits[contender] = str(error)
-            else:
-                fitting.add(contender)
-                reason = _objection(pairing, has_states)
-            if reason:
-                plan.left_out.append(LeftOut(scenario, contender, reason))
-            else:
-                pairings.append(pairing)
-        plan.notes.extend(
-            n for n in _dropped_tasks(study, scenario, pairings, has_states) if n not in plan.notes
-        )
-        plan.replicates.extend(replicates)
-        plan.cells.extend(Cell(pairing, one) for one in replicates for pairing in pairings)
+    replicates, notes = expand_scenarios(study, catalog, entries, datasets or {})
+    scenarios = list(replicates)
+    contenders = expand_contenders(study, catalog)
+    _check_count(len(contenders) * sum(map(len, replicates.values())))
+    plan = Plan(study, catalog, scenarios, contenders, [*chain(*replicates.values())], notes=notes)
+    floor, pools = Contender("floor", Floor()), _pools(replicates)
+    for scenario, own in replicates.items():
+        pairings = _pairings(plan, scenario)
+        for replicate in own:
+            pool = pools.get((scenario.family, replicate.number))
+            plan.cells.extend(
+                Cell(one, replicate, pool=pool if one.contender.pooled else None)
+                for one in pairings
+            )
         for pairing in pairings:
-            if count := extra_fits(study, replicates, pairing.contender.method):
-                plan.reseeded[pairing] = [Cell(pairing, replicates[0], n + 1) for n in range(count)]
+            if count := extra_fits(study, own, pairing.method):
+                plan.reseeded[pairing] = [Cell(pairing, own[0], n + 1) for n in range(count)]
         if scenario.model is not None:
-            pairing = _pair(plan, scenario, floor, has_states)
-            plan.floors.update({one: Cell(pairing, one) for one in replicates})
-    # Settings that suit only some models leave the method out of the rest. None at all is a slip.
-    for contender, reason in misfits.items():
-        if contender not in fitting:
-            raise InputError(f"method {contender.label!r}: {reason}")
+            pairing = _pair(plan, scenario, floor)
+            plan.floors.update({one: Cell(pairing, one) for one in own})
+        notes += (note for note in _dropped_tasks(study, scenario, pairings) if note not in notes)
+    if entries is None:
+        _check_methods(plan)
+    return plan
+
+
+def _pairings(plan: Plan, scenario: Scenario) -> list[Pairing]:
+    """The contenders that apply to it. The rest go into `plan.left_out`."""
+    pairings = []
+    for contender in (one for one in plan.contenders if one.enters(scenario)):
+        try:
+            pairing = _pair(plan, scenario, contender)
+        except InputError as error:
+            plan.left_out.append(LeftOut(scenario, contender, str(error), misfit=True))
+            continue
+        if reason := _objection(pairing):
+            plan.left_out.append(LeftOut(scenario, contender, reason))
+        else:
+            pairings.append(pairing)
+    return [_with_members(pairing, pairings) for pairing in pairings]
+
+
+def _with_members(pairing: Pairing, lineup: list[Pairing]) -> Pairing:
+    """An ensemble that names no members combines the scenario's other forecasters."""
+    method = pairing.method
+    if not isinstance(method, Ensemble) or method.members:
+        return pairing
+    plain = [one for one in lineup if not (one.contender.search or one.contender.pooled)]
+    members = {one.contender.content: one for one in plain if method.accepts(one.method)}
+    return replace(pairing, members=tuple(members[content] for content in sorted(members)))
+
+
+def _pools(replicates: dict[Scenario, list[Replicate]]) -> dict[tuple[str, int], Pool]:
+    """For each file of many series, by its family and the replicate's number."""
+    families = defaultdict(list)
+    for scenario, own in replicates.items():
+        if scenario.id is not None:
+            families[scenario.family].append(own)
+    return {
+        (family, number): Pool(tuple(own[:number][-1] for own in series))
+        for family, series in families.items()
+        for number in range(1, max(map(len, series)) + 1)
+    }
+
+
+def _check_methods(plan: Plan) -> None:
+    names = {name for scenario in plan.scenarios for name in (scenario.name, scenario.family)}
+    for contender in plan.contenders:
+        with within(f"method {contender.label!r}"):
+            for name in contender.only:
+                if name not in names:
+                    raise unknown("scenario", name, names)
+            # Settings that suit only some models leave it out of the rest. None at all is a slip.
+            misfits = [one for one in plan.left_out if one.contender is contender and one.misfit]
+            if misfits and len(misfits) == sum(map(contender.enters, plan.scenarios)):
+                raise InputError(misfits[-1].reason)
     if not plan.cells:
         first = plan.left_out[0]
         raise InputError(f"no method applies; {first.contender.label!r}: {first.reason}")
-    return plan
 
 
 def _check_size(study: Study) -> None:
@@ -172,6 +150,10 @@ def _check_size(study: Study) -> None:
             with within(f"{kind} {number}"):
                 total += grid_size(entry)
         count *= total
+    _check_count(count)
+
+
+def _check_count(count: int) -> None:
     if count > limits.CELLS:
         raise InputError(
             f"scenarios x settings x replicates make {count:,} cells, past the limit of "
@@ -179,26 +161,18 @@ def _check_size(study: Study) -> None:
         )
 
 
-def _dropped_tasks(
-    study: Study, scenario: Scenario, pairings: list[Pairing], has_states: bool
-) -> Iterator[str]:
+def _dropped_tasks(study: Study, scenario: Scenario, pairings: list[Pairing]) -> Iterator[str]:
     """Why a task that the study names is not scored in this scenario."""
     scored = {task.kind for pairing in pairings for task, _ in pairing.scored}
     for kind in study.tasks if "tasks" in study.model_fields_set else ():
         if kind not in scored:
             reason = "none of the methods does it"
-            if kind != "predict" and not has_states:
+            if kind != "predict" and not scenario.has_states:
                 reason = "the file has no column of true states to score it against"
             yield f"The task {kind} is left out of {scenario.family}: {reason}."
 
 
-def _entered(contenders: list[Contender], scenario: Scenario) -> Iterator[Contender]:
-    for contender in contenders:
-        if not contender.only or {scenario.name, scenario.family} & set(contender.only):
-            yield contender
-
-
-def _pair(plan: Plan, scenario: Scenario, contender: Contender, has_states: bool) -> Pairing:
+def _pair(plan: Plan, scenario: Scenario, contender: Contender) -> Pairing:
     method = contender.method
     # Where an observation is the state plus noise, a prediction of either is one of both.
     both = scenario.model is not None and scenario.model.observes_state
@@ -208,9 +182,11 @@ def _pair(plan: Plan, scenario: Scenario, contender: Contender, has_states: bool
         for task in plan.study.all_tasks()
         if method.supports(task)
         for target in (every if both and task.kind == "predict" else method.targets(task))
-        if target == "observation" or has_states
+        if target == "observation" or scenario.has_states
     )
-    hidden = () if has_states or not method.needs.model else (Task("filter"), Task("smooth"))
+    hidden = (
+        () if scenario.has_states or not method.needs.model else (Task("filter"), Task("smooth"))
+    )
     return Pairing(
         scenario,
         contender,
@@ -221,9 +197,9 @@ def _pair(plan: Plan, scenario: Scenario, contender: Contender, has_states: bool
     )
 
 
-def _objection(pairing: Pairing, has_states: bool) -> str:
+def _objection(pairing: Pairing) -> str:
     method = pairing.contender.method
-    if method.needs.states and not has_states:
+    if method.needs.states and not pairing.scenario.has_states:
         return "it learns from true states, and the file has no column of them"
     if not pairing.scored:
         return "it does none of the study's tasks that can be scored here"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from signalbench.backends.simulation import simulate
 from signalbench.core.arrays import Array
 from signalbench.core.series import Series
 from signalbench.core.validation import build, within
-from signalbench.data.scenario import DataScenario
+from signalbench.data.dataset import DataScenario, Dataset, load_dataset
+from signalbench.data.settings import DataSettings
 from signalbench.data.split import Split
 from signalbench.errors import InputError
 from signalbench.models.base import Model
+from signalbench.models.tracing import trace
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, StepCount, Steps, Study
@@ -38,6 +40,7 @@ class _Heading(Section):
 class Scenario:
     """A model with parameter values, or a data file."""
 
+    entry: int  # the position of its entry in the study, from 0
     name: str
     family: str  # shared by the scenarios of one grid
     swept: dict[str, Any]  # this scenario's point in that grid
@@ -47,6 +50,17 @@ class Scenario:
     id: str | None = None  # of one of the many series in a file, which share a family
     sequences: tuple[int, int] = (1, 1)  # independent trajectories to train on, and to test on
     scored_states: tuple[int, ...] = ()  # the components that count; all, if it is empty
+
+    @property
+    def has_states(self) -> bool:
+        """Whether its true states are known."""
+        return self.data is None or bool(self.data.states)
+
+    @cached_property
+    def width(self) -> int:
+        assert self.model is not None
+        symbolic = trace(self.model)
+        return max(len(symbolic.state), symbolic.observation.size)
 
     @cached_property
     def content(self) -> dict[str, Any] | None:
@@ -76,6 +90,11 @@ class Replicate:
         steps, (training, test) = self.scenario.steps, self.scenario.sequences
         return training * steps.train, test * steps.test
 
+    @property
+    def width(self) -> int:
+        """The most components of a state or an observation."""
+        return self.read.test.observations.shape[1] if self.read else self.scenario.width
+
     def seed(self, *purpose: Any) -> int:
         return identity.seed(self.study_seed, self.scenario.content, self.number, *purpose)
 
@@ -94,18 +113,34 @@ class Replicate:
         return series, np.concatenate([run.states for run in runs])
 
 
-def expand_scenarios(study: Study, catalog: Catalog) -> list[Scenario]:
-    scenarios: dict[str, Scenario] = {}
-    for number, entry in enumerate(study.scenarios, 1):
-        with within(f"scenario {number}"):
+def expand_scenarios(
+    study: Study, catalog: Catalog, entries: Collection[int] | None, datasets: Mapping[int, Dataset]
+) -> tuple[dict[Scenario, list[Replicate]], list[str]]:
+    """Each scenario with its replicates, and a note on each series that had to be left out."""
+    expanded: dict[Scenario, list[Replicate]] = {}
+    names, notes = set(), list[str]()
+    for number, entry in enumerate(study.scenarios):
+        if entries is not None and number not in entries:
+            continue
+        with within(f"scenario {number + 1}"):
             for values, point in combinations(entry):
-                scenario = _scenario(study, values, point, catalog)
-                if scenarios.setdefault(scenario.name, scenario) is not scenario:
-                    raise InputError(f"the name {scenario.name!r} is taken; give it another name")
-    return list(scenarios.values())
+                if ("model" in values) == ("data" in values):
+                    raise InputError("it needs either the key 'model' or the key 'data'")
+                if "model" in values:
+                    scenarios = [_simulated(study, number, values, point, catalog)]
+                else:
+                    scenarios = _recorded(study, number, values, point, datasets.get(number), notes)
+                for scenario in scenarios:
+                    if scenario.name in names:
+                        raise InputError(
+                            f"the name {scenario.name!r} is taken; give it another name"
+                        )
+                    names.add(scenario.name)
+                    expanded[scenario] = _replicates(study, scenario)
+    return expanded, notes
 
 
-def expand_replicates(study: Study, scenario: Scenario) -> list[Replicate]:
+def _replicates(study: Study, scenario: Scenario) -> list[Replicate]:
     if scenario.data:
         splits = scenario.data.splits(study.replicates, max(study.horizons))
         return [
@@ -113,12 +148,10 @@ def expand_replicates(study: Study, scenario: Scenario) -> list[Replicate]:
             for number, split in enumerate(splits, 1)
         ]
     cls: type = type(scenario.model)
-    code = (
-        identity.model_code(cls),
-        identity.package_code("study/scenarios.py", followed=("backends/simulation.py",)),
-    )
+    simulator = identity.package_code("study/scenarios.py", followed=("backends/simulation.py",))
+    sizes = scenario.steps.model_dump(), scenario.sequences
     shared = identity.digest(
-        study.seed, scenario.content, scenario.steps.model_dump(), scenario.sequences, code
+        study.seed, scenario.content, sizes, identity.model_code(cls), simulator
     )
     return [
         Replicate(scenario, number, identity.digest(shared, number), study.seed)
@@ -126,37 +159,54 @@ def expand_replicates(study: Study, scenario: Scenario) -> list[Replicate]:
     ]
 
 
-def _scenario(
-    study: Study, values: dict[str, Any], point: dict[str, Any], catalog: Catalog
+def _simulated(
+    study: Study, entry: int, values: dict[str, Any], point: dict[str, Any], catalog: Catalog
 ) -> Scenario:
-    if ("model" in values) == ("data" in values):
-        raise InputError("it needs either the key 'model' or the key 'data'")
-    own = ("name",) if "data" in values else tuple(_Heading.model_fields)
+    own = tuple(_Heading.model_fields)
     heading = build(_Heading, {key: values.pop(key) for key in own if key in values})
     steps = Steps(
         train=heading.train_steps or study.steps.train, test=heading.test_steps or study.steps.test
     )
-    model = data = None
-    if "data" in values:
-        data = build(DataScenario, values, also=(*own, "grid"))
-        family = heading.name or Path(values["data"]).stem
-    else:
-        model_name = values.pop("model")
-        model = build(catalog.model(model_name), values, also=(*own, "model", "grid"))
-        _check_model(model, steps, heading)
-        fixed = {key: value for key, value in values.items() if key not in point}
-        family = heading.name or _named(model_name, fixed)
+    model_name = values.pop("model")
+    model = build(catalog.model(model_name), values, also=(*own, "model", "grid"))
+    _check_model(model, steps, heading)
+    fixed = {key: value for key, value in values.items() if key not in point}
+    family = heading.name or _named(model_name, fixed)
     return Scenario(
+        entry,
         _named(family, point),
         family,
         point,
         steps,
         model,
-        data,
-        None,
-        (heading.train_sequences, heading.test_sequences),
-        tuple(sorted(set(heading.scored_states))),
+        sequences=(heading.train_sequences, heading.test_sequences),
+        scored_states=tuple(sorted(set(heading.scored_states))),
     )
+
+
+def _recorded(
+    study: Study,
+    entry: int,
+    values: dict[str, Any],
+    point: dict[str, Any],
+    dataset: Dataset | None,
+    notes: list[str],
+) -> list[Scenario]:
+    """One for each series in the file, which is read unless its `dataset` is at hand."""
+    heading = build(_Heading, {"name": values.pop("name", None)})
+    settings = build(DataSettings, values, also=("name", "grid"))
+    dataset = dataset or load_dataset(settings, horizon=max(study.horizons))
+    family = heading.name or settings.data.stem
+    name = _named(family, point)
+    if settings.id is None:
+        return [Scenario(entry, name, family, point, study.steps, data=dataset.scenarios[0])]
+    notes += (
+        f"Series {one!r} of {name} is left out: {why}." for one, why in dataset.skipped.items()
+    )
+    return [
+        Scenario(entry, f"{name} {one.id}", name, {}, study.steps, data=one, id=one.id)
+        for one in dataset.scenarios
+    ]
 
 
 def _check_model(model: Model, steps: Steps, heading: _Heading) -> None:

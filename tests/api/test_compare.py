@@ -21,7 +21,7 @@ def walk(rows, seed=0):
 
 
 @pytest.fixture
-def plan(command, tmp_path):
+def plan(command, tmp_path, unrun):
     """The plan of the study that `compare` writes."""
 
     def plan(path, *options):
@@ -55,7 +55,15 @@ def test_inspect_shows_what_was_read(command, save):
 
 def test_the_default_line_up(plan, save):
     labels = [one.label for one in plan(save(y=walk(50))).contenders]
-    assert labels == ["previous_value", "autoregression", "structural", "tlfn", "lstm"]
+    assert {
+        "mean",
+        "previous_value",
+        "autoregression",
+        "structural",
+        "tlfn",
+        "lstm",
+        "ensemble",
+    } <= set(labels)
 
 
 def test_no_held_out_row_is_trained_on(plan, save):
@@ -63,7 +71,7 @@ def test_no_held_out_row_is_trained_on(plan, save):
     assert (replicate.steps, replicate.read.first_scored) == ((599, 1000), 599)
 
 
-def test_its_own_study_is_replaced_but_an_edited_one_never(command, tmp_path):
+def test_its_own_study_is_replaced_but_an_edited_one_never(command, tmp_path, unrun):
     command("compare", NILE, "--column", "flow")
     command("compare", NILE, "--column", "flow", "--methods", "hmm")
     edited = (tmp_path / STUDY).read_text() + "seed: 2\n"
@@ -100,7 +108,7 @@ def test_a_mistake_is_refused_before_anything_is_written(command, tmp_path, opti
     assert not list(tmp_path.iterdir())
 
 
-def test_awkward_names_survive_the_study_file(command, save, tmp_path):
+def test_awkward_names_survive_the_study_file(command, save, tmp_path, unrun):
     names = ["2024", "no", "a, {b}: #c"]
     path = save("{my} file: 1.csv", **{name: walk(50, i) for i, name in enumerate(names)})
     command("compare", path, "--column", "2024", "--inputs", 'no,"a, {b}: #c"')

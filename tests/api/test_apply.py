@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fitting import NILE, nile
-from signalbench.api.winner import store_winners
+from signalbench.api.refitting import store_winners
 from signalbench.core.beliefs import Z95
 from signalbench.evaluation.winner import Choice
 from signalbench.execution import compute

@@ -1,0 +1,123 @@
+"""A folder of results, as data frames."""
+
+from __future__ import annotations
+
+import html
+import os
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from signalbench.api import prediction
+from signalbench.api.summary import Summary
+from signalbench.api.winner import Winner, load_winners
+from signalbench.data.sources import source_of
+from signalbench.errors import InputError
+from signalbench.study.catalog import Catalog
+
+Data: TypeAlias = pd.DataFrame | pd.Series | str | os.PathLike[str]
+SHOWN_ROWS = 30
+SHOWN_COLUMNS = ("scenario", "id", "task", "target", "rank", "label", "mse", "excess", "verdict")
+_TEXT_COLUMNS = ("scenario", "label", "id", "column", "parameter")
+
+
+class StudyResults:
+    """What `run_study` and `compare` return. It opens any folder of results.
+
+    Args:
+        folder: The folder that holds report.html.
+        plugins: The Python files that define its winners, if they are methods of your own.
+
+    Attributes:
+        ranking, scores, predictions, parameters: The CSV files of those names, as data frames.
+            One that the study did not write is empty.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], plugins: Iterable[Path] = ()) -> None:
+        self.folder, self._plugins = Path(folder).absolute(), tuple(map(Path, plugins))
+        if not (self.folder / "ranking.csv").is_file():
+            raise InputError(f"{folder} holds no results")
+        # Now, so that they stay this run's when a later one replaces the folder's.
+        self.ranking, self.scores = self._read("ranking"), self._read("scores")
+        self.predictions, self.parameters = self._read("predictions"), self._read("parameters")
+        summaries = map(Summary.read, self.folder.glob(".workflow/*.summary"))
+        self._summary = next((one.ranking.rstrip() for one in summaries if one), "")
+        self._record = (self.folder / "run.json").stat().st_mtime_ns
+
+    def forecast(
+        self,
+        steps: int = 1,
+        data: Data | None = None,
+        scenario: str | None = None,
+        figure: str | os.PathLike[str] | None = None,
+    ) -> pd.DataFrame:
+        """Every step from 1 to `steps` after the data end, with a 95% band.
+
+        Args:
+            steps: How far ahead.
+            data: Later rows to forecast from; by default the ones that were compared.
+            scenario: Whose winner to use, if the study had several files.
+            figure: Also draw the forecast, in this .png, .pdf or .svg file.
+
+        Returns:
+            The columns [id], time, predicted, lower and upper.
+        """
+        source = None if data is None else source_of(data)
+        path = None if figure is None else Path(figure)
+        return _frame(prediction.forecast(self._winners(scenario), steps, source, {}, path))
+
+    def apply(self, data: Data, scenario: str | None = None, **options: Any) -> pd.DataFrame:
+        """Predict each row of new data from the rows before it, as `signalbench apply` does.
+
+        Args:
+            data: A data frame, or the path of a file.
+            scenario: Whose winner to use, if the study had several files.
+            **options: How to read the data, where that differs from the compared ones.
+
+        Returns:
+            The columns [id], row, [time], observed, predicted, lower and upper.
+        """
+        return _frame(prediction.apply(self._winners(scenario), source_of(data), options))
+
+    def __repr__(self) -> str:
+        return f"{self._summary or self._headlines.to_string()}\n\nResults are in {self.folder}"
+
+    def _repr_html_(self) -> str:
+        table = self._headlines.to_html(
+            index=False, max_rows=SHOWN_ROWS, float_format="{:.4g}".format, na_rep=""
+        )
+        opening, page = self._summary.partition("\n\n")[0], self.folder / "report.html"
+        more = f"More is in <code>{html.escape(str(page))}</code>."
+        return f"<p>{html.escape(opening)}</p>{table}<p>{more}</p>"
+
+    @cached_property
+    def _headlines(self) -> pd.DataFrame:
+        rows = self.ranking[self.ranking.headline == "yes"]
+        return rows[[name for name in SHOWN_COLUMNS if name in rows]].dropna(axis=1, how="all")
+
+    def _winners(self, scenario: str | None) -> list[Winner]:
+        if (self.folder / "run.json").stat().st_mtime_ns != self._record:
+            raise InputError(f"a later run has replaced the results in {self.folder}; use its own")
+        return load_winners(self.folder, scenario, Catalog(self._plugins))
+
+    def _read(self, name: str) -> pd.DataFrame:
+        path = self.folder / f"{name}.csv"
+        if not path.exists():
+            return pd.DataFrame()
+        # Names such as 007 and NA stay as they are.
+        texts = dict.fromkeys(_TEXT_COLUMNS, str)
+        return pd.read_csv(
+            path, dtype=texts, keep_default_na=False, na_values=[""], low_memory=False
+        )
+
+
+def _frame(predictions: prediction.Predictions) -> pd.DataFrame:
+    print(*predictions.notes, sep="\n", file=sys.stderr)
+    frame = predictions.frame
+    if "time" in frame and (numbers := pd.to_numeric(frame.time, errors="coerce")).notna().all():
+        frame["time"] = numbers
+    return frame
