@@ -105,6 +105,9 @@ LAYOUTS = {
     "units and no time": table("n,y\n-,%\ncount,m3/s", DAYS, "{i},{y}"),
     "rows labelled total": table("area,date,y", DAYS, "Total,%F,{y}"),
     "rows labelled mean, no time": table("kind,y", DAYS, "mean,{y}"),
+    "a spreadsheet's blank in a row labelled total": table(
+        "x,area,date,y", DAYS, "#N/A,Total,%F,{y}"
+    ),
     "line break in the header": table('"day\n(local)","a\nb",y', DAYS, "%F,x,{y}"),
     "labels with a hash": table("ticket,y,note", DAYS, "#{i},{y}"),
     "total in another column": table("n,name,y", DAYS, "{i},a,{y}") + ",Grand total,801\n",

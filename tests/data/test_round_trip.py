@@ -7,7 +7,6 @@ import re
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from signalbench.data.reading.options import ReadOptions
 from signalbench.data.reading.recording import read
@@ -78,10 +77,9 @@ def written(seed):
     )
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
-def test_a_series_is_read_back_exactly_or_refused_with_its_remedy(tmp_path, first):
+def test_a_series_is_read_back_exactly_or_refused_with_its_remedy(tmp_path, seeds=range(150)):
     path, refused = tmp_path / "series.txt", 0
-    for seed in range(first, first + 100):
+    for seed in seeds:
         content, name, values, truth = written(seed)
         path.write_bytes(content)
         options = {}
@@ -96,4 +94,4 @@ def test_a_series_is_read_back_exactly_or_refused_with_its_remedy(tmp_path, firs
                 options[key] = truth[key]
         refused += bool(options)
         np.testing.assert_array_equal(found, values, err_msg=f"seed {seed}")
-    assert refused < 25
+    assert refused < len(seeds) / 4

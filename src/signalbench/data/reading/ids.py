@@ -36,8 +36,9 @@ def refuse_several(
     A name alone counts for nothing where the user has `stated` which column is the time.
     """
     rows = len(table.lines)
-    rising = times is None or (times[1:] > times[:-1]).all()
-    moments = np.arange(rows) if rising else np.unique(times, return_inverse=True)[1]
+    moments = np.arange(rows)
+    if times is not None and not (times[1:] > times[:-1]).all():
+        moments = np.unique(times, return_inverse=True)[1]
     repeats = rows - moments.max() - 1
     if stated and not repeats:
         return

@@ -13,7 +13,7 @@ from signalbench.data.reading.options import ReadOptions
 from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
-SUMMARY = r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|gesamt|mean|average)\b.*"
+SUMMARY = r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|gesamt|mean|average)\b"
 DATE_PART = rf"\PL|({MONTHS}|{WEEKDAYS})[a-z]*|st|nd|rd|th|at|[apmqtw]"
 TIME = rf"({DATE_PART})*\d(({DATE_PART})*|:\d\d.*)"
 
@@ -34,7 +34,8 @@ def data_rows(
     table: Table, used: Sequence[int], valued: Mask, time: int | None, options: ReadOptions
 ) -> Table:
     """The table without the rows that are no data. `valued` rows have a used column's value."""
-    doubtful = _doubtful(table, valued, time)
+    totals = valued & (_totals(table) if time is None else False)
+    doubtful = totals | _doubtful(table, valued, time)
     if len(doubtful) and not doubtful.any():
         _check_widths(table, ~doubtful, used)
         return table
@@ -44,6 +45,7 @@ def data_rows(
     counted = 0 not in used and mostly(table.columns[0], NUMBER)  # so words there are out of place
     kinds = _kinds(part, used, valued[doubtful], void[doubtful], time, counted)
     blank[doubtful], comment[doubtful], text[doubtful] = kinds
+    text |= totals & ~comment
     single = len(table.names) == 1
     data = np.flatnonzero(~(comment | text | (blank & ~(single & (table.widths == 1)))))
     if not len(data):  # words throughout, which are refused by name later on
@@ -77,24 +79,32 @@ def data_rows(
     return replace(table.select(kept), notes=notes)
 
 
+def _totals(table: Table) -> Mask:
+    """The rows that are labelled as a total or a mean, where no times tell them from data."""
+    found, leading = np.zeros(len(table.lines), bool), np.ones(len(table.lines), bool)
+    for i, cells in enumerate(table.columns):
+        if not is_typed(cells) and table.plain(i, plain_numbers) is None:
+            # Further on in a row, "mean of two" is a remark.
+            rows = matches(cells, rf"{SUMMARY}\W*") | (leading & matches(cells, f"{SUMMARY}.*"))
+            if rows.sum() <= 3:  # a label that many rows have is a category
+                found |= rows
+        if leading.any():
+            leading &= is_missing(cells)
+    return found
+
+
 def _doubtful(table: Table, valued: Mask, time: int | None) -> Mask:
     """The rows that need a closer look. A row with a time is data, whatever it is labelled."""
     if time is None:
-        labels = [c for i, c in enumerate(table.columns) if table.plain(i, plain_numbers) is None]
-        totals = [matches(cells, SUMMARY) for cells in labels if not is_typed(cells)]
-        # A label that many rows have is a category, such as the total of all regions.
-        doubtful = np.any([~valued, *(rows for rows in totals if rows.sum() <= 3)], axis=0)
+        doubtful = ~valued
     elif stamps := table.plain(time, plain_times):
         doubtful = np.isnat(stamps.local)
     elif (plain := table.plain(time, plain_numbers)) is not None:
         doubtful = np.isnan(plain)
     else:
         doubtful = ~matches(table.columns[time], TIME)
-    return (
-        doubtful
-        if is_typed(table.columns[0])
-        else doubtful | np.asarray(pc.starts_with(table.columns[0], "#"))
-    )
+    first = table.columns[0]
+    return doubtful if is_typed(first) else doubtful | np.asarray(pc.starts_with(first, "#"))
 
 
 def _kinds(
@@ -109,14 +119,15 @@ def _kinds(
     # A row's own label may start with #, but then it has its values.
     unfilled = (table.widths < len(columns)) & (short | ~(valued | void))
     comment = matches(first, r"#+(\s.*)?") | (matches(first, "#.*") & unfilled)
-    summary = np.any([matches(cells, SUMMARY) for cells in columns], axis=0)
     if time is not None:
         untimed = is_missing(columns[time])
         comment |= untimed & void & ~blank
-        timed = matches(columns[time], TIME) | (valued & matches(columns[time], r".*\d.*"))
-        return blank, comment, ~(blank | comment) & (summary | ~(timed | (untimed & valued)))
+        # A value beside a missing or mistyped time is data still, and its time is refused later.
+        mistimed = valued & (untimed | matches(columns[time], r".*\d.*"))
+        mistimed &= ~np.any([matches(cells, f"{SUMMARY}.*") for cells in columns], axis=0)
+        return blank, comment, ~(blank | comment | mistimed | matches(columns[time], TIME))
     words = ~is_missing(first) & (short | counted) & (0 not in used)
-    text = (summary & valued) | (~has_figure(table, range(len(columns))) & (~void | words))
+    text = ~has_figure(table, range(len(columns))) & (~void | words)
     return blank, comment, text & ~(blank | comment)
 
 

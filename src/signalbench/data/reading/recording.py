@@ -53,7 +53,7 @@ def read(
         reader = _Reader(source, names, options)
         if len(reader.series) > 1:
             raise InputError(f"it holds {len(reader.series)} series, where one is needed")
-        return reader.recording(*reader.series, step)
+        return reader.recording(next(iter(reader.series)), step)
 
 
 def read_each(

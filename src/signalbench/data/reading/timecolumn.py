@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ from signalbench.data.reading import dates
 from signalbench.data.reading.cells import (
     Cells,
     as_text,
-    is_missing, is_typed,
+    is_missing,
+    is_typed,
     joined,
     matches,
     mostly,
@@ -41,13 +43,21 @@ SURE_NAME = (
 # These may also name a temperature, a count of steps or a duration, so the values must run.
 LIKELY_NAME = (
     rf"(t|step|period|year|{'|'.join(CYCLES)}|monat|mois|mes|tag|jour)s?{UNIT}"
-    rf"|.*(time|timestamp|date|datum)(step|index)?{UNIT}|(time|elapsed|epoch|unix)(?!.*(left|remain|to)).*"
+    rf"|.*(time|timestamp|date|datum)(step|index)?{UNIT}"
+    r"|(time|elapsed|epoch|unix)(?!.*(left|remain|to)).*"
 )
 DIGIT_DATE = r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])"  # 202401 and 20240131 look like numbers
+DIGIT_TIME = rf"{DIGIT_DATE}[0-3]\dt?[0-2]\d([0-5]\d){{0,2}}z?"
 DATE_SHAPE = (
     r".*(\b\d{4}[-/.]\d\d?[-/.]\d|\d[-/.]\d\d?[-/.]\d{4}\b|\d:\d\d).*|[\d. ]*\pL{3,}\W+(19|20)\d\d"
 )
 CALENDAR_NAME = rf"({dates.MONTHS}|{dates.WEEKDAYS})[a-z]*"
+
+
+class _Rank(IntEnum):
+    """What a column seems to be, the likeliest time first. The last three may be refused."""
+
+    DATES, YEAR_WITH_PARTS, TIMES_OF_DAY, RUNNING, ONE_DATE, UNREADABLE, DISORDERED = range(7)
 
 
 def find(table: Table, spare: Sequence[int], several: bool) -> int | None:
@@ -56,42 +66,44 @@ def find(table: Table, spare: Sequence[int], several: bool) -> int | None:
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def _rank(table: Table, index: int, several: bool) -> int | None:
+def _rank(table: Table, index: int, several: bool) -> _Rank | None:
     name, first = plain(table.names[index]), table.columns[index][:200]
     first = _numbered(first.filter(~is_missing(first))[:20])
     if mostly(first, dates.TIME_OF_DAY):
-        return 2
-    if _holds_dates(first) or mostly(first, rf"{DIGIT_DATE}[0-3]\d([0-2]\d([0-5]\d)*)?"):
+        return _Rank.TIMES_OF_DAY
+    if _holds_dates(first) or mostly(first, rf"{DIGIT_DATE}[0-3]\d|{DIGIT_TIME}"):
         cells, _ = completed(table, index)
-        return 4 if len(cells) > 1 and pc.all(pc.equal(cells, cells[0])).as_py() else 0
+        constant = len(cells) > 1 and pc.all(pc.equal(cells, cells[0])).as_py()
+        return _Rank.ONE_DATE if constant else _Rank.DATES
     sure = re.fullmatch(SURE_NAME, name)
     if not mostly(first, NUMBER):
         named = sure or re.fullmatch(LIKELY_NAME, name)
-        return 5 if mostly(first, DATE_SHAPE) or (named and mostly(first, r".*\d.*")) else None
+        timelike = mostly(first, DATE_SHAPE) or (named and mostly(first, r".*\d.*"))
+        return _Rank.UNREADABLE if timelike else None
     if not (sure or re.fullmatch(LIKELY_NAME, name)):
         return None
     if _day_parts(table, index):
-        return 1
+        return _Rank.YEAR_WITH_PARTS
     values = _values(table, index)
     if len(values) and (values[1:] > values[:-1]).all():
-        return 3
+        return _Rank.RUNNING
     kinds, counts = np.unique(values, return_counts=True)
     if len(kinds) < min(max(len(values), 1), 2):  # a constant says nothing of the order
         return None
     steps = np.sign(np.diff(values))
     runs = abs(steps.sum()) >= 0.6 * np.abs(steps).sum()
     if runs and (several or len(kinds) >= 0.8 * len(values)):
-        return 3
+        return _Rank.RUNNING
     alike = np.mean(counts == np.median(counts)) >= 0.8  # a shuffled count has each value as often
-    shuffled = alike and len(kinds) > 2 and np.isclose(np.diff(kinds, 2), 0).mean() >= 0.5
-    return 6 if sure or runs or shuffled or _cycle(table, index) else None
+    apart = np.diff(kinds)  # rows without a value leave holes in it
+    shuffled = alike and len(kinds) > 2 and np.isclose(apart, np.median(apart)).mean() >= 0.6
+    return _Rank.DISORDERED if sure or runs or shuffled or _cycle(table, index) else None
 
 
 def only_cycles(table: Table, index: int) -> bool:
     """Whether a column counts round and round, as a month does. It shows the rows' order only."""
-    if not (period := _cycle(table, index)) or not mostly(
-        _numbered(table.columns[index][:20]), NUMBER
-    ):
+    period, first = _cycle(table, index), _numbered(table.columns[index][:20])
+    if not (period and mostly(first, NUMBER)):
         return False
     values = _values(table, index)
     steps = np.sign(np.diff(values))
@@ -106,13 +118,12 @@ def completed(table: Table, index: int) -> tuple[Cells, list[int]]:
         cells = joined("-", year, *parts.values())
     elif is_typed(cells) and not mostly(cells, rf"{DIGIT_DATE}\d*"):
         return cells, [index]
-    elif matches(cells[:20], rf"{DIGIT_DATE}[0-3]\dt?[0-2]\d([0-5]\d){{0,2}}z?").all():
+    elif matches(cells[:20], DIGIT_TIME).all():
         cells = replaced(cells, r"^(\d{8})T?(\d\d)(\d\d)?(\d\d)?", r"\1 \2:\3:\4")
         cells = replaced(replaced(cells, "::", ":00"), ":(Z?)$", r"\1")
     cells = _numbered(as_text(cells))
-    if (
-        not table.delimiter and pc.all(pc.ends_with(cells, " 00:00:00")).as_py()
-    ):  # a workbook's dates
+    # A workbook stores its dates as times at midnight.
+    if not table.delimiter and pc.all(pc.ends_with(cells, " 00:00:00")).as_py():
         cells = replaced(cells, " 00:00:00", "")
     clock = {} if matches(cells[:20], ".*:.*").any() else _clock_parts(table, index)
     if clock and is_dated(cells) and len(cells.unique()) < max(len(cells), 2):
@@ -133,7 +144,11 @@ def _parts(table: Table) -> dict[str, int]:
     part_cell = rf"[QWM]?\d{{1,4}}(\.0)?|{CALENDAR_NAME}"
     for part, names in PARTS.items():
         for i, name in enumerate(table.names):
-            if re.fullmatch(names, plain(name)) and i not in found.values() and mostly(table.columns[i], part_cell):
+            if (
+                re.fullmatch(names, plain(name))
+                and i not in found.values()
+                and mostly(table.columns[i], part_cell)
+            ):
                 found.setdefault(part, i)
     return found
 
@@ -148,13 +163,11 @@ def _day_parts(table: Table, index: int) -> dict[int, Cells]:
         return {}  # a yearly series, in which mm may be the rainfall
     if "month" in found:
         return {found[p]: _padded(table.columns[found[p]]) for p in ("month", "day") if p in found}
-    for part, letter, prefix in (
-        ("day", "D", "^D"),
-        ("week", "W", "^W"),
-        ("quarter", "Q", "^[0Q]"),
-    ):
+    for part, letter in (("day", "D"), ("week", "W"), ("quarter", "Q")):
         if part in found:
-            number = replaced(_padded(table.columns[found[part]]), prefix, "")
+            number = replaced(
+                _padded(table.columns[found[part]]), "^[0Q]" if letter == "Q" else "^W", ""
+            )
             return {found[part]: joined("", letter, number)}
     return {}
 

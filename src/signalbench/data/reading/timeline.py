@@ -122,9 +122,9 @@ class Timeline:
         order, moves = np.argsort(ticks, kind="stable"), np.sign(np.diff(ticks))
         forward = moves.sum() >= 0
         remedies = [CLOCKS_WENT_BACK] if spacing.unit == "second" else []
-        if forward and (moves < 0).sum() <= len(moves) / 5:
-            remedies.append(AS_THEY_STAND)
         turns = np.flatnonzero(moves == (-1 if forward else 1))
+        if forward or len(turns) > len(moves) / 4:  # not for rows that are plainly newest first
+            remedies.append(AS_THEY_STAND)
         multiples = spacing.multiples(ticks[order])
         # Sorting moves a misplaced row or block as a whole, but interleaves two recordings.
         mixes = np.count_nonzero(np.abs(np.diff(order)) != 1) > 3 * len(turns)
