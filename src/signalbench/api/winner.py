@@ -152,7 +152,7 @@ def _open(record: Record, path: Path, catalog: Catalog) -> Winner:
         fit = StoredFit(record.method, settings, learned)
         if record.format == 1:
             fit = networks.from_format_1(baselines.from_format_1(fit))
-            fit = filters.from_format_1(fit)
+            fit = filters.from_format_1(fit, record.task, catalog.models)
         method = catalog.build_method(fit.method, fit.settings)
         context = Context(record.seed, method.given_model(None, catalog.models))
         return Estimator(method, context, fit.learned)

@@ -7,22 +7,17 @@ from signalbench.core.tasks import Task
 from signalbench.methods.assumed import assumed_model
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
-from signalbench.study.catalog import Catalog
 
 _KALMAN_SETTINGS = ("assume", "priors", "chains", "draws", "warm_up", "averaged_draws")
 
 
-def from_format_1(
-    fit: StoredFit,
-    task: Task = Task("predict", 1),  # noqa: B008
-    models: Mapping[str, type[Model]] | None = None,
-) -> StoredFit:
+def from_format_1(fit: StoredFit, task: Task, models: Mapping[str, type[Model]]) -> StoredFit:
     """A fit of any other method comes back unchanged."""
     if fit.method not in ("bootstrap", "pmmh"):
         return fit
     learned = {"draws" if name == "parameters" else name: a for name, a in fit.learned.items()}
     if fit.method == "pmmh" and task.kind != "smooth" and fit.settings["proposal"] != "bootstrap":
-        model = assumed_model(fit.settings["assume"], None, models or Catalog().models)
+        model = assumed_model(fit.settings["assume"], None, models)
         if model is not None and trace(model).linear_gaussian:
             # It ran the Kalman filter for each draw, which `kalman` with priors now does.
             settings = {name: fit.settings[name] for name in _KALMAN_SETTINGS}
