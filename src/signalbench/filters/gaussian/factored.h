@@ -164,7 +164,7 @@ ROUTINE void condition(int m, Factor *x, Linear *z, const double *negligible, Co
         FOR_LANES(j, 0, N) AT(c->slope[i], j) = AT(z->slope[i], j);
         if (c->correlated) FOR(k, i) {
             const double shared = c->noise.direction[k][i];
-            if (shared != 0) add_scaled(0, N, c->slope[i], -shared, c->slope[k], true);
+            if (shared != 0) add_scaled(0, N, c->slope[i], -shared, c->slope[k], exact);
         }
         const double floor = negligible ? negligible[i] : 0;
         c->variance[i] = absorb(x, c->slope[i], c->noise.weight[i], floor, exact, c->gain[i]);

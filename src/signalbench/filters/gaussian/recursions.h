@@ -20,6 +20,7 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, bool mean_onl
 INLINE void initial_moments(Row row, double *out);
 
 #define FULL (-1)
+#define PATIENCE 8  // like rows in a row, before it is worth asking whether they have settled
 
 // A Gaussian for x_0 and for each row: number t + 1 is about row t. Each points to its covariance
 // among the `factors`, which rows may share. A factor is stored with its weights on the diagonal.
@@ -196,20 +197,22 @@ long filter(const Series *series, const double *first, const double *inflation, 
     SCRATCH Update update;
     if (!PADDED) update = (Update){0};
     bool settled = false;
+    long streak = 0;
     read_gaussian(out, begin, &x);
     for (long t = begin; t < end; t++) {
         const Row row = row_of(series, t);
         const double *y = series->y + t * M;
         bool alike = t > begin && same_model(series, t, t - 1, *inflation);
         if (alike) FOR(i, M) alike &= !isnan(y[i]) == !isnan(y[i - M]);
-        settled &= alike;
-        if (alike && !settled) before = x.spread;
+        settled &= alike, streak = alike * (streak + 1);
+        const bool testing = !settled && streak >= PATIENCE;
+        if (testing) before = x.spread;
         move(row, &x, inflation_at(series, t, *inflation), settled);
         expect(row, &x, settled, &z, expected[t], expected[series->steps + t]);
         if (!settled) prepare_update(y, &x.spread, &z, &update);
         if (isnan(log_densities[t] = apply_update(y, z.mean, &update, x.mean))) return t + 1;
         STORE(t, out, t + 1, &x, out.slots[t], settled);
-        if (alike && !settled) settled = same_spread(&x.spread, &before);
+        if (testing) settled = same_spread(&x.spread, &before);
     }
     return 0;
 }
