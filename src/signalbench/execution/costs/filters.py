@@ -4,7 +4,9 @@ import math
 from typing import NamedTuple
 
 from signalbench.execution.costs.base import Cost, Size, cost
+from signalbench.filters.ensemble.filter import LONGEST_LAG, default_members
 from signalbench.methods.bootstrap import Bootstrap
+from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.floor import Floor
 from signalbench.methods.grid_filter import GridFilter
 from signalbench.methods.model_based import ModelBased
@@ -69,6 +71,23 @@ def _gaussian(method: ModelBased, size: Size) -> Cost:
     learning = _evaluations(method, size) * (CALL_SECONDS + size.train_steps * shape.kalman_seconds)
     filtering = _passes(method, size) * size.test_steps * (3e-7 + shape.kalman_seconds)
     return Cost(0.5 + learning + filtering, _covariance_megabytes(shape, size.steps))
+
+
+@cost.register
+def _ensemble(method: EnsembleKalman, size: Size) -> Cost:
+    shape = Shape.of(size)
+    members = method.members or default_members(shape.states, method.localisation is not None)
+    update = 4e-10 * members * shape.states * (shape.observed + 4)  # of one row's members
+    row = 6e-5 + members * shape.particle_seconds + 2 * update
+    rows = _evaluations(method, size) * size.train_steps + _passes(method, size) * size.test_steps
+    smooths = any(task.kind == "smooth" for task in size.tasks)
+    lag = min(method.lag or LONGEST_LAG // 2, size.test_steps) if smooths else 0
+    smoothing = (1 + method.averaged_draws if method.unknowns else 1) * size.test_steps * lag
+    # Covariances are kept only if they are small, and the members outnumber the states.
+    covariances = min(_covariance_megabytes(shape, size.steps), 600)
+    moments = 1e-4 * size.steps * (shape.states + shape.observed)
+    window = 3.2e-5 * (1 + lag) * members * shape.states
+    return Cost(1 + rows * row + smoothing * 2 * update, covariances + moments + window)
 
 
 @cost.register

@@ -31,8 +31,8 @@ class EnsembleRun(FilterResult):
 
     name = "ensemble Kalman filter"
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        self.problem, self._ensemble = ensemble.problem, ensemble
+    def __init__(self, ensemble: Ensemble, lag: int | None = None) -> None:
+        self.problem, self._ensemble, self._lag = ensemble.problem, ensemble, lag
         self.log_densities = np.zeros(self.problem.steps)
         self._forecast, self._analysed = ensemble.moments(), ensemble.moments()
         self._expected = ensemble.moments(of_state=False)
@@ -50,16 +50,6 @@ class EnsembleRun(FilterResult):
                 bar.update(1)
         self._belief(self._analysed)
 
-    def smooth(self, lag: int | None = None) -> Belief:
-        """Each row's state, given the rows up to `lag` observed ones after it.
-
-        By default that is as far as the ensemble can tell a later row's bearing from chance.
-        """
-        if lag is None:
-            return super().smooth()
-        check_count("lag", lag, 0)
-        return self._flagged(self._lagged(lag))
-
     def _diagnose(self) -> str:
         expected = self._expected
         periods = self.problem.symbolic.periods
@@ -70,18 +60,19 @@ class EnsembleRun(FilterResult):
     def _filter(self) -> Belief:
         return self._belief(self._analysed)
 
-    def _smooth(self) -> Belief:
+    def _useful_lag(self) -> int:
+        """As far as the ensemble can tell a later row's bearing from chance."""
         # Each update forgets the past by the factor by which it narrows the variance.
         before, after = (m.variance[self._seen] for m in (self._forecast, self._analysed))
         spread = (before > 0) & (after > 0)
         forgetting = np.median(np.log(before[spread] / after[spread])) if spread.any() else 0
         memory = math.log(self._ensemble.members)
-        return self._lagged(math.ceil(memory / max(forgetting, memory / LONGEST_LAG)))
+        return math.ceil(memory / max(forgetting, memory / LONGEST_LAG))
 
-    def _lagged(self, lag: int) -> Belief:
+    def _smooth(self) -> Belief:
         """The smoother of Evensen and van Leeuwen (2000): earlier rows join in each update."""
         ensemble, steps, seen = self._ensemble, self.problem.steps, self._seen
-        updates = seen.cumsum()
+        updates, lag = seen.cumsum(), self._useful_lag() if self._lag is None else self._lag
         oldest = np.minimum(np.searchsorted(updates, updates - lag), np.arange(steps))
         window = int((np.arange(steps) - oldest).max()) + 2
         _check_size(2 * window * ensemble.members, self.problem, "use a shorter lag")
@@ -149,6 +140,7 @@ def ensemble_kalman_filter(
     seed: int = 0,
     *,
     localisation: ArrayLike | None = None,
+    lag: int | None = None,
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: float | None = None,
@@ -165,6 +157,8 @@ def ensemble_kalman_filter(
     seed : for the process noise and the mixing of the members.
     localisation : a radius, with the states taken as points one apart on a ring; or, for any
         other geometry, a matrix of weights from 0 to 1 between the states.
+    lag : how many later observed rows `smooth` uses for each row. By default, as many as the
+        members can tell from chance.
 
     >>> import signalbench as sb
     >>> y = sb.simulate(sb.Lorenz(), 100).observations
@@ -172,7 +166,7 @@ def ensemble_kalman_filter(
     (100, 3)
     """
     problem = prepare(model, y, inputs, times, start_time)
-    return run_ensemble(problem, members, inflation, seed, localisation)
+    return run_ensemble(problem, members, inflation, seed, localisation, lag)
 
 
 def run_ensemble(
@@ -181,18 +175,25 @@ def run_ensemble(
     inflation: float | None = None,
     seed: int = 0,
     localisation: ArrayLike | None = None,
+    lag: int | None = None,
 ) -> EnsembleRun:
     if reason := ensemble_objection(problem.symbolic, problem.parameters):
         raise InputError(reason)
     if members is None:
-        members = max(MEMBERS, problem.symbolic.state_size if localisation is None else 0)
+        members = default_members(problem.symbolic.state_size, localisation is not None)
     check_count("members", members, 2, MOST_MEMBERS)
     check_count("seed", seed, 0)
+    if lag is not None:
+        check_count("lag", lag, 0)
     if inflation is not None:
         check_inflation(inflation)
     _check_size(members, problem, "use fewer members")
     weights = tapers(problem, localisation)
-    return EnsembleRun(Ensemble(problem, int(members), inflation, weights, seed))
+    return EnsembleRun(Ensemble(problem, int(members), inflation, weights, seed), lag)
+
+
+def default_members(states: int, localised: bool) -> int:
+    return MEMBERS if localised else max(MEMBERS, states)
 
 
 def ensemble_objection(symbolic: SymbolicModel, parameters: Array) -> str:

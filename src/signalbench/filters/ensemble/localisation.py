@@ -19,7 +19,7 @@ def tapers(problem: Problem, localisation: ArrayLike | None) -> tuple[Array, Arr
     states, observed = problem.symbolic.state_size, problem.symbolic.observation_size
     if localisation is None:
         return np.ones((observed, states)), np.ones((observed, observed))
-    between, places = _between_states(localisation, states), _places(problem)
+    between, places = between_states(localisation, states), _places(problem)
     on_states = np.array([between[own].max(axis=0, initial=0) for own in places])
     return on_states, np.array([on_states[:, own].max(axis=1, initial=0) for own in places])
 
@@ -32,8 +32,12 @@ def gaspari_cohn(distance: Array) -> Array:
     return np.select([distance <= 1, distance < 2], [inner, outer])
 
 
-def _between_states(localisation: ArrayLike, states: int) -> Array:
-    given = np.asarray(localisation)
+def between_states(localisation: ArrayLike, states: int) -> Array:
+    """(states, states) weights, from a radius or from such a matrix."""
+    try:
+        given = np.asarray(localisation)
+    except ValueError:  # its rows differ in length
+        given = np.array(None)
     if given.dtype.kind in "iuf":
         if not given.ndim and given > 0:
             apart = np.abs(np.subtract.outer(range(states), range(states)))
