@@ -14,6 +14,7 @@ GAINS = np.geomspace(0.01, 1, 25)
 REVERTS_BELOW = -4.1
 # A stationary column also gets a level if that leaves under this share of its variance.
 SMOOTH_BELOW = 0.1
+TREND_GAIN = 0.15  # the most for a line through one series whose slope does not drift
 SHIFT_RUNS = (3, 15)  # the rows whose median innovation shows a large shift, and a small one
 QUICK_GAIN = 0.5  # a level that moves this quickly follows a shift by itself
 GAIN_AFTER_SHIFT = 0.03  # of a column that had been stationary
@@ -87,7 +88,9 @@ class Tracker:
             if slope_drifts and _share_left(errors, slow) < margin:
                 best = replace(best, slope_gain=slope_gain)
         if drifts or table.shape[1] > 1:
-            gains = np.unique(GAINS.clip(least_gain, 0.99)).tolist()
+            # A quick line would also suit a smooth cycle, whose shape it hides from the network.
+            quickest = 0.99 if best.slope_gain or table.shape[1] > 1 else TREND_GAIN
+            gains = np.unique(GAINS.clip(least_gain, quickest)).tolist()
             lines = (cls(centre, drifts, gain, is_line=True) for gain in gains)
             line = min(lines, key=lambda line: line._error(table))
             if line._error(table) < margin * best._error(table):
