@@ -11,7 +11,7 @@ from signalbench.errors import InputError, RunError
 # Only the chosen command is imported, so that the help comes at once.
 COMMANDS = {
     "run": "Run a study, computing only the cells that are not stored yet.",
-    "init": "Write a commented study and a Slurm profile to edit.",
+    "init": "Write a study to edit: of a simulation, your own model or a data file.",
     "list": "Show the models and methods, with their settings and defaults.",
     "clean": "Remove the stored cells that no study's latest run uses.",
     "inspect": "Show what is read from a data file.",

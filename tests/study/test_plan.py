@@ -65,6 +65,15 @@ def test_a_method_that_does_not_apply_is_left_out_with_the_reason(tmp_path):
     assert "linear" in left_out.reason
 
 
+def test_a_method_may_have_other_settings_in_each_scenario(tmp_path):
+    scenarios = [{"name": name, "model": "noisy_ar1"} for name in "abcd"]
+    own = {"a": {"assume": {"phi": 0.5}}, "b": {}, "c": {"assume": {"phi": 0.5}}}
+    methods = [{"method": "kalman", "assume": {"phi": 0.7}, "scenarios": own}]
+    cells = planned(tmp_path, scenarios=scenarios, methods=methods).cells
+    given = [(cell.scenario.name, cell.pairing.model.phi) for cell in cells]
+    assert given == [("a", 0.5), ("b", 0.7), ("c", 0.5)]
+
+
 def test_a_stored_cell_comes_back_whole(tmp_path):
     results = computed(tmp_path)
     (cell,) = results.plan.cells

@@ -61,6 +61,7 @@ def method(name, **entry):
         (method("kalman", fit=["noise"]), ["did you mean 'noise_variance'"]),
         (method("kalman", assume={"phy": 1}), ["did you mean 'phi'"]),
         (method("kalman", scenarios=["wlak"]), ["did you mean 'walk'"]),
+        (method("kalman", scenarios={"walk": 3}), ["scenarios.walk must hold settings"]),
         (method("shrunk", tune={"trails": 5}), ["did you mean 'trials'"]),
         (method("shrunk", tune={"space": {"shar": [1]}}), ["did you mean 'share'"]),
         (method("shrunk", share=1, tune={}), ["nothing to tune"]),

@@ -202,7 +202,7 @@ def test_damaged_files_are_made_again_and_the_users_own_are_left(project, finish
 
 def test_the_old_report_stays_until_the_new_one_is_whole(project):
     before = {name: (project.results / name).stat().st_mtime_ns for name in listing(project)}
-    with (project.checkout / "src/signalbench/report/page.py").open("a") as source:
+    with (project.checkout / "src/signalbench/report/page/render.py").open("a") as source:
         source.write("\ndef write_page(*_):\n    raise ZeroDivisionError\n")
     project.run(status=1)
     assert {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from signalbench.core.names import study_name
@@ -14,7 +15,7 @@ from signalbench.methods.base import Method
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, Study
-from signalbench.study.grid import combinations
+from signalbench.study.grid import by_scenario, combinations
 from signalbench.study.scenarios import Scenario
 from signalbench.study.search import Search, read_search
 
@@ -78,7 +79,7 @@ def expand_contenders(study: Study, catalog: Catalog) -> list[Contender]:
     by_label: dict[str, dict[str, Contender]] = defaultdict(dict)
     for number, entry in enumerate(study.methods, 1):
         with within(f"method {number}"):
-            for values, _ in combinations(entry):
+            for values, _ in chain(*map(combinations, by_scenario(entry))):
                 contender = _contender(values, catalog)
                 _add(by_label[contender.label], contender)
     return [one for peers in by_label.values() for one in _mark_swept(list(peers.values()))]

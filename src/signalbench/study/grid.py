@@ -1,4 +1,4 @@
-"""Expanding an entry's `grid` into every combination."""
+"""Expanding an entry: its `grid` into every combination, and its settings for each scenario."""
 
 import itertools
 import math
@@ -20,6 +20,19 @@ def combinations(entry: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dic
     for values in itertools.product(*grid.values()):
         point = dict(zip(grid, values, strict=True))
         yield fixed | point, point
+
+
+def by_scenario(entry: dict[str, Any]) -> list[dict[str, Any]]:
+    """A method's entry, or one for each of the settings that its `scenarios` map names to."""
+    if not isinstance(given := entry.get("scenarios"), dict) or not given:
+        return [entry]
+    entries: dict[str, dict[str, Any]] = {}
+    for name, settings in given.items():
+        if not isinstance(settings, dict) or "scenarios" in settings:
+            raise InputError(f"scenarios.{name} must hold settings, as in {{lags: 10}}, or {{}}")
+        own = entry | settings | {"scenarios": []}
+        entries.setdefault(repr(sorted(own.items(), key=str)), own)["scenarios"].append(name)
+    return list(entries.values())
 
 
 def _grid(entry: Mapping[str, Any]) -> dict[str, list[Any]]:

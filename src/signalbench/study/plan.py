@@ -18,7 +18,7 @@ from signalbench.study.catalog import Catalog
 from signalbench.study.cells import Cell, Pairing, Pool
 from signalbench.study.contenders import Contender, expand_contenders
 from signalbench.study.file import Study
-from signalbench.study.grid import grid_size
+from signalbench.study.grid import by_scenario, grid_size
 from signalbench.study.reseeding import extra_fits
 from signalbench.study.scenarios import Replicate, Scenario, expand_scenarios
 
@@ -148,7 +148,7 @@ def _check_size(study: Study) -> None:
         total = 0
         for number, entry in enumerate(entries, 1):
             with within(f"{kind} {number}"):
-                total += grid_size(entry)
+                total += sum(map(grid_size, by_scenario(entry)))
         count *= total
     _check_count(count)
 
