@@ -26,7 +26,9 @@ def seconds(*words: object, runs: int = 3) -> tuple[float, float]:
         with tempfile.TemporaryDirectory() as folder:
             before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             command = [sys.executable, *map(str, words)]
-            printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+            printed = subprocess.run(
+                command, cwd=folder, check=True, capture_output=True, text=True
+            )
             total = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         lines = [line.split() for line in printed.stdout.splitlines() if ", replicate " in line]
         times.append((total, sum(float(line[-2]) for line in lines if "ensemble," not in line)))

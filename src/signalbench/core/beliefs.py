@@ -43,6 +43,12 @@ class Belief:
         """The arrays that it has, by the names of their fields."""
         return {k: part for k, part in vars(self).items() if k != "unreliable" and part is not None}
 
+    def __repr__(self) -> str:
+        last = np.array2string(self.mean[-1:].ravel(), precision=4, threshold=8)
+        warning = f"; unreliable: {self.unreliable}" if self.unreliable else ""
+        parts = ", ".join(self.arrays())
+        return f"<Belief of shape {self.mean.shape}, with {parts}; last mean {last}{warning}>"
+
     def __getitem__(self, rows: slice) -> Belief:
         return replace(self, **{name: part[rows] for name, part in self.arrays().items()})
 

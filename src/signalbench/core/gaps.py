@@ -37,9 +37,12 @@ def cycles(column: Array, period: int) -> Array:
 
 def discounted_sum(values: Array, discount: float) -> Array:
     """Row t holds the sum over k of row t - k times discount ** k. No value may be missing."""
-    from scipy.signal import lfilter
-
-    return lfilter([1.0], [1.0, -discount], values, axis=0)
+    # By doubling, since importing scipy.signal takes longer than a small comparison's methods.
+    sums, reach = np.array(values, float), 1
+    while reach < len(sums) and (weight := discount**reach):
+        sums[reach:] += weight * sums[:-reach]
+        reach *= 2
+    return sums
 
 
 def interpolated(column: Array) -> Array:
