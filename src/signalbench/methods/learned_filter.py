@@ -1,0 +1,124 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Estimate
+from signalbench.core.packing import pack, unpack
+from signalbench.core.series import Series
+from signalbench.core.tasks import Target, Task
+from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.methods.assumed import NO_MODEL, assumed_model, problem_of
+from signalbench.methods.base import Estimator, Method, Needs, Training
+from signalbench.methods.model_based import answer
+from signalbench.methods.particle_based import Particles
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem
+from signalbench.models.tracing import trace
+from signalbench.networks.learned.fitted import FittedFilter
+from signalbench.networks.learned.from_observations import learn_from_observations
+from signalbench.networks.learned.from_states import Supervised, learn_from_states
+from signalbench.networks.learned.model import PARTS, Blank
+
+
+class LearnedFilter(Method):
+    """A filter on the given model plus learned corrections to its means and its noise."""
+
+    family = "hybrid"
+
+    learns_from: Literal["states", "observations"] = "states"
+    """The true states of the training series, or its observations alone."""
+    assume: dict[str, Any] = Field(default_factory=dict)
+    """Parameter values to use instead of the true ones; with `model: name`, another model."""
+    correct: Literal["transition", "observation"] | None = None
+    """The part whose mean may be wrong. Observations need it; from states it is both by default."""
+    physics: bool = True
+    """If false it is given no model, whatever `assume` says, and learns all from the states."""
+    particles: Particles = 2000
+    """How many to carry, if a particle filter does better than a Gaussian one in training."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.learns_from == "observations" and not self.physics:
+            raise ValueError("with physics: false nothing says what the state is; learn from states")
+        if self.learns_from == "observations" and not self.correct:
+            raise ValueError(
+                "observations cannot tell which part of a model is wrong; name it, with "
+                "correct: transition or correct: observation"
+            )
+        if self.correct and not self.physics:
+            raise ValueError("with physics: false both parts are learned; leave out correct")
+        return self
+
+    @property
+    def needs(self) -> Needs:
+        true_model = self.physics and not self.assume
+        return Needs(self.physics, parameters=true_model, states=self.learns_from == "states")
+
+    def supports(self, task: Task) -> bool:
+        return True
+
+    def targets(self, task: Task) -> tuple[Target, ...]:
+        return ("state", "observation") if task.kind == "predict" else ("state",)
+
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
+        return assumed_model(self.assume, truth, models) if self.physics else None
+
+    def objection(self, model: Model | None) -> str:
+        if model is None:
+            return f"{NO_MODEL}, or set `physics: false`" if self.physics else ""
+        symbolic = trace(model)
+        if not symbolic.traceable:
+            return f"{symbolic.name} has too many parameters to be corrected"
+        if self.learns_from == "observations" and gaussian_objection(symbolic):
+            return f"{symbolic.name} has no formula for a mean to correct; learn from states"
+        return ""
+
+    def learn(self, training: Training) -> Learned:
+        model, seed, states = training.context.model, training.context.seed, training.states
+        sequences = training.series.sequences()
+        problems = [_problem(model, one) for one in sequences] if model else []
+        if self.learns_from == "observations":
+            assert self.correct
+            return pack(learn_from_observations(problems, self.correct, seed, self.particles))
+        assert states is not None
+        blank = Blank(states=states.shape[1], observed=training.series.observations.shape[1])
+        unaided = [_problem(blank, one) for one in sequences]
+        return pack(
+            learn_from_states(
+                Supervised(problems, states, seed, self.particles) if model else None,
+                Supervised(unaided, states, seed, self.particles, blank=True),
+                [self.correct] if self.correct else PARTS,
+            )
+        )
+
+    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
+        learned, problem = _unpacked(fitted, series)
+        estimate = answer(learned.run(problem, fitted.context.seed), task)
+        return replace(estimate, diagnostics=learned.diagnostics())
+
+    def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+        learned, problem = _unpacked(fitted, series)
+        return [
+            Estimate(one.state, one.observation, one.state.unreliable, learned.diagnostics())
+            for one in learned.run(problem, fitted.context.seed).predictions(horizons)
+        ]
+
+
+def _unpacked(fitted: Estimator, series: Series) -> tuple[FittedFilter, Problem]:
+    learned, model = unpack(FittedFilter, fitted.learned), fitted.context.model
+    if learned.blank or model is None:
+        states, observed = (len(learned.corrections[part].scale) for part in PARTS)
+        model = Blank(states=states, observed=observed)
+    return learned, _problem(model, series)
+
+
+def _problem(model: Model, series: Series) -> Problem:
+    """The model's own inputs are followed by all the series', and by the time since the last row."""
+    problem, gaps = problem_of(model, series), np.full(len(series), np.nan)
+    if series.times is not None:
+        gaps[1:] = np.diff(series.times)
+    return replace(problem, inputs=np.column_stack([problem.inputs, series.inputs, gaps]))

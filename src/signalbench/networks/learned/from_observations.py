@@ -1,0 +1,183 @@
+"""Learn a correction to one part of a model from the observations alone.
+
+Gauss-Newton steps on the filter's whitened one-step errors alternate with refitting the noise. The
+weights' prior is set by MacKay's (1992) evidence, which also chooses the size of the correction.
+The other part is trusted, since observations seldom tell which of the two is wrong.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.errors import InputError
+from signalbench.models.problem import Problem
+from signalbench.networks.learned import fitted
+from signalbench.networks.learned.fitted import FittedFilter, best_of, guarded, leading
+from signalbench.networks.learned.gaussian import CorrectedRun
+from signalbench.networks.learned.model import PARTS, Corrections, Gaussian, Part, random_units
+from signalbench.networks.learned.regression import ROWS_PER_WEIGHT, WORTHWHILE
+from signalbench.networks.learned.search import Levels, amount, search
+
+MOST_ROWS, MOST_WEIGHTS = 20_000, 700
+UNITS, SLOPE = 64, 0.5
+ROUNDS, HALVINGS = 12, 6
+SETTLED = 1.0  # in log-likelihood
+# Powers of ten: of the given variance, of the component's variance in the training rows, and of
+# the inflation less one.
+SCALED, ADDED, INFLATION = (-4, 4), (-10, 0), (-3, -0.5)
+AS_GIVEN = {"inflation": float(INFLATION[0])} | {
+    f"{part} {kind}": float(level)
+    for part in PARTS
+    for kind, level in (("scaled", 0), ("added", ADDED[0]))
+}
+
+
+@dataclass(frozen=True)
+class _Fit:
+    corrections: Corrections  # with the given noise
+    levels: Levels
+    cost: float = np.inf  # the negative log evidence
+
+    def filter(self) -> FittedFilter:
+        corrections = self.corrections
+        for part in PARTS:
+            own, scaled = corrections[part], 10 ** (self.levels[f"{part} scaled"] / 2)
+            added = amount(self.levels[f"{part} added"], ADDED) * own.usual.covariance.diagonal()
+            corrections = corrections.changed(part, scale=own.scale * scaled, noise=np.diag(added))
+        return FittedFilter(corrections, 1 + amount(self.levels["inflation"], INFLATION))
+
+
+def learn_from_observations(
+    problems: Sequence[Problem], part: Part, seed: int, particles: int
+) -> FittedFilter:
+    """`part` is the suspect one."""
+    problems = leading(problems, MOST_ROWS)
+    compared = leading(problems, fitted.COMPARED_ROWS)
+    learner = _Learner(problems, part)
+    found, states = learner.learn(np.random.default_rng(seed))
+    candidates = [found]
+    given = Corrections.none(problems, states)
+    if fitted.can_use_particles(problems[0], given):
+        runs = [found.run(problem) for problem in compared]
+        if not fitted.is_gaussian(problems[0], given) or any(map(_tangent_fails, runs)):
+            candidates += [FittedFilter(one, particles=particles) for one in (given, found.corrections)]
+
+    def loss(candidate: FittedFilter) -> float:
+        """Twice the negative log-likelihood of a value, which moves as a log squared error does."""
+        total = sum(candidate.run(p, seed + n).log_likelihood for n, p in enumerate(compared))
+        return -2 * total / sum(np.isfinite(problem.y).sum() for problem in compared)
+
+    return best_of(candidates, loss)
+
+
+def _tangent_fails(run: CorrectedRun) -> bool:
+    squares = run.innovations[np.isfinite(run.innovations)] ** 2
+    return bool(run.unreliable) or np.sum(squares**2) * len(squares) > 4 * np.sum(squares) ** 2
+
+
+@dataclass(frozen=True)
+class _Learner:
+    problems: Sequence[Problem]
+    part: Part
+
+    def learn(self, random: np.random.Generator) -> tuple[FittedFilter, Array]:
+        """The Gaussian filter, and a first estimate of the states."""
+        states = self._states()
+        none = Corrections.none(self.problems, states)
+        best = self._with_noise(_Fit(none, AS_GIVEN), [self.part])
+        inputs = np.vstack([none.features.filled(problem).inputs for problem in self.problems])
+        features = none.features(states, inputs)
+        seen = sum(np.isfinite(problem.y).sum() for problem in self.problems)
+        sizes = (0, UNITS) if features.size else (0,)
+        fits, latest = [best], best
+        for units in sizes:
+            weights = np.pad(latest.corrections[self.part].weights, ((0, 0), (0, units)))
+            if weights.size > min(MOST_WEIGHTS, seen / ROWS_PER_WEIGHT):
+                break
+            hidden = random_units(features, units, SLOPE, random)
+            corrections = latest.corrections.changed(self.part, hidden=hidden, weights=weights)
+            fits.append(latest := self._descend(replace(latest, corrections=corrections)))
+        for fit in [*fits, *map(self._freed, fits)]:
+            if fit.cost < best.cost - WORTHWHILE:
+                best = fit
+        return best.filter(), states
+
+    def _states(self) -> Array:
+        """Filtered with whatever noise suits the given model. They set the features' scales."""
+        size = self.problems[0].symbolic.state_size
+        none = Corrections.none(self.problems, np.zeros((sum(p.steps for p in self.problems), size)))
+        states = np.empty(0)
+        for _ in range(2):
+            start = np.eye(size) if not len(states) else Gaussian.of(states).covariance
+            usual = Gaussian(states.mean(axis=0) if len(states) else np.zeros(size), start * 1.0)
+            rough = none.changed("transition", usual=usual)
+            fit = self._with_noise(_Fit(rough, AS_GIVEN), PARTS, steps=(1,))
+            if not fit.cost < np.inf:
+                raise InputError("the assumed model cannot explain the training rows at any noise")
+            states = np.vstack([fit.filter().run(problem).mean for problem in self.problems])
+        return states
+
+    def _cost(self, fit: _Fit) -> float:
+        found = fit.filter()
+        return guarded(lambda: -sum(found.run(one).log_likelihood for one in self.problems))
+
+    def _with_noise(self, fit: _Fit, parts: Sequence[Part], **how) -> _Fit:
+        """With the likeliest noise for those parts. Its cost is the negative log-likelihood."""
+        bounds = {f"{p} {k}": b for p in parts for k, b in (("scaled", SCALED), ("added", ADDED))}
+        if not self.problems[0].symbolic.linear_dynamics and "transition" in parts:
+            bounds["inflation"] = INFLATION
+        levels = search(
+            lambda at: self._cost(replace(fit, levels=at)), fit.levels, bounds, SETTLED, **how
+        )
+        fit = replace(fit, levels=levels)
+        return replace(fit, cost=self._cost(fit))
+
+    def _freed(self, fit: _Fit) -> _Fit:
+        """With the trusted part's noise refitted too, if the observations plainly refute it."""
+        freed = self._with_noise(fit, PARTS)
+        if not freed.cost < self._cost(fit) - 2 * WORTHWHILE:
+            return fit
+        if fit.corrections[self.part].weights.any():
+            freed = self._descend(freed, PARTS)
+        return replace(freed, cost=freed.cost + 2 * WORTHWHILE)
+
+    def _descend(self, fit: _Fit, noisy: Sequence[Part] = ()) -> _Fit:
+        own = fit.corrections[self.part]
+        sizes = np.sqrt(own.usual.covariance.diagonal()).repeat(own.weights.shape[1])
+        weights = np.divide(own.weights.ravel(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+        cost, ridge, occam = self._cost(fit), 1.0, np.inf
+
+        def at(weights: Array) -> _Fit:
+            shaped = (weights * sizes).reshape(own.weights.shape)
+            return replace(fit, corrections=fit.corrections.changed(self.part, weights=shaped))
+
+        for _ in range(ROUNDS if cost < np.inf else 0):
+            found = fit.filter()
+            gram = sum(found.run(problem).normal_equations(self.part) for problem in self.problems)
+            if not np.isfinite(gram).all():
+                break
+            values, vectors = np.linalg.eigh(gram[:-1, :-1] * np.outer(sizes, sizes))
+            values = np.maximum(values, 0)
+            pull = vectors.T @ (gram[:-1, -1] * sizes) + values * (vectors.T @ weights)
+            ridge = _likeliest_ridge(values, pull)
+            step = vectors @ (pull / (values + ridge)) - weights
+            before, occam = cost + ridge * weights @ weights / 2, np.log1p(values / ridge).sum() / 2
+            for halving in range(HALVINGS):
+                trial = weights + step / 2**halving
+                if self._cost(at(trial)) + ridge * trial @ trial / 2 < before:
+                    weights = trial
+                    break
+            fit = self._with_noise(at(weights), noisy or [self.part], scan=False)
+            cost = fit.cost
+            if cost + ridge * weights @ weights / 2 > before - SETTLED:
+                break
+        return replace(fit, cost=cost + ridge * weights @ weights / 2 + occam)
+
+
+def _likeliest_ridge(values: Array, pull: Array) -> float:
+    """The prior precision with most evidence, for a Gram matrix's eigenvalues and right side."""
+    ridges = max(values[-1], 1e-300) * np.logspace(-14, 2, 65)[:, None]
+    costs = (np.log1p(values / ridges) - pull**2 / (values + ridges)).sum(axis=1)
+    return float(ridges[costs.argmin(), 0])

@@ -1,0 +1,205 @@
+"""Learn a filter from the true states: regress, tune the noise, and choose the filter."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from signalbench.backends import batch
+from signalbench.core.arrays import Array
+from signalbench.core.gaps import delayed
+from signalbench.errors import InputError
+from signalbench.filters.angles import wrapped
+from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.models.problem import Problem
+from signalbench.networks.learned import fitted
+from signalbench.networks.learned.fitted import FittedFilter, best_of, guarded, leading
+from signalbench.networks.learned.model import PARTS, Corrections, Part, basis, periods_of
+from signalbench.networks.learned.noise import first_state, with_noise
+from signalbench.networks.learned.regression import regress
+from signalbench.networks.learned.search import Levels, amount, search
+
+REGRESSED_ROWS = 50_000
+NOISE_ENTRIES = 2**22  # of the covariances by which a noise is chosen
+TUNING_WORK = 2**26  # rows x states³ of one pass
+ROUNDING = 1e-9  # of a component's size
+ADDED, INFLATION = (-6, 1), (-3, -0.5)  # powers of ten
+CALIBRATED = 1.15  # the mean squared error, over the claimed variance, up to which nothing is tuned
+HEAVY_TAILS = 4.0  # a kurtosis of the errors that shows the tangent to be failing
+RIGID = 0.02  # process noise below this share of the filter's variance is too little for particles
+
+
+@dataclass(frozen=True)
+class Supervised:
+    """Training sequences with their true states, which may have NaN."""
+
+    problems: Sequence[Problem]
+    states: Array  # of all the sequences, end to end
+    seed: int
+    particles: int
+    blank: bool = False
+
+    def candidates(self, parts: Sequence[Part] = PARTS) -> Iterator[FittedFilter]:
+        """The filters worth comparing, the likeliest first. Only the means of `parts` may change."""
+        plain = FittedFilter(self._none, particles=self.particles)
+        if gaussian_objection(self.problems[0].symbolic):
+            yield plain
+            return
+        corrections = self._corrections(parts)
+        yield (gaussian := self._tuned(corrections))
+        if not self.blank and any(corrections[part].weights.any() for part in PARTS):
+            yield self._tuned(self._corrections(()))
+        if self._may_gain_from_particles(corrections, gaussian):
+            yield FittedFilter(corrections, particles=self.particles, blank=self.blank)
+
+    def loss(self, candidate: FittedFilter) -> float:
+        """The logarithm of the filter's squared error, averaged over the components."""
+        errors, _ = self._errors(candidate, fitted.COMPARED_ROWS)
+        return float(np.log(np.nanmean(errors**2, axis=0) + self._rounding**2).mean())
+
+    @cached_property
+    def _none(self) -> Corrections:
+        if not np.isfinite(self.states).any(axis=0).all():
+            raise InputError("a column of the states has no value in the training rows")
+        return Corrections.none(self.problems, self.states)
+
+    @cached_property
+    def _rounding(self) -> Array:
+        return _rounding(self.states)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([0, *(problem.steps for problem in self.problems[:-1])])
+
+    def _corrections(self, parts: Sequence[Part]) -> Corrections:
+        corrections, random = self._none, np.random.default_rng(self.seed)
+        for part in PARTS:
+            features, targets, rounding, given = self._examples[part]
+            own, residuals = corrections[part], targets
+            if part in parts and len(targets):
+                hidden, weights, _ = regress(features, targets, rounding, random)
+                own = replace(own, hidden=hidden, weights=weights)
+                residuals = targets - basis(features, hidden) @ weights.T
+            if len(targets):
+                rows = slice(len(given))
+                varying = features[rows] if part == "observation" else None
+                known = None if self.blank else given
+                own = with_noise(own, residuals[rows], rounding, known, varying)
+            corrections = corrections.changed(part, **vars(own))
+        if self.blank or not self._starts_as_given(corrections):
+            first = first_state(self.states[self._starts], corrections.transition.usual)
+            return replace(corrections, first=first)
+        return corrections
+
+    @cached_property
+    def _examples(self) -> dict[Part, tuple[Array, Array, Array, Array]]:
+        return {part: self._examples_of(part) for part in PARTS}
+
+    def _examples_of(self, part: Part) -> tuple[Array, Array, Array, Array]:
+        """The features, the given mean's errors, their rounding, and the first rows' covariances."""
+        features, found = self._none.features, []
+        room = NOISE_ENTRIES // len(self._none[part].scale) ** 2
+        for problem, start in zip(leading(self.problems, REGRESSED_ROWS), self._starts):  # noqa: B905
+            problem, states = features.filled(problem), self.states[start : start + problem.steps]
+            x = delayed(states, 1, np.nan) if part == "transition" else states
+            outcomes = states if part == "transition" else problem.y
+            t = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(outcomes).any(axis=1))
+            given, row = getattr(batch.functions(problem.symbolic), part), _row(problem, t)
+            errors = outcomes[t] - given.mean(x[t], row)
+            errors = wrapped(errors, periods_of(problem.symbolic, part))
+            few = t[: max(room, 0)]
+            covariances, room = given.covariance(x[few], _row(problem, few)), room - len(few)
+            found.append((features(x[t], problem.inputs[t]), errors, outcomes, covariances))
+        scaled, errors, outcomes, covariances = map(np.concatenate, zip(*found, strict=True))
+        errors[np.isinf(errors)] = np.nan
+        return scaled, errors, _rounding(outcomes), covariances
+
+    def _starts_as_given(self, corrections: Corrections) -> bool:
+        """Whether the sequences' first states could have come from the model's own x_0."""
+        unseen = [leading([problem], 1)[0] for problem in self.problems[:200]]
+        runs = [FittedFilter(corrections).run(replace(p, y=p.y * np.nan)) for p in unseen]
+        errors = self._wrapped(np.vstack([r.mean for r in runs]) - self.states[self._starts[:200]])
+        squares = errors**2 / (np.vstack([run.variance for run in runs]) + self._rounding**2)
+        return bool((np.nan_to_num(squares).mean(axis=0) < 1 + 24 / np.sqrt(len(runs))).all())
+
+    def _tuned(self, corrections: Corrections) -> FittedFilter:
+        """With as much more process noise and inflation as makes the true states likeliest.
+
+        A correction's errors last from row to row, and a tangent has errors of its own. Without
+        this allowance for both, a filter on a model with little noise loses the signal.
+        """
+        plain = FittedFilter(corrections, blank=self.blank)
+        errors, variances = self._errors(plain, self._tuning_rows)
+        if (np.nanmean(errors**2 / variances, axis=0) < CALIBRATED).all():
+            return plain
+        unit = np.diag(np.median(variances, axis=0))
+
+        def at(levels: Levels) -> FittedFilter:
+            noise = corrections.transition.noise + amount(levels["added"], ADDED) * unit
+            inflation = 1 + amount(levels["inflation"], INFLATION)
+            return FittedFilter(
+                corrections.changed("transition", noise=noise), inflation, blank=self.blank
+            )
+
+        def log_score(levels: Levels) -> float:
+            errors, variances = self._errors(at(levels), self._tuning_rows)
+            return float(np.nanmean(errors**2 / variances + np.log(variances)))
+
+        bounds = {"added": ADDED, "inflation": INFLATION}
+        start = {name: float(low) for name, (low, _) in bounds.items()}
+        return at(
+            search(lambda x: guarded(lambda: log_score(x)), start, bounds, 0.003, steps=(1, 0.3))
+        )
+
+    def _may_gain_from_particles(self, corrections: Corrections, gaussian: FittedFilter) -> bool:
+        """They are slow to build and to run, so they are tried only where there is a sign."""
+        if not fitted.can_use_particles(self.problems[0], corrections):
+            return False
+        if not fitted.is_gaussian(self.problems[0], corrections):
+            return True
+        errors, variances = self._errors(gaussian, self._tuning_rows)
+        moved, given = corrections.transition, self._examples["transition"][3]
+        if not len(given):
+            return False
+        noise = moved.scale**2 * given.mean(axis=0).diagonal() + moved.noise.diagonal()
+        if np.prod(noise / np.median(variances, axis=0)) < RIGID ** len(noise):
+            return False
+        squares = errors**2 / variances
+        kurtosis = np.nanmean(squares**2, axis=0) / (np.nanmean(squares, axis=0) ** 2 + 1e-300)
+        return bool(kurtosis.max() > HEAVY_TAILS or gaussian.corrections is not corrections)
+
+    @property
+    def _tuning_rows(self) -> int:
+        return int(np.clip(TUNING_WORK // self.states.shape[1] ** 3, 1000, 10_000))
+
+    def _errors(self, candidate: FittedFilter, rows: int) -> tuple[Array, Array]:
+        """The filter's errors on the first rows, and the variances that it claims for them."""
+        problems = enumerate(leading(self.problems, rows))
+        runs = [candidate.run(problem, self.seed + number) for number, problem in problems]
+        errors = np.vstack([run.mean for run in runs]) - self.states[:rows]
+        return self._wrapped(errors), np.vstack([run.variance for run in runs]) + self._rounding**2
+
+    def _wrapped(self, errors: Array) -> Array:
+        return wrapped(errors, periods_of(self.problems[0].symbolic, "transition"))
+
+
+def learn_from_states(
+    given: Supervised | None, blank: Supervised, parts: Sequence[Part] = PARTS
+) -> FittedFilter:
+    """The best filter on the given model; on a blank one too, if the given has no mean to correct."""
+    candidates = list(given.candidates(parts)) if given else []
+    if not given or gaussian_objection(given.problems[0].symbolic):
+        candidates += blank.candidates()
+    return best_of(candidates, lambda one: (given if given and not one.blank else blank).loss(one))
+
+
+def _row(problem: Problem, t: np.ndarray) -> batch.Row:
+    """With only the inputs that the given model takes."""
+    row = batch.row(problem, t)
+    return row._replace(inputs=row.inputs[:, : problem.symbolic.input_size])
+
+
+def _rounding(values: Array) -> Array:
+    size = np.abs(np.nan_to_num(values)).max(axis=0)
+    return ROUNDING * np.where(size > 0, size, 1)

@@ -1,0 +1,91 @@
+"""Choose a correction's noise, from the residuals of its mean."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.networks.learned.model import FARTHEST_FEATURE, Correction, Gaussian
+from signalbench.networks.learned.regression import WORTHWHILE
+
+
+def with_noise(
+    correction: Correction,
+    residuals: Array,
+    rounding: Array,
+    given: Array | None,
+    features: Array | None = None,
+) -> Correction:
+    """The simplest noise that the residuals bear out, by the Bayesian information criterion.
+
+    It is the `given` covariance of each row, that rescaled, a constant diagonal or full one, or one
+    whose logarithm is linear in the `features`. `residuals` may have NaN.
+    """
+    rows, size = residuals.shape
+    nothing, variances = np.zeros(size), _mean(residuals**2)
+    # Each candidate has its count of parameters, its covariance in every row, and its fields.
+    candidates: list[tuple[int, Array, dict[str, Array]]] = []
+    if given is not None:
+        claimed = given.diagonal(axis1=1, axis2=2)
+        scale = np.sqrt(_mean(residuals**2 / np.where(claimed > 0, claimed, np.nan)))
+        candidates += [(0, given, {}), (size, given * np.outer(scale, scale), {"scale": scale})]
+    constant = {size: np.diag(variances)}
+    complete = residuals[np.isfinite(residuals).all(axis=1)]
+    if len(complete) > 5 * size > 5:
+        constant[size * (size + 1) // 2] = complete.T @ complete / len(complete)
+    candidates += [(n, one[None], {"scale": nothing, "noise": one}) for n, one in constant.items()]
+    if features is not None and rows > 20 * features.shape[1] and (variances > rounding**2).all():
+        held = np.clip(features, -FARTHEST_FEATURE, FARTHEST_FEATURE)
+        slopes = np.array([_log_deviation_slopes(held, column) for column in residuals.T])
+        spread = np.exp(held @ slopes.T)
+        noise = np.diag(_mean((residuals / spread) ** 2))
+        fields = {"scale": nothing, "noise": noise, "noise_slopes": slopes}
+        candidates.append((size + slopes.size, noise * spread[:, None] ** 2, fields))
+
+    def criterion(candidate: tuple[int, Array, dict[str, Array]]) -> float:
+        count, covariance, _ = candidate
+        penalty = WORTHWHILE + count * np.log(max(rows, 1)) / 2 if count else 0
+        return penalty + _negative_log_density(residuals, covariance + np.diag(rounding**2))
+
+    return replace(correction, **min(candidates, key=criterion)[2])  # type: ignore[arg-type]
+
+
+def first_state(firsts: Array, usual: Gaussian) -> Gaussian:
+    """The distribution of x_1: that of the sequences' first states, or with few, of all states."""
+    firsts = firsts[np.isfinite(firsts).all(axis=1)]
+    count, size = firsts.shape
+    if count < 2 * size + 6:
+        return usual
+    mean, covariance = Gaussian.of(firsts)
+    return Gaussian(mean, covariance * (count + 1) / (count - size - 2))  # for one more draw
+
+
+def _mean(values: Array) -> Array:
+    """Of each column's finite values; zero if it has none."""
+    return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
+
+
+def _negative_log_density(residuals: Array, covariance: Array) -> float:
+    seen = np.isfinite(residuals)
+    if not seen.all():  # an unseen component becomes an independent one that is zero
+        both = seen[:, :, None] & seen[:, None, :]
+        covariance = np.where(both, covariance, np.eye(seen.shape[1]))
+    try:
+        factor = np.linalg.cholesky(covariance * (1 + 1e-9 * np.eye(seen.shape[1])))
+    except np.linalg.LinAlgError:
+        return np.inf
+    white = (np.linalg.inv(factor) @ np.nan_to_num(residuals)[..., None])[..., 0]
+    total = (white**2 / 2 + np.log(factor.diagonal(axis1=1, axis2=2))).sum()
+    return float(total) if np.isfinite(total) else np.inf
+
+
+def _log_deviation_slopes(features: Array, residuals: Array) -> Array:
+    """A gamma regression of the squares, with a logarithmic link, by Fisher's scoring."""
+    seen = np.isfinite(residuals)
+    design = np.column_stack([np.ones(seen.sum()), features[seen]])
+    squares, solver = residuals[seen] ** 2 / np.mean(residuals[seen] ** 2), np.linalg.pinv(design)
+    weights = np.zeros(design.shape[1])
+    for _ in range(30):
+        step = solver @ (squares * np.exp(-design @ weights) - 1)
+        weights += step / max(1, np.abs(design @ step).max() / 2)
+    return weights[1:] / 2
