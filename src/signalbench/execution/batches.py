@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from signalbench.execution.costs import baselines, filters, networks  # noqa: F401 (they register)
+from signalbench.execution.costs import baselines, filters, learned, networks  # noqa: F401
 from signalbench.execution.costs.base import Size, cost
 from signalbench.study import identity
 from signalbench.study.plan import Cell, Plan

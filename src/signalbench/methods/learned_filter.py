@@ -37,13 +37,15 @@ class LearnedFilter(Method):
     """The part whose mean may be wrong. Observations need it; from states it is both by default."""
     physics: bool = True
     """If false it is given no model, whatever `assume` says, and learns all from the states."""
-    particles: Particles = 2000
-    """How many to carry, if a particle filter does better than a Gaussian one in training."""
+    particles: Particles | None = None
+    """How many to carry if a particle filter is chosen; by default 10,000, or 2,000 with units."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.learns_from == "observations" and not self.physics:
-            raise ValueError("with physics: false nothing says what the state is; learn from states")
+            raise ValueError(
+                "with physics: false nothing says what the state is; learn from states"
+            )
         if self.learns_from == "observations" and not self.correct:
             raise ValueError(
                 "observations cannot tell which part of a model is wrong; name it, with "
@@ -117,7 +119,7 @@ def _unpacked(fitted: Estimator, series: Series) -> tuple[FittedFilter, Problem]
 
 
 def _problem(model: Model, series: Series) -> Problem:
-    """The model's own inputs are followed by all the series', and by the time since the last row."""
+    """The model's own inputs are followed by the series', and by the time since the last row."""
     problem, gaps = problem_of(model, series), np.full(len(series), np.nan)
     if series.times is not None:
         gaps[1:] = np.diff(series.times)

@@ -45,6 +45,14 @@ class FittedFilter:
         }
 
 
+def with_particles(
+    corrections: Corrections, count: int | None, blank: bool = False
+) -> FittedFilter:
+    """By default there are fewer where units make each particle dear."""
+    dear = any(corrections[part].units for part in PARTS)
+    return FittedFilter(corrections, particles=count or (2000 if dear else 10_000), blank=blank)
+
+
 def guarded(loss: Callable[[], float]) -> float:
     """The loss, or infinity for a filter that cannot run."""
     try:

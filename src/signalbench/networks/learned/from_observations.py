@@ -50,7 +50,7 @@ class _Fit:
 
 
 def learn_from_observations(
-    problems: Sequence[Problem], part: Part, seed: int, particles: int
+    problems: Sequence[Problem], part: Part, seed: int, particles: int | None
 ) -> FittedFilter:
     """`part` is the suspect one."""
     problems = leading(problems, MOST_ROWS)
@@ -62,7 +62,9 @@ def learn_from_observations(
     if fitted.can_use_particles(problems[0], given):
         runs = [found.run(problem) for problem in compared]
         if not fitted.is_gaussian(problems[0], given) or any(map(_tangent_fails, runs)):
-            candidates += [FittedFilter(one, particles=particles) for one in (given, found.corrections)]
+            candidates += [
+                fitted.with_particles(one, particles) for one in (given, found.corrections)
+            ]
 
     def loss(candidate: FittedFilter) -> float:
         """Twice the negative log-likelihood of a value, which moves as a log squared error does."""
@@ -107,7 +109,9 @@ class _Learner:
     def _states(self) -> Array:
         """Filtered with whatever noise suits the given model. They set the features' scales."""
         size = self.problems[0].symbolic.state_size
-        none = Corrections.none(self.problems, np.zeros((sum(p.steps for p in self.problems), size)))
+        none = Corrections.none(
+            self.problems, np.zeros((sum(p.steps for p in self.problems), size))
+        )
         states = np.empty(0)
         for _ in range(2):
             start = np.eye(size) if not len(states) else Gaussian.of(states).covariance

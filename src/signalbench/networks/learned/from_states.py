@@ -37,21 +37,20 @@ class Supervised:
     problems: Sequence[Problem]
     states: Array  # of all the sequences, end to end
     seed: int
-    particles: int
+    particles: int | None
     blank: bool = False
 
     def candidates(self, parts: Sequence[Part] = PARTS) -> Iterator[FittedFilter]:
-        """The filters worth comparing, the likeliest first. Only the means of `parts` may change."""
-        plain = FittedFilter(self._none, particles=self.particles)
+        """The filters worth comparing, likeliest first. Only the means of `parts` may change."""
         if gaussian_objection(self.problems[0].symbolic):
-            yield plain
+            yield fitted.with_particles(self._none, self.particles)
             return
         corrections = self._corrections(parts)
         yield (gaussian := self._tuned(corrections))
         if not self.blank and any(corrections[part].weights.any() for part in PARTS):
             yield self._tuned(self._corrections(()))
         if self._may_gain_from_particles(corrections, gaussian):
-            yield FittedFilter(corrections, particles=self.particles, blank=self.blank)
+            yield fitted.with_particles(corrections, self.particles, self.blank)
 
     def loss(self, candidate: FittedFilter) -> float:
         """The logarithm of the filter's squared error, averaged over the components."""
@@ -97,7 +96,7 @@ class Supervised:
         return {part: self._examples_of(part) for part in PARTS}
 
     def _examples_of(self, part: Part) -> tuple[Array, Array, Array, Array]:
-        """The features, the given mean's errors, their rounding, and the first rows' covariances."""
+        """The features, the given mean's errors, their rounding, and some rows' covariances."""
         features, found = self._none.features, []
         room = NOISE_ENTRIES // len(self._none[part].scale) ** 2
         for problem, start in zip(leading(self.problems, REGRESSED_ROWS), self._starts):  # noqa: B905
@@ -187,7 +186,7 @@ class Supervised:
 def learn_from_states(
     given: Supervised | None, blank: Supervised, parts: Sequence[Part] = PARTS
 ) -> FittedFilter:
-    """The best filter on the given model; on a blank one too, if the given has no mean to correct."""
+    """The best filter on the given model, or if that has no mean to correct, on a blank one too."""
     candidates = list(given.candidates(parts)) if given else []
     if not given or gaussian_objection(given.problems[0].symbolic):
         candidates += blank.candidates()

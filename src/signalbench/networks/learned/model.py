@@ -61,11 +61,11 @@ class Features(NamedTuple):
         columns = np.hstack([states, inputs]).T
         for source, column in enumerate(columns):
             seen = column[np.isfinite(column)]
+            varies = len(seen) and np.ptp(seen) > 1e-9 * np.abs(seen).max()
             if source < len(periods) and (period := periods[source]):
                 found += [(source, True, at, 2 * np.pi / period) for at in (0, -period / 4)]
-            elif len(seen) and np.ptp(seen) > 1e-12 * np.abs(seen).max():
-                if not any(np.array_equal(column, other) for other in columns[:source]):
-                    found.append((source, False, seen.mean(), 1 / seen.std()))
+            elif varies and not any(np.array_equal(column, other) for other in columns[:source]):
+                found.append((source, False, seen.mean(), 1 / seen.std()))
         sources, angular, centre, gain = np.reshape(found, (-1, 4)).T
         return cls(sources.astype(np.intp), angular.astype(bool), centre, gain)
 
@@ -180,9 +180,14 @@ def basis(features: Array, hidden: Array) -> Array:
 
 
 def random_units(features: Array, count: int, slope: float, random: np.random.Generator) -> Array:
-    """`Correction.hidden`, for units that turn near training rows and have about that slope."""
+    """`Correction.hidden`, for units that turn near training rows and have about that slope.
+
+    A third see one feature, a third two and the rest all, since most terms of a model have few.
+    """
     size = features.shape[1]
-    slopes = random.normal(0, slope / np.sqrt(size), (size, count))
+    used = np.minimum(np.resize([1, 2, size], count), size)
+    chosen = random.random((size, count)).argsort(axis=0) < used
+    slopes = chosen * random.normal(0, slope / np.sqrt(used), (size, count))
     centres = features[random.integers(len(features), size=count)]
     return np.vstack([random.normal(0, 0.5, count) - (centres.T * slopes).sum(axis=0), slopes])
 

@@ -13,8 +13,8 @@ AFFINE_GAIN = 10.0  # the affine terms are penalised as if they were this much l
 SLOPES = (0.2, 0.5, 1.5, 5.0, 15.0)
 FEW_UNITS, UNITS, MANY_UNITS = 24, 96, 288  # whole numbers of the widest vectors
 ROWS_PER_WEIGHT = 3
-# The held-out log-likelihood that a correction must gain, and then each larger one again.
-WORTHWHILE = 4.0
+WORTHWHILE = 4.0  # the held-out log-likelihood that a correction must gain
+LEAST_SHARE = 0.004  # of the squared error, that more units must remove
 
 
 class Regression(NamedTuple):
@@ -46,14 +46,13 @@ def regress(
         return affine
     tried = {slope: with_units(UNITS if fits(UNITS) else FEW_UNITS, slope) for slope in SLOPES}
     slope = max(tried, key=lambda slope: tried[slope].gain)
-    if tried[slope].gain < affine.gain + WORTHWHILE:
-        return affine
-    best = affine
-    many = [with_units(MANY_UNITS, slope)] if fits(MANY_UNITS) else []
-    for larger in (with_units(FEW_UNITS, slope), tried[slope], *many):
-        if larger.gain > best.gain + WORTHWHILE + 0.001 * targets.size:
-            best = larger
-    return best if best is not affine else tried[slope]
+    best, margin = affine, 2 * WORTHWHILE + LEAST_SHARE / 2 * np.isfinite(targets).sum()
+    if tried[slope].gain > affine.gain + margin:
+        many = [with_units(MANY_UNITS, slope)] if fits(MANY_UNITS) else []
+        for larger in (with_units(FEW_UNITS, slope), tried[slope], *many):
+            if larger.gain > best.gain + margin:
+                best = larger
+    return best
 
 
 def _fitted(features: Array, targets: Array, rounding: Array, hidden: Array) -> Regression:
