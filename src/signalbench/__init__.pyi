@@ -42,6 +42,7 @@ from .models.distributions import OnSquare as OnSquare
 from .models.distributions import Poisson as Poisson
 from .models.distributions import Scaled as Scaled
 from .models.distributions import StudentT as StudentT
+from .models.distributions import Support as Support
 from .models.distributions import Truncated as Truncated
 from .models.distributions import Uniform as Uniform
 from .models.distributions import Univariate as Univariate
@@ -57,6 +58,7 @@ from .models.library.regime_switching import RegimeSwitching as RegimeSwitching
 from .models.library.ricker import Ricker as Ricker
 from .models.library.sir import SIR as SIR
 from .models.library.stochastic_volatility import StochasticVolatility as StochasticVolatility
-from .models.tracing import Step as Step
+from .models.step import Step as Step
+from .models.step import choose as choose
 from .parameters.fit import fit as fit
 from .parameters.pmmh import pmmh as pmmh

@@ -1,51 +1,161 @@
-"""Printed formulas compute what SymPy does, and hold nothing that the user named."""
+"""A formula has one meaning, in the simulator and in each kind of C, and that is Python's."""
+
+import math
+import operator
+import random
+from functools import cache
 
 import numpy as np
 import pytest
 import sympy
+from scipy.special import polygamma
 
 import signalbench as sb
+from signalbench.backends import batch
 from signalbench.filters.particles.header import header
+from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
 
+ROWS, START, STRIDE, GAIN = 9, -2.3171, 0.4619, 0.7283
+PATH = START + STRIDE * np.arange(1, ROWS + 1)
+SAME_NAME = ("sin", "cos", "tan", "atan", "sinh", "tanh", "asinh", "erf", "erfc", "exp", "floor")
 
-def formulas(x, gain, index):
-    one_argument = "exp sin cos tan atan sinh cosh tanh asinh erf erfc Abs sign floor ceiling sec"
-    return [
-        *(getattr(sympy, name)(gain * x) for name in one_argument.split()),
-        sympy.log(1 + x**2) + sympy.loggamma(2 + x**2),
-        x**3 - x**2.0 + x**-2 + 1 / (3 + x),
-        (4 + x) ** 1.5 + 1 / sympy.sqrt(4 + x) + (4 + x) ** gain + 2**x,
-        sympy.atan2(x, gain) + sympy.Mod(x, gain),
-        sympy.Max(x, gain, -2 * x) + sympy.Min(x, 0) + sympy.Heaviside(x - 1),
-        sympy.Piecewise((x, (x > 0) & (x < gain)), (-2, (x < -1) | (index > 6)), (sympy.pi, True)),
-        sympy.Piecewise((x, gain > 1), (2 * x, True)) * sympy.cos(index),
-        gain / 3,
+# Each operation on symbols, and on floats.
+UNARY = [
+    *((getattr(sympy, name), getattr(math, name)) for name in SAME_NAME),
+    *((f, f) for f in (abs, operator.neg, lambda a: a**2, lambda a: a**-3, lambda a: 2**a)),
+    *((f, f) for f in (lambda a: a / 3, lambda a: 1 - a, lambda a: a % 1.5, lambda a: a // 0.7)),
+    (sympy.ceiling, math.ceil),
+    (sympy.sign, np.sign),
+    (sympy.frac, lambda a: a % 1),
+    (sympy.cbrt, math.cbrt),
+    (sympy.sec, lambda a: 1 / math.cos(a)),
+    (sympy.Heaviside, lambda a: np.heaviside(a, 0.5)),
+    (lambda a: a ** sympy.Rational(2, 3), lambda a: math.cbrt(a) ** 2),
+    (lambda a: sympy.sqrt(abs(a)), lambda a: math.sqrt(abs(a))),
+    (lambda a: sympy.log(1 + a**2), lambda a: math.log(1 + a**2)),
+    (lambda a: sympy.loggamma(2 + a**2), lambda a: math.lgamma(2 + a**2)),
+    (lambda a: sympy.polygamma(1, 0.1 + abs(a)), lambda a: float(polygamma(1, 0.1 + abs(a)))),
+]
+BINARY = [
+    *((f, f) for f in (operator.add, operator.sub, operator.mul, operator.truediv) * 3),
+    *((f, f) for f in (operator.mod, operator.mod, lambda a, b: (1 + abs(a)) ** b)),
+    (sympy.atan2, math.atan2),
+    (sympy.Max, max),
+    (sympy.Min, min),
+    (lambda a, b: sympy.Piecewise((a, b > 0.3), (-b, True)), lambda a, b: a if b > 0.3 else -b),
+    (
+        lambda a, b: sympy.Piecewise((b, (a < -0.2) | ~(a + 0.1 < b)), (2, True)),
+        lambda a, b: b if a < -0.2 or not a + 0.1 < b else 2,
+    ),
+]
+
+
+def random_formula(choose, depth):
+    """A function of (0 for symbols or 1 for floats, the state, a parameter, the row)."""
+    if not depth:
+        leaf = choose([0, 0, 0, 1, 2])
+        return lambda kind, *leaves: leaves[leaf]
+    arity = choose([1, 2, 2])
+    operation = choose(UNARY if arity == 1 else BINARY)
+    below = [random_formula(choose, choose([depth - 1, depth // 2])) for _ in range(arity)]
+    return lambda kind, *leaves: operation[kind](*(part(kind, *leaves) for part in below))
+
+
+def on_floats(formula, shift=0.0):
+    points = [(x + shift, GAIN, t) for t, x in enumerate(PATH.tolist(), 1)]
+    return np.array([formula(1, *point) for point in points], float)
+
+
+def is_tame(formula):
+    """Whether it varies, is of a moderate size, and keeps clear of jumps at these points."""
+    try:
+        here, *near = (on_floats(formula, shift) for shift in (0, 1e-5, -1e-5, 3e-5, -7e-5))
+    except (ArithmeticError, ValueError):
+        return False
+    return np.ptp(here) > 1e-6 and np.abs(here).max() < 100 and np.abs(near - here).max() < 1e-3
+
+
+def observing(means):
+    class Secretive(sb.Model):
+        hidden_gain: float = GAIN
+
+        def initial(self):
+            return sb.Normal(START, 0)
+
+        def transition(self, x, step):
+            return sb.Normal(x + STRIDE, 0)
+
+        def observation(self, x, step):
+            return sb.Normal(means(x, self.hidden_gain, step.index), 1e-40)
+
+    return Secretive()
+
+
+def by_back_end(model):
+    """The observation's mean in each row."""
+    simulated = sb.simulate(model, ROWS).observations
+    unseen = np.full(simulated.shape, np.nan)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CC", "no-such-compiler")
+        interpreted = sb.simulate(type("Uncompiled", (type(model),), {})(), ROWS).observations
+    return {
+        "compiled simulator": simulated,
+        "interpreted simulator": interpreted,
+        "scalar C": sb.unscented_kalman_filter(model, unseen).predict().observation.mean,
+        "vector C": sb.particle_filter(model, unseen, particles=3).predict().observation.mean,
+    }
+
+
+@cache
+def random_model(seed):
+    choose, formulas = random.Random(seed).choice, []
+    while len(formulas) < 60:
+        if is_tame(formula := random_formula(choose, 3)):
+            formulas.append(formula)
+    return formulas, observing(lambda *leaves: [formula(0, *leaves) for formula in formulas])
+
+
+@pytest.mark.parametrize("seed", [0])
+def test_all_back_ends_agree_on_random_formulas(seed):
+    formulas, model = random_model(seed)
+    exact = np.transpose([on_floats(formula) for formula in formulas])
+    for name, found in by_back_end(model).items():
+        np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize("seed", [0])
+def test_the_slopes_of_random_formulas_are_their_difference_quotients(seed):
+    formulas, model = random_model(seed)
+    exact = np.transpose([(on_floats(f, 1e-6) - on_floats(f, -1e-6)) / 2e-6 for f in formulas])
+    problem = prepare(model, np.full(exact.shape, np.nan))
+    observation = batch.functions(problem.symbolic).observation
+    found = observation.jacobian(PATH[:, None], batch.row(problem, np.arange(ROWS)))
+    np.testing.assert_allclose(found[..., 0], exact, rtol=1e-5, atol=1e-6)
+
+
+def test_formulas_that_sit_on_a_jump_or_leave_the_reals():
+    def means(x, gain, t):
+        period = 1 / (sympy.floor(gain * 8) / 40)  # 1 / 0.125, and no constant
+        return [
+            *(sympy.Mod(t, period), sympy.Mod(-t, period), 3 * sympy.Mod(t, -4), t % (2 * period)),
+            *(gain / sympy.frac(x), -sympy.frac(x), sympy.floor(t * 49 / sympy.Integer(49 * 3))),
+            *(sympy.cbrt(x), sympy.cbrt(-8) * x, 1 / sympy.cbrt(-gain), sympy.real_root(x, 5)),
+            sympy.Piecewise((1, sympy.Eq(t % 3, 0)), (sympy.log(x**2), x < 0), (sympy.pi, True)),
+        ]
+
+    t, x = np.arange(1, ROWS + 1), PATH
+    exact = [
+        *(t % 8, -t % 8, 3 * (t % -4), t % 16, GAIN / (x % 1), -(x % 1), t // 3),
+        *(np.cbrt(x), -2 * x, 1 / np.cbrt(-GAIN) + 0 * t, np.sign(x) * np.abs(x) ** 0.2),
+        np.select([t % 3 == 0, x < 0], [1, np.log(x**2)], np.pi),
     ]
-
-
-class Secretive(sb.Model):
-    hidden_gain: float = 0.7
-
-    def initial(self):
-        return sb.Normal(-1.9, 0)
-
-    def transition(self, x, step):
-        return sb.Normal(x + 0.43, 0)
-
-    def observation(self, x, step):
-        return sb.Normal(formulas(x, self.hidden_gain, step.index), 1)
-
-
-def test_printed_formulas_match_sympy():
-    path = -1.9 + 0.43 * np.arange(1, 9)
-    exact = np.array([formulas(sympy.Float(x), 0.7, t) for t, x in enumerate(path, 1)], float)
-    run = sb.particle_filter(Secretive(), np.full(exact.shape, np.nan), particles=3)
-    np.testing.assert_allclose(run.predict().observation.mean, exact, rtol=1e-12, atol=1e-14)
+    for name, found in by_back_end(observing(means)).items():
+        np.testing.assert_allclose(found.T, exact, rtol=1e-12, atol=1e-14, err_msg=name)
 
 
 def test_the_header_holds_generated_names_only():
-    text = header(trace(Secretive()))
+    text = header(trace(observing(lambda x, gain, t: gain * x)))
     assert "Secretive" not in text and "hidden_gain" not in text
 
 
@@ -54,9 +164,5 @@ def test_one_header_serves_all_parameter_values():
 
 
 def test_a_function_without_a_counterpart_is_named():
-    class Special(Secretive):
-        def observation(self, x, step):
-            return sb.Normal(sympy.besselj(0, x), 1)
-
-    with pytest.raises(sb.InputError, match="Special uses besselj"):
-        sb.log_likelihood(Special(), [1.0])
+    with pytest.raises(sb.InputError, match="Secretive uses besselj"):
+        sb.log_likelihood(observing(lambda x, gain, t: sympy.besselj(0, x)), [1.0])

@@ -15,7 +15,8 @@ import pydantic
 
 from signalbench.errors import InputError, unknown
 from signalbench.models.distributions import Distribution
-from signalbench.models.tracing import Step, trace
+from signalbench.models.step import Step
+from signalbench.models.tracing import trace
 
 
 def _rectangular(dimensions: int) -> pydantic.BeforeValidator:

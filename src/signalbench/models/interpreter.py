@@ -127,6 +127,7 @@ def _universal() -> dict[str, Callable[..., Any]]:
         "poisson_quantile": _poisson_quantile,
         **{"erf": special("erf"), "erfc": special("erfc")},
         **{"tgamma": special("gamma"), "lgamma": special("gammaln")},
+        "polygamma": lambda n, x: np.where(x > 0, special("polygamma")(n, x), np.nan),
     }
     names = [*FUNCTIONS.values(), "pow", "sqrt", "divide"]
     return {name: others.get(name) or getattr(np, name) for name in names}

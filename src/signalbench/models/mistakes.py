@@ -1,10 +1,8 @@
-"""Explain why a model's method cannot be called with symbols, and show the remedy."""
+"""Explain why a user's method cannot be called with symbols, and show the remedy."""
 
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-
-import sympy
 
 from signalbench.errors import InputError
 from signalbench.models.watching import FrozenDraw, watched
@@ -12,6 +10,10 @@ from signalbench.models.watching import FrozenDraw, watched
 DRAWS_RANDOM_NUMBERS = (
     "it is drawing random numbers, which would be drawn once and then frozen. Leave the noise to "
     "the distribution that it returns, or write step.draw(sb.Bernoulli(0.02)) and the like"
+)
+_DRAWS_IN_SAMPLE = (
+    "it is drawing random numbers, which would be drawn once and then frozen. Take them from its "
+    "`random` argument: random.uniform(), .normal(), .gamma(), .poisson() or .binomial()"
 )
 _BRANCH = (
     "a Python `if`, `min`, `max`, comparison or look-up cannot depend on the state, the step or "
@@ -34,6 +36,7 @@ _REMEDIES = {
     "valid indices": _BRANCH,
     "ufunc": _NUMERIC,
     "Cannot convert": _NUMERIC,
+    "Cannot round": "write sympy.floor(x + 0.5) for round(x)",
     "interpreted as an integer": "a count must be a field annotated as int",
     **dict.fromkeys(
         ("unpack", "subscriptable", "iterable", "out of bounds", "shape", "dimension", "ndarray"),
@@ -43,14 +46,14 @@ _REMEDIES = {
 
 
 @contextmanager
-def explained(model: object, method: str, index: sympy.Symbol) -> Iterator[None]:
+def explained(owner: object, method: str) -> Iterator[None]:
     """Report any failure of the enclosed call as the fault of the method, with its line.
 
-    It also watches a user's model for mistakes that raise nothing.
+    It also watches a user's model or distribution for mistakes that raise nothing.
     """
-    package, place = type(model).__module__.partition(".")[0], f"{type(model).__name__}.{method}"
+    package, place = type(owner).__module__.partition(".")[0], f"{type(owner).__name__}.{method}"
     try:
-        with nullcontext() if package == "signalbench" else watched(package, index):
+        with nullcontext() if package == "signalbench" else watched(package):
             yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
@@ -59,7 +62,7 @@ def explained(model: object, method: str, index: sympy.Symbol) -> Iterator[None]
         remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), None)
         detail = f"{remedy} ({cause})" if remedy else cause
         if isinstance(error, FrozenDraw):
-            detail = DRAWS_RANDOM_NUMBERS
+            detail = _DRAWS_IN_SAMPLE if method == "sample" else DRAWS_RANDOM_NUMBERS
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.name == method and frame.line]
         where = f" at `{own[-1].line}`" if own else ""

@@ -35,6 +35,10 @@ class Bound(Variable):
     __slots__ = ()
 
 
+INDEX = Variable("step_index", real=True)
+DT = Variable("step_dt", positive=True)
+
+
 def symbols(prefix: str, count: int) -> tuple[Symbol, ...]:
     """Real symbols: prefix0, prefix1, ..."""
     return tuple(Variable(f"{prefix}{i}", real=True) for i in range(count))

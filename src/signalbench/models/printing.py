@@ -32,7 +32,7 @@ FUNCTIONS = {
     **{name: name for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
     **{name: name for name in ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")},
     **{"Abs": "fabs", "ceiling": "ceil", "gamma": "tgamma", "loggamma": "lgamma", "Mod": "modulo"},
-    "PoissonQuantile": "poisson_quantile",
+    **{"polygamma": "polygamma", "PoissonQuantile": "poisson_quantile"},
 }
 
 # The other functions, in terms of those.

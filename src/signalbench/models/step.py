@@ -1,6 +1,6 @@
 """What a model's transition and observation are given beside the state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,15 +45,15 @@ class Step:
     inputs: Any
     random: Randomness = field(default_factory=lambda: Randomness("step"), repr=False)
     drawn: list[Distribution] = field(default_factory=list, repr=False)
-    stand_in: Callable[[Distribution], list[Expr]] | None = field(default=None, repr=False)
+    stand_ins: Iterator[list[Expr]] | None = field(default=None, repr=False)  # for the draws
 
     def draw(self, distribution: Any) -> Any:
         """A new random value from a distribution: a scalar, or an array if it has several."""
         distribution = as_distribution(distribution)
         self.drawn.append(distribution)
         self.random.looped |= bool(self.random.counters)
-        if self.stand_in:
-            return state_like(self.stand_in(distribution))
+        if self.stand_ins is not None:
+            return state_like(next(self.stand_ins))
         return state_like([Named(value) for value in distribution.draw_with(self.random)])
 
     def repeat(self, advance: Callable[[Any], Any], x: Any, times: int) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import chain, product
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -30,17 +30,12 @@ from signalbench.models.formulas import depends, jacobian, symbols, to_python
 from signalbench.models.interpreter import on_arrays, python_function
 from signalbench.models.linear import COVARIANCES, LinearSystem
 from signalbench.models.mistakes import DRAWS_RANDOM_NUMBERS, explained
-from signalbench.models.nodes import RANDOM, Named, Variable, free_symbols
+from signalbench.models.nodes import DT, INDEX, RANDOM, Named, free_symbols
 from signalbench.models.requirements import Checker, by_option
-from signalbench.models.step import Step as Step
-from signalbench.models.step import state_like
+from signalbench.models.step import Step, state_like
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
-
-
-INDEX = Variable("step_index", real=True)
-DT = Variable("step_dt", positive=True)
 
 PARTS = ("initial", "transition", "observation")
 Part = Literal["initial", "transition", "observation"]
@@ -114,7 +109,7 @@ class SymbolicModel:
     @cached_property
     def known_inputs(self) -> tuple[Expr, ...]:
         """In terms of INDEX; empty if inputs come from outside."""
-        with explained(self._model, "known_inputs", INDEX):
+        with explained(self._model, "known_inputs"):
             declared = self._with_symbols.known_inputs(Step(INDEX, DT, ()))
             known = tuple(expressions("its result", declared).flat)
             if free_symbols(known) - {INDEX}:
@@ -168,8 +163,8 @@ class SymbolicModel:
         cases = []
         for combination in product(*choices):
             values = [list(map(sympy.Integer, outcome)) for outcome in combination]
-            with explained(self._model, part, INDEX):
-                case = self._call(part, lambda _, left=iter(values): next(left))
+            with explained(self._model, part):
+                case = self._call(part, iter(values))
             if not all(one.has_density for one in case.drawn):
                 return None
             pairs = zip(case.drawn, values, strict=True)
@@ -311,17 +306,17 @@ class SymbolicModel:
     def _trace(self, part: Part) -> _Traced:
         state = () if part == "initial" else self.state
         ours = {*self.parameters, *state, *self.inputs, INDEX, DT, RANDOM}
-        with explained(self._model, part, INDEX):
+        with explained(self._model, part):
             traced = self._call(part)
             if self._call(part) != traced:
                 raise InputError(f"it gives another result each time, so {DRAWS_RANDOM_NUMBERS}")
             _check(traced.distribution, part, len(state), ours)
         return traced
 
-    def _call(self, part: Part, stand_in: Callable[..., list[Expr]] | None = None) -> _Traced:
+    def _call(self, part: Part, stand_ins: Iterator[list[Expr]] | None = None) -> _Traced:
         """With arguments made anew, since the method may change them in place."""
         method, dt = getattr(self._with_symbols, part), DT if self._timed else sympy.S.One
-        step = Step(INDEX, dt, np.array(self.inputs, object), Randomness(part), [], stand_in)
+        step = Step(INDEX, dt, np.array(self.inputs, object), Randomness(part), [], stand_ins)
         result = method() if part == "initial" else method(state_like(self.state), step)
         return _Traced(as_distribution(result), step.drawn, step.random.looped)
 

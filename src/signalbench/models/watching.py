@@ -11,11 +11,13 @@ full, their size would multiply with every pass.
 import dis
 import inspect
 import operator
+import os
 import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from numbers import Number
 from types import CodeType, FrameType
 from typing import Any
@@ -24,14 +26,16 @@ import numpy as np
 import sympy
 from sympy.logic.boolalg import Boolean
 
-from signalbench.models.nodes import RANDOM, Named, Variable, free_symbols, is_larger
+from signalbench.models.nodes import INDEX, RANDOM, Named, Variable, free_symbols, is_larger
 
 LARGE = 60  # operations and operands
 MOST_ENTRIES = 1000  # of a list or array; any more are data, not a state
+MOST_SOURCES = 16  # entries of a container that are searched for a random generator
 
 _OURS = {"signalbench", "sympy", "mpmath", *sys.stdlib_module_names}
 _GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "distributions"}
+_SAMPLING = ("rvs", "sample", "rsample", "uuid4")  # in SciPy, pandas, torch and others
 _TRUTH_TESTS = ("IF_TRUE", "IF_FALSE", "UNARY_NOT", "TO_BOOL")
 
 
@@ -40,11 +44,11 @@ class FrozenDraw(Exception):
 
 
 @contextmanager
-def watched(package: str, index: sympy.Symbol) -> Iterator[None]:
+def watched(package: str) -> Iterator[None]:
     """Raise where the user's code, in `package` or outside any installed one, makes a mistake."""
     before = sys.gettrace()
     sys._getframe().f_trace_opcodes = True  # Python 3.12 needs this before settrace
-    sys.settrace(_Watcher(package, index).on_call)
+    sys.settrace(_Watcher(package).on_call)
     try:
         yield
     finally:
@@ -52,8 +56,8 @@ def watched(package: str, index: sympy.Symbol) -> Iterator[None]:
 
 
 class _Watcher:
-    def __init__(self, package: str, index: sympy.Symbol) -> None:
-        self.package, self.index = package, index
+    def __init__(self, package: str) -> None:
+        self.package = package
         self.latest: Any = None  # what the user's last instruction loaded or was returned
         self.plain: dict[int, sympy.Expr] = {}  # by id, the expressions that need no name
 
@@ -89,7 +93,7 @@ class _Watcher:
         return self.on_instruction
 
     def _shortened(self, value: Any) -> Any:
-        """An equal value with its large expressions named. Lists and arrays are changed in place."""
+        """An equal value with its large expressions named. Lists and arrays change in place."""
         if isinstance(value, sympy.Expr) and not value.is_Matrix and id(value) not in self.plain:
             # One with a symbol of the user's own may yet be integrated or solved for.
             if is_larger(value, LARGE) and all(
@@ -119,7 +123,8 @@ class _Watcher:
 
     def _check_call(self, frame: FrameType) -> None:
         name, given = frame.f_code.co_name, frame.f_locals
-        if name == "rvs" or _package(frame) in ("random", "secrets"):
+        sampling = name in _SAMPLING and _package(frame) != "signalbench"
+        if sampling or _package(frame) in ("random", "secrets"):
             raise FrozenDraw
         if _package(frame) == "numpy":  # as in np.where
             for test in np.array(given.get("condition", given.get("condlist")), object).flat:
@@ -134,7 +139,7 @@ class _Watcher:
         if method == "__bool__":
             return _is_open(subject)
         if method == "__hash__":  # step.index % 7 in {5, 6}
-            return self.index in subject.free_symbols
+            return INDEX in subject.free_symbols
         return isinstance(other, Number | sympy.Expr) and _is_open(subject - other)
 
     def _is_users(self, frame: FrameType) -> bool:
@@ -163,10 +168,23 @@ def _is_open(value: Any) -> bool:
 
 
 def _is_random(value: Any) -> bool:
+    """A source of random numbers, or something that holds one."""
+    if isinstance(value, partial):
+        value = (value.func, *value.args)
+    elif type(value) is dict:
+        value = value.values()
+    elif not isinstance(value, tuple | list):
+        return _is_source(value)
+    return any(map(_is_source, islice(value, MOST_SOURCES)))
+
+
+def _is_source(value: Any) -> bool:
     """A generator, one of its methods, or a module of such functions."""
+    if type(value).__module__.startswith("sympy"):  # the commonest, and quick to tell
+        return False
     if inspect.ismodule(value):
-        return value.__name__ in ("random", "secrets", "numpy.random")
-    if value is np.random.default_rng or any(value is kind for kind in _GENERATORS):
+        return value.__name__ in ("random", "secrets", "numpy.random", "jax.random")
+    if any(value is source for source in (np.random.default_rng, os.urandom, *_GENERATORS)):
         return True
     return isinstance(value.__self__ if inspect.ismethod(value) else value, _GENERATORS) or (
         inspect.isbuiltin(value) and isinstance(value.__self__, _GENERATORS)

@@ -39,6 +39,21 @@ INLINE double modulo(double a, double b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+/* Derivative n + 1 of log Gamma(x), for x > 0: by recurrence up to 20, then Stirling's series. */
+static __attribute__((unused)) double polygamma(double n, double x) {
+    static const double bernoulli[] = {1 / 6., -1 / 30., 1 / 42., -1 / 30., 5 / 66.};
+    if (!(x > 0)) return NAN;
+    double sum = 0;
+    for (; x < 20; x++) sum += pow(x, -n - 1);
+    sum += (n ? pow(x, -n) / n : -log(x)) + pow(x, -n - 1) / 2;
+    double term = (n + 1) * pow(x, -n - 2) / 2;
+    for (int k = 2; k <= 10; k += 2) {
+        sum += bernoulli[k / 2 - 1] * term;
+        term *= (n + k) * (n + k + 1) / ((k + 1) * (k + 2) * x * x);
+    }
+    return (fmod(n, 2) ? 1 : -1) * tgamma(n + 1) * sum;
+}
+
 /* The Poisson count at the quantile of a standard normal z. */
 static __attribute__((unused)) double poisson_quantile(double rate, double z) {
     if (!(rate >= 0)) return NAN;

@@ -123,3 +123,10 @@ INLINE vdouble vlog1p(vdouble x) {
     const vdouble sum = 1 + x, lost = (x - (sum - 1)) / sum;
     return vlog(sum) + vselect((vlong)(lost == lost), lost, vsplat(0));
 }
+
+/* exp(x) - 1, by Taylor's series where the two would cancel. */
+INLINE vdouble vexpm1(vdouble x) {
+    vdouble series = vsplat(1);
+    for (int n = 10; n > 1; n--) series = 1 + x * (1. / n) * series;
+    return vselect((vlong)(vabs(x) < 0.125), x * series, vexp(x) - 1);
+}

@@ -17,8 +17,10 @@ from signalbench.models.nodes import RANDOM, Bound, free_symbols
 from signalbench.models.tracing import SymbolicModel
 
 # The functions that have a form on vectors. The others are called lane by lane.
-_ON_VECTORS = {name: f"v{name}" for name in ("exp", "log", "log1p", "sin", "cos", "sqrt", "floor")}
-_ON_VECTORS["fabs"] = "vabs"
+_ON_VECTORS = {
+    **{name: f"v{name}" for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "sqrt")},
+    **{"floor": "vfloor", "fabs": "vabs"},
+}
 
 
 class VectorPrinter(ScalarPrinter):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench.backends import batch
-from signalbench.backends.simulation import why_impossible
+from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.filters.angles import unwrapped, wrapped

@@ -10,7 +10,7 @@ import numpy as np
 from signalbench import limits
 from signalbench.backends import batch
 from signalbench.backends.c import build
-from signalbench.backends.simulation import why_impossible
+from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief, Prediction
 from signalbench.errors import InputError

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from signalbench.backends.simulation import why_impossible
+from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.filters.angles import wrapped

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench import limits
-from signalbench.backends.simulation import why_impossible
+from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.errors import InputError, unknown

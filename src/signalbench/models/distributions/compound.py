@@ -1,4 +1,4 @@
-"""A transition whose inner Gaussian draws are among its noise, so that a proposal can steer them."""
+"""A transition whose inner Gaussian draws are among its noise, for a proposal to steer."""
 
 from collections.abc import Sequence
 

@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar, Literal
 
 from sympy import Expr, Piecewise, Rational, exp, log, loggamma, oo, sqrt
-from sympy.codegen.cfunctions import log1p
+from sympy.codegen.cfunctions import expm1, log1p
 
 from signalbench.errors import InputError
 from signalbench.models.distributions.arguments import Requirement
@@ -12,7 +12,7 @@ from signalbench.models.distributions.base import Distribution, Support, log_of
 from signalbench.models.distributions.normal import Normal, normal_log_pdf
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.distributions.univariate import Univariate
-from signalbench.models.nodes import Named
+from signalbench.models.nodes import Named, named
 
 POSITIVE = Support(0, oo, closed=False)
 # A draw that rounding takes to an open bound, where it has no density, is kept just inside it.
@@ -22,6 +22,12 @@ TINY, ALMOST_ONE = 1e-300, 1 - 2**-53
 def log_gamma(value: Any) -> Expr:
     """Left unevaluated, since SymPy would work out a whole number's factorial."""
     return loggamma(value, evaluate=False)
+
+
+def log_rising(a: Expr, n: Any) -> Expr:
+    """log(Gamma(a + n) / Gamma(a) / a^n), by Stirling's series where the terms would cancel."""
+    series = (a + n - 0.5) * log1p(n / a) - n - n / (12 * a * (a + n))
+    return named(Piecewise((series, a > 1e4), (log_gamma(a + n) - log_gamma(a) - n * log(a), True)))
 
 
 def _at_least(bound: float, value: Expr) -> Expr:
@@ -62,12 +68,12 @@ class StudentT(Univariate):
         # Bailey's (1994) polar method, with the angle and the radius of a pair of normals.
         nu, first = degrees_of_freedom, random.normal()
         square = first**2 + random.normal() ** 2 + TINY
-        return location + scale * first * sqrt(nu * (exp(square / nu) - 1) / square)
+        return location + scale * first * sqrt(nu * expm1(square / nu) / square)
 
     def log_pdf(self, value: Expr, location: Expr, scale: Expr, degrees_of_freedom: Expr) -> Expr:
         nu, z = degrees_of_freedom, (value - location) / scale
-        constant = log_gamma((nu + 1) / 2) - log_gamma(nu / 2) - log(nu * math.pi) / 2
-        return constant - log(scale) - (nu + 1) / 2 * log(1 + z**2 / nu)
+        constant = log_rising(nu / 2, 0.5) - math.log(2 * math.pi) / 2
+        return constant - log(scale) - (nu + 1) / 2 * log1p(z**2 / nu)
 
 
 class LogNormal(Univariate):

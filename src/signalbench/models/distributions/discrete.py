@@ -18,7 +18,7 @@ from signalbench.models.distributions.base import (
     log_of,
     times,
 )
-from signalbench.models.distributions.continuous import log_gamma
+from signalbench.models.distributions.continuous import log_gamma, log_rising
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.distributions.univariate import Univariate
 from signalbench.models.nodes import Choice, Named, named
@@ -88,9 +88,8 @@ class NegativeBinomial(Univariate):
         return random.poisson(mean / dispersion * random.gamma(dispersion))
 
     def log_pdf(self, value: Expr, mean: Expr, dispersion: Expr) -> Expr:
-        k, ratio = dispersion, mean / dispersion
-        ways = log_gamma(value + k) - log_gamma(k) - log_gamma(value + 1)
-        return ways + times(value, log(ratio)) - (value + k) * log1p(ratio)
+        ways = log_rising(dispersion, value) - log_gamma(value + 1)
+        return ways + times(value, log(mean)) - (value + dispersion) * log1p(mean / dispersion)
 
 
 class Binomial(Univariate):
@@ -121,8 +120,9 @@ class Binomial(Univariate):
         return random.binomial(trials, probability)
 
     def log_pdf(self, value: Expr, trials: Expr, probability: Expr) -> Expr:
-        ways = log_gamma(trials + 1) - log_gamma(value + 1) - log_gamma(trials - value + 1)
-        return ways + times(value, log(probability)) + times(trials - value, log1p(-probability))
+        failures = trials - value
+        ways = log_rising(failures + 1, value) + value * log(failures + 1) - log_gamma(value + 1)
+        return ways + times(value, log(probability)) + times(failures, log1p(-probability))
 
 
 class Bernoulli(Univariate):

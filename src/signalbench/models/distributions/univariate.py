@@ -9,9 +9,10 @@ from sympy import Expr, Piecewise, oo
 
 from signalbench.errors import InputError, unknown
 from signalbench.models.distributions.angles import Wrapped, period_of
-from signalbench.models.distributions.arguments import Requirement, Rule, components
+from signalbench.models.distributions.arguments import Requirement, Rule, components, vector
 from signalbench.models.distributions.base import Distribution, Seen, Support, if_seen
 from signalbench.models.distributions.randomness import Randomness
+from signalbench.models.mistakes import explained
 from signalbench.models.nodes import named
 
 
@@ -79,7 +80,7 @@ class Univariate(Distribution):
 
     @cached_property
     def support(self) -> list[Support]:
-        return [self.bounds(**arguments) for arguments in self._each()]
+        return [self._formula("bounds", **arguments) for arguments in self._each()]
 
     @property
     def noise_count(self) -> int:
@@ -95,7 +96,7 @@ class Univariate(Distribution):
 
     @cached_property
     def known_moments(self) -> tuple[list[Expr], list[Expr]] | None:
-        pairs = [self.moments(**arguments) for arguments in self._each()]
+        pairs = [self._formula("moments", **arguments) for arguments in self._each()]
         if pairs[0] is None:
             return None
         means, variances = zip(*sympy.sympify(pairs, strict=False), strict=True)
@@ -108,17 +109,18 @@ class Univariate(Distribution):
 
     def draw_with(self, random: Randomness) -> list[Expr]:
         normals = random.take(self.noise_count)
-        return [
-            sympy.sympify(self.sample(random.given(normals[i :: self.size]), **given), strict=True)
-            for i, given in enumerate(self._each(checked=True))
+        draws = [
+            self._formula("sample", random.given(normals[i :: self.size]), **arguments)
+            for i, arguments in enumerate(self._each(checked=True))
         ]
+        return vector(f"the result of {self.name}.sample", draws)
 
     def log_density_at(self, value: Sequence[Expr], seen: Seen) -> Expr | None:
         terms = []
         for i, arguments in enumerate(self._each(checked=not self.guards_itself)):
             inside = self.support[i].holds(named(value[i]))
-            term = Piecewise((self.log_pdf(value[i], **arguments), inside), (-oo, True))
-            terms.append(if_seen(term, seen, i))
+            formula = self._formula("log_pdf", value[i], **arguments)
+            terms.append(if_seen(Piecewise((formula, inside), (-oo, True)), seen, i))
         return sympy.Add(*terms)
 
     def observed(self) -> Distribution:
@@ -126,6 +128,11 @@ class Univariate(Distribution):
             return self
         periods = [period_of(mean) for mean in self.mean]
         return Wrapped(self, periods) if any(periods) else self
+
+    def _formula(self, method: str, /, *given: Any, **arguments: Expr) -> Any:
+        """Call one of the subclass's methods, which is held to the same rules as a model's."""
+        with explained(self, method):
+            return getattr(self, method)(*given, **arguments)
 
     def _each(self, checked: bool = False) -> list[dict[str, Expr]]:
         """Each component's arguments. If `checked`, one that breaks its rule is NaN."""

@@ -1,1 +1,0 @@
-"""Prior distributions of single parameters."""
