@@ -91,9 +91,24 @@ def _load(compiler: tuple[str, ...], cache: Path, source: Path, header: str) -> 
     texts = [path.read_text() for path in sorted(files)]
     key = hashlib.sha256("\0".join([*compiler, _identity(compiler), header, *texts]).encode())
     library = _private(cache) / f"{source.stem}-{key.hexdigest()[:32]}.so"
-    if not library.exists():
+    if not _is_whole(library):
         _compile(compiler, source, header, library)
-    return ctypes.CDLL(str(library))
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError as error:  # as on a disk that is mounted noexec
+        raise MachineError(f"cannot load compiled code ({error}); {_MOVE_CACHE}") from error
+
+
+def _checksum(library: Path) -> bytes:
+    return hashlib.sha256(library.read_bytes()).digest()
+
+
+def _is_whole(library: Path) -> bool:
+    """Loading one that has been cut short would crash the process."""
+    try:
+        return library.with_suffix(".sha256").read_bytes() == _checksum(library)
+    except OSError:
+        return False
 
 
 def _private(cache: Path) -> Path:
@@ -122,19 +137,13 @@ def _compile(compiler: tuple[str, ...], source: Path, header: str, library: Path
     with _scratch(library.parent) as scratch:
         Path(scratch, "generated.h").write_text(header)
         built = Path(scratch, library.name)
-        arguments = [
-            "-shared",
-            "-fPIC",
-            "-I",
-            scratch,
-            "-I",
-            str(FOLDER),
-            str(source),
-            "-o",
-            str(built),
-        ]
-        done = subprocess.run([*compiler, *arguments, "-lm"], capture_output=True, text=True)
+        options = ["-shared", "-fPIC", "-I", scratch, "-I", str(FOLDER), "-o", str(built)]
+        command = [*compiler, *options, str(source), "-lm"]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             # A full disk ends here too, and is the machine's fault rather than the model's.
-            raise OSError(f"compiling {source.name} failed:\n{done.stderr}")
-        built.replace(library)
+            raise MachineError(f"compiling {source.name} failed:\n{done.stderr}")
+        built.with_suffix(".sha256").write_bytes(_checksum(built))
+        for path in (built, built.with_suffix(".sha256")):
+            path.chmod(0o700)  # whatever the umask
+            path.replace(library.with_name(path.name))
