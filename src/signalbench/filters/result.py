@@ -133,16 +133,7 @@ class FilterResult(ABC):
         """
         import pandas as pd
 
-        belief = self.smooth() if smoothed else self._filtered
-        lower, upper = _band(belief)
-        assert belief.variance is not None
-        parts = {"mean": belief.mean, "variance": belief.variance, "lower": lower, "upper": upper}
-        states = belief.mean.shape[1]
-        columns = {
-            name if states == 1 else f"{name}_{i}": part[:, i]
-            for i in range(states)
-            for name, part in parts.items()
-        }
+        columns = state_columns(self.smooth() if smoothed else self._filtered)
         probabilities = self.smoothed_probabilities if smoothed else self.probabilities
         if probabilities is not None:
             columns |= {f"probability_{k}": column for k, column in enumerate(probabilities.T)}
@@ -164,6 +155,19 @@ class FilterResult(ABC):
     def _flagged(self, belief: Belief) -> Belief:
         """Whatever is derived from an unreliable pass is unreliable too."""
         return replace(belief, unreliable=self.unreliable or belief.unreliable)
+
+
+def state_columns(belief: Belief) -> dict[str, Array]:
+    """A belief as the columns of a table; see `FilterResult.to_frame`."""
+    lower, upper = _band(belief)
+    assert belief.variance is not None
+    parts = {"mean": belief.mean, "variance": belief.variance, "lower": lower, "upper": upper}
+    states = belief.mean.shape[1]
+    return {
+        name if states == 1 else f"{name}_{i}": part[:, i]
+        for i in range(states)
+        for name, part in parts.items()
+    }
 
 
 def carries_covariance(steps: int, size: int) -> bool:
