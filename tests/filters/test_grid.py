@@ -53,6 +53,18 @@ class Outliers(sb.NoisyAR1):
         return sb.StudentT(x, 0.5, 3)
 
 
+class SkewedStart(Counts):
+    def initial(self):
+        return sb.Gamma(6, 0.5)
+
+
+class FlatStart(Outliers):
+    reach: float = 2.0
+
+    def initial(self):
+        return sb.Uniform(-self.reach, self.reach)
+
+
 # The model, a fixed grid, and the densities of x_0, of x_t given x_{t-1}, and of y_t given x_t.
 CASES = {
     "growth": (
@@ -84,6 +96,10 @@ CASES = {
         lambda x: stats.t(3, x, 0.5).pdf,
     ),
 }
+CASES["gamma start"] = (SkewedStart(), CASES["counts"][1], stats.gamma(6, scale=0.5).pdf)
+CASES["gamma start"] += CASES["counts"][3:]
+CASES["uniform start"] = (FlatStart(phi=0.5), np.arange(-8.99, 9, 0.02), stats.uniform(-2, 4).pdf)
+CASES["uniform start"] += CASES["outliers"][3:]
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -142,6 +158,11 @@ def test_with_given_points_it_goes_on_past_an_impossible_row_and_says_so():
     assert run.mean == pytest.approx(sb.kalman_filter(sb.NoisyAR1(), [0, 1, np.nan, 2]).mean)
 
 
+class WildStart(sb.NoisyAR1):
+    def initial(self):
+        return sb.StudentT(0, 1, 2.5)
+
+
 class Jumps(sb.NoisyAR1):
     def transition(self, x, step):
         return sb.StudentT(x, 1, 3)
@@ -151,6 +172,7 @@ class Jumps(sb.NoisyAR1):
     ("model", "y", "points", "message"),
     [
         (sb.Lorenz(), [[1, 1, 1]], None, "a grid takes one state"),
+        (WildStart(), [1], None, "WildStart.initial has tails too heavy"),
         (Jumps(), [1], None, "too heavy"),
         (sb.NoisyAR1(process_variance=0), [1], None, "transition has no noise"),
         (sb.NoisyAR1(noise_variance=0), [1], None, "observation has no noise"),

@@ -36,7 +36,7 @@ class GridRun(FilterResult):
         self.problem, self.points = problem, points + -points % kernel.POINTS_MULTIPLE
         regimes = np.array(self._layout.regimes)
         self.regimes = regimes if regimes.size else None
-        self._start = self._layout.initial_grid(problem.parameters)
+        self._start = self._layout.initial_grid(problem)
         # Each row's grid, as its heading and then its weights; and its Doubt. See grid.c.
         self._rows = np.empty((problem.steps, kernel.HEADING + len(regimes) * self.points))
         self._doubts, self.log_densities = np.empty((problem.steps, 2)), np.empty(problem.steps)
@@ -118,7 +118,8 @@ class GridRun(FilterResult):
             if row := call(sweep, problem, self.points, *arrays, begin, end):
                 raise InputError(
                     f"no grid holds the state at row {row}: {problem.symbolic.name}'s transition "
-                    "diverges there, or its variance is not above zero"
+                    "diverges there, or its variance is zero or tiny beside that of the state, as "
+                    "after a very wide start; a Kalman filter needs no grid"
                 )
 
 

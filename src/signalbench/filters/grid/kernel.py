@@ -10,12 +10,14 @@ import numpy as np
 import sympy
 from sympy import Expr
 
+from signalbench.backends import batch
 from signalbench.backends.c import build, scalar
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS
 from signalbench.errors import InputError
 from signalbench.filters.grid.branches import Branch, branches
 from signalbench.models.formulas import Program, symbols, to_python
+from signalbench.models.problem import Problem
 from signalbench.models.tracing import Part, SymbolicModel
 
 MOST_POINTS = 4096
@@ -25,6 +27,7 @@ POINTS_MULTIPLE = 8  # the widest vector
 HEADING = 4  # the numbers before a grid's weights: count, low, step, logarithmic
 # x_0 is spread only once, so it can afford the points that a very wide start needs.
 INITIAL_POINTS = 16384
+INITIAL_REACH = 30  # standard deviations, of an x_0 that is not Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class Layout:
 
     symbolic: SymbolicModel
     axis: int  # the continuous component
-    initial: list[Branch]
+    initial: list[Branch]  # empty if x_0 is no mixture of Gaussians, and only has a density
     transition: list[Branch]
 
     @cached_property
@@ -76,8 +79,11 @@ class Layout:
         lines = "".join(f"#define {name} {value}\n" for name, value in definitions.items())
         return lines + scalar.header(self.symbolic, functions, value + seen)
 
-    def initial_grid(self, parameters: Array) -> Array:
-        terms = np.array(self._initial_terms(parameters.tolist()), float).reshape(-1, 3)
+    def initial_grid(self, problem: Problem) -> Array:
+        terms = np.array(self._initial_terms(problem.parameters.tolist()), float)
+        if not self.initial:
+            return _tabulated(problem, *terms)
+        terms = terms.reshape(-1, 3)
         means, reach = terms[:, 1], 8 * np.sqrt(terms[:, 2])
         low, high = (means - reach).min(), (means + reach).max()
         x, step = np.linspace(low, high, INITIAL_POINTS, retstep=True) if high > low else ([low], 0)
@@ -93,7 +99,11 @@ class Layout:
 
     @cached_property
     def _initial_terms(self) -> Callable[[list[float]], list[float]]:
-        return to_python([self.symbolic.parameters], self._terms(self.initial))
+        """Those of its branches; or without any, its mean, variance and bounds."""
+        start = self.symbolic.initial
+        bounds = sympy.sympify([start.support[0].low, start.support[0].high])
+        terms = self._terms(self.initial) or [*start.mean, *start.variance, *bounds]
+        return to_python([self.symbolic.parameters], terms)
 
     def _terms(self, mixture: list[Branch]) -> list[Expr]:
         """Each branch's probability, mean and variance."""
@@ -115,7 +125,11 @@ def layout(symbolic: SymbolicModel) -> Layout:
     too_many = f"a grid takes one state besides any regimes, and {name} has {{}}; use particles"
     if symbolic.has_matrices and states > 1:
         raise InputError(too_many.format(states))
-    transition, initial = (_mixture(symbolic, part) for part in ("transition", "initial"))
+    transition, start = _mixture(symbolic, "transition"), symbolic.initial
+    if states == 1 and start.has_density and start.has_moments and not start.discrete:
+        initial = branches(symbolic, "initial") or []
+    else:
+        initial = _mixture(symbolic, "initial")
     continuous = [
         i for i in range(states) if not all(b.components[i].is_label for b in transition + initial)
     ]
@@ -143,6 +157,23 @@ def _mixture(symbolic: SymbolicModel, part: Part) -> list[Branch]:
         "or a mixture of those, and a grid cannot follow tails that are too heavy or a density "
         "that has an edge; use particles"
     )
+
+
+def _tabulated(problem: Problem, mean: float, variance: float, low: float, high: float) -> Array:
+    """The grid of x_0 from its density, by the midpoint rule."""
+    reach = INITIAL_REACH * np.sqrt(variance)
+    low, high = np.fmax(low, mean - reach), np.fmin(high, mean + reach)
+    with np.errstate(all="ignore"):
+        step = (high - low) / INITIAL_POINTS
+        x = low + step * (np.arange(INITIAL_POINTS)[:, None] + 0.5)
+        start = batch.functions(problem.symbolic).initial
+        weights = step * np.exp(start.log_density(x, x, batch.row(problem, 0)))
+    if not abs(weights.sum() - 1) < 1e-5:
+        raise InputError(
+            f"the {problem.symbolic.initial.name} in {problem.symbolic.name}.initial has tails too "
+            "heavy or a peak too sharp for a grid; use particles"
+        )
+    return np.append([INITIAL_POINTS, x[0, 0], step, False], weights / weights.sum())
 
 
 def _listed(values: Iterable[float]) -> str:
