@@ -6,13 +6,12 @@ import sympy
 
 import signalbench as sb
 from signalbench.filters.angles import wrapped
-from signalbench.filters.ensemble.filter import ensemble_kalman_filter
 
 TURN = 2 * np.pi
 
 
 def ensemble(model, y):
-    return ensemble_kalman_filter(model, y, members=400, inflation=1)
+    return sb.ensemble_kalman_filter(model, y, members=400, inflation=1)
 
 
 GAUSSIAN = [sb.extended_kalman_filter, sb.unscented_kalman_filter, ensemble]

@@ -8,9 +8,9 @@ import pytest
 
 import signalbench as sb
 from signalbench.filters.divergence import lost_signal
-from signalbench.filters.ensemble.filter import ensemble_kalman_filter
 
-EVERY = [sb.kalman_filter, sb.grid_filter, ensemble_kalman_filter, sb.particle_filter]
+EVERY = [sb.kalman_filter, sb.grid_filter, sb.ensemble_kalman_filter, sb.particle_filter]
+NONLINEAR = [sb.extended_kalman_filter, sb.unscented_kalman_filter]
 
 
 @pytest.mark.parametrize("run_filter", EVERY)
@@ -34,6 +34,25 @@ def test_every_result_has_the_same_members(run_filter):
     assert pickle.loads(pickle.dumps(run)).smooth().mean == pytest.approx(run.smooth().mean)
 
 
+@pytest.mark.parametrize("run_filter", [*EVERY, *NONLINEAR])
+def test_every_filter_takes_times_in_any_unit_and_from_any_origin(run_filter):
+    y = pd.DataFrame({"level": [0.5, np.nan, 1.5, 1.0]}, list("abcd"))
+    plain = run_filter(sb.NoisyAR1(), y)
+    fast, seconds = sb.NoisyAR1(process_variance=100), 0.01 * np.arange(1, 5)
+    for run in (run_filter(fast, y, times=seconds), run_filter(fast, y, times=1.7e9 + seconds)):
+        assert run.to_frame().index.tolist() == list("abcd")
+        assert run.to_frame().to_numpy() == pytest.approx(plain.to_frame().to_numpy(), abs=0.1)
+    later = run_filter(fast, y * np.nan, times=pd.Series(seconds, y.index), start_time=-1)
+    assert later.variance[0, 0] == pytest.approx(102, rel=0.7)  # 40 members err by a quarter
+
+
+@pytest.mark.parametrize("run_filter", [*EVERY[:3], *NONLINEAR])
+def test_epoch_times_are_even_for_a_model_that_ignores_time(run_filter):
+    model, y = sb.LinearGaussian(), np.sin(np.arange(50))
+    timed = run_filter(model, y, times=1.7e9 + np.arange(50) / 1000)
+    assert timed.log_likelihood == run_filter(model, y).log_likelihood
+
+
 @pytest.mark.parametrize("run_filter", EVERY[:3])
 def test_a_filter_that_cannot_keep_up_is_flagged_in_all_its_answers(run_filter):
     y = np.linspace(0, 3, 150) ** 2
@@ -52,6 +71,19 @@ def test_the_extended_filter_loses_lorenz_96_unless_it_is_inflated():
     assert not inflated.unreliable
     errors = [np.mean((one.mean - series.states) ** 2) for one in (inflated.smooth(), inflated)]
     assert errors[0] < errors[1] < 0.3**2
+
+
+@pytest.mark.parametrize(
+    ("model", "steps"), [(sb.LorenzFlow(), 6000), (sb.Ricker(), 100), (sb.NonlinearGrowth(), 3000)]
+)
+def test_the_extended_filter_never_looks_sound_where_its_tangent_fails(model, steps):
+    for seed in range(5):
+        y = sb.simulate(model, steps, seed).observations
+        try:
+            reason = sb.extended_kalman_filter(model, y).unreliable
+        except sb.InputError as error:
+            reason = str(error)
+        assert "lost the signal" in reason or "diverged" in reason
 
 
 def test_a_filter_that_is_sure_of_a_wrong_constant_is_lost():

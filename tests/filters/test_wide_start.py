@@ -76,6 +76,28 @@ def test_a_wide_start_costs_no_digits(name, width):
     assert_exact(sb.kalman_filter(model, y), model, y)
 
 
+@pytest.mark.parametrize("run_filter", [sb.kalman_filter, sb.ensemble_kalman_filter])
+def test_two_sensors_count_alike_after_a_wide_start(run_filter):
+    model = sb.LinearGaussian(1, [[1], [1]], 1e-6, 1e-6 * np.eye(2), 0, 1e15)
+    run = run_filter(model, [[10.000, 10.002], [10.001, 10.003]])
+    assert run.mean[0, 0] == pytest.approx(10.001, abs=1e-6)
+    assert run.variance[0, 0] == pytest.approx(5e-7, rel=1e-3)
+    assert run.log_likelihood == pytest.approx(
+        -3.5116, abs=1e-4 if run_filter is sb.kalman_filter else 1
+    )
+
+
+@pytest.mark.parametrize("width", [1e2, 1e6, 1e8, 1e15])
+def test_a_grid_is_exact_after_a_wide_start_or_refuses_it(width):
+    model, y = sb.NoisyAR1(initial_variance=width), [10, 11]
+    if width <= 1e6:
+        exact_run = sb.kalman_filter(model, y)
+        assert sb.grid_filter(model, y).log_likelihood == pytest.approx(exact_run.log_likelihood)
+    else:
+        with pytest.raises(sb.InputError, match=r"at row 1.* needs no grid"):
+            sb.grid_filter(model, y)
+
+
 class Track(sb.Model):
     width: float = 1.0
 

@@ -205,15 +205,24 @@ class Kernel:
             kept.append(array := np.ascontiguousarray(given[group], float))
             if array.size not in (width, members * width):
                 raise ValueError(f"{members} members need {width} values, not {array.shape}")
-            tables[2 * group] = array.ctypes.data
+            tables[2 * group] = _address(array)
             tables[2 * group + 1] = 0 if array.size == width else width
         stream = None
         if self._random:
             assert random is not None
             stream = random.bit_generator.random_raw(STREAM_WORDS).ctypes
         results = np.empty((members, self._results))
-        self._evaluate(members, tables, stream, results.ctypes.data)
+        self._evaluate(members, tables, stream, _address(results))
         return results
+
+
+def _address(array: Array) -> int:
+    try:
+        return ctypes.addressof(
+            ctypes.c_char.from_buffer(array)
+        )  # a third of the time of `.ctypes`
+    except (TypeError, ValueError):  # it is read-only or empty
+        return array.ctypes.data
 
 
 class _Matrices(Conditional):

@@ -1,9 +1,11 @@
 // The analysis step of the serial ensemble square-root filter (Whitaker and Hamill 2002).
 // An ensemble is a matrix with a row for each member. No size is known until it runs.
-#include <math.h>
-#include <string.h>
+#include <stddef.h>
+
+#include "vector.h"
 
 #define FOR(i, n) for (long i = 0; i < (n); i++)
+#define UNROLL _Pragma("GCC unroll 4")
 
 // What one row says about the inflation.
 typedef struct {
@@ -21,28 +23,52 @@ typedef struct {
     double *y;                     // NaN where missing
     double *noise;                 // its variances, or if `correlated` its covariance
     double *normals;               // (reflections, members)
-    double *scratch;               // 2 members + max(states, observed) numbers
+    double *inflated;              // the ensemble that goes on to the next row
+    double *scratch;               // 2 members + states numbers
     Evidence *evidence;
 } Layout;
 
-// Regress each column on `predictor`, which has mean zero, and add its slope times `change`.
-static void regress(long members, long width, long stride, double *restrict ensemble,
-                    const double *restrict predictor, const double *restrict change,
-                    const double *restrict taper, double *restrict slope) {
-    FOR(j, width) slope[j] = 0;
-    // About the first member, since the sum would cancel on a state that is far from zero.
-    for (long e = 1; e < members; e++)
-        FOR(j, width) slope[j] += predictor[e] * (ensemble[e * stride + j] - ensemble[j]);
-    if (taper) FOR(j, width) slope[j] *= taper[j];
-    FOR(e, members) FOR(j, width) ensemble[e * stride + j] += change[e] * slope[j];
+// Regress each column on `predictor`, which has mean zero, and add its slope times `change`. The
+// sums are about the first member, since they would cancel on a state that is far from zero.
+#define DEFINE_REGRESS(name, Lanes)                                                              \
+    INLINE void name(long members, long stride, double *column, const double *predictor,         \
+                     const double *change, Lanes taper) {                                        \
+        Lanes first = *(Lanes *)column, even = {0}, odd = {0};                                   \
+        UNROLL for (long e = members % 2; e < members; e += 2) {                                 \
+            even += predictor[e] * (*(Lanes *)(column + e * stride) - first);                    \
+            odd += predictor[e + 1] * (*(Lanes *)(column + (e + 1) * stride) - first);           \
+        }                                                                                        \
+        const Lanes slope = taper * (even + odd);                                                \
+        UNROLL FOR(e, members) *(Lanes *)(column + e * stride) += change[e] * slope;             \
+    }
+
+typedef double Columns __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+DEFINE_REGRESS(regress_columns, Columns)
+DEFINE_REGRESS(regress_column, double)
+
+// That, for at least the columns from `from` on. A `taper` weights each slope.
+static void regress(long members, long from, long width, double *ensemble, const double *predictor,
+                    const double *change, const double *taper) {
+    long j = from / DOUBLE_LANES * DOUBLE_LANES;
+    for (; j + DOUBLE_LANES <= width; j += DOUBLE_LANES) {
+        const vdouble weights = taper ? vload(taper + j) : vsplat(1);
+        if (vsum(weights) > 0) regress_columns(members, width, ensemble + j, predictor, change, weights);
+    }
+    for (j = j > from ? j : from; j < width; j++)
+        regress_column(members, width, ensemble + j, predictor, change, taper ? taper[j] : 1);
 }
 
-static double centre(long members, const double *column, long stride, double *anomalies) {
-    double mean = 0;
-    FOR(e, members) mean += column[e * stride] - column[0];
-    mean = column[0] + mean / members;
-    FOR(e, members) anomalies[e] = column[e * stride] - mean;
-    return mean;
+// Write a column's distances from its mean, and the sum of their squares. Returns the mean.
+static double centre(long members, const double *column, long stride, double *anomalies,
+                     double *squares) {
+    double shift = 0, sum = 0;
+    FOR(e, members) {
+        const double distance = anomalies[e] = column[e * stride] - column[0];
+        shift += distance, sum += distance * distance;
+    }
+    shift /= members, *squares = sum - members * shift * shift;
+    FOR(e, members) anomalies[e] -= shift;
+    return column[0] + shift;
 }
 
 // Take the noise that they share with component i out of the later components.
@@ -58,19 +84,31 @@ static void decorrelate(const Layout *a, long i) {
     }
 }
 
+// Mix the members by random reflections that keep their mean and covariance. Otherwise the spread
+// of a nonlinear model gathers in one stray member (Sakov and Oke 2008).
+static void rotate(const Layout *a, long first, long last) {
+    const long members = a->members, n = a->states;
+    double *normal = a->scratch, *change = normal + members, squares;
+    FOR(r, a->reflections) {
+        centre(members, a->normals + r * members, 1, normal, &squares);
+        FOR(e, members) change[e] = -2 / squares * normal[e];
+        for (long w = first; w <= last; w++)
+            regress(members, 0, n, a->ensembles + w * members * n, normal, change, NULL);
+    }
+}
+
 // Update the ensembles from `first` to `last` by y, and return its log density.
 double assimilate(const Layout *a, long first, long last) {
     const long members = a->members, n = a->states, m = a->observed;
-    double *anomalies = a->scratch, *change = anomalies + members, *slope = change + members;
+    double *anomalies = a->scratch, *change = anomalies + members, squares;
     double log_density = 0;
     *a->evidence = (Evidence){0, 0};
     FOR(i, m) {
         if (isnan(a->y[i])) continue;
         if (a->correlated) decorrelate(a, i);
-        const double mean = centre(members, a->expected + i, m, anomalies), error = a->y[i] - mean;
+        const double mean = centre(members, a->expected + i, m, anomalies, &squares);
         const double noise = fmax(a->noise[a->correlated ? i * m + i : i], 0);
-        double spread = 0;
-        FOR(e, members) spread += anomalies[e] * anomalies[e] / (members - 1);
+        const double error = a->y[i] - mean, spread = squares / (members - 1);
         const double variance = spread + noise;
         if (variance <= 1e-26 * mean * mean) {  // the members agree to within rounding
             if (fabs(error) > 1e-8 * (fabs(mean) + fabs(a->y[i]))) log_density = -INFINITY;
@@ -81,41 +119,40 @@ double assimilate(const Layout *a, long first, long last) {
         // An outlier counts as four standard deviations.
         a->evidence->score += spread / variance * (fmin(surprise, 16) - 1) / 2;
         a->evidence->influence += spread / variance;
-        const double shrinkage = 1 / (1 + sqrt(noise / variance));
-        FOR(e, members) change[e] = (error - shrinkage * anomalies[e]) / (variance * (members - 1));
+        const double shrinkage = 1 / (1 + sqrt(noise / variance)), gain = 1 / (variance * (members - 1));
+        FOR(e, members) change[e] = gain * (error - shrinkage * anomalies[e]);
         for (long w = first; w <= last; w++)
-            regress(members, n, n, a->ensembles + w * members * n, anomalies, change,
-                    a->state_taper + i * n, slope);
-        regress(members, m - i - 1, m, a->expected + i + 1, anomalies, change,
-                a->observed_taper + i * m + i + 1, slope);
+            regress(members, 0, n, a->ensembles + w * members * n, anomalies, change,
+                    a->state_taper + i * n);
+        regress(members, i + 1, m, a->expected, anomalies, change, a->observed_taper + i * m);
     }
+    rotate(a, first, last);
     return log_density;
 }
 
-// Mix the members by random reflections that keep their mean and covariance. Otherwise the spread
-// of a nonlinear model gathers in one stray member (Sakov and Oke 2008).
-void rotate(const Layout *a, long first, long last) {
-    const long members = a->members, n = a->states;
-    double *normal = a->scratch, *change = normal + members, *slope = change + members;
-    FOR(r, a->reflections) {
-        double length = 0;
-        centre(members, a->normals + r * members, 1, normal);
-        FOR(e, members) length += normal[e] * normal[e];
-        FOR(e, members) change[e] = -2 * normal[e] / length;
-        for (long w = first; w <= last; w++)
-            regress(members, n, n, a->ensembles + w * members * n, normal, change, NULL, slope);
-    }
+INLINE void average(long members, long width, const double *restrict ensemble, double *restrict mean) {
+    FOR(j, width) mean[j] = 0;
+    FOR(e, members) FOR(j, width) mean[j] += ensemble[e * width + j] - ensemble[j];
+    FOR(j, width) mean[j] = ensemble[j] + mean[j] / members;
 }
 
 // Writes each column's mean, and then each one's variance.
 void summarise(long members, long width, const double *restrict ensemble, double *restrict mean) {
     double *restrict variance = mean + width;
-    memset(mean, 0, 2 * width * sizeof(double));
-    FOR(e, members) FOR(j, width) mean[j] += ensemble[e * width + j] - ensemble[j];
-    FOR(j, width) mean[j] = ensemble[j] + mean[j] / members;
+    average(members, width, ensemble, mean);
+    FOR(j, width) variance[j] = 0;
     FOR(e, members) FOR(j, width) {
         const double anomaly = ensemble[e * width + j] - mean[j];
         variance[j] += anomaly * anomaly;
     }
     FOR(j, width) variance[j] /= members - 1;
+}
+
+// Write the ensemble `last` into `inflated`, with its distances from the mean times `factor`.
+void inflate(const Layout *a, long last, double factor) {
+    const long members = a->members, n = a->states;
+    const double *restrict from = a->ensembles + last * members * n;
+    double *restrict mean = a->scratch, *restrict to = a->inflated;
+    average(members, n, from, mean);
+    FOR(e, members) FOR(j, n) to[e * n + j] = mean[j] + factor * (from[e * n + j] - mean[j]);
 }

@@ -1,6 +1,7 @@
 """The buffers of analysis.c, and the calls into it."""
 
 import ctypes
+import math
 from functools import cache
 from pathlib import Path
 
@@ -24,7 +25,7 @@ class Layout(ctypes.Structure):
             (name, ctypes.c_void_p)
             for name in (
                 *("state_taper", "observed_taper", "ensembles", "expected", "y", "noise"),
-                *("normals", "scratch", "evidence"),
+                *("normals", "inflated", "scratch", "evidence"),
             )
         ),
     )
@@ -35,26 +36,29 @@ class Analysis:
 
     def __init__(self, members: int, tapers: tuple[Array, Array], correlated: bool, window: int):
         observed, states = tapers[0].shape
-        self.ensembles = np.empty((window, members, states))
-        self.expected, self.y = np.empty((members, observed)), np.empty(observed)
+        self.ensembles = _aligned(window, members, states)
+        self.expected, self.y = _aligned(members, observed), np.empty(observed)
         self.noise = np.empty((observed, observed) if correlated else observed)
         reflections = REFLECTIONS if members > 2 else 0
         self._normals, self._evidence = np.empty((reflections, members)), np.zeros(2)
+        self._inflated = np.empty((members, states))
         self._buffers = (
             *map(np.ascontiguousarray, tapers),
             *(self.ensembles, self.expected, self.y, self.noise, self._normals),
-            *(np.empty(2 * members + max(states, observed)), self._evidence),
+            *(self._inflated, np.empty(2 * members + states), self._evidence),
         )
         pointers = (buffer.ctypes.data for buffer in self._buffers)
         self._layout = Layout(members, states, observed, reflections, correlated, *pointers)
 
-    def assimilate(self, first: int, last: int) -> tuple[float, ...]:
+    def assimilate(self, first: int, last: int, random: np.random.Generator) -> tuple[float, ...]:
         """The log density of y, followed by the `Evidence` of analysis.c."""
+        random.standard_normal(out=self._normals)
         return _library().assimilate(self._layout, first, last), *self._evidence.tolist()
 
-    def rotate(self, first: int, last: int, random: np.random.Generator) -> None:
-        random.standard_normal(out=self._normals)
-        _library().rotate(self._layout, first, last)
+    def inflated(self, last: int, factor: float) -> Array:
+        """A widened copy of one of the `ensembles`, which the next call overwrites."""
+        _library().inflate(self._layout, last, factor)
+        return self._inflated
 
 
 def summarise(ensemble: Array, out: Array) -> None:
@@ -63,11 +67,18 @@ def summarise(ensemble: Array, out: Array) -> None:
     _library().summarise(*ensemble.shape, address(ensemble), address(out))
 
 
+def _aligned(*shape: int) -> Array:
+    """An empty array that begins on a cache line, so that fewer vectors straddle two."""
+    room = np.empty(math.prod(shape) + 8)
+    return room[-room.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+
+
 @cache
 def _library() -> ctypes.CDLL:
     library = build.load(Path(__file__).with_name("analysis.c"))
     whole, array = ctypes.c_long, ctypes.POINTER(ctypes.c_double)
-    library.assimilate.argtypes = library.rotate.argtypes = (ctypes.POINTER(Layout), whole, whole)
+    library.assimilate.argtypes = (ctypes.POINTER(Layout), whole, whole)
+    library.inflate.argtypes = (ctypes.POINTER(Layout), whole, ctypes.c_double)
     library.assimilate.restype = ctypes.c_double
     library.summarise.argtypes = (whole, whole, array, array)
     return library

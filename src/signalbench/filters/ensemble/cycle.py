@@ -43,6 +43,19 @@ class Ensemble:
     def model(self) -> batch.Functions:
         return batch.functions(self.problem.symbolic)
 
+    def move(self, x: Array, row: batch.Row, random: np.random.Generator) -> Array:
+        transition = self.model.transition
+        return transition.mean(x, row) if self.deterministic else transition.draw(x, row, random)
+
+    @cached_property
+    def deterministic(self) -> bool:
+        """Whether the transition has no noise, so that none need be drawn."""
+        symbolic, parameters = self.problem.symbolic, self.problem.parameters
+        if symbolic.has_matrices:
+            return not symbolic.system(parameters).process_covariance.any()
+        variances = symbolic.fixed_variances(symbolic.transition, parameters)
+        return variances.count(0) == symbolic.state_size
+
     @cached_property
     def state_periods(self) -> Array | None:
         symbolic = self.problem.symbolic
@@ -94,6 +107,7 @@ class Moments:
         self, steps: int, size: int, periods: ArrayLike | None, full: bool = False
     ) -> None:
         self._rows = np.empty((steps, 2, size))
+        self.noise = np.zeros((steps, size))  # the variance of a sensor, beside the members' own
         self._periods = periods if np.any(periods) else None
         self.covariance = np.empty((steps, size, size)) if full else None
 
@@ -104,14 +118,14 @@ class Moments:
 
     @property
     def variance(self) -> Array:
-        return self._rows[:, 1]
+        return self._rows[:, 1] + self.noise
 
     def record(self, t: int, members: Array, noise: Array | None = None) -> None:
         if self._periods is not None:
             members = unwrapped(members, self._periods)
         summarise(np.ascontiguousarray(members), self._rows[t])
         if noise is not None:
-            self._rows[t, 1] += noise
+            self.noise[t] = noise
         if self.covariance is not None:
             anomalies = members - self._rows[t, 0]
             self.covariance[t] = anomalies.T @ anomalies / (len(members) - 1)
@@ -134,11 +148,11 @@ class Cycle:
 
     def rows(self) -> Iterator[tuple[int, batch.Row]]:
         """Move the members on to each row in turn."""
-        problem, transition = self.ensemble.problem, self.ensemble.model.transition
+        problem = self.ensemble.problem
         kept, periods = self._analysis.ensembles, self.ensemble.state_periods
         for t in range(problem.steps):
             row = batch.row(problem, t)
-            forecast = transition.draw(self.members, row, self._random)
+            forecast = self.ensemble.move(self.members, row, self._random)
             self._confine.note(forecast)
             if t - self._origin == len(kept):
                 kept[: self._window], self._origin = kept[self._window :], t - self._window
@@ -167,10 +181,9 @@ class Cycle:
         fixed = ensemble.fixed_noise
         analysis.noise[:] = ensemble.noise(self.members, row) if fixed is None else fixed
         window = oldest - self._origin, t - self._origin
-        log_density, score, influence = analysis.assimilate(*window)
+        log_density, score, influence = analysis.assimilate(*window, self._random)
         if math.isnan(log_density):
             raise diverged(ensemble.problem, t)
-        analysis.rotate(*window, self._random)
         if ensemble.inflation is None:
             self._adapted = (1 - FADING) * self._adapted + ADAPTATION * score / 2
             self._adapted = min(max(self._adapted, 0), MOST_ADAPTED)
@@ -178,10 +191,18 @@ class Cycle:
             self._inflation = 1 + sampling + self._adapted
         return log_density
 
-    def inflate(self) -> None:
-        """After `update`: widen a copy of the members, which is what goes on to the next row."""
-        mean = self.members.sum(axis=0) / len(self.members)
-        self.members = self._confine(mean + self._inflation * (self.members - mean), self._random)
+    def inflate(self, t: int, oldest: int | None = None) -> None:
+        """After `update`: widen a copy of the members, which is what goes on to the next row.
+
+        A smoother's rows from `oldest` on are widened as far as those members explain them.
+        Otherwise their regression on the next observation would shrink by the same factor.
+        """
+        x = self._analysis.inflated(t - self._origin, self._inflation)
+        if oldest is not None and self._inflation > 1:
+            kept = self._analysis.ensembles[oldest - self._origin : t + 1 - self._origin]
+            basis = np.linalg.qr(np.column_stack([np.ones(len(x)), x - x[0]]))[0][:, 1:]
+            kept += (self._inflation - 1) * basis @ (basis.T @ (kept - kept[:, :1]))
+        self.members = self._confine(x, self._random)
 
 
 def diverged(problem: Problem, t: int) -> InputError:

@@ -24,6 +24,8 @@ from signalbench.models.tracing import SymbolicModel
 
 MEMBERS, MOST_MEMBERS = 40, 100_000
 LONGEST_LAG = 100
+# Past this ratio of variances, the members' rounding error is a hundredth of the sensor's noise.
+WIDEST = 1e27
 
 
 class EnsembleRun(FilterResult):
@@ -46,13 +48,21 @@ class EnsembleRun(FilterResult):
                     self.log_densities[t] = cycle.update(t, row, oldest=t)
                 self._analysed.record(t, cycle.members)
                 if seen[t]:
-                    cycle.inflate()
+                    cycle.inflate(t)
                 bar.update(1)
         self._belief(self._analysed)
 
     def _diagnose(self) -> str:
         expected = self._expected
-        periods = self.problem.symbolic.periods
+        periods, noisy = (
+            self.problem.symbolic.periods,
+            ~np.isnan(self.problem.y) & (expected.noise > 0),
+        )
+        if (swamped := noisy & (expected.variance > WIDEST * expected.noise)).any():
+            return (
+                f"at row {swamped.any(axis=1).argmax() + 1} the members are so far apart that "
+                "rounding swamps the observation's noise; use a narrower initial variance"
+            )
         if reason := lost_signal(self.problem.y, expected.mean, expected.variance, periods):
             return f"{reason}; use more members, more inflation, or localisation"
         return impossible_row(self.log_densities)
@@ -82,10 +92,11 @@ class EnsembleRun(FilterResult):
                 if seen[t]:
                     cycle.observe(row)
                     cycle.update(t, row, oldest[t])
-                    cycle.inflate()
                 while finished < (oldest[t + 1] if t + 1 < steps else steps):
                     smoothed.record(finished, cycle.members_at(finished))
                     finished += 1
+                if seen[t]:
+                    cycle.inflate(t, oldest=finished)
                 bar.update(1)
         return self._belief(smoothed)
 
@@ -107,7 +118,7 @@ class EnsembleRun(FilterResult):
         running = np.tile(cycle.members, (longest - 1, 1))  # those that have seen most come first
         with progress("Predicting", self.problem.steps) as bar, np.errstate(all="ignore"):
             for t, row in cycle.rows():
-                running = model.transition.draw(running, row, random)
+                running = ensemble.move(running, row, random)
                 for horizon, (state, observation) in found.items():
                     x = running[(horizon - 2) * members : (horizon - 1) * members]
                     state.record(t, x)
@@ -117,7 +128,7 @@ class EnsembleRun(FilterResult):
                 if self._seen[t]:
                     cycle.observe(row)
                     cycle.update(t, row, oldest=t)
-                    cycle.inflate()
+                    cycle.inflate(t)
                 bar.update(1)
         return found
 

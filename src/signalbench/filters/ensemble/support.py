@@ -3,6 +3,7 @@
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.models.distributions import Mixture
 from signalbench.models.tracing import SymbolicModel
 
 
@@ -14,6 +15,9 @@ class Confinement:
         if symbolic.has_matrices:
             return
         supports = symbolic.transition.support
+        if symbolic.transition.is_compound and (cases := symbolic.given_draws("transition")):
+            # Such as a regime that is drawn inside: it has the values of all the cases.
+            supports = Mixture([1 / len(cases)] * len(cases), [case for _, case in cases]).support
         self._low, self._high = np.array([support.numeric() for support in supports]).T
         self._whole = np.array([support.discrete for support in supports])
         self._undeclared = symbolic.transition.is_compound
@@ -28,7 +32,7 @@ class Confinement:
     def __call__(self, x: Array, random: np.random.Generator) -> Array:
         if not (self._needed or (self._undeclared and self._counts.any())):
             return x
-        low, high = np.where(self._counts, 0, self._low), self._high
+        low, high = np.where(self._counts, self._low.clip(0), self._low), self._high
         # Rounding at random keeps the mean. A continuous state is reflected at a bound, where the
         # model may have no value.
         rounded = np.floor(x + random.random(x.shape))
