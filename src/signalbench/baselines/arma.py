@@ -61,8 +61,6 @@ class _Filter:
     """
 
     def __init__(self, model: Arma, horizons: Sequence[int], opening: Array) -> None:
-        from scipy.linalg import hankel
-
         size = max(len(model.ar), len(model.ma), 1) + 1
         self.ar, self.ma = np.zeros((2, size))
         self.ar[: len(model.ar)], self.ma[: len(model.ma)] = model.ar, model.ma
@@ -72,8 +70,9 @@ class _Filter:
         self.state = np.convolve(self.ar, filled)[len(filled) - 1 :]
         self.covariance = np.zeros((size, size) if self.exact else (1, 1))
         if self.exact:
-            errors = hankel(self.ma)
-            missing = hankel(self.ar)[:, np.flatnonzero(np.isnan(opening[::-1]))]
+            hankel = np.minimum(np.add.outer(np.arange(size), np.arange(size)), size - 1)
+            errors = self.ma[hankel]
+            missing = self.ar[hankel[:, np.flatnonzero(np.isnan(opening[::-1]))]]
             self.covariance = errors @ errors.T + UNKNOWN * missing @ missing.T
             self.shock = np.outer(self.ma, self.ma)
         self.loadings, self.noise = self._reach(horizons)
@@ -104,9 +103,9 @@ class _Filter:
                 ahead[row:stop] = self._steady(values[row:stop])
                 row = stop
                 continue
-            ahead[row] = self.loadings @ self.state
+            ahead[row] = self.loadings.dot(self.state)
             if self.exact:
-                doubts[row] = (self.loadings @ self.covariance * self.loadings).sum(axis=1)
+                doubts[row] = np.vecdot(self.loadings.dot(self.covariance), self.loadings)
             if value == value:
                 self._observe(value)
                 unbroken += 1
@@ -127,13 +126,14 @@ class _Filter:
         self.covariance[:-1, :-1] += covariance[1:, 1:]
 
     def _skip(self) -> None:
-        self.state = np.append(self.state[1:], 0) + self.ar * self.state[0]
+        state, covariance = self.state, self.covariance
+        self.state = self.ar * state[0]
+        self.state[:-1] += state[1:]
         if self.exact:
-            covariance, response = self.covariance, self.ar + self.ma
-            cross = np.outer(
-                self.ar, np.append(covariance[0, 1:], 0) + self.ar * covariance[0, 0] / 2
-            )
-            self.covariance = cross + cross.T + np.outer(response, response)
+            half, response = self.ar * (covariance[0, 0] / 2), self.ar + self.ma
+            half[:-1] += covariance[0, 1:]
+            cross = self.ar[:, None] * half
+            self.covariance = cross + cross.T + response[:, None] * response
             self.covariance[:-1, :-1] += covariance[1:, 1:]
 
     def _steady(self, values: Array) -> Array:

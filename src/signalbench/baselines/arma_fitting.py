@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import exp, sqrt
 
 import numpy as np
 
@@ -17,6 +18,7 @@ MOST_ROWS = 3_000  # the latest so many are fitted, or eight of the longest peri
 EXACT_WORK = 3e6  # rows x order ** 2, past which the first errors are taken for zero
 ORIGIN = 30.0  # of the search, since MINPACK's steps are relative and would vanish near zero
 PULL = 0.6  # towards the start: one over the standard deviation of a normal prior
+NO_FEEDBACK = np.array([1.0, 0.0])  # with a lone 1, `lfilter` takes a much slower path
 MOST_AVERAGED = 3
 LARGEST_AVERAGED = 60  # a model of higher order is slow to run, and stands alone
 LEAST_WEIGHT = 0.1  # of a model in the average, relative to the best one's
@@ -68,22 +70,22 @@ class Sample:
         if scored.sum() < len(start) + len(used) + 1 or lags > self.burn:
             return Candidate(Arma(np.ones(1), np.zeros(0), 1.0), np.inf)
 
+        rows, pieces = np.nonzero(scored)
+        cells = rows * scored.shape[1] + pieces
+
         def errors(parameters: Array) -> tuple[Array, Array, Array]:
-            """Standardised, with their standard deviations and the solved weights."""
+            """Standardised, with the solved weights and their own standard deviations."""
             ar, ma = polynomials(parameters)
             whitened, spreads = self._whitened(table, ar, ma, len(used) if constant else 0)
-            whitened = whitened.reshape(*scored.shape, -1)[scored]
-            spreads = np.broadcast_to(spreads[:, None], scored.shape)[scored]
-            target, features = whitened[:, 0], whitened[:, 1:]
-            weights = _least_squares(features, target)
-            return target - features @ weights, spreads, weights
+            whitened = whitened.reshape(-1, len(used)).take(cells, axis=0)
+            return *_regressed(whitened[:, 0], whitened[:, 1:]), spreads[rows]
 
         def residuals(point: Array) -> Array:
             """Their sum of squares falls as the likelihood rises. A slight pull keeps it finite."""
-            found, spreads, _ = errors(start + point - ORIGIN)
-            found *= np.exp(np.log(spreads).mean())
-            pull = PULL * np.sqrt(found @ found / len(found)) * (point - ORIGIN)
-            return np.concatenate([found, pull])
+            moved = point - ORIGIN
+            found, _, spreads = errors(start + moved)
+            found = found * exp(np.log(spreads).sum() / len(found))
+            return np.concatenate([found, PULL * sqrt(found @ found / len(found)) * moved])
 
         parameters = start
         if count := len(start):
@@ -98,7 +100,7 @@ class Sample:
                 diag=np.ones(count),
             )
             parameters = start + point - ORIGIN
-        found, spreads, weights = errors(parameters)
+        found, weights, spreads = errors(parameters)
         ar, ma = polynomials(parameters)
         size = len(start) + len(weights)
         variance = max(found @ found / max(len(found) - size, 1), LEAST_VARIANCE)
@@ -115,14 +117,14 @@ class Sample:
         from scipy.linalg.lapack import dpbtrf, dtbtrs
         from scipy.signal import lfilter
 
-        moving = lfilter(ar, [1.0, 0.0], table, axis=0)[len(ar) - 1 :]
+        moving = lfilter(ar, NO_FEEDBACK, table, axis=0)[len(ar) - 1 :]
         if stride:
             moving[:, 1::stride] = 1
         if not self.exact:
             return np.clip(lfilter([1.0], ma, moving, axis=0), -1e50, 1e50), np.ones(len(moving))
         band = np.correlate(ma, ma, "full")[len(ma) - 1 :]
         band[0] += 1e-9
-        factor = dpbtrf(np.repeat(band[None], len(moving), axis=0).T, lower=1, overwrite_ab=1)[0]
+        factor = dpbtrf(band[None].repeat(len(moving), axis=0).T, lower=1, overwrite_ab=1)[0]
         return dtbtrs(factor, moving, uplo="L")[0], factor[0]
 
     def rescaled(self, model: Arma) -> Arma:
@@ -181,10 +183,15 @@ class Averages:
         )
 
 
-def _least_squares(features: Array, target: Array) -> Array:
-    if features.shape[1] > 1:
-        return np.linalg.lstsq(features, target, rcond=1e-9)[0]
-    return target @ features / ((features**2).sum(axis=0) + 1e-14)
+def _regressed(target: Array, features: Array) -> tuple[Array, Array]:
+    """What least squares leaves, and its weights. A search calls it often, with few features."""
+    if not features.shape[1]:
+        return target, np.zeros(0)
+    if features.shape[1] == 1:
+        weights = target @ features / (features[:, 0] @ features + 1e-14)
+    else:
+        weights = np.linalg.lstsq(features, target, rcond=1e-9)[0]
+    return target - features @ weights, weights
 
 
 def _aicc(errors: Array, spreads: Array, size: int) -> float:

@@ -29,6 +29,7 @@ from signalbench.core.series import Series
 # drift pays what, with the criterion's own penalty, makes a 5% test.
 LEVELS_PENALTY = 2.0
 DRIFT_PENALTY = 2.0
+LARGEST_GROWTH = 4.0  # of a shock's effect, when the time since it doubles
 MOST_ECHOES = 12  # the seasonal lags behind which a fit takes further ones
 LONGEST_GAP = 1_000  # the band stops widening after so many missing rows
 SHORT_GAP, MOST_JUMPS = 2, 20  # the rows after so many longer gaps are left out of the fit
@@ -174,7 +175,10 @@ def _fit_filled(
                 candidates.append(design.in_levels(both))
             if differenced is not False:
                 candidates += design.in_changes(both)
-        _, best, weights[column] = min(candidates, key=lambda candidate: candidate[0])
+        candidates.sort(key=lambda candidate: candidate[0])
+        steady = (one for one in candidates if not _explodes(one[2][1:, 0], len(rows)))
+        chosen = candidates[0] if exact or dim > 1 else next(steady, candidates[0])
+        _, best, weights[column] = chosen
         constant[column], variances[column] = best.weights[0], best.variance
     used = max(1, np.flatnonzero(weights.any(axis=(0, 2))).max(initial=0))
     by_lag = weights.transpose(1, 0, 2)[: used + 1]
@@ -189,6 +193,15 @@ def _fit_filled(
 # A penalised criterion, the fit, and its weights on (values, inputs) at lags 0..p, in levels.
 Candidate = tuple[float, Regression, Array]
 Rows = NDArray[np.intp]
+
+
+def _explodes(weights: Array, rows: int) -> bool:
+    """Whether a shock's effect grows faster than any trend's, which ruins a long forecast."""
+    from scipy.signal import lfilter
+
+    span = 2 * max(min(rows, LONGEST_GAP), len(weights))
+    response = np.abs(lfilter([1.0], np.append(1, -weights), np.eye(1, 2 * span)[0]))
+    return not response[span:].max() / LARGEST_GROWTH <= response[:span].max() < np.inf
 
 
 def _jumps(values: Array) -> Rows:

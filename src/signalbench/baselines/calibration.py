@@ -6,6 +6,7 @@ each weighted by how well it has predicted, and their past quantiles give the ba
 """
 
 from dataclasses import replace
+from math import sqrt
 from statistics import NormalDist
 from typing import Any
 
@@ -16,6 +17,7 @@ from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief
 
+PROBABILITIES = np.array(LEVELS)
 NORMAL_QUANTILES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
 
 SLOW_GAIN = 0.004
@@ -38,7 +40,7 @@ def calibrate(belief: Belief, observations: Array, horizon: int) -> Belief:
     It needs a variance. If it has quantiles of its own, they keep their shape. A row that is NaN in
     the observations or in the mean teaches nothing.
 
-    >>> values = 3 * np.random.default_rng(0).normal(size=(2000, 1))
+    >>> values = 3 * np.random.default_rng(0).normal(size=(20_000, 1))
     >>> lower, upper = calibrate(Belief(0 * values, 1 + 0 * values), values, 1).band()
     >>> print(round(np.mean((lower < values) & (values < upper)), 2))
     0.95
@@ -149,10 +151,10 @@ def _shape(errors: Array, horizon: int) -> Array:
     while (count := renewals[-1] + min(max(8, renewals[-1] // 8), SHAPE_ERRORS // 4)) <= len(known):
         sample = np.sort(known[max(count - SHAPE_ERRORS, 0) : count])
         # A new error falls below the k-th of n with probability k / (n + 1).
-        ranks = np.array(LEVELS) * (len(sample) + 1) - 1
+        ranks = PROBABILITIES * (len(sample) + 1) - 1
         found = np.interp(ranks, np.arange(len(sample)), sample)
         # The scale is settled already, and errors on the training rows would understate it.
-        found /= np.clip(np.sqrt(np.mean(sample**2)), 0.7, 1)
+        found /= min(max(sqrt(sample @ sample / len(sample)), 0.7), 1)
         trust = count / (count + SHAPE_PRIOR * horizon)
         renewals.append(count)
         shapes.append(trust * found + (1 - trust) * NORMAL_QUANTILES)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from math import gcd
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ..
             found.append(period)
             residuals = _residuals(column, found)
     longest, lags = (seen + 1) // 3, min(MOST_LAGS, seen // 20)
-    while len(found) < MOST_PERIODS and longest >= 2:
+    while len(found) < MOST_PERIODS and longest >= 2 and np.isfinite(residuals).any():
         p_value, period = min(
             (_p_value(residuals, peak, found, 0 if _dominates(residuals, peak) else lags), peak)
             for peak in _peaks(residuals, longest)
@@ -86,23 +87,26 @@ def _p_value(residuals: Array, period: int, found: list[int], lags: int = 0) -> 
     from scipy.special import fdtrc
 
     seen = np.flatnonzero(np.isfinite(residuals))
-    table = np.column_stack([residuals, gaps.past(np.nan_to_num(residuals), lags)])
-    table[np.isnan(residuals)] = np.nan
-    adjusted = np.column_stack([_adjusted(column, period) for column in table.T])
-    before, after = _unexplained(table[seen]), _unexplained(adjusted[seen])
-    shared = max((np.gcd(period, other) for other in found), default=1)
-    added = len(np.unique(seen % period)) - shared
+    values, phases = residuals[seen], seen % period
+    counts = np.bincount(phases, minlength=period)
+    added = np.count_nonzero(counts) - max((gcd(period, other) for other in found), default=1)
     spare = len(seen) - added - max(found, default=1) - lags - 2
-    if added < 1 or spare < 2 or np.sum(table[seen, 0] ** 2) < 1e-9 * len(seen):
+    if added < 1 or spare < 2 or values @ values < 1e-9 * len(seen):
         return 1.0
+    table = values[:, None]
+    if lags:
+        table = np.hstack([table, gaps.past(np.nan_to_num(residuals), lags)[seen]])
+    sums = np.array([np.bincount(phases, column, period) for column in table.T])
+    before, after = _unexplained(table), _unexplained(table - sums.T[phases] / counts[phases, None])
     ratio = max(before - after, 0) / added / max(after / spare, 1e-200)
     return 1.0 if lags and ratio < USEFUL_RATIO else float(fdtrc(added, spare, ratio))
 
 
 def _dominates(residuals: Array, period: int) -> bool:
     """Whether its phases explain most of the variance over many cycles, and so must keep time."""
-    left = np.nansum(_adjusted(residuals, period) ** 2)
-    return len(residuals) >= 10 * period and 2 * left < np.nansum(residuals**2)
+    if len(residuals) < 10 * period:
+        return False
+    return 2 * np.nansum(_adjusted(residuals, period) ** 2) < np.nansum(residuals**2)
 
 
 def _unexplained(table: Array) -> float:

@@ -64,8 +64,6 @@ def _steadiest(column: Array, periods: Sequence[float]) -> float:
     Their variance follows each cycle's level, not each value: a transform that only tames spikes
     would raise the squared error.
     """
-    from scipy.signal import lfilter
-
     if not len(periods) or not np.nanmin(column) > 0:
         return 1.0
     period = max(round(p) for p in periods if p == min(periods) or 6 * p <= len(column))
@@ -83,6 +81,8 @@ def _steadiest(column: Array, periods: Sequence[float]) -> float:
     levels = np.repeat(np.sqrt(levels[1:] * levels[:-1]), period)[1:][seen] / levels.max()
 
     def deviance(power: float) -> float:
+        from scipy.signal import lfilter
+
         transform = BoxCox.fit(column, periods, power)
         values = transform.forward(column)
         changes = np.diff(values.reshape(cycles, period), axis=0).ravel()

@@ -15,7 +15,7 @@ def shifted(values: Array, lag: int) -> Array:
 
 def delayed(values: Array, lag: int, first: float | Array = 0.0) -> Array:
     """Row t holds row t - lag, or `first` where that is before the start."""
-    head = np.broadcast_to(first, (min(lag, len(values)), *values.shape[1:]))
+    head = np.full((min(lag, len(values)), *values.shape[1:]), first)
     return np.concatenate([head, values[: len(values) - len(head)]])
 
 

@@ -18,10 +18,12 @@ from signalbench.methods.arima import ARIMA
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.base import Estimator, Method, Needs, Training
 from signalbench.methods.ets import ETS
+from signalbench.methods.mean import Mean
 from signalbench.methods.previous_value import PreviousValue
 from signalbench.methods.seasonal_naive import SeasonalNaive
 from signalbench.methods.theta import Theta
 
+ONE_STEP = Task("predict", 1)
 DEFAULT_MEMBERS = (PreviousValue(), SeasonalNaive(), Autoregression(), ETS(), ARIMA(), Theta())
 SHARED = ("periods", "powers", "wild_rows", "level_shifts")  # from the weightiest member with any
 
@@ -36,8 +38,13 @@ class Ensemble(Method):
     @staticmethod
     def accepts(method: Method) -> bool:
         """Whether it can be a member: it predicts the observations from the observations."""
-        predicts = method.supports(Task("predict", 1))
+        predicts = method.supports(ONE_STEP)
         return predicts and method.needs == Needs() and method.family != "ensemble"
+
+    @classmethod
+    def gathers(cls, method: Method) -> bool:
+        """Whether it is a member by default. The mean is a yardstick, which would only add bias."""
+        return cls.accepts(method) and not isinstance(method, Mean)
 
     @field_validator("members")
     @classmethod
@@ -94,16 +101,9 @@ class Ensemble(Method):
 
     def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
         """The members' own forecasts, with weights from their errors one step ahead."""
-        task = Task("predict", 1)
-        estimates: list[Estimate | None] = []
-        for member in self._estimators(fitted):
-            if member is None:
-                estimates.append(None)
-            else:
-                ahead = Estimate(observation=member.forecast(series, future))
-                estimates.append(end_to_end([member.estimate(series, task), ahead]))
-        trained = _trained(fitted.learned, series)
-        belief = self.combine(series.followed_by(future), task, estimates, trained).observation
+        whole, trained = series.followed_by(future), _trained(fitted.learned, series)
+        estimates = [m and _past_and_future(m, series, future) for m in self._estimators(fitted)]
+        belief = self.combine(whole, ONE_STEP, estimates, trained).observation
         assert belief is not None
         return belief[len(series) :]
 
@@ -147,6 +147,14 @@ class Ensemble(Method):
             else None
             for index, member in enumerate(self.lineup)
         ]
+
+
+def _past_and_future(member: Estimator, series: Series, future: Series) -> Estimate:
+    """Its predictions of the series one step ahead, and then its forecast."""
+    if type(member.method).forecast is Method.forecast:  # one pass gives both
+        return member.estimate(series.followed_by(future), ONE_STEP)
+    ahead = Estimate(observation=member.forecast(series, future))
+    return end_to_end([member.estimate(series, ONE_STEP), ahead])
 
 
 def _trained(learned: Learned, series: Series) -> int:

@@ -109,7 +109,7 @@ def _with_members(pairing: Pairing, lineup: list[Pairing]) -> Pairing:
     if not isinstance(method, Ensemble) or method.members:
         return pairing
     plain = [one for one in lineup if not (one.contender.search or one.contender.pooled)]
-    members = {one.contender.content: one for one in plain if method.accepts(one.method)}
+    members = {one.contender.content: one for one in plain if method.gathers(one.method)}
     return replace(pairing, members=tuple(members[content] for content in sorted(members)))
 
 
