@@ -61,6 +61,7 @@ def cell_on(folder, entry, shift):
 @pytest.mark.parametrize("entry", ENTRIES, ids=str)
 def test_the_future_and_the_threads_change_no_fit_setting_or_causal_estimate(tmp_path, entry):
     cell, split, store = cell_on(tmp_path / "as it was", entry, shift=0)
+    assert cell.key
     estimator, tuning = fit(cell, split, cell.pairing.tasks, store)
     other_cell, other_split, other_store = cell_on(tmp_path / "changed", entry, shift=1000)
     other, other_tuning = fit(other_cell, other_split, cell.pairing.tasks, other_store, threads=2)

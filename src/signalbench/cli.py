@@ -1,6 +1,7 @@
 """The `signalbench` command."""
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -27,6 +28,7 @@ def program() -> int:
     # Thread pools only slow down work of this size, and take time to start.
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # or collections take a tenth of the time of the imports
     return main(sys.argv[1:])
 
 

@@ -145,7 +145,8 @@ def _open(record: Record, path: Path, catalog: Catalog) -> Winner:
     arrays = read_arrays(path)
 
     def estimator(settings: dict[str, Any], prefix: str) -> Estimator:
-        for name in (record.method, *(one["method"] for one in settings.get("members", ()))):
+        members = settings["members"] if record.method == "ensemble" else ()
+        for name in (record.method, *(one["method"] for one in members)):
             if name not in catalog.methods:
                 raise InputError(f"the winner needs {name!r}; name its Python file with --plugin")
         learned = {k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)}

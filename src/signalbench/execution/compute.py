@@ -76,6 +76,7 @@ def fits_needed(split: Split, tasks: tuple[Task, ...]) -> list[tuple[Split, tupl
 
 def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome:
     identity.import_code(type(cell.contender.method))  # or the first cell's time would include it
+    cell.contender.method.preload(len(split.training))
     seconds: dict[Task, float] = {}
     estimates, fit_seconds, tuning = {}, 0.0, None
     for given, tasks in fits_needed(split, cell.pairing.tasks):

@@ -164,6 +164,9 @@ class Method(BaseModel, ABC):
         """Why it cannot work with the model from `given_model`, or nothing if it can."""
         return ""
 
+    def preload(self, rows: int) -> None:
+        """Import what a fit on so many rows will need, so that the fit's time leaves that out."""
+
     def fit(self, training: Training) -> Estimator:
         return Estimator(self, training.context, self.learn(training))
 

@@ -14,11 +14,13 @@ import numpy as np
 
 from signalbench.core.names import study_name
 from signalbench.methods.base import Method
+from signalbench.methods.ensemble import Ensemble
 from signalbench.models.base import Model
 from signalbench.study import imports
 from signalbench.study.imports import PACKAGE
 
 _distributions = cache(packages_distributions)  # slow, since it reads every library's file list
+_LIGHTNING = PACKAGE / "networks/lightning.py"  # slow, and left to `Method.preload`
 
 
 def digest(*content: Any) -> str:
@@ -44,7 +46,8 @@ def model_code(cls: type[Model]) -> str:
 
 def classes_in(method: Method) -> list[type[Method]]:
     """Its own, and those of an ensemble's members."""
-    return [type(one) for one in (method, *getattr(method, "members", ()))]
+    members = method.members if isinstance(method, Ensemble) else ()
+    return [type(one) for one in (method, *members)]
 
 
 def code_of(method: Method) -> str:
@@ -67,7 +70,7 @@ def method_dependencies(cls: type[Method]) -> tuple[set[Path], set[str]]:
 @cache
 def import_code(cls: type[Method]) -> None:
     """Import the modules of ours that the method would import only when it needs them."""
-    for path in method_dependencies(cls)[0]:
+    for path in method_dependencies(cls)[0] - {_LIGHTNING}:
         if path.suffix == ".py" and path.is_relative_to(PACKAGE):
             import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
 
