@@ -8,6 +8,7 @@ import sympy
 
 import signalbench as sb
 from signalbench.methods import floor
+from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.extended_kalman import ExtendedKalman
 from signalbench.methods.grid_filter import GridFilter
 from signalbench.methods.kalman import Kalman
@@ -23,7 +24,7 @@ FILTER = sb.Task("filter")
 def estimate(method, model, task, steps=60, truth=None):
     drawn = sb.simulate(truth or model, steps)
     series = sb.Series(drawn.observations, drawn.inputs)
-    fitted = method.fit(sb.Training(series, (task,), sb.Context(1, method.given_model(model))))
+    fitted = method.fit(sb.Training(series, (task,), sb.Context(1, method.given_model(model, {}))))
     return fitted.estimate(series, task)
 
 
@@ -78,6 +79,29 @@ def test_where_particles_fail_the_unscented_filter_is_only_a_reference(noise):
     assert ours.diagnostics == {"floor": False, "how": "unscented Kalman filter"}
 
 
+def test_regimes_have_an_exact_floor():
+    ours = estimate(floor.Floor(), sb.RegimeSwitching(), FILTER)
+    assert ours.diagnostics == {"floor": True, "how": "finite-state filter"}
+    assert excess(ours, estimate(Bootstrap(particles=10_000), sb.RegimeSwitching(), FILTER)) < 0.01
+
+
+def test_a_chaotic_flow_without_process_noise_has_a_reference_that_follows_it():
+    model = sb.Lorenz96(sites=8)
+    ours = estimate(floor.Floor(), model, FILTER, 400)
+    assert ours.diagnostics["floor"] is False and not ours.unreliable
+    assert np.mean((ours.state.mean - sb.simulate(model, 400).states) ** 2) < 0.1
+
+
+def test_one_filter_serves_every_sequence():
+    """The first alone has a floor, but the second jumps out of the particles' reach."""
+    model = Disguised(np.eye(2))
+    calm = sb.simulate(model, 20).observations
+    parts = [sb.Series(y, y[:, :0]) for y in (calm, calm + 50 * (np.arange(20) > 9)[:, None])]
+    fitted = floor.Floor().fit(sb.Training(parts[0], (FILTER,), sb.Context(1, model)))
+    assert fitted.estimate(parts[0], FILTER).diagnostics["floor"] is True
+    assert fitted.estimate(sb.Series.of(parts), FILTER).diagnostics["floor"] is False
+
+
 class Wild(sb.NoisyAR1):
     def transition(self, x, step):
         return sb.StudentT(x, 1, 1.5)
@@ -85,7 +109,7 @@ class Wild(sb.NoisyAR1):
 
 def test_unconverged_particles_are_only_a_reference(monkeypatch):
     monkeypatch.setattr(floor, "PARTICLES", (16,))
-    ours = estimate(floor.Floor(), Wild(), FILTER)
+    ours = estimate(floor.Floor(), sb.SIR(initial_infected=50), FILTER)
     assert ours.diagnostics == {"floor": False, "how": "particle filter with 16 particles"}
 
 

@@ -13,6 +13,7 @@ from signalbench.execution.costs import filters  # noqa: F401 (it registers)
 from signalbench.execution.costs.base import Size, cost
 from signalbench.methods.base import Method
 from signalbench.methods.bootstrap import Bootstrap
+from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.extended_kalman import ExtendedKalman
 from signalbench.methods.grid_filter import GridFilter
 from signalbench.methods.kalman import Kalman
@@ -86,6 +87,16 @@ def test_a_files_predictions_are_not_flagged_for_a_simple_model():
     assert not fitted.estimate(data, PREDICT).unreliable
 
 
+def test_a_fit_from_a_start_that_is_far_from_the_data_is_flagged():
+    y = 1000 + sb.simulate(sb.NoisyAR1(), 100).observations
+    data, named = sb.Series(y, y[:, :0]), {"assume": {"model": "noisy_ar1"}, "fit": VARIANCES}
+    assert (
+        "x_0"
+        in trained(Kalman(**named, start="model"), None, data).estimate(data, FILTER).unreliable
+    )
+    assert not trained(Kalman(**named), None, data).estimate(data, FILTER).unreliable
+
+
 @pytest.mark.parametrize(
     "method",
     [GridFilter(fit=VARIANCES), Bootstrap(fit=VARIANCES), Pmmh(fit=VARIANCES)],
@@ -106,7 +117,7 @@ def test_every_exact_likelihood_finds_kalmans_fit(method):
 
 @pytest.mark.parametrize(
     "method",
-    [Bootstrap(fit=VARIANCES, proposal="bootstrap")],
+    [EnsembleKalman(fit=VARIANCES), Bootstrap(fit=VARIANCES, proposal="bootstrap")],
     ids=lambda method: type(method).__name__,
 )
 def test_a_noisy_likelihood_comes_close_to_kalmans_fit(method):

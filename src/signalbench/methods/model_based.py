@@ -25,7 +25,13 @@ from signalbench.parameters import record
 from signalbench.parameters.diffuse import DiffuseStart, scored_rows, sets_start
 from signalbench.parameters.learners import FilterLearner, Learner
 from signalbench.parameters.maximum_likelihood import Search, check_rows
-from signalbench.parameters.misfit import misfit, standardised_errors, worst_autocorrelation
+from signalbench.parameters.misfit import (
+    FAR_START,
+    misfit,
+    standardised_errors,
+    starts_far,
+    worst_autocorrelation,
+)
 from signalbench.parameters.sampler import MOST_CHAINS, MOST_DRAWS
 from signalbench.parameters.starts import starts_from_data
 
@@ -157,6 +163,7 @@ class ModelBased(Method):
             fitted = [replace(problem, parameters=parameters) for problem in problems]
             errors = [self._errors(one, context.seed, learned.get("start")) for one in fitted]
             learned["autocorrelation"] = np.array(worst_autocorrelation(np.vstack(errors)))
+            learned["far_starts"] = np.mean([*map(starts_far, fitted, errors)], keepdims=True)
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
@@ -175,6 +182,8 @@ class ModelBased(Method):
         reason = record.unreliable(space, learned) or estimate.unreliable
         # No model is right for a file. Its predictions are judged by their errors, which are seen.
         if not (estimate.observation and self._names_model):
+            if learned.get("far_starts", 0) > 0.5:
+                reason = reason or FAR_START
             reason = reason or misfit(float(learned.get("autocorrelation", 0)))
         return replace(estimate, unreliable=reason, diagnostics=record.diagnostics(space, learned))
 

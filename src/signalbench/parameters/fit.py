@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -11,14 +11,17 @@ from numpy.typing import ArrayLike
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError, unknown
-from signalbench.filters.gaussian.kalman import linear_objection, run_filter
-from signalbench.filters.grid.filter import grid_objection, is_finite_chain
+from signalbench.filters.ensemble.filter import ensemble_objection, run_ensemble
+from signalbench.filters.gaussian.kalman import gaussian_objection, linear_objection, run_filter
+from signalbench.filters.grid.filter import grid_objection, is_finite_chain, run_grid
+from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.grid_learner import FIRST_POINTS, coarsest_run, grid_learner
 from signalbench.parameters.learners import FilterLearner
 from signalbench.parameters.maximum_likelihood import Maximum, Search, check_rows
+from signalbench.parameters.misfit import FAR_START, standardised_errors, starts_far
 from signalbench.parameters.particle_learner import ParticleLearner
 from signalbench.parameters.record import STILL_RISING
 from signalbench.parameters.starts import starts_around, starts_from_data
@@ -26,10 +29,13 @@ from signalbench.parameters.starts import starts_around, starts_from_data
 if TYPE_CHECKING:
     import pandas as pd
 
-Choice = Literal["auto", "kalman", "grid", "particles", "extended_kalman", "unscented_kalman"]
+Choice = Literal[
+    "auto", "kalman", "grid", "particles", "extended_kalman", "unscented_kalman", "ensemble_kalman"
+]
 
 GRID_WORK = 2**25  # rows x points squared; past it, particles are much quicker
 MOST_POINTS = 1024
+MOST_NOISE = 3.0  # the standard deviation of one estimate of the log-likelihood
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,7 +56,7 @@ class Fit:
         return 2 * self.degrees_of_freedom - 2 * self.log_likelihood
 
     def __repr__(self) -> str:
-        error = f" ± {self.log_likelihood_error:.2f}" if self.log_likelihood_error else ""
+        error = f" ± {self.log_likelihood_error:.3f}" if self.log_likelihood_error else ""
         lines = [
             f"{type(self.model).__name__}, fitted by the likelihood of the {self.likelihood}",
             f"Log-likelihood {self.log_likelihood:.3f}{error}, AIC {self.aic:.2f}",
@@ -78,8 +84,8 @@ def fit(
         parameters: The names of the fields to fit: numbers, vectors or matrices.
         seed: Decides every random draw.
         likelihood: `auto` takes the first that applies of `kalman`, `grid` (for regimes, or one
-            continuous state) and `particles`. Those of `extended_kalman` and `unscented_kalman`
-            are approximate, but quick for a nonlinear model with many states.
+            continuous state) and `particles`. Where particles fail, it takes `unscented_kalman`
+            or `ensemble_kalman`. Those two and `extended_kalman` are approximate.
         inputs: (steps, count), for a model that takes inputs.
         times: Each row's time, for a model that uses `step.dt`.
         start_time: The time of x_0; left out, the first step is as long as the second.
@@ -114,39 +120,86 @@ def fit(
         maximum.error,
         space.size,
         maximum.how,
-        reason if maximum.converged else STILL_RISING,
+        reason or _search_fault(maximum),
     )
 
 
 def _maximise(problem: Problem, search: Search, choice: Choice) -> tuple[Maximum, str]:
     """The maximum, and why the filter cannot be trusted there, if it cannot."""
-    symbolic = problem.symbolic
-    if choice == "kalman" and (reason := linear_objection(symbolic)):
+    if reason := _objection(problem, choice):
         raise InputError(reason)
-    if choice.endswith("kalman") or (choice == "auto" and symbolic.linear_gaussian):
-        return _by_kalman(problem, search, unscented=choice == "unscented_kalman")
-    if choice == "grid":
-        if reason := grid_objection(symbolic, problem.parameters):
-            raise InputError(reason)
-        return _by_grid(problem, search, MOST_POINTS)
-    if choice == "auto" and (found := _by_affordable_grid(problem, search)):
-        return found
-    return ParticleLearner([problem]).maximise(search), ""
+    match choice:
+        case "kalman" | "extended_kalman" | "unscented_kalman":
+            unscented = choice == "unscented_kalman"
+            return _by_filter(problem, search, lambda one, seed: run_filter(one, unscented))
+        case "ensemble_kalman":
+            return _by_filter(problem, search, lambda one, seed: run_ensemble(one, seed=seed), True)
+        case "grid":
+            return _by_grid(problem, search, MOST_POINTS)
+        case "particles":
+            return ParticleLearner([problem]).maximise(search), ""
+    if problem.symbolic.linear_gaussian:
+        return _maximise(problem, search, "kalman")
+    return _by_affordable_grid(problem, search) or _by_first_that_works(problem, search)
 
 
-def _by_kalman(problem: Problem, search: Search, unscented: bool) -> tuple[Maximum, str]:
+def _objection(problem: Problem, choice: Choice) -> str:
+    symbolic = problem.symbolic
+    match choice:
+        case "kalman":
+            return linear_objection(symbolic)
+        case "extended_kalman" | "unscented_kalman":
+            return gaussian_objection(symbolic)
+        case "ensemble_kalman":
+            return ensemble_objection(symbolic, problem.parameters)
+        case "grid":
+            return grid_objection(symbolic, problem.parameters)
+    return ""
+
+
+def _by_first_that_works(problem: Problem, search: Search) -> tuple[Maximum, str]:
+    """Particles, or an approximation where they fail, as for a large state or a perfect sensor."""
+    choices: list[Choice] = ["particles"]
+    if problem.symbolic.observation.gaussian:
+        choices += ["unscented_kalman", "ensemble_kalman"]
+    doubtful, errors = [], []
+    for choice in choices:
+        try:
+            maximum, reason = _maximise(problem, search, choice)
+        except MachineError:
+            raise
+        except InputError as error:
+            errors.append(error)
+            continue
+        if not reason:
+            return maximum, ""
+        doubtful.append((maximum, reason))
+    if not doubtful:
+        raise errors[0]
+    return max(doubtful, key=lambda found: found[0].log_likelihood)
+
+
+def _by_filter(
+    problem: Problem,
+    search: Search,
+    run: Callable[[Problem, int], FilterResult],
+    noisy: bool = False,
+) -> tuple[Maximum, str]:
     def log_densities(trial: Problem, seed: int, start: Array | None) -> Array:
-        return run_filter(trial, unscented).log_densities
+        return run(trial, seed).log_densities
 
-    maximum = FilterLearner([problem], log_densities).maximise(search)
-    run = run_filter(_at(maximum, problem, search), unscented)
-    return replace(maximum, how=run.name), run.unreliable
+    maximum = FilterLearner([problem], log_densities, noisy=noisy).maximise(search)
+    fitted = _at(maximum, problem, search)
+    last = run(fitted, search.seed)
+    how = last.name if problem.symbolic.linear_gaussian else f"{last.name}, an approximation"
+    far = starts_far(fitted, standardised_errors(fitted, last.predict(1).observation))
+    return replace(maximum, how=how), FAR_START if far else last.unreliable
 
 
 def _by_grid(problem: Problem, search: Search, most_points: int) -> tuple[Maximum, str]:
     maximum = grid_learner([problem], most_points).maximise(search)
-    run = coarsest_run(_at(maximum, problem, search), most_points)
-    return replace(maximum, how=run.name), run.unreliable
+    run = run_grid(_at(maximum, problem, search))  # finer than the search needed
+    return replace(maximum, log_likelihood=run.log_likelihood, how=run.name), run.unreliable
 
 
 def _by_affordable_grid(problem: Problem, search: Search) -> tuple[Maximum, str] | None:
@@ -170,3 +223,12 @@ def _by_affordable_grid(problem: Problem, search: Search) -> tuple[Maximum, str]
 
 def _at(maximum: Maximum, problem: Problem, search: Search) -> Problem:
     return replace(problem, parameters=search.space.parameters(maximum.point))
+
+
+def _search_fault(maximum: Maximum) -> str:
+    if maximum.noise > MOST_NOISE:
+        return (
+            f"one estimate of the log-likelihood has a standard deviation of {maximum.noise:.1f}, "
+            "which is too much to find its maximum by"
+        )
+    return "" if maximum.converged else STILL_RISING

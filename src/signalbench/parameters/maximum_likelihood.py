@@ -29,6 +29,7 @@ Likelihood = Callable[[Array, int], float]  # the logarithm, from a parameter ve
 ESS = 60  # of the draws that stand for the parameters' uncertainty
 PRECISE_ESS = 250  # where a user waits for intervals that come from those draws
 REPEATS = 10  # of a noisy likelihood, at its maximum
+PRECISE_ERROR, MOST_REPEATS = 0.02, 200  # where a user will compare models by that value
 
 
 class ImpossibleSeries(InputError):
@@ -55,6 +56,7 @@ class Maximum:
     draws: WeightedDraws
     intervals: Array  # (2, entries): the lower and upper ends
     how: str = ""  # which likelihood it is, where the learner had a choice
+    noise: float = 0.0  # the standard deviation of one estimate of the log-likelihood
 
 
 def maximise_exact(likelihood: Likelihood, search: Search) -> Maximum:
@@ -87,15 +89,20 @@ def maximise_noisy(
     widest, expected = relative_scales(space, start), 4 * ess + 10 * (space.size + 3) ** 2
     with counted(likelihood, space, expected, lambda: int(random.integers(2**62))) as estimate:
         peak = find_peak(estimate, start, widest / 10, widest, random)
-        point, (top, error) = peak.point, log_mean([estimate(peak.point) for _ in range(REPEATS)])
-        earlier, earlier_error = log_mean([estimate(start) for _ in range(REPEATS)])
+        point, logs = peak.point, [estimate(peak.point) for _ in range(REPEATS)]
+        at_start = [estimate(start) for _ in range(REPEATS)]
+        (top, error), (earlier, earlier_error) = log_mean(logs), log_mean(at_start)
         if earlier > top + 3 * math.hypot(error, earlier_error):  # the quadratics have misled
-            point, top, error = start, earlier, earlier_error
+            point, logs = start, at_start
+        while search.precise and len(logs) < MOST_REPEATS and log_mean(logs)[1] > PRECISE_ERROR:
+            logs += [estimate(point) for _ in range(REPEATS)]
+        top, error = log_mean(logs)
         refuse_impossible(space, top)
+        noise = float(np.std([one for one in logs if one > -math.inf]))
         proposal = Proposal(point, 1.3 * peak.root, on_free=True)
         draws = importance_sample(estimate, space, point, top, proposal, ess, random)
-    intervals = sampled_intervals(space, point, draws, top, error * math.sqrt(REPEATS))
-    return Maximum(point, top, error, peak.converged, draws, intervals)
+    intervals = sampled_intervals(space, point, draws, top, noise)
+    return Maximum(point, top, error, peak.converged, draws, intervals, noise=noise)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Tell when a fit has absorbed a fault of the model, rather than found its parameters.
+"""Tell when a fit has absorbed a fault of the model or of its x_0, and not found its parameters.
 
 Maximum likelihood makes the observations as predictable as it can. If the model is wrong, as when
 a sensor is turned or offset, it does that by raising the process noise until the state follows
@@ -19,6 +19,10 @@ LAGS = 5
 LARGEST_ERROR = 4.0  # standard deviations, so that a few outliers decide nothing
 TOLERATED = 0.25  # an autocorrelation below it leaves the errors at least 94% unpredictable
 CHANCE = 4.0  # standard errors of an autocorrelation
+FAR_START = (
+    "the first observation lies far from the model's x_0, and the fitted parameters have been "
+    "stretched to reach it; give x_0 a mean near the data or a wide variance, or fit it too"
+)
 
 
 def standardised_errors(problem: Problem, predicted: Belief) -> Array:
@@ -40,6 +44,15 @@ def worst_autocorrelation(errors: Array) -> float:
             if abs(largest) > TOLERATED + CHANCE / math.sqrt(count):
                 found.append(float(largest))
     return max(found, key=abs)
+
+
+def starts_far(problem: Problem, errors: Array) -> bool:
+    """Whether the first observed row has the largest error that is counted.
+
+    Only a linear-Gaussian model is judged, since under any other that may be no surprise.
+    """
+    first = np.isnan(problem.y).all(axis=1).argmin()
+    return problem.symbolic.linear_gaussian and bool((abs(errors[first]) == LARGEST_ERROR).any())
 
 
 def misfit(autocorrelation: float) -> str:

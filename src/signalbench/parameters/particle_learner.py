@@ -44,9 +44,13 @@ class ParticleLearner:
     def maximise(self, search: Search) -> Maximum:
         rough = ParticleLikelihood(self.problems, self.particles, self.proposal)
         if rough.exact:
-            return maximise_exact(rough, search)
+            return replace(maximise_exact(rough, search), how="twisted particle filter")
         space, random = search.space, np.random.default_rng(search.seed)
-        starts = best_starts(rough, search)[: SEARCHES if search.precise else 1]
+        starts = best_starts(rough, search)
+        if all(_ignores_seed(rough, space.parameters(start)) for start in starts[:SEARCHES]):
+            one_path = ParticleLikelihood(self.problems, 1, "bootstrap")
+            return replace(maximise_exact(one_path, search), how="model's only path")
+        starts = starts[: SEARCHES if search.precise else 1]
         if rough.proposal == "twisted":
             ends = [approach(rough, search, start) for start in starts]
         else:
@@ -68,3 +72,10 @@ class ParticleLearner:
     def sample(self, space: ParameterSpace, seed: int, **chains: Any) -> ParticlePosterior:
         filter_settings: dict[str, Any] = {"particles": self.particles, "proposal": self.proposal}
         return run_pmmh(self.problems, space, seed, **filter_settings, **chains)
+
+
+def _ignores_seed(likelihood: ParticleLikelihood, parameters: Array) -> bool:
+    """As it does where neither x_0 nor the transition is random, like a differential equation's."""
+    return likelihood.proposal == "bootstrap" and likelihood(parameters, 0) == likelihood(
+        parameters, 1
+    )

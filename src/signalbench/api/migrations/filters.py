@@ -1,12 +1,15 @@
 """Migrations of the stored filters."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from signalbench.api.migrations.stored import StoredFit
 from signalbench.core.tasks import Task
-from signalbench.methods.assumed import assumed_model
-from signalbench.models.base import Model
-from signalbench.models.tracing import trace
+
+if TYPE_CHECKING:
+    from signalbench.models.base import Model
 
 _KALMAN_SETTINGS = ("assume", "priors", "chains", "draws", "warm_up", "averaged_draws")
 
@@ -17,6 +20,10 @@ def from_format_1(fit: StoredFit, task: Task, models: Mapping[str, type[Model]])
         return fit
     learned = {"draws" if name == "parameters" else name: a for name, a in fit.learned.items()}
     if fit.method == "pmmh" and task.kind != "smooth" and fit.settings["proposal"] != "bootstrap":
+        # Only now, since SymPy is slow to import and most winners need no model.
+        from signalbench.methods.assumed import assumed_model
+        from signalbench.models.tracing import trace
+
         model = assumed_model(fit.settings["assume"], None, models)
         if model is not None and trace(model).linear_gaussian:
             # It ran the Kalman filter for each draw, which `kalman` with priors now does.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from signalbench.execution.costs.base import Cost, Size, cost
 from signalbench.filters.ensemble.filter import LONGEST_LAG, default_members
+from signalbench.methods import floor
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.floor import Floor
@@ -18,6 +19,7 @@ from signalbench.parameters.grid_learner import FIRST_POINTS
 CALL_SECONDS = 1e-4  # of Python, around each pass
 PARTICLE_SECONDS = 8e-9  # for one component of one particle at one row, for the likelihood alone
 SUB_STEPS = 10  # assumed of a transition that draws its own random values
+FEW_STATES = 10
 MOST_PARTICLES = 100_000  # that a pilot run chooses
 
 
@@ -61,7 +63,12 @@ class Shape(NamedTuple):
 @cost.register
 def _floor(method: Floor, size: Size) -> Cost:
     steps, shape = size.test_steps, Shape.of(size)
-    seconds = 1 + steps * (1e-4 + 4 * len(size.tasks) * shape.kalman_seconds)
+    row = 1e-4 + 4 * shape.kalman_seconds
+    if not shape.linear_gaussian and not shape.regimes and shape.states > 1:
+        # Particles are soon given up for a large state, in favour of several Kalman filters.
+        most = floor.PARTICLES[-1 if shape.states <= FEW_STATES else 0]
+        row += 2 * min(most, max(floor.PARTICLE_STEPS / steps, 1024)) * shape.particle_seconds
+    seconds = 1 + len(size.tasks) * steps * row
     return Cost(seconds, 200 + min(5e-3 * steps, 1600) + _covariance_megabytes(shape, steps))
 
 
