@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 import signalbench as sb
-from signalbench.data.scenario import DataScenario
+from signalbench.data.dataset import load_dataset
+from signalbench.data.settings import DataSettings
 from signalbench.study.catalog import Catalog
 
 TARGET, SEEDS = 1.2, (9000, 9001, 9002)
@@ -37,7 +38,8 @@ def main(folder, name="lstm"):
     method, ratios = Catalog().method(name)(), []
     print("series       RMSE over the best peer's, by seed   coverage   seconds")
     for (file, test_rows), own in peers.groupby(["series", "test_rows"]):
-        series = DataScenario(data=Path(folder, f"{file}.csv"), column="y").whole().test
+        settings = DataSettings(data=Path(folder, f"{file}.csv"), column="y")
+        series = load_dataset(settings).scenarios[0].whole().test
         start = time.process_time()
         errors, coverages = np.transpose([score(method, series, test_rows, one) for one in SEEDS])
         ratios.append(errors / own.rmse.min())

@@ -4,7 +4,7 @@
 
 The file has a header, and the intensity in its last column. NMSE is the MSE over the variance of
 the predicted rows. One step ahead, the networks have no settings. For the competition's task, 100
-steps from their own predictions, the lags are those that do that best within the training rows.
+steps from their own predictions, tlfn's lags are those that do that best within the training rows.
 """
 
 import sys
@@ -41,11 +41,8 @@ def one_step(fitted, values):
 
 
 def iterated(fitted, values, origin):
-    path = values[origin - AHEAD : origin]
-    for _ in range(AHEAD):
-        path = np.append(path, np.nan)
-        path[-1] = fitted.estimate(series(path), TASK).observation.mean[-1, 0]
-    return nmse(path[AHEAD:], values[origin : origin + AHEAD])
+    found = fitted.forecast(series(values[origin - AHEAD : origin]), series(np.full(AHEAD, np.nan)))
+    return nmse(found.mean[:, 0], values[origin : origin + AHEAD])
 
 
 def summary(scores):
@@ -60,9 +57,9 @@ def main(path):
     for name in ("tlfn", "distributed_tlfn", "lstm"):
         scores = [one_step(fit(name, values, seed), values) for seed in SEEDS]
         print(f"{name}, one step: {summary(scores)}")
-        if name == "lstm":
+        met &= name == "lstm" or np.median(scores) <= TARGET
+        if name != "tlfn":
             continue
-        met &= np.median(scores) <= TARGET
         fits = {lags: [fit(name, values, seed, lags=lags) for seed in SEEDS] for lags in LAGS}
         within = {
             lags: [np.mean([iterated(one, values[:TRAINED], o) for o in ORIGINS]) for one in group]

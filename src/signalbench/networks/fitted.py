@@ -15,6 +15,7 @@ from signalbench.core.outliers import blanked
 from signalbench.core.series import Series
 from signalbench.errors import InputError
 from signalbench.networks.bidirectional import Bidirectional, OverWindow
+from signalbench.networks.data.angles import whole_turns
 from signalbench.networks.data.decoding import Decoder
 from signalbench.networks.data.encoding import Encoded, Encoder
 from signalbench.networks.data.examples import Examples
@@ -134,7 +135,7 @@ class FittedNetwork:
         encoded = self.encoder.encode(sequence, self.horizon)
         truth = np.full((len(sequence), len(self.variance_models)), np.nan)
         if self.is_observed:
-            truth = self.encoder.transformed(sequence.observations)
+            truth = self.encoder.transformed(sequence)
         network = self.build(settings, encoded)
         examples = self.examples(settings, network, encoded, truth)
         if settings.learns_while_predicting:
@@ -152,21 +153,28 @@ class FittedNetwork:
         belief = Belief(self.decoder.estimates(encoded, outputs), variance)
         if self.calibrates:
             belief = calibrate(belief, np.where(blind, np.nan, truth), self.horizon)
-        elif self.nonnegative is not None:  # only quantiles can be transformed and cut off
+        elif self._reshapes:  # only quantiles can be transformed and cut off
             offsets = np.sqrt(variance)[..., None] * NORMAL_QUANTILES
             belief = replace(belief, quantiles=belief.mean[..., None] + offsets)
         return network.cpu(), belief
 
+    @property
+    def _reshapes(self) -> bool:
+        return self.nonnegative is not None and (self.is_observed or bool(self.nonnegative.any()))
+
     def _in_own_units(self, belief: Belief, sequence: Series) -> Belief:
-        if self.nonnegative is None:
+        if self.nonnegative is None or not self._reshapes:
             return belief
         assert belief.variance is not None and belief.quantiles is not None
-        columns = zip(self.encoder.columns, belief.mean.T, strict=False)
+        if not self.is_observed:  # no true state is ever seen, so none is seen to be negative
+            return never_negative(belief, np.zeros_like(belief.mean), 0, self.nonnegative)
+        columns = list(zip(self.encoder.columns, belief.mean.T, strict=False))
         slopes = np.column_stack([column.transform.slope(mean) for column, mean in columns])
+        turns = np.column_stack([column.unwraps * whole_turns(mean) for column, mean in columns])
         belief = Belief(
-            self._untransformed(belief.mean),
+            self._untransformed(belief.mean - turns),
             belief.variance * slopes**2,
-            quantiles=self._untransformed(belief.quantiles),
+            quantiles=self._untransformed(belief.quantiles - turns[..., None]),
         )
         return never_negative(belief, sequence.observations, self.horizon, self.nonnegative)
 

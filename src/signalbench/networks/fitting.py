@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.core.outliers import LONGEST_RUN, blanked, wild_values
@@ -44,7 +45,9 @@ def fit_network(
         series, states, wild = _without_wild_values(series, states, settings.pooled)
     encoder = Encoder.fit(series, states, settings.scaling, settings.pooled)
     sequences = [encoder.encode(one, task.horizon) for one in series.sequences()]
-    truth = encoder.transformed(series.observations) if states is None else states
+    truth = states
+    if truth is None:
+        truth = np.vstack([encoder.transformed(one) for one in series.sequences()])
     decoder, marginal = Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
     if settings.scaling != "none":
         if settings.pooled:
@@ -56,9 +59,9 @@ def fit_network(
             marginal *= 0
         lags = encoder.lags(len(truth), observed, is_observed)
         if is_observed:
-            nonnegative = np.array(
-                [settings.pooled or not (y < 0).any() for y in series.observations.T]
-            )
+            nonnegative = settings.pooled | ~(series.observations < 0).any(axis=0)
+        else:
+            nonnegative = _counts(truth)
     fitted = FittedNetwork(
         encoder,
         decoder,
@@ -129,6 +132,15 @@ def _shrinkage(outputs: Array, targets: Array) -> Array:
     f_statistic = known.sum(axis=0) * explained / np.maximum(1 - explained, 1e-12)
     share = np.maximum(1 - LUCKY_F / np.maximum(f_statistic, LUCKY_F), LEAST_SHARE)
     return np.where(f_statistic > SURE_F, 1, share)
+
+
+def _counts(states: Array) -> NDArray[np.bool_]:
+    """(dim,): the states that are whole numbers from zero up, as counts and regimes are.
+
+    Any other may yet go below zero, and its true values would never come in to say so.
+    """
+    known = np.nan_to_num(states)
+    return ((known >= 0) & (known % 1 == 0)).all(axis=0) & (np.nanmin(states, axis=0) == 0)
 
 
 def _first_held_out(examples: Examples, share: float) -> int:

@@ -13,6 +13,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.gaps import delayed
 from signalbench.core.series import Series
 from signalbench.errors import InputError
+from signalbench.networks.data.angles import is_angle, unwrapped
 from signalbench.networks.data.imputation import Imputer
 from signalbench.networks.data.levels import Tracker
 from signalbench.networks.data.memory import delay_line, gamma_memory
@@ -29,6 +30,9 @@ from signalbench.networks.data.seasons import (
 )
 
 FEWEST_LAGS, USUAL_LAGS = 8, 16
+# More observed columns than this cannot all pass through a small hidden layer, so each that is at
+# all persistent gets a level, and the network has only to correct it.
+MOST_NARROW_COLUMNS = 8
 START_DECAY = 0.85  # of the feature that tells how lately the sequence began
 
 
@@ -67,6 +71,7 @@ class ColumnEncoder:
     imputer: Imputer = field(default_factory=Imputer)
     scaling: ColumnScaling = field(default_factory=ColumnScaling)
     flags_gaps: bool = False  # it had gaps in training, so the network is told of them
+    unwraps: bool = False  # it is an angle
 
     @classmethod
     def fit(cls, sequences: Sequence[Array], scaling: str) -> Self:
@@ -81,6 +86,8 @@ class ColumnEncoder:
         """For a column that is also predicted."""
         if scaling == "standard":
             return cls.fit(sequences, scaling)
+        if not pooled and is_angle(sequences):  # whose unwrapped values may lie on any turn
+            return replace(cls.fit([unwrapped(one) for one in sequences], "level"), unwraps=True)
 
         def transformed(transform: BoxCox) -> list[Array]:
             return [on_own_scale(x) if pooled else x for x in map(transform.forward, sequences)]
@@ -102,12 +109,16 @@ class ColumnEncoder:
             imputer, scaled = replace(imputer, mean=0.0), replace(scaled, pooled=True)
         return cls(transform, seasons, imputer, scaled)
 
+    def transformed(self, values: Array) -> Array:
+        """One sequence, on the scale on which it is predicted."""
+        return unwrapped(values) if self.unwraps else self.transform.forward(values)
+
     def input_features(self, values: Array) -> Array:
         return self._flagged(self.scaling.apply(values, self.imputer, True).features, values)
 
     def encode(self, values: Array, horizon: int) -> tuple[Array, ...]:
         """An observed column's part of each field of `Encoded`."""
-        values, tracker = self.transform.forward(values), self.scaling.tracker
+        values, tracker = self.transformed(values), self.scaling.tracker
         remainder, seasonal = adjusted(values, self.seasons, horizon)
         scaled = self.scaling.apply(remainder, self.imputer, False)
         ahead = scaled.level + tracker.climb(scaled.slope, horizon)
@@ -156,6 +167,8 @@ class Encoder:
             return cls((ColumnEncoder(),) * (observed + series.inputs.shape[1]))
         polar = None if states is None else find_polar(series.observations, states)
         observations = polar.converted(series.observations) if polar else series.observations
+        if scaling == "auto" and observed > MOST_NARROW_COLUMNS:
+            scaling = "wide"
         columns = []
         for index, values in enumerate(np.hstack([observations, series.inputs]).T):
             if np.isfinite(values).sum() < 2:
@@ -192,9 +205,9 @@ class Encoder:
             features += (START_DECAY ** np.minimum(np.arange(len(sequence)), 100),)
         return Encoded(*map(np.column_stack, (features, *rest)))
 
-    def transformed(self, observations: Array) -> Array:
-        pairs = zip(self.columns, observations.T, strict=False)
-        return np.column_stack([column.transform.forward(values) for column, values in pairs])
+    def transformed(self, sequence: Series) -> Array:
+        pairs = zip(self.columns, sequence.observations.T, strict=False)
+        return np.column_stack([column.transformed(values) for column, values in pairs])
 
 
 def _fit_transform(sequences: Sequence[Array], periods: Sequence[int]) -> BoxCox:

@@ -12,8 +12,6 @@ from signalbench.core.gaps import delayed, discounted_sum, past
 GAINS = np.geomspace(0.01, 1, 25)
 # Dickey and Fuller's t at 0.1%. Mistaking a drift for a stationary series is the costly error.
 REVERTS_BELOW = -4.1
-# A stationary column also gets a level if that leaves under this share of its variance.
-SMOOTH_BELOW = 0.1
 TREND_GAIN = 0.15  # the most for a line through one series whose slope does not drift
 SHIFT_RUNS = (3, 15)  # the rows whose median innovation shows a large shift, and a small one
 QUICK_GAIN = 0.5  # a level that moves this quickly follows a shift by itself
@@ -69,11 +67,16 @@ class Tracker:
     shift_bounds: tuple[float, ...] = ()  # for each of SHIFT_RUNS; past one, it starts afresh
 
     @classmethod
-    def fit(cls, table: Array, centre: float, drifts: bool, least_gain: float = 0.0) -> Self:
-        """From sequences side by side, which end in NaN. `drifts` insists on a level."""
+    def fit(
+        cls, table: Array, centre: float, drifts: bool, most_left: float, least_gain: float
+    ) -> Self:
+        """From sequences side by side, which end in NaN. `drifts` insists on a level.
+
+        A stationary column gets one too, if that leaves at most `most_left` of its variance.
+        """
         gain, share, strays = _follow(table)
         drifts = drifts or strays
-        if not drifts and share > SMOOTH_BELOW:
+        if not drifts and share > most_left:
             return cls(centre)
         best = cls(centre, drifts, max(gain, least_gain))
         errors = best.track(table).innovations[1:]

@@ -15,6 +15,8 @@ from signalbench.networks.data.imputation import Imputer
 from signalbench.networks.data.levels import Tracker, running_mean
 from signalbench.networks.data.sampling import side_by_side
 
+# A stationary column also gets a level if that leaves under this share of its variance.
+SMOOTH_BELOW, SMOOTH_BELOW_IF_WIDE = 0.1, 0.8
 UNIT_GAIN = 0.04  # of the running mean of absolute innovations, a pooled series' own unit
 WIDEST_SLOPE = 4.0  # in standard deviations of the training rows' slopes
 
@@ -54,7 +56,10 @@ class ColumnScaling:
         follows_shifts: bool = False,
         least_gain: float = 0.0,
     ) -> Self:
-        """From the column's sequences, with NaN where missing."""
+        """From the column's sequences, with NaN where missing.
+
+        `scaling` is the network's setting, or "wide" for "auto" among many columns.
+        """
         present = [one[~np.isnan(one)] for one in sequences]
         values = np.concatenate(present)
         size, centre = np.abs(values).max(), values.mean()
@@ -64,7 +69,8 @@ class ColumnScaling:
         if not fitted.factor:  # nothing can be learned from a constant; if it moves, follow it
             return replace(fitted, tracker=Tracker(centre, True, 1.0), innovation_factor=0.0)
         table = side_by_side(present)
-        tracker = Tracker.fit(table, centre, scaling == "level", least_gain)
+        most_left = SMOOTH_BELOW_IF_WIDE if scaling == "wide" else SMOOTH_BELOW
+        tracker = Tracker.fit(table, centre, scaling == "level", most_left, least_gain)
         if tracker.gain and len(table) > 1:
             _, slopes, innovations = (part[1:] for part in tracker.track(table))
             fitted = replace(
