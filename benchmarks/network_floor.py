@@ -1,13 +1,15 @@
 """How far networks with no settings are from Kalman's MSE for the state, on 10,000 rows.
 
-    python benchmarks/network_floor.py [METHOD ...]
+    python benchmarks/network_floor.py [--phi PHI] [METHOD ...]
 
 The scenarios are the six default ones and phi = 0.9. Each figure is the excess in per cent, over
 replicates. The row "scaling alone" is a network that always answers zero: it shows how much of
 the work is left for the others to do.
 """
 
+import argparse
 import sys
+import time
 
 import numpy as np
 from torch import nn
@@ -43,10 +45,11 @@ def mse(method, model, task, replicate):
     return np.mean(((estimate.state or estimate.observation).mean - second.states)[WARM_UP:] ** 2)
 
 
-def report(label, method, task, replicates, target=None):
+def report(models, label, method, task, replicates, target=None):
     """Print one row of the table, and say whether it meets its target."""
     kalman, excesses = Catalog().method("kalman")(), []
-    for model in MODELS:
+    start = time.process_time()
+    for model in models:
         ours, floor = (
             np.mean([mse(one, model, task, replicate) for replicate in range(replicates)])
             for one in (method, kalman)
@@ -54,25 +57,33 @@ def report(label, method, task, replicates, target=None):
         excesses.append(100 * (ours / floor - 1))
     met = target is None or max(excesses) <= target
     verdict = "" if target is None else f"  target {target}%" + ("" if met else " MISSED")
-    print(f"{label:24}" + "".join(f"{excess:8.2f}" for excess in excesses) + verdict, flush=True)
+    seconds = (time.process_time() - start) / (replicates * len(models))
+    row = "".join(f"{excess:8.2f}" for excess in excesses)
+    print(f"{label:24}{row}{seconds:8.1f} s a fit{verdict}", flush=True)
     return met
 
 
-def main(names):
+def main(names, phi):
+    models = [model for model in MODELS if phi in (None, model.phi)]
     networks = {name: c for name, c in Catalog().methods.items() if issubclass(c, sb.Network)}
-    heads = (f"{model.phi:g}, {model.noise_variance:g}" for model in MODELS)
+    heads = (f"{model.phi:g}, {model.noise_variance:g}" for model in models)
     print(f"{'phi, noise variance':24}" + "".join(f"{head:>8}" for head in heads))
-    met = [report("scaling alone", ScalingAlone(rounds=1), PREDICT, 5)]
+    met = [report(models, "scaling alone", ScalingAlone(rounds=1), PREDICT, 5)]
     for name in names or networks:
         if name == "lstm":
-            met.append(report(name, networks[name](), PREDICT, 5, target=2))
+            met.append(report(models, name, networks[name](), PREDICT, 5, target=2))
             for kind in ("filter", "smooth"):
-                supervised = networks[name](learns_from="states")
-                met.append(report(f"lstm, states, {kind}", supervised, sb.Task(kind), 5, target=5))
+                label, supervised = f"lstm, states, {kind}", networks[name](learns_from="states")
+                met.append(report(models, label, supervised, sb.Task(kind), 5, target=5))
+        elif name == "transformer":
+            met.append(report(models, name, networks[name](), PREDICT, 5, target=3))
         else:
-            met.append(report(name, networks[name](), PREDICT, 3, target=10))
+            met.append(report(models, name, networks[name](), PREDICT, 3, target=10))
     return all(met)
 
 
 if __name__ == "__main__":
-    sys.exit(not main(sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="METHOD")
+    parser.add_argument("--phi", type=float, choices=sorted({model.phi for model in MODELS}))
+    sys.exit(not main(**vars(parser.parse_args())))

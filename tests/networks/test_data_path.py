@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from scipy.stats import nbinom
 
 from fitting import series
+from signalbench.networks.data.angles import is_angle
 from signalbench.networks.data.decoding import Decoder
 from signalbench.networks.data.encoding import Encoder
 from signalbench.networks.data.imputation import Imputer
@@ -147,3 +148,13 @@ def test_a_seasons_impulse_response_undoes_its_adjustment():
 @pytest.mark.parametrize("phi", [0, 0.9, 1])
 def test_a_calendar_alone_makes_no_season(phi):
     assert not any(fit_seasons([noisy_ar1(phi, 1, 150, seed)], [7, 12]) for seed in range(10))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_a_column_that_wraps_is_an_angle(seed):
+    random = np.random.default_rng(seed)
+    path = 3 + random.normal(0.02, 0.1, 500).cumsum()
+    assert is_angle([np.where(random.random(500) < 0.1, np.nan, np.angle(np.exp(1j * path)))])
+    switching = 3 * np.sign(np.sin(path)) + random.normal(0, 0.02, 500)
+    others = path, np.sin(path), switching, random.uniform(-np.pi, np.pi, 500)
+    assert not any(is_angle([values]) for values in others)

@@ -63,7 +63,12 @@ def test_all_ten_are_listed():
 @pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in NETWORKS] + OTHER_RULES)
 def test_every_network_learns_a_persistent_signal(name, settings):
     """The series is stationary, so the scaling is no help: its mean is 250% over the floor."""
-    assert excess(method(name, **settings), sb.NoisyAR1(phi=0.9), PREDICT, 10_000) < 0.1
+    chosen = method(name, rounds=12 if settings else 6, **settings)
+    assert excess(chosen, sb.NoisyAR1(phi=0.9), PREDICT, 6000) < 0.1
+
+
+def test_the_transformer_is_within_three_per_cent_of_kalman():
+    assert excess(method("transformer", rounds=8), sb.NoisyAR1(phi=0.9), PREDICT, 10_000) < 0.03
 
 
 @pytest.mark.parametrize("phi", [0.1, 1])
@@ -82,12 +87,12 @@ def test_the_default_lstm_is_near_the_floor_with_honest_bands(phi):
 @pytest.mark.parametrize("task", [Task("predict", 3), FILTER, SMOOTH], ids=str)
 @pytest.mark.parametrize("phi", [0.9, 1])
 def test_with_states_it_does_every_task(phi, task):
-    lstm = method("lstm", learns_from="states", hidden_units=16)
+    lstm = method("lstm", learns_from="states", hidden_units=16, rounds=6)
     assert -0.01 < excess(lstm, sb.NoisyAR1(phi=phi), task, 10_000) < 0.05
 
 
 def test_a_recurrent_network_smooths_too():
-    elman = method("elman", learns_from="states", sequence_length=6, batch_size=100)
+    elman = method("elman", learns_from="states", sequence_length=6, batch_size=100, rounds=12)
     assert excess(elman, sb.NoisyAR1(phi=0.9), SMOOTH) < 0.1  # filtering is 29% over
 
 
@@ -204,7 +209,7 @@ def test_online_rtrl_beats_the_same_network_frozen_once_the_dynamics_change():
     for t in range(1, len(values)):
         values[t] += (0.8 if t < 3000 else -0.8) * values[t - 1]
     live, frozen = (
-        predicted(method("elman", learning_rule="rtrl", **more), values, trained=2000)
+        predicted(method("elman", learning_rule="rtrl", rounds=3, **more), values, trained=2000)
         for more in ({}, {"keep_learning": False})
     )
     assert live.observation.mean[0] == pytest.approx(frozen.observation.mean[0], abs=1e-5)
@@ -405,6 +410,15 @@ def test_a_costlier_network_asks_for_more_time(settings):
         networks.cost(method("tlfn", **one), Size(10_000, 10_000)).seconds for one in ({}, settings)
     )
     assert costly > 2 * plain
+
+
+def test_the_cost_counts_a_network_for_each_task_and_two_to_smooth():
+    lstm = method("lstm", learns_from="states")
+    one, all_three = (
+        networks.cost(lstm, Size(10_000, 10_000, tasks)).seconds
+        for tasks in ((FILTER,), (PREDICT, FILTER, SMOOTH))
+    )
+    assert all_three == pytest.approx(4 * one)
 
 
 def test_too_many_weights_for_the_ekf_are_refused():

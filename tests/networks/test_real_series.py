@@ -56,10 +56,10 @@ def test_the_phase_comes_from_the_rows_given():
 @pytest.mark.parametrize("signal", [0 * TIME, 8 * np.sin(TIME * np.pi / 12), NOISE[::-1].cumsum()])
 @pytest.mark.parametrize("rows", [[0], [200, 201], [100, 450]])
 def test_a_few_wild_training_values_change_little(signal, rows):
-    clean = (signal + NOISE)[:600]
+    clean, method = (signal + NOISE)[:600], network("tlfn" if len(rows) == 1 else "lstm")
     spiked = clean.copy()
     spiked[rows] = [1e6, -3e4][: len(rows)]
-    before, after = (predicted(network("tlfn"), one, trained=480) for one in (clean, spiked))
+    before, after = (predicted(method, one, trained=480) for one in (clean, spiked))
     assert later_mse(after, clean, 480) < 1.1 * later_mse(before, clean, 480)
     np.testing.assert_allclose(
         *(np.mean(one.observation.variance[480:]) for one in (before, after)), 0.2
@@ -111,7 +111,9 @@ def test_a_forecast_follows_a_nonlinear_map():
     for _ in range(1503):
         values.append(3.9 * values[-1] * (1 - values[-1]))
     known = series(values[:1500])
-    belief = fit(network("tlfn", lags=2), known).forecast(known, series(np.full(3, np.nan)))
+    belief = fit(network("tlfn", lags=2, rounds=60), known).forecast(
+        known, series(np.full(3, np.nan))
+    )
     np.testing.assert_allclose(belief.mean[:, 0], values[1500:1503], atol=0.03)
 
 

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from signalbench.cli import main
 from signalbench.evaluation.findings import find
-from signalbench.report.write import write_report
+from signalbench.report.sheets import write_sheets
 from studies import computed, planned
 
 HERE = Path(__file__).parent
@@ -40,8 +40,8 @@ def test_a_scenario_keeps_its_seed_and_series(tmp_path, pinned):
 
 def test_the_miniature_study_keeps_its_scores(tmp_path):
     study = YAML(typ="safe").load(HERE.parent / "miniature.yaml")
-    write_report(find(computed(tmp_path, **study)), tmp_path / "out")
-    now = pd.read_csv(tmp_path / "out" / "scores.csv")
+    write_sheets(find(computed(tmp_path, **study)), tmp_path)
+    now = pd.read_csv(tmp_path / "scores.csv")
     now["lags"] = [json.loads(settings).get("lags") or 0 for settings in now.settings]
     then = pd.read_csv(HERE / "miniature_scores.csv")
     both = then.merge(now, on=list(then.columns.drop("mse")), validate="1:1")

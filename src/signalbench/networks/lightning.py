@@ -23,8 +23,8 @@ _PACKAGES = ("pytorch_lightning", "lightning_fabric")
 class Learner(LightningModule):
     """The one LightningModule. `step` updates the weights, and says whether training is over.
 
-    A step is a whole round of offline updates, or several blocks of rows online, since the Trainer's
-    own work on a step takes longer than an update of a small network.
+    A step is a whole round of offline updates, or several blocks of rows online, since the
+    Trainer's own work on a step takes longer than an update of a small network.
     """
 
     def __init__(self, network: nn.Module, step: Callable[[int], bool]) -> None:
