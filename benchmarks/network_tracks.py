@@ -41,9 +41,11 @@ def position_mse(label, method, model, training, test):
     middle = time.process_time()
     belief = fitted.estimate(test[0], FILTER).state
     seconds = f"fit {middle - start:.1f} s, estimate {time.process_time() - middle:.2f} s"
-    mse, (lower, upper) = np.mean((belief.mean - test[1])[:, POSITIONS] ** 2), belief.band()
+    errors = ((belief.mean - test[1])[:, POSITIONS] ** 2).reshape(-1, STEPS * len(POSITIONS))
+    mse, median, (lower, upper) = errors.mean(), np.median(errors.mean(axis=1)), belief.band()
     coverage = np.mean((lower < test[1]) & (test[1] < upper))
-    print(f"  {label:16} MSE {mse:8.2f}, coverage {coverage:.0%}; {seconds}", flush=True)
+    scores = f"MSE {mse:8.2f}, median track {median:7.2f}, coverage {coverage:.0%}"
+    print(f"  {label:16} {scores}; {seconds}", flush=True)
     return mse
 
 
