@@ -85,7 +85,7 @@ def draw(every: Sequence[Plotted], total: int = 0) -> Drawing:
                 axes.vlines(ahead, lower, upper, **BAND, linewidth=5)
             else:
                 axes.fill_between(ahead, lower, upper, **BAND, linewidth=0)
-        axes.set_title(name(title, 70), fontweight="bold")
+        axes.set_title(name(title, 70), size=9 if shown[1:] else 11)
         axes.grid(axis="y")
         style.time_axis(axes.xaxis, times, 5 if shown[1:] else 9)
     caption = "The last rows" if cut else "The series"

@@ -1,9 +1,10 @@
 """The map of a study: scenarios against methods, coloured by distance from the floor."""
 
 import math
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import median
 
 import numpy as np
@@ -13,22 +14,28 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from signalbench.evaluation.ranking import LEAGUES, League, RankedMethod, Ranking
+from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.methods.base import Knows
 from signalbench.report import text
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
+from signalbench.study.scenarios import Scenario
 
 ROWS, COLUMNS = 100, 32  # the most that it shows
 STEPS = {0.01: "within 1%", 0.03: "3%", 0.1: "10%", 0.3: "30%", 1: "2 times", 9: "10 times"}
 SHADES = colormaps["YlGnBu"](np.linspace(0.03, 0.95, len(STEPS) + 1))
 FAILED: Look = {"facecolor": "#FBE3D6", "edgecolor": style.RED}
-HANDED: dict[League, str] = {
-    "knows_parameters": "given parameters",
-    "learns_from_states": "given states",
-    "learns": "must learn",
+HANDED: dict[Knows, str] = {
+    "parameters": "the true model",
+    "form": "a model, assumed or fitted",
+    "form and states": "a model and true states",
+    "states": "true states, no model",
+    "observations": "observations alone",
 }
+TRAINING = {"train_steps": "row", "train_sequences": "sequence"}
+COLUMN_INCHES, LETTER_INCHES = 0.42, 0.068
 
-Column = tuple[League, str]  # with a label
+Column = tuple[Knows, str]  # with a label
 
 
 def overview(every: Sequence[Ranking]) -> Drawing | None:
@@ -37,8 +44,10 @@ def overview(every: Sequence[Ranking]) -> Drawing | None:
     columns, left_out = _columns(rankings, entries)
     if not any(ranking.ranked for ranking in rankings):
         return None
-    width = max(style.WIDTH, 2.8 + 0.5 * len(columns))
-    figure = Figure(figsize=(width, 2.3 + 0.27 * len(rankings)), layout="constrained")
+    asked, rows = _rows(rankings)
+    margin = 0.3 + LETTER_INCHES * max(map(len, rows))
+    width = max(style.WIDTH, margin + COLUMN_INCHES * len(columns))
+    figure = Figure(figsize=(width, 2.3 + 0.25 * len(rankings)), layout="constrained")
     axes = figure.add_subplot()
     distances = np.full((len(rankings), len(columns)), np.nan)
     for row, column in np.ndindex(distances.shape):
@@ -49,11 +58,14 @@ def overview(every: Sequence[Ranking]) -> Drawing | None:
     norm = BoundaryNorm(np.arange(len(SHADES) + 1) - 0.5, len(SHADES))
     grid = np.arange(len(columns) + 1) - 0.5, np.arange(len(rankings) + 1) - 0.5
     axes.pcolormesh(*grid, shades, cmap=ListedColormap(SHADES), norm=norm, ec="white", lw=0.8)
-    asked, rows = _rows(rankings)
-    _label(axes, rows, columns)
+    _label(axes, rows, columns, (width - margin) / len(columns))
+    families = [ranking.scenario.family for ranking in rankings]
+    for row, (above, below) in enumerate(pairwise(families)):
+        if above != below and len(set(families)) < len(families):
+            axes.axhline(row + 0.5, color="white", linewidth=3.5)
 
     floors = any(ranking.yardstick for ranking in rankings)
-    base = "the floor" if floors else "the first method"
+    base = "the best possible" if floors else "the first method"
     figure.suptitle(f"{name(asked, 60)}: error above {base}", x=0.005, ha="left")
     keys = [Patch(color=c, label=k) for c, k in zip(SHADES, [*STEPS.values(), "more"], strict=True)]
     keys.append(Patch(**FAILED, label="failed"))
@@ -63,7 +75,7 @@ def overview(every: Sequence[Ranking]) -> Drawing | None:
 
 def _entries(ranking: Ranking) -> dict[Column, RankedMethod]:
     """The best setting of each label."""
-    return {(one.league, one.label): one for one in reversed(ranking.methods)}
+    return {(one.contender.method.knows, one.label): one for one in reversed(ranking.methods)}
 
 
 def _distance(ranking: Ranking, one: RankedMethod) -> float:
@@ -78,14 +90,14 @@ def _distance(ranking: Ranking, one: RankedMethod) -> float:
 def _columns(
     rankings: Sequence[Ranking], entries: list[dict[Column, RankedMethod]]
 ) -> tuple[list[Column], int]:
-    """The most widely entered labels, by league and then typical distance; and how many more."""
+    """The most widely entered labels, by what they know and typical distance; and how many more."""
     distances = defaultdict(list)
     for ranking, row in zip(rankings, entries, strict=True):
         for column, one in sorted(row.items()):
             distances[column].append(_distance(ranking, one) if one.rank else math.inf)
     entered = Counter({column: len(found) for column, found in distances.items()})
     shown = [column for column, _ in entered.most_common(COLUMNS)]
-    shown.sort(key=lambda one: (-LEAGUES.index(one[0]), median(distances[one]), one[1]))
+    shown.sort(key=lambda one: ([*HANDED].index(one[0]), median(distances[one]), one[1]))
     return shown, len(entered) - len(shown)
 
 
@@ -119,11 +131,20 @@ def _rows(rankings: Sequence[Ranking]) -> tuple[str, list[str]]:
         task, target = ranking.question
         other = f" ({task.kind} {target})" if task.horizon <= 1 else f" ({ranking.question})"
         question = "" if ranking.question == usual else other
-        rows.append(name(ranking.scenario.name, 40) + question + marks[ranking.yardstick])
+        rows.append(_row_name(ranking.scenario) + question + marks[ranking.yardstick])
     return usual.doing, rows
 
 
-def _label(axes: Axes, rows: list[str], columns: list[Column]) -> None:
+def _row_name(scenario: Scenario) -> str:
+    """A grid over the amount of training data reads as "linear, 300 rows"."""
+    match list(scenario.swept.items()):
+        case [(key, int(amount))] if key in TRAINING:
+            return f"{name(scenario.family, 28)}, {text.count(amount, TRAINING[key])}"
+    return name(scenario.name, 40)
+
+
+def _label(axes: Axes, rows: list[str], columns: list[Column], inches: float) -> None:
+    """`inches` is the width of a column."""
     axes.set_yticks(range(len(rows)), rows)
     labels = [name(label, 26) for _, label in columns]
     axes.set_xticks(range(len(labels)), labels, rotation=40, ha="right", rotation_mode="anchor")
@@ -131,18 +152,18 @@ def _label(axes: Axes, rows: list[str], columns: list[Column]) -> None:
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     start = 0
-    leagues = [(league, len(list(run))) for league, run in groupby(c[0] for c in columns)]
-    for league, size in leagues if leagues[1:] else ():
-        words = HANDED[league] if size > 2 else HANDED[league].replace(" ", "\n")
+    groups = [(knows, len(list(run))) for knows, run in groupby(c[0] for c in columns)]
+    for knows, size in groups if groups[1:] else ():
+        letters = int(size * inches / LETTER_INCHES)
         axes.annotate(
-            words,
+            textwrap.fill(f"given {HANDED[knows]}", letters, break_long_words=False),
             (start + (size - 1) / 2, 1),
             (0, 3),
             axes.get_xaxis_transform(),
             "offset points",
             ha="center",
             va="bottom",
-            style="italic",
+            size=9 if letters > 11 else 6.5,
         )
         if start:
             axes.axvline(start - 0.5, color="black", linewidth=1.2, zorder=3)
@@ -161,6 +182,8 @@ def _caption(rankings: Sequence[Ranking], more_rows: int, more_labels: int) -> s
     caption += " Paler is better, and blank is not entered."
     if any(one.status == "unreliable" for ranking in rankings for one in ranking.tops):
         caption += " ! marks an unreliable estimate."
+    if any(TRAINING.keys() & ranking.scenario.swept.keys() for ranking in rankings):
+        caption += " Rows and sequences are those of training."
     if any(one.tried > 1 for ranking in rankings for one in ranking.tops):
         caption += " A grid is shown at its best setting."
     for more, noun in ((more_rows, "more row"), (more_labels, "more method")):

@@ -48,8 +48,7 @@ SETTINGS: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "figure.titlesize": 10,
-    "figure.titleweight": "bold",
+    "figure.titlesize": 11,  # not bold, since each further font costs a PDF a tenth of a second
     "figure.labelsize": 9,
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
