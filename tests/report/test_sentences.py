@@ -153,7 +153,7 @@ def one_contest(table, context, kind, second, distance, first, outcome):
     assert "chance" not in outcome or behind.verdict == "tied" or not np.isnan(ahead.gap)
 
 
-@check(r"Neural networks and classical methods were compared in (\d+)( of the \d+)? \w+: (.*)\.")
+@check(r"Neural networks were compared with classical .*?, in (\d+)( of the \d+)? \w+: (.*)\.")
 def contests(table, context, met, total, outcomes):
     pairs = [pair for rows in scenarios(table) if len(pair := contest(rows)) == 2]
     assert int(met) == len(pairs)

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
 from signalbench.evaluation.ranking import Ranking
@@ -27,11 +28,15 @@ def summary(findings: Findings) -> str:
 
 
 def _study(findings: Findings) -> Iterator[str]:
-    shown = findings.headlines[:SCENARIOS]
-    for ranking in shown:
+    headlines, contests = findings.headlines, tables.contests(findings.headlines)
+    if len(contests.rows) > SCENARIOS:
+        shown = min(len(contests.rows), ROWS)
+        yield as_text(replace(contests, rows=contests.rows[:shown]))
+    else:
+        shown = min(len(headlines), SCENARIOS)
         columns = ("Rank", "Label", "Knows", "Score", "Excess", "Gap")
-        yield _table(ranking, min(ROWS // len(shown), 12), columns)
-    if more := len(findings.headlines) - len(shown):
+        yield from (_table(one, min(ROWS // shown, 12), columns) for one in headlines[:shown])
+    if more := len(headlines) - shown:
         yield f"The report has {count(more, 'more scenario')}."
     yield _wrapped(study.opening(findings))
     yield _wrapped(_first(study.notes(findings), "remark"))

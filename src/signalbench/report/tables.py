@@ -9,6 +9,7 @@ from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking, setting_text
 from signalbench.report import text
 from signalbench.report.layout import Entry, Table, TableRow, as_latex, as_markdown
+from signalbench.report.prose.rankings import WITHIN, contest
 
 LEAGUE_TITLES = {
     "knows_parameters": "given the true parameters",
@@ -96,6 +97,30 @@ def ranked(ranking: Ranking, members: Sequence[RankedMethod], columns: Sequence[
     if len(members) < len(ranking.tops):
         title += f" ({len(members)} of {len(ranking.tops)} methods)"
     return Table(title, rows, _note([ranking], members, columns))
+
+
+def contests(rankings: Sequence[Ranking]) -> Table:
+    """A row for each scenario in which a network meets a classical method."""
+    rows = []
+    for ranking in rankings:
+        if found := contest(ranking):
+            names = {
+                one.kind: f"{one.label} ({text.gap(one.excess)})"
+                if ranking.yardstick
+                else one.label
+                for one in (found.ahead, found.behind)
+            }
+            better = {"clear": found.ahead.kind, "equivalent": WITHIN, "undecided": "undecided"}
+            rows.append(
+                {
+                    "In": ranking.scenario.name,
+                    "Network": names["network"],
+                    "Classical": names["classical"],
+                    "Better": better[found.outcome],
+                }
+            )
+    title = "The best network and the best classical method that has to learn, with their excess"
+    return Table.of(title, rows)
 
 
 def directions(rankings: Sequence[Ranking]) -> Table:

@@ -1,6 +1,9 @@
 """Figures of how the methods rank: by excess, against cost, over time and along a sweep."""
 
 import math
+import textwrap
+from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,15 +15,14 @@ from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
 from signalbench.report.sweeps import Sweep
 
-VERDICTS: dict[str, Look] = {
+MARKS: dict[str, Look] = {
     "best": {"color": style.BLUE, "marker": "D", "markersize": 6},
     "tied": {"color": style.SKY, "marker": "o"},
     "worse": {"color": style.RED, "marker": "s", "markerfacecolor": "white"},
-}
-KINDS: dict[str, Look] = {
     "classical": {"color": style.BLUE, "marker": "o"},
     "network": {"color": style.RED, "marker": "s"},
     "ensemble": {"color": style.GREEN, "marker": "D"},
+    "unreliable": {"color": style.GREY, "marker": "X"},
 }
 FLOOR: Look = {"color": "black", "linewidth": 0.8}
 FURTHEST = 1e12  # a larger excess is drawn here
@@ -33,20 +35,25 @@ def excess(every: list[Ranking], headline: Ranking) -> Drawing | None:
     rankings = [r for r in (headline, *others) if len(r.shortlist(2)) > 1][:4]
     if not rankings:
         return None
-    first, shown = rankings[0], [ranking.shortlist(20) for ranking in rankings]
+    first = rankings[0]
+    shown = [one for ranking in rankings for one in ranking.shortlist(20)]
+    leagues = {one.label: LEAGUES.index(one.league) for one in shown}
+    labels = sorted(leagues, key=lambda label: -leagues[label])
     title = f"{first.scenario.name}: distance from the {_base(first)}"
-    figure, panels = style.panels(title, len(shown), 2, 0.7 + 0.2 * max(map(len, shown)))
-    for axes, ranking, members in zip(panels, rankings, shown, strict=True):
-        members.sort(key=lambda one: -LEAGUES.index(one.league))
-        _intervals(axes, ranking, members)
-    looks = dict(
-        _mark(r, one) for r, members in zip(rankings, shown, strict=True) for one in members
-    )
+    figure, panels = style.panels(title, len(rankings), 4, 0.8 + 0.19 * len(labels))
+    looks: dict[str, Look] = {}
+    for axes, ranking in zip(panels, rankings, strict=True):
+        looks |= _intervals(axes, ranking, labels)
+        axes.set_title(textwrap.fill(name(ranking.asked, 60), 80 // len(rankings)))
+        for row, (above, below) in enumerate(pairwise(labels)):
+            if leagues[above] != leagues[below]:
+                axes.axhline(row + 0.5, color=style.GREY, linestyle=":")
+    panels[0].set_yticks(range(len(labels)), [name(label, 26) for label in labels])
     style.key(figure, ((k, look | {"linestyle": ""}) for k, look in looks.items()), below=True)
     caption = f"{_measure(first)}, with 95% intervals."
-    if any(len(ranking.leaders) > 1 for ranking in rankings):
+    if len(set(leagues.values())) > 1:
         caption += " Dotted lines part the methods by what they were handed, most at the top."
-    return Drawing(figure, f"{caption} {_picked(shown[0])}")
+    return Drawing(figure, f"{caption} {_picked(shown)}")
 
 
 def cost(ranking: Ranking) -> Drawing | None:
@@ -138,27 +145,30 @@ def sweep(sweep: Sweep) -> Drawing | None:
     return Drawing(figure, f"Shading is a 95% interval. {sweep.story} {_picked(last.tops)}")
 
 
-def _intervals(axes: Axes, ranking: Ranking, members: list[RankedMethod]) -> None:
-    points = np.array([_distance(ranking, one) for one in members])
-    for row, (one, (middle, *ends)) in enumerate(zip(members, points, strict=True)):
-        _, look = _mark(ranking, one)
-        axes.plot(ends, [row, row], color=look["color"])
-        axes.plot(middle, row, **look)
-        if row and one.league != members[row - 1].league:
-            axes.axhline(row - 0.5, color=style.GREY, linestyle=":")
+def _intervals(axes: Axes, ranking: Ranking, labels: list[str]) -> dict[str, Look]:
+    """A row for each label. Returns the marks that it used."""
+    marked, every = defaultdict(list), []
+    for one in ranking.tops:
+        if one.rank and one.label in labels:
+            marked[_mark(ranking, one)].append((labels.index(one.label), *_distance(ranking, one)))
+    for mark, points in marked.items():
+        rows, middle, low, high = np.transpose(points)
+        axes.hlines(rows, low, high, color=MARKS[mark]["color"])
+        axes.plot(middle, rows, **MARKS[mark], linestyle="")
+        every += [*middle, *low, *high]
     axes.axvline(0, **FLOOR)
-    names = [_marked(one) for one in members]
-    axes.set_yticks(range(len(members)), names)
-    axes.set(ylim=(len(members) - 0.5, -0.5), title=name(ranking.asked, 60))
-    style.excess_axis(axes.xaxis, points.ravel())
+    axes.hlines(range(len(labels)), 0, 1, "#F0F0F0", transform=axes.get_yaxis_transform(), zorder=0)
+    axes.set(ylim=(len(labels) - 0.5, -0.5), yticks=[])
+    style.excess_axis(axes.xaxis, every)
     axes.grid(axis="x")
+    return {mark: MARKS[mark] for mark in marked}
 
 
-def _mark(ranking: Ranking, one: RankedMethod) -> tuple[str, Look]:
+def _mark(ranking: Ranking, one: RankedMethod) -> str:
     """A verdict is shown only on the interval that it is read off."""
-    return (
-        (one.kind, KINDS[one.kind]) if ranking.yardstick else (one.verdict, VERDICTS[one.verdict])
-    )
+    if one.status == "unreliable":
+        return one.status
+    return one.kind if ranking.yardstick else one.verdict
 
 
 def _looks(ranking: Ranking, shown: list[RankedMethod], **changes: str) -> list[tuple[str, Look]]:

@@ -16,6 +16,7 @@ from signalbench.report.figures import style
 from signalbench.report.figures.forecast import moments
 from signalbench.report.figures.style import Drawing, Look, name
 from signalbench.report.fit_tables import band_of
+from signalbench.study.scenarios import Scenario
 
 SERIES_ROWS, ESTIMATE_ROWS, STATE_ROWS = 500, 80, 2000
 COMPONENTS = 4
@@ -30,21 +31,33 @@ STATES: dict[Kind, tuple[str, Look]] = {
 
 
 def series(results: Results, every: list[ScenarioResult], most: int) -> Drawing:
-    scenarios = every[:most]
-    figure, panels = style.panels("The end of each test series", len(scenarios), 2, 1.7)
-    for axes, result in zip(panels, scenarios, strict=True):
+    ends: dict[bytes, tuple[list[Scenario], Array, Array, Array | None]] = {}
+    drawn = 0
+    for result in every:
         split = results.split(result.cells[-1].cell.replicate)
         rows = np.arange(split.test.starts[-1], len(split.test))[-SERIES_ROWS:]
         observed = split.test.observations[rows, 0]
-        if split.test_states is None:
-            axes.plot(rows + 1, observed, color=style.GREY, linewidth=0.9, marker=".", markersize=2)
+        if len(ends) == most and observed.tobytes() not in ends:
+            break
+        states = None if split.test_states is None else split.test_states[rows, 0]
+        # Scenarios that differ only in their training share a test series.
+        sharing, *_ = ends.setdefault(observed.tobytes(), ([], rows + 1, observed, states))
+        sharing.append(result.scenario)
+        drawn += 1
+    across = 3 if len(ends) > 6 else 2
+    figure, panels = style.panels("The end of each test series", len(ends), across, 1.6)
+    for axes, (sharing, times, observed, states) in zip(panels, ends.values(), strict=True):
+        if states is None:
+            axes.plot(times, observed, color=style.GREY, linewidth=0.9, marker=".", markersize=2)
         else:
-            axes.plot(rows + 1, observed, **OBSERVED)
-            axes.plot(rows + 1, split.test_states[rows, 0], **TRUTH)
-        axes.set_title(name(result.scenario.name, 60))
+            axes.plot(times, observed, **OBSERVED)
+            axes.plot(times, states, **TRUTH)
+        more = f" and {len(sharing) - 1} more" if sharing[1:] else ""
+        axes.set_title(name(sharing[0].name + more, 130 // across))
+        axes.locator_params(nbins=4)
     caption = f"Up to {SERIES_ROWS} rows of the first component of the last replicate:"
     caption += " observations in grey and, where known, the state in black."
-    if more := len(every) - len(scenarios):
+    if more := len(every) - drawn:
         caption += f" It leaves out {text.count(more, 'more scenario')}."
     return Drawing(figure, caption)
 
@@ -56,7 +69,7 @@ def against_truth(results: Results, result: ScenarioResult, headline: Ranking) -
         if ranking.question.task.kind not in ("predict", headline.question.task.kind)
         for one in ranking.shortlist(3)
     ]
-    shown = [*((headline, one) for one in headline.shortlist(6)), *others]
+    shown = [*((headline, one) for one in headline.shortlist(3 if others else 6)), *others]
     if not shown:
         return None
     title = f"{result.scenario.name}: estimates against the truth"

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median
 
@@ -29,7 +29,7 @@ HANDED: dict[Knows, str] = {
     "parameters": "the true model",
     "form": "a model, assumed or fitted",
     "form and states": "a model and true states",
-    "states": "true states, no model",
+    "states": "true states, no\N{NO-BREAK SPACE}model",
     "observations": "observations alone",
 }
 TRAINING = {"train_steps": "row", "train_sequences": "sequence"}
@@ -62,14 +62,21 @@ def overview(every: Sequence[Ranking]) -> Drawing | None:
     families = [ranking.scenario.family for ranking in rankings]
     for row, (above, below) in enumerate(pairwise(families)):
         if above != below and len(set(families)) < len(families):
-            axes.axhline(row + 0.5, color="white", linewidth=3.5)
+            axes.axhline(row + 0.5, color="white", linewidth=3.5, zorder=1.5)
 
     floors = any(ranking.yardstick for ranking in rankings)
     base = "the best possible" if floors else "the first method"
     figure.suptitle(f"{name(asked, 60)}: error above {base}", x=0.005, ha="left")
     keys = [Patch(color=c, label=k) for c, k in zip(SHADES, [*STEPS.values(), "more"], strict=True)]
     keys.append(Patch(**FAILED, label="failed"))
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), columnspacing=1.2)
+    figure.legend(
+        handles=keys,
+        loc="outside lower center",
+        ncols=len(keys),
+        columnspacing=1.2,
+        title="    ".join(_marks(rankings)),
+        title_fontsize=8,
+    )
     return Drawing(figure, _caption(rankings, len(every) - len(rankings), left_out))
 
 
@@ -170,18 +177,22 @@ def _label(axes: Axes, rows: list[str], columns: list[Column], inches: float) ->
         start += size
 
 
-def _caption(rankings: Sequence[Ranking], more_rows: int, more_labels: int) -> str:
+def _marks(rankings: Sequence[Ranking]) -> Iterator[str]:
+    """The figure explains these itself, since it is also shown without its caption."""
     yardsticks = {ranking.yardstick for ranking in rankings}
-    caption = "How far each method's error is above that of the first method."
-    if yardsticks != {""}:
-        caption = "How far each method's MSE is above the floor, the best possible error."
-        if "reference" in yardsticks:
-            caption += " * marks a reference, which only approximates the floor."
-        if "" in yardsticks:
-            caption += " † is measured from the first method instead."
-    caption += " Paler is better, and blank is not entered."
     if any(one.status == "unreliable" for ranking in rankings for one in ranking.tops):
-        caption += " ! marks an unreliable estimate."
+        yield "! unreliable"
+    if "reference" in yardsticks:
+        yield "* against a reference, which only approximates the best possible"
+    if "" in yardsticks and len(yardsticks) > 1:
+        yield "† against the first method"
+
+
+def _caption(rankings: Sequence[Ranking], more_rows: int, more_labels: int) -> str:
+    caption = "How far each method's error is above that of the first method."
+    if any(ranking.yardstick for ranking in rankings):
+        caption = "How far each method's MSE is above the floor, the best possible error."
+    caption += " Paler is better, and blank is not entered."
     if any(TRAINING.keys() & ranking.scenario.swept.keys() for ranking in rankings):
         caption += " Rows and sequences are those of training."
     if any(one.tried > 1 for ranking in rankings for one in ranking.tops):

@@ -153,13 +153,12 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
         _rescale(axis, SymmetricalLogScale(axis, linthresh=0.01, linscale=stride))
         ticks = [10.0**power for power in range(-2, decades - 1, stride)]
         ticks = [tick - 1 if tick > 1 else tick for tick in ticks]  # 10 times is 900% more
-        ticks += [0.03, 0.3] if largest < 1 else []
         axis.set_major_locator(FixedLocator(sorted([0, *ticks, *(-t for t in ticks if t <= 1)])))
     axis.set_major_formatter(FuncFormatter(_share))
 
 
 def _share(share: float, _: object) -> str:
-    return f"{100 * share:.7g}%" if share < 1 else text.gap(share).replace(".0 ", " ")
+    return f"{100 * share:.7g}%" if share < 1 else f"{1 + share:.3g}\N{MULTIPLICATION SIGN}"
 
 
 def _rescale(axis: Axis, scale: str | SymmetricalLogScale) -> None:

@@ -43,5 +43,5 @@ def _images(pictures: list[Picture]) -> dict[Picture, str]:
 def _with_palette(path: Path) -> bytes:
     smaller = io.BytesIO()
     with Image.open(path) as image:
-        image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(smaller, "png")
+        image.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(smaller, "png")
     return smaller.getvalue()

@@ -4,10 +4,19 @@ from collections.abc import Iterator
 
 from signalbench.evaluation.findings import Findings, ScenarioResult
 from signalbench.evaluation.ranking import Ranking
-from signalbench.report import text
+from signalbench.report import tables, text
 from signalbench.report.figures.gallery import SCENARIOS, Picture
 from signalbench.report.page import files, shared
-from signalbench.report.page.blocks import Block, Fold, Page, Section, bullets, folded, paragraph
+from signalbench.report.page.blocks import (
+    Block,
+    Fold,
+    Page,
+    Section,
+    bullets,
+    folded,
+    paragraph,
+    titled,
+)
 from signalbench.report.prose import rankings, study
 
 TERMS = {
@@ -34,7 +43,7 @@ def study_page(findings: Findings, pictures: list[Picture]) -> Page:
     answer += shared.alert(findings)
     overall = [picture for picture in pictures if picture.about is None]
     headlines = findings.headlines[: len(findings.panels) + SCENARIOS]
-    tables: list[Block] = [
+    folds: list[Block] = [
         Fold(one.scenario.name, list(shared.ranking_table(one)), _aside(one), one is headlines[0])
         for one in headlines
     ]
@@ -46,9 +55,10 @@ def study_page(findings: Findings, pictures: list[Picture]) -> Page:
         noun = "rolling origin" if result.scenario.data else "replicate"
         aside = text.count(result.replicates, noun)
         detail.append(Fold(result.scenario.name, blocks, aside, len(findings.scenarios) == 1))
+    contests = titled(tables.contests(headlines)) if headlines[1:] else []
     sections = [
-        Section("rankings", "CMSE rankings", tables),
-        Section("notes", "Worth knowing", bullets(study.notes(findings))),
+        Section("rankings", "CMSE rankings", folds),
+        Section("notes", "Worth knowing", [*bullets(study.notes(findings)), *contests]),
         Section("detail", "Detail", detail),
         *shared.closing(findings, TERMS),
     ]

@@ -83,7 +83,8 @@ def _contests(rankings: list[Ranking], scenarios: int) -> str:
     where_met = (
         count(met, "scenario") if met == scenarios else f"{met} of the {scenarios} scenarios"
     )
-    return f"Neural networks and classical methods were compared in {where_met}: {listing(parts)}."
+    rivals = "Neural networks were compared with classical methods that also have to learn"
+    return f"{rivals}, in {where_met}: {listing(parts)}."
 
 
 def _most_often_first(rankings: list[Ranking]) -> str:
