@@ -170,6 +170,15 @@ def test_many_series_are_ranked_one_by_one_and_overall(tmp_path):
     assert_a_forecasters_words(report)
 
 
+def test_what_was_found_in_many_series_is_counted(tmp_path):
+    findings = many(tmp_path, [{"method": "reporter"}], units=lambda number: 10)
+    words = " ".join(summary(findings).split())
+    assert "A season was found that is 7 rows long in 12 series." in words
+    assert "A transform, such as logarithms, was used for 12 series." in words
+    coverage = sheet(tmp_path, "ranking").dropna(subset="id").coverage.mean()
+    assert f"the winners' 95% bands held only {coverage:.1%} of the test rows" in words
+
+
 def test_the_units_of_each_series_play_no_part_overall(tmp_path):
     tables = []
     for units in (lambda number: 1, lambda number: 10.0**number):

@@ -12,6 +12,8 @@ from PIL import Image
 from report.reports import data_file, findings_of, results_of, walk
 from signalbench.evaluation.findings import find
 from signalbench.report import text
+from signalbench.report.figures import gallery
+from signalbench.report.summary import summary
 from signalbench.report.sweeps import find_sweeps
 from signalbench.report.tables import write_tables
 from signalbench.report.write import write_report
@@ -110,7 +112,8 @@ def test_a_single_test_row_is_scored_without_an_interval(tmp_path):
     assert "worse" not in printed and "95% interval" not in printed
 
 
-def test_a_sweep_says_where_the_winner_flips(tmp_path):
+def test_a_sweep_says_where_the_winner_flips(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "SCENARIOS", 0)
     scenarios = [{"name": "walk", "model": "noisy_ar1", "grid": {"noise_variance": [50, 0.1, 30]}}]
     methods = [{"method": "previous_value"}, {"method": "smoother", "gain": 0.2}]
     results = results_of(tmp_path, scenarios=scenarios, methods=methods, steps=2000)
@@ -120,6 +123,13 @@ def test_a_sweep_says_where_the_winner_flips(tmp_path):
     write_report(find(results), tmp_path)
     assert "sweep_noise_variance_walk" in figures(tmp_path)
     assert story in (tmp_path / "report.html").read_text()
+
+
+def test_a_large_study_prints_a_line_for_each_scenario(tmp_path):
+    scenarios = [{"name": "ar", "model": "noisy_ar1", "grid": {"phi": [n / 8 for n in range(8)]}}]
+    methods = [{"method": "previous_value"}, {"method": "smoother"}]
+    printed = summary(findings_of(tmp_path, scenarios=scenarios, methods=methods))
+    assert len(re.findall(r"ar phi=\S+ +smoother \(.*previous_value \(", printed)) == 8
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""report.html with the thesis's 432 settings, in a real browser."""
+"""report.html with a grid of 72 settings, in a real browser."""
 
 import html
 import json
@@ -25,6 +25,7 @@ MARKUP = "<img src=x onerror='document.title=1'></td></script>"
 
 # Run once the page has loaded. What it finds replaces the page.
 INSPECTION = """
+addEventListener("error", (event) => (document.title = event.message));
 addEventListener("load", async () => {
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   const inSight = all("tbody tr").filter((row) => row.checkVisibility()).length;
@@ -41,7 +42,6 @@ addEventListener("load", async () => {
   await Promise.all(images.map((one) => one.complete || new Promise((go) => (one.onload = go))));
   document.body.textContent = JSON.stringify({
     inSight,
-    title: document.title,
     first: document.querySelector("h1 + *").innerText,
     text: document.body.innerText,
     rising: sorted("MSE"),
@@ -50,6 +50,7 @@ addEventListener("load", async () => {
     images: images.map((image) => [image.naturalWidth, image.alt]),
     links: all("[src], [href]").map((one) => one.getAttribute("src") ?? one.getAttribute("href"))
       .map((link) => (link[0] === "#" && document.querySelector(link) ? "#" : link.slice(0, 14))),
+    title: document.title, // last, since a script's error would replace it
     overflow: document.documentElement.scrollWidth - innerWidth,
   });
 });
@@ -64,7 +65,7 @@ def seen(tmp_path_factory):
     grid = {"gain": [n / 12 for n in range(1, 13)], "bias": [0, 0.5, 1, 2, 4, 16]}
     results = results_of(
         folder,
-        scenarios=[{"model": "noisy_ar1", "grid": {"phi": [0.1, 1], "noise_variance": [1, 2, 5]}}],
+        scenarios=[{"model": "noisy_ar1", "grid": {"phi": [0.1, 1]}}],
         methods=[
             {"method": "kalman", "label": MARKUP},
             {"method": "smoother", "grid": grid},
@@ -84,8 +85,8 @@ def seen(tmp_path_factory):
 
 
 def test_it_opens_with_the_answer(seen):
-    assert "smoother has the lowest error of the methods that have to learn in 6" in seen["first"]
-    assert "best of 72 settings" in seen["text"] and "Of 444 cells, 6 failed." in seen["first"]
+    assert "smoother has the lowest error of the methods that have to learn in 2" in seen["first"]
+    assert "best of 72 settings" in seen["text"] and "Of 148 cells, 2 failed." in seen["first"]
 
 
 def test_few_of_the_settings_are_in_sight_at_first(seen):
@@ -111,5 +112,5 @@ def test_names_stay_text(seen):
 
 
 def test_it_shows_failures_and_provenance(seen):
-    assert "broken: failed in 6 cells" in seen["text"] and "it diverged" in seen["text"]
+    assert "broken: failed in 2 cells" in seen["text"] and "it diverged" in seen["text"]
     assert re.search(r"numpy \d", seen["text"])

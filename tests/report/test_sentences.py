@@ -8,7 +8,7 @@ import re
 import numpy as np
 
 from report.reports import data_file, findings_of, sheet, walk
-from signalbench.report import text
+from signalbench.report import tables, text
 from signalbench.report.prose import rankings, series, study
 
 METHODS = [
@@ -108,13 +108,15 @@ def all_equivalent(table, context, count):
     assert (rows.gap_high[1:] <= 0.01).all() and (rows.verdict != "worse").all()
 
 
-@check(r"(.*) (?:is|are) equivalent to it, within 1%\.")
-def equivalent(table, context, names):
+@check(r"(.*) (?:is|are) equivalent to (\w+), within 1%\.")
+def equivalent(table, context, names, first):
+    assert first == context["league"].label.iloc[0]
     assert names == text.listing(context["league"].query("gap_low <= 0 and gap_high <= 0.01").label)
 
 
-@check(r"There is too little data to tell it from ([^;:]*)(?:[;:] (.*))?\.")
-def undecided(table, context, names, remedy):
+@check(r"There is too little data to tell (\w+) from ([^;:]*)(?:[;:] (.*))?\.")
+def undecided(table, context, first, names, remedy):
+    assert first == context["league"].label.iloc[0]
     rows = context["league"][1:].query("verdict == 'tied' and not gap_high <= 0.01")
     assert names == text.listing(rows.label)
     assert_remedy(rows, remedy)
@@ -259,6 +261,20 @@ def extent(table, context, rows):
     assert rows == "300"
 
 
+def verify_contests(findings, table):
+    """The table of networks against classical methods."""
+    shown = tables.contests(findings.headlines)
+    pairs = [pair for rows in scenarios(table) if len(pair := contest(rows)) == 2]
+    for row, (ahead, behind) in zip(shown.rows, pairs, strict=True):
+        name, *entries, better = shown.texts(row, ["In", "Network", "Classical", "Better"])
+        pair = sorted((ahead, behind), key=lambda one: one.family != "network")
+        assert name == ahead.scenario
+        assert entries == [f"{one.label} ({text.gap(one.excess)})" for one in pair]
+        assert (better == "within 1%") == (behind.gap_high <= 0.01)
+        if better in ("network", "classical"):
+            assert behind.verdict == "worse" and (better == "network") == (ahead is pair[0])
+
+
 def lineup(rng, methods):
     return [methods[i] for i in rng.permutation(len(methods))[: rng.choice([1, 2, 3, 5, 8])]]
 
@@ -277,6 +293,7 @@ def test_every_sentence_agrees_with_its_table(tmp_path):
         table = sheet(tmp_path, "ranking")
         opening = study.opening(findings)
         assert 1 <= len(opening) <= 3
+        verify_contests(findings, table)
         used |= verify([*opening, *study.notes(findings)], table)
         for ranking in findings.headlines:
             used |= verify(rankings.about(ranking), table[table.scenario == ranking.scenario.name])

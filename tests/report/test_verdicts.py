@@ -74,6 +74,20 @@ def test_units_do_not_choose_the_winner(tmp_path, rank_by):
     assert parts.mse.mean() == pytest.approx(tables[1].mse[1])
 
 
+def test_a_wild_training_value_does_not_silence_its_column(tmp_path):
+    methods = [
+        {"method": "previous_value"},
+        {"method": "smoother", "gain": 1, "bias": 0.2},
+    ]
+    scores = []
+    for wild in (0, 1e6):
+        x = walk(500)
+        x[40] += wild
+        on_file(tmp_path, {"x": x, "y": walk(500, 1)}, methods)
+        scores.append(sheet(tmp_path, "ranking").score)
+    np.testing.assert_allclose(*scores, rtol=0.02)
+
+
 @pytest.mark.parametrize(
     ("rank_by", "first"), [("mse", "smoother"), ("rmse", "smoother"), ("mae", "previous_value")]
 )

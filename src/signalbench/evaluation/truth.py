@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.outliers import wild_rows
 from signalbench.core.tasks import Target
 from signalbench.data.split import Split
 from signalbench.evaluation.metrics import METRICS, Metric
@@ -49,6 +50,11 @@ class Truth:
         self._naive_error = self._seasonal_naive_error(split, training)[self._components]
         # A file's columns come in any units, which must not decide how much each counts.
         self.mixed_units = scenario.data is not None and values.shape[1] > 1
+        self._units = self._naive_error
+        if self.mixed_units:  # nor may a wild value, which would make its column count for nothing
+            wild = wild_rows(replace(split.training, observations=training))
+            tame = np.where(wild, np.nan, training)
+            self._units = self._seasonal_naive_error(split, tame)[self._components]
 
     def failure(self, mean: Array) -> str:
         """Why an estimate cannot be scored, or nothing if it can."""
@@ -78,7 +84,8 @@ class Truth:
         assert values is not None
         if scaled:  # a column that never changed in training is measured by its level
             level = np.abs(self._training_mean[self._components])
-            unit = np.where(np.isnan(self._naive_error), level, self._naive_error)
+            unit = self._naive_error if metric.scale_free else self._units
+            unit = np.where(np.isnan(unit), level, unit)
             values = values / np.where(unit > 0, unit, 1) ** metric.power
         return self._summed(values)
 

@@ -131,7 +131,7 @@ def forecast(findings: Findings, result: ScenarioResult) -> Table:
     return Table.of("Forecast", rows, f"By {ahead.label}, fitted on all rows.")
 
 
-def each_series(findings: Findings, panel: Panel) -> Table:
+def each_series(panel: Panel) -> Table:
     def rows() -> Iterator[Entries]:
         for result in panel.series:
             scenario, ranking = result.scenario, result.headline
@@ -144,9 +144,6 @@ def each_series(findings: Findings, panel: Panel) -> Table:
                 row["MASE"] = Entry.number(winner.mean("mase"))
                 row["Coverage"] = Entry.percent(winner.mean("coverage"))
                 row["Lowest error"] = ranking.ranked[0].label
-            if ahead := findings.forecasts.get(scenario):
-                row["Time"] = ahead.times[0] if ahead.times else ""
-                row["Next value"] = Entry.number(ahead.belief.mean[0, 0])
             yield row
 
     return Table.of("Each series", rows(), "MASE and coverage are the winner's, on the test rows.")

@@ -36,11 +36,12 @@ BANDS = ("Coverage", "Log score", "NEES", "Fitting", "Per step")
 
 
 def main_columns(ranking: Ranking) -> tuple[str, ...]:
+    """What matters most comes first, since a phone shows only four columns at once."""
     if not ranking.scenario.data:
-        return ("Rank", "Method", "Knows", "Score", "CMSE", "MSE", "Excess", "Gap")
+        return ("Rank", "Method", "Excess", "CMSE", "Score", "MSE", "Gap", "Knows")
     handed = {one.contender.method.knows for one in ranking.methods} != {"observations"}
     errors = ("MASE",) if ranking.metric == "mase" else ("RMSE", "MAE", "MASE")
-    return ("Rank", "Method", *(["Knows"] if handed else []), "Score", *errors, "Coverage", "Gap")
+    return ("Rank", "Method", "Score", "Gap", *errors, "Coverage", *(["Knows"] if handed else []))
 
 
 def other_columns(ranking: Ranking) -> tuple[str, ...]:
@@ -105,9 +106,7 @@ def contests(rankings: Sequence[Ranking]) -> Table:
     for ranking in rankings:
         if found := contest(ranking):
             names = {
-                one.kind: f"{one.label} ({text.gap(one.excess)})"
-                if ranking.yardstick
-                else one.label
+                one.kind: one.label + (f" ({text.gap(one.excess)})" if ranking.yardstick else "")
                 for one in (found.ahead, found.behind)
             }
             better = {"clear": found.ahead.kind, "equivalent": WITHIN, "undecided": "undecided"}
@@ -152,8 +151,8 @@ def _knows(one: RankedMethod) -> str:
     assumed = text.shareable(one.contender.settings.get("assume"))
     if not isinstance(assumed, dict) or not assumed:
         return one.contender.method.knows
-    values = ", ".join(f"{key}={setting_text(value)}" for key, value in assumed.items())
-    return f"{one.contender.method.knows}, assuming {text.shorten(values, 60)}"
+    values = (text.shorten(f"{key}={setting_text(value)}", 30) for key, value in assumed.items())
+    return f"{one.contender.method.knows}, assuming {text.listing(values, 2)}"
 
 
 def _verdict(one: RankedMethod) -> str:

@@ -89,15 +89,14 @@ def against_truth(results: Results, result: ScenarioResult, headline: Ranking) -
     return Drawing(figure, caption)
 
 
-def confusion(result: ScenarioResult) -> Drawing | None:
-    tops = [one for ranking in result.rankings for one in ranking.shortlist(5)]
-    scored = [(one, counts) for one in tops if (counts := one.confusion) is not None]
+def confusion(ranking: Ranking) -> Drawing | None:
+    scored = [
+        (one, counts) for one in ranking.shortlist(5) if (counts := one.confusion) is not None
+    ]
     if not scored:
         return None
-    question = scored[0][0].scores[0].question
-    scored = [pair for pair in scored if pair[0].scores[0].question == question]
-    title = f"{name(result.scenario.name, 50)}: {question}, direction"
-    figure, panels = style.panels(title, len(scored), 5, 1.8)
+    title = f"{name(ranking.scenario.name, 50)}: {ranking.asked}, direction"
+    figure, panels = style.panels(title, len(scored), 5, 1.9)
     for axes, (one, counts) in zip(panels, scored, strict=True):
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         axes.pcolormesh(range(3), range(3), shares, cmap="Blues", vmin=0, vmax=1)
@@ -107,7 +106,7 @@ def confusion(result: ScenarioResult) -> Drawing | None:
         axes.set_xticks(range(3), direction.MOVES)
         axes.set_yticks(range(3), direction.MOVES if axes is panels[0] else [""] * 3)
         right = text.percent(direction.accuracy(counts))
-        axes.set(title=f"{name(one.label, 22)}\n{right} right", xlabel="predicted", aspect=1)
+        axes.set(title=f"{name(one.label, 22)}\n{right} right", xlabel="predicted")
         axes.invert_yaxis()
     panels[0].set_ylabel("happened")
     move, share = direction.majority(scored[0][1])

@@ -122,7 +122,7 @@ def chains(cell: Cell, record: dict[str, Any]) -> Drawing:
         figure,
         f"Replicate {cell.replicate.number}: {likelihood}, accepting "
         f"{text.percent(float(np.mean(record['acceptance'])))} of proposals. Chains that have "
-        "mixed overlap. A dashed line is the true value.",
+        f"mixed overlap.{' A dashed line is the true value.' if truth else ''}",
     )
 
 

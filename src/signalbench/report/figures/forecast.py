@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.outliers import wild_rows
+from signalbench.core.series import Series
 from signalbench.evaluation.forecasts import Forecast
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
@@ -70,7 +73,7 @@ def draw(every: Sequence[Plotted], total: int = 0) -> Drawing:
     """`total` is the number of series, if only some are passed."""
     shown, total = every[:PANELS], total or len(every)
     figure, panels = style.panels("", len(shown), 2, 2.0 if shown[1:] else 2.9)
-    cut = False
+    cut = clipped = False
     for axes, (title, observed, belief, times) in zip(panels, shown, strict=True):
         most = max(LEAST_ROWS, ROWS_PER_STEP * len(belief.mean)) if belief else MOST_ROWS
         rows = slice(max(0, len(observed) - most), len(observed))
@@ -85,6 +88,7 @@ def draw(every: Sequence[Plotted], total: int = 0) -> Drawing:
                 axes.vlines(ahead, lower, upper, **BAND, linewidth=5)
             else:
                 axes.fill_between(ahead, lower, upper, **BAND, linewidth=0)
+        clipped |= _leave_out_wild_values(axes, observed[rows], belief)
         axes.set_title(name(title, 70), size=9 if shown[1:] else 11)
         axes.grid(axis="y")
         style.time_axis(axes.xaxis, times, 5 if shown[1:] else 9)
@@ -93,4 +97,19 @@ def draw(every: Sequence[Plotted], total: int = 0) -> Drawing:
         caption += ", then the forecast in red, with its 95% band"
     if total > len(shown):
         caption += f". These are the first {len(shown)} of {total:,} series"
-    return Drawing(figure, f"{caption}.", whole=not shown[1:])
+    if clipped:
+        caption += ". An odd value runs off the scale"
+    return Drawing(figure, f"{caption}.")
+
+
+def _leave_out_wild_values(axes: Axes, observed: Array, belief: Belief | None) -> bool:
+    """Scale the axis to the other values, which a wild one would flatten. Returns if it did."""
+    wild = wild_rows(Series(observed[:, None], np.empty((len(observed), 0))))[:, 0]
+    if not wild.any():
+        return False
+    ahead = (belief.mean, *band_of(belief)) if belief else ()
+    shown = np.concatenate([observed[~wild], *ahead], axis=None)
+    low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
+    margin = 0.08 * (high - low) or 1
+    axes.set_ylim(low - margin, high + margin)
+    return True

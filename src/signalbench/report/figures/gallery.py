@@ -32,7 +32,6 @@ class Picture:
     caption: str
     width: int  # on a page, in CSS pixels
     height: int
-    whole: bool  # see `Drawing`
     about: ScenarioResult | Panel | None  # unless it is about the whole study
     priority: int  # its place among those about the same thing
 
@@ -53,7 +52,7 @@ def write_figures(findings: Findings, folder: Path) -> list[Picture]:
                 style.save(drawing.figure, [path, path.with_suffix(".pdf")])
                 width, height = (round(110 * inches) for inches in drawing.figure.get_size_inches())
                 caption = drawing.caption.strip()
-                pictures.append(Picture(path, caption, width, height, drawing.whole, about, place))
+                pictures.append(Picture(path, caption, width, height, about, place))
     return pictures
 
 
@@ -128,6 +127,7 @@ def _of_rankings(findings: Findings, result: ScenarioResult, headline: Ranking) 
     if comparing:
         yield f"cost {name}", accuracy.cost(headline)
         yield f"cmse {name}", accuracy.over_time(headline)
-        yield f"direction {name}", estimates.confusion(result)
+        for ranking in [one for one in result.rankings if one.question.target != "state"][:1]:
+            yield f"direction {name}", estimates.confusion(ranking)
     for label, ranking in list(fitting.grids(result, headline).items())[:LABELS]:
         yield f"settings {label} {name}", fitting.effects(ranking, label)

@@ -61,7 +61,6 @@ SETTINGS: dict[Any, Any] = {
 class Drawing:
     figure: Figure
     caption: str
-    whole: bool = False  # whether a narrow screen shrinks it, rather than scrolling
 
 
 def drawing_style() -> AbstractContextManager[None]:

@@ -66,7 +66,7 @@ def _parts(
 ) -> tuple[list[Block], list[Block], list[Section]]:
     """The answer, what follows it at once, and the sections."""
     own = [picture for picture in pictures if picture.about is part]
-    states = [picture for picture in own if picture.path.name.startswith("states_")]
+    states = [picture for picture in own if picture.path.name.startswith(("states_", "chains_"))]
     result = None if isinstance(part, Panel) else part
     methods: list[Block] = []
     if headline := part.headline:
@@ -79,7 +79,7 @@ def _parts(
     compared = Section("methods", "Methods compared", methods)
     if isinstance(part, Panel):
         answer = paragraph(panels.opening(part)) + paragraph(panels.band_warnings(part), "alert")
-        each = fit_tables.each_series(findings, part)
+        each = fit_tables.each_series(part)
         return (
             answer,
             [*own[:1]],

@@ -47,8 +47,8 @@ def found(findings: Findings, panel: Panel) -> Iterator[str]:
         transformed += any(power != 1 for power in series.diagnostic(result, "powers"))
         odd += (f"{value} in {result.scenario.id}" for value in series.odd_values(findings, result))
     if seasons:
-        lengths = (f"of {k:g} rows in {count(n, 'series')}" for k, n in seasons.most_common(3))
-        yield f"The commonest seasons are {listing(lengths)}."
+        lengths = (f"{k:g} rows long in {count(n, 'series')}" for k, n in seasons.most_common(3))
+        yield f"A season was found that is {listing(lengths)}."
     if transformed:
         yield f"A transform, such as logarithms, was used for {count(transformed, 'series')}."
     if odd:

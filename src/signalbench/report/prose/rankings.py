@@ -99,9 +99,9 @@ def rivals(ranking: Ranking, first: RankedMethod) -> Iterator[str]:
         every = f"all {len(others) + 1}" if others[1:] else "both"
         yield f"The tie is a real equivalence: {every} are {WITHIN}."
     elif equivalent:
-        yield f"{subject(names(equivalent), 'is', 'are')} equivalent to it, {WITHIN}."
+        yield f"{subject(names(equivalent), 'is', 'are')} equivalent to {first.label}, {WITHIN}."
     if undecided := [one for one in others if one.tie == "undecided"]:
-        rivalry = f"There is too little data to tell it from {listing(names(undecided))}"
+        rivalry = f"There is too little data to tell {first.label} from {listing(names(undecided))}"
         yield f"{rivalry}{remedy(ranking, undecided)}."
     if worse := [one for one in others if one.verdict == "worse"]:
         yield f"{subject(names(worse), 'is', 'are')} worse."
