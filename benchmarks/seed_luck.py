@@ -98,6 +98,7 @@ def main() -> int:
     columns = [f"{count} twins, {fits}" for fits, count in product(FITS, (2, 3))]
     columns += [f"previous, {fits}" for fits in FITS]
     print(f"{'':22}{'seed spread':>12}", *(f"{column:>12}" for column in columns))
+    shares = []
     with tempfile.TemporaryDirectory() as scratch:
         for scenario, replicates in cases(Path(scratch), options.laser):
             name = scenario["name"]
@@ -118,9 +119,14 @@ def main() -> int:
             print(
                 f"{name:22}{spread:12.3f}", *(f"{one:12.1%}" for one in wrong + right), flush=True
             )
+            shares.append(wrong + right)
             checks[f"{name}: twins are seldom told apart"] = max(wrong) <= MOST_FALSE_VERDICTS
             if "walk" in name:
                 checks[f"{name}: previous_value is worse"] = right[0] >= LEAST_POWER
+    # Studies from one pool share their fits, so only the series are independent.
+    errors = np.std(shares, axis=0, ddof=1) / np.sqrt(len(shares))
+    for name, row in (("mean", np.mean(shares, axis=0)), ("its standard error", errors)):
+        print(f"{name:34}", *(f"{one:12.1%}" for one in row))
     return verdict(checks)
 
 

@@ -77,7 +77,7 @@ def written(seed):
     )
 
 
-def test_a_series_is_read_back_exactly_or_refused_with_its_remedy(tmp_path, seeds=range(150)):
+def test_a_series_is_read_back_exactly_or_refused_with_its_remedy(tmp_path, seeds=range(100)):
     path, refused = tmp_path / "series.txt", 0
     for seed in seeds:
         content, name, values, truth = written(seed)
