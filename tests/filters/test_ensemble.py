@@ -74,7 +74,7 @@ def test_the_smoother_sees_as_many_observed_rows_as_its_lag(lag):
 def test_with_process_noise_many_members_come_close_to_it():
     model, y, u = random_system(1, 3, 2, 0.5)
     members = 10_000
-    run = sb.ensemble_kalman_filter(model, y, members, inputs=u)
+    run = sb.ensemble_kalman_filter(model, y, members, lag=len(y), inputs=u)
     exact = sb.kalman_filter(model, y, inputs=u)
     # A mean has the error of a sample mean, and that of each gain in its memory.
     error = 1 / np.sqrt(members)
@@ -82,6 +82,24 @@ def test_with_process_noise_many_members_come_close_to_it():
     for ours, theirs in zip(answers(run), answers(exact), strict=True):
         assert np.sqrt(np.mean((ours.mean - theirs.mean) ** 2 / theirs.variance)) < 6 * error
         assert ours.variance == pytest.approx(theirs.variance, rel=6 * np.sqrt(2) * error)
+
+
+@pytest.mark.parametrize(
+    ("phi", "process_variance", "lags"), [(0.5, 1, range(2)), (0.99, 0.01, range(3, 40))]
+)
+def test_the_default_lag_stops_before_sampling_error_spoils_the_smoother(
+    phi, process_variance, lags
+):
+    model = sb.LinearGaussian(phi * np.eye(20), None, process_variance * np.eye(20))
+    series = sb.simulate(model, 200)
+    run, overlong = (
+        sb.ensemble_kalman_filter(model, series.observations, 40, lag=lag) for lag in (None, 100)
+    )
+    errors = [
+        np.mean((b.mean - series.states) ** 2) for b in (run.smooth(), run, overlong.smooth())
+    ]
+    assert run.lag in lags
+    assert errors[0] <= min(errors[1:])
 
 
 @pytest.mark.parametrize("width", [1e4, 1e15])

@@ -43,7 +43,7 @@ def test_every_filter_takes_times_in_any_unit_and_from_any_origin(run_filter):
         assert run.to_frame().index.tolist() == list("abcd")
         assert run.to_frame().to_numpy() == pytest.approx(plain.to_frame().to_numpy(), abs=0.1)
     later = run_filter(fast, y * np.nan, times=pd.Series(seconds, y.index), start_time=-1)
-    assert later.variance[0, 0] == pytest.approx(102, rel=0.7)  # 40 members err by a quarter
+    assert later.variance[0, 0] == pytest.approx(102, rel=0.5)  # 100 members err by a seventh
 
 
 @pytest.mark.parametrize("run_filter", [*EVERY[:3], *NONLINEAR])

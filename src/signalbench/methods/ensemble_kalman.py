@@ -25,13 +25,13 @@ class EnsembleKalman(ModelBased):
     noisy = True
 
     members: int | None = Field(None, ge=2, le=MOST_MEMBERS)
-    """Left out, 40; or one for each state, if that is more and there is no localisation."""
+    """Left out, 100; or two for each state, if that is more and there is no localisation."""
     inflation: float | None = Field(None, ge=1, le=MOST_INFLATION)
     """Multiplies the members' distances from their mean after each update. Left out, it adapts."""
     localisation: Annotated[float, Field(gt=0)] | tuple[tuple[float, ...], ...] | None = None
     """A radius, counted in states along a ring; or a matrix of weights between the states."""
     lag: int | None = Field(None, ge=0)
-    """Later rows that smoothing uses. Left out, as many as the members can tell from chance."""
+    """Later rows that smoothing uses. Left out, a pilot run finds the number of least error."""
 
     def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
         model = super().given_model(truth, models)

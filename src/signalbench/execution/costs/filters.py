@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from signalbench.execution.costs.base import Cost, Size, cost
-from signalbench.filters.ensemble.filter import LONGEST_LAG, default_members
+from signalbench.filters.ensemble.filter import default_members
+from signalbench.filters.ensemble.smoother import LONGEST_LAG
 from signalbench.methods import floor
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.ensemble_kalman import EnsembleKalman

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from signalbench import limits
 from signalbench.backends import batch
 from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
@@ -57,10 +58,14 @@ class Ensemble:
         return variances.count(0) == symbolic.state_size
 
     @cached_property
-    def state_periods(self) -> Array | None:
+    def seen(self) -> Array:
+        """(steps,): whether any of the row was observed."""
+        return ~np.isnan(self.problem.y).all(axis=1)
+
+    @cached_property
+    def state_periods(self) -> Array:
         symbolic = self.problem.symbolic
-        periods = () if symbolic.has_matrices else symbolic.transition.periods
-        return np.array(periods) if any(periods) else None
+        return np.array(0.0 if symbolic.has_matrices else symbolic.transition.periods)
 
     def moments(self, of_state: bool = True) -> "Moments":
         symbolic = self.problem.symbolic
@@ -103,9 +108,7 @@ class Ensemble:
 class Moments:
     """An ensemble's mean and variance in each row, and its covariance if `full`."""
 
-    def __init__(
-        self, steps: int, size: int, periods: ArrayLike | None, full: bool = False
-    ) -> None:
+    def __init__(self, steps: int, size: int, periods: ArrayLike, full: bool = False) -> None:
         self._rows = np.empty((steps, 2, size))
         self.noise = np.zeros((steps, size))  # the variance of a sensor, beside the members' own
         self._periods = periods if np.any(periods) else None
@@ -137,6 +140,8 @@ class Cycle:
     def __init__(self, ensemble: Ensemble, window: int = 1) -> None:
         self.ensemble, self._window = ensemble, window
         problem, members = ensemble.problem, ensemble.members
+        if window > 1:
+            check_size(2 * window * members, problem, "use a shorter lag")
         self._random = np.random.default_rng(ensemble.seed)
         self._analysis = Analysis(members, ensemble.tapers, ensemble.correlated, 2 * window)
         self._origin = 0  # the row whose members are first in the analysis' buffer
@@ -150,6 +155,7 @@ class Cycle:
         """Move the members on to each row in turn."""
         problem = self.ensemble.problem
         kept, periods = self._analysis.ensembles, self.ensemble.state_periods
+        angles = periods.any()
         for t in range(problem.steps):
             row = batch.row(problem, t)
             forecast = self.ensemble.move(self.members, row, self._random)
@@ -157,11 +163,12 @@ class Cycle:
             if t - self._origin == len(kept):
                 kept[: self._window], self._origin = kept[self._window :], t - self._window
             self.members = kept[t - self._origin]
-            self.members[:] = forecast if periods is None else unwrapped(forecast, periods)
+            self.members[:] = unwrapped(forecast, periods) if angles else forecast
             yield t, row
 
-    def members_at(self, t: int) -> Array:
-        return self._analysis.ensembles[t - self._origin]
+    def kept(self, first: int, last: int) -> Array:
+        """The members of these rows of the window, as a view."""
+        return self._analysis.ensembles[first - self._origin : last + 1 - self._origin]
 
     def observe(self, row: batch.Row) -> Array:
         """The mean of the observation for each member."""
@@ -199,10 +206,15 @@ class Cycle:
         """
         x = self._analysis.inflated(t - self._origin, self._inflation)
         if oldest is not None and self._inflation > 1:
-            kept = self._analysis.ensembles[oldest - self._origin : t + 1 - self._origin]
+            kept = self.kept(oldest, t)
             basis = np.linalg.qr(np.column_stack([np.ones(len(x)), x - x[0]]))[0][:, 1:]
             kept += (self._inflation - 1) * basis @ (basis.T @ (kept - kept[:, :1]))
         self.members = self._confine(x, self._random)
+
+
+def check_size(vectors: int, problem: Problem, remedy: str) -> None:
+    if vectors * max(problem.symbolic.state_size, problem.y.shape[1]) > limits.SERIES_VALUES:
+        raise InputError(f"the members would be over {limits.SERIES_VALUES:,} numbers; {remedy}")
 
 
 def diverged(problem: Problem, t: int) -> InputError:

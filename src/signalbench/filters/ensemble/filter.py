@@ -1,19 +1,18 @@
-"""The ensemble Kalman filter and its fixed-lag smoother."""
+"""The ensemble Kalman filter, and its result."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from signalbench import limits
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.core.progress import progress
 from signalbench.errors import InputError
 from signalbench.filters.divergence import impossible_row, lost_signal
-from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, diverged
+from signalbench.filters.ensemble import smoother
+from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, check_size, diverged
 from signalbench.filters.ensemble.localisation import tapers
 from signalbench.filters.inflation import check_inflation
 from signalbench.filters.result import FilterResult
@@ -22,8 +21,7 @@ from signalbench.models.formulas import depends
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import SymbolicModel
 
-MEMBERS, MOST_MEMBERS = 40, 100_000
-LONGEST_LAG = 100
+MEMBERS, MOST_MEMBERS = 100, 100_000
 # Past this ratio of variances, the members' rounding error is a hundredth of the sensor's noise.
 WIDEST = 1e27
 
@@ -38,7 +36,7 @@ class EnsembleRun(FilterResult):
         self.log_densities = np.zeros(self.problem.steps)
         self._forecast, self._analysed = ensemble.moments(), ensemble.moments()
         self._expected = ensemble.moments(of_state=False)
-        cycle, seen = Cycle(ensemble), self._seen
+        cycle, seen = Cycle(ensemble), ensemble.seen
         with progress("Filtering", self.problem.steps) as bar, np.errstate(all="ignore"):
             for t, row in cycle.rows():
                 self._forecast.record(t, cycle.members)
@@ -70,35 +68,15 @@ class EnsembleRun(FilterResult):
     def _filter(self) -> Belief:
         return self._belief(self._analysed)
 
-    def _useful_lag(self) -> int:
-        """As far as the ensemble can tell a later row's bearing from chance."""
-        # Each update forgets the past by the factor by which it narrows the variance.
-        before, after = (m.variance[self._seen] for m in (self._forecast, self._analysed))
-        spread = (before > 0) & (after > 0)
-        forgetting = np.median(np.log(before[spread] / after[spread])) if spread.any() else 0
-        memory = math.log(self._ensemble.members)
-        return math.ceil(memory / max(forgetting, memory / LONGEST_LAG))
+    @cached_property
+    def lag(self) -> int:
+        """How many later observed rows `smooth` uses for each row."""
+        if self._lag is None:
+            return smoother.best_lag(self._ensemble, self._forecast, self._analysed)
+        return self._lag
 
     def _smooth(self) -> Belief:
-        """The smoother of Evensen and van Leeuwen (2000): earlier rows join in each update."""
-        ensemble, steps, seen = self._ensemble, self.problem.steps, self._seen
-        updates, lag = seen.cumsum(), self._useful_lag() if self._lag is None else self._lag
-        oldest = np.minimum(np.searchsorted(updates, updates - lag), np.arange(steps))
-        window = int((np.arange(steps) - oldest).max()) + 2
-        _check_size(2 * window * ensemble.members, self.problem, "use a shorter lag")
-        cycle, smoothed, finished = Cycle(ensemble, window), ensemble.moments(), 0
-        with progress("Smoothing", steps) as bar, np.errstate(all="ignore"):
-            for t, row in cycle.rows():
-                if seen[t]:
-                    cycle.observe(row)
-                    cycle.update(t, row, oldest[t])
-                while finished < (oldest[t + 1] if t + 1 < steps else steps):
-                    smoothed.record(finished, cycle.members_at(finished))
-                    finished += 1
-                if seen[t]:
-                    cycle.inflate(t, oldest=finished)
-                bar.update(1)
-        return self._belief(smoothed)
+        return self._belief(smoother.smooth(self._ensemble, self.lag))
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
         reaches = [min(horizon, self.problem.steps) for horizon in horizons]
@@ -111,7 +89,7 @@ class EnsembleRun(FilterResult):
         if not horizons:
             return {}
         ensemble, members, longest = self._ensemble, self._ensemble.members, horizons[-1]
-        _check_size(longest * members, self.problem, "use a shorter horizon")
+        check_size(longest * members, self.problem, "use a shorter horizon")
         found = {h: (ensemble.moments(), ensemble.moments(of_state=False)) for h in horizons}
         cycle, model = Cycle(ensemble), ensemble.model
         random = np.random.default_rng([ensemble.seed, 1])
@@ -125,16 +103,12 @@ class EnsembleRun(FilterResult):
                     noise = ensemble.noise_variances(x, row)
                     observation.record(t, model.observation.mean(x, row), noise)
                 running = np.concatenate([cycle.members, running[:-members]])
-                if self._seen[t]:
+                if ensemble.seen[t]:
                     cycle.observe(row)
                     cycle.update(t, row, oldest=t)
                     cycle.inflate(t)
                 bar.update(1)
         return found
-
-    @cached_property
-    def _seen(self) -> Array:
-        return ~np.isnan(self.problem.y).all(axis=1)
 
     def _belief(self, moments: Moments) -> Belief:
         mean = moments.mean
@@ -161,15 +135,15 @@ def ensemble_kalman_filter(
     Parameters
     ----------
     model, y, inputs, times, start_time : as for `kalman_filter`.
-    members : the size of the ensemble. By default 40, or one for each state if that is more and
+    members : the size of the ensemble. By default 100, or two for each state if that is more and
         there is no localisation.
     inflation : a factor on the members' distances from their mean after each update, such as
         1.02. By default it adapts to the errors of the rows so far.
     seed : for the process noise and the mixing of the members.
     localisation : a radius, with the states taken as points one apart on a ring; or, for any
         other geometry, a matrix of weights from 0 to 1 between the states.
-    lag : how many later observed rows `smooth` uses for each row. By default, as many as the
-        members can tell from chance.
+    lag : how many later observed rows `smooth` uses for each row. By default, the number at
+        which the members' sampling error would outweigh what a further row adds.
 
     >>> import signalbench as sb
     >>> y = sb.simulate(sb.Lorenz(), 100).observations
@@ -198,13 +172,13 @@ def run_ensemble(
         check_count("lag", lag, 0)
     if inflation is not None:
         check_inflation(inflation)
-    _check_size(members, problem, "use fewer members")
+    check_size(members, problem, "use fewer members")
     weights = tapers(problem, localisation)
     return EnsembleRun(Ensemble(problem, int(members), inflation, weights, seed), lag)
 
 
 def default_members(states: int, localised: bool) -> int:
-    return MEMBERS if localised else max(MEMBERS, states)
+    return MEMBERS if localised else max(MEMBERS, 2 * states)
 
 
 def ensemble_objection(symbolic: SymbolicModel, parameters: Array) -> str:
@@ -221,8 +195,3 @@ def ensemble_objection(symbolic: SymbolicModel, parameters: Array) -> str:
     if np.inf in symbolic.fixed_variances(symbolic.observation, parameters):
         return f"{symbolic.name}'s observation has an infinite variance; use particles"
     return ""
-
-
-def _check_size(vectors: int, problem: Problem, remedy: str) -> None:
-    if vectors * max(problem.symbolic.state_size, problem.y.shape[1]) > limits.SERIES_VALUES:
-        raise InputError(f"the members would be over {limits.SERIES_VALUES:,} numbers; {remedy}")
