@@ -20,10 +20,14 @@ class Run:
 
 
 def compare(file: Path, out: Path, *options: object) -> Run:
-    command = [sys.executable, "-m", "signalbench", "compare", file.absolute(), "--out", out]
+    return measured(out.parent, "compare", file.absolute(), "--out", out, "--cores", 1, *options)
+
+
+def measured(folder: Path, *words: object) -> Run:
+    """Any command of signalbench, run in that folder."""
     process = subprocess.Popen(
-        [*map(str, [*command, "--cores", 1, *options])],
-        cwd=out.parent,
+        [sys.executable, "-m", "signalbench", *map(str, words)],
+        cwd=folder,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR, AutoReg
 
-from fitting import NILE, later_mse, predicted, series
+from fitting import NILE, forecast, later_mse, predicted, series
 from signalbench.core.tasks import Task
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.base import Context, Training
@@ -67,3 +67,10 @@ def test_states_are_regressed_on_the_rows_that_the_task_allows(kind, exact):
     training = Training(whole[:2000], (task,), Context(0), states[:2000])
     belief = Autoregression(learns_from="states").fit(training).estimate(whole, task).state
     assert np.mean((belief.mean - states)[2000:-1] ** 2) == pytest.approx(exact, rel=0.1)
+
+
+def test_a_short_series_that_speeds_up_is_not_forecast_to_explode():
+    for seed in range(10):
+        values = 100 + np.random.default_rng(seed).normal(size=14).cumsum()
+        values[-3:] += [4, 12, 30]
+        assert np.abs(forecast(Autoregression(), values, 8).mean - 100).max() < 1000

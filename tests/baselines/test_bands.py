@@ -7,11 +7,14 @@ from fitting import coverage, fitted, later_mse, predicted, series
 from signalbench.baselines.calibration import calibrate
 from signalbench.core.beliefs import LEVELS, Belief, Estimate
 from signalbench.core.tasks import Task
+from signalbench.core.validation import build
 from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.ets import ETS
 from signalbench.methods.mean import Mean
 from signalbench.methods.previous_value import PreviousValue
+from signalbench.study.file import Study
+from signalbench.study.plan import make_plan
 
 ROWS, TASK = 6000, Task("predict", 1)
 RNG = np.random.default_rng(0)
@@ -96,3 +99,11 @@ def test_the_mean_is_that_of_the_training_rows_without_their_wild_value():
     values[40] = 1e6
     belief = fitted(Mean(), series(values)).estimate(series(NOISE[1]), TASK).observation
     np.testing.assert_allclose(belief.mean[100:], np.delete(values, 40).mean())
+
+
+def test_a_study_combines_every_forecaster_but_the_mean():
+    study = {"name": "s", "scenarios": [{"model": "noisy_ar1"}], "tasks": ["predict"]}
+    methods = ["mean", "theta", "kalman", "ets", "ensemble"]
+    plan = make_plan(build(Study, study | {"methods": [{"method": name} for name in methods]}))
+    members = {member.contender.label for cell in plan.cells for member in cell.members}
+    assert members == {"theta", "ets"}

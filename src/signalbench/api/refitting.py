@@ -68,8 +68,12 @@ def store_winners(
 def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
     scenario, data = cell.scenario, cell.scenario.data
     assert data
-    estimator = _refit(cell, choice.task, store)
-    one_step = _refit(cell, ONE_STEP, store) if choice.task.horizon > 1 else None
+    if choice.task.horizon <= 1:
+        estimator, one_step = _refit(cell, (choice.task,), store), None
+    elif not (data.settings.inputs or cell.contender.search):  # one fit serves both horizons
+        estimator = one_step = _refit(cell, (choice.task, ONE_STEP), store)
+    else:
+        estimator, one_step = (_refit(cell, (task,), store) for task in (choice.task, ONE_STEP))
     clock, settings = data.recording.clock, data.settings
     known = {"date_order": settings.date_order or clock.date_order} if clock else {}
     record = Record(
@@ -96,12 +100,13 @@ def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
     return Winner(record, estimator, one_step, table, ticks)
 
 
-def _refit(cell: Cell, task: Task, store: Store) -> Estimator:
+def _refit(cell: Cell, tasks: tuple[Task, ...], store: Store) -> Estimator:
     assert cell.replicate.read
-    if cell.scenario.id is None and not store.has("fits", compute.fit_key(cell, (task,))):
+    task = tasks[0]
+    if cell.scenario.id is None and not store.has("fits", compute.fit_key(cell, tasks)):
         ahead = f", for step {task.horizon}" if task.horizon > 1 else ""
         say(f"  {cell.scenario.name}: refitting {cell.contender.label} on all rows{ahead}")
-    estimator, _ = compute.stored_fit(cell, cell.replicate.read.at(task.horizon), (task,), store)
+    estimator, _ = compute.stored_fit(cell, cell.replicate.read.at(task.horizon), tasks, store)
     # Otherwise a forced refit would reuse its search.
     store.path("trials", cell.trials_key).unlink(missing_ok=True)
     return estimator

@@ -80,11 +80,12 @@ class _Filter:
     def _reach(self, horizons: Sequence[int]) -> tuple[Array, Array]:
         """For each horizon: the state's weights in the prediction, and the variance to come."""
         loading, noise, found = np.eye(1, len(self.ar))[0], 1.0, {}
+        response = self.ar + self.ma
         for step in range(1, max(horizons) + 1):
             if step in horizons:
                 found[step] = loading, noise
-            noise += float(loading @ (self.ar + self.ma)) ** 2
-            loading = np.append(loading @ self.ar, loading[:-1])
+            noise += float(loading @ response) ** 2
+            loading = np.concatenate([[loading @ self.ar], loading[:-1]])
         loadings, noises = zip(*(found[horizon] for horizon in horizons), strict=True)
         return np.array(loadings), np.array(noises)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import exp, sqrt
 
 import numpy as np
@@ -73,9 +74,10 @@ class Sample:
         rows, pieces = np.nonzero(scored)
         cells = rows * scored.shape[1] + pieces
 
-        def errors(parameters: Array) -> tuple[Array, Array, Array]:
+        @lru_cache(maxsize=2)  # the search asks twice for its first point, and we for its last
+        def errors(moved: bytes) -> tuple[Array, Array, Array]:
             """Standardised, with the solved weights and their own standard deviations."""
-            ar, ma = polynomials(parameters)
+            ar, ma = polynomials(start + np.frombuffer(moved))
             whitened, spreads = self._whitened(table, ar, ma, len(used) if constant else 0)
             whitened = whitened.reshape(-1, len(used)).take(cells, axis=0)
             return *_regressed(whitened[:, 0], whitened[:, 1:]), spreads[rows]
@@ -83,15 +85,15 @@ class Sample:
         def residuals(point: Array) -> Array:
             """Their sum of squares falls as the likelihood rises. A slight pull keeps it finite."""
             moved = point - ORIGIN
-            found, _, spreads = errors(start + moved)
+            found, _, spreads = errors(moved.tobytes())
             found = found * exp(np.log(spreads).sum() / len(found))
             return np.concatenate([found, PULL * sqrt(found @ found / len(found)) * moved])
 
-        parameters = start
-        if count := len(start):
+        point = np.full(count := len(start), ORIGIN)
+        if count:
             point, *_ = leastsq(
                 residuals,
-                np.full(count, ORIGIN),
+                point,
                 full_output=True,  # or running out of steps would be a warning
                 ftol=0.03 / scored.sum(),
                 maxfev=15 * (count + 1),
@@ -99,9 +101,8 @@ class Sample:
                 factor=1 / ORIGIN,
                 diag=np.ones(count),
             )
-            parameters = start + point - ORIGIN
-        found, weights, spreads = errors(parameters)
-        ar, ma = polynomials(parameters)
+        found, weights, spreads = errors((point - ORIGIN).tobytes())
+        ar, ma = polynomials(start + (point - ORIGIN))
         size = len(start) + len(weights)
         variance = max(found @ found / max(len(found) - size, 1), LEAST_VARIANCE)
         model = Arma(-ar[1:], ma[1:], variance, weights[0] if constant else 0.0, weights[constant:])

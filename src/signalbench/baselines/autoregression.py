@@ -175,6 +175,8 @@ def _fit_filled(
                 candidates.append(design.in_levels(both))
             if differenced is not False:
                 candidates += design.in_changes(both)
+        if not exact and differenced is not False:  # a random walk, should all others explode
+            candidates += _Design(dim, column, rows, [[1]], lags, exact).in_changes(both)
         candidates.sort(key=lambda candidate: candidate[0])
         steady = (one for one in candidates if not _explodes(one[2][1:, 0], len(rows)))
         chosen = candidates[0] if exact or dim > 1 else next(steady, candidates[0])

@@ -20,6 +20,7 @@ ROWS = 3  # that settle what happened
 MOST_ALARMS = 12  # each costs further passes over the series
 LEAST_LIMIT = 5.0  # in root mean square errors
 MARGIN = 1.5  # over the third largest training error: a series with many spikes raises no alarm
+FEW_ROWS = 64  # among fewer, three errors can hardly be so far above their root mean square
 RUN, RUN_SHARE = 6, 0.35  # so many errors in a row, all past this share of the limit, also do
 
 
@@ -31,6 +32,8 @@ class Shift(NamedTuple):
 
 def error_limits(predictor: Predictor, values: Array, inputs: Array) -> Array:
     """(dim,): the standardised one-step error that raises the alarm, from one training sequence."""
+    if len(values) < FEW_ROWS:
+        return np.full(values.shape[1], LEAST_LIMIT)
     errors = _errors(predictor, values, predictor.predict(values, inputs, [1])[0])
     largest = np.sort(np.nan_to_num(np.abs(errors)), axis=0)[-3:][0]
     return np.maximum(MARGIN * largest, LEAST_LIMIT)
@@ -76,6 +79,9 @@ def _errors(predictor: Predictor, values: Array, belief: Belief) -> Array:
 
 def _alarm(errors: Array, limits: Array, start: int) -> tuple[np.ndarray, int] | None:
     """The rows and column of the first alarm from `start` on to be settled."""
+    sizes = np.abs(errors) / limits
+    if (sizes > RUN_SHARE).sum() < RUN and not (sizes > 1).any():
+        return None
     alarms = []
     for column in range(errors.shape[1]):
         seen = np.flatnonzero(np.isfinite(errors[:, column]))

@@ -8,7 +8,11 @@ from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.chronos import Chronos
 from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.ets import ETS
+from signalbench.methods.mean import Mean
+from signalbench.methods.previous_value import PreviousValue
+from signalbench.methods.seasonal_naive import SeasonalNaive
 from signalbench.methods.structural import Structural
+from signalbench.methods.theta import Theta
 
 
 def _bands(size: Size) -> Cost:
@@ -17,15 +21,21 @@ def _bands(size: Size) -> Cost:
 
 
 @cost.register
+def _simple(method: Mean | PreviousValue | SeasonalNaive | Theta, size: Size) -> Cost:
+    bands = _bands(size)
+    return Cost(0.004 + 1e-5 * size.steps + bands.seconds, 1e-3 * size.steps + bands.megabytes)
+
+
+@cost.register
 def _autoregression(method: Autoregression, size: Size) -> Cost:
     fitted, bands = min(size.train_steps, regression.MOST_ROWS), _bands(size)
-    return Cost(0.02 + 1e-5 * size.steps + bands.seconds, 3e-3 * fitted + bands.megabytes)
+    return Cost(0.005 + 1e-5 * size.steps + bands.seconds, 3e-3 * fitted + bands.megabytes)
 
 
 @cost.register
 def _arma(method: ETS | ARIMA, size: Size) -> Cost:
     fitted, bands = min(size.train_steps, arma_fitting.MOST_ROWS), _bands(size)
-    return Cost(0.02 + 3e-4 * fitted + bands.seconds, 80 + bands.megabytes)
+    return Cost(0.004 + 3e-4 * fitted + bands.seconds, 80 + bands.megabytes)
 
 
 @cost.register
