@@ -30,7 +30,7 @@ OTHER_RULES = [
     ("elman", {"learning_rule": "ekf", "hidden_units": 6, "keep_learning": True}),
     ("narx", {"teacher_forcing": True}),
     ("neuronal_filter", {"learning_rule": "ekf", "gamma": 0.6}),
-    ("distributed_tlfn", {"learning_rule": "temporal_backpropagation", "lags": 6}),
+    ("distributed_tlfn", {"learning_rule": "temporal_backpropagation", "lags": 6, "rounds": 30}),
 ]
 
 
@@ -63,8 +63,8 @@ def test_all_ten_are_listed():
 @pytest.mark.parametrize(("name", "settings"), [(name, {}) for name in NETWORKS] + OTHER_RULES)
 def test_every_network_learns_a_persistent_signal(name, settings):
     """The series is stationary, so the scaling is no help: its mean is 250% over the floor."""
-    chosen = method(name, rounds=12 if settings else 6, **settings)
-    assert excess(chosen, sb.NoisyAR1(phi=0.9), PREDICT, 6000) < 0.1
+    chosen = method(name, **{"rounds": 12 if settings else 4} | settings)
+    assert excess(chosen, sb.NoisyAR1(phi=0.9), PREDICT, 10_000) < 0.1
 
 
 def test_the_transformer_is_within_three_per_cent_of_kalman():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
@@ -141,3 +142,15 @@ def test_a_pooled_network_learns_from_series_of_any_level_and_scale():
         covered.append(coverage(belief, one.observations[:, 0], 60))
     assert np.mean(np.square(errors)) < 1.3  # the floor is 1; a running level gives 1.6
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_pooled_network_is_ranked_stored_and_forecasts_each_series_of_a_long_frame(tmp_path):
+    scales, pattern = 10.0 ** np.arange(-2, 4), 50 + 10 * (TIME[:68] % 4)
+    values = scales[:, None] * (pattern[:64] + NOISE[: 6 * 64].reshape(6, 64))
+    quarters = pd.date_range("2000-01-01", periods=64, freq="QS")
+    frame = pd.DataFrame(values, pd.Index(list("abcdef"), name="shop"), quarters.rename("time"))
+    frame = frame.stack().rename("y").reset_index()
+    methods = ["previous_value", {"method": "lstm", "pooled": True}]
+    results = sb.compare(frame, column="y", time="time", id="shop", methods=methods, out=tmp_path)
+    ahead = results.forecast(steps=4).predicted.to_numpy().reshape(6, 4)
+    np.testing.assert_allclose(ahead / scales[:, None], np.tile(pattern[64:], (6, 1)), atol=3)

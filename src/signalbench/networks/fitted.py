@@ -77,7 +77,7 @@ class FittedNetwork:
         return {
             "lags": self.lags,
             "level_gains": [column.scaling.tracker.gain for column in columns],
-            "periods": sorted({season.period for column in columns for season in column.seasons}),
+            "periods": [sorted(season.period for season in column.seasons) for column in columns],
         }
 
     def build(self, settings: TrainingSettings, encoded: Encoded) -> nn.Module:
