@@ -29,15 +29,16 @@ KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz"}
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file so that, whatever happens, it is either whole or as it was."""
+def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Write a file so that it is either whole or as it was; if `durable`, after a power cut too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -48,8 +49,8 @@ def write_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content, indent=1).encode())
 
 
-def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    with replacing(path) as file:
+def write_arrays(path: Path, arrays: dict[str, Any], durable: bool = True) -> None:
+    with replacing(path, durable) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
@@ -183,4 +184,5 @@ class Store:
             return None
 
     def save(self, kind: str, key: str, arrays: dict[str, Any]) -> None:
-        write_arrays(self.path(kind, key), arrays)
+        # Waiting for the disk takes longer than a small cell, and a checksum shows any damage.
+        write_arrays(self.path(kind, key), arrays, durable=False)
