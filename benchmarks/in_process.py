@@ -15,6 +15,5 @@ def computed(plan: Plan, folder: Path) -> Results:
     """Cells that the store in this folder already has are reused."""
     store = Store(folder)
     with contextlib.redirect_stdout(io.StringIO()):
-        worker.simulate_missing(plan.floors, store)
         lost = worker.fill(list(distinct_cells(plan).values()), Results(plan, store))
     return Results(plan, store, lost=lost)
