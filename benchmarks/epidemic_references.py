@@ -2,8 +2,8 @@
 
     python benchmarks/epidemic_references.py measles.csv school.csv
 
-The first file has the weekly `cases` of measles in Consett in 1948. The second has the boys `in_bed`
-each day with influenza at a boarding school in 1978.
+The first file has the weekly `cases` of measles in Consett in 1948. The second has the boys
+`in_bed` each day with influenza at a boarding school in 1978.
 """
 
 import argparse

@@ -49,9 +49,10 @@ def main():
         (sb.extended_kalman_filter, sb.LorenzFlow, np.ones((2, 3))),
         (sb.particle_filter, sb.SIR, np.zeros(2)),
     ):
-        # The first of each kind also pays for what SymPy loads and remembers.
-        _, one, many = (first_call(run, cls, y, substeps=count) for count in (2, 1, 100))
-        print(f"{cls.__name__}, first call: {one:.2f} s with 1 sub-step, {many:.2f} s with 100")
+        # Each number of sub-steps is a new build, so its neighbours serve as repeats.
+        times = [first_call(run, cls, y, substeps=count) for count in (3, 102, 2, 101, 1, 100)]
+        one, many = min(times[::2]), min(times[1::2])
+        print(f"{cls.__name__}, first call: {one:.2f} s with few sub-steps, {many:.2f} s with 100")
         met.append(many <= NOISE * one)
     if not all(met):
         sys.exit("missed a target")

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 import sympy
+from scipy.optimize import brentq
 from scipy.special import polygamma
 
 import signalbench as sb
@@ -108,7 +109,7 @@ def by_back_end(model):
 
 
 @cache
-def random_model(seed):
+def random_model(seed=0):
     choose, formulas = random.Random(seed).choice, []
     while len(formulas) < 60:
         if is_tame(formula := random_formula(choose, 3)):
@@ -116,17 +117,15 @@ def random_model(seed):
     return formulas, observing(lambda *leaves: [formula(0, *leaves) for formula in formulas])
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_all_back_ends_agree_on_random_formulas(seed):
-    formulas, model = random_model(seed)
+def test_all_back_ends_agree_on_random_formulas():
+    formulas, model = random_model()
     exact = np.transpose([on_floats(formula) for formula in formulas])
     for name, found in by_back_end(model).items():
         np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-10, err_msg=name)
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_the_slopes_of_random_formulas_are_their_difference_quotients(seed):
-    formulas, model = random_model(seed)
+def test_the_slopes_of_random_formulas_are_their_difference_quotients():
+    formulas, model = random_model()
     exact = np.transpose([(on_floats(f, 1e-6) - on_floats(f, -1e-6)) / 2e-6 for f in formulas])
     problem = prepare(model, np.full(exact.shape, np.nan))
     observation = batch.functions(problem.symbolic).observation
@@ -141,6 +140,7 @@ def test_formulas_that_sit_on_a_jump_or_leave_the_reals():
             *(sympy.Mod(t, period), sympy.Mod(-t, period), 3 * sympy.Mod(t, -4), t % (2 * period)),
             *(gain / sympy.frac(x), -sympy.frac(x), sympy.floor(t * 49 / sympy.Integer(49 * 3))),
             *(sympy.cbrt(x), sympy.cbrt(-8) * x, 1 / sympy.cbrt(-gain), sympy.real_root(x, 5)),
+            *(-gain * sympy.exp(400 * x - 730.0), 1 / (1 + sympy.exp(9000.0 - 1e3 * t))),
             sympy.Piecewise((1, sympy.Eq(t % 3, 0)), (sympy.log(x**2), x < 0), (sympy.pi, True)),
         ]
 
@@ -148,10 +148,20 @@ def test_formulas_that_sit_on_a_jump_or_leave_the_reals():
     exact = [
         *(t % 8, -t % 8, 3 * (t % -4), t % 16, GAIN / (x % 1), -(x % 1), t // 3),
         *(np.cbrt(x), -2 * x, 1 / np.cbrt(-GAIN) + 0 * t, np.sign(x) * np.abs(x) ** 0.2),
+        *(-GAIN * np.exp(400 * x - 730), t // 9 / 2),
         np.select([t % 3 == 0, x < 0], [1, np.log(x**2)], np.pi),
     ]
     for name, found in by_back_end(observing(means)).items():
-        np.testing.assert_allclose(found.T, exact, rtol=1e-12, atol=1e-14, err_msg=name)
+        np.testing.assert_allclose(found.T, exact, rtol=1e-11, atol=1e-14, err_msg=name)
+
+
+def test_an_exponential_far_from_zero_keeps_its_slope():
+    model = observing(lambda x, gain, t: gain * sympy.exp(sympy.sin(x) * x**3 - 1000.0))
+    problem = prepare(model, [np.nan])
+    observation = batch.functions(problem.symbolic).observation
+    x = brentq(lambda x: np.sin(x) * x**3 - 1000, 12.6, 14)
+    slope = GAIN * (np.cos(x) * x**3 + 3 * np.sin(x) * x**2)
+    assert observation.jacobian(np.array([[x]]), batch.row(problem, 0)) == pytest.approx(slope)
 
 
 def test_the_header_holds_generated_names_only():

@@ -87,3 +87,11 @@ def test_draws_from_a_singular_covariance_stay_on_its_line():
 def test_malformed_arguments_are_named(arguments, message):
     with pytest.raises(sb.InputError, match=message):
         sb.Normal(**arguments)
+
+
+@pytest.mark.parametrize("variance", [1e-8, 4e-4, 0.05])
+def test_a_narrow_angle_has_the_gaussian_density_far_into_its_tails(variance):
+    for distance in (0, 3, -8):
+        value, exact = 3.1 + distance * variance**0.5, stats.norm(3.1, variance**0.5)
+        found = log_density(sb.WrappedNormal(3.1, variance), [value - 2 * np.pi])
+        assert found == pytest.approx(exact.logpdf(value))

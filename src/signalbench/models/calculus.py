@@ -16,6 +16,7 @@ from signalbench.models.nodes import (
     Sample,
     Tangents,
     free_symbols,
+    is_split_exponential,
     named,
     operands,
     walk,
@@ -51,7 +52,7 @@ def gradients(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> list[
 
 
 def _chain(node: Expr, inner: list[Gradient]) -> Gradient:
-    if isinstance(node, Named | Checked):
+    if isinstance(node, Named | Checked) or is_split_exponential(node):
         return inner[0]
     if isinstance(node, Sample):
         raise InputError("a random draw has no derivative; use particles or an ensemble")

@@ -201,7 +201,27 @@ def operands(node: Basic) -> Sequence[Basic]:
         return node.operands
     if isinstance(node, Piecewise):
         return [part for branch in node.args for part in branch.args]
-    return node.args
+    return [_rejoined(node)] if is_split_exponential(node) else node.args
+
+
+def is_split_exponential(node: Basic) -> bool:
+    """Whether it is like 5e-435 * exp(x), which is what SymPy makes of exp(x - 1000.0).
+
+    Both factors may lie beyond a double's range, so its one operand is the two joined again.
+    """
+    return bool(
+        node.is_Mul
+        and node.args[0].is_Float
+        and not 1e-40 < abs(node.args[0]) < 1e40
+        and any(isinstance(factor, sympy.exp) for factor in node.args)
+    )
+
+
+def _rejoined(product: Expr) -> Expr:
+    number, *factors = product.args
+    exponents = [factor.args[0] for factor in factors if isinstance(factor, sympy.exp)]
+    power = sympy.exp(Named(sympy.Add(sympy.log(abs(number)), *exponents)))
+    return sympy.Mul(sympy.sign(number), power, *(f for f in factors if f.func is not sympy.exp))
 
 
 def walk(

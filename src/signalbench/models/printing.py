@@ -22,6 +22,7 @@ from signalbench.models.nodes import (
     Loop,
     Named,
     Sample,
+    is_split_exponential,
     operands,
     walk,
 )
@@ -125,7 +126,7 @@ class Printer(ABC):
         return [self._names[node] for node in nodes]
 
     def _operands(self, node: Basic) -> Sequence[Basic]:
-        if node.is_Mul:
+        if node.is_Mul and not is_split_exponential(node):
             above, below = self._fraction(node)
             return [*above, *below]
         if node.is_Add:
@@ -176,7 +177,7 @@ class Printer(ABC):
         if isinstance(node, Loop):
             return self._loop(node)
         parts = [self._names[part] for part in self._operands(node)]
-        if isinstance(node, Named):
+        if isinstance(node, Named) or is_split_exponential(node):
             return parts[0]
         if isinstance(node, Element):
             return f"{parts[0]}[{node.index}]"

@@ -9,8 +9,6 @@ from signalbench.models.distributions.arguments import Requirement, holds
 from signalbench.models.formulas import to_python
 from signalbench.models.nodes import Choice, free_symbols
 
-_JOINT = ("probabilities that sum to 1", "symmetric and positive semi-definite")
-
 
 def by_option(need: Requirement) -> list[Requirement]:
     """Where `choose` picks the entries, the same requirement of each of its options."""
@@ -61,11 +59,11 @@ class Checker:
             if not used.isdisjoint(self.parameters[slot])
         )
         advice = f"; change {culprits}" if culprits else ""
-        return f"the {need.argument} in {self.owner}.{method} must be {need.rule}{advice}"
+        return f"the {need.argument} in {self.owner}.{method} must {need.demand}{advice}"
 
 
 def _decidable(need: Requirement, parameters: frozenset[Symbol]) -> Iterator[Requirement]:
-    if need.rule in _JOINT:
+    if need.is_joint:
         if free_symbols(need.entries) <= parameters:
             yield need
             return

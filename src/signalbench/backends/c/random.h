@@ -39,7 +39,8 @@ INLINE vdouble random_uniform(Random *r) {
 
 /* Standard normals in single precision, by Box and Muller's method. The radius comes from 31 bits,
  * so draws reach 6.66 standard deviations, beyond which lies 3e-11 of the distribution. */
-static void fill_normals(uint64_t *stream, float *restrict out, long count) {
+static __attribute__((unused)) void fill_normals(uint64_t *stream, float *restrict out,
+                                                 long count) {
     Random random = open_stream(stream);
     for (long i = 0; i < count; i += 2 * FLOAT_LANES) {
         vint level = (vint)((vuint)random_bits(&random) >> 1);

@@ -22,6 +22,12 @@ _ON_VECTORS = {
     **{"floor": "vfloor", "fabs": "vabs"},
 }
 
+MOST_INLINED = 250  # statements; a longer formula is compiled once, and called from each use
+_OUT_OF_LINE = (
+    "static __attribute__((noinline, unused)) void {}_body(UNUSED const double *k, "
+    "UNUSED const vdouble *x, UNUSED const vdouble *z, UNUSED uint64_t *stream, vdouble *out)"
+)
+
 
 class VectorPrinter(ScalarPrinter):
     """Every value is a vector, with one particle or member in each lane."""
@@ -91,6 +97,9 @@ def source(
     for name, program in vector.items():
         printer = _ParticlePrinter(symbolic.name, places)
         body = printer.function("", program)
+        if len(printer.lines) > MOST_INLINED:
+            functions.append(_OUT_OF_LINE.format(name) + body)
+            body = f" {{ {name}_body(k, x, z, stream, out); }}\n"
         functions.append(f"VECTOR_FORMULA({name}, {len(printer.known)}){body}")
         plain[f"{name}_known"] = list(printer.known)
     return scalar.header(symbolic, plain, value) + "".join(functions)

@@ -31,6 +31,17 @@ class Requirement(NamedTuple):
     entries: Sequence[Expr]
     rule: Rule
 
+    @property
+    def is_joint(self) -> bool:
+        """Whether the rule is about all entries together."""
+        return self.rule in ("probabilities that sum to 1", "symmetric and positive semi-definite")
+
+    @property
+    def demand(self) -> str:
+        """The rule, as it follows "must"."""
+        shares = self.rule == "probabilities that sum to 1"
+        return "be zero or more and sum to 1" if shares else f"be {self.rule}"
+
     def checked(self, owner: str) -> list[Expr]:
         """The entries, each NaN wherever it breaks the rule."""
         subject = f"the {self.argument} of {owner}"
@@ -47,17 +58,14 @@ class Requirement(NamedTuple):
 
     def refuse_bad_numbers(self, owner: str) -> None:
         """Check what can be told without knowing any symbol's value."""
-        jointly = self.rule in (
-            "probabilities that sum to 1",
-            "symmetric and positive semi-definite",
-        )
-        for group in [self.entries] if jointly else [[entry] for entry in self.entries]:
+        for group in [self.entries] if self.is_joint else [[entry] for entry in self.entries]:
             if all(entry.is_Number for entry in group):
                 numbers = list(map(float, group))
                 if not holds(self.rule, numbers):
                     given = f"{numbers[0]:g}" if len(numbers) == 1 else f"{numbers}"[:80]
-                    rule = self.rule if all(map(math.isfinite, numbers)) else "a finite number"
-                    raise InputError(f"{owner}'s {self.argument} must be {rule}, not {given}")
+                    finite = all(map(math.isfinite, numbers))
+                    demand = self.demand if finite else "be a finite number"
+                    raise InputError(f"{owner}'s {self.argument} must {demand}, not {given}")
 
 
 def _test(rule: Rule, value: Expr) -> Basic:
