@@ -121,6 +121,8 @@ def main() -> int:
             )
             shares.append(wrong + right)
             checks[f"{name}: twins are seldom told apart"] = max(wrong) <= MOST_FALSE_VERDICTS
+            if "growth" in name:  # on a linear signal, every seed may keep its linear start
+                checks[f"{name}: the seeds give different fits"] = spread > 1e-6
             if "walk" in name:
                 checks[f"{name}: previous_value is worse"] = right[0] >= LEAST_POWER
     # Studies from one pool share their fits, so only the series are independent.

@@ -38,6 +38,14 @@ def test_one_fits_luck_earns_no_verdict(tmp_path, network_fits, spread):
     assert (rows.verdict == "worse").sum() <= 1
 
 
+def test_further_fits_of_a_real_network_differ(tmp_path):
+    values = [0.3]
+    for _ in range(120):
+        values.append(4 * values[-1] * (1 - values[-1]))
+    (ranking,) = on_file(tmp_path, {"y": values}, [{"method": "tlfn"}]).headlines
+    assert len(set(ranking.ranked[0].errors().luck.fits)) == 3
+
+
 def test_replicates_need_no_further_fits(tmp_path):
     findings = findings_of(tmp_path, methods=[{"method": "lucky"}], replicates=2)
     assert not findings.results.plan.reseeded

@@ -106,7 +106,8 @@ class Cell:
 
     @property
     def seed(self) -> int:
-        return self.replicate.seed(self.contender.content) ^ (self.reseeding << 32)
+        further = (self.reseeding,) if self.reseeding else ()
+        return self.replicate.seed(self.contender.content, *further)
 
     def __str__(self) -> str:
         contender = self.contender
