@@ -67,6 +67,20 @@ def test_a_track_across_the_cut_mirrors_one_that_avoids_it(run_filter, cls):
     assert ours.variance == pytest.approx(theirs.variance, rel=near)
 
 
+def test_tracks_across_the_cut_have_the_errors_of_an_independent_filter():
+    """Over 1,000 such flights, a wrapped filter in NumPy has an RMSE of 7.34 and a NEES of 3.96."""
+    model = sb.CoordinatedTurn(0.01, 0, 100, 4e-4, (-1000, 0, 100, -5, 0), (100, 0.1, 100, 0.1, 0))
+    scores = []
+    for seed in range(200):
+        series = sb.simulate(model, 40, seed)
+        run = sb.extended_kalman_filter(model, series.observations)
+        error = (run.mean - series.states)[:, :4, None]
+        normalised = error * np.linalg.solve(run.covariance[:, :4, :4], error)
+        scores.append([np.sum(error[:, ::2] ** 2) / 40, normalised.sum() / 40])
+    gap = np.abs(np.mean(scores, axis=0) - [7.34**2, 3.96])
+    assert (gap < 4 * np.std(scores, axis=0) * np.sqrt(1 / 200 + 1 / 1000)).all()
+
+
 class Phase(sb.Model):
     """An angle that turns steadily, and is read with noise."""
 

@@ -145,6 +145,17 @@ def test_a_switching_model_sums_over_every_path(model, stay):
         assert set(run.upper[:, 0]) <= {0, 1}
 
 
+@pytest.mark.parametrize("run_filter", [sb.extended_kalman_filter, sb.unscented_kalman_filter])
+@pytest.mark.parametrize("model", [TwoMeans(), AsMixture(), sb.RegimeSwitching()], ids=type)
+def test_a_kalman_filter_refuses_regimes(run_filter, model):
+    with pytest.raises(sb.InputError, match="chooses its formulas by a regime"):
+        run_filter(model, [1.0])
+
+
+def test_but_it_takes_a_count_that_enters_smoothly():
+    assert sb.extended_kalman_filter(Survivors(), [1, 2]).mean.shape == (2, 1)
+
+
 class Drawn(Jumps):
     def transition(self, x, step):
         return sb.Exactly(x + sympy.sin(step.draw(sb.Normal(0, 1))))

@@ -6,11 +6,12 @@ they take, so on a linear-Gaussian model they agree.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sympy import Eq, Ne
 
 from signalbench import limits
 from signalbench.backends.c.series import call
@@ -23,8 +24,10 @@ from signalbench.filters.gaussian.kernel import Kernel, model_kernel
 from signalbench.filters.inflation import check_inflation
 from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.models.base import Model
+from signalbench.models.formulas import depends
+from signalbench.models.nodes import walk
 from signalbench.models.problem import Problem, prepare
-from signalbench.models.tracing import SymbolicModel
+from signalbench.models.tracing import PARTS, SymbolicModel
 
 MOST_ENTRIES = 5 * limits.SERIES_VALUES  # of the covariances of one pass: 4 GB
 WORK = 2**33  # rows x size³ in one call into C, so that Ctrl-C is prompt
@@ -247,13 +250,31 @@ def run_filter(
     return KalmanRun(problem, model_kernel(problem, unscented), start, inflation)
 
 
+@cache
 def gaussian_objection(symbolic: SymbolicModel) -> str:
     """Why no Gaussian can stand in for one of the model's distributions, or nothing."""
-    if not symbolic.has_matrices:
-        for part in ("initial", "transition", "observation"):
-            if reason := symbolic.lacks(part, "moments"):
-                return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
+    if symbolic.has_matrices:
+        return ""
+    for part in PARTS:
+        if reason := symbolic.lacks(part, "moments"):
+            return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
+    if _switches(symbolic):
+        return (
+            f"{symbolic.name} chooses its formulas by a regime, and a Kalman filter's state lies "
+            "between the regimes; use a grid or particles"
+        )
     return ""
+
+
+def _switches(symbolic: SymbolicModel) -> bool:
+    """Whether a state that takes only a few values is tested for equality with one of them."""
+    supports = zip(symbolic.state, symbolic.transition.support, strict=True)
+    regimes = [x for x, own in supports if own.discrete and np.isfinite(own.numeric()).all()]
+    if not regimes:
+        return False
+    parts = symbolic.transition, symbolic.observation
+    formulas = walk(moment for part in parts for moment in (*part.mean, *part.variance))
+    return depends([part for part in formulas if isinstance(part, Eq | Ne)], regimes)
 
 
 def linear_objection(symbolic: SymbolicModel) -> str:
