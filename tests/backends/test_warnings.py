@@ -35,7 +35,7 @@ def headers(source):
         case "grid.c":
             return [layout(scalar).header]
         case "simulation.c":
-            return [simulation.header(vector)]
+            return [simulation.header(vector), simulation.header(trace(sb.SIR()))]
         case "batch.c":
             return [batch.Kernel(vector, [sympy.exp(vector.state[0])]).header]
     assert '#include "generated.h"' not in source.read_text(), "say here how to print its header"

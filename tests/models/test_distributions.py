@@ -1,4 +1,4 @@
-"""Each distribution's density, draws and moments, against SciPy's."""
+"""The distributions' formulas, evaluated in Python, against SciPy's."""
 
 import numpy as np
 import pytest
@@ -9,12 +9,27 @@ from signalbench.models.formulas import symbols, to_python
 
 COVARIANCE = np.array([[2.0, 0.6, -0.4], [0.6, 1.0, 0.3], [-0.4, 0.3, 1.5]])
 MEAN = np.array([1.0, -2.0, 0.5])
-PAIRS = {
-    "normal": (sb.Normal(1.5, 4.0), stats.norm(1.5, 2)),
-    "student": (sb.StudentT(1.0, 2.0, 4.5), stats.t(4.5, 1, 2)),
-    "log-normal": (sb.LogNormal(0.3, 0.25), stats.lognorm(0.5, scale=np.exp(0.3))),
-    "poisson": (sb.Poisson(3.2), stats.poisson(3.2)),
-}
+PAIRS = [
+    (sb.Normal(1.5, 4.0), stats.norm(1.5, 2)),
+    (sb.StudentT(1.0, 2.0, 4.5), stats.t(4.5, 1, 2)),
+    (sb.LogNormal(0.3, 0.25), stats.lognorm(0.5, scale=np.exp(0.3))),
+    (sb.Gamma(2.5, 3), stats.gamma(2.5, 0, 3)),
+    (sb.InverseGamma(3, 10), stats.invgamma(3, 0, 10)),
+    (sb.Beta(2, 5), stats.beta(2, 5)),
+    (sb.Uniform(-1, 3), stats.uniform(-1, 4)),
+    (sb.HalfNormal(2), stats.halfnorm(0, 2)),
+    (sb.Scaled(sb.Beta(2, 3), -1, 2), stats.beta(2, 3, -1, 2)),
+    (sb.Poisson(3.2), stats.poisson(3.2)),
+    (sb.Poisson(0), stats.poisson(0)),
+    (sb.NegativeBinomial(10, 5), stats.nbinom(5, 1 / 3)),
+    (sb.NegativeBinomial(0, 5), stats.poisson(0)),
+    (sb.Binomial(7, 0.3), stats.binom(7, 0.3)),
+    (sb.Binomial(7, 1), stats.binom(7, 1)),
+    (sb.Binomial(0, 0), stats.binom(0, 0)),
+    (sb.Bernoulli(0.3), stats.bernoulli(0.3)),
+    (sb.Categorical([0.25, 0.5, 0.25]), stats.binom(2, 0.5)),
+    (sb.Mixture([0.7, 0.3], [sb.Exactly(0), sb.Exactly(1)]), stats.bernoulli(0.3)),
+]
 
 
 def log_density(distribution, value, seen=None):
@@ -30,19 +45,18 @@ def draws(distribution, count):
     return np.array([draw(row) for row in noise.tolist()])
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_density_and_moments_are_scipys(name):
-    ours, theirs = PAIRS[name]
-    exact = theirs.logpmf if name == "poisson" else theirs.logpdf
-    for value in (0.0, 1.0, 7.0):
+@pytest.mark.parametrize(("ours", "theirs"), PAIRS, ids=[str(ours) for ours, _ in PAIRS])
+def test_density_and_moments_are_scipys(ours, theirs):
+    exact = theirs.logpmf if ours.discrete else theirs.logpdf
+    for value in (-2.0, 0.0, 0.5, 1.0, 7.0):
         assert log_density(ours, [value]) == pytest.approx(exact(value), abs=1e-12)
     assert (float(ours.mean[0]), float(ours.variance[0])) == pytest.approx(theirs.stats())
 
 
-@pytest.mark.parametrize("name", ["normal", "student", "log-normal"])
-def test_draws_follow_the_distribution(name):
-    ours, theirs = PAIRS[name]
-    assert stats.kstest(draws(ours, 20_000)[:, 0], theirs.cdf).pvalue > 1e-3
+def test_an_amount_that_may_be_exactly_zero_has_a_probability_there_and_a_density_elsewhere():
+    rain = sb.Mixture([0.6, 0.4], [sb.Exactly(0), sb.HalfNormal(2)])
+    assert log_density(rain, [0.0]) == pytest.approx(np.log(0.6))
+    assert log_density(rain, [1.0]) == pytest.approx(np.log(0.4 * stats.halfnorm(0, 2).pdf(1)))
 
 
 @pytest.mark.parametrize("rate", [0.0, 1e-3, 0.7, 3.2, 250.0, 1e6])

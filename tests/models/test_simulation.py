@@ -115,3 +115,35 @@ def test_outside_inputs_and_times_reach_the_simulator_and_the_filter():
     assert sb.kalman_filter(Heater(), series.observations, **known).mean == pytest.approx(
         series.states
     )
+
+
+def test_ricker():
+    run = sb.simulate(sb.Ricker(), STEPS)
+    population = np.exp(np.vstack([[np.log(7)], run.states]))
+    assert_white(np.log(population[1:] / population[:-1]) + population[:-1] - 3.8, 0.09)
+    counts, exact = run.observations, stats.poisson(10 * population[1:])
+    levels = exact.cdf(counts) - np.random.default_rng(1).random(counts.shape) * exact.pmf(counts)
+    assert_white(stats.norm.ppf(levels), 1)
+
+
+def test_regime_switching():
+    run = sb.simulate(sb.RegimeSwitching(0, 5, 2, stay_low=0.9, stay_high=0.7), STEPS)
+    before, after = run.states[:-1, 0], run.states[1:, 0]
+    for regime, stay in enumerate((0.9, 0.7)):
+        stayed = after[before == regime] == regime
+        assert stats.binomtest(stayed.sum(), len(stayed), stay).pvalue > 1e-3
+    assert_white(run.observations - 5 * run.states, 2)
+
+
+def test_coordinated_turn():
+    run = sb.simulate(sb.CoordinatedTurn(), STEPS)
+    place, speed = (run.states[:, i] + 1j * run.states[:, i + 2] for i in (0, 1))
+    rate = run.states[:-1, 4]
+    turned = speed[:-1] * np.exp(1j * rate)
+    errors = [np.diff(place) - (turned - speed[:-1]) / (1j * rate), speed[1:] - turned]
+    white = np.linalg.solve(np.linalg.cholesky([[1 / 3, 1 / 2], [1 / 2, 1]]), errors)
+    assert_white([white.real, white.imag], 0.1)
+    assert_white(np.diff(run.states[:, 4]), 1.75e-4)
+    assert_white(run.observations[:, 0] - np.abs(place), 100)
+    assert_white(np.angle(np.exp(1j * run.observations[:, 1]) / place), 1e-5)
+    assert np.abs(run.observations[:, 1]).max() <= np.pi

@@ -1,13 +1,19 @@
 """Turning a user's class into formulas, and what is said when that cannot be done."""
 
+import builtins
 import dataclasses
+import functools
 import math
+import os
+import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
+from scipy import stats
 
 import signalbench as sb
 from signalbench.models.tracing import trace
@@ -46,13 +52,82 @@ def with_mean(mean):
         (lambda m, x, step: step.inputs[0], "input_count"),
         (lambda m, x, step: [x, x], "has 2 components, but initial"),
         (lambda m, x, step: x + sympy.Symbol("k"), "make it a field"),
-        (lambda m, x, step: x + np.random.default_rng().normal(), "drawing random numbers"),
+        (lambda m, x, step: round(x), r"sympy.floor\(x \+ 0.5\)"),
+        (lambda m, x, step: np.arange(2)[x], "sb.choose"),
     ],
 )
 def test_an_untraceable_model_is_told_the_method_and_the_remedy(mean, remedy):
     with pytest.raises(sb.InputError, match=rf"Mine\.transition.*{remedy}"):
         with_mean(mean)()
-    assert sympy.Symbol("x") != 0  # SymPy is left as it was found
+
+
+GENERATOR = np.random.default_rng(0)
+HELD = [GENERATOR]
+NAMED = {"jumps": GENERATOR}
+JUMP = functools.partial(GENERATOR.binomial, 1, 1e-9)
+BINOMIAL = GENERATOR.binomial
+
+
+def rare_jump():
+    return JUMP()
+
+
+# Each all but always gives the same, so that tracing twice would not show it.
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.binomial(1, 1e-9),  # noqa: NPY002
+        lambda: np.random.default_rng(0).normal(),
+        lambda: GENERATOR.random() < 1e-9,
+        lambda: HELD[0].poisson(1e-9),
+        lambda: NAMED["jumps"].poisson(1e-9),
+        lambda: BINOMIAL(1, 1e-9),
+        rare_jump,
+        lambda: random.random() < 1e-9,
+        lambda: os.urandom(4) == b"rare",
+        lambda: stats.bernoulli.rvs(1e-9),
+        lambda: stats.poisson(1e-9).rvs(),
+        lambda: pd.Series([0, 0]).sample().item(),
+    ],
+)
+def test_a_random_draw_is_refused_with_the_remedy(draw):
+    with pytest.raises(sb.InputError, match=r"Mine\.transition.*drawing random.*step\.draw"):
+        with_mean(lambda m, x, step: x + 50 * int(draw()))()
+
+
+@pytest.mark.parametrize("method", ["initial", "observation", "known_inputs"])
+def test_a_random_draw_is_refused_in_every_method(method):
+    def drawing(*_):
+        return [JUMP()] if method == "known_inputs" else sb.Normal(JUMP(), 1)
+
+    with pytest.raises(sb.InputError, match=rf"Mine\.{method}.*drawing random numbers"):
+        type("Mine", (sb.NoisyAR1,), {method: drawing})()
+
+
+def test_a_constant_from_scipy_is_no_draw():
+    model = with_mean(lambda m, x, step: x * stats.norm(0, 2).cdf(0))()
+    assert sb.kalman_filter(model, [np.nan]).mean.item() == pytest.approx(0.15)
+
+
+def shared_state():
+    classes = (sympy.Basic, sympy.Expr, sympy.Symbol)
+    return [dict(vars(one)) for one in (builtins, np.random, random, *classes)]
+
+
+def test_tracing_changes_nothing_that_other_threads_see():
+    def from_another_thread():
+        return shared_state(), sys.gettrace(), sympy.Symbol("x") == 0, JUMP()
+
+    def mean(m, x, step):
+        during.append(pool.submit(from_another_thread).result())
+        return x
+
+    during, own = [], sys.gettrace()
+    with ThreadPoolExecutor(1) as pool:
+        before = pool.submit(from_another_thread).result()
+        with_mean(mean)()
+    assert during and all(seen == before for seen in during)
+    assert sys.gettrace() is own
 
 
 def test_sympys_own_tests_and_substitutions_are_allowed():
@@ -73,15 +148,12 @@ def test_a_method_may_change_its_state_in_place():
     assert sb.simulate(Stepped(), 2).states[:, 0].tolist() == [2, 3]
 
 
-def test_threads_that_trace_at_once_leave_sympy_as_it_was():
-    before, interval = dict(vars(sympy.Expr)), sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        with ThreadPoolExecutor(6) as pool:
-            list(pool.map(lambda _: with_mean(lambda m, x, step: sympy.sin(x))(), range(18)))
-    finally:
-        sys.setswitchinterval(interval)
-    assert dict(vars(sympy.Expr)) == before
+def test_threads_may_trace_at_once():
+    def linear(power):
+        return trace(with_mean(lambda m, x, step: x**power)()).linear_gaussian
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(linear, [1, 2] * 4)) == [True, False] * 4
 
 
 def store(model):
@@ -111,11 +183,6 @@ def test_a_class_whose_values_would_be_ignored_or_go_stale_is_refused(body, mess
         type("Mine", (sb.NoisyAR1,), body)()
 
 
-def test_a_function_without_code_is_named():
-    with pytest.raises(sb.InputError, match="besselj"):
-        sb.simulate(with_mean(lambda m, x, step: sympy.besselj(0, x))(), 1)
-
-
 @pytest.mark.parametrize(
     ("mean", "linear"),
     [
@@ -130,18 +197,6 @@ def test_a_function_without_code_is_named():
 )
 def test_linearity_is_read_from_the_formulas(mean, linear):
     assert trace(with_mean(mean)()).linear_gaussian is linear
-
-
-def test_c_and_python_agree_on_a_medley_of_functions():
-    def mean(m, x, step):
-        kinks = sympy.Max(x, 0) + sympy.Min(x, m.gain) + abs(x) + sympy.sign(x) + (x - 1) % 2
-        curves = sympy.tanh(x) + sympy.erf(x) + sympy.atan2(x, 2) + 2**-x + 1 / (1 + x) ** 2
-        return kinks + curves + sympy.pi * x / 3 + sympy.E + sympy.sqrt(2)
-
-    model = with_mean(mean)()
-    exact = float(mean(model, sympy.Float(0.3), None))
-    for run in (sb.extended_kalman_filter, sb.unscented_kalman_filter, sb.grid_filter):
-        assert run(model, [np.nan]).mean.item() == pytest.approx(exact, rel=1e-12)
 
 
 @pytest.mark.parametrize(

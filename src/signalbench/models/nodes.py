@@ -116,6 +116,9 @@ class Choice(Named):
 class Checked(Node):
     """`Checked(value, test, complaint)`: the value where the test holds, and NaN elsewhere."""
 
+    def __new__(cls, value: Expr, test: Basic, complaint: str) -> Expr:
+        return value if test is sympy.true else super().__new__(cls, value, test, complaint)
+
     def _unpack(self, value: Expr, test: Basic, complaint: str) -> Iterable[Basic]:  # type: ignore[override]
         self.complaint = complaint
         return [value, test]

@@ -9,11 +9,11 @@ import sympy
 from sympy import Expr
 
 from signalbench.errors import InputError
-from signalbench.models.distributions import Distribution, Normal
+from signalbench.models.distributions import Distribution, Normal, Support
 from signalbench.models.distributions.arguments import expressions, vector
 from signalbench.models.distributions.combined import as_distribution
 from signalbench.models.distributions.randomness import Randomness
-from signalbench.models.nodes import Bound, Choice, Element, Loop, Named, Tangents
+from signalbench.models.nodes import Bound, Checked, Choice, Element, Loop, Named, Tangents
 
 MOST_PASSES = 10_000_000
 
@@ -44,8 +44,9 @@ class Step:
     dt: Any
     inputs: Any
     random: Randomness = field(default_factory=lambda: Randomness("step"), repr=False)
-    drawn: list[Distribution] = field(default_factory=list, repr=False)
     stand_ins: Iterator[list[Expr]] | None = field(default=None, repr=False)  # for the draws
+    drawn: list[Distribution] = field(default_factory=list, repr=False)
+    supports: dict[Expr, Support] = field(default_factory=dict, repr=False)  # of drawn values
 
     def draw(self, distribution: Any) -> Any:
         """A new random value from a distribution: a scalar, or an array if it has several."""
@@ -54,7 +55,9 @@ class Step:
         self.random.looped |= bool(self.random.counters)
         if self.stand_ins is not None:
             return state_like(next(self.stand_ins))
-        return state_like([Named(value) for value in distribution.draw_with(self.random)])
+        values = [Named(value) for value in distribution.draw_with(self.random)]
+        self.supports.update(zip(values, distribution.support, strict=True))
+        return state_like(values)
 
     def repeat(self, advance: Callable[[Any], Any], x: Any, times: int) -> Any:
         """`x` after `advance` has replaced it `times` times. `advance` may use `step.draw`.
@@ -147,8 +150,12 @@ def choose(index: Any, options: Any) -> Any:
     table, (index,) = expressions("options", options), vector("index", index)
     if not table.ndim or not table.size:
         raise InputError("choose needs a list of options")
-    if index.is_Integer:
+    complaint = f"the index of choose must be from 0 to {len(table) - 1}"
+    if index.is_Number:
+        if float(index) not in range(len(table)):
+            raise InputError(f"{complaint}, not {index}")
         return table[int(index)]
+    index = Checked(index, sympy.Or(*(sympy.Eq(index, i) for i in range(len(table)))), complaint)
     chosen = np.empty(table.shape[1:], dtype=object)
     for position in np.ndindex(chosen.shape):
         chosen[position] = Choice(index, tuple(table[:, *position]))

@@ -21,7 +21,7 @@ from sympy import Expr, Symbol
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.calculus import is_affine
-from signalbench.models.distributions import Distribution
+from signalbench.models.distributions import Distribution, Mixture, Support
 from signalbench.models.distributions.arguments import Requirement, expressions, is_covariance
 from signalbench.models.distributions.combined import as_distribution
 from signalbench.models.distributions.compound import with_inner_noise
@@ -49,6 +49,7 @@ MOST_COMBINATIONS = 64
 class _Traced(NamedTuple):
     distribution: Distribution
     drawn: list[Distribution]  # by `step.draw`
+    supports: dict[Expr, Support]  # of each value that it gave
     looped: bool  # whether any of those is drawn within a loop
 
 
@@ -132,6 +133,17 @@ class SymbolicModel:
     def periods(self) -> list[float]:
         """A full turn for each observed component that is an angle, and zero for the others."""
         return self.observation.periods
+
+    @cached_property
+    def state_support(self) -> list[Support]:
+        """The transition's, with what `step.draw` adds, such as the values of a drawn regime."""
+        if self.transition.is_compound and (cases := self.given_draws("transition")):
+            return Mixture([1 / len(cases)] * len(cases), [case for _, case in cases]).support
+        drawn = self._transition.supports
+        return [
+            drawn.get(one.low, one) if one.low == one.high else one
+            for one in self.transition.support
+        ]
 
     @cached_property
     def finite_states(self) -> Array | None:
@@ -271,7 +283,7 @@ class SymbolicModel:
                 for need in distribution.requirements
                 for one in by_option(need)
             ]
-            for part, (returned, drawn, _) in traced
+            for part, (returned, drawn, *_) in traced
         }
 
     @cached_property
@@ -316,9 +328,9 @@ class SymbolicModel:
     def _call(self, part: Part, stand_ins: Iterator[list[Expr]] | None = None) -> _Traced:
         """With arguments made anew, since the method may change them in place."""
         method, dt = getattr(self._with_symbols, part), DT if self._timed else sympy.S.One
-        step = Step(INDEX, dt, np.array(self.inputs, object), Randomness(part), [], stand_ins)
+        step = Step(INDEX, dt, np.array(self.inputs, object), Randomness(part), stand_ins)
         result = method() if part == "initial" else method(state_like(self.state), step)
-        return _Traced(as_distribution(result), step.drawn, step.random.looped)
+        return _Traced(as_distribution(result), step.drawn, step.supports, step.random.looped)
 
 
 class MatrixModel(SymbolicModel):

@@ -3,7 +3,6 @@
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.models.distributions import Mixture
 from signalbench.models.tracing import SymbolicModel
 
 
@@ -14,10 +13,7 @@ class Confinement:
         self._needed = self._undeclared = False
         if symbolic.has_matrices:
             return
-        supports = symbolic.transition.support
-        if symbolic.transition.is_compound and (cases := symbolic.given_draws("transition")):
-            # Such as a regime that is drawn inside: it has the values of all the cases.
-            supports = Mixture([1 / len(cases)] * len(cases), [case for _, case in cases]).support
+        supports = symbolic.state_support
         self._low, self._high = np.array([support.numeric() for support in supports]).T
         self._whole = np.array([support.discrete for support in supports])
         self._undeclared = symbolic.transition.is_compound

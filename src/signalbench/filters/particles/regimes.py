@@ -17,7 +17,7 @@ class Regimes:
     def __init__(self, symbolic: SymbolicModel) -> None:
         bounds = {
             j: support.numeric()
-            for j, support in enumerate(symbolic.transition.support)
+            for j, support in enumerate(symbolic.state_support)
             if support.discrete and np.isfinite(support.numeric()).all()
         }
         ranges = {

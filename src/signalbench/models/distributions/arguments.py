@@ -79,7 +79,7 @@ def _test(rule: Rule, value: Expr) -> Basic:
 
 
 def _guarded(value: Expr, test: Basic, complaint: str) -> Expr:
-    return value if test is sympy.true or value.is_Number else Checked(value, test, complaint)
+    return value if value.is_Number else Checked(value, test, complaint)
 
 
 def holds(rule: Rule, numbers: Sequence[float]) -> bool:

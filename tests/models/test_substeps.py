@@ -1,0 +1,153 @@
+"""Draws, loops and differential equations within one row, against exact answers."""
+
+import itertools
+
+import numpy as np
+import pytest
+import sympy
+from scipy import linalg, stats
+from scipy.integrate import solve_ivp
+
+import signalbench as sb
+from signalbench.backends import batch
+from signalbench.filters.particles.header import header
+from signalbench.models.formulas import jacobian
+from signalbench.models.problem import prepare
+from signalbench.models.tracing import trace
+
+PEOPLE, SUBSTEPS, BETA, MU = 12, 3, 1.9, 0.5
+ILL = [2, 3, np.nan, 7, 4, 0]
+
+
+class Outbreak(sb.Model):
+    """With a Python loop."""
+
+    beta: float = BETA
+
+    def initial(self):
+        return sb.Exactly([PEOPLE - 1, 1])
+
+    def transition(self, x, step):
+        susceptible, ill = x
+        for _ in range(SUBSTEPS):
+            risk = 1 - sympy.exp(-self.beta * ill / PEOPLE / SUBSTEPS)
+            caught = step.draw(sb.Binomial(susceptible, risk))
+            healed = step.draw(sb.Binomial(ill, 1 - sympy.exp(-MU / SUBSTEPS)))
+            susceptible, ill = susceptible - caught, ill + caught - healed
+        return sb.Exactly([susceptible, ill])
+
+    def observation(self, x, step):
+        return sb.NegativeBinomial(mean=x[1], dispersion=10)
+
+
+def exact_outbreak():
+    """The forward recursion over all counts: the log-likelihood, and the mean number ill."""
+    size = PEOPLE + 1
+    moves = np.zeros((size,) * 4)
+    for s, i in itertools.product(range(size), repeat=2):
+        if s + i <= PEOPLE:
+            caught = stats.binom.pmf(range(s + 1), s, -np.expm1(-BETA * i / PEOPLE / SUBSTEPS))
+            healed = stats.binom.pmf(range(i + 1), i, -np.expm1(-MU / SUBSTEPS))
+            for (c, p), (h, q) in itertools.product(enumerate(caught), enumerate(healed)):
+                moves[s, i, s - c, i + c - h] += p * q
+    day = np.linalg.matrix_power(moves.reshape(size**2, -1), SUBSTEPS)
+    ill, belief, means = np.arange(size**2) % size, np.eye(size**2)[(PEOPLE - 1) * size + 1], []
+    for count in ILL:
+        belief = belief @ day
+        if not np.isnan(count):
+            belief *= stats.nbinom.pmf(count, 10, 10 / (10 + ill))
+        means.append(belief @ ill / belief.sum())
+    return np.log(belief.sum()), means
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Outbreak(),
+        sb.SIR(BETA, MU, 1, 11 / 12, population=PEOPLE, substeps=SUBSTEPS, reports="infected"),
+    ],
+    ids=["for", "repeat"],
+)
+def test_a_small_epidemic_has_its_exact_likelihood(model):
+    log_likelihood, means = exact_outbreak()
+    run = sb.particle_filter(model, ILL, 100_000)
+    # About five standard errors, at an effective sample size of 20,000.
+    assert run.log_likelihood == pytest.approx(log_likelihood, abs=0.05)
+    np.testing.assert_allclose(run.mean[:, 1], means, atol=0.07)
+
+
+def test_an_accumulator_starts_afresh_in_each_row():
+    susceptible, infected, recoveries = sb.simulate(sb.SIR(initial_infected=50), 42).states.T
+    assert recoveries.sum() > 1000
+    np.testing.assert_array_equal(-np.diff(susceptible + infected), recoveries[1:])
+
+
+@pytest.mark.parametrize("cls", [sb.SIR, sb.LorenzFlow, sb.Lorenz96])
+def test_a_hundred_substeps_are_no_more_code_than_one(cls):
+    def statements(substeps):
+        symbolic = trace(cls(substeps=substeps, **({"sites": 5} if cls is sb.Lorenz96 else {})))
+        code = header(symbolic)
+        if symbolic.transition.has_moments:
+            code += batch.Kernel(
+                symbolic, jacobian(symbolic.transition.mean, symbolic.state)
+            ).header
+        return code.count(";")
+
+    assert statements(100) <= 1.05 * statements(1)
+
+
+def test_a_flow_and_its_tangent_are_those_of_an_adaptive_solver():
+    def flow(x):
+        def rates(_, x):
+            return (np.roll(x, -1) - np.roll(x, 2)) * np.roll(x, 1) - x + 8
+
+        return solve_ivp(rates, (0, 0.05), x, "DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
+
+    problem, x = prepare(sb.Lorenz96(substeps=20), np.zeros((1, 40))), 5 * np.sin(np.arange(40.0))
+    transition, row = batch.functions(problem.symbolic).transition, batch.row(problem, 0)
+    np.testing.assert_allclose(transition.mean(x[None], row)[0], flow(x), atol=1e-7)
+    slopes = [(flow(x + nudge) - flow(x - nudge)) / 2e-4 for nudge in 1e-4 * np.eye(40)]
+    np.testing.assert_allclose(transition.jacobian(x[None], row)[0].T, slopes, atol=1e-6)
+
+
+def test_a_stochastic_equation_has_the_moments_of_its_exact_solution():
+    drift, spread = np.array([[0, 1], [-1, -0.8]]), np.array([[0.3, 0, 0.1], [0.5, 1, 0]])
+
+    class Spring(sb.Model):
+        def initial(self):
+            return sb.Exactly([0, 0])
+
+        def transition(self, x, step):
+            moved = step.integrate(lambda x: drift @ x, x, substeps=300, diffusion=lambda x: spread)
+            return sb.Exactly(moved)
+
+        def observation(self, x, step):
+            return sb.Normal(x[0], 1)
+
+    steps, gap = 5000, 0.7
+    x = sb.simulate(Spring(), steps, times=gap * np.arange(steps)).states
+    decay = linalg.expm(drift * gap)
+    settled = linalg.solve_continuous_lyapunov(drift, -spread @ spread.T)
+    factor = np.linalg.cholesky(settled - decay @ settled @ decay.T)
+    white = np.linalg.solve(factor, (x[1:] - x[:-1] @ decay.T).T)
+    np.testing.assert_allclose(np.cov(white), np.eye(2), atol=4 * np.sqrt(2 / steps))
+
+
+@pytest.mark.parametrize("substeps", [0, 5], ids=["alone", "beside a diffusion"])
+def test_a_drawn_regime_keeps_its_values(substeps):
+    class Switching(sb.Model):
+        def initial(self):
+            return sb.Exactly([0, 0])
+
+        def transition(self, x, step):
+            regime, level = step.draw(sb.Categorical([0.2, 0.3, 0.5])), x[1]
+            if substeps:
+                level = step.integrate(lambda z: regime - z, level, 1, substeps, lambda z: 1)
+            return sb.Exactly([regime, level])
+
+        def observation(self, x, step):
+            return sb.Normal(x[1], 1)
+
+    regime, level = trace(Switching()).state_support
+    assert (regime.numeric(), regime.discrete) == ((0, 2), True)
+    assert (level.numeric(), level.discrete) == ((-np.inf, np.inf), False)
