@@ -48,7 +48,25 @@ def test_the_study_runs_the_plug_ins(folder):
     assert errors["small_net"] < 0.7 * errors["training_mean"]
 
 
-@pytest.mark.parametrize("code", blocks("models.md", "python") + blocks("filters.md", "python"))
-def test_an_example_prints_what_its_comments_say(code, capsys):
-    exec(code, {})
+def test_the_trackers_study_is_valid(tmp_path):
+    (tmp_path / "tracks.yaml").write_text(*blocks("tracker.md", "yaml"))
+    plan = make_plan(read_study(tmp_path / "tracks.yaml"))
+    labels = {cell.contender.label for cell in plan.cells}
+    assert {"extended_kalman", "unscented_kalman", "lstm"} <= labels
+
+
+EXAMPLES = {
+    **{page: "".join(blocks(page, "python")) for page in ("epidemic.md", "tracker.md")},
+    **{code.split()[1]: code for code in blocks("own-model.md") if re.search("print.*  # ", code)},
+    **{
+        f"{page}-{number}": code
+        for page in ("models.md", "filters.md")
+        for number, code in enumerate(blocks(page, "python"))
+    },
+}
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_prints_what_its_comments_say(name, capsys):
+    exec(code := EXAMPLES[name], {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", code)
