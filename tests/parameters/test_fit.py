@@ -61,7 +61,6 @@ def test_regimes_reach_the_maximum_of_statsmodels():
     fit = sb.fit(sb.RegimeSwitching(0, 1, 1, 0.5, 0.5), y, names)
     peer = MarkovRegression(y, 2).fit()
     assert (fit.log_likelihood, fit.aic) == pytest.approx((peer.llf, peer.aic), abs=1e-3)
-    assert fit.model.low_mean < fit.model.high_mean  # the user's start wins a tie
 
 
 def ricker_log_likelihood(y, log_r, sigma):

@@ -51,6 +51,16 @@ def test_bands_cover_where_a_variance_is_fitted_as_zero():
     assert np.mean(list(covered.values())) > 0.93
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_fitted_regimes_keep_their_names_and_their_bands_hold_only_regimes(seed):
+    truth = sb.RegimeSwitching(stay_low=0.9, stay_high=0.9)
+    sample = sb.simulate(truth, 100, seed)
+    fitted = trained(GridFilter(fit=["high_mean", "low_mean"]), truth, series(sample))
+    state = fitted.estimate(series(sample), FILTER).state
+    assert np.mean((state.mean - sample.states) ** 2) < 0.15
+    assert set(np.ravel(state.band())) == {0, 1}
+
+
 def test_the_uncertainty_widens_the_bands_and_leaves_the_estimates():
     truth = sb.LinearGaussian(0.8 * np.eye(2))
     data = series(sb.simulate(truth, 60))

@@ -34,21 +34,31 @@ class Mixture:
         """Take a belief as its mean, variance, lower and upper limit, one above another."""
         if not self._count:
             self._origin, self._sums = part[0], np.zeros((5, *part[0].shape))
+            self._reach, self._whole = part[2:4].copy(), np.ones(part.shape[-1], bool)
         self._count += 1
         shift = wrapped(part[0] - self._origin, self._periods)
         self._sums += [shift, shift**2, part[1], part[2] - part[0], part[3] - part[0]]
+        ends = part[2:4] + _turns(part[0] - self._origin, self._periods)
+        np.minimum(self._reach[0], ends[0], out=self._reach[0])
+        np.maximum(self._reach[1], ends[1], out=self._reach[1])
+        self._whole &= (part[2:4] == np.rint(part[2:4])).all(axis=(0, 1))
         if covariance is not None:
             earlier = 0 if self._products is None else self._products
             self._products = earlier + covariance + _outer(shift)
 
     def moments(self, unreliable: str = "") -> Belief:
-        """Exact moments. The band is the parts' average, widened for the spread of their means."""
+        """Exact moments. The band is the parts' average, widened for the spread of their means.
+
+        Like a mixture's true band, it lies within the parts' own, and ends on whole numbers if
+        they all do. So that of a count or a regime holds only values that it can take.
+        """
         shift, square, within, below, above = self._sums / self._count
         mean, between = self._origin + shift, np.maximum(square - shift**2, 0)
         widening = np.sqrt(
             1 + np.divide(between, within, out=np.zeros_like(mean), where=within > 0)
         )
-        lower, upper = mean + widening * below, mean + widening * above
+        ends = np.clip([mean + widening * below, mean + widening * above], *self._reach)
+        lower, upper = np.where(self._whole, np.rint(ends), ends)
         belief = Belief(mean, within + between, lower, upper, unreliable)
         if self._products is None:
             return belief
@@ -148,12 +158,18 @@ def _widened(own: Belief, wide: Belief, periods: ArrayLike) -> Belief:
     variance = np.fmax(own.variance, expected)
     belief = Belief(own.mean, variance, unreliable=own.unreliable)
     if own.lower is not None or own.quantiles is not None:  # then the band is not a Gaussian's
-        (lower, upper), ends = _band(own), np.array(_band(wide)) - wide.mean + own.mean + shift
+        lower, upper = _band(own)
+        ends = np.array(_band(wide)) + _turns(wide.mean - own.mean, periods)
         belief = replace(belief, lower=np.fmin(lower, ends[0]), upper=np.fmax(upper, ends[1]))
     if wide.covariance is not None:
         raised = (variance - expected)[..., None] * np.eye(variance.shape[1])
         belief = replace(belief, covariance=wide.covariance + _outer(shift) + raised)
     return belief
+
+
+def _turns(difference: Array, periods: ArrayLike) -> Array:
+    """The whole turns that wrapping adds to a difference."""
+    return wrapped(difference, periods) - difference
 
 
 def _state_periods(problem: Problem) -> ArrayLike:

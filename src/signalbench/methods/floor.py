@@ -168,7 +168,8 @@ def _by_particles(question: _Question) -> Estimate:
         gaussian, log_likelihood = _best_gaussian(question)
         if log_likelihood > question.log_likelihood(tried):
             return question.answer(gaussian)
-    return estimate if count == counts[-1] else question.answer(_particles(counts[-1]))
+    # A reference is not worth the most particles, but it is worth more than the fewest.
+    return question.answer(_particles(counts[1])) if count == counts[0] < counts[-1] else estimate
 
 
 def _grid(points: int) -> _Filter:

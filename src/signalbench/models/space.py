@@ -39,6 +39,7 @@ class ParameterSpace:
     known: Array  # the model's parameter vector, with NaN for those to be learned
     domains: Mapping[str, Domain]
     intervals: tuple[Interval, ...]  # one for each free number
+    model: Model  # likewise with NaN
     priors: tuple[Prior, ...] = ()  # for sampling; their components are the coordinates
 
     @classmethod
@@ -51,7 +52,8 @@ class ParameterSpace:
     @classmethod
     def _over(cls, model: Model, domains: Mapping[str, Domain]) -> ParameterSpace:
         intervals = tuple(one for domain in domains.values() for one in domain.intervals)
-        return cls(trace(model), trace(model).values(model.without(domains)), domains, intervals)
+        unknown = model.without(domains)
+        return cls(trace(model), trace(model).values(unknown), domains, intervals, unknown)
 
     @classmethod
     def with_priors(cls, model: Model, priors: Mapping[str, Any]) -> ParameterSpace:
@@ -73,7 +75,7 @@ class ParameterSpace:
             for prior in cut
             for numbers in zip(prior.low, prior.high, prior.centre, prior.spread, strict=True)
         )
-        return cls(plain.symbolic, plain.known, plain.domains, intervals, cut)
+        return cls(plain.symbolic, plain.known, plain.domains, intervals, plain.model, cut)
 
     @property
     def size(self) -> int:
@@ -144,7 +146,9 @@ class ParameterSpace:
         """Whether the model takes these values, none of which has been rounded onto its bound."""
         pairs = zip(self.intervals, self.coordinates(free).tolist(), strict=True)
         inside = all(interval.low < value < interval.high for interval, value in pairs)
-        return inside and not self.symbolic.fault(self.parameters(free))
+        if not inside or self.symbolic.fault(parameters := self.parameters(free)):
+            return False
+        return self.symbolic.has_matrices or self._passes_own_check(parameters)
 
     def log_prior(self, free: Array) -> float:
         """The log density of one point of free numbers."""
@@ -160,6 +164,15 @@ class ParameterSpace:
             name: parameters[self.symbolic.slots[name]].reshape(domain.shape).tolist()
             for name, domain in self.domains.items()
         }
+
+    def _passes_own_check(self, parameters: Array) -> bool:
+        """A model's `__post_init__` may tie parameters together, as by putting them in order."""
+        if check := getattr(type(self.model), "__post_init__", None):
+            try:
+                check(self.model.unchecked(self.values(parameters)))
+            except ValueError:
+                return False
+        return True
 
     @cached_property
     def _blocks(self) -> list[tuple[Domain, slice]]:

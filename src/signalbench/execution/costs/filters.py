@@ -67,8 +67,8 @@ def _floor(method: Floor, size: Size) -> Cost:
     row = 1e-4 + 4 * shape.kalman_seconds
     if not shape.linear_gaussian and not shape.regimes and shape.states > 1:
         # Particles are soon given up for a large state, in favour of several Kalman filters.
-        most = floor.PARTICLES[-1 if shape.states <= FEW_STATES else 0]
-        row += 2 * min(most, max(floor.PARTICLE_STEPS / steps, 1024)) * shape.particle_seconds
+        most = floor.PARTICLES[1 if shape.states <= FEW_STATES else 0]
+        row += 4 * min(most, max(floor.PARTICLE_STEPS / steps, 1024)) * shape.particle_seconds
     seconds = 1 + len(size.tasks) * steps * row
     return Cost(seconds, 200 + min(5e-3 * steps, 1600) + _covariance_megabytes(shape, steps))
 

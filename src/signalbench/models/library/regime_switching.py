@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from signalbench.errors import InputError
 from signalbench.models.base import Model, Variance
 from signalbench.models.distributions import Bernoulli, Normal
 from signalbench.models.step import Step, choose
@@ -30,6 +31,10 @@ class RegimeSwitching(Model):
     """Probability that regime 0 lasts another step."""
     stay_high: Probability = 0.9496413
     """Probability that regime 1 lasts another step."""
+
+    def __post_init__(self) -> None:
+        if self.low_mean > self.high_mean:  # otherwise a fit could swap the regimes' names
+            raise InputError("low_mean must not be above high_mean")
 
     def initial(self) -> Bernoulli:
         rise, fall = 1 - self.stay_low, 1 - self.stay_high
