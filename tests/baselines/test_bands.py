@@ -107,3 +107,16 @@ def test_a_study_combines_every_forecaster_but_the_mean():
     plan = make_plan(build(Study, study | {"methods": [{"method": name} for name in methods]}))
     members = {member.contender.label for cell in plan.cells for member in cell.members}
     assert members == {"theta", "ets"}
+
+
+@pytest.mark.parametrize(
+    ("errors", "most"),
+    [
+        ([NOISE[1], NOISE[1], NOISE[1], NOISE[2]], 0.57),  # at best 0.5; equal weights, 0.625
+        ([NOISE[1], -2 * NOISE[1] + NOISE[2]], 0.2),  # at best 0.1; the better one alone, 1
+    ],
+    ids=["copies", "opposed"],
+)
+def test_weights_allow_for_errors_that_go_together(errors, most):
+    found = combined([member(NOISE[0] + error) for error in errors])
+    assert later_mse(found, NOISE[0], 200) < most

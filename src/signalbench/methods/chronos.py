@@ -33,6 +33,9 @@ class Chronos(Method):
     def fingerprint(self) -> str:
         return pretrained.revision(self.weights, self.revision)
 
+    def preload(self, rows: int) -> None:
+        pretrained.load(self.weights, self.fingerprint())
+
     def learn(self, training: Training) -> Learned:
         revision = np.frombuffer(self.fingerprint().encode(), np.uint8)
         return pack(Preparation.fit(training.series, (), 1)) | {"revision": revision}

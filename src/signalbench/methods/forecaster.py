@@ -58,6 +58,9 @@ class Forecaster(Method):
             return self.season
         return (self.season,) if self.season else ()
 
+    def preload(self, rows: int) -> None:
+        import scipy.signal  # noqa: F401
+
     def learn(self, training: Training) -> Learned:
         preparation = self.prepare(training.series)
         series = preparation.apply(training.series)

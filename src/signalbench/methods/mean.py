@@ -27,6 +27,9 @@ class Mean(Method):
     def supports(self, task: Task) -> bool:
         return task.kind == "predict" or self.learns_from == "states"
 
+    def preload(self, rows: int) -> None:
+        import scipy.signal  # noqa: F401
+
     def learn(self, training: Training) -> Learned:
         wild = outliers.wild_values(training.series)
         values = training.states

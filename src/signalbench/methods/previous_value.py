@@ -21,6 +21,9 @@ class PreviousValue(Method):
     calibrated: bool = True
     """Whether the band follows its past errors; otherwise it is that of the training changes."""
 
+    def preload(self, rows: int) -> None:
+        import scipy.signal  # noqa: F401
+
     def learn(self, training: Training) -> Learned:
         wild = outliers.wild_values(training.series)
         series = outliers.blanked(training.series, wild)
