@@ -10,7 +10,7 @@ def wrapped(values: Array, periods: ArrayLike) -> Array:
     """With each angle along the last axis brought within half a turn of zero."""
     if not np.any(periods):
         return values
-    return values - periods * np.round(values / np.where(periods, periods, 1))
+    return values - np.multiply(periods, np.round(values / np.where(periods, periods, 1)))
 
 
 def unwrapped(values: Array, periods: ArrayLike, weights: Array | None = None) -> Array:
@@ -20,4 +20,4 @@ def unwrapped(values: Array, periods: ArrayLike, weights: Array | None = None) -
     unit = np.where(periods, periods, 1) / (2 * np.pi)
     pointers = np.exp(1j * values / unit) * (1 if weights is None else weights[..., None])
     centre = unit * np.angle(pointers.sum(axis=-2, keepdims=True))
-    return values - periods * np.round((values - centre) / (2 * np.pi * unit))
+    return values - np.multiply(periods, np.round((values - centre) / (2 * np.pi * unit)))

@@ -4,6 +4,7 @@ import ctypes
 import math
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Analysis:
 
 def summarise(ensemble: Array, out: Array) -> None:
     """Write the mean and the variance of a contiguous (members, size) into (2, size)."""
-    address = ctypes.c_double.from_buffer
+    address: Any = ctypes.c_double.from_buffer
     _library().summarise(*ensemble.shape, address(ensemble), address(out))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from signalbench import limits
 from signalbench.backends import batch
@@ -58,9 +58,9 @@ class Ensemble:
         return variances.count(0) == symbolic.state_size
 
     @cached_property
-    def seen(self) -> Array:
+    def seen(self) -> NDArray[np.bool_]:
         """(steps,): whether any of the row was observed."""
-        return ~np.isnan(self.problem.y).all(axis=1)
+        return np.logical_not(np.isnan(self.problem.y).all(axis=1))
 
     @cached_property
     def state_periods(self) -> Array:

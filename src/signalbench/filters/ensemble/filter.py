@@ -113,7 +113,7 @@ class EnsembleRun(FilterResult):
     def _belief(self, moments: Moments) -> Belief:
         mean = moments.mean
         if not (finite := np.isfinite(mean).all(axis=1)).all():
-            raise diverged(self.problem, finite.argmin())
+            raise diverged(self.problem, int(finite.argmin()))
         return Belief(mean, moments.variance, covariance=moments.covariance)
 
 

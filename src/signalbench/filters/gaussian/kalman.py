@@ -27,7 +27,7 @@ from signalbench.models.base import Model
 from signalbench.models.formulas import depends
 from signalbench.models.nodes import walk
 from signalbench.models.problem import Problem, prepare
-from signalbench.models.tracing import PARTS, SymbolicModel
+from signalbench.models.tracing import SymbolicModel
 
 MOST_ENTRIES = 5 * limits.SERIES_VALUES  # of the covariances of one pass: 4 GB
 WORK = 2**33  # rows x size³ in one call into C, so that Ctrl-C is prompt
@@ -45,7 +45,7 @@ class Track:
         self._steps, self._states = steps, states
         self._factors = 1 + (1 + steps) * (1 + states)  # where they begin
         capacity = min(1 + steps, MOST_ENTRIES // states**2)
-        self.block = np.empty(self._factors + capacity * states**2, np.int64)
+        self.block: np.ndarray = np.empty(self._factors + capacity * states**2, np.int64)
         self.block[0] = capacity
 
     def means(self) -> Array:
@@ -255,7 +255,7 @@ def gaussian_objection(symbolic: SymbolicModel) -> str:
     """Why no Gaussian can stand in for one of the model's distributions, or nothing."""
     if symbolic.has_matrices:
         return ""
-    for part in PARTS:
+    for part in ("initial", "transition", "observation"):
         if reason := symbolic.lacks(part, "moments"):
             return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
     if _switches(symbolic):
