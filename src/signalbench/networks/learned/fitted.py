@@ -10,7 +10,6 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
-from signalbench.filters.gaussian.kalman import gaussian_objection
 from signalbench.filters.particles.likelihood import objection
 from signalbench.filters.result import FilterResult
 from signalbench.models.formulas import depends
@@ -20,6 +19,7 @@ from signalbench.networks.learned.model import PARTS, Corrections
 from signalbench.networks.learned.particles import particle_run
 
 MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
+MOST_PARTICLE_TERMS = 700  # of the corrections; more would take minutes to compile
 COMPARED_ROWS = 3000  # on which filters are compared
 CLEAR_GAIN = 0.02  # in the loss, by which a filter must beat an earlier one: 2% of a squared error
 
@@ -32,9 +32,13 @@ class FittedFilter:
     blank: bool = False  # whether it corrects `Blank`, and not the given model
 
     def run(self, problem: Problem, seed: int = 0) -> FilterResult:
+        if not self.particles:
+            return self.gaussian_run(problem)
         problem = self.corrections.features.filled(problem)
-        if self.particles:
-            return particle_run(problem, self.corrections, self.particles, seed)
+        return particle_run(problem, self.corrections, self.particles, seed)
+
+    def gaussian_run(self, problem: Problem) -> CorrectedRun:
+        problem = self.corrections.features.filled(problem)
         return CorrectedRun(problem, self.corrections, self.inflation)
 
     def diagnostics(self) -> dict[str, Any]:
@@ -81,7 +85,8 @@ def can_use_particles(problem: Problem, corrections: Corrections) -> bool:
     symbolic = problem.symbolic
     if corrections.observation.changes_nothing and objection(symbolic, problem.parameters):
         return False
-    return symbolic.state_size <= MOST_PARTICLE_STATES or bool(gaussian_objection(symbolic))
+    terms = (np.count_nonzero(corrections[part].weights) for part in PARTS)
+    return symbolic.state_size <= MOST_PARTICLE_STATES and sum(terms) <= MOST_PARTICLE_TERMS
 
 
 def is_gaussian(problem: Problem, corrections: Corrections) -> bool:

@@ -59,12 +59,11 @@ def learn_from_observations(
     found, states = learner.learn(np.random.default_rng(seed))
     candidates = [found]
     given = Corrections.none(problems, states)
-    if fitted.can_use_particles(problems[0], given):
-        runs = [found.run(problem) for problem in compared]
-        if not fitted.is_gaussian(problems[0], given) or any(map(_tangent_fails, runs)):
-            candidates += [
-                fitted.with_particles(one, particles) for one in (given, found.corrections)
-            ]
+    runs = (found.gaussian_run(problem) for problem in compared)
+    if not fitted.is_gaussian(problems[0], given) or any(map(_tangent_fails, runs)):
+        for one in [given] if found.corrections.changes_nothing else [given, found.corrections]:
+            if fitted.can_use_particles(problems[0], one):
+                candidates.append(fitted.with_particles(one, particles))
 
     def loss(candidate: FittedFilter) -> float:
         """Twice the negative log-likelihood of a value, which moves as a log squared error does."""
@@ -159,7 +158,9 @@ class _Learner:
 
         for _ in range(ROUNDS if cost < np.inf else 0):
             found = fit.filter()
-            gram = sum(found.run(problem).normal_equations(self.part) for problem in self.problems)
+            gram = sum(
+                found.gaussian_run(problem).normal_equations(self.part) for problem in self.problems
+            )
             if not np.isfinite(gram).all():
                 break
             values, vectors = np.linalg.eigh(gram[:-1, :-1] * np.outer(sizes, sizes))

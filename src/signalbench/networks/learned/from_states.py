@@ -15,15 +15,21 @@ from signalbench.filters.gaussian.kalman import gaussian_objection
 from signalbench.models.problem import Problem
 from signalbench.networks.learned import fitted
 from signalbench.networks.learned.fitted import FittedFilter, best_of, guarded, leading
-from signalbench.networks.learned.model import PARTS, Corrections, Part, basis, periods_of
-from signalbench.networks.learned.noise import first_state, with_noise
-from signalbench.networks.learned.regression import regress
+from signalbench.networks.learned.model import (
+    PARTS,
+    Correction,
+    Corrections,
+    Part,
+    basis,
+    periods_of,
+)
+from signalbench.networks.learned.noise import first_state, rounding_of, spreads, with_noise
+from signalbench.networks.learned.regression import Examples, regress
 from signalbench.networks.learned.search import Levels, amount, search
 
 REGRESSED_ROWS = 50_000
 NOISE_ENTRIES = 2**22  # of the covariances by which a noise is chosen
 TUNING_WORK = 2**26  # rows x states³ of one pass
-ROUNDING = 1e-9  # of a component's size
 ADDED, INFLATION = (-6, 1), (-3, -0.5)  # powers of ten
 CALIBRATED = 1.15  # the mean squared error, over the claimed variance, up to which nothing is tuned
 HEAVY_TAILS = 4.0  # a kurtosis of the errors that shows the tangent to be failing
@@ -50,7 +56,10 @@ class Supervised:
         if not self.blank and any(corrections[part].weights.any() for part in PARTS):
             yield self._tuned(self._corrections(()))
         if self._may_gain_from_particles(corrections, gaussian):
-            yield fitted.with_particles(corrections, self.particles, self.blank)
+            untouched = [] if self.blank or corrections.changes_nothing else [self._none]
+            for one in (*untouched, corrections):
+                if fitted.can_use_particles(self.problems[0], one):
+                    yield fitted.with_particles(one, self.particles, self.blank)
 
     def loss(self, candidate: FittedFilter) -> float:
         """The logarithm of the filter's squared error, averaged over the components."""
@@ -65,38 +74,50 @@ class Supervised:
 
     @cached_property
     def _rounding(self) -> Array:
-        return _rounding(self.states)
+        return rounding_of(self.states)
 
     @cached_property
     def _starts(self) -> np.ndarray:
         return np.cumsum([0, *(problem.steps for problem in self.problems[:-1])])
 
     def _corrections(self, parts: Sequence[Part]) -> Corrections:
-        corrections, random = self._none, np.random.default_rng(self.seed)
-        for part in PARTS:
-            features, targets, rounding, given = self._examples[part]
-            own, residuals = corrections[part], targets
-            if part in parts and len(targets):
-                hidden, weights, _ = regress(features, targets, rounding, random)
-                own = replace(own, hidden=hidden, weights=weights)
-                residuals = targets - basis(features, hidden) @ weights.T
-            if len(targets):
-                rows = slice(len(given))
-                varying = features[rows] if part == "observation" else None
-                known = None if self.blank else given
-                own = with_noise(own, residuals[rows], rounding, known, varying)
-            corrections = corrections.changed(part, **vars(own))
+        transition, observation = (self._correction(part, part in parts) for part in PARTS)
+        corrections = Corrections(self._none.features, transition, observation)
         if self.blank or not self._starts_as_given(corrections):
             first = first_state(self.states[self._starts], corrections.transition.usual)
             return replace(corrections, first=first)
         return corrections
 
+    def _correction(self, part: Part, of_mean: bool) -> Correction:
+        (examples, given), none = self._examples[part], self._none[part]
+        features, rows = examples.features, slice(len(given))
+        random = np.random.default_rng([self.seed, PARTS.index(part)])
+
+        def learned(examples: Examples) -> Correction:
+            hidden, weights = (
+                regress(examples, random)[:2] if of_mean else (none.hidden, none.weights)
+            )
+            residuals = examples.targets[rows] - basis(features[rows], hidden) @ weights.T
+            return with_noise(
+                replace(none, hidden=hidden, weights=weights),
+                residuals,
+                examples.rounding,
+                given=None if self.blank else given,
+                features=features[rows] if part == "observation" else None,
+            )
+
+        correction = learned(examples) if len(given) else none
+        if of_mean and correction.noise_slopes.any():  # then the quiet rows should count for more
+            deviations = spreads(features, correction.noise_slopes)
+            return learned(examples._replace(deviations=deviations))
+        return correction
+
     @cached_property
-    def _examples(self) -> dict[Part, tuple[Array, Array, Array, Array]]:
+    def _examples(self) -> dict[Part, tuple[Examples, Array]]:
         return {part: self._examples_of(part) for part in PARTS}
 
-    def _examples_of(self, part: Part) -> tuple[Array, Array, Array, Array]:
-        """The features, the given mean's errors, their rounding, and some rows' covariances."""
+    def _examples_of(self, part: Part) -> tuple[Examples, Array]:
+        """The given mean's errors, and the given covariances of as many rows as there is room for."""
         features, found = self._none.features, []
         room = NOISE_ENTRIES // len(self._none[part].scale) ** 2
         for problem, start in zip(leading(self.problems, REGRESSED_ROWS), self._starts):  # noqa: B905
@@ -112,7 +133,8 @@ class Supervised:
             found.append((features(x[t], problem.inputs[t]), errors, outcomes, covariances))
         scaled, errors, outcomes, covariances = map(np.concatenate, zip(*found, strict=True))
         errors[np.isinf(errors)] = np.nan
-        return scaled, errors, _rounding(outcomes), covariances
+        rounding = rounding_of(outcomes, counts=part == "observation")
+        return Examples(scaled, errors, rounding), covariances
 
     def _starts_as_given(self, corrections: Corrections) -> bool:
         """Whether the sequences' first states could have come from the model's own x_0."""
@@ -153,12 +175,10 @@ class Supervised:
 
     def _may_gain_from_particles(self, corrections: Corrections, gaussian: FittedFilter) -> bool:
         """They are slow to build and to run, so they are tried only where there is a sign."""
-        if not fitted.can_use_particles(self.problems[0], corrections):
-            return False
         if not fitted.is_gaussian(self.problems[0], corrections):
             return True
         errors, variances = self._errors(gaussian, self._tuning_rows)
-        moved, given = corrections.transition, self._examples["transition"][3]
+        moved, given = corrections.transition, self._examples["transition"][1]
         if not len(given):
             return False
         noise = moved.scale**2 * given.mean(axis=0).diagonal() + moved.noise.diagonal()
@@ -197,8 +217,3 @@ def _row(problem: Problem, t: np.ndarray) -> batch.Row:
     """With only the inputs that the given model takes."""
     row = batch.row(problem, t)
     return row._replace(inputs=row.inputs[:, : problem.symbolic.input_size])
-
-
-def _rounding(values: Array) -> Array:
-    size = np.abs(np.nan_to_num(values)).max(axis=0)
-    return ROUNDING * np.where(size > 0, size, 1)

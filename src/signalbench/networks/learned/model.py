@@ -163,6 +163,10 @@ class Corrections:
     def __getitem__(self, part: Part) -> Correction:
         return self.transition if part == "transition" else self.observation
 
+    @property
+    def changes_nothing(self) -> bool:
+        return self.first is None and all(self[part].changes_nothing for part in PARTS)
+
     def changed(self, part: Part, **values: Any) -> Corrections:
         """With some fields of one part's correction replaced."""
         changes: dict[str, Any] = {part: replace(self[part], **values)}

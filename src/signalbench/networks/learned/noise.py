@@ -1,12 +1,24 @@
 """Choose a correction's noise, from the residuals of its mean."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.networks.learned.model import FARTHEST_FEATURE, Correction, Gaussian
 from signalbench.networks.learned.regression import WORTHWHILE
+
+ROUNDING = 1e-9  # of a component's size
+WHOLE = 0.4  # the deviation at which a Gaussian's density is at most 1, as a count's probability is
+
+
+def rounding_of(values: Array, counts: bool = False) -> Array:
+    """For each column, an error too small to matter. With `counts`, whole numbers have more."""
+    values = np.nan_to_num(values)
+    size = np.abs(values).max(axis=0, initial=0)
+    whole = counts & (values % 1 == 0).all(axis=0)
+    return np.where(whole, WHOLE, ROUNDING * np.where(size > 0, size, 1))
 
 
 def with_noise(
@@ -24,10 +36,12 @@ def with_noise(
     rows, size = residuals.shape
     nothing, variances = np.zeros(size), _mean(residuals**2)
     # Each candidate has its count of parameters, its covariance in every row, and its fields.
-    candidates: list[tuple[int, Array, dict[str, Array]]] = []
+    candidates: list[tuple[int, Array, dict[str, Any]]] = []
     if given is not None:
         claimed = given.diagonal(axis1=1, axis2=2)
-        scale = np.sqrt(_mean(residuals**2 / np.where(claimed > 0, claimed, np.nan)))
+        weight = np.where(np.isnan(residuals), np.nan, 1 / (claimed + rounding**2))
+        expected = _mean(weight * claimed)
+        scale = np.sqrt(_mean(weight * residuals**2) / np.where(expected > 0, expected, np.inf))
         candidates += [(0, given, {}), (size, given * np.outer(scale, scale), {"scale": scale})]
     constant = {size: np.diag(variances)}
     complete = residuals[np.isfinite(residuals).all(axis=1)]
@@ -36,18 +50,27 @@ def with_noise(
     candidates += [(n, one[None], {"scale": nothing, "noise": one}) for n, one in constant.items()]
     if features is not None and rows > 20 * features.shape[1] and (variances > rounding**2).all():
         held = np.clip(features, -FARTHEST_FEATURE, FARTHEST_FEATURE)
-        slopes = np.array([_log_deviation_slopes(held, column) for column in residuals.T])
-        spread = np.exp(held @ slopes.T)
-        noise = np.diag(_mean((residuals / spread) ** 2))
+        squares = np.maximum(residuals**2, rounding**2)
+        slopes = np.array([_log_deviation_slopes(held, column) for column in squares.T])
+        spread = spreads(features, slopes)
+        noise = np.diag(_mean(squares / spread**2))
         fields = {"scale": nothing, "noise": noise, "noise_slopes": slopes}
         candidates.append((size + slopes.size, noise * spread[:, None] ** 2, fields))
 
-    def criterion(candidate: tuple[int, Array, dict[str, Array]]) -> float:
+    def criterion(candidate: tuple[int, Array, dict[str, Any]]) -> float:
         count, covariance, _ = candidate
         penalty = WORTHWHILE + count * np.log(max(rows, 1)) / 2 if count else 0
         return penalty + _negative_log_density(residuals, covariance + np.diag(rounding**2))
 
-    return replace(correction, **min(candidates, key=criterion)[2])  # type: ignore[arg-type]
+    chosen = replace(correction, **min(candidates, key=criterion)[2])
+    if chosen.changes_nothing or chosen.noise.any():
+        return chosen
+    return replace(chosen, noise=np.diag(rounding**2 * (rounding == WHOLE)))
+
+
+def spreads(features: Array, slopes: Array) -> Array:
+    """(rows, size): the factor on each standard deviation, for `Correction.noise_slopes`."""
+    return np.exp(np.clip(features, -FARTHEST_FEATURE, FARTHEST_FEATURE) @ slopes.T)
 
 
 def first_state(firsts: Array, usual: Gaussian) -> Gaussian:
@@ -79,11 +102,11 @@ def _negative_log_density(residuals: Array, covariance: Array) -> float:
     return float(total) if np.isfinite(total) else np.inf
 
 
-def _log_deviation_slopes(features: Array, residuals: Array) -> Array:
+def _log_deviation_slopes(features: Array, squares: Array) -> Array:
     """A gamma regression of the squares, with a logarithmic link, by Fisher's scoring."""
-    seen = np.isfinite(residuals)
+    seen = np.isfinite(squares)
     design = np.column_stack([np.ones(seen.sum()), features[seen]])
-    squares, solver = residuals[seen] ** 2 / np.mean(residuals[seen] ** 2), np.linalg.pinv(design)
+    squares, solver = squares[seen] / squares[seen].mean(), np.linalg.pinv(design)
     weights = np.zeros(design.shape[1])
     for _ in range(30):
         step = solver @ (squares * np.exp(-design @ weights) - 1)

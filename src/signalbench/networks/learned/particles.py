@@ -15,7 +15,7 @@ from signalbench.models.nodes import Named
 from signalbench.models.problem import Problem
 from signalbench.models.step import Step
 from signalbench.models.tracing import SymbolicModel, trace
-from signalbench.networks.learned.model import FARTHEST_FEATURE, PARTS, Corrections, Part
+from signalbench.networks.learned.model import FARTHEST_FEATURE, Corrections, Part
 
 _named = np.frompyfunc(Named, 1, 1)
 
@@ -24,7 +24,7 @@ def particle_run(
     problem: Problem, corrections: Corrections, particles: int, seed: int
 ) -> ParticleFilter:
     """A part that is not corrected keeps its own distribution, Gaussian or not."""
-    if corrections.first is None and all(corrections[part].changes_nothing for part in PARTS):
+    if corrections.changes_nothing:
         inputs = np.ascontiguousarray(problem.inputs[:, : problem.symbolic.input_size])
         return ParticleFilter(replace(problem, inputs=inputs), particles, seed)
     numbers = np.concatenate([problem.parameters, corrections.numbers()])

@@ -27,21 +27,24 @@ class Regression(NamedTuple):
         return float(self.gains.sum())
 
 
-def regress(
-    features: Array, targets: Array, rounding: Array, random: np.random.Generator
-) -> Regression:
-    """The best of no correction, an affine one and one with units.
+class Examples(NamedTuple):
+    features: Array  # (rows, features)
+    targets: Array  # (rows, size), with NaN where unknown
+    rounding: Array  # (size,): an error that counts as none
+    deviations: Array | None = None  # (rows, size): of each target's noise, if those differ
 
-    `targets` may have NaN. An error below `rounding`, one for each target, counts as none.
-    """
+
+def regress(examples: Examples, random: np.random.Generator) -> Regression:
+    """The best of no correction, an affine one and one with units."""
+    features, targets = examples.features, examples.targets
 
     def with_units(count: int, slope: float) -> Regression:
-        return _fitted(features, targets, rounding, random_units(features, count, slope, random))
+        return _fitted(examples, random_units(features, count, slope, random))
 
     def fits(count: int) -> bool:
         return features.size > 0 and len(features) >= ROWS_PER_WEIGHT * count
 
-    affine = _fitted(features, targets, rounding, np.zeros((1 + features.shape[1], 0)))
+    affine = _fitted(examples, np.zeros((1 + features.shape[1], 0)))
     if not fits(FEW_UNITS):
         return affine
     tried = {slope: with_units(UNITS if fits(UNITS) else FEW_UNITS, slope) for slope in SLOPES}
@@ -55,38 +58,45 @@ def regress(
     return best
 
 
-def _fitted(features: Array, targets: Array, rounding: Array, hidden: Array) -> Regression:
+def _fitted(examples: Examples, hidden: Array) -> Regression:
     """Each target has its own penalty, and weights of zero unless they are worth while."""
+    features, targets, rounding, deviations = examples
     gain = np.repeat([AFFINE_GAIN, 1], hidden.shape)
     design = basis(features, hidden) * gain
     weights, gains = np.zeros((targets.shape[1], len(gain))), np.zeros(targets.shape[1])
-    seen = np.isfinite(targets).T
-    alike: dict[bytes, list[int]] = {}
-    for column, rows in enumerate(seen):
-        alike.setdefault(rows.tobytes(), []).append(column)
+    shares = np.isfinite(targets).T / (1 if deviations is None else deviations.T)
+    alike: dict[bytes, list[int]] = {}  # targets that weigh the rows alike share their Gram matrix
+    for column, share in enumerate(shares):
+        alike.setdefault(share.tobytes(), []).append(column)
     for columns in alike.values():
-        rows = seen[columns[0]]
+        rows = shares[columns[0]] > 0
         if rows.sum() < max(FOLDS, ROWS_PER_WEIGHT * len(hidden)):
             continue
-        own, floor = targets[rows][:, columns], rounding[columns] ** 2
-        weights[columns], error = _cross_validated(design if rows.all() else design[rows], own)
-        gains[columns] = len(own) / 2 * np.log(((own**2).mean(axis=0) + floor) / (error + floor))
+        share = shares[columns[0], rows, None]
+        own, floor = share * targets[rows][:, columns], rounding[columns] ** 2
+        weights[columns], held_out = _cross_validated(share * design[rows], own)
+        before, after = own**2 + floor, (own - held_out) ** 2 + floor
+        gain_if_gaussian = len(own) / 2 * np.log(before.mean(axis=0) / after.mean(axis=0))
+        # Where a few rows have most of the error, a gain can be large and still be luck.
+        saved = before - after
+        sure = 2 * len(own) * saved.mean(axis=0) ** 2 > WORTHWHILE * saved.var(axis=0)
+        gains[columns] = gain_if_gaussian * sure
     useful = gains > WORTHWHILE
     return Regression(hidden, weights * gain * useful[:, None], gains * useful)
 
 
 def _cross_validated(design: Array, targets: Array) -> tuple[Array, Array]:
-    """Each target's weights from all rows at its best penalty, and its held-out squared error."""
+    """Each target's weights from all rows at its best penalty, and its held-out predictions."""
     folds = list(zip(np.array_split(design, FOLDS), np.array_split(targets, FOLDS), strict=True))
     grams, products = [x.T @ x for x, _ in folds], [x.T @ y for x, y in folds]
     gram, product = np.sum(grams, axis=0), np.sum(products, axis=0)
-    errors = np.zeros((len(PENALTIES), targets.shape[1]))
-    for (x, y), own_gram, own_product in zip(folds, grams, products, strict=True):
-        path = _ridge_path(gram - own_gram, product - own_product)
-        predicted = (x @ path.reshape(len(path), -1)).reshape(len(x), *errors.shape)
-        errors += ((predicted - y[:, None]) ** 2).sum(axis=0)
+    held_out = []
+    for (x, _), own_gram, own_product in zip(folds, grams, products, strict=True):
+        held_out.append(np.tensordot(x, _ridge_path(gram - own_gram, product - own_product), 1))
+    predicted = np.concatenate(held_out)
+    errors = ((predicted - targets[:, None]) ** 2).sum(axis=0)
     chosen = errors.argmin(axis=0), np.arange(targets.shape[1])
-    return _ridge_path(gram, product)[:, *chosen].T, errors[chosen] / len(targets)
+    return _ridge_path(gram, product)[:, *chosen].T, predicted[:, *chosen]
 
 
 def _ridge_path(gram: Array, product: Array) -> Array:
