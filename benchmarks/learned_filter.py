@@ -52,7 +52,9 @@ def lorenz(targets):
                 targets.at_most(f"{title}, {task.kind}, dB", [s.decibels for s in scores], limit)
                 bounds = (0.9, 0.97) if label == "from states" else (0, 1)
                 targets.within("  coverage", [one.coverage for one in scores], *bounds)
-                targets.at_most("  flagged", [bool(one.unreliable) for one in scores], 0, quiet=True)
+                targets.at_most(
+                    "  flagged", [bool(one.unreliable) for one in scores], 0, quiet=True
+                )
 
 
 def growth(targets):

@@ -8,6 +8,7 @@
 #include "../../filters/gaussian/recursions.h"
 
 #define FARTHEST_FEATURE 5.0
+#define DRAWS 8
 #define ASTRAY 1e12  // a squared distance from the training rows, in their variances
 
 // What follows the model's own parameters in `row.p`. gaussian.py writes it.
@@ -20,7 +21,7 @@ typedef struct {
 typedef struct {
     int features, units, width;
     const double *sources, *angular, *centre, *gain;
-    const double *hidden, *weights, *scale, *noise, *noise_slopes, *usual, *first;
+    const double *hidden, *weights, *draws, *scale, *noise, *noise_slopes, *usual, *first;
 } Correction;
 
 INLINE Block *block_of(Row row) { return (Block *)(row.p + PARAMETERS); }
@@ -38,6 +39,7 @@ INLINE Correction correction_of(enum Part part, Row row) {
         const int m = size_of(each);
         c.units = block->units[each], c.width = 1 + features + c.units;
         c.hidden = take(&next, (1 + features) * c.units), c.weights = take(&next, m * c.width);
+        c.draws = take(&next, m * DRAWS * c.width);
         c.scale = take(&next, m), c.noise = take(&next, m * m);
         c.noise_slopes = take(&next, m * features), c.usual = take(&next, m + m * m);
         if (each == part) wanted = c;
@@ -93,30 +95,42 @@ static __attribute__((noinline)) void add_correction(const Correction *c, int m,
             noise[i * m + k] = (scale ? scale * noise[i * m + k] : 0) +
                                spread[i] * spread[k] * c->noise[i * m + k];
         }
+    for (int d = 0; d < m * DRAWS; d++) {
+        const double *draw = c->draws + d * c->width;
+        double error = sum_of_products(units, draw + 1 + features, activations);
+        for (int k = 0; k <= features; k++) error += draw[k] * basis[k];
+        noise[d / DRAWS * (m + 1)] += error * error / DRAWS;
+    }
+    for (double *variance = noise; variance < slope; variance += m + 1)
+        if (*variance > 0 && *variance < 1e-200) *variance = 1e-200;  // or its inverse overflows
 }
 
-INLINE bool usable(const Correction *c, int m, const double *out) {
+// Whether `out` is finite, and neither it nor the spread of x is astray.
+INLINE bool usable(const Correction *c, enum Part part, const Gaussian *x, const double *out) {
+    const int m = size_of(part);
     double zero = 0;
     for (int i = 0; i < m * (1 + m + N); i++) zero += 0 * out[i];
     for (int i = 0; i < m; i++) {
         const double distance = out[i] - c->usual[i], variance = c->usual[m + i * m + i];
-        if (out[m + i * m + i] < 0 || (variance && distance * distance > ASTRAY * variance))
+        const double spread = part == TRANSITION ? x->spread.weight[i] : 0;
+        if (out[m + i * m + i] < 0) return false;
+        if (variance && (distance * distance > ASTRAY * variance || spread > ASTRAY * ASTRAY * variance))
             return false;
     }
     return zero == 0;
 }
 
 // Write the mean, the covariance and the Jacobian, and the basis that the weights multiply.
-static __attribute__((noinline)) void evaluate(enum Part part, Row row, const double *x,
+static __attribute__((noinline)) void evaluate(enum Part part, Row row, const Gaussian *x,
                                                double *out, double *basis) {
     const Correction c = correction_of(part, row);
     const int m = size_of(part);
     const double *fixed = part == TRANSITION && row.index == 1 ? c.first : NULL;
     if (!fixed) {
-        if (part == TRANSITION) transition(row, x, NULL, out);
-        else observation(row, x, NULL, out);
-        add_correction(&c, m, row, x, out, basis);
-        if (usable(&c, m, out)) return;
+        if (part == TRANSITION) transition(row, x->mean, NULL, out);
+        else observation(row, x->mean, NULL, out);
+        add_correction(&c, m, row, x->mean, out, basis);
+        if (usable(&c, part, x, out)) return;
         if (!block_of(row)->restarted) block_of(row)->restarted = row.index;
         fixed = c.usual;
     }
@@ -129,7 +143,7 @@ INLINE int width_of(enum Part part, Row row) {
     return 1 + block_of(row)->features + block_of(row)->units[part];
 }
 
-INLINE void tangent(enum Part part, Row row, const double *x, Linear *z, double *basis) {
+INLINE void tangent(enum Part part, Row row, const Gaussian *x, Linear *z, double *basis) {
     const int m = size_of(part);
     SCRATCH double out[WIDTH * (1 + WIDTH + N)];
     evaluate(part, row, x, out, basis);
@@ -143,7 +157,7 @@ INLINE void tangent(enum Part part, Row row, const double *x, Linear *z, double 
 ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool mean_only,
                        Linear *z) {
     double basis[width_of(part, row)];
-    tangent(part, row, x->mean, z, basis);
+    tangent(part, row, x, z, basis);
 }
 
 INLINE void initial_moments(Row row, double *out) { initial(row, NULL, NULL, out); }
@@ -167,9 +181,9 @@ long sensitivities(const Series *series, const double *inflation, long *from, lo
         const Row row = row_of(series, t);
         const double *y = series->y + t * M;
         read_gaussian(in, t, &x);
-        tangent(TRANSITION, row, x.mean, &f, moving);
+        tangent(TRANSITION, row, &x, &f, moving);
         move(row, &x, inflation_at(series, t, *inflation), false);
-        tangent(OBSERVATION, row, x.mean, &h, seeing);
+        tangent(OBSERVATION, row, &x, &h, seeing);
         prepare_update(y, &x.spread, &h, &update);
         double whitening[M];
         FOR(i, M) whitening[i] = sqrt(update.precision[i]);

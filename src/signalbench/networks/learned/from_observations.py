@@ -16,7 +16,14 @@ from signalbench.models.problem import Problem
 from signalbench.networks.learned import fitted
 from signalbench.networks.learned.fitted import FittedFilter, best_of, guarded, leading
 from signalbench.networks.learned.gaussian import CorrectedRun
-from signalbench.networks.learned.model import PARTS, Corrections, Gaussian, Part, random_units
+from signalbench.networks.learned.model import (
+    DRAWS,
+    PARTS,
+    Corrections,
+    Gaussian,
+    Part,
+    random_units,
+)
 from signalbench.networks.learned.regression import ROWS_PER_WEIGHT, WORTHWHILE
 from signalbench.networks.learned.search import Levels, amount, search
 
@@ -98,7 +105,10 @@ class _Learner:
             if weights.size > min(MOST_WEIGHTS, seen / ROWS_PER_WEIGHT):
                 break
             hidden = random_units(features, units, SLOPE, random)
-            corrections = latest.corrections.changed(self.part, hidden=hidden, weights=weights)
+            draws = np.zeros((len(weights), DRAWS, weights.shape[1]))
+            corrections = latest.corrections.changed(
+                self.part, hidden=hidden, weights=weights, draws=draws
+            )
             fits.append(latest := self._descend(replace(latest, corrections=corrections)))
         for fit in [*fits, *map(self._freed, fits)]:
             if fit.cost < best.cost - WORTHWHILE:

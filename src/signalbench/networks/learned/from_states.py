@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -25,12 +25,13 @@ from signalbench.networks.learned.model import (
 )
 from signalbench.networks.learned.noise import first_state, rounding_of, spreads, with_noise
 from signalbench.networks.learned.regression import Examples, regress
-from signalbench.networks.learned.search import Levels, amount, search
+from signalbench.networks.learned.search import amount, search
 
 REGRESSED_ROWS = 50_000
 NOISE_ENTRIES = 2**22  # of the covariances by which a noise is chosen
 TUNING_WORK = 2**26  # rows x states³ of one pass
 ADDED, INFLATION = (-6, 1), (-3, -0.5)  # powers of ten
+LEAST_GAIN, ALLOWANCE = 0.003, 20.0  # in the log score: of a row, and of all the rows together
 CALIBRATED = 1.15  # the mean squared error, over the claimed variance, up to which nothing is tuned
 HEAVY_TAILS = 4.0  # a kurtosis of the errors that shows the tangent to be failing
 RIGID = 0.02  # process noise below this share of the filter's variance is too little for particles
@@ -94,12 +95,13 @@ class Supervised:
         random = np.random.default_rng([self.seed, PARTS.index(part)])
 
         def learned(examples: Examples) -> Correction:
-            hidden, weights = (
-                regress(examples, random)[:2] if of_mean else (none.hidden, none.weights)
-            )
-            residuals = examples.targets[rows] - basis(features[rows], hidden) @ weights.T
+            own = none
+            if of_mean:
+                hidden, weights, draws, _ = regress(examples, random)
+                own = replace(none, hidden=hidden, weights=weights, draws=draws)
+            residuals = examples.targets[rows] - basis(features[rows], own.hidden) @ own.weights.T
             return with_noise(
-                replace(none, hidden=hidden, weights=weights),
+                own,
                 residuals,
                 examples.rounding,
                 given=None if self.blank else given,
@@ -117,7 +119,7 @@ class Supervised:
         return {part: self._examples_of(part) for part in PARTS}
 
     def _examples_of(self, part: Part) -> tuple[Examples, Array]:
-        """The given mean's errors, and the given covariances of as many rows as there is room for."""
+        """The given mean's errors, and the given covariances of as many rows as fit."""
         features, found = self._none.features, []
         room = NOISE_ENTRIES // len(self._none[part].scale) ** 2
         for problem, start in zip(leading(self.problems, REGRESSED_ROWS), self._starts):  # noqa: B905
@@ -156,22 +158,26 @@ class Supervised:
             return plain
         unit = np.diag(np.median(variances, axis=0))
 
-        def at(levels: Levels) -> FittedFilter:
-            noise = corrections.transition.noise + amount(levels["added"], ADDED) * unit
-            inflation = 1 + amount(levels["inflation"], INFLATION)
-            return FittedFilter(
-                corrections.changed("transition", noise=noise), inflation, blank=self.blank
-            )
+        def at(added: float, inflation: float) -> FittedFilter:
+            noise = corrections.transition.noise + amount(added, ADDED) * unit
+            noisier = corrections.changed("transition", noise=noise)
+            return FittedFilter(noisier, 1 + amount(inflation, INFLATION), blank=self.blank)
 
-        def log_score(levels: Levels) -> float:
-            errors, variances = self._errors(at(levels), self._tuning_rows)
+        def log_score(*levels: float) -> float:
+            errors, variances = self._errors(at(*levels), self._tuning_rows)
             return float(np.nanmean(errors**2 / variances + np.log(variances)))
 
         bounds = {"added": ADDED, "inflation": INFLATION}
         start = {name: float(low) for name, (low, _) in bounds.items()}
-        return at(
-            search(lambda x: guarded(lambda: log_score(x)), start, bounds, 0.003, steps=(1, 0.3))
-        )
+        loss = cache(lambda *levels: guarded(lambda: log_score(*levels)))
+        added, inflation = search(
+            lambda at: loss(*at.values()), start, bounds, LEAST_GAIN, steps=(1, 0.3)
+        ).values()
+        # Too little noise loses the signal, and few rows may not show it. So err on the high side.
+        enough = loss(added, inflation) + ALLOWANCE / min(len(self.states), self._tuning_rows)
+        while added < ADDED[1] and loss(added + 0.3, inflation) < enough:
+            added += 0.3
+        return at(added, inflation)
 
     def _may_gain_from_particles(self, corrections: Corrections, gaussian: FittedFilter) -> bool:
         """They are slow to build and to run, so they are tried only where there is a sign."""

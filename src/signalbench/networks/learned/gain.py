@@ -18,7 +18,7 @@ class Memory(NamedTuple):
 
 
 class GainNetwork(nn.Module):
-    """Three GRUs in the order of the Kalman filter's covariances, and a head that gives the gain."""
+    """Three GRUs in the order of the Kalman filter's covariances, and a head for the gain."""
 
     def __init__(self, states: int, observed: int) -> None:
         super().__init__()

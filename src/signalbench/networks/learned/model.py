@@ -27,7 +27,9 @@ from signalbench.models.tracing import SymbolicModel
 Part = Literal["transition", "observation"]
 PARTS: tuple[Part, Part] = ("transition", "observation")
 
-FARTHEST_FEATURE = 5.0  # beyond it a learned variance stays as it is; mirrored in corrected.c
+# Both are mirrored in corrected.c.
+FARTHEST_FEATURE = 5.0  # beyond it a learned variance stays as it is
+DRAWS = 8
 
 
 class Blank(Model):
@@ -103,11 +105,14 @@ class Correction:
     """Of the transition or of the observation.
 
     The noise's covariance is the given one with its standard deviations multiplied by `scale`,
-    plus `noise` with its own multiplied by exp(`noise_slopes` features).
+    plus `noise` with its own multiplied by exp(`noise_slopes` features). The Gaussian
+    filter adds the mean square of what the `draws` make of the basis, which is large wherever
+    there were few training rows.
     """
 
     hidden: Array  # (1 + features, units): each unit's bias and slopes
     weights: Array  # (size, 1 + features + units)
+    draws: Array  # (size, DRAWS, 1 + features + units): of the weights' errors
     scale: Array  # (size,)
     noise: Array  # (size, size)
     noise_slopes: Array  # (size, features)
@@ -120,6 +125,7 @@ class Correction:
         return cls(
             hidden=np.zeros((1 + features, 0)),
             weights=np.zeros((size, 1 + features)),
+            draws=np.zeros((size, DRAWS, 1 + features)),
             scale=np.ones(size),
             noise=np.zeros((size, size)),
             noise_slopes=np.zeros((size, features)),

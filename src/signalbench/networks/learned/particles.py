@@ -15,7 +15,7 @@ from signalbench.models.nodes import Named
 from signalbench.models.problem import Problem
 from signalbench.models.step import Step
 from signalbench.models.tracing import SymbolicModel, trace
-from signalbench.networks.learned.model import FARTHEST_FEATURE, Corrections, Part
+from signalbench.networks.learned.model import FARTHEST_FEATURE, PARTS, Corrections, Part
 
 _named = np.frompyfunc(Named, 1, 1)
 
@@ -27,6 +27,8 @@ def particle_run(
     if corrections.changes_nothing:
         inputs = np.ascontiguousarray(problem.inputs[:, : problem.symbolic.input_size])
         return ParticleFilter(replace(problem, inputs=inputs), particles, seed)
+    for part in PARTS:
+        corrections = corrections.changed(part, draws=np.zeros(0))
     numbers = np.concatenate([problem.parameters, corrections.numbers()])
     structure = _Structure(problem.symbolic, corrections, problem.inputs.shape[1])
     symbolic = trace(Corrected(numbers=numbers, structure=structure))

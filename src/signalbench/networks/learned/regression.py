@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.networks.learned.model import basis, random_units
+from signalbench.networks.learned.model import DRAWS, basis, random_units
 
 FOLDS = 5  # of consecutive rows, so that a correction is judged on a stretch that it has not seen
 PENALTIES = 10.0 ** np.arange(-9, 4)
@@ -14,12 +14,15 @@ SLOPES = (0.2, 0.5, 1.5, 5.0, 15.0)
 FEW_UNITS, UNITS, MANY_UNITS = 24, 96, 288  # whole numbers of the widest vectors
 ROWS_PER_WEIGHT = 3
 WORTHWHILE = 4.0  # the held-out log-likelihood that a correction must gain
+# A weight's error acts alike on row after row, so it does the harm of so much more white noise.
+PERSISTENCE = 10.0
 LEAST_SHARE = 0.004  # of the squared error, that more units must remove
 
 
 class Regression(NamedTuple):
     hidden: Array  # as in `Correction`
     weights: Array
+    draws: Array
     gains: Array  # for each target, in held-out log-likelihood over no correction
 
     @property
@@ -39,12 +42,12 @@ def regress(examples: Examples, random: np.random.Generator) -> Regression:
     features, targets = examples.features, examples.targets
 
     def with_units(count: int, slope: float) -> Regression:
-        return _fitted(examples, random_units(features, count, slope, random))
+        return _fitted(examples, random_units(features, count, slope, random), random)
 
     def fits(count: int) -> bool:
         return features.size > 0 and len(features) >= ROWS_PER_WEIGHT * count
 
-    affine = _fitted(examples, np.zeros((1 + features.shape[1], 0)))
+    affine = _fitted(examples, np.zeros((1 + features.shape[1], 0)), random)
     if not fits(FEW_UNITS):
         return affine
     tried = {slope: with_units(UNITS if fits(UNITS) else FEW_UNITS, slope) for slope in SLOPES}
@@ -58,12 +61,13 @@ def regress(examples: Examples, random: np.random.Generator) -> Regression:
     return best
 
 
-def _fitted(examples: Examples, hidden: Array) -> Regression:
+def _fitted(examples: Examples, hidden: Array, random: np.random.Generator) -> Regression:
     """Each target has its own penalty, and weights of zero unless they are worth while."""
     features, targets, rounding, deviations = examples
     gain = np.repeat([AFFINE_GAIN, 1], hidden.shape)
     design = basis(features, hidden) * gain
     weights, gains = np.zeros((targets.shape[1], len(gain))), np.zeros(targets.shape[1])
+    draws = random.standard_normal((len(weights), DRAWS, len(gain)))
     shares = np.isfinite(targets).T / (1 if deviations is None else deviations.T)
     alike: dict[bytes, list[int]] = {}  # targets that weigh the rows alike share their Gram matrix
     for column, share in enumerate(shares):
@@ -74,7 +78,8 @@ def _fitted(examples: Examples, hidden: Array) -> Regression:
             continue
         share = shares[columns[0], rows, None]
         own, floor = share * targets[rows][:, columns], rounding[columns] ** 2
-        weights[columns], held_out = _cross_validated(share * design[rows], own)
+        weights[columns], held_out, roots = _cross_validated(share * design[rows], own)
+        draws[columns] = np.sqrt(PERSISTENCE) * draws[columns] @ roots
         before, after = own**2 + floor, (own - held_out) ** 2 + floor
         gain_if_gaussian = len(own) / 2 * np.log(before.mean(axis=0) / after.mean(axis=0))
         # Where a few rows have most of the error, a gain can be large and still be luck.
@@ -82,26 +87,33 @@ def _fitted(examples: Examples, hidden: Array) -> Regression:
         sure = 2 * len(own) * saved.mean(axis=0) ** 2 > WORTHWHILE * saved.var(axis=0)
         gains[columns] = gain_if_gaussian * sure
     useful = gains > WORTHWHILE
-    return Regression(hidden, weights * gain * useful[:, None], gains * useful)
+    kept = gain * useful[:, None]
+    return Regression(hidden, weights * kept, draws * kept[:, None], gains * useful)
 
 
-def _cross_validated(design: Array, targets: Array) -> tuple[Array, Array]:
-    """Each target's weights from all rows at its best penalty, and its held-out predictions."""
+def _cross_validated(design: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """For each target, at its best penalty: the weights from all rows, the held-out predictions,
+    and a root of the weights' posterior covariance."""
     folds = list(zip(np.array_split(design, FOLDS), np.array_split(targets, FOLDS), strict=True))
     grams, products = [x.T @ x for x, _ in folds], [x.T @ y for x, y in folds]
     gram, product = np.sum(grams, axis=0), np.sum(products, axis=0)
     held_out = []
     for (x, _), own_gram, own_product in zip(folds, grams, products, strict=True):
-        held_out.append(np.tensordot(x, _ridge_path(gram - own_gram, product - own_product), 1))
+        values, vectors = _eigen(gram - own_gram)
+        path = (vectors.T @ (product - own_product))[:, None] / (values[:, None] + PENALTIES)[
+            ..., None
+        ]
+        held_out.append(np.tensordot(x, np.tensordot(vectors, path, 1), 1))
     predicted = np.concatenate(held_out)
-    errors = ((predicted - targets[:, None]) ** 2).sum(axis=0)
-    chosen = errors.argmin(axis=0), np.arange(targets.shape[1])
-    return _ridge_path(gram, product)[:, *chosen].T, predicted[:, *chosen]
+    best = ((predicted - targets[:, None]) ** 2).sum(axis=0).argmin(axis=0)
+    values, vectors = _eigen(gram)
+    precisions = values + PENALTIES[best, None]
+    weights = (product.T @ vectors / precisions) @ vectors.T
+    variances = ((targets - design @ weights.T) ** 2).mean(axis=0)[:, None] / precisions
+    roots = np.sqrt(variances)[..., None] * vectors.T
+    return weights, predicted[:, best, np.arange(len(best))], roots
 
 
-def _ridge_path(gram: Array, product: Array) -> Array:
-    """(weights, penalties, targets)"""
+def _eigen(gram: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(gram)
-    values = np.maximum(values, 1e-15 * values[-1])
-    rotated = (vectors.T @ product)[:, None] / (values[:, None] + PENALTIES)[..., None]
-    return np.tensordot(vectors, rotated, 1)
+    return np.maximum(values, 1e-15 * values[-1]), vectors
