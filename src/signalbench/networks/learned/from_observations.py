@@ -7,6 +7,7 @@ The other part is trusted, since observations seldom tell which of the two is wr
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,6 @@ from signalbench.networks.learned.model import (
     DRAWS,
     PARTS,
     Corrections,
-    Gaussian,
     Part,
     random_units,
 )
@@ -30,7 +30,7 @@ from signalbench.networks.learned.search import Levels, amount, search
 MOST_ROWS, MOST_WEIGHTS = 20_000, 700
 UNITS, SLOPE = 64, 0.5
 ROUNDS, HALVINGS = 12, 6
-SETTLED = 1.0  # in log-likelihood
+SETTLED, UPSET = 1.0, 100.0  # gains in log-likelihood: too small to go on, and large
 # Powers of ten: of the given variance, of the component's variance in the training rows, and of
 # the inflation less one.
 SCALED, ADDED, INFLATION = (-4, 4), (-10, 0), (-3, -0.5)
@@ -94,12 +94,12 @@ class _Learner:
         """The Gaussian filter, and a first estimate of the states."""
         states = self._states()
         none = Corrections.none(self.problems, states)
-        best = self._with_noise(_Fit(none, AS_GIVEN), [self.part])
+        latest = self._with_noise(_Fit(none, AS_GIVEN), [self.part])
         inputs = np.vstack([none.features.filled(problem).inputs for problem in self.problems])
         features = none.features(states, inputs)
         seen = sum(np.isfinite(problem.y).sum() for problem in self.problems)
         sizes = (0, UNITS) if features.size else (0,)
-        fits, latest = [best], best
+        fits = [latest]
         for units in sizes:
             weights = np.pad(latest.corrections[self.part].weights, ((0, 0), (0, units)))
             if weights.size > min(MOST_WEIGHTS, seen / ROWS_PER_WEIGHT):
@@ -109,25 +109,24 @@ class _Learner:
             corrections = latest.corrections.changed(
                 self.part, hidden=hidden, weights=weights, draws=draws
             )
-            fits.append(latest := self._descend(replace(latest, corrections=corrections)))
-        for fit in [*fits, *map(self._freed, fits)]:
-            if fit.cost < best.cost - WORTHWHILE:
-                best = fit
-        return best.filter(), states
+            fits.append(
+                latest := self._descend(replace(latest, corrections=corrections), [self.part])
+            )
+        best = _simplest_best(fits)
+        freed = map(self._freed, fits[:1] if best is fits[0] else [fits[0], best])
+        return _simplest_best([best, *freed]).filter(), states
 
     def _states(self) -> Array:
         """Filtered with whatever noise suits the given model. They set the features' scales."""
-        size = self.problems[0].symbolic.state_size
-        none = Corrections.none(
-            self.problems, np.zeros((sum(p.steps for p in self.problems), size))
+        shape = (
+            sum(problem.steps for problem in self.problems),
+            self.problems[0].symbolic.state_size,
         )
-        states = np.empty(0)
+        states = np.resize([-1.0, 1.0], shape[::-1]).T  # to begin with, of variance 1
         for _ in range(2):
-            start = np.eye(size) if not len(states) else Gaussian.of(states).covariance
-            usual = Gaussian(states.mean(axis=0) if len(states) else np.zeros(size), start * 1.0)
-            rough = none.changed("transition", usual=usual)
-            fit = self._with_noise(_Fit(rough, AS_GIVEN), PARTS, steps=(1,))
-            if not fit.cost < np.inf:
+            rough = _Fit(Corrections.none(self.problems, states), AS_GIVEN)
+            fit = self._with_noise(rough, PARTS, steps=(1,))
+            if fit.cost == np.inf:
                 raise InputError("the assumed model cannot explain the training rows at any noise")
             states = np.vstack([fit.filter().run(problem).mean for problem in self.problems])
         return states
@@ -136,7 +135,7 @@ class _Learner:
         found = fit.filter()
         return guarded(lambda: -sum(found.run(one).log_likelihood for one in self.problems))
 
-    def _with_noise(self, fit: _Fit, parts: Sequence[Part], **how) -> _Fit:
+    def _with_noise(self, fit: _Fit, parts: Sequence[Part], **how: Any) -> _Fit:
         """With the likeliest noise for those parts. Its cost is the negative log-likelihood."""
         bounds = {f"{p} {k}": b for p in parts for k, b in (("scaled", SCALED), ("added", ADDED))}
         if not self.problems[0].symbolic.linear_dynamics and "transition" in parts:
@@ -156,7 +155,8 @@ class _Learner:
             freed = self._descend(freed, PARTS)
         return replace(freed, cost=freed.cost + 2 * WORTHWHILE)
 
-    def _descend(self, fit: _Fit, noisy: Sequence[Part] = ()) -> _Fit:
+    def _descend(self, fit: _Fit, noisy: Sequence[Part]) -> _Fit:
+        """With the likeliest weights, and the likeliest noise for the `noisy` parts."""
         own = fit.corrections[self.part]
         sizes = np.sqrt(own.usual.covariance.diagonal()).repeat(own.weights.shape[1])
         weights = np.divide(own.weights.ravel(), sizes, out=np.zeros(len(sizes)), where=sizes > 0)
@@ -184,11 +184,19 @@ class _Learner:
                 if self._cost(at(trial)) + ridge * trial @ trial / 2 < before:
                     weights = trial
                     break
-            fit = self._with_noise(at(weights), noisy or [self.part], scan=False)
+            fit = self._with_noise(at(weights), noisy, scan=False)
+            if fit.cost < cost - UPSET:  # the noise that hid the old errors can be a local optimum
+                fit = _simplest_best([self._with_noise(replace(fit, levels=AS_GIVEN), noisy), fit])
             cost = fit.cost
             if cost + ridge * weights @ weights / 2 > before - SETTLED:
                 break
         return replace(fit, cost=cost + ridge * weights @ weights / 2 + occam)
+
+
+def _simplest_best(fits: Sequence[_Fit]) -> _Fit:
+    """The first whose cost is about the lowest."""
+    lowest = min(fit.cost for fit in fits)
+    return next(fit for fit in fits if fit.cost <= lowest + WORTHWHILE)
 
 
 def _likeliest_ridge(values: Array, pull: Array) -> float:

@@ -154,7 +154,9 @@ class Supervised:
         """
         plain = FittedFilter(corrections, blank=self.blank)
         errors, variances = self._errors(plain, self._tuning_rows)
-        if (np.nanmean(errors**2 / variances, axis=0) < CALIBRATED).all():
+        linear = self.problems[0].symbolic.linear_dynamics and not corrections.transition.units
+        fragile = not linear and self._is_rigid(corrections, variances)
+        if not fragile and (np.nanmean(errors**2 / variances, axis=0) < CALIBRATED).all():
             return plain
         unit = np.diag(np.median(variances, axis=0))
 
@@ -175,7 +177,7 @@ class Supervised:
         ).values()
         # Too little noise loses the signal, and few rows may not show it. So err on the high side.
         enough = loss(added, inflation) + ALLOWANCE / min(len(self.states), self._tuning_rows)
-        while added < ADDED[1] and loss(added + 0.3, inflation) < enough:
+        while fragile and added < ADDED[1] and loss(added + 0.3, inflation) < enough:
             added += 0.3
         return at(added, inflation)
 
@@ -184,15 +186,19 @@ class Supervised:
         if not fitted.is_gaussian(self.problems[0], corrections):
             return True
         errors, variances = self._errors(gaussian, self._tuning_rows)
-        moved, given = corrections.transition, self._examples["transition"][1]
-        if not len(given):
-            return False
-        noise = moved.scale**2 * given.mean(axis=0).diagonal() + moved.noise.diagonal()
-        if np.prod(noise / np.median(variances, axis=0)) < RIGID ** len(noise):
+        if self._is_rigid(corrections, variances):
             return False
         squares = errors**2 / variances
         kurtosis = np.nanmean(squares**2, axis=0) / (np.nanmean(squares, axis=0) ** 2 + 1e-300)
         return bool(kurtosis.max() > HEAVY_TAILS or gaussian.corrections is not corrections)
+
+    def _is_rigid(self, corrections: Corrections, variances: Array) -> bool:
+        """Whether the process noise is slight beside the filter's variances."""
+        own, given = corrections.transition, self._examples["transition"][1]
+        noise = (
+            own.scale**2 * given.sum(axis=0).diagonal() / max(len(given), 1) + own.noise.diagonal()
+        )
+        return bool(np.prod(noise / np.median(variances, axis=0)) < RIGID ** len(noise))
 
     @property
     def _tuning_rows(self) -> int:
