@@ -91,8 +91,8 @@ class LearnedFilter(Method):
         unaided = [_problem(blank, one) for one in sequences]
         return pack(
             learn_from_states(
-                Supervised(problems, states, seed, self.particles) if model else None,
-                Supervised(unaided, states, seed, self.particles, blank=True),
+                Supervised(model, problems, states, seed, self.particles) if model else None,
+                Supervised(None, unaided, states, seed, self.particles),
                 [self.correct] if self.correct else PARTS,
             )
         )

@@ -30,11 +30,14 @@ class FittedFilter:
     inflation: float = 1.0  # of the Gaussian filter
     particles: int = 0  # none for the Gaussian filter
     blank: bool = False  # whether it corrects `Blank`, and not the given model
+    parameters: Array | None = None  # for particles, the given model's if they were refitted
 
     def run(self, problem: Problem, seed: int = 0) -> FilterResult:
         if not self.particles:
             return self.gaussian_run(problem)
         problem = self.corrections.features.filled(problem)
+        if self.parameters is not None:
+            problem = replace(problem, parameters=np.array(self.parameters, float))
         return particle_run(problem, self.corrections, self.particles, seed)
 
     def gaussian_run(self, problem: Problem) -> CorrectedRun:
@@ -45,6 +48,7 @@ class FittedFilter:
         return {
             "filter": "particle" if self.particles else "gaussian",
             "physics": not self.blank,
+            "refitted_parameters": self.parameters is not None,
             **{f"{part}_correction": self.corrections[part].describe() for part in PARTS},
         }
 

@@ -28,7 +28,7 @@ from signalbench.networks.learned.regression import ROWS_PER_WEIGHT, WORTHWHILE
 from signalbench.networks.learned.search import Levels, amount, search
 
 MOST_ROWS, MOST_WEIGHTS = 20_000, 700
-UNITS, SLOPE = 64, 0.5
+UNITS, SLOPE = 64, 0.3
 ROUNDS, HALVINGS = 12, 6
 SETTLED, UPSET = 1.0, 100.0  # gains in log-likelihood: too small to go on, and large
 # Powers of ten: of the given variance, of the component's variance in the training rows, and of
@@ -62,8 +62,7 @@ def learn_from_observations(
     """`part` is the suspect one."""
     problems = leading(problems, MOST_ROWS)
     compared = leading(problems, fitted.COMPARED_ROWS)
-    learner = _Learner(problems, part)
-    found, states = learner.learn(np.random.default_rng(seed))
+    found, states = _Learner(problems, part, np.random.default_rng(seed)).learn()
     candidates = [found]
     given = Corrections.none(problems, states)
     runs = (found.gaussian_run(problem) for problem in compared)
@@ -89,8 +88,9 @@ def _tangent_fails(run: CorrectedRun) -> bool:
 class _Learner:
     problems: Sequence[Problem]
     part: Part
+    random: np.random.Generator
 
-    def learn(self, random: np.random.Generator) -> tuple[FittedFilter, Array]:
+    def learn(self) -> tuple[FittedFilter, Array]:
         """The Gaussian filter, and a first estimate of the states."""
         states = self._states()
         none = Corrections.none(self.problems, states)
@@ -104,7 +104,7 @@ class _Learner:
             weights = np.pad(latest.corrections[self.part].weights, ((0, 0), (0, units)))
             if weights.size > min(MOST_WEIGHTS, seen / ROWS_PER_WEIGHT):
                 break
-            hidden = random_units(features, units, SLOPE, random)
+            hidden = random_units(features, units, SLOPE, self.random)
             draws = np.zeros((len(weights), DRAWS, weights.shape[1]))
             corrections = latest.corrections.changed(
                 self.part, hidden=hidden, weights=weights, draws=draws

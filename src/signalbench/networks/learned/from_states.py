@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
-from signalbench.backends import batch
 from signalbench.core.arrays import Array
-from signalbench.core.gaps import delayed
 from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
 from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.models.base import Model
 from signalbench.models.problem import Problem
+from signalbench.models.tracing import SymbolicModel
 from signalbench.networks.learned import fitted
 from signalbench.networks.learned.fitted import FittedFilter, best_of, guarded, leading
 from signalbench.networks.learned.model import (
@@ -24,14 +24,16 @@ from signalbench.networks.learned.model import (
     periods_of,
 )
 from signalbench.networks.learned.noise import first_state, rounding_of, spreads, with_noise
+from signalbench.networks.learned.parameters import Pairs, refitted
 from signalbench.networks.learned.regression import Examples, regress
-from signalbench.networks.learned.search import amount, search
+from signalbench.networks.learned.rows import Rows
+from signalbench.networks.learned.search import Levels, amount, search
 
 REGRESSED_ROWS = 50_000
 NOISE_ENTRIES = 2**22  # of the covariances by which a noise is chosen
 TUNING_WORK = 2**26  # rows x states³ of one pass
 ADDED, INFLATION = (-6, 1), (-3, -0.5)  # powers of ten
-LEAST_GAIN, ALLOWANCE = 0.003, 20.0  # in the log score: of a row, and of all the rows together
+LEAST_GAIN = 0.003  # in the mean log score
 CALIBRATED = 1.15  # the mean squared error, over the claimed variance, up to which nothing is tuned
 HEAVY_TAILS = 4.0  # a kurtosis of the errors that shows the tangent to be failing
 RIGID = 0.02  # process noise below this share of the filter's variance is too little for particles
@@ -41,26 +43,34 @@ RIGID = 0.02  # process noise below this share of the filter's variance is too l
 class Supervised:
     """Training sequences with their true states, which may have NaN."""
 
+    model: Model | None  # None if the problems are those of a blank one
     problems: Sequence[Problem]
     states: Array  # of all the sequences, end to end
     seed: int
     particles: int | None
-    blank: bool = False
+
+    @property
+    def blank(self) -> bool:
+        return self.model is None
 
     def candidates(self, parts: Sequence[Part] = PARTS) -> Iterator[FittedFilter]:
         """The filters worth comparing, likeliest first. Only the means of `parts` may change."""
-        if gaussian_objection(self.problems[0].symbolic):
-            yield fitted.with_particles(self._none, self.particles)
+        problem = self.problems[0]
+        correctable = not gaussian_objection(problem.symbolic)
+        gaussian_model = correctable and fitted.is_gaussian(problem, self._none)
+        if not gaussian_model and (
+            not correctable or fitted.can_use_particles(problem, self._none)
+        ):
+            yield self._refitted(parts)
+        if not correctable:
             return
         corrections = self._corrections(parts)
         yield (gaussian := self._tuned(corrections))
         if not self.blank and any(corrections[part].weights.any() for part in PARTS):
             yield self._tuned(self._corrections(()))
-        if self._may_gain_from_particles(corrections, gaussian):
-            untouched = [] if self.blank or corrections.changes_nothing else [self._none]
-            for one in (*untouched, corrections):
-                if fitted.can_use_particles(self.problems[0], one):
-                    yield fitted.with_particles(one, self.particles, self.blank)
+        worth_trying = gaussian_model or not corrections.changes_nothing
+        if worth_trying and self._may_gain_from_particles(corrections, gaussian):
+            yield fitted.with_particles(corrections, self.particles, self.blank)
 
     def loss(self, candidate: FittedFilter) -> float:
         """The logarithm of the filter's squared error, averaged over the components."""
@@ -120,23 +130,34 @@ class Supervised:
 
     def _examples_of(self, part: Part) -> tuple[Examples, Array]:
         """The given mean's errors, and the given covariances of as many rows as fit."""
-        features, found = self._none.features, []
-        room = NOISE_ENTRIES // len(self._none[part].scale) ** 2
-        for problem, start in zip(leading(self.problems, REGRESSED_ROWS), self._starts):  # noqa: B905
-            problem, states = features.filled(problem), self.states[start : start + problem.steps]
-            x = delayed(states, 1, np.nan) if part == "transition" else states
-            outcomes = states if part == "transition" else problem.y
-            t = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(outcomes).any(axis=1))
-            given, row = getattr(batch.functions(problem.symbolic), part), _row(problem, t)
-            errors = outcomes[t] - given.mean(x[t], row)
-            errors = wrapped(errors, periods_of(problem.symbolic, part))
-            few = t[: max(room, 0)]
-            covariances, room = given.covariance(x[few], _row(problem, few)), room - len(few)
-            found.append((features(x[t], problem.inputs[t]), errors, outcomes, covariances))
-        scaled, errors, outcomes, covariances = map(np.concatenate, zip(*found, strict=True))
+        (x, row, outcomes, inputs), given = self._pairs(part), getattr(self._rows, part)
+        errors = wrapped(outcomes - given.mean(x, row), periods_of(self._rows.symbolic, part))
         errors[np.isinf(errors)] = np.nan
         rounding = rounding_of(outcomes, counts=part == "observation")
-        return Examples(scaled, errors, rounding), covariances
+        few = self._pairs(part, NOISE_ENTRIES // given.size**2)
+        examples = Examples(self._none.features(x, inputs), errors, rounding)
+        return examples, given.covariance(few.states, few.row)
+
+    def _pairs(self, part: Part, most: int = REGRESSED_ROWS) -> Pairs:
+        rows, states = self._rows, self.states[: len(self._rows)]
+        x, outcomes = (
+            (rows.previous(states, np.nan), states) if part == "transition" else (states, rows.y)
+        )
+        t = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(outcomes).any(axis=1))[:most]
+        return Pairs(x[t], rows[t], outcomes[t], rows.inputs[t])
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return Rows([*map(self._none.features.filled, leading(self.problems, REGRESSED_ROWS))])
+
+    def _refitted(self, parts: Sequence[Part]) -> FittedFilter:
+        """The given model itself under particles, with any parameters that the states refute."""
+        assert self.model is not None
+        pairs = {part: self._pairs(part) for part in PARTS}
+        parameters = refitted(self.model, self._rows.symbolic, pairs, parts)
+        changed = not np.array_equal(parameters, self.problems[0].parameters)
+        found = fitted.with_particles(self._none, self.particles)
+        return replace(found, parameters=parameters) if changed else found
 
     def _starts_as_given(self, corrections: Corrections) -> bool:
         """Whether the sequences' first states could have come from the model's own x_0."""
@@ -165,24 +186,22 @@ class Supervised:
             noisier = corrections.changed("transition", noise=noise)
             return FittedFilter(noisier, 1 + amount(inflation, INFLATION), blank=self.blank)
 
-        def log_score(*levels: float) -> float:
-            errors, variances = self._errors(at(*levels), self._tuning_rows)
+        def log_score(levels: Levels) -> float:
+            errors, variances = self._errors(at(**levels), self._tuning_rows)
             return float(np.nanmean(errors**2 / variances + np.log(variances)))
 
         bounds = {"added": ADDED, "inflation": INFLATION}
         start = {name: float(low) for name, (low, _) in bounds.items()}
-        loss = cache(lambda *levels: guarded(lambda: log_score(*levels)))
-        added, inflation = search(
-            lambda at: loss(*at.values()), start, bounds, LEAST_GAIN, steps=(1, 0.3)
-        ).values()
-        # Too little noise loses the signal, and few rows may not show it. So err on the high side.
-        enough = loss(added, inflation) + ALLOWANCE / min(len(self.states), self._tuning_rows)
-        while fragile and added < ADDED[1] and loss(added + 0.3, inflation) < enough:
-            added += 0.3
-        return at(added, inflation)
+        return at(
+            **search(
+                lambda x: guarded(lambda: log_score(x)), start, bounds, LEAST_GAIN, steps=(1, 0.3)
+            )
+        )
 
     def _may_gain_from_particles(self, corrections: Corrections, gaussian: FittedFilter) -> bool:
         """They are slow to build and to run, so they are tried only where there is a sign."""
+        if not fitted.can_use_particles(self.problems[0], corrections):
+            return False
         if not fitted.is_gaussian(self.problems[0], corrections):
             return True
         errors, variances = self._errors(gaussian, self._tuning_rows)
@@ -218,14 +237,20 @@ class Supervised:
 def learn_from_states(
     given: Supervised | None, blank: Supervised, parts: Sequence[Part] = PARTS
 ) -> FittedFilter:
-    """The best filter on the given model, or if that has no mean to correct, on a blank one too."""
+    """The best filter on the given model. A blank one competes if the states are not free to move.
+
+    A correction would take a count or a regime off the values that the given formulas expect.
+    """
     candidates = list(given.candidates(parts)) if given else []
-    if not given or gaussian_objection(given.problems[0].symbolic):
+    if not given or _constrains_states(given.problems[0].symbolic):
         candidates += blank.candidates()
     return best_of(candidates, lambda one: (given if given and not one.blank else blank).loss(one))
 
 
-def _row(problem: Problem, t: np.ndarray) -> batch.Row:
-    """With only the inputs that the given model takes."""
-    row = batch.row(problem, t)
-    return row._replace(inputs=row.inputs[:, : problem.symbolic.input_size])
+def _constrains_states(symbolic: SymbolicModel) -> bool:
+    if symbolic.has_matrices:
+        return False
+    bounded = any(
+        one.discrete or np.isfinite(one.numeric()).any() for one in symbolic.transition.support
+    )
+    return bounded or bool(gaussian_objection(symbolic))

@@ -15,7 +15,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from signalbench.backends import batch
 from signalbench.backends.torch import mean
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
@@ -24,36 +23,9 @@ from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import lost_signal
 from signalbench.models.problem import Problem
 from signalbench.networks.learned.gain import GainNetwork, Memory
-from signalbench.networks.learned.model import periods_of
+from signalbench.networks.learned.rows import Indices, Rows
 
-Indices = NDArray[np.intp]
 ASTRAY = 1e6  # standard deviations from the training states, at which the filter starts afresh
-
-
-class Rows:
-    """Sequences laid end to end, with the model's functions on any of their rows."""
-
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        symbolic = max((problem.symbolic for problem in problems), key=lambda one: one.uses_dt)
-        self.initial, self.transition, self.observation = batch.functions(symbolic)
-        self.state_periods = periods_of(symbolic, "transition")
-        self.periods = periods_of(symbolic, "observation")
-        self.y = np.vstack([problem.y for problem in problems])
-        self.positions = np.concatenate([np.arange(problem.steps) for problem in problems])
-        self._parameters = problems[0].parameters
-        self._inputs = np.vstack([problem.inputs for problem in problems])
-        self._dt = np.concatenate([problem.dt for problem in problems])
-        self.x0 = self.initial.mean(np.zeros((1, symbolic.state_size)), self[np.zeros(1, int)])[0]
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, t: Indices) -> batch.Row:
-        return batch.Row(self._parameters, self._inputs[t], self.positions[t] + 1, self._dt[t])
-
-    def previous(self, values: Array, first: Array) -> Array:
-        """Each row's predecessor within its sequence, or else `first`."""
-        return np.where(self.positions[:, None] > 0, shifted(values, 1), first)
 
 
 class Scales(NamedTuple):
@@ -81,7 +53,7 @@ class Recursion:
 
     def __init__(self, network: GainNetwork, scales: Scales, rows: Rows) -> None:
         self.network, self.scales, self.rows = network, scales, rows
-        changes = wrapped(rows.y - rows.previous(rows.y, np.array(np.nan)), rows.periods)
+        changes = wrapped(rows.y - rows.previous(rows.y, np.nan), rows.periods)
         self._changes = np.nan_to_num(changes / scales.observation)
         self._y, self._weights = np.nan_to_num(rows.y), np.isfinite(rows.y) / scales.observation
         self._unit = torch.tensor(scales.state)

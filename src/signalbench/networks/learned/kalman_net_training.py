@@ -19,13 +19,12 @@ from signalbench.networks import lightning
 from signalbench.networks.learned.gain import GainNetwork
 from signalbench.networks.learned.kalman_net import (
     FittedKalmanNet,
-    Indices,
     Recursion,
-    Rows,
     Scales,
     Streams,
     unwound,
 )
+from signalbench.networks.learned.rows import Indices, Rows
 
 UPDATES = 20  # in a round
 STREAM_ROWS = 200  # that a stream runs for, on average, before it moves to another row

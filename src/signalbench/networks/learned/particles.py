@@ -17,6 +17,8 @@ from signalbench.models.step import Step
 from signalbench.models.tracing import SymbolicModel, trace
 from signalbench.networks.learned.model import FARTHEST_FEATURE, PARTS, Corrections, Part
 
+FARTHEST_PARTICLE = 30  # standard deviations from the training states
+
 _named = np.frompyfunc(Named, 1, 1)
 
 
@@ -92,6 +94,9 @@ class Corrected(Model):
         affine = np.array([1, *features], object)
         units = [s / sympy.sqrt(1 + s**2) for s in _named(affine @ own.hidden)]
         mean = given.mean + _product(own.weights, [*affine, *map(Named, units)])
+        if part == "transition" and own.units:  # or one unstable direction would overflow
+            reach = [FARTHEST_PARTICLE * sympy.sqrt(v) for v in own.usual.covariance.diagonal()]
+            mean = _recalled(_named(mean), own.usual.mean, reach)
         held = [sympy.Max(-FARTHEST_FEATURE, sympy.Min(z, FARTHEST_FEATURE)) for z in features]
         spread = [sympy.exp(exponent) for exponent in _product(own.noise_slopes, held)]
         covariance = np.outer(own.scale, own.scale) * np.array(given.covariance)
@@ -104,6 +109,14 @@ class Corrected(Model):
             covariance = at_first(first.covariance, covariance)
         normal = Normal(_named(mean), covariance=covariance)
         return Wrapped(normal, given.periods) if any(given.periods) else normal
+
+
+def _recalled(mean: Any, centre: Any, reach: Any) -> Any:
+    """With each component that is out of reach of the centre put back there."""
+    return [
+        sympy.Piecewise((x, abs(x - at) < far), (at, True))
+        for x, at, far in zip(mean, centre, reach, strict=True)
+    ]
 
 
 def _product(matrix: Any, vector: list[Any]) -> Any:
