@@ -12,12 +12,18 @@
  * deviations above it lies LONGEST_SEARCH, whose factorial a double still holds. */
 #define SMALL_MEAN 64
 #define LONGEST_SEARCH 160
+#define LEAST_REJECTED 20 /* rejection is exact from this mean up */
 
 INLINE vdouble vonly(vlong where, vdouble x) { return (vdouble)(where & (vlong)x); }
 
 INLINE vdouble random_normal(Random *random) {
     const vdouble radius = vsqrt(-2 * vlog(random_uniform(random)));
     return radius * vsin(M_PI * (random_uniform(random) - 0.5));
+}
+
+/* The lanes that take rejection. Once it is needed for one, it serves all that it can. */
+INLINE vlong rejected_lanes(vdouble mean) {
+    return WHERE(mean >= (vany(WHERE(mean >= SMALL_MEAN)) ? LEAST_REJECTED : SMALL_MEAN));
 }
 
 /* Search upwards from a count of zero, whose probability is `first`, for a distribution in which
@@ -29,7 +35,7 @@ INLINE vdouble by_inversion(Random *random, vdouble first, vdouble ratio, vdoubl
     while (vany(WHERE(left > 0)) && k[0] < LONGEST_SEARCH)
         for (int pass = 0; pass < 4; pass++) {
             count -= WHERE(left > 0);
-            term *= vmax(ratio - k * decline, vsplat(0));
+            term *= ratio - k * decline;
             k += 1;
             left = left * k - term;
         }
@@ -113,13 +119,14 @@ SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdoubl
                         WHERE(probability <= 1);
     const vlong mirrored = WHERE(probability > 0.5);
     const vdouble p = vselect(mirrored, 1 - probability, probability);
-    const vlong large = valid & WHERE(n * p >= SMALL_MEAN);
+    const vlong large = valid & rejected_lanes(n * p);
     const vlong small = valid & ~large & WHERE(n * p > 0);
     Random random = open_stream(stream);
     vdouble count = vsplat(0);
     if (vany(small)) {
         if (vany(small & mirrored)) log_miss = vlog1p(-p);
-        const vdouble none = vselect(small, vexp(n * log_miss), vsplat(1)), odds = p / (1 - p);
+        const vdouble none = vselect(small, vexp(n * log_miss), vsplat(1));
+        const vdouble odds = vonly(small, p / (1 - p));
         count = vmin(by_inversion(&random, none, n * odds, odds), n);
     }
     if (vany(large)) count += binomial_by_rejection(&random, large, n, p);
@@ -129,8 +136,8 @@ SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdoubl
 
 SAMPLER sample_poisson(uint64_t *stream, vdouble rate) {
     /* Past 1e30 the standard deviation is lost in the count's last digits. */
-    const vlong small = WHERE(rate >= 0) & WHERE(rate < SMALL_MEAN), huge = WHERE(rate > 1e30);
-    const vlong large = WHERE(rate >= SMALL_MEAN) & ~huge;
+    const vlong huge = WHERE(rate > 1e30), large = rejected_lanes(rate) & ~huge;
+    const vlong small = WHERE(rate >= 0) & ~large & ~huge;
     Random random = open_stream(stream);
     const vdouble mean = vonly(small, rate);
     vdouble count = vany(small) ? by_inversion(&random, vexp(-mean), mean, vsplat(0)) : vsplat(0);
