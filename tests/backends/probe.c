@@ -1,4 +1,6 @@
 /* The kernels' building blocks, one at a time. Sizes are multiples of 16. */
+#include "row.h"
+
 #include "generated.h"
 
 #define MAP(name, expression)                                   \
@@ -10,6 +12,8 @@
     }
 MAP(exp_of, vexp(x))
 MAP(log_of, vlog(x))
+MAP(expm1_of, vexpm1(x))
+MAP(log1p_of, vlog1p(x))
 MAP(sin_of, vsin(x))
 MAP(cos_of, vcos(x))
 
@@ -29,7 +33,7 @@ void counts(long size, const double *rate, const double *z, double *out) {
 /* `facts` holds the peak, and receives the ESS and the offset that resampling drew. */
 void weigh_and_resample(long count, long width, uint64_t *stream, double *log_weight,
                         double *cumulative, int32_t *ancestors, double *facts) {
-    Cloud c = {count, width, 1, 1, cumulative, log_weight, ancestors, {.row = 1}};
+    Cloud c = {count, width, 1, 1, cumulative, log_weight, NULL, ancestors, {.row = 1}};
     memcpy(c.now.stream, stream, sizeof c.now.stream);
     Random random = open_stream(stream);
     weigh(&c, facts[0]);
@@ -37,6 +41,6 @@ void weigh_and_resample(long count, long width, uint64_t *stream, double *log_we
     facts[0] = c.now.ess, facts[1] = random_uniform(&random)[0];
 }
 
-void summary(long width, double *weight, const double *x, double *scratch, double *out) {
-    summarise(&(Sample){width, weight, scratch, scratch + width}, x, NULL, x, out, 1);
+void summary(long width, double *weight, double *x, double *scratch, double *out) {
+    summarise(&(Sample){width, weight, 1, 0, scratch, TAIL}, x, NULL, x, 0, (double[2]){0}, out, 1);
 }

@@ -52,6 +52,13 @@ def test_exp_and_log_match_libm(call):
     np.testing.assert_allclose(got, np.log(x), rtol=1e-15)
 
 
+@pytest.mark.parametrize("name", ["expm1", "log1p"])
+def test_expm1_and_log1p_keep_their_digits_near_zero(call, name):
+    sizes = np.geomspace(1e-300, 0.99, 2000)
+    x, got = mapped(call, f"{name}_of", [*sizes, *-sizes, *np.linspace(-0.9, 9, 999)])
+    np.testing.assert_allclose(got, getattr(np, name)(x), rtol=1e-14)
+
+
 def test_exp_and_log_keep_special_values(call):
     special = [np.nan, np.inf, -np.inf, 0, -1000, 1000]
     np.testing.assert_equal(

@@ -25,6 +25,7 @@ from sympy import Expr
 
 from signalbench.backends.c import build
 from signalbench.backends.c.scalar import ScalarPrinter
+from signalbench.backends.c.series import STREAM_WORDS
 from signalbench.backends.c.vectorised import VectorPrinter
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
@@ -34,8 +35,6 @@ from signalbench.models.linear import cholesky
 from signalbench.models.nodes import free_symbols
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import DT, INDEX, PARTS, Part, SymbolicModel
-
-STREAM_WORDS = 32
 
 
 class Row(NamedTuple):
@@ -216,11 +215,10 @@ class Kernel:
         return results
 
 
-def _address(array: Array) -> int:
+def _address(array: Any) -> int:
+    """In a third of the time that `.ctypes` takes."""
     try:
-        return ctypes.addressof(
-            ctypes.c_char.from_buffer(array)
-        )  # a third of the time of `.ctypes`
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):  # it is read-only or empty
         return array.ctypes.data
 
@@ -258,7 +256,7 @@ class _Matrices(Conditional):
 
     def log_density(self, value: ArrayLike, x: Array, row: Row) -> Array:
         seen, covariance = ~np.isnan(value), self._noise(row)
-        residual = np.where(seen, value - self.mean(x, row), 0)
+        residual = np.where(seen, np.subtract(value, self.mean(x, row)), 0)
         if not seen.all():  # an unseen component becomes an independent one that is zero
             both = seen[..., :, None] & seen[..., None, :]
             covariance = np.where(both, covariance, np.eye(self.size))

@@ -13,7 +13,7 @@ from signalbench.models.tracing import DT, INDEX, PARTS, Part, SymbolicModel
 
 
 class Draws(NamedTuple):
-    programs: dict[str, Program]
+    programs: dict[Part, Program]
     noise: tuple[Symbol, ...]  # the standard normals that they take
     uses_samplers: bool  # whether they draw anything else
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench.backends.c import build, scalar
-from signalbench.backends.c.series import call
+from signalbench.backends.c.series import STREAM_WORDS, call
 from signalbench.backends.diagnosis import why_impossible_at
 from signalbench.backends.draws import InterpretedDraws, draws_of
 from signalbench.core.arrays import Array
@@ -22,7 +22,6 @@ from signalbench.models.problem import Problem, check_count, check_request, sche
 from signalbench.models.tracing import PARTS, SymbolicModel, trace
 
 BLOCK = 32_768  # normal numbers drawn at a time, which stay in the CPU's cache
-STREAM_WORDS = 32
 # The independent streams that one seed gives.
 NORMALS, INPUTS, SAMPLERS = range(3)
 
@@ -97,9 +96,8 @@ def _by_formulas(problem: Problem, seed: int, states: Array) -> int:
 
 def _compiled(problem: Problem, seed: int, states: Array) -> int:
     symbolic, random = problem.symbolic, _generator(seed, NORMALS)
-    function, stream = _library(symbolic).simulate, np.empty(STREAM_WORDS, np.uint64)
-    if draws_of(symbolic).uses_samplers:
-        stream = _generator(seed, SAMPLERS).bit_generator.random_raw(STREAM_WORDS)
+    function = _library(symbolic).simulate
+    stream = _generator(seed, SAMPLERS).bit_generator.random_raw(STREAM_WORDS)
     start, *each_row = (getattr(symbolic, part).noise_count for part in PARTS)
     rows = max(1, BLOCK // max(1, sum(each_row)))
     for first in range(0, problem.steps, rows):

@@ -76,7 +76,8 @@ def on_floats() -> dict[str, Any]:
 
         return function
 
-    quick = vars(math) | {"divide": operator.truediv, "modulo": operator.mod, "tgamma": math.gamma}
+    quick: dict[str, Any] = {"divide": operator.truediv, "modulo": operator.mod, **vars(math)}
+    quick["tgamma"] = math.gamma
     functions = {name: total(quick.get(name, f), f) for name, f in _universal().items()}
     return functions | {
         "read": float,
@@ -122,7 +123,7 @@ def _universal() -> dict[str, Callable[..., Any]]:
 
         return function
 
-    others = {
+    others: dict[str, Callable[..., Any]] = {
         "modulo": np.mod,
         "poisson_quantile": _poisson_quantile,
         **{"erf": special("erf"), "erfc": special("erfc")},

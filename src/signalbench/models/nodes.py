@@ -97,7 +97,7 @@ class Node(AtomicExpr):
 class Named(Node):
     """`Named(definition)`: an intermediate value."""
 
-    def _unpack(self, definition: Expr) -> Iterable[Basic]:  # type: ignore[override]
+    def _unpack(self, definition: Expr) -> Iterable[Basic]:
         return [definition]
 
     def _eval_derivative(self, symbol: Symbol) -> Expr:
@@ -119,7 +119,7 @@ class Checked(Node):
     def __new__(cls, value: Expr, test: Basic, complaint: str) -> Expr:
         return value if test is sympy.true else super().__new__(cls, value, test, complaint)
 
-    def _unpack(self, value: Expr, test: Basic, complaint: str) -> Iterable[Basic]:  # type: ignore[override]
+    def _unpack(self, value: Expr, test: Basic, complaint: str) -> Iterable[Basic]:
         self.complaint = complaint
         return [value, test]
 
@@ -130,7 +130,7 @@ class Sample(Node):
     The label tells it from other draws. It is made afresh whenever one of the counters moves.
     """
 
-    def _unpack(  # type: ignore[override]
+    def _unpack(
         self, sampler: str, arguments: tuple[Expr, ...], label: str, counters: tuple[Symbol, ...]
     ) -> Iterable[Basic]:
         self.sampler, self.arguments = sampler, arguments
@@ -156,7 +156,7 @@ class Loop(Node):
     counter runs from 0. The results are their last values, and then the tangents row by row.
     """
 
-    def _unpack(  # type: ignore[override]
+    def _unpack(
         self,
         count: int,
         counter: Symbol,
@@ -180,7 +180,7 @@ class Loop(Node):
 class Element(Node):
     """`Element(loop, index)`: one result of a loop."""
 
-    def _unpack(self, loop: Loop, index: int) -> Iterable[Basic]:  # type: ignore[override]
+    def _unpack(self, loop: Loop, index: int) -> Iterable[Basic]:
         self.loop, self.index = loop, index
         return [loop]
 

@@ -20,7 +20,7 @@ def as_table(name: str, values: Any) -> Array:
         if _is_pandas(values):
             values = values.to_numpy(float, na_value=np.nan)
         elif np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         table: Array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None

@@ -36,7 +36,7 @@ def time_steps(times: Any, start_time: Any, steps: int, timed: SymbolicModel) ->
         gaps[1:] = (column[-1, 0] - first) / (steps - 1)
     gaps[0] = gaps[1] if steps > 1 else 1.0
     if start_time is not None:
-        if not isinstance(start_time, Real) or not -np.inf < start_time <= first:
+        if not isinstance(start_time, Real) or not -np.inf < float(start_time) <= first:
             raise InputError(
                 f"start_time is the time of x_0, so it must be a number no later than the first "
                 f"row's time, {first:g}, not {start_time!r}"

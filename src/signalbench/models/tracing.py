@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import chain, product
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import sympy
@@ -37,8 +37,8 @@ from signalbench.models.step import Step, state_like
 if TYPE_CHECKING:
     from signalbench.models.base import Model
 
-PARTS = ("initial", "transition", "observation")
 Part = Literal["initial", "transition", "observation"]
+PARTS: tuple[Part, ...] = get_args(Part)
 
 # Each parameter becomes a symbol, and the kernels keep a state's matrices on the stack.
 MOST_PARAMETERS = 10_000

@@ -1,10 +1,13 @@
-"""Pass a model's parameters and a series to the C of the Gaussian and grid filters."""
+"""Pass a model's parameters and a series to C."""
 
 import ctypes
 from typing import Any
 
-from signalbench.core.arrays import Array
+from numpy.typing import NDArray
+
 from signalbench.models.problem import Problem
+
+STREAM_WORDS = 32  # of the samplers' state; see random.h
 
 
 class Series(ctypes.Structure):
@@ -17,8 +20,8 @@ class Series(ctypes.Structure):
     )
 
 
-def call(function: Any, problem: Problem, *arguments: Array | int) -> int:
-    """Call `long function(const Series *, ...)` with longs and contiguous float64 arrays."""
+def call(function: Any, problem: Problem, *arguments: NDArray[Any] | int) -> int:
+    """Call `long function(const Series *, ...)` with longs and contiguous arrays."""
     arrays = (problem.parameters, problem.y, problem.inputs, problem.dt)
     series = Series(*problem.inputs.shape, *(array.ctypes.data for array in arrays))
     function.restype = ctypes.c_long

@@ -160,7 +160,8 @@ class Mixture(_Combined):
         for each in zip(*(part.support for part in self.parts), strict=True):
             lows, highs = zip(*(one.numeric() for one in each), strict=True)
             discrete, closed = all(one.discrete for one in each), any(one.closed for one in each)
-            hulls.append(Support(*sympy.sympify([min(lows), max(highs)]), discrete, closed))
+            low, high = sympy.sympify([min(lows), max(highs)])
+            hulls.append(Support(low, high, discrete, closed))
         return hulls
 
     @property
