@@ -181,6 +181,12 @@ def test_identical_methods_tie(factor):
     assert worse([errors, twin], "ab") == [False, False]
 
 
+def test_two_tied_methods_that_are_alike_get_like_intervals():
+    first, second = sorted(league(np.random.default_rng(0), [[1], [1]], 40), key=lambda m: m.total)
+    _, one, other = gaps([first, second, replace(second, loss=second.loss * (1 + 1e-9))], "abc")
+    assert one.low < -0.1 and (other.low, other.high) == pytest.approx((one.low, one.high))
+
+
 def test_too_few_rows_separate_nothing():
     assert not called_worse(league(np.random.default_rng(0), [[0], [1000]], 15)).any()
 

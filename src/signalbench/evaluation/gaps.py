@@ -55,8 +55,8 @@ class Gap:
 def gaps(league: Sequence[Errors], labels: Sequence[Hashable], power: float = 1) -> list[Gap]:
     """The gap of each method of a league, which is given in order of error.
 
-    A method is at least as far behind the best as behind any other, so its lower limit is the
-    highest against any challenger. `power` is 1/2 where errors are reported as square roots.
+    A method is at least as far behind the best as behind any other, so a lower limit above zero
+    against any challenger counts. `power` is 1/2 where errors are reported as square roots.
     """
     first = league[0]
     values = [_ratio(one.total, first.total) ** power - 1 for one in league]
@@ -70,7 +70,7 @@ def gaps(league: Sequence[Errors], labels: Sequence[Hashable], power: float = 1)
     highs, needed = pairs.upper(), pairs.replicates_needed(levels, power)
     found = [Gap()]
     for place, value in enumerate(values[1:]):  # the pairs start with those against the first
-        low, high = np.expm1(np.minimum(power * np.array([lows[place + 1], highs[place]]), 700))
+        low, high = np.expm1(np.minimum(power * np.array([lows[place], highs[place]]), 700))
         gap = Gap(value, float(min(low, value)), float(max(high, value)))
         settled = gap.worse or gap.equivalent
         found.append(gap if settled else Gap(gap.value, gap.low, gap.high, needed[place]))
@@ -199,7 +199,7 @@ class _Pairs:
 
 
 def _step_down(pairs: _Pairs, weights: Array) -> tuple[Array, Array]:
-    """Each method's lower limit, and the level of each pair.
+    """The lower limit of each method after the first, and the level of each pair.
 
     Any ordered pair could have come out on top, so all pairs share the 5%. Every label has the
     same weight, divided among its settings, so that a large grid does not blunt the other
@@ -211,10 +211,10 @@ def _step_down(pairs: _Pairs, weights: Array) -> tuple[Array, Array]:
         shared = max(left.sum() ** 2 - left @ left, ROUNDING**2)
         shares = weights[pairs.rivals] * weights[pairs.leaders] / shared
         levels = ALPHA * np.minimum(shares, 1 / 2)
-        lows = np.full(len(weights), -np.inf)
-        np.maximum.at(lows, pairs.rivals, pairs.lower(levels))
-        if not np.any((lows > 0) & ~worse):
-            return lows, levels
+        limits, lows = pairs.lower(levels), np.full(len(weights), -np.inf)
+        np.maximum.at(lows, pairs.rivals, limits)
+        if not np.any((lows > 0) & ~worse):  # a tie's limit is that against the first
+            return np.where(lows[1:] > 0, lows[1:], limits[: len(lows) - 1]), levels
         worse |= lows > 0
 
 
