@@ -102,7 +102,8 @@ def modelled(tmp_path_factory):
         {"method": "kalman", "label": "level", "assume": LEVEL, "fit": VARIANCES},
         {"method": "kalman", "label": "noise", "assume": NOISE, "fit": VARIANCES},
     ]
-    return reported(find(results_of(folder, scenarios=[scenario], methods=methods)), folder)
+    results = results_of(folder, scenarios=[scenario], methods=methods, tasks=["predict", "filter"])
+    return reported(find(results), folder)
 
 
 def test_fitted_parameters_are_written_and_shown(modelled):
@@ -131,6 +132,7 @@ def test_a_models_states_are_written_and_drawn(modelled):
         np.testing.assert_allclose(rows[["estimate", "lower", "upper"]], expected)
         assert rows.time.tolist() == list(range(1700, 2000))
     assert set(table.task) == {"filter", "smooth"}
+    assert "The task filter is drawn but not ranked in data" in modelled.page
     assert "figures/states_level_data.pdf" in modelled.page
 
 

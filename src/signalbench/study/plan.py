@@ -169,7 +169,9 @@ def _dropped_tasks(study: Study, scenario: Scenario, pairings: list[Pairing]) ->
             reason = "none of the methods does it"
             if kind != "predict" and not scenario.has_states:
                 reason = "the file has no column of true states to score it against"
-            yield f"The task {kind} is left out of {scenario.family}: {reason}."
+            shown = any(task.kind == kind for one in pairings for task in one.unscored)
+            fate = "is drawn but not ranked in" if shown else "is left out of"
+            yield f"The task {kind} {fate} {scenario.family}: {reason}."
 
 
 def _pair(plan: Plan, scenario: Scenario, contender: Contender) -> Pairing:
