@@ -26,6 +26,7 @@ methods:
   - {method: narx}
   - {method: gru}
   - {method: lstm}
+  - {method: transformer}
 
   # The gamma memory: as deep as 8 delays, on 4 taps.
   - {method: tlfn, label: tlfn_gamma, lags: 4, gamma: 0.5}

@@ -154,3 +154,12 @@ def test_a_pooled_network_is_ranked_stored_and_forecasts_each_series_of_a_long_f
     results = sb.compare(frame, column="y", time="time", id="shop", methods=methods, out=tmp_path)
     ahead = results.forecast(steps=4).predicted.to_numpy().reshape(6, 4)
     np.testing.assert_allclose(ahead / scales[:, None], np.tile(pattern[64:], (6, 1)), atol=3)
+
+
+def test_forecasts_from_short_walks_with_a_drift_keep_their_coverage_to_the_end():
+    covered = []
+    for values in np.random.default_rng(0).normal(0.3, 1, (60, 52)).cumsum(axis=1):
+        known = series(values[:40])
+        belief = fit(network(rounds=1), known).forecast(known, series(np.full(12, np.nan)))
+        covered.append(coverage(belief, values[40:], 8))
+    assert np.mean(covered) > 0.87  # three standard errors below 0.95

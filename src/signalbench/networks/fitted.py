@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from signalbench.baselines.calibration import NORMAL_QUANTILES, calibrate, never_negative
+from signalbench.baselines.calibration import NORMAL_QUANTILES, calibrate, never_negative, widened
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief
 from signalbench.core.outliers import blanked
@@ -46,13 +46,14 @@ class FittedNetwork:
     wild: Array = field(default_factory=lambda: np.zeros(0))  # see `core.outliers.wild_values`
     calibrates: bool = False  # whether its bands adapt to its errors so far
     nonnegative: NDArray[np.bool_] | None = None  # (outputs,): those to cut off at zero
+    trained_rows: int = 0  # of a training sequence, on average; zero if not known
 
     def estimate(self, settings: TrainingSettings, sequence: Series) -> Belief:
         _, belief = self._run(settings, blanked(sequence, self.wild))
         return self._in_own_units(belief, sequence)
 
     def forecast(self, settings: TrainingSettings, sequence: Series, future: Series) -> Belief:
-        """Each step from the last one's prediction, with the band of a gap that long."""
+        """Each step from the last one's prediction, with the band of a gap that long, widened."""
         whole = blanked(sequence.followed_by(future), self.wild)
         network, belief = self._run(settings, whole)
         path = replace(whole, observations=whole.observations.copy())
@@ -69,7 +70,9 @@ class FittedNetwork:
         quantiles = belief.quantiles
         if quantiles is not None:
             quantiles = quantiles + (mean - belief.mean)[..., None]
-        belief = replace(belief, mean=mean, quantiles=quantiles)
+        beyond = np.maximum(np.arange(len(whole)) - len(sequence), 0)[:, None]
+        reach = beyond / (self.trained_rows or len(sequence))
+        belief = widened(replace(belief, mean=mean, quantiles=quantiles), reach)
         return self._in_own_units(belief, whole)[len(sequence) :]
 
     def diagnostics(self) -> dict[str, Any]:

@@ -73,6 +73,7 @@ def fit_network(
         marginal=marginal,
         wild=wild,
         nonnegative=nonnegative,
+        trained_rows=len(series) // len(sequences),
     )
     if settings.training == "online":
         return fitted
