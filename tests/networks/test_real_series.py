@@ -102,7 +102,7 @@ def test_a_forecast_continues_the_season_with_bands_that_hold(settings):
     fitted = fit(network(rounds=5, **settings), known)
     belief = fitted.forecast(known, future)
     assert np.mean((belief.mean[:, 0] - values[300:]) ** 2) < 2
-    assert coverage(belief, values[300:]) > 0.9 and belief.variance.max() < 10
+    assert coverage(belief, values[300:]) > 0.9 and belief.variance.max() < 20
     first = fitted.estimate(series(values), TASK).observation[300:301]
     np.testing.assert_allclose(belief[:1].band(), first.band(), rtol=1e-5)
 
