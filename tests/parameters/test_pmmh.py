@@ -5,12 +5,18 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy
 from scipy import special, stats
 
 import signalbench as sb
-from particle_models import Counts
+from particle_models import Counts, LogRicker, tracker
+from signalbench.core import progress
+from signalbench.models.problem import prepare
+from signalbench.models.space import ParameterSpace
+from signalbench.parameters.pmmh import run_pmmh
+from signalbench.parameters.sampler import sample
 
 VARIANCES = ("process_variance", "noise_variance")
 THESIS_PRIORS = dict.fromkeys(VARIANCES, sb.InverseGamma(shape=1, scale=10))
@@ -146,11 +152,10 @@ def test_neither_threads_nor_the_true_values_change_the_draws():
     assert (reseeded.draws["noise_variance"] != one.draws["noise_variance"]).all()
 
 
-def test_the_pilot_brings_the_noise_near_one_and_nonlinear_dynamics_use_the_bootstrap_filter():
+def test_the_pilot_brings_the_noise_near_one():
     model = sb.NonlinearGrowth()
     y = sb.simulate(model, 60).observations
-    posterior = sb.pmmh(model, y, draws=4, warm_up=10)
-    assert posterior.proposal == "bootstrap"
+    posterior = sb.pmmh(model, y, proposal="bootstrap", draws=4, warm_up=10)
     assert (
         0.4 < np.std([sb.log_likelihood(model, y, posterior.particles, s) for s in range(100)]) < 2
     )
@@ -184,7 +189,7 @@ def test_stuck_chains_are_reported(priors):
 
 
 def test_a_hopeless_filter_is_refused_before_sampling():
-    with pytest.raises(sb.InputError, match="no chain would move"):
+    with pytest.raises(sb.InputError, match="too noisy to learn from"):
         sb.pmmh(sb.NoisyAR1(), [0, 0, 1000, 0, 0], proposal="bootstrap")
 
 
@@ -223,16 +228,25 @@ def test_the_evidence_matches_quadrature_under_a_prior_that_is_cut(proposal):
     assert abs(posterior.log_evidence - log_marginal(log_joint, grid)) < 4 * error <= 0.12
 
 
-def test_controlled_smc_gives_the_grid_filters_posterior_and_evidence():
-    y = sb.simulate(LogRicker(), 50).observations
-    posterior = sb.pmmh(LogRicker(), y, {"sigma": sb.HalfNormal(1)}, threads=1)
+@pytest.mark.parametrize(
+    ("model", "name", "scale", "values", "proposal"),
+    [
+        (LogRicker(), "sigma", 1, np.linspace(0.1, 0.7, 16), None),
+        (sb.NonlinearGrowth(), "process_variance", 15, np.linspace(2, 32, 21), "twisted"),
+    ],
+    ids=["ricker", "growth"],
+)
+def test_controlled_smc_gives_the_grid_filters_posterior_and_evidence(
+    model, name, scale, values, proposal
+):
+    y = sb.simulate(model, 50).observations
+    posterior = sb.pmmh(model, y, {name: sb.HalfNormal(scale)}, proposal=proposal, threads=1)
     assert posterior.proposal == "twisted" and not posterior.unreliable
-    sigmas = np.linspace(0.1, 0.7, 16)
-    runs = [sb.grid_filter(LogRicker(sigma=sigma), y, points=1024) for sigma in sigmas.tolist()]
-    log_joint = [run.log_likelihood for run in runs] + stats.halfnorm.logpdf(sigmas)
-    assert_matches(posterior.draws["sigma"], sigmas, weight := special.softmax(log_joint))
+    runs = [sb.grid_filter(model.replace(**{name: v}), y, points=1024) for v in values.tolist()]
+    log_joint = [run.log_likelihood for run in runs] + stats.halfnorm.logpdf(values, 0, scale)
+    assert_matches(posterior.draws[name], values, weight := special.softmax(log_joint))
     assert posterior.log_evidence == pytest.approx(
-        log_marginal(log_joint, sigmas), abs=4 * posterior.log_evidence_error
+        log_marginal(log_joint, values), abs=4 * posterior.log_evidence_error
     )
     mean = np.average([run.smooth().mean for run in runs], axis=0, weights=weight)
     assert np.mean((posterior.state_mean - mean) ** 2 / posterior.states.variance) < 0.015
@@ -278,6 +292,25 @@ def test_a_posterior_prints_and_converts(regression):
     assert frame.loc[(2, 7), "initial_mean[1]"] == posterior.draws["initial_mean"][2, 7, 1]
     np.testing.assert_array_equal(tree.posterior["input_matrix"], posterior.draws["input_matrix"])
     assert tree.posterior["input_matrix"].dims[:2] == ("chain", "draw")
+
+
+def test_pandas_input_gives_the_same_draws_and_labels_the_states():
+    y = sb.simulate(sb.NoisyAR1(), 20).observations[:, 0]
+    labelled = pd.Series(y, pd.date_range("2020", periods=20), dtype="Float64")
+    labelled.iloc[3], y[3] = pd.NA, np.nan
+    plain, posterior = (sb.pmmh(sb.NoisyAR1(), one, THESIS_PRIORS, draws=20) for one in (y, labelled))
+    pd.testing.assert_frame_equal(posterior.to_frame(), plain.to_frame())
+    states = posterior.state_frame()
+    assert states.index.equals(labelled.index)
+    np.testing.assert_array_equal(states["mean"], plain.state_mean[:, 0])
+
+
+def test_long_sampling_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setenv(progress.BARS_VARIABLE, "1")
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    sb.pmmh(sb.NoisyAR1(), [1, 2, 3], THESIS_PRIORS, draws=20, warm_up=20)
+    printed = capsys.readouterr()
+    assert "Finding the mode" in printed.err and "Sampling" in printed.err and not printed.out
 
 
 def test_sequences_add_their_likelihoods_and_any_likelihood_can_be_sampled():

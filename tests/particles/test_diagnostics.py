@@ -22,10 +22,18 @@ def test_chaos_without_process_noise_is_flagged(seed):
     assert run.unreliable == run.predict().observation.unreliable != ""
 
 
+def test_the_forty_states_of_lorenz_96_are_flagged():
+    series = sb.simulate(sb.Lorenz96(), 300)
+    run = sb.particle_filter(sb.Lorenz96(), series.observations)
+    assert ((run.lower < series.states) & (series.states < run.upper)).mean() < 0.7
+    assert run.unreliable
+
+
 def test_too_little_noise_to_part_the_copies_is_flagged():
-    model = sb.NoisyAR1(process_variance=1e-10, initial_variance=1000)
-    run = sb.particle_filter(model, sb.simulate(model, 3000).observations, 100)
-    assert "another seed" in run.unreliable
+    model = sb.NoisyAR1(process_variance=1e-10, initial_variance=100)
+    series = (sb.simulate(model, 3000, seed).observations for seed in range(20))
+    reasons = [sb.particle_filter(model, y, 100).unreliable for y in series]
+    assert sum(map(bool, reasons)) >= 15 and any("another seed" in reason for reason in reasons)
 
 
 def test_a_filter_whose_particles_all_agree_on_the_wrong_track_is_lost():

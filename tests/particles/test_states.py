@@ -96,9 +96,42 @@ def test_angles_about_the_cut_are_as_angles_about_zero(draws):
         assert not got.unreliable
 
 
+class Radar(sb.Model):
+    """Position and speed on two axes, seen as a range and a bearing in a plain Normal."""
+
+    east: float = -100.0
+
+    def initial(self):
+        return sb.Normal([self.east, 0, 30, -1], [4, 0.01, 4, 0.01])
+
+    def transition(self, x, step):
+        return sb.Normal([x[0] + x[1], x[1], x[2] + x[3], x[3]], [0.01, 0.001, 0.01, 0.001])
+
+    def observation(self, x, step):
+        return sb.Normal([sympy.sqrt(x[0] ** 2 + x[2] ** 2), sympy.atan2(x[2], x[0])], [1, 4e-4])
+
+
+def test_a_track_whose_bearing_passes_the_cut_is_as_its_mirror_image():
+    track = np.column_stack([np.full(60, -100), 29 - np.arange(60)])
+    noise = np.random.default_rng(0).normal(0, [1, 0.02], (60, 2))
+    ranges, bearings = np.hypot(*track.T) + noise[:, 0], np.arctan2(*track.T[::-1]) + noise[:, 1]
+    y = np.column_stack([ranges, turned(bearings)])
+    run = sb.particle_filter(Radar(), y, 20_000)
+    mirror = sb.extended_kalman_filter(Radar(100), np.column_stack([ranges, np.pi - bearings % (2 * np.pi)]))
+    for got, right in ((run.filtered(), mirror.filtered()), (run.smooth(), mirror.smooth())):
+        assert np.abs(got.mean[:, ::2] - track).max() < 3 and not got.unreliable
+        assert np.mean((got.mean * [-1, -1, 1, 1] - right.mean) ** 2 / right.variance) < 0.05
+    assert np.abs(turned(run.predict().observation.mean[:, 1] - bearings)).max() < 0.1
+    twisted = sb.log_likelihood(Radar(), y, 256, proposal="twisted")
+    assert [run.log_likelihood, twisted] == pytest.approx([mirror.log_likelihood] * 2, abs=0.5)
+
+
 class Overdrawn(Epidemic):
     def transition(self, x, step):
         return sb.Exactly(x - 3 + step.draw(sb.Binomial(x, 0.01)))
+
+    def observation(self, x, step):
+        return sb.Normal(x, 1)
 
 
 def test_an_impossible_count_is_named():

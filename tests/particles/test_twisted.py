@@ -139,11 +139,14 @@ def test_controlled_smc_is_unbiased_on_rickers_map_however_it_is_written(model):
     assert estimates.var() < np.var([sb.log_likelihood(model, y, 512, s) for s in range(50)]) / 2
 
 
-def test_controlled_smc_keeps_both_modes_of_the_growth_model():
+@pytest.mark.parametrize("seed", range(6))
+def test_controlled_smc_keeps_both_modes_of_the_growth_model_whatever_its_anchor(seed):
     model = sb.NonlinearGrowth()
-    y = sb.simulate(model, 30).observations
-    ratios = np.exp(controlled(model, y, 256, 1000) - sb.grid_filter(model, y).log_likelihood)
-    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.1
+    y = sb.simulate(model, 30, seed).observations
+    estimates = [sb.log_likelihood(model, y, 1024, s, proposal="twisted") for s in range(150)]
+    ratios = np.exp(np.subtract(estimates, sb.grid_filter(model, y).log_likelihood))
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.3
+    assert ratios.min() > 1e-6  # a twist that has lost a mode falls far lower
 
 
 def test_controlled_smc_takes_singular_changing_noise_and_any_start():

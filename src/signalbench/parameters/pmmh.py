@@ -101,10 +101,10 @@ def pmmh(
         start_time: The time of x_0; left out, the first step is as long as the second.
 
     >>> import signalbench as sb
-    >>> y = sb.simulate(sb.NoisyAR1(phi=0.7), 200).observations
+    >>> y = sb.simulate(sb.NoisyAR1(phi=0.7), 3000).observations
     >>> posterior = sb.pmmh(sb.NoisyAR1(), y, {"phi": sb.Uniform(-1, 1)})
-    >>> bool(posterior.summary().lower["phi"] < 0.7 < posterior.summary().upper["phi"])
-    True
+    >>> posterior.draws["phi"].mean().round(1).item(), posterior.unreliable
+    (0.7, '')
     """
     return run_pmmh(
         [prepare(model, y, inputs, times, start_time)],

@@ -8,7 +8,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,7 +40,7 @@ SIMPLEX_SIZE = 3  # with more parameters, a simplex alone stops far from the mod
 NEGLIGIBLE = 30  # a difference in log density
 CLEAR_OF_NOISE = 200  # a change in log density, beside which an estimate's noise is nothing
 
-Map = Callable[..., Iterable[Any]]
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 Tune = Callable[[Array, np.random.Generator], Likelihood]
 
 
@@ -90,11 +90,18 @@ def sample(
 def _workers(threads: int, stop: threading.Event) -> Iterator[Map]:
     """A parallel `map`, whose threads all end when the caller is interrupted or one fails."""
     if threads == 1:
-        yield map
+        yield lambda function, items: list(map(function, items))
         return
+
+    def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        futures = [pool.submit(function, item) for item in items]
+        for future in as_completed(futures):
+            future.result()  # raises the first failure without waiting for the others
+        return [future.result() for future in futures]
+
     with ThreadPoolExecutor(threads) as pool:
         try:
-            yield pool.map
+            yield each
         except BaseException:
             stop.set()
             raise
@@ -114,11 +121,14 @@ class _Sampler:
 
     def start(self, streams: Sequence[np.random.Generator]) -> None:
         """Put each chain on a mode. One stranded on a negligible mode joins the best."""
-        modes = []
+
+        def search(random: np.random.Generator) -> Array:
+            mode = self._search(random)
+            bar.update(1)
+            return mode
+
         with progress("Finding the mode", len(streams)) as bar:
-            for mode in self.each(self._search, streams):
-                modes.append(mode)
-                bar.update(1)
+            modes = self.each(search, streams)
         cost = self._cost(new_seed(self.random))
         ranked = sorted(((cost(mode), mode) for mode in modes), key=lambda pair: pair[0])
         lowest, best = ranked[0]
@@ -161,11 +171,11 @@ class _Sampler:
         """Hand the target to the chains, with its likelihood tuned at a point."""
         if self.tune:
             self.target = Target(self.tune(self.space.parameters(point), self.random), self.space)
-        list(self.each(lambda chain: chain.aim(self.target), self.chains))
+        self.each(lambda chain: chain.aim(self.target), self.chains)
 
     def _draw(self, draws: int) -> Draws:
         parts = self.each(lambda chain: chain.run(self.proposal, draws, self._tick), self.chains)
-        return Draws.joined(list(parts), axis=0)
+        return Draws.joined(parts, axis=0)
 
     def _tick(self) -> None:
         self._check_stop()

@@ -14,7 +14,8 @@
  * the likelihood estimate is unbiased whatever m, S and psi are.
  *
  * A quadratic has one mode. So psi_t also has a constant term, the `defence`, by which some
- * particles follow the untwisted transition (as in Guarniero, Johansen and Lee 2017). */
+ * particles follow the untwisted transition (as in Guarniero, Johansen and Lee 2017). And where no
+ * quadratic fits, so that the points do not settle, guides.py leaves the row `untwisted`. */
 #pragma once
 
 #include "matrix.h"
@@ -27,6 +28,8 @@
 
 /* Row t's twist, from t = 0. guides.py writes the fields up to `defence`. */
 typedef struct Guide {
+    double untwisted;      /* 1 where psi is constant, and the points stay where they are */
+    double unrest;         /* how many standard deviations the centre last wanted to move */
     double logarithmic[N]; /* 1 where u is the logarithm of the state, and otherwise 0 */
     double centre[N];      /* the mean of u given all rows, */
     Matrix axes;           /* and the Cholesky factor of its covariance */
@@ -290,7 +293,7 @@ static void fit_backward(const Series *s, Guide *guide, const Cubature *rule) {
         double slope[N];
         Matrix curvature, inverse = {{0}}, transposed, product;
         /* Points that reach past a wall, such as a negative rate, are drawn in. */
-        int tries = 0;
+        int tries = g->untwisted ? 6 : 0;
         for (; tries < 6 && !regress(g, &future, rule, slope, curvature); tries++)
             EACH(i) EACH(j) g->axes[i][j] /= 3;
         if (tries == 6) EACH(i) EACH(j) slope[i] = curvature[i][j] = 0;
@@ -314,6 +317,7 @@ static double carry_forward(const Series *s, Guide *guide, const Cubature *rule,
     double furthest = 0;
     for (long t = INITIAL_IS_SAMPLED; t <= s->steps; t++) {
         Guide *g = guide + t;
+        if (g->untwisted) continue;
         const Stage stage = stage_of(s, guide, t);
         vdouble sums[N] = {0}, squares[N][N] = {0}, x[N], none[NOISES] = {0}, z[NOISES];
         double first[N], mean[N];
@@ -361,6 +365,7 @@ static double carry_forward(const Series *s, Guide *guide, const Cubature *rule,
             g->centre[i] += change;
         }
         root(g->axes, covariance);
+        g->unrest = distance;
         if (distance > furthest) furthest = distance;
     }
     return furthest;

@@ -33,7 +33,7 @@ def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -
     return (
         _undefined(problem, records["undefined"].any(axis=0))
         or _weights_collapsed(records, resample_below)
-        or _impoverished(records["impoverished"] > 0)
+        or _impoverished(records["impoverished"], problem.symbolic.state_size)
         or _lost(problem, records)
     )
 
@@ -75,7 +75,10 @@ def _weights_collapsed(records: Records, resample_below: float) -> str:
     )
 
 
-def _impoverished(happened: NDArray[np.bool_]) -> str:
+def _impoverished(stuck: Array, states: int) -> str:
+    """Noise can take a row for each state to reach one of them, as a position through its speed."""
+    so_far = np.pad(stuck, [(0, 0), (1, 0)]).cumsum(axis=1)
+    happened = so_far[:, states:] - so_far[:, :-states] == states
     if not happened.any(axis=1).all():
         return ""
     return (

@@ -14,8 +14,6 @@ from signalbench.errors import InputError
 from signalbench.filters.particles import diagnostics
 from signalbench.filters.particles.kernel import Filter, library
 from signalbench.filters.particles.likelihood import check_settings, refuse_impossible
-from signalbench.filters.particles.likelihood import log_likelihood as log_likelihood
-from signalbench.filters.particles.likelihood import objection as objection
 from signalbench.filters.particles.paths import PathSummary
 from signalbench.filters.particles.regimes import Regimes
 from signalbench.filters.pooling import Mixture
@@ -82,7 +80,7 @@ class ParticleFilter(FilterResult):
         shape = self.problem.steps, self.problem.symbolic.state_size
         wanted = self.draws is None and carries_covariance(*shape)
         covariances = np.empty((*shape, shape[1])) if wanted else None
-        state = Mixture()
+        state = Mixture(self.problem.symbolic.transition.periods)
         self._each(lambda kernel: state.add(kernel.filter(True, covariances)))
         return replace(state.moments(), covariance=covariances)
 
@@ -91,7 +89,7 @@ class ParticleFilter(FilterResult):
         """The mean and variance alone, which cost little more than the likelihood."""
         if "_filtered" in vars(self):
             return self._filtered
-        state = Mixture()
+        state = Mixture(self.problem.symbolic.transition.periods)
         self._each(lambda kernel: state.add(kernel.filter(banded=False)), watch=False)
         return state.moments()
 
@@ -101,7 +99,8 @@ class ParticleFilter(FilterResult):
             raise InputError(
                 f"{symbolic.observation.name} has no `sample` method, which predictions need"
             )
-        mixtures = [(Mixture(), Mixture()) for _ in horizons]
+        periods = symbolic.transition.periods, symbolic.observation.periods
+        mixtures = [tuple(map(Mixture, periods)) for _ in horizons]
 
         def add(kernel: Filter) -> None:
             for pair, parts in zip(mixtures, kernel.predict(horizons), strict=True):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +19,13 @@ NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
 
 # A refit costs about the fourth power of the states, and a particle the cube of the noises.
 MOST_STATES, MOST_NOISES = 8, 16
-ANCHOR_PARTICLES, ANCHOR_PATHS, ANCHOR_REFITS = 1024, 32, 12
-REFITS = 6
-# In posterior standard deviations: how far the first refit may move a row's points, and how far
-# they may still want to move once the twist is good enough.
-FIRST_RADIUS, SETTLED = 3.0, 1.5
+ANCHOR_PARTICLES, ANCHOR_PATHS = 1024, 32
+# In posterior standard deviations: how far each refit may move a row's points, and how far they
+# may still want to move once the twist is good enough.
+ANCHOR_RADII, ANCHOR_SETTLED = (3.0,) * 16, 0.5
+RADII, SETTLED = (3.0, 6.0, 12.0, 24.0, 48.0, 96.0), 1.5
+ANCHOR_ATTEMPTS, ATTEMPTS = 20, 3
+UNTWISTED, UNREST = 0, 1  # places in a `Guide` of controlled.h
 
 
 def why_no_twist(symbolic: SymbolicModel) -> str:
@@ -96,28 +100,39 @@ class ControlledGuide:
 
         rows = zeros(problem.steps + 1, build.guide_row_size())
         _place_points(rows, paths, _suits_logarithm(kernel, paths[..., 0]))
-        for _ in range(ANCHOR_REFITS):
-            kernel.check_stop()
-            if build.controlled_refit(kernel.address, rows.ctypes.data, FIRST_RADIUS) < 0.01:
-                break
-        guide = cls(rows)
-        guide.fit(kernel, rows)
+        _settle(kernel, rows, ANCHOR_RADII, ANCHOR_SETTLED, ANCHOR_ATTEMPTS)
 
         kernel.start(parameters, seed)
         scratch = zeros(2, kernel.width)
         for t, x in kernel.clouds():
             arguments = t, x.ctypes.data, kernel.width, scratch.ctypes.data
             build.controlled_defend(kernel.address, rows.ctypes.data, *arguments)
-        return guide
+        return cls(rows)
 
     def fit(self, kernel: Filter, rows: Array) -> float:
         rows[:] = self.anchor
-        for number in range(REFITS):
+        # The twist's normalising constant is part of x_0's weight.
+        return 0.0 if _settle(kernel, rows, RADII, SETTLED, ATTEMPTS) else math.nan
+
+
+def _settle(
+    kernel: Filter, rows: Array, radii: Sequence[float], tolerance: float, attempts: int
+) -> bool:
+    """Refit until the points lie where the twist leads, and say whether they came to.
+
+    A twist that leads away from its own points can miss the posterior altogether. So each further
+    attempt starts afresh, with no twist at the rows that would not settle.
+    """
+    start = rows.copy()
+    for _ in range(attempts):
+        for radius in radii:
             kernel.check_stop()
-            radius = FIRST_RADIUS * 2**number
-            if kernel.library.controlled_refit(kernel.address, rows.ctypes.data, radius) < SETTLED:
-                break
-        return 0.0  # the twist's normalising constant is part of x_0's weight
+            unrest = kernel.library.controlled_refit(kernel.address, rows.ctypes.data, radius)
+            if unrest < tolerance:
+                return True
+        start[rows[:, UNREST] >= tolerance, UNTWISTED] = 1
+        rows[:] = start
+    return False
 
 
 def _suits_logarithm(kernel: Filter, path: Array) -> np.ndarray:
@@ -140,4 +155,4 @@ def _place_points(rows: Array, paths: Array, logarithmic: np.ndarray) -> None:
     axes = (sd[..., None] * np.eye(states)).reshape(len(u), -1)
     no_defence = np.full((len(u), 1), -np.inf)
     fields = np.hstack([np.broadcast_to(logarithmic, sd.shape), u[..., 0], axes, no_defence])
-    rows[:, : fields.shape[1]] = fields
+    rows[:, UNREST + 1 :][:, : fields.shape[1]] = fields

@@ -76,7 +76,7 @@ class _Filter(ctypes.Structure):
 
 
 class _Monitor(ctypes.Structure):
-    _fields_ = (("records", c_void_p), _STREAM)
+    _fields_ = (("records", c_void_p), ("stuck", c_long), _STREAM)
 
 
 class _Lookahead(ctypes.Structure):

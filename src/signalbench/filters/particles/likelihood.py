@@ -30,6 +30,7 @@ from signalbench.models.tracing import SymbolicModel
 Proposal = Literal["bootstrap", "twisted"]
 
 PILOT_RUNS = 24
+FIRST_RUNS, PLAIN_VARIANCE = 4, 100.0  # so few runs are enough to show so large a variance
 ROUGH_PARTICLES = 256  # of the bootstrap filter, before any pilot run
 PILOT_PARTICLES = {"twisted": 128, "bootstrap": 1024}
 FEWEST_PARTICLES, MOST_PARTICLES = PADDING, 100_000
@@ -196,11 +197,12 @@ class ParticleLikelihood:
         return other
 
     def _pilot(self, particles: int, parameters: Array, random: np.random.Generator) -> Array:
-        likelihood, seeds = (
-            self._with(self._guides, particles),
-            random.integers(2**62, size=PILOT_RUNS),
-        )
-        return np.maximum([likelihood(parameters, seed) for seed in seeds.tolist()], -1e100)
+        likelihood, estimates = self._with(self._guides, particles), []
+        for seed in random.integers(2**62, size=PILOT_RUNS).tolist():
+            estimates.append(max(likelihood(parameters, seed), -1e100))
+            if len(estimates) == FIRST_RUNS and np.var(estimates) > PLAIN_VARIANCE:
+                break
+        return np.array(estimates)
 
     def _pays(self, parameters: Array, random: np.random.Generator, variance: float) -> bool:
         """Whether this twisted filter is the cheaper, and has not missed a mode of the states.
@@ -211,7 +213,7 @@ class ParticleLikelihood:
             one._pilot(PILOT_PARTICLES[one.proposal], parameters, random)
             for one in (self, self._with(None, 1))
         )
-        error = math.sqrt((twisted.var() + bootstrap.var()) / PILOT_RUNS)
+        error = math.sqrt(twisted.var() / len(twisted) + bootstrap.var() / len(bootstrap))
         shortfall = bootstrap.mean() - twisted.mean()
         if shortfall > 3 * error + twisted.var() / 2:
             return False
@@ -231,12 +233,13 @@ class ParticleLikelihood:
                 return particles
             if particles == MOST_PARTICLES:
                 break
-            growth = min(variance / aim, 8)
-            particles = min(padded(math.ceil(particles * growth)), MOST_PARTICLES)
+            particles = padded(math.ceil(particles * min(variance / aim, 8)))
+            if particles > 0.6 * MOST_PARTICLES:
+                particles = MOST_PARTICLES
         if variance > HOPELESS_VARIANCE:
             raise InputError(
                 f"even with {particles:,} particles the log-likelihood estimate has a standard "
-                f"deviation of {math.sqrt(variance):.3g}, so no chain would move. Look for "
+                f"deviation of {math.sqrt(variance):.3g}, too noisy to learn from. Look for "
                 "outliers, shorten the series, or set the number of particles yourself"
             )
         return particles

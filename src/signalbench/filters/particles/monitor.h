@@ -10,7 +10,7 @@
 typedef struct {
     double log_density, ess;
     double survivors;    /* weights above a millionth of the largest; counted if the ESS is low */
-    double impoverished; /* 1 if resampling has just left one value of a continuous component */
+    double impoverished; /* 1 while resampling has left one value of a continuous component */
     double undefined;    /* 1 if a probe has moved to a state without a value */
     double rigid;        /* 1 if the noise is slight beside the spread of some component */
     double mean[OBSERVED], variance[OBSERVED]; /* roughly, given the earlier rows */
@@ -19,6 +19,7 @@ typedef struct {
 /* Mirrors `_Monitor` in kernel.py. Its stream is its own, so the filter runs as it would alone. */
 typedef struct {
     Record *records;
+    long stuck; /* one more than the component that is impoverished, or 0 */
     uint64_t stream[STREAM_WORDS];
 } Monitor;
 
@@ -79,9 +80,9 @@ static void predict_roughly(const Filter *f, Monitor *monitor, int resampled) {
 
 #endif
 
-/* Whether the ancestors just chosen all share one value of a component in which the particles
- * differed. A whole number does not count: a count, a regime or a state that is cut off at zero
- * can be certain. */
+/* One more than the first component in which the particles differed, but the ancestors just chosen
+ * all share one value; or 0. A whole number does not count: a count, a regime or a state that is
+ * cut off at zero can be certain. */
 static int impoverished(const Cloud *c) {
     EACH_STATE(j) {
         const double *x = states_at(c, c->now.row) + j * c->width, value = x[c->ancestors[0]];
@@ -89,9 +90,15 @@ static int impoverished(const Cloud *c) {
         while (i && x[c->ancestors[i]] == value) i--;
         if (i || value == rint(value)) continue;
         for (; i < c->count; i++)
-            if (fabs(x[i] - value) > 1e-9 * fabs(value)) return 1;
+            if (fabs(x[i] - value) > 1e-9 * fabs(value)) return j + 1;
     }
     return 0;
+}
+
+static int is_constant(const double *x, long count) {
+    for (long i = 1; i < count; i++)
+        if (x[i] != x[0]) return 0;
+    return 1;
 }
 
 /* Filter one row. Returns whether it began by resampling. `monitor` may be NULL. */
@@ -104,8 +111,13 @@ static int step(Filter *f, Monitor *monitor) {
     const double before = resampled ? 0 : log_mean_weight(c);
     record->rigid = 0;
     predict_roughly(f, monitor, resampled);
-    record->impoverished = resampled && impoverished(c);
+    if (!c->now.row) monitor->stuck = 0;
+    if (resampled && !monitor->stuck) monitor->stuck = impoverished(c);
     const int explained = assimilate(f, resampled);
+    const double *x = states_at(c, c->now.row);
+    if (monitor->stuck && !is_constant(x + (monitor->stuck - 1) * c->width, c->count))
+        monitor->stuck = 0;
+    record->impoverished = monitor->stuck > 0;
     record->log_density = explained ? log_mean_weight(c) - before : -INFINITY;
     record->ess = explained ? c->now.ess : 0;
     record->survivors = 0;

@@ -139,9 +139,7 @@ static double count_lineages(const Cloud *c, const double *x, const Paths *p) {
 }
 
 static int all_alike(const Cloud *c, const double *x) {
-    EACH_STATE(j)
-    for (long i = 1; i < c->count; i++)
-        if (x[j * c->width + i] != x[j * c->width]) return 0;
+    EACH_STATE(j) if (!is_constant(x + j * c->width, c->count)) return 0;
     return 1;
 }
 
