@@ -229,19 +229,17 @@ def test_the_evidence_matches_quadrature_under_a_prior_that_is_cut(proposal):
 
 
 @pytest.mark.parametrize(
-    ("model", "name", "scale", "values", "proposal"),
+    ("model", "name", "scale", "values"),
     [
-        (LogRicker(), "sigma", 1, np.linspace(0.1, 0.7, 16), None),
-        (sb.NonlinearGrowth(), "process_variance", 15, np.linspace(2, 32, 21), "twisted"),
+        (LogRicker(), "sigma", 1, np.linspace(0.1, 0.7, 16)),
+        (sb.NonlinearGrowth(), "process_variance", 15, np.linspace(2, 32, 21)),
     ],
     ids=["ricker", "growth"],
 )
-def test_controlled_smc_gives_the_grid_filters_posterior_and_evidence(
-    model, name, scale, values, proposal
-):
+def test_controlled_smc_gives_the_grid_filters_posterior_and_evidence(model, name, scale, values):
     y = sb.simulate(model, 50).observations
-    posterior = sb.pmmh(model, y, {name: sb.HalfNormal(scale)}, proposal=proposal, threads=1)
-    assert posterior.proposal == "twisted" and not posterior.unreliable
+    posterior = sb.pmmh(model, y, {name: sb.HalfNormal(scale)}, proposal="twisted", threads=1)
+    assert not posterior.unreliable
     runs = [sb.grid_filter(model.replace(**{name: v}), y, points=1024) for v in values.tolist()]
     log_joint = [run.log_likelihood for run in runs] + stats.halfnorm.logpdf(values, 0, scale)
     assert_matches(posterior.draws[name], values, weight := special.softmax(log_joint))

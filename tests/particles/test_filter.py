@@ -177,6 +177,15 @@ def test_the_band_of_predicted_counts_is_their_quantiles():
     ).tolist()
 
 
+@pytest.mark.parametrize("rate", [0.01, 0.9, 7, 23.9, 24.1, 45, 160, 3000])
+def test_the_band_of_counts_at_a_known_rate_is_poissons(rate):
+    model = Level(initial_mean=rate, initial_variance=0, process_variance=0)
+    ahead = sb.particle_filter(model, [NAN], 400_001).predict().observation
+    for end, share in ((ahead.lower.item(), 0.025), (ahead.upper.item(), 0.975)):
+        below, through = stats.poisson.cdf([end - 1, end], rate)
+        assert below - 1e-3 < share < through + 1e-3  # four standard errors
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_when_every_weight_underflows_the_row_is_named(seed):
     run = sb.particle_filter(LOCAL_LEVEL, [0, 0, 1000, 0, 0], 1000, seed)

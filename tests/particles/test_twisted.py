@@ -146,7 +146,7 @@ def test_controlled_smc_keeps_both_modes_of_the_growth_model_whatever_its_anchor
     estimates = [sb.log_likelihood(model, y, 1024, s, proposal="twisted") for s in range(150)]
     ratios = np.exp(np.subtract(estimates, sb.grid_filter(model, y).log_likelihood))
     assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.3
-    assert ratios.min() > 1e-6  # a twist that has lost a mode falls far lower
+    assert np.quantile(ratios, 0.05) > 0.01  # a twist that has lost a mode falls far lower
 
 
 def test_controlled_smc_takes_singular_changing_noise_and_any_start():

@@ -5,11 +5,13 @@ likelihood. The chain keeps each filter's seed, so trajectories are drawn afterw
 few of the accepted filters again.
 """
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +19,15 @@ from numpy.typing import ArrayLike
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.filters.particles.likelihood import ParticleLikelihood, Proposal
+from signalbench.filters.result import state_columns
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.posterior import Posterior
 from signalbench.parameters.sampler import sample
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FILTERS, PATHS_EACH = 250, 4  # behind the state's mean and band
 
@@ -55,6 +61,13 @@ class ParticlePosterior(Posterior):
         """The lower and upper limits of the central 95%, each (steps, states)."""
         assert self.states.lower is not None and self.states.upper is not None
         return self.states.lower, self.states.upper
+
+    def state_frame(self) -> pd.DataFrame:
+        """The `states`, with the columns of a filter's `to_frame` and the index of a pandas `y`."""
+        import pandas as pd
+
+        first, *others = self._likelihood.problems
+        return pd.DataFrame(state_columns(self.states), index=None if others else first.index)
 
     @property
     def _likelihood(self) -> ParticleLikelihood:

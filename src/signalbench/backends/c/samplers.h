@@ -29,8 +29,8 @@ INLINE vlong rejected_lanes(vdouble mean) {
 /* Search upwards from a count of zero, whose probability is `first`, for a distribution in which
  * P(k + 1) / P(k) = (ratio - k decline) / (k + 1). Keeping the probabilities and what is left of
  * the uniform level multiplied by k! spares a division in each pass. */
-INLINE vdouble by_inversion(Random *random, vdouble first, vdouble ratio, vdouble decline) {
-    vdouble left = random_uniform(random) - first, term = first, k = vsplat(0);
+INLINE vdouble by_inversion(vdouble level, vdouble first, vdouble ratio, vdouble decline) {
+    vdouble left = level - first, term = first, k = vsplat(0);
     vlong count = {0};
     while (vany(WHERE(left > 0)) && k[0] < LONGEST_SEARCH)
         for (int pass = 0; pass < 4; pass++) {
@@ -127,7 +127,7 @@ SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdoubl
         if (vany(small & mirrored)) log_miss = vlog1p(-p);
         const vdouble none = vselect(small, vexp(n * log_miss), vsplat(1));
         const vdouble odds = vonly(small, p / (1 - p));
-        count = vmin(by_inversion(&random, none, n * odds, odds), n);
+        count = vmin(by_inversion(random_uniform(&random), none, n * odds, odds), n);
     }
     if (vany(large)) count += binomial_by_rejection(&random, large, n, p);
     close_stream(stream, &random);
@@ -140,10 +140,38 @@ SAMPLER sample_poisson(uint64_t *stream, vdouble rate) {
     const vlong small = WHERE(rate >= 0) & ~large & ~huge;
     Random random = open_stream(stream);
     const vdouble mean = vonly(small, rate);
-    vdouble count = vany(small) ? by_inversion(&random, vexp(-mean), mean, vsplat(0)) : vsplat(0);
+    vdouble count = vsplat(0);
+    if (vany(small)) count = by_inversion(random_uniform(&random), vexp(-mean), mean, vsplat(0));
     if (vany(large)) count += poisson_by_rejection(&random, large, rate);
     close_stream(stream, &random);
     return vselect(small | large, count, vselect(huge, rate, vsplat(NAN)));
+}
+
+/* `poisson_quantile` on vectors, which leaves to it only the odd lane. For small rates the normal
+ * probability is good to 1e-7 (Abramowitz and Stegun, 26.2.17), as single-precision noise is. */
+SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
+    const vlong small = WHERE(rate >= 0) & WHERE(rate < 24), large = WHERE(rate >= 24);
+    const vdouble square = z * z;
+    vdouble count = vsplat(0);
+    vlong done = small & WHERE(square < 16);
+    if (vany(done)) {
+        const vdouble t = 1 / (1 + 0.2316419 * vabs(z)), mean = vonly(done, rate);
+        const vdouble high = 1.781477937 + t * (-1.821255978 + t * 1.330274429);
+        const vdouble series = t * (0.319381530 + t * (-0.356563782 + t * high));
+        const vdouble tail = series * vexp(-square / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
+        const vdouble level = vselect(WHERE(z < 0), tail, 1 - tail);
+        count = by_inversion(vonly(done, level), vexp(-mean), mean, vsplat(0));
+    }
+    if (vany(large)) {
+        const vdouble root = vsqrt(rate), inverse = 1 / root;
+        const vdouble guess = rate + root * z + (2 + square) * (1 / 6. - z * inverse * (1 / 72.));
+        const vdouble error = (1 / 40. + square * (1 / 80. + square * (1 / 160.))) * inverse * inverse;
+        const vdouble edge = vfloor(guess + error);
+        const vlong settled = large & WHERE(square < 9) & WHERE(edge <= guess - error);
+        count = vselect(settled, edge, count), done |= settled;
+    }
+    if (!vany(~done)) return count;
+    return EACH_LANE(done[lane] ? count[lane] : poisson_quantile(rate[lane], z[lane]));
 }
 
 /* The logarithm of a gamma draw of scale 1, by Marsaglia and Tsang's (2000) method. */

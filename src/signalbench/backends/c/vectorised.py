@@ -12,7 +12,7 @@ from sympy import Basic, Expr, Piecewise, Symbol
 
 from signalbench.backends.c import scalar
 from signalbench.backends.c.scalar import Formulas, ScalarPrinter
-from signalbench.models.formulas import Program, is_random
+from signalbench.models.formulas import Program
 from signalbench.models.nodes import RANDOM, Bound, free_symbols
 from signalbench.models.tracing import SymbolicModel
 
@@ -72,6 +72,11 @@ class _ParticlePrinter(VectorPrinter):
             return f"vsplat(k[{self.known.setdefault(node, len(self.known))}])"
         return f"(vlong)({self.outside(Piecewise((1, node), (0, True)))} > 0)"
 
+    def call(self, function: str, *arguments: str) -> str:
+        if function == "poisson_quantile":
+            return f"poisson_quantiles({', '.join(arguments)})"
+        return super().call(function, *arguments)
+
     def _power(self, node: sympy.Pow, base: str) -> str:
         if self.given(node.base) and node.base.is_positive:
             return self.call("exp", *self._compute([node.exp * sympy.log(node.base)]))
@@ -93,7 +98,7 @@ def source(
     arrays = {"x": symbolic.state if x is None else x, "z": z}
     places = {s: f"{name}[{i}]" for name, group in arrays.items() for i, s in enumerate(group)}
     plain: dict[str, Program | Iterable[Expr]] = dict(scalars)
-    functions = ['#include "samplers.h"\n'] if any(map(is_random, vector.values())) else []
+    functions = ['#include "samplers.h"\n']
     for name, program in vector.items():
         printer = _ParticlePrinter(symbolic.name, places)
         body = printer.function("", program)

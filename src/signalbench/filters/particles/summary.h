@@ -5,6 +5,8 @@
 
 #define TAIL 0.025
 #define BRACKET 0.2 /* standard deviations either side of a guess at the end of a band */
+#define FEW 48      /* values that are quicker to rank than to partition */
+#define COUNT_SD 12 /* whole numbers with less spread have too many ties for a bracket */
 
 typedef struct {
     long width; /* a whole number of vectors */
@@ -26,15 +28,37 @@ INLINE Subset padded(Subset s) {
     return s;
 }
 
-/* The least value at or below which lies `mass`, by Hoare's selection, which destroys the set. */
+/* The weight of the values that, times `sign`, are below `pivot`; and `through` it. */
+static double weight_below(Subset s, double sign, double pivot, double *through) {
+    vdouble below = vsplat(0), equal = vsplat(0);
+    for (long i = 0; i < s.count; i += DOUBLE_LANES) {
+        const vdouble v = sign * vload(s.value + i), w = vload(s.weight + i);
+        below += vonly((vlong)(v < pivot), w), equal += vonly((vlong)(v == pivot), w);
+    }
+    *through = vsum(below) + vsum(equal);
+    return vsum(below);
+}
+
+/* The least value at or below which lies `mass`, by comparing every pair. There is no branch. */
+static double quantile_of_few(Subset s, double mass) {
+    vdouble highest = vsplat(-INFINITY); /* of those with less than `mass` below them */
+    for (long i = 0; i < s.count; i += DOUBLE_LANES) {
+        const vdouble v = vload(s.value + i);
+        vdouble even = vsplat(0), odd = vsplat(0); /* two sums, which need not wait for each other */
+        for (long j = 0; j < s.count; j += 2) {
+            even += vonly((vlong)(s.value[j] < v), vsplat(s.weight[j]));
+            odd += vonly((vlong)(s.value[j + 1] < v), vsplat(s.weight[j + 1]));
+        }
+        highest = vselect((vlong)(even + odd < mass), vmax(v, highest), highest);
+    }
+    return vlargest(highest);
+}
+
+/* The same for any number of values, by Hoare's selection, which destroys the set. */
 static double quantile(Subset s, double mass, double pivot) {
     for (;;) {
-        vdouble below = vsplat(0), equal = vsplat(0);
-        for (long i = 0; i < s.count; i += DOUBLE_LANES) {
-            const vdouble v = vload(s.value + i), w = vload(s.weight + i);
-            below += vonly((vlong)(v < pivot), w), equal += vonly((vlong)(v == pivot), w);
-        }
-        const double under = vsum(below), through = under + vsum(equal);
+        double through;
+        const double under = weight_below(s, 1, pivot, &through);
         if (under < mass && mass <= through) return pivot;
         const double side = under < mass ? -1 : 1, bound = side * pivot;
         mass -= under < mass ? through : 0;
@@ -84,10 +108,20 @@ static double band_end(const Sample *s, const double *value, double sign, double
                        double guess) {
     Subset near = {0, s->scratch, s->scratch + s->width};
     const double mass = s->tail * s->total;
-    double low = mean + (guess - BRACKET) * sd, high = mean + (guess + BRACKET) * sd;
     /* With equal weights the 25th of 1,000 is a tie, which rounding breaks. Stored bands rest on
      * how the search of all the particles, below, breaks it. */
-    for (int tries = fabs(mass - rint(mass)) < 1e-9 ? 0 : 3; tries; tries--) {
+    const int tie = fabs(mass - rint(mass)) < 1e-9;
+    if (!tie && sd < COUNT_SD && value[s->typical] == rint(value[s->typical])) {
+        const Subset all = {s->width, (double *)value, (double *)s->weight};
+        double whole = rint(mean + guess * sd), through;
+        for (int tries = 8; tries; tries--) {
+            if (weight_below(all, sign, whole, &through) >= mass) whole--;
+            else if (through < mass) whole++;
+            else return sign * (sign * whole + 0.); /* so that no band ends at minus zero */
+        }
+    }
+    double low = mean + (guess - BRACKET) * sd, high = mean + (guess + BRACKET) * sd;
+    for (int tries = tie ? 0 : 3; tries; tries--) {
         const double below = sign > 0 ? gather_between(s, value, 1, low, high, &near)
                                       : gather_between(s, value, -1, low, high, &near);
         const double span = high - low;
@@ -95,6 +129,7 @@ static double band_end(const Sample *s, const double *value, double sign, double
         for (long i = 0; i < near.count; i += DOUBLE_LANES) within += vload(near.weight + i);
         if (below >= mass) high = low, low -= 2 * span;
         else if (below + vsum(within) < mass) low = high, high += 2 * span;
+        else if (near.count <= FEW) return quantile_of_few(near, mass - below);
         else return quantile(near, mass - below, low + span * (mass - below) / vsum(within));
     }
     for (long i = 0; i < s->width; i++)
