@@ -134,11 +134,17 @@ class Overdrawn(Epidemic):
         return sb.Normal(x, 1)
 
 
-def test_an_impossible_count_is_named():
-    with pytest.raises(sb.InputError, match="trials"):
-        sb.log_likelihood(Overdrawn(), np.zeros(10))
-    with pytest.raises(sb.InputError, match="trials"):
-        sb.particle_filter(Overdrawn(), np.zeros(10)).filtered()
+class Oversure(sb.NoisyAR1):
+    def observation(self, x, step):
+        return sb.Binomial(10, x + 50)
+
+
+@pytest.mark.parametrize(("model", "cause"), [(Overdrawn(), "trials"), (Oversure(), "probability")])
+def test_an_impossible_argument_is_named(model, cause):
+    with pytest.raises(sb.InputError, match=cause):
+        sb.log_likelihood(model, np.zeros(10))
+    with pytest.raises(sb.InputError, match=cause):
+        sb.particle_filter(model, np.zeros(10)).filtered()
 
 
 def test_a_swarm_carries_each_particles_parameters():

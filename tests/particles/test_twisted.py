@@ -166,6 +166,15 @@ def test_a_twist_that_diverges_far_from_its_anchor_never_gives_a_high_likelihood
     assert highest < kernel.log_likelihood(problem.parameters, 1) + 10
 
 
+def test_every_anchor_finds_the_main_mode_of_a_series_that_loses_the_bootstrap_filter():
+    y = sb.simulate(LogRicker(), 1000).observations
+    model = LogRicker(log_r=3.84, sigma=0.245, phi=9.9)
+    exact = sb.grid_filter(model, y, points=2048).log_likelihood
+    assert min(sb.log_likelihood(model, y, 1024, seed) for seed in range(20)) < exact - 30
+    estimates = [sb.log_likelihood(model, y, 128, seed, proposal="twisted") for seed in range(5)]
+    np.testing.assert_allclose(estimates, exact, atol=2)
+
+
 def test_a_thousand_rows_of_rickers_map_need_tens_of_particles():
     problem = prepare(LogRicker(), sb.simulate(LogRicker(), 1000).observations)
     tuned = ParticleLikelihood([problem]).tuned(problem.parameters, np.random.default_rng(0))

@@ -24,6 +24,7 @@
 #define EACH_NOISE(k) for (int k = 0; k < NOISES; k++)
 #define POINTS ((2 * N * N + DOUBLE_LANES) / DOUBLE_LANES * DOUBLE_LANES)
 #define LARGEST_TERM 1e11
+#define MOST_DAMPING 4 /* halvings of a step */
 #define DEFENCES 10 /* how many sizes of the constant term are tried, each four times the last */
 
 /* Row t's twist, from t = 0. guides.py writes the fields up to `defence`. */
@@ -36,6 +37,7 @@ typedef struct Guide {
     double defence;        /* the logarithm of the constant term */
     double origin[N], slope[N]; /* log psi = slope'd - d'curvature d / 2, with d = u - origin */
     Matrix curvature;
+    double last_change[N], damping; /* a centre that keeps turning back takes shorter steps */
 } Guide;
 
 /* The draw of row t's state, with its twist. */
@@ -352,8 +354,12 @@ static double carry_forward(const Series *s, Guide *guide, const Cubature *rule,
                     vsum(squares[i][j]) - mean[i] * mean[j];
         }
         if (!isfinite(check)) continue;
+        int turned_back = 0;
+        EACH(i) turned_back |= (first[i] + mean[i]) * g->last_change[i] < 0;
+        g->damping = turned_back ? fmin(g->damping + 1, MOST_DAMPING) : fmax(g->damping - 0.25, 0);
+        const double share = g->damping ? exp2(-g->damping) : 1;
         EACH(i) {
-            double change = first[i] + mean[i];
+            double change = g->last_change[i] = first[i] + mean[i];
             const double sd = sqrt(covariance[i][i]), rounding = 1e-10 * fabs(g->centre[i]);
             if (sd > rounding) {
                 if (fabs(change) > distance * sd) distance = fabs(change) / sd;
@@ -362,9 +368,11 @@ static double carry_forward(const Series *s, Guide *guide, const Cubature *rule,
                 if (fabs(change) > rounding) distance = INFINITY;
                 EACH(j) covariance[i][j] = covariance[j][i] = 0;
             }
-            g->centre[i] += change;
+            g->centre[i] += share * change;
         }
-        root(g->axes, covariance);
+        Matrix axes;
+        root(axes, covariance);
+        EACH(i) EACH(j) g->axes[i][j] = share * axes[i][j] + (1 - share) * g->axes[i][j];
         g->unrest = distance;
         if (distance > furthest) furthest = distance;
     }

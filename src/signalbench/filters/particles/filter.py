@@ -184,7 +184,7 @@ class ParticleFilter(FilterResult):
         for number, vector in enumerate(self._vectors):
             kernel.start(vector, self.seed + number)
             use(kernel)
-            if np.isnan(kernel.cloud()).any(axis=0).all():
+            if kernel.log_likelihood_so_far() == -np.inf:
                 refuse_impossible(replace(self.problem, parameters=vector))
             if records is not None:
                 kept.append(records.copy())

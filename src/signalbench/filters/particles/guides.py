@@ -19,10 +19,12 @@ NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
 
 # A refit costs about the fourth power of the states, and a particle the cube of the noises.
 MOST_STATES, MOST_NOISES = 8, 16
-ANCHOR_PARTICLES, ANCHOR_PATHS = 1024, 32
+ANCHOR_PARTICLES, ANCHOR_PATHS = (1024, 8192, 65_536), 32
+ANCHOR_WORK = 10**8  # the most particle-steps for which it takes more than the fewest particles
+MISS = 10.0  # in log density below the median row's, at a row that about one particle explains
 # In posterior standard deviations: how far each refit may move a row's points, and how far they
 # may still want to move once the twist is good enough.
-ANCHOR_RADII, ANCHOR_SETTLED = (3.0,) * 16, 0.5
+ANCHOR_RADII, ANCHOR_SETTLED = (3.0,) * 48, 0.5
 RADII, SETTLED = (3.0, 6.0, 12.0, 24.0, 48.0, 96.0), 1.5
 ANCHOR_ATTEMPTS, ATTEMPTS = 20, 3
 UNTWISTED, UNREST = 0, 1  # places in a `Guide` of controlled.h
@@ -90,19 +92,18 @@ class ControlledGuide:
     ) -> ControlledGuide:
         """Fit the twist about one of a bootstrap filter's paths, and check it on its particles."""
         build = library(problem.symbolic, guided=True)
+        fewest, *more = ANCHOR_PARTICLES
+        counts = [fewest, *(count for count in more if count * problem.steps <= ANCHOR_WORK)]
         # Resampling at every row makes each cloud an even sample, given the rows before it.
-        kernel = Filter(problem, ANCHOR_PARTICLES, 1, stop=stop, build=build)
-        kernel.start(parameters, seed)
-        paths = np.empty((problem.steps + 1, kernel.states, ANCHOR_PATHS))
-        paths[0] = kernel.cloud()[:, :ANCHOR_PATHS]
-        for stretch, x in kernel.paths(ANCHOR_PATHS):
-            paths[1:][stretch] = x
+        kernels = [Filter(problem, count, 1, stop=stop, build=build) for count in counts]
+        on_track = (one for one in kernels[:-1] if not _misses_a_row(one, parameters, seed))
+        paths = _whole_paths(next(on_track, kernels[-1]), parameters, seed)
 
+        kernel = kernels[0]
+        kernel.start(parameters, seed)
         rows = zeros(problem.steps + 1, build.guide_row_size())
         _place_points(rows, paths, _suits_logarithm(kernel, paths[..., 0]))
         _settle(kernel, rows, ANCHOR_RADII, ANCHOR_SETTLED, ANCHOR_ATTEMPTS)
-
-        kernel.start(parameters, seed)
         scratch = zeros(2, kernel.width)
         for t, x in kernel.clouds():
             arguments = t, x.ctypes.data, kernel.width, scratch.ctypes.data
@@ -113,6 +114,25 @@ class ControlledGuide:
         rows[:] = self.anchor
         # The twist's normalising constant is part of x_0's weight.
         return 0.0 if _settle(kernel, rows, RADII, SETTLED, ATTEMPTS) else math.nan
+
+
+def _misses_a_row(kernel: Filter, parameters: Array, seed: int) -> bool:
+    """The filter's paths may then run through a slight mode. A twist fitted there gives estimates
+    that are steady, and far too low."""
+    records = kernel.watch()
+    kernel.log_likelihood(parameters, seed)
+    log_density = records["log_density"]
+    return bool(((records["ess"] < 2) & (log_density < np.median(log_density) - MISS)).any())
+
+
+def _whole_paths(kernel: Filter, parameters: Array, seed: int) -> Array:
+    """(steps + 1, states, paths), from x_0."""
+    kernel.start(parameters, seed)
+    paths = np.empty((kernel.problem.steps + 1, kernel.states, ANCHOR_PATHS))
+    paths[0] = kernel.cloud()[:, :ANCHOR_PATHS]
+    for stretch, x in kernel.paths(ANCHOR_PATHS):
+        paths[1:][stretch] = x
+    return paths
 
 
 def _settle(

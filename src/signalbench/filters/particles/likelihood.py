@@ -78,7 +78,7 @@ def log_likelihood(
     guide = guide_for(problem, problem.parameters, guide_seed) if proposal == "twisted" else None
     kernel = Filter(problem, int(particles), resample_below, guide)
     estimate = kernel.log_likelihood(problem.parameters, seed)
-    if estimate == -math.inf and np.isnan(kernel.cloud()).any():
+    if estimate == -math.inf:
         refuse_impossible(problem)
     return estimate
 
@@ -253,7 +253,7 @@ def _can_twist(symbolic: SymbolicModel) -> bool:
 
 
 def refuse_impossible(problem: Problem) -> None:
-    """For when no particle has a value: raise the cause, if it lies in the model."""
+    """For when no particle explains a row: raise the cause, if it lies in the model."""
     if cause := why_impossible(problem):
         raise InputError(cause)
 
