@@ -147,28 +147,29 @@ SAMPLER sample_poisson(uint64_t *stream, vdouble rate) {
     return vselect(small | large, count, vselect(huge, rate, vsplat(NAN)));
 }
 
-/* `poisson_quantile` on vectors, which leaves to it only the odd lane. For small rates the normal
+/* `poisson_quantile` on vectors, which leaves to it only the odd lane. For small counts the normal
  * probability is good to 1e-7 (Abramowitz and Stegun, 26.2.17), as single-precision noise is. */
 SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
-    const vlong small = WHERE(rate >= 0) & WHERE(rate < 24), large = WHERE(rate >= 24);
     const vdouble square = z * z;
     vdouble count = vsplat(0);
-    vlong done = small & WHERE(square < 16);
+    vlong done = WHERE(rate > 4) & WHERE(square < 9);
     if (vany(done)) {
-        const vdouble t = 1 / (1 + 0.2316419 * vabs(z)), mean = vonly(done, rate);
+        const vdouble root = vsqrt(rate), inverse = 1 / root;
+        const vdouble guess = rate + root * z + (2 + square) * (1 / 6. - z * inverse * (1 / 72.));
+        const vdouble bound = 1 / 40. + square * (1 / 80. + square * (1 / 160.));
+        const vdouble error = bound * inverse * inverse;
+        count = vfloor(guess + error);
+        done &= WHERE(guess > 10) & WHERE(count <= guess - error);
+    }
+    const vlong small = ~done & WHERE(rate >= 0) & WHERE(rate < SMALL_MEAN) & WHERE(square < 16);
+    if (vany(small)) {
+        const vdouble t = 1 / (1 + 0.2316419 * vabs(z)), mean = vonly(small, rate);
         const vdouble high = 1.781477937 + t * (-1.821255978 + t * 1.330274429);
         const vdouble series = t * (0.319381530 + t * (-0.356563782 + t * high));
         const vdouble tail = series * vexp(-square / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
-        const vdouble level = vselect(WHERE(z < 0), tail, 1 - tail);
-        count = by_inversion(vonly(done, level), vexp(-mean), mean, vsplat(0));
-    }
-    if (vany(large)) {
-        const vdouble root = vsqrt(rate), inverse = 1 / root;
-        const vdouble guess = rate + root * z + (2 + square) * (1 / 6. - z * inverse * (1 / 72.));
-        const vdouble error = (1 / 40. + square * (1 / 80. + square * (1 / 160.))) * inverse * inverse;
-        const vdouble edge = vfloor(guess + error);
-        const vlong settled = large & WHERE(square < 9) & WHERE(edge <= guess - error);
-        count = vselect(settled, edge, count), done |= settled;
+        const vdouble level = vonly(small, vselect(WHERE(z < 0), tail, 1 - tail));
+        count = vselect(small, by_inversion(level, vexp(-mean), mean, vsplat(0)), count);
+        done |= small;
     }
     if (!vany(~done)) return count;
     return EACH_LANE(done[lane] ? count[lane] : poisson_quantile(rate[lane], z[lane]));

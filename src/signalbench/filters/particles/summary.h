@@ -4,9 +4,10 @@
 #include "cloud.h"
 
 #define TAIL 0.025
-#define BRACKET 0.2 /* standard deviations either side of a guess at the end of a band */
-#define FEW 48      /* values that are quicker to rank than to partition */
-#define COUNT_SD 12 /* whole numbers with less spread have too many ties for a bracket */
+#define FIRST_STEP 0.2 /* standard deviations, from a guess at the end of a band */
+#define NARROW 0.02    /* the share of the weight within a bracket that is narrow enough */
+#define FEW 48         /* values that are quicker to rank than to partition */
+#define COUNT_SD 12    /* whole numbers with less spread have too many ties for a bracket */
 
 typedef struct {
     long width; /* a whole number of vectors */
@@ -74,68 +75,85 @@ static double quantile(Subset s, double mass, double pivot) {
     }
 }
 
-/* Gather the particles whose value, times `sign`, is from `low` to below `high`. Returns the weight
- * below `low`. A pass on vectors notes them as the bits of a word for each lane. */
-INLINE double gather_between(const Sample *s, const double *value, double sign, double low,
-                             double high, Subset *found) {
+/* The weight of the particles whose value, times `sign`, is below `pivot`. */
+INLINE double tail_weight(const Sample *s, const double *value, double sign, double pivot) {
+    vdouble sums[2] = {{0}};
+    for (long i = 0; i < s->width; i += 2 * DOUBLE_LANES)
+        for (int k = 0; k < 2; k++) {
+            const vdouble v = vload(value + i + k * DOUBLE_LANES);
+            const vlong below = sign > 0 ? (vlong)(v < pivot) : (vlong)(v > -pivot);
+            sums[k] += vonly(below, vload(s->weight + i + k * DOUBLE_LANES));
+        }
+    return vsum(sums[0] + sums[1]);
+}
+
+/* Gather the particles whose value, times `sign`, is from `low` to below `high`. A pass on vectors
+ * notes them as the bits of a word for each lane. */
+INLINE Subset gather_between(const Sample *s, const double *value, double sign, double low,
+                             double high) {
     const long width = s->width;
-    const double *weight = s->weight;
-    vdouble below = vsplat(0);
-    long count = 0;
+    Subset found = {0, s->scratch, s->scratch + width};
     for (long first = 0; first < width; first += 64 * DOUBLE_LANES) {
         const long last = first + 64 * DOUBLE_LANES < width ? first + 64 * DOUBLE_LANES : width;
         vulong bits = {0};
 #pragma GCC unroll 2
         for (long i = last - DOUBLE_LANES; i >= first; i -= DOUBLE_LANES) {
             const vdouble v = sign * vload(value + i);
-            const vlong under = (vlong)(v < low);
-            bits += bits - (vulong)((vlong)(v < high) ^ under); /* a mask is minus one */
-            below += vonly(under, vload(weight + i));
+            bits += bits - (vulong)((v < high) & (v >= low)); /* a mask is minus one */
         }
         for (int lane = 0; lane < DOUBLE_LANES; lane++)
-            for (uint64_t word = bits[lane]; word; word &= word - 1, count++) {
+            for (uint64_t word = bits[lane]; word; word &= word - 1, found.count++) {
                 const long i = first + __builtin_ctzll(word) * DOUBLE_LANES + lane;
-                found->value[count] = sign * value[i], found->weight[count] = weight[i];
+                found.value[found.count] = sign * value[i], found.weight[found.count] = s->weight[i];
             }
     }
-    found->count = count, *found = padded(*found);
-    return vsum(below);
+    return padded(found);
 }
 
-/* The lower end of the band of `sign` times the values, which have that `mean` and `sd`. It is
- * sought among the few particles that lie about `guess` standard deviations from the mean. */
+/* Count up or down from `whole` to the value, times `sign`, at which the weight reaches `mass`.
+ * NaN if it is not a whole number nearby. */
+static double whole_quantile(const Sample *s, const double *value, double sign, double mass,
+                             double whole) {
+    const Subset all = {s->width, (double *)value, (double *)s->weight};
+    for (int tries = 0; tries < 8; tries++) {
+        double through;
+        if (weight_below(all, sign, whole, &through) >= mass) whole--;
+        else if (through < mass) whole++;
+        else return sign * (sign * whole + 0.); /* so that no band ends at minus zero */
+    }
+    return NAN;
+}
+
+/* The lower end of the band of `sign` times the values, which have that `mean` and `sd`. Cheap
+ * passes bracket it, from `guess` standard deviations off the mean, until few particles are left. */
 static double band_end(const Sample *s, const double *value, double sign, double mean, double sd,
                        double guess) {
-    Subset near = {0, s->scratch, s->scratch + s->width};
     const double mass = s->tail * s->total;
     /* With equal weights the 25th of 1,000 is a tie, which rounding breaks. Stored bands rest on
-     * how the search of all the particles, below, breaks it. */
-    const int tie = fabs(mass - rint(mass)) < 1e-9;
-    if (!tie && sd < COUNT_SD && value[s->typical] == rint(value[s->typical])) {
-        const Subset all = {s->width, (double *)value, (double *)s->weight};
-        double whole = rint(mean + guess * sd), through;
-        for (int tries = 8; tries; tries--) {
-            if (weight_below(all, sign, whole, &through) >= mass) whole--;
-            else if (through < mass) whole++;
-            else return sign * (sign * whole + 0.); /* so that no band ends at minus zero */
-        }
+     * how this search of all the particles breaks it. */
+    if (fabs(mass - rint(mass)) < 1e-9) {
+        const Subset all = {s->width, s->scratch, s->scratch + s->width};
+        for (long i = 0; i < s->width; i++)
+            all.value[i] = sign * value[i], all.weight[i] = s->weight[i] * (1 / s->total);
+        return quantile(all, s->tail, mean - 1.5 * sd);
     }
-    double low = mean + (guess - BRACKET) * sd, high = mean + (guess + BRACKET) * sd;
-    for (int tries = tie ? 0 : 3; tries; tries--) {
-        const double below = sign > 0 ? gather_between(s, value, 1, low, high, &near)
-                                      : gather_between(s, value, -1, low, high, &near);
-        const double span = high - low;
-        vdouble within = vsplat(0);
-        for (long i = 0; i < near.count; i += DOUBLE_LANES) within += vload(near.weight + i);
-        if (below >= mass) high = low, low -= 2 * span;
-        else if (below + vsum(within) < mass) low = high, high += 2 * span;
-        else if (near.count <= FEW) return quantile_of_few(near, mass - below);
-        else return quantile(near, mass - below, low + span * (mass - below) / vsum(within));
+    double pivot = mean + guess * sd, step = FIRST_STEP * sd;
+    if (sd < COUNT_SD && value[s->typical] == rint(value[s->typical])) {
+        const double end = whole_quantile(s, value, sign, mass, rint(pivot));
+        if (end == end) return end;
     }
-    for (long i = 0; i < s->width; i++)
-        near.value[i] = sign * value[i], near.weight[i] = s->weight[i] * (1 / s->total);
-    near.count = s->width;
-    return quantile(near, s->tail, mean - 1.5 * sd);
+    double low = -INFINITY, high = INFINITY, under = 0, through = s->total;
+    for (int passes = 0; passes < 10 && through - under > NARROW * s->total; passes++, step *= 3) {
+        const double below =
+            sign > 0 ? tail_weight(s, value, 1, pivot) : tail_weight(s, value, -1, pivot);
+        if (below < mass) low = pivot, under = below;
+        else high = pivot, through = below;
+        pivot = high == INFINITY ? low + step : low == -INFINITY ? high - step : (low + high) / 2;
+    }
+    const Subset near = gather_between(s, value, sign, low, high);
+    if (!near.count) return pivot; /* the values are not finite */
+    if (near.count <= FEW) return quantile_of_few(near, mass - under);
+    return quantile(near, mass - under, pivot);
 }
 
 /* The weighted mean of f(i), a vector of values. A particle of weight zero counts for nothing,
