@@ -48,7 +48,9 @@ def main():
         )
         healthy.extend(good)
         lost.extend(bad)
-    print(f"in all, {np.mean(healthy):.2%} of {len(healthy)}, and {np.mean(lost):.0%} of {len(lost)}")
+    print(
+        f"in all, {np.mean(healthy):.2%} of {len(healthy)}, and {np.mean(lost):.0%} of {len(lost)}"
+    )
     if np.mean(healthy) > 0.01 or np.mean(lost) < 0.9:
         sys.exit("missed a target")
 

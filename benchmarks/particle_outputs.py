@@ -10,7 +10,12 @@ import numpy as np
 
 import signalbench as sb
 
-MODELS = (sb.NoisyAR1(noise_variance=4), sb.StochasticVolatility(), sb.NonlinearGrowth(), sb.Ricker())
+MODELS = (
+    sb.NoisyAR1(noise_variance=4),
+    sb.StochasticVolatility(),
+    sb.NonlinearGrowth(),
+    sb.Ricker(),
+)
 STEPS, TURNS = 2000, 15
 RESULTS = {
     ".mean": (lambda model, y: sb.particle_filter(model, y).mean, 1.6),

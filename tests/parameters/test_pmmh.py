@@ -296,7 +296,9 @@ def test_pandas_input_gives_the_same_draws_and_labels_the_states():
     y = sb.simulate(sb.NoisyAR1(), 20).observations[:, 0]
     labelled = pd.Series(y, pd.date_range("2020", periods=20), dtype="Float64")
     labelled.iloc[3], y[3] = pd.NA, np.nan
-    plain, posterior = (sb.pmmh(sb.NoisyAR1(), one, THESIS_PRIORS, draws=20) for one in (y, labelled))
+    plain, posterior = (
+        sb.pmmh(sb.NoisyAR1(), one, THESIS_PRIORS, draws=20) for one in (y, labelled)
+    )
     pd.testing.assert_frame_equal(posterior.to_frame(), plain.to_frame())
     states = posterior.state_frame()
     assert states.index.equals(labelled.index)

@@ -117,7 +117,9 @@ def test_a_track_whose_bearing_passes_the_cut_is_as_its_mirror_image():
     ranges, bearings = np.hypot(*track.T) + noise[:, 0], np.arctan2(*track.T[::-1]) + noise[:, 1]
     y = np.column_stack([ranges, turned(bearings)])
     run = sb.particle_filter(Radar(), y, 20_000)
-    mirror = sb.extended_kalman_filter(Radar(100), np.column_stack([ranges, np.pi - bearings % (2 * np.pi)]))
+    mirror = sb.extended_kalman_filter(
+        Radar(100), np.column_stack([ranges, np.pi - bearings % (2 * np.pi)])
+    )
     for got, right in ((run.filtered(), mirror.filtered()), (run.smooth(), mirror.smooth())):
         assert np.abs(got.mean[:, ::2] - track).max() < 3 and not got.unreliable
         assert np.mean((got.mean * [-1, -1, 1, 1] - right.mean) ** 2 / right.variance) < 0.05
