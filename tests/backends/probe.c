@@ -30,6 +30,16 @@ void counts(long size, const double *rate, const double *z, double *out) {
     for (long i = 0; i < size; i++) out[i] = poisson_quantile(rate[i], z[i]);
 }
 
+void vector_counts(long size, const double *rate, const double *z, double *out) {
+    for (long i = 0; i < size; i += DOUBLE_LANES)
+        vstore(out + i, poisson_quantiles(vload(rate + i), vload(z + i)));
+}
+
+void large_counts(long size, const double *mean, const double *p, const double *z, double *out) {
+    for (long i = 0; i < size; i += DOUBLE_LANES)
+        vstore(out + i, count_quantile(~(vlong){0}, vload(mean + i), vload(p + i), vload(z + i)));
+}
+
 /* `facts` holds the peak, and receives the ESS and the offset that resampling drew. */
 void weigh_and_resample(long count, long width, uint64_t *stream, double *log_weight,
                         double *cumulative, int32_t *ancestors, double *facts) {

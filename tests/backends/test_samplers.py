@@ -86,11 +86,11 @@ FAMILIES = {
     "half_normal": (sb.HalfNormal, lambda s: stats.halfnorm(0, s), [(0.3,)]),
     "half_cauchy": (sb.HalfCauchy, lambda s: stats.halfcauchy(0, s), [(3,)]),
     "wrapped_normal": (sb.WrappedNormal, wrapped_normal, [(3, 0.1), (-9, 1.99), (1, 6)]),
-    "poisson": (sb.Poisson, stats.poisson, [(1e-3,), (3.2,), (39.9,), (63.9,), (64,), (1e8,)]),
+    "poisson": (sb.Poisson, stats.poisson, [(1e-3,), (3.2,), (23.9,), (24,), (1e8,)]),
     "binomial": (
         sb.Binomial,
         lambda n, p: stats.binom(int(n), p),
-        [(1, 0.5), (12, 0.9), (127, 0.5), (128, 0.5), (1e12, 3e-12), (1e6, 1 - 1e-6), (1e8, 0.7)],
+        [(1, 0.5), (12, 0.9), (47, 0.5), (48, 0.5), (1e12, 3e-12), (1e6, 1 - 1e-6), (1e8, 0.7)],
     ),
     "negative_binomial": (
         sb.NegativeBinomial,
@@ -241,3 +241,4 @@ def test_limiting_and_impossible_arguments_end_at_once():
     binomial, poisson, _ = draw_counts(certain + impossible)
     np.testing.assert_array_equal(binomial, [0, 0, 1e15] + [nan] * len(impossible))
     np.testing.assert_array_equal(poisson[[0, 1, 3, 7]], [0, 0, nan, nan])
+    assert not np.isfinite(poisson[-1])

@@ -99,13 +99,26 @@ def test_normals_are_normal_out_to_the_tails(call):
             assert abs(values[lag:] @ values[:-lag]) < 4 * size**0.5
 
 
-def test_poisson_counts_are_the_quantiles(call):
+@pytest.mark.parametrize("name", ["counts", "vector_counts"])
+def test_poisson_counts_are_the_quantiles(call, name):
     random = np.random.default_rng(0)
     rate, z = 10 ** random.uniform(-2, 4, 20_000), random.standard_normal(20_000)
-    call("counts", len(z), rate, z, got := np.empty(len(z)))
-    error = got - stats.poisson.ppf(stats.norm.cdf(z), rate)
-    assert not error[rate < 40].any()
-    assert np.abs(error).max() <= 1 and np.mean(error[rate >= 40] != 0) < 1e-3
+    call(name, len(z), rate, z, got := np.empty(len(z)))
+    np.testing.assert_array_equal(got, stats.poisson.ppf(stats.norm.cdf(z), rate))
+
+
+def test_a_large_count_steps_just_where_its_distribution_function_does(call):
+    random, size = np.random.default_rng(0), 16_000
+    p = np.append(random.uniform(0, 0.5, size // 2), 10 ** random.uniform(-9, -1, size // 2))
+    n = np.ceil(12 * 1e4 ** random.random(size) ** 2 / p)
+    exact = stats.binom(n, p)
+    k = np.floor(exact.mean() + exact.std() * random.uniform(-8, 8, size)).clip(0, n - 1)
+    step = np.where(k < n * p, stats.norm.ppf(exact.cdf(k)), stats.norm.isf(exact.sf(k)))
+    reached = np.abs(step) < 8.6  # by a normal draw
+    for side in (0, 1):
+        z = np.where(reached, step + (side - 0.5) * 1e-5, 0)
+        call("large_counts", size, n * p, p, z, got := np.empty(size))
+        np.testing.assert_array_equal(got[reached], k[reached] + side)
 
 
 @pytest.mark.parametrize("count", [1, 2, 15, 16, 17, 255, 257, 1000])

@@ -54,27 +54,41 @@ static __attribute__((unused)) double polygamma(double n, double x) {
     return (fmod(n, 2) ? 1 : -1) * tgamma(n + 1) * sum;
 }
 
+/* Whether a count is at most k, at the quantile of a standard normal z, where
+ * P(j + 1) / P(j) = (ratio - j decline) / (j + 1). It sums the probabilities on both sides of k. */
+static __attribute__((unused)) int is_at_most(double k, double z, double ratio, double decline) {
+    double below = 0, above = 0;
+    for (double j = k, term = 1; term > 1e-17 * below; j--)
+        below += term, term *= j / (ratio - (j - 1) * decline);
+    for (double j = k, term = 1; term > 1e-17 * above; j++)
+        above += term *= (ratio - j * decline) / (j + 1);
+    const double beyond = erfc(fabs(z) * M_SQRT1_2) / 2 * (below + above);
+    return z < 0 ? beyond <= below : beyond >= above;
+}
+
+/* A binomial count of some mean and probability p <= 1/2 at the quantile of z, or for p = 0 a
+ * Poisson one. From a mean of 6 up, it is the whole part of a number within COUNT_ERROR of the
+ * Cornish-Fisher expansion (after Giles 2016), so the sums above are seldom needed. */
+#define COUNT_GUESS(mean, p, sd, z)                                         \
+    (mean + sd * z + (2 + 2 * p + (1 - 2 * p) * z * z) * (1 / 6.) +         \
+     z * (14 * p * (1 - p) - 2 - (1 + 2 * p * (1 - p)) * z * z) / (72 * sd))
+#define COUNT_ERROR(sd, z) ((1 / 32. + z * z * (1 / 64. + z * z * (1 / 80.))) / (sd * sd))
+
+/* That count, which is known to lie from `low` to `high`. */
+INLINE double settled_count(double low, double high, double mean, double p, double z) {
+    double k = low < 0 ? 0 : low;
+    while (k < high && !is_at_most(k, z, mean / (1 - p), p / (1 - p))) k++;
+    return k;
+}
+
 /* The Poisson count at the quantile of a standard normal z. */
 static __attribute__((unused)) double poisson_quantile(double rate, double z) {
     if (!(rate >= 0)) return NAN;
-    if (rate < 40) {
+    if (rate < 24) {
         double left = erfc(-z * M_SQRT1_2) / 2, term = exp(-rate), count = 0;
         while ((left -= term) > 0 && count < 200) term *= rate / ++count;
         return count;
     }
-    /* The Cornish-Fisher expansion settles it, unless it falls within its error of a whole
-     * number (Giles 2016). Then the sum of the nearer tail decides between the two counts. */
-    const double root = sqrt(rate), square = z * z;
-    const double guess = rate + root * z + (2 + square) / 6 - z * (2 + square) / (72 * root);
-    const double error = (1 / 40. + square / 80 + square * square / 160) / rate;
-    const double edge = floor(guess + error);
-    if (!(edge > guess - error) || rate > 1e9) return fmax(0, floor(guess));
-    if (edge < 1) return 0;
-    double k = z < 0 ? edge - 1 : edge, tail = 0;
-    for (double term = exp(k * log(rate) - rate - lgamma(k + 1)); term > 1e-17 * tail;) {
-        tail += term;
-        term *= z < 0 ? k-- / rate : rate / ++k;
-    }
-    const double beyond = erfc(fabs(z) * M_SQRT1_2) / 2;
-    return edge - (z < 0 ? beyond <= tail : beyond >= tail);
+    const double sd = sqrt(rate), guess = COUNT_GUESS(rate, 0, sd, z), error = COUNT_ERROR(sd, z);
+    return settled_count(floor(guess - error), floor(guess + error), rate, 0, z);
 }

@@ -83,15 +83,23 @@ INLINE vdouble vwiden(const float *from) { return EACH_LANE(from[lane]); }
 
 INLINE vdouble vgather(const double *from, const int32_t *at) { return EACH_LANE(from[at[lane]]); }
 
-/* sin(x + turn pi) for a turn of 0 or 1/2: +-sin(r) with |r| <= pi / 2, by Taylor's series.
- * Absolute error under 1e-15. Past 1e6, where the two-part pi runs out, libm takes over. */
+/* For |r| <= pi / 2, by Taylor's series. Absolute error under 1e-15. */
+INLINE vdouble vsin_near_zero(vdouble r) {
+    const vdouble q = r * r, q2 = q * q, q4 = q2 * q2;
+    const vdouble low = (-1 / 6. + q * (1 / 120.)) + q2 * (-1 / 5040. + q * (1 / 362880.));
+    const vdouble middle = (-1 / 39916800. + q * (1 / 6227020800.)) +
+                           q2 * (-1 / 1307674368000. + q * (1 / 355687428096000.));
+    const vdouble high = -1 / 121645100408832000. + q * (1 / 51090942171709440000.);
+    return r + r * q * (low + q4 * (middle + q4 * high));
+}
+
+/* sin(x + turn pi) for a turn of 0 or 1/2. Past 1e6, where the two-part pi runs out, libm takes
+ * over. */
 INLINE vdouble vsin_turned(vdouble x, double turn) {
     if (!(vlargest(vabs(x)) < 1e6)) return EACH_LANE(turn ? cos(x[lane]) : sin(x[lane]));
     vdouble shifted = (x * M_1_PI + turn) + ROUNDER, k = (shifted - ROUNDER) - turn;
-    vdouble r = x - k * 0x1.921fb544p1 - k * 0x1.0b4611a626331p-33, square = r * r;
-    vdouble series = vsplat(1);
-    for (int n = 20; n > 0; n -= 2) series = 1 - square * (1. / (n * (n + 1))) * series;
-    return (vdouble)((vulong)(r * series) ^ ((vulong)shifted << 63));
+    vdouble r = x - k * 0x1.921fb544p1 - k * 0x1.0b4611a626331p-33;
+    return (vdouble)((vulong)vsin_near_zero(r) ^ ((vulong)shifted << 63));
 }
 
 INLINE vdouble vsin(vdouble x) { return vsin_turned(x, 0); }
