@@ -52,6 +52,16 @@ def test_a_level_shift_in_new_rows_is_followed_and_named(method, size, horizon):
     assert (shift["row"], shift["size"]) == (230, pytest.approx(size, rel=0.15))
 
 
+def test_a_shift_is_taken_back_when_the_series_drifts_home():
+    clean = lfilter([1], [1, -0.8], np.random.default_rng(6).normal(size=1500))
+    moved = clean + lfilter([9], [1, -0.97], np.arange(1500) == 1000)
+    method = Autoregression(differenced=False)
+    assert predicted(method, moved[:1010], trained=900).diagnostics["level_shifts"]
+    good, found = (predicted(method, y, trained=900) for y in (clean, moved))
+    assert later_mse(found, moved, 1150) < 1.02 * later_mse(good, clean, 1150)
+    assert not found.diagnostics["level_shifts"]
+
+
 @each(QUICK)
 def test_a_spike_in_new_rows_leaves_no_echo(method):
     clean = 50 + WEEK + NOISE

@@ -128,11 +128,11 @@ def _applied(winner: Winner, rows: Rows, notes: list[str]) -> dict[str, Any]:
             remarks.append(
                 f"The level shifted by {shift['size']:.4g} at row {row}, and was followed."
             )
-    notes += (_whose(winner) + remark for remark in (*remarks, *_left_bands(values)))
+    notes += (_whose(winner) + remark for remark in (*remarks, *_left_bands(values, ahead)))
     return _columns(winner, keys, values)
 
 
-def _left_bands(values: dict[str, Array]) -> list[str]:
+def _left_bands(values: dict[str, Array], horizon: int) -> list[str]:
     """A note if some stretch of rows lies outside its bands far more often than one in twenty."""
     from scipy.special import bdtrc
 
@@ -143,7 +143,9 @@ def _left_bands(values: dict[str, Array]) -> list[str]:
     for length in lengths:
         misses = counts[length:] - counts[:-length]
         stretches = len(lengths) * len(misses)
-        if bdtrc(misses.max() - 1, length, chance) * stretches < BAND_FALSE_ALARMS:
+        # The errors of so many neighbouring rows overlap, and count as one.
+        missed, tried = -(-np.array([misses.max(), length]) // max(horizon, 1))
+        if bdtrc(missed - 1, tried, chance) * stretches < BAND_FALSE_ALARMS:
             first = len(misses) - misses[::-1].argmax()
             return [
                 f"The series has left its 95% bands: {misses.max()} of the {length} rows from row "

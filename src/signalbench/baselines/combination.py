@@ -9,7 +9,6 @@ from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 
-POWER = 2  # a weight starts as one over the member's mean squared error to this power
 DISCOUNT = 0.99  # of an error, for each later row
 TRAINING_ERRORS = 30  # those on the training rows count as at most so many
 LARGEST_SQUARE = 16.0  # times a good member's mean: no row counts for more
@@ -51,12 +50,13 @@ def _column_weights(
     losses = np.where(np.isnan(means), np.inf, losses)
     best = losses.min(axis=-1, keepdims=True)
     relative = np.where(np.isinf(best), 1, best) / losses
-    shares = _normalised(relative**POWER)
+    # The further ahead a row is, the less each past error says about it.
+    ages = gaps.age(values[:, None], horizon)
+    shares = _normalised(relative ** (1 + 1 / ages))
     errors[: trained // 3] = np.nan  # every member starts cold
     correlations, counts = _correlations(errors)
     known = np.maximum(np.arange(len(values)) - horizon + 1, 0) // RENEWAL
-    # The further ahead a row is, the less each past error says about it.
-    counts = counts[known] / gaps.age(values[:, None], horizon)[:, 0]
+    counts = counts[known] / ages[:, 0]
     for start in range(0, len(values), CHUNK):
         rows = slice(start, start + CHUNK)
         spreads = np.maximum(relative[rows], 1e-8) ** -0.5

@@ -2,7 +2,8 @@
 
 An error far beyond those of the training rows raises the question, and the next rows settle it.
 If they stay away, the shift is taken off the values and added to the predictions. If they come
-back, the spike is left out. Earlier predictions stand as they were made.
+back, the spike is left out. A shift that goes on to worsen the predictions is taken back.
+Earlier predictions stand as they were made.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ ROWS = 3  # that settle what happened
 MOST_ALARMS = 12  # each costs further passes over the series
 LEAST_LIMIT = 5.0  # in root mean square errors
 MARGIN = 1.5  # over the third largest training error: a series with many spikes raises no alarm
+LARGEST_HARM = 25.0  # the squared standardised errors that a shift may add before it is taken back
 FEW_ROWS = 64  # among fewer, three errors can hardly be so far above their root mean square
 RUN, RUN_SHARE = 6, 0.35  # so many errors in a row, all past this share of the limit, also do
 
@@ -44,27 +46,35 @@ def follow(
 ) -> tuple[list[Belief], list[Shift]]:
     """The predictor's beliefs at each horizon, and the shifts that they follow."""
     asked = sorted({1, *horizons})
-    beliefs = latest = predictor.predict(values, inputs, asked)
+    beliefs = predictor.predict(values, inputs, asked)
     values, offset, shifts, start = values.copy(), np.zeros(values.shape[1]), [], 0
+    errors, retraction = _errors(predictor, values, beliefs[0]), None
     for _ in range(MOST_ALARMS):
-        alarm = _alarm(_errors(predictor, values, latest[0]), limits, start)
-        if alarm is None:
+        alarm, shift = _alarm(errors, limits, start), None
+        if retraction is not None and (alarm is None or retraction <= alarm[0][-1]):
+            start, (row, column, size) = retraction + 1, shifts.pop()
+            values[row:, column] += size
+            offset[column] -= size
+        elif alarm is None:
             break
-        rows, column = alarm
-        start = rows[-1] + 1
-        departures = _departures(predictor, values[:start], inputs[:start], rows, column)
-        size = float(np.mean(departures))
-        if np.abs(departures[1:]).max() < 0.3 * abs(departures[0]):
-            values[rows[0], column] = np.nan
-        elif (departures * size).min() > 0.4 * size**2:
-            values[rows[0] :, column] -= size
-            offset[column] += size
-            shifts.append(Shift(int(rows[0]), column, size))
         else:
-            continue
+            rows, column = alarm
+            start = rows[-1] + 1
+            departures = _departures(predictor, values[:start], inputs[:start], rows, column)
+            size = float(np.mean(departures))
+            if np.abs(departures[1:]).max() < 0.3 * abs(departures[0]):
+                values[rows[0], column] = np.nan
+            elif (departures * size).min() > 0.4 * size**2:
+                values[rows[0] :, column] -= size
+                offset[column] += size
+                shifts.append(shift := Shift(int(rows[0]), column, size))
+            else:
+                continue
         latest = predictor.predict(values, inputs, asked)
+        without, errors = errors, _errors(predictor, values, latest[0])
+        retraction = _retraction(without[:, column], errors[:, column], start) if shift else None
         beliefs = [
-            _spliced(old, new, offset, rows[-1] + horizon)
+            _spliced(old, new, offset, start - 1 + horizon)
             for old, new, horizon in zip(beliefs, latest, asked, strict=True)
         ]
     return [beliefs[asked.index(horizon)] for horizon in horizons], shifts
@@ -93,6 +103,14 @@ def _alarm(errors: Array, limits: Array, start: int) -> tuple[np.ndarray, int] |
         if len(ends := np.flatnonzero(np.abs(runs - gaps.delayed(runs, RUN)) == RUN)):
             alarms.append((seen[: ends[0] + 1][-RUN:], column))
     return min(alarms, key=lambda alarm: alarm[0][-1], default=None)
+
+
+def _retraction(without: Array, followed: Array, start: int) -> int | None:
+    """The first row by which a shift has been shown to be false, by Page's cumulative sum."""
+    before, after = (np.minimum(one[start:] ** 2, LEAST_LIMIT**2) for one in (without, followed))
+    harm = np.nancumsum(after - before)
+    rows = np.flatnonzero(harm - np.minimum.accumulate(np.minimum(harm, 0)) > LARGEST_HARM)
+    return start + int(rows[0]) if len(rows) else None
 
 
 def _unrest(errors: Array) -> Array:
