@@ -163,3 +163,12 @@ def test_forecasts_from_short_walks_with_a_drift_keep_their_coverage_to_the_end(
         belief = fit(network(rounds=1), known).forecast(known, series(np.full(12, np.nan)))
         covered.append(coverage(belief, values[40:], 8))
     assert np.mean(covered) > 0.87  # three standard errors below 0.95
+
+
+@pytest.mark.parametrize(("rate", "trained"), [(1 / 40, 210), (-1 / 40, 300)])
+def test_growth_by_a_steady_factor_is_forecast_within_its_band(rate, trained):
+    values = np.exp(rate * TIME[:324] + 0.02 * NOISE[:324])
+    fitted = fit(network(), series(values[:trained]))
+    belief = fitted.forecast(series(values[:300]), series(np.full(24, np.nan)))
+    np.testing.assert_allclose(belief.mean[:, 0], values[300:], rtol=0.1)
+    assert coverage(belief, values[300:]) > 0.8

@@ -59,7 +59,7 @@ def fit_network(
             marginal *= 0
         lags = encoder.lags(len(truth), observed, is_observed)
         if is_observed:
-            nonnegative = settings.pooled | ~(series.observations < 0).any(axis=0)
+            nonnegative = np.logical_or(settings.pooled, ~(series.observations < 0).any(axis=0))
         else:
             nonnegative = _counts(truth)
     fitted = FittedNetwork(

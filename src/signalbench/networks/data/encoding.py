@@ -33,6 +33,10 @@ FEWEST_LAGS, USUAL_LAGS = 8, 16
 # More observed columns than this cannot all pass through a small hidden layer, so each that is at
 # all persistent gets a level, and the network has only to correct it.
 MOST_NARROW_COLUMNS = 8
+# A column with no season may be transformed only if it grows or decays by this factor: the
+# logarithm of a spiky, steady one would raise its squared error.
+LEAST_GROWTH = 4.0
+NOMINAL_PERIOD = 4  # the rows in which its level and spread are then measured
 START_DECAY = 0.85  # of the feature that tells how lately the sequence began
 
 
@@ -97,7 +101,8 @@ class ColumnEncoder:
         transform = _fit_transform(present, periods)
         seasons = fit_seasons(spread_over(transformed(transform), MOST_SEQUENCES), periods)
         if not seasons:
-            transform = BoxCox()
+            grows = np.median([_growth(one) for one in present]) > LEAST_GROWTH
+            transform = _fit_transform(present, [NOMINAL_PERIOD]) if grows else BoxCox()
         remainders = [adjusted(one, seasons)[0] for one in transformed(transform)]
         scaling = "level" if seasons or pooled else scaling
         scaled = ColumnScaling.fit(
@@ -208,6 +213,15 @@ class Encoder:
     def transformed(self, sequence: Series) -> Array:
         pairs = zip(self.columns, sequence.observations.T, strict=False)
         return np.column_stack([column.transformed(values) for column, values in pairs])
+
+
+def _growth(values: Array) -> float:
+    """The factor between the medians of its first and last quarters; 1 unless it is positive."""
+    values = values[~np.isnan(values)]
+    if len(values) < 4 or values.min() <= 0:
+        return 1.0
+    first, *_, last = map(np.median, np.array_split(values, 4))
+    return float(max(first / last, last / first))
 
 
 def _fit_transform(sequences: Sequence[Array], periods: Sequence[int]) -> BoxCox:
