@@ -15,7 +15,7 @@ from scipy.special import gammaln, logsumexp, xlogy
 import signalbench as sb
 from peers import run_peer
 
-WEEKS, PARTICLES, REPEATS = 42, 10_000, 3
+WEEKS, PARTICLES, REPEATS = 42, 10_000, 10
 TARGET = 5  # times as fast as the faster peer
 MEASLES, TOLERANCE = -104.39, 0.15
 
@@ -41,14 +41,14 @@ def numpy_filter(model, y, seed):
     return total
 
 
-def timed(likelihood, repeats):
+def timed(likelihood):
     """The least CPU time, and the log of the mean likelihood."""
     seconds, values = [], []
-    for seed in range(repeats):
+    for seed in range(REPEATS):
         start = time.process_time()
         values.append(likelihood(seed))
         seconds.append(time.process_time() - start)
-    return min(seconds), logsumexp(values) - np.log(repeats)
+    return min(seconds), logsumexp(values) - np.log(REPEATS)
 
 
 def outbreak(model):
@@ -60,8 +60,8 @@ def outbreak(model):
 def main(path=None):
     model = sb.SIR()
     y = pd.read_csv(path)["cases"].to_numpy(float)[:WEEKS] if path else outbreak(model)
-    seconds, value = timed(lambda seed: sb.log_likelihood(model, y, PARTICLES, seed), 10)
-    peers = {"NumPy, vectorised": timed(lambda seed: numpy_filter(model, y, seed), REPEATS)}
+    seconds, value = timed(lambda seed: sb.log_likelihood(model, y, PARTICLES, seed))
+    peers = {"NumPy, vectorised": timed(lambda seed: numpy_filter(model, y, seed))}
     settings = {"parameters": model.settings(), "particles": PARTICLES, "repeats": REPEATS}
     peers |= run_peer("pypomp", "likelihood", y, **settings)
     for name, (took, estimate) in {"signalbench": (seconds, value), **peers}.items():

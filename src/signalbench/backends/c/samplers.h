@@ -29,15 +29,15 @@ INLINE vdouble random_normal(Random *random) {
  * the uniform level multiplied by k! spares a division in each pass. */
 INLINE vdouble by_inversion(vdouble level, vdouble first, vdouble ratio, vdouble decline) {
     vdouble left = level - first, term = first, k = vsplat(0);
-    vlong count = {0};
+    vulong spare = {0}; /* passes after the level was reached, which are counted by a sign bit */
     while (vany(WHERE(left > 0)) && k[0] < LONGEST_SEARCH)
         for (int pass = 0; pass < 4; pass++) {
-            count -= WHERE(left > 0);
+            spare += (vulong)left >> 63;
             term *= ratio - k * decline;
             k += 1;
             left = left * k - term;
         }
-    return (vdouble)(count | (vlong)vsplat(0x1p52)) - 0x1p52;
+    return k - ((vdouble)(spare | (vulong)vsplat(0x1p52)) - 0x1p52);
 }
 
 /* See COUNT_GUESS. Lanes that are not `wanted` give zero. */
