@@ -157,7 +157,9 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
 
 
 def _share(share: float, _: object) -> str:
-    return f"{100 * share:.7g}%" if share < 1 else f"{1 + share:.3g}\N{MULTIPLICATION SIGN}"
+    if share < 1:
+        return f"{100 * share:.7g}%"
+    return f"{1 + share:,.6g}\N{MULTIPLICATION SIGN}"
 
 
 def _rescale(axis: Axis, scale: str | SymmetricalLogScale) -> None:
