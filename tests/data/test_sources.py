@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from signalbench.cli import main
 from signalbench.data.dataset import load_dataset
 from signalbench.data.reading.clock import Clock
 from signalbench.data.settings import DataSettings
@@ -128,9 +129,10 @@ def test_a_sensor_that_replaces_another_is_no_second_series():
         load(frame.assign(sensor=["a", "b"] * 15))
 
 
-def test_inspect_lists_the_series(command, tmp_path):
+def test_inspect_lists_the_series(tmp_path, capsys):
     long_frame().to_csv(tmp_path / "a.csv", index=False)
-    shown = command("inspect", "a.csv", "--column", "y", "--id", "shop").out
+    assert main(["inspect", str(tmp_path / "a.csv"), "--column", "y", "--id", "shop"]) == 0
+    shown = capsys.readouterr().out
     assert "b: 30 rows, 0 missing, from 2024-03-20 to 2024-04-18 in steps of 1 day" in shown
     assert "typo: refused: line 66" in shown
 

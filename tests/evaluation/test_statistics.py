@@ -108,7 +108,7 @@ def test_a_skewed_excess_is_covered_better_than_by_students_interval():
 def test_equally_good_methods_are_seldom_called_worse(
     methods, replicates, rows, persistence, fitted_numbers, exact
 ):
-    rng, studies, alarms = np.random.default_rng(0), max(300, 2000 // methods), 0
+    rng, studies, alarms = np.random.default_rng(0), max(400, 4000 // methods), 0
     for _ in range(studies):
         excesses = np.full((methods, replicates), 0.5)
         if fitted_numbers:  # each fit is lucky or unlucky as a whole

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
@@ -31,7 +32,7 @@ STATES: dict[Kind, tuple[str, Look]] = {
 
 
 def series(results: Results, every: list[ScenarioResult], most: int) -> Drawing:
-    ends: dict[bytes, tuple[list[Scenario], Array, Array, Array | None]] = {}
+    ends: dict[bytes, tuple[list[Scenario], ArrayLike, Array, Array | None]] = {}
     drawn = 0
     for result in every:
         split = results.split(result.cells[-1].cell.replicate)
@@ -52,8 +53,8 @@ def series(results: Results, every: list[ScenarioResult], most: int) -> Drawing:
         else:
             axes.plot(times, observed, **OBSERVED)
             axes.plot(times, states, **TRUTH)
-        more = f" and {len(sharing) - 1} more" if sharing[1:] else ""
-        axes.set_title(name(sharing[0].name + more, 130 // across))
+        others = f" and {len(sharing) - 1} more" if sharing[1:] else ""
+        axes.set_title(name(sharing[0].name + others, 130 // across))
         axes.locator_params(nbins=4)
     caption = f"Up to {SERIES_ROWS} rows of the first component of the last replicate:"
     caption += " observations in grey and, where known, the state in black."
