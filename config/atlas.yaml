@@ -28,8 +28,25 @@ methods:
   # The right model. A filter is left out, with the reason, where it does not apply.
   - {method: extended_kalman}
   - {method: unscented_kalman}
-  - {method: ensemble_kalman, members: 40}
+  - {method: ensemble_kalman}
   - {method: bootstrap, particles: 2000}
+
+  # The right form, with the parameter that is wrong below fitted to the observations.
+  - method: unscented_kalman
+    label: fitted_kalman
+    scenarios:
+      linear: {fit: [phi]}
+      drifting: {fit: [phi]}
+      tracking: {fit: [turn_variance]}
+      chaotic: {assume: {order: 2}, fit: [process_variance]}  # noise must absorb the coarse step
+  - method: grid_filter
+    label: fitted_grid
+    points: 128
+    scenarios:
+      heavy_tailed: {fit: [noise_variance]}
+      switching: {fit: [stay_low, stay_high]}
+      counting: {fit: [log_r]}
+      two_moded: {fit: [process_variance]}
 
   # A wrong model, used as it is.
   - method: unscented_kalman
