@@ -83,4 +83,4 @@ methods:
   - {method: previous_value}
   - {method: autoregression}
   - {method: lstm}
-  - {method: chronos, weights: amazon/chronos-bolt-tiny}
+  - {method: chronos, weights: amazon/chronos-bolt-tiny, context: 128}
