@@ -15,6 +15,7 @@ from signalbench.filters.grid.kernel import layout
 from signalbench.filters.particles.header import header as particle_header
 from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
+from signalbench.networks.learned import gaussian
 
 
 def kalman_headers(model, unscented=False):
@@ -32,6 +33,8 @@ def headers(source):
             return kalman_headers(Counts(), unscented=True) + kalman_headers(Drifting())
         case "linear.c":
             return kalman_headers(sb.LinearGaussian(observation_matrix=[[1]] * 9))
+        case "corrected.c":
+            return [f"#define FILTERING {flag}\n{gaussian.header(vector)}" for flag in (0, 1)]
         case "grid.c":
             return [layout(scalar).header]
         case "simulation.c":

@@ -99,15 +99,20 @@ class LearnedFilter(Method):
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         learned, problem = _unpacked(fitted, series)
-        estimate = answer(learned.run(problem, fitted.context.seed), task)
-        return replace(estimate, diagnostics=learned.diagnostics())
+        return _reported(answer(learned.run(problem, fitted.context.seed), task), learned)
 
     def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
         learned, problem = _unpacked(fitted, series)
         return [
-            Estimate(one.state, one.observation, one.state.unreliable, learned.diagnostics())
+            _reported(Estimate(one.state, one.observation, one.state.unreliable), learned)
             for one in learned.run(problem, fitted.context.seed).predictions(horizons)
         ]
+
+
+def _reported(estimate: Estimate, learned: FittedFilter) -> Estimate:
+    failed = "even on its training rows it is further from the states than their mean is"
+    reason = failed if learned.failed else estimate.unreliable
+    return replace(estimate, unreliable=reason, diagnostics=learned.diagnostics())
 
 
 def _unpacked(fitted: Estimator, series: Series) -> tuple[FittedFilter, Problem]:

@@ -31,6 +31,7 @@ class FittedFilter:
     particles: int = 0  # none for the Gaussian filter
     blank: bool = False  # whether it corrects `Blank`, and not the given model
     parameters: Array | None = None  # for particles, the given model's if they were refitted
+    failed: bool = False  # whether it lost the signal in the training rows
 
     def run(self, problem: Problem, seed: int = 0) -> FilterResult:
         if not self.particles:

@@ -29,7 +29,7 @@ from signalbench.networks.learned.regression import Examples, regress
 from signalbench.networks.learned.rows import Rows
 from signalbench.networks.learned.search import Levels, amount, search
 
-REGRESSED_ROWS = 50_000
+REGRESSED_ROWS, FEWEST_JUDGED_ROWS = 50_000, 100
 NOISE_ENTRIES = 2**22  # of the covariances by which a noise is chosen
 TUNING_WORK = 2**26  # rows x states³ of one pass
 ADDED, INFLATION = (-6, 1), (-3, -0.5)  # powers of ten
@@ -76,6 +76,13 @@ class Supervised:
         """The logarithm of the filter's squared error, averaged over the components."""
         errors, _ = self._errors(candidate, fitted.COMPARED_ROWS)
         return float(np.log(np.nanmean(errors**2, axis=0) + self._rounding**2).mean())
+
+    def fails(self, candidate: FittedFilter) -> bool:
+        """Whether it does plainly worse than the states' mean, on enough rows to tell."""
+        spread = self._none.transition.usual.covariance.diagonal()
+        if len(self.states) < FEWEST_JUDGED_ROWS or not (spread > self._rounding**2).all():
+            return False
+        return guarded(lambda: self.loss(candidate)) > np.log(2 * spread).mean()
 
     @cached_property
     def _none(self) -> Corrections:
@@ -205,6 +212,8 @@ class Supervised:
         if not fitted.is_gaussian(self.problems[0], corrections):
             return True
         errors, variances = self._errors(gaussian, self._tuning_rows)
+        if self.fails(gaussian):
+            return True
         if self._is_rigid(corrections, variances):
             return False
         squares = errors**2 / variances
@@ -217,7 +226,9 @@ class Supervised:
         noise = (
             own.scale**2 * given.sum(axis=0).diagonal() / max(len(given), 1) + own.noise.diagonal()
         )
-        return bool(np.prod(noise / np.median(variances, axis=0)) < RIGID ** len(noise))
+        # A filter that is lost can claim more than all the states' variance.
+        typical = np.minimum(np.median(variances, axis=0), own.usual.covariance.diagonal())
+        return bool(np.prod(noise / (typical + self._rounding**2)) < RIGID ** len(noise))
 
     @property
     def _tuning_rows(self) -> int:
@@ -244,7 +255,12 @@ def learn_from_states(
     candidates = list(given.candidates(parts)) if given else []
     if not given or _constrains_states(given.problems[0].symbolic):
         candidates += blank.candidates()
-    return best_of(candidates, lambda one: (given if given and not one.blank else blank).loss(one))
+
+    def source(candidate: FittedFilter) -> Supervised:
+        return given if given and not candidate.blank else blank
+
+    best = best_of(candidates, lambda one: source(one).loss(one))
+    return replace(best, failed=source(best).fails(best))
 
 
 def _constrains_states(symbolic: SymbolicModel) -> bool:

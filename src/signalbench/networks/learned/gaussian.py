@@ -27,7 +27,7 @@ class CorrectedRun(KalmanRun):
         units = [corrections[part].units for part in PARTS]
         sizes = [len(corrections.features.sources), *units, corrections.first is not None]
         block = np.concatenate([problem.parameters, [0], sizes, corrections.numbers()])
-        kernel = Kernel("learned filter", SOURCE, _header(problem.symbolic), block)
+        kernel = Kernel("learned filter", SOURCE, header(problem.symbolic), block)
         super().__init__(problem, kernel, inflation=inflation)
         self._restarted = int(block[len(problem.parameters)])
 
@@ -58,7 +58,7 @@ class CorrectedRun(KalmanRun):
 
 
 @cache
-def _header(symbolic: SymbolicModel) -> str:
+def header(symbolic: SymbolicModel) -> str:
     functions = {"initial": [*symbolic.initial.mean, *symbolic.initial.covariance]}
     for part in PARTS:
         given = getattr(symbolic, part)
