@@ -141,7 +141,7 @@ def test_a_stored_winner_gives_the_same_predictions(tmp_path):
     results = sb.compare(frame, "y", methods=[entry], test_rows=150, out=tmp_path / "out", cores=1)
     assert results.ranking.label[0] == "learned_filter"
     exact = sb.kalman_filter(AR1, frame.y).predict(1).observation.mean[:, 0]
-    assert np.mean((results.apply(frame).predicted - exact)[20:] ** 2) < 0.05
+    assert np.mean((results.apply(frame).predicted[:-1] - exact)[20:] ** 2) < 0.05
     ahead = results.forecast(steps=5)
     assert (np.diff(ahead.upper - ahead.lower) > 0).all()
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
 from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
@@ -175,7 +177,8 @@ class Supervised:
         return bool((np.nan_to_num(squares).mean(axis=0) < 1 + 24 / np.sqrt(len(runs))).all())
 
     def _tuned(self, corrections: Corrections) -> FittedFilter:
-        """With as much more process noise and inflation as makes the true states likeliest.
+        """With as much more process noise and inflation as makes the true states likeliest,
+        under the filter and the smoother alike.
 
         A correction's errors last from row to row, and a tangent has errors of its own. Without
         this allowance for both, a filter on a model with little noise loses the signal.
@@ -194,14 +197,22 @@ class Supervised:
             return FittedFilter(noisier, 1 + amount(inflation, INFLATION), blank=self.blank)
 
         def log_score(levels: Levels) -> float:
-            errors, variances = self._errors(at(**levels), self._tuning_rows)
-            return float(np.nanmean(errors**2 / variances + np.log(variances)))
+            runs = self._runs(at(**levels), self._tuning_rows)
+            scored = map(self._compared, (runs, [run.smooth() for run in runs]))
+            scores = [
+                np.nanmean(errors**2 / claimed + np.log(claimed)) for errors, claimed in scored
+            ]
+            return float(np.mean(scores))
 
         bounds = {"added": ADDED, "inflation": INFLATION}
         start = {name: float(low) for name, (low, _) in bounds.items()}
         return at(
             **search(
-                lambda x: guarded(lambda: log_score(x)), start, bounds, LEAST_GAIN, steps=(1, 0.3)
+                lambda x: guarded(lambda: log_score(x)),
+                start,
+                bounds,
+                LEAST_GAIN,
+                steps=(1, 0.3, 0.15),
             )
         )
 
@@ -236,10 +247,17 @@ class Supervised:
 
     def _errors(self, candidate: FittedFilter, rows: int) -> tuple[Array, Array]:
         """The filter's errors on the first rows, and the variances that it claims for them."""
+        return self._compared(self._runs(candidate, rows))
+
+    def _runs(self, candidate: FittedFilter, rows: int) -> list[FilterResult]:
         problems = enumerate(leading(self.problems, rows))
-        runs = [candidate.run(problem, self.seed + number) for number, problem in problems]
-        errors = np.vstack([run.mean for run in runs]) - self.states[:rows]
-        return self._wrapped(errors), np.vstack([run.variance for run in runs]) + self._rounding**2
+        return [candidate.run(problem, self.seed + number) for number, problem in problems]
+
+    def _compared(self, beliefs: Sequence[Any]) -> tuple[Array, Array]:
+        means, variances = (
+            np.vstack([getattr(one, name) for one in beliefs]) for name in ("mean", "variance")
+        )
+        return self._wrapped(means - self.states[: len(means)]), variances + self._rounding**2
 
     def _wrapped(self, errors: Array) -> Array:
         return wrapped(errors, periods_of(self.problems[0].symbolic, "transition"))
