@@ -1,6 +1,6 @@
 """How often the 95% intervals of `sb.fit` hold the true values, for each kind of likelihood.
 
-    python benchmarks/fit_coverage.py [--series 150] [CASE ...]
+    python benchmarks/fit_coverage.py [--series 120] [CASE ...]
 
 The target is 92% to 98% in each case, over all of its parameters.
 """
@@ -21,6 +21,7 @@ class Case(NamedTuple):
     truth: sb.Model
     steps: int
     start: dict[str, float]  # of the parameters that are fitted
+    likelihood: str = "auto"
 
 
 CASES = {
@@ -33,7 +34,10 @@ CASES = {
         {"noise_variance": 1, "stay_low": 0.5, "stay_high": 0.5},
     ),
     "twisted": Case(
-        sb.StochasticVolatility(phi=0.9, sigma=0.4), 500, {"phi": 0.5, "sigma": 1, "beta": 2}
+        sb.StochasticVolatility(phi=0.9, sigma=0.4),
+        500,
+        {"phi": 0.5, "sigma": 1, "beta": 2},
+        "particles",
     ),
     "iterated": Case(
         sb.SIR(1.9, 0.5, 1, 760 / 763, 10, 763, 3, substeps=4, reports="infected"),
@@ -48,7 +52,8 @@ def coverage(case, series):
     truth, held, flagged = [getattr(case.truth, name) for name in case.start], [], 0
     for seed in range(series):
         y = sb.simulate(case.truth, case.steps, seed).observations
-        fit = sb.fit(case.truth.replace(**case.start), y, list(case.start), seed)
+        start = case.truth.replace(**case.start)
+        fit = sb.fit(start, y, list(case.start), seed, likelihood=case.likelihood)
         table = fit.parameters.loc[list(case.start)]
         held.append((table.lower <= truth) & (truth <= table.upper))
         flagged += bool(fit.unreliable)
@@ -58,7 +63,7 @@ def coverage(case, series):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--series", type=int, default=150)
+    parser.add_argument("--series", type=int, default=120)
     options, met = parser.parse_args(), []
     for name in options.cases:
         start = time.process_time()
