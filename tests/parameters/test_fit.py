@@ -146,6 +146,13 @@ def test_where_particles_cannot_be_weighted_an_approximation_says_that_it_is_one
     assert fit.model.process_variance == pytest.approx(0.5, rel=4 * np.sqrt(2 / y.size))
 
 
+def test_a_flow_without_process_noise_goes_straight_to_the_unscented_filter(monkeypatch):
+    monkeypatch.delattr(fitting, "ParticleLearner")
+    y = sb.simulate(sb.Lorenz96(sites=8), 100).observations
+    fit = sb.fit(sb.Lorenz96(sites=8, forcing=7), y, ["forcing"])
+    assert "unscented" in fit.likelihood and fit.model.forcing == pytest.approx(8, abs=0.2)
+
+
 def test_a_likelihood_that_is_too_noisy_is_flagged(monkeypatch):
     monkeypatch.setattr(fitting, "MOST_NOISE", 1e-3)
     model = sb.NoisyAR1(0.8)

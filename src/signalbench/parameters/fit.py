@@ -16,6 +16,7 @@ from signalbench.filters.gaussian.kalman import gaussian_objection, linear_objec
 from signalbench.filters.grid.filter import grid_objection, is_finite_chain, run_grid
 from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
+from signalbench.models.distributions import Distribution
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.grid_learner import FIRST_POINTS, coarsest_run, grid_learner
@@ -162,6 +163,8 @@ def _by_first_that_works(problem: Problem, search: Search) -> tuple[Maximum, str
     choices: list[Choice] = ["particles"]
     if problem.symbolic.observation.gaussian:
         choices += ["unscented_kalman", "ensemble_kalman"]
+        if _particles_would_merge(problem):
+            choices.append(choices.pop(0))
     doubtful, errors = [], []
     for choice in choices:
         try:
@@ -177,6 +180,17 @@ def _by_first_that_works(problem: Problem, search: Search) -> tuple[Maximum, str
     if not doubtful:
         raise errors[0]
     return max(doubtful, key=lambda found: found[0].log_likelihood)
+
+
+def _particles_would_merge(problem: Problem) -> bool:
+    """With a random x_0 and no process noise, nothing parts the copies that resampling makes."""
+    symbolic = problem.symbolic
+
+    def certain(distribution: Distribution) -> bool:
+        variances = symbolic.fixed_variances(distribution, problem.parameters)
+        return list(variances).count(0) == symbolic.state_size
+
+    return certain(symbolic.transition) and not certain(symbolic.initial)
 
 
 def _by_filter(

@@ -158,7 +158,7 @@ def _fitted(space: ParameterSpace, points: Array, weights: Array) -> Proposal | 
     proposals = []
     for values, on_free in ((points, True), (space.coordinates(points), False)):
         centre = weights @ values
-        root = np.linalg.qr((values - centre) * np.sqrt(weights)[:, None], mode="r").T
+        root = np.transpose(np.linalg.qr((values - centre) * np.sqrt(weights)[:, None], mode="r"))
         if np.isfinite(root).all() and root.diagonal().all():
             proposals.append(Proposal(centre, 1.1 * root, on_free))
     return max(proposals, key=lambda one: weights @ one.log_density(space, points), default=None)

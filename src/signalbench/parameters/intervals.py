@@ -65,7 +65,7 @@ class _Region:
         self._spread = _distance(space.assemble(near), space.entries(point))
         self._ends = np.transpose([interval[:2] for interval in space.intervals])
         within = (self._ends - self._centre) / self._scale + [[NEAR], [-NEAR]]
-        self._bounds = np.clip(within, [[-FAR], [0]], [[0], [FAR]])
+        self._bounds = np.clip(within, [[-FAR], [0.0]], [[0.0], [FAR]])
         self._inside = [np.zeros(space.size)]
         if inside.any():
             self._inside += list((near - self._centre) / self._scale)
