@@ -24,6 +24,16 @@ from signalbench.models.problem import Problem, check_count, prepare
 PATHS, MOST_PATHS = 1000, 100_000
 
 
+class _Alone:
+    """A `Mixture` of one belief, which needs no arithmetic."""
+
+    def add(self, part: Array) -> None:
+        self._part = part
+
+    def moments(self) -> Belief:
+        return Belief(*self._part)
+
+
 @dataclass(repr=False, eq=False)
 class ParticleFilter(FilterResult):
     """A bootstrap filter with its seed. Each pass runs it afresh, and so sees the same particles.
@@ -80,7 +90,7 @@ class ParticleFilter(FilterResult):
         shape = self.problem.steps, self.problem.symbolic.state_size
         wanted = self.draws is None and carries_covariance(*shape)
         covariances = np.empty((*shape, shape[1])) if wanted else None
-        state = Mixture(self.problem.symbolic.transition.periods)
+        state = self._mixture(self.problem.symbolic.transition.periods)
         self._each(lambda kernel: state.add(kernel.filter(True, covariances)))
         return replace(state.moments(), covariance=covariances)
 
@@ -89,7 +99,7 @@ class ParticleFilter(FilterResult):
         """The mean and variance alone, which cost little more than the likelihood."""
         if "_filtered" in vars(self):
             return self._filtered
-        state = Mixture(self.problem.symbolic.transition.periods)
+        state = self._mixture(self.problem.symbolic.transition.periods)
         self._each(lambda kernel: state.add(kernel.filter(banded=False)), watch=False)
         return state.moments()
 
@@ -100,7 +110,7 @@ class ParticleFilter(FilterResult):
                 f"{symbolic.observation.name} has no `sample` method, which predictions need"
             )
         periods = symbolic.transition.periods, symbolic.observation.periods
-        mixtures = [tuple(map(Mixture, periods)) for _ in horizons]
+        mixtures = [tuple(map(self._mixture, periods)) for _ in horizons]
 
         def add(kernel: Filter) -> None:
             for pair, parts in zip(mixtures, kernel.predict(horizons), strict=True):
@@ -155,6 +165,9 @@ class ParticleFilter(FilterResult):
 
         self._each(add_smoothed if smoothed else add_filtered)
         return total / draws
+
+    def _mixture(self, periods: Sequence[float]) -> "Mixture | _Alone":
+        return _Alone() if self.draws is None else Mixture(periods)
 
     @property
     def _first_problem(self) -> Problem:

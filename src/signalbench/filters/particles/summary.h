@@ -93,19 +93,28 @@ INLINE Subset gather_between(const Sample *s, const double *value, double sign, 
                              double high) {
     const long width = s->width;
     Subset found = {0, s->scratch, s->scratch + width};
+    const double from = sign > 0 ? low : nextafter(-high, INFINITY);
+    const double through = sign > 0 ? nextafter(high, -INFINITY) : -low;
     for (long first = 0; first < width; first += 64 * DOUBLE_LANES) {
         const long last = first + 64 * DOUBLE_LANES < width ? first + 64 * DOUBLE_LANES : width;
         vulong bits = {0};
 #pragma GCC unroll 2
         for (long i = last - DOUBLE_LANES; i >= first; i -= DOUBLE_LANES) {
-            const vdouble v = sign * vload(value + i);
-            bits += bits - (vulong)((v < high) & (v >= low)); /* a mask is minus one */
+            const vdouble v = vload(value + i);
+            bits += bits - (vulong)((v >= from) & (v <= through)); /* a mask is minus one */
         }
+        /* One loop for all lanes, since the end of each loop is a branch that is hard to predict. */
+        uint64_t words[DOUBLE_LANES];
+        unsigned lanes = 0;
         for (int lane = 0; lane < DOUBLE_LANES; lane++)
-            for (uint64_t word = bits[lane]; word; word &= word - 1, found.count++) {
-                const long i = first + __builtin_ctzll(word) * DOUBLE_LANES + lane;
-                found.value[found.count] = sign * value[i], found.weight[found.count] = s->weight[i];
-            }
+            words[lane] = bits[lane], lanes |= (unsigned)(bits[lane] != 0) << lane;
+        for (; lanes; found.count++) {
+            const int lane = __builtin_ctz(lanes);
+            const long i = first + __builtin_ctzll(words[lane]) * DOUBLE_LANES + lane;
+            found.value[found.count] = sign * value[i], found.weight[found.count] = s->weight[i];
+            words[lane] &= words[lane] - 1;
+            lanes ^= (unsigned)!words[lane] << lane;
+        }
     }
     return padded(found);
 }
