@@ -87,19 +87,6 @@ class LogRicker(sb.Model):
         return sb.Poisson(self.phi * sympy.exp(x))
 
 
-class NaturalRicker(LogRicker):
-    """The same process, with the population itself as its state."""
-
-    def initial(self):
-        return sb.LogNormal(sympy.log(7), 0)
-
-    def transition(self, x, step):
-        return sb.LogNormal(self.log_r + sympy.log(x) - x, self.sigma**2)
-
-    def observation(self, x, step):
-        return sb.Poisson(self.phi * x)
-
-
 class Pendulum(sb.Model):
     """Nonlinear dynamics, with noise in the speed alone that grows with the angle."""
 

@@ -46,7 +46,7 @@ def test_a_value_on_its_bound_is_moved_inside():
 @pytest.mark.parametrize("prior", [GAMMA, {"normal": {"mean": -0.5, "variance": 2}}])
 def test_a_cut_prior_integrates_to_one(name, prior):
     space = ParameterSpace.with_priors(sb.StochasticVolatility(), {name: prior})
-    mass, _ = integrate.quad(lambda x: np.exp(space.log_prior(np.array([x]))), -30, 30)
+    mass, _ = integrate.quad(lambda x: np.exp(space.log_prior(np.array([x]))[0]), -30, 30)
     assert mass == pytest.approx(1, abs=1e-5)
 
 
@@ -55,7 +55,7 @@ def test_a_covariances_prior_is_uniform_over_correlation_matrices():
     space = ParameterSpace.with_priors(THREE, {"process_covariance": GAMMA})
     free = np.zeros((4000, 6))
     free[:, 3:] = stats.logistic.rvs(size=(4000, 3), random_state=0)
-    logs = [space.log_prior(x) - stats.logistic.logpdf(x[3:]).sum() for x in free]
+    logs = [space.log_prior(x)[0] - stats.logistic.logpdf(x[3:]).sum() for x in free]
     weights, matrices = np.exp(logs), space.entries(free).reshape(-1, 3, 3)
     for i, j in [(1, 0), (2, 0), (2, 1)]:
         square = np.average((matrices[:, i, j] / matrices[:, 0, 0]) ** 2, weights=weights)

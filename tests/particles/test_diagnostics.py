@@ -22,6 +22,13 @@ def test_chaos_without_process_noise_is_flagged(seed):
     assert run.unreliable == run.predict().observation.unreliable != ""
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_few_lucky_survivors_are_no_band(seed):
+    model = sb.NoisyAR1(phi=1.02, process_variance=0, initial_variance=1)
+    run = sb.particle_filter(model, sb.simulate(model, 250, seed).observations, seed=seed)
+    assert run.unreliable
+
+
 def test_the_forty_states_of_lorenz_96_are_flagged():
     series = sb.simulate(sb.Lorenz96(), 300)
     run = sb.particle_filter(sb.Lorenz96(), series.observations)

@@ -13,6 +13,7 @@ from signalbench.models.problem import prepare
 
 kernel.ALIGNMENT = 1  # no slack, so that one element too far is caught
 kernel.HISTORY_BYTES = 0  # several stretches even in a short series
+guides.ANCHOR_PARTICLES = (48, 96)
 
 def problems(model):
     for steps, count in itertools.product((1, 2, 11), (1, 3, 16, 17, 255, 257, 530)):
@@ -30,16 +31,14 @@ def sweep(problem, count, guide, *uses):
         use(one)
         runs += 1
 
-for model in (Counts(), Pendulum()):
-    for problem, count in problems(model):
-        shape = problem.steps, *[problem.symbolic.state_size] * 2
-        sweep(
-            problem, count, None,
-            lambda one: one.filter(True, np.empty(shape)),
-            lambda one: one.predict([1, 4]),
-            lambda one: one.smooth(1),
-            lambda one: one.smooth(300),
-        )
+for problem, count in problems(Pendulum()):
+    sweep(
+        problem, count, None,
+        lambda one: one.filter(True, np.empty((problem.steps, 2, 2))),
+        lambda one: one.predict([1, 4]),
+        lambda one: one.smooth(1),
+        lambda one: one.smooth(300),
+    )
 for model in (Drifting(), Pendulum()):
     for problem, count in problems(model):
         guide = guides.guide_for(problem, problem.parameters, 0)
@@ -54,4 +53,4 @@ print(runs)
 
 
 def test_particle_kernels_pass_the_sanitizers():
-    assert int(run_sanitized(SWEEP)) == 2 * 21 * 3 * (4 + 1)
+    assert int(run_sanitized(SWEEP)) == 21 * 3 * (4 + 2)

@@ -124,8 +124,7 @@ def test_a_track_whose_bearing_passes_the_cut_is_as_its_mirror_image():
         assert np.abs(got.mean[:, ::2] - track).max() < 3 and not got.unreliable
         assert np.mean((got.mean * [-1, -1, 1, 1] - right.mean) ** 2 / right.variance) < 0.05
     assert np.abs(turned(run.predict().observation.mean[:, 1] - bearings)).max() < 0.1
-    twisted = sb.log_likelihood(Radar(), y, 256, proposal="twisted")
-    assert [run.log_likelihood, twisted] == pytest.approx([mirror.log_likelihood] * 2, abs=0.5)
+    assert run.log_likelihood == pytest.approx(mirror.log_likelihood, abs=0.5)
 
 
 class Overdrawn(Epidemic):

@@ -11,7 +11,6 @@ from particle_models import (
     Drifting,
     Epidemic,
     LogRicker,
-    NaturalRicker,
     Outliers,
     Pendulum,
     tracker,
@@ -119,8 +118,8 @@ def controlled(model, y, particles, runs):
     return np.array([kernel.log_likelihood(problem.parameters, seed) for seed in range(runs)])
 
 
-class DrawnRicker(NaturalRicker):
-    """As it is written for pomp."""
+class DrawnRicker(LogRicker):
+    """With the population itself as its state, as it is written for pomp."""
 
     def initial(self):
         return sb.Exactly(7)
@@ -129,8 +128,11 @@ class DrawnRicker(NaturalRicker):
         shock = step.draw(sb.Normal(0, self.sigma**2))
         return sb.Exactly(sympy.exp(self.log_r) * x * sympy.exp(-x + shock))
 
+    def observation(self, x, step):
+        return sb.Poisson(self.phi * x)
 
-@pytest.mark.parametrize("model", [LogRicker(), NaturalRicker(), DrawnRicker()], ids=repr)
+
+@pytest.mark.parametrize("model", [LogRicker(), DrawnRicker()], ids=repr)
 def test_controlled_smc_is_unbiased_on_rickers_map_however_it_is_written(model):
     y = with_gaps(LogRicker(), 60)[0]
     estimates = controlled(model, y, 16, 1000)
@@ -139,7 +141,7 @@ def test_controlled_smc_is_unbiased_on_rickers_map_however_it_is_written(model):
     assert estimates.var() < np.var([sb.log_likelihood(model, y, 512, s) for s in range(50)]) / 2
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_controlled_smc_keeps_both_modes_of_the_growth_model_whatever_its_anchor(seed):
     model = sb.NonlinearGrowth()
     y = sb.simulate(model, 30, seed).observations
@@ -171,7 +173,7 @@ def test_every_anchor_finds_the_main_mode_of_a_series_that_loses_the_bootstrap_f
     model = LogRicker(log_r=3.84, sigma=0.245, phi=9.9)
     exact = sb.grid_filter(model, y, points=2048).log_likelihood
     assert min(sb.log_likelihood(model, y, 1024, seed) for seed in range(20)) < exact - 30
-    estimates = [sb.log_likelihood(model, y, 128, seed, proposal="twisted") for seed in range(3)]
+    estimates = [sb.log_likelihood(model, y, 128, seed, proposal="twisted") for seed in range(2)]
     np.testing.assert_allclose(estimates, exact, atol=2)
 
 

@@ -104,7 +104,7 @@ class ParameterSpace:
     def coordinates(self, free: Array) -> Array:
         coordinates = np.empty(np.shape(free))
         for i, interval in enumerate(self.intervals):
-            coordinates[..., i] = interval.value(free[..., i])
+            coordinates.T[i] = interval.value(free.T[i])  # for one point, quick scalars
         return coordinates
 
     def free(self, coordinates: Array) -> Array:
@@ -116,7 +116,7 @@ class ParameterSpace:
 
     def log_jacobian(self, free: Array) -> Array:
         """Of `coordinates`."""
-        slopes = (one.log_slope(free[..., i]) for i, one in enumerate(self.intervals))
+        slopes = (one.log_slope(free.T[i].T) for i, one in enumerate(self.intervals))
         return sum(slopes, np.zeros(free.shape[:-1]))
 
     def entries(self, free: Array) -> Array:
@@ -130,10 +130,7 @@ class ParameterSpace:
 
     def parameters(self, free: Array) -> Array:
         """The model's whole parameter vector."""
-        vectors = np.empty((*free.shape[:-1], len(self.known)))
-        vectors[...] = self.known
-        vectors[..., self.indices] = self.entries(free)
-        return vectors
+        return self._vectors(self.coordinates(free))
 
     def locate(self, parameters: Array) -> Array:
         """The free numbers of one parameter vector. A value on a bound is moved just inside."""
@@ -144,19 +141,16 @@ class ParameterSpace:
 
     def allows(self, free: Array) -> bool:
         """Whether the model takes these values, none of which has been rounded onto its bound."""
-        pairs = zip(self.intervals, self.coordinates(free).tolist(), strict=True)
-        inside = all(interval.low < value < interval.high for interval, value in pairs)
-        if not inside or self.symbolic.fault(parameters := self.parameters(free)):
-            return False
-        return self.symbolic.has_matrices or self._passes_own_check(parameters)
+        return self._allowed(self.coordinates(free)) is not None
 
-    def log_prior(self, free: Array) -> float:
-        """The log density of one point of free numbers."""
-        if not self.allows(free):
-            return -math.inf
-        values = iter(self.coordinates(free).tolist())
+    def log_prior(self, free: Array) -> tuple[float, Array | None]:
+        """The log density of one point of free numbers, and its `parameters` if it is allowed."""
+        coordinates = self.coordinates(free)
+        if (parameters := self._allowed(coordinates)) is None:
+            return -math.inf, None
+        values = iter(coordinates.tolist())
         densities = (prior.log_density(list(islice(values, prior.size))) for prior in self.priors)
-        return sum(densities, float(self.log_jacobian(free)))
+        return sum(densities, float(self.log_jacobian(free))), parameters
 
     def values(self, parameters: Array) -> dict[str, Any]:
         """The learned fields, from a parameter vector, as `Model.replace` takes them."""
@@ -164,6 +158,20 @@ class ParameterSpace:
             name: parameters[self.symbolic.slots[name]].reshape(domain.shape).tolist()
             for name, domain in self.domains.items()
         }
+
+    def _vectors(self, coordinates: Array) -> Array:
+        vectors = np.empty((*coordinates.shape[:-1], len(self.known)))
+        vectors[...] = self.known
+        vectors[..., self.indices] = self.assemble(coordinates)
+        return vectors
+
+    def _allowed(self, coordinates: Array) -> Array | None:
+        """The parameter vector, if the model takes it."""
+        pairs = zip(self.intervals, coordinates.tolist(), strict=True)
+        inside = all(interval.low < value < interval.high for interval, value in pairs)
+        if not inside or self.symbolic.fault(vector := self._vectors(coordinates)):
+            return None
+        return vector if self.symbolic.has_matrices or self._passes_own_check(vector) else None
 
     def _passes_own_check(self, parameters: Array) -> bool:
         """A model's `__post_init__` may tie parameters together, as by putting them in order."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,10 +31,10 @@ class Target:
     space: ParameterSpace
 
     def log_density(self, point: Array, seed: int) -> float:
-        log_prior = self.space.log_prior(point)
-        if not log_prior > -math.inf:
+        log_prior, parameters = self.space.log_prior(point)
+        if parameters is None or not log_prior > -math.inf:
             return -math.inf
-        total = log_prior + self.likelihood(self.space.parameters(point), seed)
+        total = log_prior + self.likelihood(parameters, seed)
         return total if math.isfinite(total) else -math.inf
 
 
@@ -49,11 +50,18 @@ class StudentT:
         return self.centre + self.root @ noise / math.sqrt(random.chisquare(DEGREES) / DEGREES)
 
     def log_density(self, point: Array) -> float:
-        size, white = len(point), np.linalg.solve(self.root, point - self.centre)
-        power = (DEGREES + size) / 2
-        constant = math.lgamma(power) - math.lgamma(DEGREES / 2)
-        constant -= size / 2 * math.log(DEGREES * math.pi) + np.log(self.root.diagonal()).sum()
-        return float(constant - power * math.log1p(white @ white / DEGREES))
+        white = self._whitening @ (point - self.centre)
+        return self._log_peak - (DEGREES + len(point)) / 2 * math.log1p(white @ white / DEGREES)
+
+    @cached_property
+    def _whitening(self) -> Array:
+        return np.linalg.inv(self.root)
+
+    @cached_property
+    def _log_peak(self) -> float:
+        size = len(self.centre)
+        volume = size / 2 * math.log(DEGREES * math.pi) + float(np.log(self.root.diagonal()).sum())
+        return math.lgamma((DEGREES + size) / 2) - math.lgamma(DEGREES / 2) - volume
 
 
 @dataclass(frozen=True)

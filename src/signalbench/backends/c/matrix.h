@@ -157,10 +157,14 @@ ROUTINE bool factorise(int n, Factor *out, Matrix a, double sound) {
 
 /* The rest is for square matrices of the state's size. */
 
-INLINE double dot(const double *a, const double *b) { return inner(0, N, a, b, false); }
+INLINE double dot(const double *a, const double *b) {
+    double sum = -0.; /* unlike zero, the compiler need not add it */
+    EACH(i) sum += a[i] * b[i];
+    return sum;
+}
 
 INLINE void multiply(Matrix out, Matrix a, Matrix b) {
-    memset(out, 0, sizeof(Matrix));
+    FOR(i, STRIDE) FOR(j, STRIDE) out[i][j] = -0.;
     add_product(DENSE, N, N, N, out, a, b);
 }
 

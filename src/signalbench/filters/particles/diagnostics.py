@@ -98,6 +98,25 @@ def mixes_slowly(symbolic: SymbolicModel, runs: Sequence[Records]) -> bool:
     return not sampled and np.mean([records["rigid"] for records in runs]) > 0.5
 
 
+def few_values(x: Array, weights: Array) -> str:
+    """Whether the last particles, (states, count), are copies of too few to give a band.
+
+    Counts and regimes coincide by chance, and values that the dynamics draw together are no fault.
+    """
+    x, weights = x[:, weights > 0], weights[weights > 0]
+    continuous = (x != np.rint(x)).any(axis=1) & (np.ptp(x, axis=1) > 1e-9 * np.abs(x).max(axis=1))
+    if not continuous.any():
+        return ""
+    shares = np.bincount(np.unique(x[continuous], axis=1, return_inverse=True)[1].ravel(), weights)
+    effective = shares.sum() ** 2 / (shares @ shares)
+    if effective >= FEW_PATHS or len(shares) > len(weights) / 10:
+        return ""
+    return (
+        f"the particles collapsed onto too few values (effectively {effective:.1f} by the last "
+        "row), since no noise parts the copies; add process noise, or use a Kalman filter"
+    )
+
+
 def disagreement(one: Belief, other: Belief, periods: Sequence[float]) -> str:
     """Whether two runs with different seeds differ by more than the spread that they claim."""
     assert one.variance is not None and other.variance is not None

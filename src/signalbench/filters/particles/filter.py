@@ -147,6 +147,15 @@ class ParticleFilter(FilterResult):
         reason = diagnostics.diagnose(self._first_problem, records, self.resample_below)
         if reason or not diagnostics.mixes_slowly(symbolic, records):
             return reason
+        reasons = []
+
+        def look_at_end(kernel: Filter) -> None:
+            kernel.advance(self.problem.steps)
+            reasons.append(diagnostics.few_values(kernel.cloud(), kernel.weights()))
+
+        self._each(look_at_end)
+        if all(reasons):
+            return reasons[0]
         again = replace(self, seed=self.seed + len(self._vectors))
         return diagnostics.disagreement(self._moments, again._moments, symbolic.transition.periods)
 

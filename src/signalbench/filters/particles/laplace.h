@@ -131,7 +131,7 @@ static void find_covariances(const Series *s, Guide *guide) {
 }
 
 /* The log joint density of the path at `next`, without the prior's normalising constant. */
-static double log_joint(const Series *s, Guide *guide) {
+static double log_joint(const Series *s, Guide *restrict guide) {
     double sum = 0;
     for (long t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
