@@ -55,7 +55,7 @@ class StudentT:
 
     @cached_property
     def _whitening(self) -> Array:
-        return np.linalg.inv(self.root)
+        return np.linalg.inv(self.root).astype(float)
 
     @cached_property
     def _log_peak(self) -> float:

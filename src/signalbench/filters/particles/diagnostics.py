@@ -31,7 +31,7 @@ def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -
     """
     records = np.array(runs)
     return (
-        _undefined(problem, records["undefined"].any(axis=0))
+        _undefined(problem, records["undefined"].T > 0)
         or _weights_collapsed(records, resample_below)
         or _impoverished(records["impoverished"], problem.symbolic.state_size)
         or _lost(problem, records)
@@ -145,14 +145,15 @@ def paths_merged(lineages: Array, paths: int) -> str:
 
 
 def undefined_predictions(problem: Problem, *predictions: Belief) -> str:
-    return _undefined(problem, np.isnan(np.hstack([one.mean for one in predictions])).any(axis=1))
+    return _undefined(problem, np.isnan(np.hstack([one.mean for one in predictions])))
 
 
-def _undefined(problem: Problem, rows: NDArray[np.bool_]) -> str:
-    if not rows.any():
+def _undefined(problem: Problem, marks: NDArray[np.bool_]) -> str:
+    rows = np.flatnonzero(marks.any(axis=1))
+    if not len(rows):
         return ""
     cause = why_impossible(problem) or "a variance or a count may have turned negative"
     return (
-        f"the model has no value for some particles at row {rows.argmax() + 1} ({cause}); keep "
+        f"the model has no value for some particles at row {rows[0] + 1} ({cause}); keep "
         "every argument in range, with sympy.Max for instance"
     )

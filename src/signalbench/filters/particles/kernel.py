@@ -370,7 +370,7 @@ def zeros(*shape: int, dtype: DTypeLike = float) -> NDArray[Any]:
 
 
 def _stream(random: np.random.Generator) -> Any:
-    return _STREAM[1].from_buffer_copy(random.bit_generator.random_raw(STREAM_WORDS))
+    return _STREAM[1].from_buffer_copy(random.bit_generator.random_raw(STREAM_WORDS).tobytes())
 
 
 def _addresses(*arrays: NDArray[Any]) -> list[int]:

@@ -177,7 +177,7 @@ class ParticleLikelihood:
     def _kernels(self) -> list[Filter]:
         """This thread's own."""
         if not hasattr(self._local, "kernels"):
-            guides = self._guides or [None] * len(self.problems)
+            guides: Sequence[Guide | None] = self._guides or [None for _ in self.problems]
             self._local.kernels = [
                 # A guided build runs the bootstrap filter too, which spares compiling another.
                 Filter(
