@@ -20,8 +20,9 @@ from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
 from signalbench.networks.learned.fitted import FittedFilter
 from signalbench.networks.learned.from_observations import learn_from_observations
-from signalbench.networks.learned.from_states import Supervised, learn_from_states
+from signalbench.networks.learned.from_states import learn_from_states
 from signalbench.networks.learned.model import PARTS, Blank
+from signalbench.networks.learned.supervised import Supervised
 
 
 class LearnedFilter(Method):
@@ -89,13 +90,10 @@ class LearnedFilter(Method):
         assert states is not None
         blank = Blank(states=states.shape[1], observed=training.series.observations.shape[1])
         unaided = [_problem(blank, one) for one in sequences]
-        return pack(
-            learn_from_states(
-                Supervised(model, problems, states, seed, self.particles) if model else None,
-                Supervised(None, unaided, states, seed, self.particles),
-                [self.correct] if self.correct else PARTS,
-            )
-        )
+        given = Supervised(model, problems, states, seed) if model else None
+        parts = [self.correct] if self.correct else PARTS
+        free = Supervised(None, unaided, states, seed)
+        return pack(learn_from_states(given, free, parts, self.particles))
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         learned, problem = _unpacked(fitted, series)

@@ -20,6 +20,7 @@ from signalbench.networks.learned.particles import particle_run
 
 MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
 MOST_PARTICLE_TERMS = 700  # of the corrections; more would take minutes to compile
+HEAVY_TAILS = 4.0  # a kurtosis of the errors that shows the tangent to be failing
 COMPARED_ROWS = 3000  # on which filters are compared
 CLEAR_GAIN = 0.02  # in the loss, by which a filter must beat an earlier one: 2% of a squared error
 
@@ -90,7 +91,7 @@ def can_use_particles(problem: Problem, corrections: Corrections) -> bool:
     symbolic = problem.symbolic
     if corrections.observation.changes_nothing and objection(symbolic, problem.parameters):
         return False
-    terms = (np.count_nonzero(corrections[part].weights) for part in PARTS)
+    terms = (int(np.count_nonzero(corrections[part].weights)) for part in PARTS)
     return symbolic.state_size <= MOST_PARTICLE_STATES and sum(terms) <= MOST_PARTICLE_TERMS
 
 

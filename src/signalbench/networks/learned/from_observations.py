@@ -7,6 +7,7 @@ The other part is trusted, since observations seldom tell which of the two is wr
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.problem import Problem
 from signalbench.networks.learned import fitted
-from signalbench.networks.learned.fitted import FittedFilter, best_of, guarded, leading
+from signalbench.networks.learned.fitted import HEAVY_TAILS, FittedFilter, best_of, guarded, leading
 from signalbench.networks.learned.gaussian import CorrectedRun
 from signalbench.networks.learned.model import (
     DRAWS,
@@ -33,8 +34,8 @@ ROUNDS, HALVINGS = 12, 6
 SETTLED, UPSET = 1.0, 100.0  # gains in log-likelihood: too small to go on, and large
 # Powers of ten: of the given variance, of the component's variance in the training rows, and of
 # the inflation less one.
-SCALED, ADDED, INFLATION = (-4, 4), (-10, 0), (-3, -0.5)
-AS_GIVEN = {"inflation": float(INFLATION[0])} | {
+SCALED, ADDED, INFLATION = (-4.0, 4.0), (-10.0, 0.0), (-3.0, -0.5)
+AS_GIVEN = {"inflation": INFLATION[0]} | {
     f"{part} {kind}": float(level)
     for part in PARTS
     for kind, level in (("scaled", 0), ("added", ADDED[0]))
@@ -81,7 +82,9 @@ def learn_from_observations(
 
 def _tangent_fails(run: CorrectedRun) -> bool:
     squares = run.innovations[np.isfinite(run.innovations)] ** 2
-    return bool(run.unreliable) or np.sum(squares**2) * len(squares) > 4 * np.sum(squares) ** 2
+    return bool(
+        run.unreliable or np.sum(squares**2) * len(squares) > HEAVY_TAILS * squares.sum() ** 2
+    )
 
 
 @dataclass(frozen=True)
@@ -168,9 +171,8 @@ class _Learner:
 
         for _ in range(ROUNDS if cost < np.inf else 0):
             found = fit.filter()
-            gram = sum(
-                found.gaussian_run(problem).normal_equations(self.part) for problem in self.problems
-            )
+            runs = map(found.gaussian_run, self.problems)
+            gram = reduce(np.add, (run.normal_equations(self.part) for run in runs))
             if not np.isfinite(gram).all():
                 break
             values, vectors = np.linalg.eigh(gram[:-1, :-1] * np.outer(sizes, sizes))
@@ -190,7 +192,7 @@ class _Learner:
             cost = fit.cost
             if cost + ridge * weights @ weights / 2 > before - SETTLED:
                 break
-        return replace(fit, cost=cost + ridge * weights @ weights / 2 + occam)
+        return replace(fit, cost=float(cost + ridge * weights @ weights / 2 + occam))
 
 
 def _simplest_best(fits: Sequence[_Fit]) -> _Fit:

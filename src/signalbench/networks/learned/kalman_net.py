@@ -84,7 +84,8 @@ class Recursion:
         return torch.stack(estimates), streams
 
     def astray(self, x: Array) -> NDArray[np.bool_]:
-        return ~(np.abs(x - self.scales.centre) < ASTRAY * self.scales.spread).all(axis=1)
+        near = np.abs(x - self.scales.centre) < ASTRAY * self.scales.spread
+        return np.logical_not(near.all(axis=1))
 
     def ahead(self, x: Array, t: Indices) -> Iterator[Array]:
         """The estimates of the consecutive rows `t` from one row fewer each time, the first `x`."""

@@ -34,14 +34,16 @@ def with_noise(
     whose logarithm is linear in the `features`. `residuals` may have NaN.
     """
     rows, size = residuals.shape
-    nothing, variances = np.zeros(size), _mean(residuals**2)
+    nothing, variances = np.zeros(size), column_means(residuals**2)
     # Each candidate has its count of parameters, its covariance in every row, and its fields.
     candidates: list[tuple[int, Array, dict[str, Any]]] = []
     if given is not None:
         claimed = given.diagonal(axis1=1, axis2=2)
         weight = np.where(np.isnan(residuals), np.nan, 1 / (claimed + rounding**2))
-        expected = _mean(weight * claimed)
-        scale = np.sqrt(_mean(weight * residuals**2) / np.where(expected > 0, expected, np.inf))
+        expected = column_means(weight * claimed)
+        scale = np.sqrt(
+            column_means(weight * residuals**2) / np.where(expected > 0, expected, np.inf)
+        )
         candidates += [(0, given, {}), (size, given * np.outer(scale, scale), {"scale": scale})]
     constant = {size: np.diag(variances)}
     complete = residuals[np.isfinite(residuals).all(axis=1)]
@@ -53,7 +55,7 @@ def with_noise(
         squares = np.maximum(residuals**2, rounding**2)
         slopes = np.array([_log_deviation_slopes(held, column) for column in squares.T])
         spread = spreads(features, slopes)
-        noise = np.diag(_mean(squares / spread**2))
+        noise = np.diag(column_means(squares / spread**2))
         fields = {"scale": nothing, "noise": noise, "noise_slopes": slopes}
         candidates.append((size + slopes.size, noise * spread[:, None] ** 2, fields))
 
@@ -83,9 +85,9 @@ def first_state(firsts: Array, usual: Gaussian) -> Gaussian:
     return Gaussian(mean, covariance * (count + 1) / (count - size - 2))  # for one more draw
 
 
-def _mean(values: Array) -> Array:
-    """Of each column's finite values; zero if it has none."""
-    return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
+def column_means(values: Array) -> Array:
+    """Of the values that are not NaN; zero if there are none."""
+    return np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
 
 
 def _negative_log_density(residuals: Array, covariance: Array) -> float:

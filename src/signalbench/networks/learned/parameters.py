@@ -4,38 +4,27 @@ An added correction makes a distribution Gaussian. Counts, regimes and heavy tai
 only if it is their parameters that change.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from signalbench.backends import batch
 from signalbench.core.arrays import Array
-from signalbench.models.base import Model
 from signalbench.models.space import ParameterSpace
-from signalbench.models.tracing import SymbolicModel
 from signalbench.networks.learned.model import PARTS, Part
 from signalbench.networks.learned.regression import WORTHWHILE
+from signalbench.networks.learned.supervised import Supervised
 from signalbench.parameters.optimise import minimise
 
 MOST_PARAMETERS = 20
 
 
-class Pairs(NamedTuple):
-    """What one part of a model was given in each training row, and what came of it."""
-
-    states: Array
-    row: batch.Row  # with only the inputs that the model takes
-    outcomes: Array  # the next states, or the observations
-    inputs: Array  # all of them
-
-
-def refitted(
-    model: Model, symbolic: SymbolicModel, pairs: Mapping[Part, Pairs], parts: Sequence[Part]
-) -> Array:
-    """The parameter vector, with those of each of the `parts` refitted if the BIC rejects them."""
-    parameters = symbolic.values(model)
+def refitted(data: Supervised, parts: Sequence[Part]) -> Array | None:
+    """The parameter vector, if the BIC rejects the given values of any of the `parts`."""
+    model, symbolic, parameters = data.model, data.rows.symbolic, data.problems[0].parameters
+    assert model is not None
+    pairs = {part: data.pairs(part) for part in PARTS}
     usable = [part for part in PARTS if not symbolic.lacks(part, "density")]
 
     def cost(parameters: Array) -> float:
@@ -58,4 +47,4 @@ def refitted(
         if found.cost + penalty < cost(parameters):
             parameters = space.parameters(found.point)
             model = model.unchecked(space.values(parameters))
-    return parameters
+    return None if model is data.model else parameters

@@ -33,7 +33,7 @@ def particle_run(
         corrections = corrections.changed(part, draws=np.zeros(0))
     numbers = np.concatenate([problem.parameters, corrections.numbers()])
     structure = _Structure(problem.symbolic, corrections, problem.inputs.shape[1])
-    symbolic = trace(Corrected(numbers=numbers, structure=structure))
+    symbolic = trace(Corrected(numbers=tuple(numbers.tolist()), structure=structure))
     return ParticleFilter(replace(problem, symbolic=symbolic, parameters=numbers), particles, seed)
 
 
