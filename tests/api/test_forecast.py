@@ -85,6 +85,18 @@ def test_rows_of_known_inputs_after_the_data_are_the_future():
     np.testing.assert_allclose(found.predicted, 10 + 5 * promotion[100:], atol=1e-3)
 
 
+@pytest.mark.parametrize("horizon", [1, 4])
+def test_the_unknown_future_of_a_measured_input_is_in_the_band(horizon):
+    frame = fading().rename(columns={"y": "u"})
+    frame.loc[399, "u"] = 4
+    frame["y"] = 2 * frame.u.shift(1) + np.random.default_rng(0).normal(0, 0.1, len(frame))
+    results = sb.compare(frame, "y", methods=["autoregression"], inputs="u", horizon=horizon)
+    found, ahead = results.forecast(6), np.arange(6)
+    spread = np.sqrt(0.01 + 4 * (1 - 0.64**ahead) / 0.36)
+    assert (np.abs(found.predicted - 8 * 0.8**ahead) < 0.5 * spread).all()
+    np.testing.assert_allclose(found.upper - found.lower, 2 * Z95 * spread, rtol=0.25)
+
+
 def test_without_times_the_steps_go_on_counting_rows():
     results = sb.compare(fading()[["y"]], "y", methods=["previous_value"])
     assert results.forecast(2).time.tolist() == [401, 402]

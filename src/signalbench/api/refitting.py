@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from signalbench.api.continuation import Rows
+from signalbench.api.future_inputs import INPUT_ROWS
 from signalbench.api.prediction import forecast_rows
 from signalbench.api.winner import FORMAT, ONE_STEP, Record, Winner
 from signalbench.core.arrays import Array
@@ -121,7 +122,7 @@ def _with_needed_history(winner: Winner) -> Winner:
         belief = winner.belief(winner.history[-rows:], winner.ticks[-rows:])[-CHECKED_ROWS:]
         return np.array([belief.mean, *(belief.band() or ())])
 
-    rows = 2 * CHECKED_ROWS + horizon
+    rows = max(2 * CHECKED_ROWS + horizon, INPUT_ROWS if winner.record.data.inputs else 0)
     if 2 * rows < total:
         right = latest(total)
         width = right[2] - right[1] if len(right) > 1 else np.abs(right[0])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from signalbench.api.future_inputs import with_future_inputs
 from signalbench.api.migrations import baselines, filters, networks
 from signalbench.api.migrations.stored import StoredFit
 from signalbench.core.arrays import Array
@@ -80,8 +81,16 @@ class Winner:
                 f"this winner was stored for step {self.record.task.horizon} alone; "
                 "run its comparison again to forecast every step"
             )
-        series = self._series(table, ticks, 1 if self.one_step else self.record.input_delay)
-        return (self.one_step or self.estimator).forecast(series[:known], series[known:])
+        data, delay = self.record.data, 1 if self.one_step else self.record.input_delay
+        observed, inputs, rest = np.hsplit(table, np.cumsum([len(data.column), len(data.inputs)]))
+
+        def given(inputs: Array) -> Belief:
+            series = self._series(np.hstack([observed, inputs, rest]), ticks, delay)
+            return (self.one_step or self.estimator).forecast(series[:known], series[known:])
+
+        if not data.inputs:
+            return given(inputs)
+        return with_future_inputs(given, inputs, observed[:known])
 
     def probe(self) -> Array:
         """A few of its estimates, by which later code can tell whether it reads the fit rightly."""
