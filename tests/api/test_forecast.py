@@ -52,6 +52,30 @@ def test_new_rows_alone_give_the_forecast_of_the_whole_series():
     assert new.time.tolist() == whole.time.tolist() == ["2034-05", "2034-06", "2034-07"]
 
 
+@pytest.mark.parametrize(
+    ("times", "options"),
+    [
+        (pd.bdate_range("2020", periods=404).delete([30, 200, 392, 393]), {}),
+        (np.append(np.sqrt(np.arange(1, 391)), 19.75 + np.arange(10) / 7), {"gaps": "ignore"}),
+    ],
+    ids=["holiday", "uneven"],
+)
+def test_new_rows_continue_uneven_times_as_the_whole_series_does(times, options):
+    frame = pd.DataFrame({"time": times, "y": fading().y})
+    results = sb.compare(frame[:390], "y", methods=["autoregression"], **options)
+    whole, new = (results.apply(rows).tail(3) for rows in (frame[:392], frame[390:392]))
+    np.testing.assert_allclose(new.predicted, whole.predicted)
+
+
+def test_a_revised_row_keeps_the_history_and_a_forecast_without_it_says_so(capsys):
+    frame = fading()
+    results = sb.compare(frame[:390], "y", methods=["autoregression"])
+    frame.loc[389, "y"] += 0.1
+    for rows, alone in ((frame[386:], False), (frame[386:].assign(y=frame.y + 1), True)):
+        results.forecast(1, rows)
+        assert ("rests on its own rows alone" in capsys.readouterr().err) == alone
+
+
 @pytest.mark.parametrize("columns", [["month", "y"], ["y"]])
 def test_the_figure_shows_the_forecast_after_the_rows(columns, monkeypatch, tmp_path):
     frame, drawn = fading()[columns], []
@@ -75,7 +99,7 @@ def test_a_winner_keeps_only_the_rows_that_it_needs_and_says_how_many():
     assert len(np.load(results.folder / "winners/1.npz")["history"]) == record["history_rows"] < 60
 
 
-def test_rows_of_known_inputs_after_the_data_are_the_future():
+def test_rows_of_known_inputs_after_the_data_are_the_future(capsys):
     promotion = np.random.default_rng(0).integers(2, size=104).astype(float)
     frame = pd.DataFrame({"t": range(104), "promotion": promotion, "y": 10 + 5 * promotion})
     frame.loc[100:, "y"] = np.nan
@@ -83,6 +107,9 @@ def test_rows_of_known_inputs_after_the_data_are_the_future():
     found = results.forecast(4)
     assert found.time.tolist() == [100, 101, 102, 103]
     np.testing.assert_allclose(found.predicted, 10 + 5 * promotion[100:], atol=1e-3)
+    assert "held at their last values" not in capsys.readouterr().err
+    results.forecast(5)
+    assert "held at their last values" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("horizon", [1, 4])

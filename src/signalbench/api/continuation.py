@@ -12,6 +12,7 @@ from signalbench.core.validation import build
 from signalbench.data.reading.clock import Clock
 from signalbench.data.reading.numbers import blank_missing_codes
 from signalbench.data.reading.recording import Recording, read, read_each
+from signalbench.data.reading.timeline import LONGEST_HOLIDAY, skips_holidays
 from signalbench.data.settings import DataSettings
 from signalbench.data.sources import Source
 from signalbench.errors import InputError
@@ -86,10 +87,6 @@ def _rows(
             raise InputError(f"{file}: column {name!r} has no values")
     if len(earlier):
         notes.append("The file continues the fitted series, whose rows were used as history.")
-    else:
-        notes.append(
-            "No earlier rows are known to precede the file, so its first estimates are rough."
-        )
     return Rows(table, recording.clock, ticks)
 
 
@@ -105,16 +102,26 @@ def _blank_missing_codes(names: Sequence[str], rows: Array, history: Array) -> l
 
 def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> tuple[Array, Array]:
     """The stored rows that come before the file's, and their times, if it is the same series."""
-    history, ticks = winner.history, winner.ticks
-    if clock is None or not (count := np.searchsorted(ticks, clock.ticks[0] - clock.step.step / 2)):
+    history, ticks, data = winner.history, winner.ticks, winner.record.data
+    if clock is None:
         return history[:0], ticks[:0]
-    (steps,) = clock.step.multiples(np.array([ticks[count - 1], clock.ticks[0]]))
-    shared = min(len(history) - count, len(rows))
-    then, now = history[count : count + shared], rows[:shared]
-    differs = np.isfinite(then + now) & ~np.isclose(then, now, atol=0)
-    if differs.any() or not steps <= (winner.record.rows or len(history)):  # NaN if off the clock
+    uneven, step = data.gaps == "ignore", clock.step.step
+    count = np.searchsorted(ticks, clock.ticks[0] - (0 if uneven else step / 2))
+    if not count or _disagree(history[count:, : len(data.column)], rows[:, : len(data.column)]):
         return history[:0], ticks[:0]
-    gap = 0 if winner.record.data.gaps == "ignore" else int(steps) - 1
-    between = ticks[count - 1] + clock.step.step * np.arange(1, gap + 1)
+    ends = np.array([ticks[count - 1], clock.ticks[0]])
+    (steps,) = np.diff(ends) / step if uneven else clock.step.multiples(ends)
+    if not steps <= (winner.record.rows or len(history)):  # NaN if off the clock
+        return history[:0], ticks[:0]
+    holiday = skips_holidays(clock.step, data) and steps <= LONGEST_HOLIDAY + 1
+    gap = 0 if uneven or holiday else int(steps) - 1
+    between = ticks[count - 1] + step * np.arange(1, gap + 1)
     padded = np.pad(history[:count], [(0, gap), (0, 0)], constant_values=np.nan)
     return padded, np.append(ticks[:count], between)
+
+
+def _disagree(then: Array, now: Array) -> bool:
+    """Whether the rows that both have differ by more than a revision of some. Zeros show little."""
+    then, now = then[: len(now)], now[: len(then)]
+    same = np.isclose(then, now, atol=0)
+    return bool(np.sum(np.isfinite(then + now) & ~same) >= max(np.sum(same & (then != 0)), 1))

@@ -19,6 +19,7 @@ from signalbench.execution.results import belief_about
 
 FIGURE_FORMATS = (".png", ".pdf", ".svg")
 BAND_FALSE_ALARMS = 1e-3  # the chance that honest 95% bands are said to have failed
+NO_HISTORY = "No earlier rows are known to precede the file"
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,15 @@ def forecast(
         last = rows.offset + _known_rows(winner, rows) - rows.earlier
         keys = {"time": times or np.arange(last + 1, last + steps + 1)}
         parts.append(_columns(winner, keys, {"predicted": belief.mean, **_band(belief)}))
+        if not rows.earlier and len(rows.table) < len(winner.history):
+            notes.append(f"{NO_HISTORY}, so the forecast rests on its own rows alone.")
+        notes += _held_inputs(winner, rows.table, _known_rows(winner, rows) + steps)
         if belief.unreliable:
             notes.append(f"{_whose(winner)}Unreliable: {belief.unreliable}")
         forecasts.append((winner, rows, belief))
     if figure and forecasts:
         _draw(forecasts, figure)
-    return _predictions(parts, [note for note in notes if "first estimates are rough" not in note])
+    return _predictions(parts, notes)
 
 
 def forecast_rows(winner: Winner, rows: Rows, steps: int) -> tuple[Belief, list[str]]:
@@ -107,6 +111,9 @@ def _observed_rows(winner: Winner, table: Array) -> int:
 def _applied(winner: Winner, rows: Rows, notes: list[str]) -> dict[str, Any]:
     record, ahead = winner.record, winner.record.task.horizon
     table, ticks = rows.extended(ahead)
+    if not rows.earlier:
+        notes.append(f"{NO_HISTORY}, so its first estimates are rough.")
+    notes += _held_inputs(winner, rows.table, len(table))
     estimate = winner.estimate(table, ticks)
     belief = belief_about(estimate, record.target)
     values = {"predicted": belief.mean, **_band(belief)}
@@ -157,13 +164,17 @@ def _left_bands(values: dict[str, Array], horizon: int) -> list[str]:
 def _introduction(winners: Sequence[Winner]) -> list[str]:
     record, labels = winners[0].record, dict.fromkeys(one.record.label for one in winners)
     tie = ", which was tied with others" if record.verdict == "tied" and len(winners) == 1 else ""
-    notes = [f"Estimated by {', '.join(labels)}{tie}."]
-    if record.task.horizon and record.data.known_inputs:
-        notes.append(
-            "Known inputs were held at their last values past the end; to give others, "
-            "add rows that have them and leave the series blank."
-        )
-    return notes
+    return [f"Estimated by {', '.join(labels)}{tie}."]
+
+
+def _held_inputs(winner: Winner, table: Array, needed: int) -> list[str]:
+    """A note if the table lacks the known inputs of some of the `needed` rows."""
+    if not winner.record.data.known_inputs or needed <= len(table):
+        return []
+    return [
+        "Known inputs were held at their last values past the end; to give others, "
+        "add rows that have them and leave the series blank."
+    ]
 
 
 def _whose(winner: Winner) -> str:

@@ -151,9 +151,8 @@ class Timeline:
             return multiples
         first = f"the first before {self.table.line_word} {self.table.lines[rows[odd[0] + 1]]}."
         holidays = multiples.max() <= LONGEST_HOLIDAY + 1 and 10 * len(odd) <= len(multiples)
-        trading = spacing.unit == "working day" and holidays
         gaps = self.options.gaps
-        if gaps == "ignore" or (gaps == "refuse" and trading and self.options.time is None):
+        if gaps == "ignore" or (holidays and skips_holidays(spacing, self.options)):
             count = f"{len(odd)} of the intervals are not {spacing}"
             notes.append(f"Each row counts as one step, although {count}, {first}")
             return np.ones(len(multiples))
@@ -184,6 +183,11 @@ class Timeline:
         if self.options.time is None:
             cause += f". If this column is not the time, name another, or {AS_THEY_STAND}"
         return self.table.refusal(rows, self.name, cause)
+
+
+def skips_holidays(spacing: Spacing, options: ReadOptions) -> bool:
+    """Whether a few absent working days count as no steps, without being asked."""
+    return spacing.unit == "working day" and options.gaps == "refuse" and options.time is None
 
 
 def _agree(readings: dict[str, Stamps]) -> bool:
