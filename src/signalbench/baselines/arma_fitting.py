@@ -104,7 +104,7 @@ class Sample:
         found, weights, spreads = errors((point - ORIGIN).tobytes())
         ar, ma = polynomials(start + (point - ORIGIN))
         size = len(start) + len(weights)
-        variance = max(found @ found / max(len(found) - size, 1), LEAST_VARIANCE)
+        variance = max(float(found @ found) / max(len(found) - size, 1), LEAST_VARIANCE)
         model = Arma(-ar[1:], ma[1:], variance, weights[0] if constant else 0.0, weights[constant:])
         shared = slice(len(found) - self.count, None)
         return Candidate(model, _aicc(found[shared], spreads[shared], size + 1))
@@ -188,6 +188,7 @@ def _regressed(target: Array, features: Array) -> tuple[Array, Array]:
     """What least squares leaves, and its weights. A search calls it often, with few features."""
     if not features.shape[1]:
         return target, np.zeros(0)
+    weights: np.ndarray
     if features.shape[1] == 1:
         weights = target @ features / (features[:, 0] @ features + 1e-14)
     else:
@@ -200,6 +201,7 @@ def _aicc(errors: Array, spreads: Array, size: int) -> float:
     if not rows:
         return np.inf
     deviance = (
-        rows * np.log(max(errors @ errors / rows, LEAST_VARIANCE)) + 2 * np.log(spreads).sum()
+        rows * np.log(max(float(errors @ errors) / rows, LEAST_VARIANCE))
+        + 2 * np.log(spreads).sum()
     )
     return float(deviance + 2 * size * rows / max(rows - size - 1, 0.5))

@@ -120,13 +120,13 @@ def _charged(squares: Array) -> Array:
 
 def _losses(squares: Array, claimed: Array, trained: int) -> Array:
     """(steps, members): each one's discounted sum of squared errors, once that row is in."""
-    seen, squares = np.isfinite(squares).any(axis=1), _charged(squares)
+    seen, squares = np.flatnonzero(np.isfinite(squares).any(axis=1)), _charged(squares)
     losses = gaps.discounted_sum(squares, DISCOUNT)
     if 0 < trained <= len(squares):
         # The first rows are left out, since every member starts cold.
-        rows = np.flatnonzero(seen[:trained])
+        rows = seen[seen < trained]
         rows = rows[len(rows) // 3 :]
-        prior = _training_loss(squares[rows], claimed[rows], DISCOUNT ** (trained - 1 - rows))
+        prior = _training_loss(squares[rows], claimed[rows], np.power(DISCOUNT, trained - 1 - rows))
         losses[trained - 1 :] = gaps.discounted_sum(np.vstack([prior, squares[trained:]]), DISCOUNT)
     return np.maximum(losses, 1e-300)
 

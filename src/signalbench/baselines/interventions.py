@@ -8,7 +8,7 @@ Earlier predictions stand as they were made.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,4 +132,7 @@ def _spliced(old: Belief, new: Belief, offset: Array, row: int) -> Belief:
     """The old belief before `row`, and from there the new one, moved by `offset`."""
     quantiles = None if new.quantiles is None else new.quantiles + offset[:, None]
     later = replace(new, mean=new.mean + offset, quantiles=quantiles)[row:].arrays()
-    return replace(old, **{k: np.concatenate([a, later[k]]) for k, a in old[:row].arrays().items()})
+    parts: dict[str, Any] = {
+        k: np.concatenate([a, later[k]]) for k, a in old[:row].arrays().items()
+    }
+    return replace(old, **parts)

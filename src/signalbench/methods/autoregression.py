@@ -22,7 +22,7 @@ from signalbench.methods.forecaster import Forecaster
 class Autoregression(Forecaster):
     """Least squares on lagged observations and inputs."""
 
-    order: int | None = Field(None, ge=1, le=500)
+    order: int | None = Field(default=None, ge=1, le=500)
     """The number of lags; by default chosen: up to 60, and those around each season."""
     differenced: bool | None = None
     """Whether to impose a unit root; by default tested for, unless `order` is given."""

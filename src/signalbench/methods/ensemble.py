@@ -102,7 +102,8 @@ class Ensemble(Method):
     def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
         """The members' own forecasts, with weights from their errors one step ahead."""
         whole, trained = series.followed_by(future), _trained(fitted.learned, series)
-        estimates = [m and _past_and_future(m, series, future) for m in self._estimators(fitted)]
+        members = self._estimators(fitted)
+        estimates = [_past_and_future(one, series, future) if one else None for one in members]
         belief = self.combine(whole, ONE_STEP, estimates, trained).observation
         assert belief is not None
         return belief[len(series) :]

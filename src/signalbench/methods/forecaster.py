@@ -31,7 +31,7 @@ class Forecaster(Method):
     family = "baseline"
     season: Literal[False] | Period | tuple[Period, ...] | None = None
     """The period in rows, several, or false for none; by default found on the training rows."""
-    power: float | None = Field(None, ge=0, le=1)
+    power: float | None = Field(default=None, ge=0, le=1)
     """Of a Box-Cox transform: 0 for logs, 1 for none. By default chosen, if a season grows."""
     calibrated: bool = True
     """Whether the bands follow its past errors; otherwise they are the model's own."""
@@ -80,6 +80,7 @@ class Forecaster(Method):
         preparation, predictor = unpack(Preparation, fitted.learned), self.predictor(fitted.learned)
         prepared = preparation.apply(series)
         values, inputs = prepared.observations, prepared.inputs
+        shifts: list[interventions.Shift]
         if (limits := fitted.learned.get("error_limits")) is None:
             beliefs, shifts = predictor.predict(values, inputs, horizons), []
         else:
