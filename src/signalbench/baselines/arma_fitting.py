@@ -188,11 +188,10 @@ def _regressed(target: Array, features: Array) -> tuple[Array, Array]:
     """What least squares leaves, and its weights. A search calls it often, with few features."""
     if not features.shape[1]:
         return target, np.zeros(0)
-    weights: np.ndarray
     if features.shape[1] == 1:
         weights = target @ features / (features[:, 0] @ features + 1e-14)
     else:
-        weights = np.linalg.lstsq(features, target, rcond=1e-9)[0]
+        weights = np.asarray(np.linalg.lstsq(features, target, rcond=1e-9)[0], float)
     return target - features @ weights, weights
 
 

@@ -93,6 +93,11 @@ def _with_quantiles(belief: Belief) -> Belief:
     return replace(belief, quantiles=belief.mean[..., None] + offsets)
 
 
+def nonnegative_columns(values: Array) -> NDArray[Any]:
+    """(dim,): true where no value is negative."""
+    return np.asarray(~(values < 0).any(axis=0))
+
+
 def never_negative(
     belief: Belief, observations: Array, horizon: int, columns: NDArray[Any]
 ) -> Belief:

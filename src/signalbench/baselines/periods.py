@@ -106,7 +106,7 @@ def _dominates(residuals: Array, period: int) -> bool:
     """Whether its phases explain most of the variance over many cycles, and so must keep time."""
     if len(residuals) < 10 * period:
         return False
-    return 2 * np.nansum(_adjusted(residuals, period) ** 2) < np.nansum(residuals**2)
+    return bool(2 * np.nansum(_adjusted(residuals, period) ** 2) < np.nansum(residuals**2))
 
 
 def _unexplained(table: Array) -> float:

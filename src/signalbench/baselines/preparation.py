@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from signalbench.baselines.calibration import nonnegative_columns
 from signalbench.baselines.periods import find_periods
 from signalbench.baselines.transform import BoxCox
 from signalbench.core import gaps, outliers
@@ -56,7 +57,8 @@ class Preparation:
         )
         values = _forward(transforms, series.observations)
         centre, scale = gaps.centre_and_scale(np.hstack([values, series.inputs]))
-        return cls(centre, scale, transforms, found, wild, ~(series.observations < 0).any(axis=0))
+        nonnegative = nonnegative_columns(series.observations)
+        return cls(centre, scale, transforms, found, wild, nonnegative)
 
     def apply(self, series: Series) -> Series:
         """With each missing input held at its last value."""

@@ -23,8 +23,9 @@ def pack(value: Any, name: str = "") -> Learned:
     """Each array in `value` under its dotted path, such as "name.columns.0.gain"."""
     if value is None:
         return {_joined(name, "none"): np.zeros(0)}
-    if _is_record(type(value)):
-        parts = {field: getattr(value, field) for field in _field_types(type(value))}
+    kind: Any = type(value)
+    if _is_record(kind):
+        parts = {field: getattr(value, field) for field in _field_types(kind)}
     elif isinstance(value, tuple):
         parts = {str(index): part for index, part in enumerate(value)}
     elif isinstance(value, dict):

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from signalbench.baselines.calibration import calibrate, never_negative
+from signalbench.baselines.calibration import calibrate, never_negative, nonnegative_columns
 from signalbench.core import gaps, outliers
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Belief, Estimate
@@ -36,7 +36,7 @@ class Mean(Method):
         if values is None:
             values = outliers.blanked(training.series, wild).observations
         centre, scale = gaps.centre_and_scale(values)
-        nonnegative = ~(values < 0).any(axis=0)
+        nonnegative = nonnegative_columns(values)
         return {"centre": centre, "scale": scale, "nonnegative": nonnegative, "wild": wild}
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:

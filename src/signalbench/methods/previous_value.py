@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from signalbench.baselines.calibration import calibrate, never_negative
+from signalbench.baselines.calibration import calibrate, never_negative, nonnegative_columns
 from signalbench.core import gaps, outliers
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
@@ -28,7 +28,7 @@ class PreviousValue(Method):
         wild = outliers.wild_values(training.series)
         series = outliers.blanked(training.series, wild)
         centre, scale = gaps.centre_and_scale(series.observations)
-        nonnegative = ~(series.observations < 0).any(axis=0)
+        nonnegative = nonnegative_columns(series.observations)
         learned: Learned = {"centre": centre, "wild": wild, "nonnegative": nonnegative}
         for horizon in {1, *(task.horizon for task in training.tasks)}:
             learned[f"variance_{horizon}"] = np.array(
