@@ -89,7 +89,8 @@ def _draw(forecasts: Sequence[tuple[Winner, Rows, Belief]], path: Path) -> None:
         if rows.clock:
             times = rows.clock.moments(max(end - len(rows.table), 0))[: end - rows.earlier]
         for index, column in enumerate(winner.record.data.column):
-            own = Belief(belief.mean[:, [index]], **{k: a[:, [index]] for k, a in band.items()})
+            mean, lower, upper = (part[:, [index]] for part in (belief.mean, *band.values()))
+            own = Belief(mean, lower=lower, upper=upper)
             title = f"{_whose(winner)}{column}, forecast by {winner.record.label}"
             panels.append((title, rows.table[rows.earlier : known, index], own, times))
     save_forecast(panels, path)

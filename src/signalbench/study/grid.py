@@ -30,7 +30,7 @@ def by_scenario(entry: dict[str, Any]) -> list[dict[str, Any]]:
     for name, settings in given.items():
         if not isinstance(settings, dict) or "scenarios" in settings:
             raise InputError(f"scenarios.{name} must hold settings, as in {{lags: 10}}, or {{}}")
-        own = entry | settings | {"scenarios": []}
+        own: dict[str, Any] = entry | settings | {"scenarios": []}
         entries.setdefault(repr(sorted(own.items(), key=str)), own)["scenarios"].append(name)
     return list(entries.values())
 
