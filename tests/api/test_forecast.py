@@ -165,6 +165,25 @@ def test_each_of_many_series_is_treated_as_it_would_be_alone(capsys):
     assert applied.groupby("id").size().to_dict() == {"007": 61, "NA": 81, "=big": 71}
 
 
+@pytest.mark.parametrize(("freq", "zone"), [("MS", None), ("D", "CET"), ("h", "CET")])
+def test_a_forecast_joins_the_frame_that_it_continues(freq, zone):
+    times = pd.date_range(end="2024-10-27 00:00", periods=30, freq=freq, tz=zone)
+    times = pd.date_range(times[0], periods=36, freq=freq)  # across a clock change
+    index = pd.MultiIndex.from_product([pd.Categorical([10, -2]), times], names=["id", "time"])
+    frame = pd.DataFrame({"y": fading(72).y.to_numpy()}, index)
+    results = sb.compare(frame.groupby("id").head(30), "y", id="id", methods=["previous_value"])
+    assert set(results.predictions.id) == set(results.ranking.id.dropna()) == {10, -2}
+    assert len(results.forecast(6).merge(frame.reset_index(), on=["id", "time"])) == 12
+    joined = results.apply(frame).merge(frame.reset_index(), on=["id", "time"])
+    assert len(joined) == 72 and (joined.observed == joined.y).all()
+
+
+def test_dates_that_look_like_decimals_stay_text():
+    frame = fading(35).assign(month=pd.period_range("2020", periods=35, freq="M").strftime("%m.%Y"))
+    found = sb.compare(frame, "y", methods=["previous_value"]).forecast(2)
+    assert found.time.tolist() == ["12.2022", "01.2023"]
+
+
 def test_a_pooled_network_is_trained_once_for_all_the_series():
     method = {"method": "tlfn", "pooled": True, "rounds": 2}
     results = sb.compare(shops()[1], "y", id="shop", methods=[method])

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from signalbench.api import comparison_folder as place
+from signalbench.api.frame_types import FrameTypes
 from signalbench.api.in_process import fits_in_process, run_in_process
 from signalbench.api.launch import launch
 from signalbench.api.lineup import lineup
@@ -77,7 +78,8 @@ def compare(
     given = {"time": time, "id": id, "test_rows": test_rows, **options}
     scenario = scenario_of(column, sources, {k: v for k, v in given.items() if v is not None})
     folder = None if out is None else Path(out)
-    return StudyResults(run_comparison(data, scenario, methods, horizon, folder, cores, replace))
+    folder = run_comparison(data, scenario, methods, horizon, folder, cores, replace)
+    return StudyResults(folder, types=FrameTypes.of(data, id, time))
 
 
 def scenario_of(

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from signalbench.api import prediction
+from signalbench.api.frame_types import FrameTypes
 from signalbench.api.summary import Summary
 from signalbench.api.winner import Winner, load_winners
 from signalbench.data.sources import source_of
@@ -31,13 +32,20 @@ class StudyResults:
     Args:
         folder: The folder that holds report.html.
         plugins: The Python files that define its winners, if they are methods of your own.
+        types: Those of the compared data frame's ids and times.
 
     Attributes:
         ranking, scores, predictions, parameters: The CSV files of those names, as data frames.
             One that the study did not write is empty.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], plugins: Iterable[Path] = ()) -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        plugins: Iterable[Path] = (),
+        types: FrameTypes | None = None,
+    ) -> None:
+        self._types = types or FrameTypes()
         self.folder, self._plugins = Path(folder).absolute(), tuple(map(Path, plugins))
         if not (self.folder / "ranking.csv").is_file():
             raise InputError(f"{folder} holds no results")
@@ -68,7 +76,8 @@ class StudyResults:
         """
         source = None if data is None else source_of(data)
         path = None if figure is None else Path(figure)
-        return _frame(prediction.forecast(self._winners(scenario), steps, source, {}, path))
+        winners = self._winners(scenario)
+        return self._frame(prediction.forecast(winners, steps, source, {}, path), winners, data)
 
     def apply(self, data: Data, scenario: str | None = None, **options: Any) -> pd.DataFrame:
         """Predict each row of new data from the rows before it, as `signalbench apply` does.
@@ -81,7 +90,8 @@ class StudyResults:
         Returns:
             The columns [id], row, [time], observed, predicted, lower and upper.
         """
-        return _frame(prediction.apply(self._winners(scenario), source_of(data), options))
+        winners = self._winners(scenario)
+        return self._frame(prediction.apply(winners, source_of(data), options), winners, data)
 
     def __repr__(self) -> str:
         return f"{self._summary or self._headlines.to_string()}\n\nResults are in {self.folder}"
@@ -110,14 +120,20 @@ class StudyResults:
             return pd.DataFrame()
         # Names such as 007 and NA stay as they are.
         texts = dict.fromkeys(_TEXT_COLUMNS, str)
-        return pd.read_csv(
-            path, dtype=texts, keep_default_na=False, na_values=[""], low_memory=False
+        return self._types.with_ids(
+            pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], low_memory=False)
         )
 
-
-def _frame(predictions: prediction.Predictions) -> pd.DataFrame:
-    print(*predictions.notes, sep="\n", file=sys.stderr)
-    frame = predictions.frame
-    if "time" in frame and (numbers := pd.to_numeric(frame.time, errors="coerce")).notna().all():
-        frame["time"] = numbers
-    return frame
+    def _frame(
+        self, predictions: prediction.Predictions, winners: list[Winner], data: Data | None
+    ) -> pd.DataFrame:
+        print(*predictions.notes, sep="\n", file=sys.stderr)
+        record, types = winners[0].record, self._types
+        if data is not None:
+            types = FrameTypes.of(data, record.data.id, record.data.time)
+        frame = types.with_ids(predictions.frame)
+        if "time" in frame:
+            units = {one.record.step.unit for one in winners if one.record.step}
+            unit = "second" if "second" in units else min(units, default="number")
+            frame["time"] = types.times(frame.time, unit)
+        return frame
