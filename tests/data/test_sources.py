@@ -43,6 +43,19 @@ FRAMES = {
 }
 
 
+@pytest.mark.parametrize(
+    ("index", "following"),
+    [
+        (pd.period_range("1990", periods=30, freq="Y"), 2020),
+        (pd.timedelta_range("0s", periods=30, freq="500ms"), 15),
+    ],
+)
+def test_a_nameless_index_of_years_or_durations_is_the_time(index, following):
+    recording = one(pd.DataFrame({"y": Y}, index)[::-1]).recording
+    np.testing.assert_array_equal(recording.columns["y"], Y)
+    assert recording.clock.moments(1)[-1] == following
+
+
 @pytest.mark.parametrize("name", FRAMES)
 def test_a_frame_reads_as_its_csv_and_parquet_files_do(tmp_path, name):
     frame, paths = FRAMES[name], [tmp_path / file for file in ("a.csv", "a.parquet")]

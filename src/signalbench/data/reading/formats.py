@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from signalbench.data.reading.cells import Cells
-from signalbench.data.reading.header import SEARCHED_LINES, find_headers, width
+from signalbench.data.reading.header import SEARCHED_LINES, find_headers, plain, width
 from signalbench.data.reading.options import MOST_BYTES, MOST_ROWS, ReadOptions, check_size, option
 from signalbench.data.reading.table import SPACES, Table, grid_of, tabulate
 from signalbench.data.reading.text import read_text
@@ -66,7 +66,7 @@ def read_frame(frame: pd.DataFrame) -> Table:
     check_size(len(frame), MOST_ROWS, "rows")
     levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
     index = [
-        ("index" if level.name is None else level.name, pd.Series(level))
+        (_index_name(level, frame), pd.Series(level))
         for level in levels
         if level.name not in list(frame)
         and (level.name is not None or level.dtype.kind not in "iuf")
@@ -76,6 +76,14 @@ def read_frame(frame: pd.DataFrame) -> Table:
     lines = np.arange(1, len(frame) + 1)
     columns = [_column(values) for _, values in named]
     return Table(names, columns, lines, np.full(len(frame), len(names)), "", "row", len(index))
+
+
+def _index_name(level: pd.Index, frame: pd.DataFrame) -> Any:
+    """Durations and years are read as plain numbers, which only a name shows to be times."""
+    if level.name is not None:
+        return level.name
+    timelike = level.dtype.kind == "m" or str(level.dtype).startswith("period[Y")
+    return "time" if timelike and "time" not in (plain(str(name)) for name in frame) else "index"
 
 
 def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Table:
