@@ -112,3 +112,11 @@ def test_nor_has_a_somewhat_wrong_nonlinear_one():
     truth = sb.Lorenz(noise_variance=0.01, process_variance=1e-4, rotation=1)
     y = sb.simulate(truth, 1000).observations
     assert not sb.extended_kalman_filter(truth.replace(rotation=0), y).unreliable
+
+
+@pytest.mark.parametrize("times", [pd.date_range, pd.period_range])
+def test_rows_that_are_dated_newest_first_are_refused(times):
+    y = pd.Series([1.0, 2.0, 3.0], times("2024-01-01", periods=3))
+    assert sb.kalman_filter(sb.NoisyAR1(), y).to_frame().index.equals(y.index)
+    with pytest.raises(sb.InputError, match="not oldest first"):
+        sb.kalman_filter(sb.NoisyAR1(), y[::-1])

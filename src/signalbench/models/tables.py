@@ -48,6 +48,9 @@ def labels(y: Any, times: Any, inputs: Any) -> tuple[Any, tuple[Any, ...] | None
     index = indices[0] if hasattr(given[0], "index") else given[0]
     if given[0] is not y:
         return index, None
+    dated = index.dtype.kind in "mM" or str(index.dtype).startswith("period")
+    if dated and times is None and not index.dropna().is_monotonic_increasing:
+        raise InputError("the times in y's index are not oldest first; use y.sort_index()")
     if y.ndim == 2:
         return index, tuple(y.columns)
     return index, None if y.name is None else (y.name,)
