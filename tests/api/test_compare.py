@@ -6,6 +6,9 @@ import pandas as pd
 import pytest
 
 from fitting import NILE
+from signalbench.api.lineup import lineup
+from signalbench.data.dataset import load_dataset
+from signalbench.data.settings import DataSettings
 from signalbench.execution.compute import compute
 from signalbench.execution.store import Store
 from signalbench.study.file import read_study
@@ -189,3 +192,12 @@ def test_one_series_is_estimated_from_another_alone(plan, save, tmp_path):
         assert np.mean((estimate.state.mean[280:, 0] - price[280:]) ** 2) < 0.25 * price.var(), (
             label
         )
+
+
+def test_a_learned_filter_or_a_named_model_estimates_one_series_from_another(plan, save, tmp_path):
+    path = save(y=walk(50), u=walk(50, 1))
+    (cell,) = plan(path, "--from", "u", "--methods", "learned_filter").cells
+    assert cell.contender.method.knows == "states"
+    kalman = {"method": "kalman", "assume": {"model": "noisy_ar1"}}
+    dataset = load_dataset(DataSettings(data=path, column="u", states="y"))
+    assert lineup([kalman], dataset, 1) == [kalman]

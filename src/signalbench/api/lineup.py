@@ -30,9 +30,13 @@ def lineup(
         entry = dict(given) if isinstance(given, dict) else {"method": given}
         name, method = entry.get("method"), catalog.method(entry.get("method"))
         if first.states:
-            if "learns_from" not in field_names(method):
+            fields = field_names(method)
+            if "learns_from" in fields:
+                entry["learns_from"] = "states"
+            elif "assume" not in entry:
                 raise InputError(f"{name} cannot estimate one series from others; leave it out")
-            entry["learns_from"] = "states"
+            if "physics" in fields and "assume" not in entry:
+                entry.setdefault("physics", False)
         elif "assume" in field_names(method) and "assume" not in entry:
             if len(first.column) > 1 or first.id is not None:
                 raise InputError(f"{name} needs a model for several series; name one in a study")
