@@ -14,6 +14,9 @@ from jupyter_client.manager import start_new_kernel
 
 import signalbench as sb
 from projects import PLUGIN, scores_in, wait_for
+from signalbench.core.validation import build
+from signalbench.study.file import Study
+from signalbench.study.plan import make_plan
 from studies import SMALL, signalbench
 
 METHODS = ["previous_value", "autoregression", "lstm", "ensemble"]
@@ -108,3 +111,15 @@ def test_a_mistake_in_a_study_is_an_error_with_its_message(tmp_path, monkeypatch
     with pytest.raises(sb.InputError, match="not a NoisyAR1"):
         sb.run_study(SMALL | {"scenarios": [{"model": sb.NoisyAR1()}]})
     assert not list(tmp_path.glob("results"))
+
+
+def test_a_model_that_only_smooths_a_file_gives_its_states(save, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = save(y=sb.simulate(sb.NoisyAR1(), 50).observations[:, 0])
+    study = {"name": "level", "tasks": ["smooth"], "scenarios": [{"data": path, "column": "y"}]}
+    with pytest.raises(sb.InputError, match="need a column of true states, or a model"):
+        make_plan(build(Study, study | {"methods": [{"method": "ets"}]}))
+    kalman = {"method": "kalman", "assume": {"model": "noisy_ar1"}, "fit": ["phi"]}
+    results = sb.run_study(study | {"methods": [kalman]}, cores=1)
+    assert results.ranking.empty and "phi" in results._repr_html_()
+    assert (pd.read_csv(results.folder / "states.csv").task == "smooth").sum() == 50

@@ -106,6 +106,8 @@ class StudyResults:
 
     @cached_property
     def _headlines(self) -> pd.DataFrame:
+        if self.ranking.empty:  # its models only estimate states that a file does not have
+            return self.parameters
         rows = self.ranking[self.ranking.headline == "yes"]
         return rows[[name for name in SHOWN_COLUMNS if name in rows]].dropna(axis=1, how="all")
 

@@ -96,7 +96,7 @@ def _pairings(plan: Plan, scenario: Scenario) -> list[Pairing]:
         except InputError as error:
             plan.left_out.append(LeftOut(scenario, contender, str(error), misfit=True))
             continue
-        if reason := _objection(pairing):
+        if reason := _objection(pairing, plan.study.tasks):
             plan.left_out.append(LeftOut(scenario, contender, reason))
         else:
             pairings.append(pairing)
@@ -199,10 +199,14 @@ def _pair(plan: Plan, scenario: Scenario, contender: Contender) -> Pairing:
     )
 
 
-def _objection(pairing: Pairing) -> str:
+def _objection(pairing: Pairing, tasks: Collection[str]) -> str:
     method = pairing.contender.method
     if method.needs.states and not pairing.scenario.has_states:
         return "it learns from true states, and the file has no column of them"
-    if not pairing.scored:
-        return "it does none of the study's tasks that can be scored here"
+    asked = any(task.kind in tasks for task in pairing.unscored)
+    if not (pairing.scored or asked):
+        reason = "it does none of the study's tasks that can be scored here"
+        if pairing.scenario.has_states or "predict" in tasks:
+            return reason
+        return f"{reason}: filtering and smoothing need a column of true states, or a model"
     return method.objection(pairing.model)
