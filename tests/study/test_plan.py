@@ -125,3 +125,10 @@ def test_the_libraries_of_a_plugin_count_without_being_declared(tmp_path):
     plugin = tmp_path / "plugin.py"
     plugin.write_text("import os, absent, signalbench\ndef late():\n    import torch.nn, PIL")
     assert imports.follow([plugin]) == ({plugin}, {"signalbench", "torch", "PIL", "absent"})
+
+
+@pytest.mark.parametrize("label", ["lstm", "supervised"])
+def test_a_label_that_hides_who_learns_from_states_is_remarked_on(tmp_path, label):
+    methods = [{"method": "lstm"}, {"method": "lstm", "learns_from": "states", "label": label}]
+    notes = planned(tmp_path, methods=methods).notes
+    assert any("count as one grid" in note for note in notes) == (label == "lstm")

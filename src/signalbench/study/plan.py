@@ -81,7 +81,8 @@ def make_plan(
         if scenario.model is not None:
             pairing = _pair(plan, scenario, floor)
             plan.floors.update({one: Cell(pairing, one) for one in own})
-        notes += (note for note in _dropped_tasks(study, scenario, pairings) if note not in notes)
+        remarks = (*_dropped_tasks(study, scenario, pairings), *_mixed_labels(pairings))
+        notes += (note for note in remarks if note not in notes)
     if entries is None:
         _check_methods(plan)
     return plan
@@ -172,6 +173,18 @@ def _dropped_tasks(study: Study, scenario: Scenario, pairings: list[Pairing]) ->
             shown = any(task.kind == kind for one in pairings for task in one.unscored)
             fate = "is drawn but not ranked in" if shown else "is left out of"
             yield f"The task {kind} {fate} {scenario.family}: {reason}."
+
+
+def _mixed_labels(pairings: list[Pairing]) -> Iterator[str]:
+    """Entries that share a label make a grid, which is seldom meant if only some get states."""
+    given = defaultdict(set)
+    for pairing in pairings:
+        given[pairing.contender.label].add(pairing.contender.method.needs.states)
+    for label in (label for label, kinds in given.items() if len(kinds) > 1):
+        yield (
+            f"The entries labelled {label} count as one grid, although only some learn from true "
+            "states; give each a label to see them apart."
+        )
 
 
 def _pair(plan: Plan, scenario: Scenario, contender: Contender) -> Pairing:
