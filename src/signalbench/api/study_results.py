@@ -15,7 +15,7 @@ import pandas as pd
 from signalbench.api import prediction
 from signalbench.api.frame_types import FrameTypes
 from signalbench.api.summary import Summary
-from signalbench.api.winner import Winner, load_winners
+from signalbench.api.winner import Winner, load_winners, winner_files
 from signalbench.data.sources import source_of
 from signalbench.errors import InputError
 from signalbench.study.catalog import Catalog
@@ -54,7 +54,7 @@ class StudyResults:
         self.predictions, self.parameters = self._read("predictions"), self._read("parameters")
         summaries = map(Summary.read, self.folder.glob(".workflow/*.summary"))
         self._summary = next((one.ranking.rstrip() for one in summaries if one), "")
-        self._record = (self.folder / "run.json").stat().st_mtime_ns
+        self._winner_files = winner_files(self.folder)
 
     def forecast(
         self,
@@ -112,9 +112,7 @@ class StudyResults:
         return rows[[name for name in SHOWN_COLUMNS if name in rows]].dropna(axis=1, how="all")
 
     def _winners(self, scenario: str | None) -> list[Winner]:
-        if (self.folder / "run.json").stat().st_mtime_ns != self._record:
-            raise InputError(f"a later run has replaced the results in {self.folder}; use its own")
-        return load_winners(self.folder, scenario, Catalog(self._plugins))
+        return load_winners(self.folder, scenario, Catalog(self._plugins), self._winner_files)
 
     def _read(self, name: str) -> pd.DataFrame:
         path = self.folder / f"{name}.csv"

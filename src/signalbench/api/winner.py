@@ -1,5 +1,6 @@
 """A data scenario's stored winner: JSON and plain arrays, which any later release can open."""
 
+import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from signalbench.data.settings import DataSettings
 from signalbench.data.split import delayed
 from signalbench.errors import InputError, unknown
 from signalbench.execution.results import belief_about
-from signalbench.execution.store import DAMAGE, read_arrays, write_arrays, write_json
+from signalbench.execution.store import DAMAGE, write_arrays, write_json
 from signalbench.methods.base import Context, Estimator
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
@@ -114,34 +115,45 @@ class Winner:
         return delayed(series, len(record.data.inputs), delay)
 
 
-def load_winners(folder: Path, scenario: str | None, catalog: Catalog) -> list[Winner]:
+def winner_files(folder: Path) -> dict[Path, bytes]:
+    """The content of the winners' files in a folder of results, or in its winners/."""
+    found = [*folder.glob("winners/[0-9]*.json")] or [*folder.glob("[0-9]*.json")]
+    pairs = (path for one in found for path in (one, one.with_suffix(".npz")))
+    return {path: path.read_bytes() for path in pairs if path.is_file()}
+
+
+def load_winners(
+    folder: Path, scenario: str | None, catalog: Catalog, files: dict[Path, bytes] | None = None
+) -> list[Winner]:
     """The winner in a folder of results, or that of each series in a file of many.
 
-    `scenario` says whose, where the study had several files.
+    `scenario` says whose, where the study had several files. `files` are the folder's
+    `winner_files`, if they were read earlier.
     """
-    found = [*folder.glob("winners/[0-9]*.json")] or [*folder.glob("[0-9]*.json")]
+    files = winner_files(folder) if files is None else files
+    found = [path for path in files if path.suffix == ".json"]
     if not found:
         raise InputError(f"{folder} holds no winner; `signalbench compare --out DIR` stores one")
     try:
         paths = sorted(found, key=lambda path: (len(path.stem), path.stem))
-        records = {path: _read_record(path) for path in paths}
+        records = {path: _read_record(path, files[path]) for path in paths}
         names = dict.fromkeys(one.family or one.scenario for one in records.values())
         if scenario is None and len(names) > 1:
             raise InputError(f"choose a winner with --scenario: {', '.join(names)}")
         chosen = [p for p, one in records.items() if scenario in (None, one.scenario, one.family)]
         if not chosen:
             raise unknown("scenario", scenario, names)
-        return [_open(records[path], path.with_suffix(".npz"), catalog) for path in chosen]
+        return [_open(records[path], files[path.with_suffix(".npz")], catalog) for path in chosen]
     except InputError:
         raise
-    except (*DAMAGE, KeyError, FileNotFoundError):
+    except (*DAMAGE, KeyError):
         raise InputError(
             f"the winner in {folder} is damaged; remove winners/ and run its study again"
         ) from None
 
 
-def _read_record(path: Path) -> Record:
-    content = json.loads(path.read_bytes())
+def _read_record(path: Path, text: bytes) -> Record:
+    content = json.loads(text)
     if isinstance(content, dict) and content["format"] not in (1, FORMAT):
         raise InputError(
             f"{path} has format {content['format']!r}, and this version reads up to {FORMAT}; "
@@ -150,8 +162,8 @@ def _read_record(path: Path) -> Record:
     return Record.model_validate(content)
 
 
-def _open(record: Record, path: Path, catalog: Catalog) -> Winner:
-    arrays = read_arrays(path)
+def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
+    arrays = dict(np.load(io.BytesIO(packed)))
 
     def estimator(settings: dict[str, Any], prefix: str) -> Estimator:
         members = settings["members"] if record.method == "ensemble" else ()
