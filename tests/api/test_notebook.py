@@ -123,3 +123,18 @@ def test_a_model_that_only_smooths_a_file_gives_its_states(save, tmp_path, monke
     results = sb.run_study(study | {"methods": [kalman]}, cores=1)
     assert results.ranking.empty and "phi" in results._repr_html_()
     assert (pd.read_csv(results.folder / "states.csv").task == "smooth").sum() == 50
+
+
+def test_results_keep_their_winner_when_a_later_run_takes_their_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame({"y": np.arange(41.0)})
+    first, second = (sb.compare(frame, "y", methods=[name]) for name in ("mean", "previous_value"))
+    assert first.folder == second.folder
+    assert [one.forecast().predicted[0] for one in (first, second)] == pytest.approx([20, 40])
+
+
+def test_a_column_under_two_levels_of_names_is_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame({("close", "A"): np.arange(40.0), ("open", "A"): 0})
+    (saved,) = sb.compare(frame, "close A", methods=["mean"]).folder.glob("*.parquet")
+    assert list(pd.read_parquet(saved)) == ["close A"]

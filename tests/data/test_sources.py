@@ -39,6 +39,7 @@ FRAMES = {
     "nullable": pd.DataFrame({"date": DAYS, "y": pd.array([None, *range(29)], "Int64"), 3: "a"}),
     "mixed objects": pd.DataFrame({"date": DAYS, "y": ["NA", "1.5", 2, *Y[3:]]}),
     "categories": pd.DataFrame({"date": pd.Categorical(DAYS.astype(str)), "y": Y > 0}),
+    "sparse": pd.DataFrame({"date": DAYS, "y": pd.arrays.SparseArray(Y), "z": 1j, "b": b"\xff"}),
     "a code": pd.DataFrame({"t": np.arange(30) / 4, "y": [-999, *Y[1:]]}),
 }
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from signalbench.api import comparison_folder as place
 from signalbench.api.frame_types import FrameTypes
@@ -24,7 +23,6 @@ from signalbench.core.outliers import wild_rows
 from signalbench.core.progress import say
 from signalbench.core.validation import build
 from signalbench.data.dataset import Dataset, load_dataset
-from signalbench.data.reading.header import plain
 from signalbench.data.settings import DataSettings
 from signalbench.data.sources import FrameSource, save_frame, source_of
 from signalbench.errors import InputError
@@ -164,12 +162,10 @@ def _as_file(data: Data, dataset: Dataset) -> Iterator[Path]:
     if isinstance(data, str | os.PathLike):
         yield Path(data)
         return
-    data, first = pd.DataFrame(data), dataset.scenarios[0]
-    used = {*map(plain, (*first.names, *first.recording.time_columns, first.settings.id or ""))}
+    first = dataset.scenarios[0]
+    used = (*first.names, *first.recording.time_columns, first.settings.id or "")
     with tempfile.TemporaryDirectory() as scratch:
-        save_frame(
-            data.loc[:, [plain(str(c)) in used for c in data]], path := Path(scratch, "frame")
-        )
+        save_frame(data, path := Path(scratch, "frame"), used)
         yield path.rename(
             path.with_name(place.frame_file(hashlib.sha256(path.read_bytes()).hexdigest()))
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from signalbench.data.reading.header import plain
 from signalbench.data.reading.options import ReadOptions
 from signalbench.errors import InputError
 
@@ -71,10 +72,17 @@ def source_of(data: Any) -> Source:
     raise InputError(f"the data must be a path or a pandas DataFrame, not a {type(data).__name__}")
 
 
-def save_frame(frame: pd.DataFrame | pd.Series, path: Any) -> None:
-    """Write a Parquet file, to a path or an open file, that reads exactly as the frame does."""
+def save_frame(
+    frame: pd.DataFrame | pd.Series, path: Any, names: Sequence[str] | None = None
+) -> None:
+    """Write a Parquet file, to a path or an open file, that reads exactly as the frame does.
+
+    Given `names`, it holds only the index and those columns.
+    """
     import pyarrow
     import pyarrow.parquet
 
     table = source_of(frame).table((), ReadOptions())
-    pyarrow.parquet.write_table(pyarrow.table(table.columns, table.names), path)
+    wanted = {*map(plain, table.names if names is None else names)}
+    kept = [i for i, n in enumerate(table.names) if i < table.index_levels or plain(n) in wanted]
+    pyarrow.parquet.write_table(pyarrow.table(table.columns, table.names).select(kept), path)

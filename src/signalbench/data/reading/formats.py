@@ -139,6 +139,8 @@ def _read_parquet(path: Path) -> Table:
 
 
 def _column(values: pd.Series) -> Cells:
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.PeriodDtype) and values.dtype.name.startswith("period[W"):
         values = values.dt.start_time
     if values.dtype.kind == "m":
