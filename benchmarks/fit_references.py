@@ -45,9 +45,7 @@ CASES = {
         "in_bed", slice(None), SCHOOL.replace(beta=0.5, mu=2), ["beta", "mu"], SCHOOL_LOG_LIKELIHOOD
     ),
     # An independent grid of 3,000 points gives this at log r 3.799, sigma 0.192 and phi 10.23.
-    "ricker": Case(
-        "y", slice(1, None), sb.Ricker(2, 1, 3), ["log_r", "sigma", "phi"], -134.0615
-    ),
+    "ricker": Case("y", slice(1, None), sb.Ricker(2, 1, 3), ["log_r", "sigma", "phi"], -134.0615),
     "funds": Case(
         "rate",
         slice(None),

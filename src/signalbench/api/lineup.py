@@ -27,7 +27,7 @@ def lineup(
     default = TRANSFORMERS if first.states else PREDICTORS if first.id is None else MANY_SERIES
     entries = []
     for given in [methods] if isinstance(methods, str) else methods or default:
-        entry = dict(given) if isinstance(given, dict) else {"method": given}
+        entry: dict[str, Any] = dict(given) if isinstance(given, dict) else {"method": given}
         name, method = entry.get("method"), catalog.method(entry.get("method"))
         if first.states:
             fields = field_names(method)
