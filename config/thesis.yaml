@@ -5,7 +5,7 @@ name: thesis
 seed: 1
 steps: {train: 10000, test: 10000}
 replicates: 1
-network_fits: 1  # as in the thesis, so no network gets a verdict
+network_fits: 1  # as in the thesis
 warm_up: 0  # the thesis's CMSE counts every block, the untrained first one included
 tasks: [predict, filter, smooth]
 

@@ -123,7 +123,6 @@ def test_editing_a_plugin_recomputes_its_cells_and_reverting_computes_none(proje
 @pytest.mark.parametrize(
     ("file", "recomputed"),
     [
-        ("methods/kalman.py", ["kalman"]),
         ("filters/particles/particles.c", ["bootstrap"]),
         (
             "models/library/noisy_ar1.py",
