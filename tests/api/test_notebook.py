@@ -40,7 +40,10 @@ def kernel(tmp_path):
             if message["content"].get("execution_state") == "idle":
                 break
             shown.append(message["content"].get("data", {}))
-        return client.get_shell_msg(timeout=60)["content"], shown[-1]
+        # A kernel that was slow to start still owes replies to the questions whether it is up.
+        while (reply := client.get_shell_msg(timeout=60))["parent_header"]["msg_id"] != request:
+            pass
+        return reply["content"], shown[-1]
 
     yield run
     client.stop_channels()
