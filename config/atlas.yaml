@@ -46,7 +46,7 @@ methods:
       heavy_tailed: {fit: [noise_variance]}
       switching: {fit: [stay_low, stay_high]}
       counting: {fit: [log_r]}
-      two_moded: {fit: [process_variance]}
+      two_moded: {fit: [process_variance], points: 256}
 
   # A wrong model, used as it is.
   - method: unscented_kalman
