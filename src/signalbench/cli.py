@@ -29,7 +29,9 @@ def program() -> int:
     for library in ("OMP", "OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # or collections take a tenth of the time of the imports
-    return main(sys.argv[1:])
+    status = main(sys.argv[1:])
+    gc.freeze()  # so that leaving does not walk through all that the libraries hold
+    return status
 
 
 def main(words: list[str]) -> int:
