@@ -8,6 +8,7 @@ from scipy import stats
 
 import signalbench as sb
 from signalbench.backends import batch
+from signalbench.filters.particles.kernel import Filter
 from signalbench.models.problem import prepare
 
 DRAWS = 100_000
@@ -203,28 +204,44 @@ def test_the_density_is_scipys(case):
 
 
 class Counts(sb.Model):
+    """The first two states are a number of trials and a probability. The others are drawn."""
+
     def initial(self):
-        return sb.Exactly([0, 0])
+        return sb.Exactly([0] * 5)
 
     def transition(self, x, step):
-        return sb.Exactly(x)
-
-    def observation(self, x, step):
-        trials, probability = x
+        trials, probability = x[0], x[1]
         mean = trials * probability
         each = [sb.Binomial(trials, probability), sb.Poisson(mean), sb.Gamma(mean, 1)]
-        return sb.Exactly(step.draw(each))
+        return sb.Exactly([trials, probability, *step.draw(each)])
+
+    def observation(self, x, step):
+        return sb.Normal(x[0], 1)
 
 
-def draw_counts(x):
-    problem = prepare(Counts(), [[np.nan] * 3])
-    observation = batch.functions(problem.symbolic).observation
-    return observation.draw(np.array(x, float), batch.row(problem, 0), np.random.default_rng(1)).T
+@pytest.fixture(params=["vectors", "blocks"])
+def draw_counts(request):
+    """The particle filter draws a block of vectors at a time."""
+    problem = prepare(Counts(), [np.nan])
+
+    def draw(arguments):
+        x = np.pad(np.array(arguments, float), [(0, 0), (0, 3)])
+        if request.param == "vectors":
+            transition = batch.functions(problem.symbolic).transition
+            return transition.draw(x, batch.row(problem, 0), np.random.default_rng(1)).T[2:]
+        kernel = Filter(problem, len(x))
+        kernel.start(problem.parameters, 1)
+        kernel.cloud()[:] = x.T
+        kernel.advance(1)
+        return kernel.cloud()[2:]
+
+    return draw
 
 
-def test_neighbouring_lanes_may_need_different_algorithms():
+@pytest.mark.parametrize("most", [1, 2, 4, 9])
+def test_neighbouring_lanes_may_need_different_algorithms(draw_counts, most):
     random = np.random.default_rng(0)
-    n, p = np.ceil(10 ** random.uniform(0, 4, DRAWS)), random.uniform(0.02, 1, DRAWS)
+    n, p = np.ceil(10 ** random.uniform(0, most, DRAWS)), random.uniform(0.02, 1, DRAWS)
     binomial, poisson, gamma = draw_counts(np.column_stack([n, p]))
     levels = [
         exact.cdf(counts) - random.random(DRAWS) * exact.pmf(counts)
@@ -234,7 +251,18 @@ def test_neighbouring_lanes_may_need_different_algorithms():
         assert stats.kstest(uniform, "uniform").pvalue > CHANCE
 
 
-def test_limiting_and_impossible_arguments_end_at_once():
+@pytest.mark.parametrize("trials", [20, 5000])
+def test_no_draw_tells_of_its_neighbours(draw_counts, trials):
+    """Vectors of one block share their random bits, so the sizes of the deviations count too."""
+    binomial, poisson, _ = draw_counts([[trials, 0.3]] * DRAWS)
+    for deviations in (binomial - 0.3 * trials, poisson - 0.3 * trials):
+        groups = deviations.reshape(-1, 32)
+        for power in (1, 2):
+            correlations = np.corrcoef(groups**power, rowvar=False) - np.eye(32)
+            assert np.abs(correlations).max() < 6 / np.sqrt(len(groups))
+
+
+def test_limiting_and_impossible_arguments_end_at_once(draw_counts):
     nan, inf = np.nan, np.inf
     certain = [[0, 0.5], [9, 0], [1e15, 1]]
     impossible = [[-1, 0.5], [2.5, 0.5], [9, 1.1], [9, -0.1], [nan, 0.5], [9, nan], [inf, 0.5]]

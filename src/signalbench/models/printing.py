@@ -250,8 +250,7 @@ class Printer(ABC):
     def _loop(self, loop: Loop) -> str:
         """Returns the array of its results."""
         tangents, size = loop.tangents, len(loop.carried)
-        array = self._fresh()
-        self._line("array", array, size * (1 + tangents.width))
+        array = self._declare("array", size * (1 + tangents.width))
         for i, value in enumerate(loop.start):
             self._line("assign", f"{array}[{i}]", self._names[value])
         for i, j, value in tangents.start:
@@ -300,11 +299,14 @@ class Printer(ABC):
         self._line("end")
 
     def _value(self, text: str) -> str:
-        self._line("value", name := self._fresh(), text)
-        return name
+        return self._declare("value", text)
 
     def _test(self, text: str) -> str:
-        self._line("test", name := self._fresh(), text)
+        return self._declare("test", text)
+
+    def _declare(self, kind: str, *parts: object) -> str:
+        """Print a new variable, and return how later statements refer to it."""
+        self._line(kind, name := self._fresh(), *parts)
         return name
 
     def _fresh(self) -> str:

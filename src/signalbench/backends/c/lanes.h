@@ -119,12 +119,7 @@ INLINE int vany(vlong mask) {
 #endif
 }
 
-INLINE vdouble vfloor(vdouble x) {
-    const vdouble shift = vselect((vlong)(x < 0), vsplat(-0x1p52), vsplat(0x1p52));
-    const vdouble nearest = (x + shift) - shift;
-    const vdouble below = vselect((vlong)(nearest > x), nearest - 1, nearest);
-    return vselect((vlong)(vabs(x) < 0x1p52), below, x);
-}
+INLINE vdouble vfloor(vdouble x) { return EACH_LANE(floor(x[lane])); }
 
 /* log(1 + x), with a correction for what the sum rounded away. */
 INLINE vdouble vlog1p(vdouble x) {

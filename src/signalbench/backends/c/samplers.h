@@ -6,7 +6,19 @@
 #include "random.h"
 
 #define SAMPLER static __attribute__((noinline, unused)) vdouble
+#define BLOCK_SAMPLER static __attribute__((noinline, unused)) void
 #define WHERE(test) ((vlong)(test))
+
+/* A draw is one long chain of operations, which ends in branches that are hard to predict. So counts
+ * are also drawn for a block of vectors, whose chains overlap. */
+#define BLOCK 4
+#define EACH_PART(parts) _Pragma("GCC unroll 4") for (int part = 0; part < (parts); part++)
+#define ANY_PART(parts, test)                     \
+    ({                                            \
+        vlong any_ = {0};                         \
+        EACH_PART(parts) any_ |= WHERE(test);     \
+        vany(any_);                               \
+    })
 
 /* Counts with a smaller mean are searched for from zero, and others come from `count_quantile`.
  * Once one lane needs that, it serves all whose mean is at least half as large. */
@@ -15,29 +27,47 @@
 
 INLINE vdouble vonly(vlong where, vdouble x) { return (vdouble)(where & (vlong)x); }
 
-INLINE vlong large_lanes(vdouble mean) {
-    return WHERE(mean >= (vany(WHERE(mean >= SMALL_MEAN)) ? SMALL_MEAN / 2 : SMALL_MEAN));
+/* The least mean for which any of the lanes that are `valid` uses `count_quantile`. */
+INLINE double large_mean(int parts, const vdouble *mean) {
+    return ANY_PART(parts, mean[part] >= SMALL_MEAN) ? SMALL_MEAN / 2 : SMALL_MEAN;
+}
+
+/* By Box and Muller's method, in which two vectors share a radius and an angle. */
+INLINE void random_normals(int parts, Random *random, vdouble *z) {
+    const int pairs = (parts + 1) / 2;
+    vdouble radius[BLOCK / 2];
+    EACH_PART(pairs) radius[part] = vsqrt(-2 * vlog(random_uniform(random)));
+    EACH_PART(pairs) {
+        const vdouble angle = M_PI * (random_uniform(random) - 0.5), sine = vsin_near_zero(angle);
+        z[part] = radius[part] * sine;
+        if (parts == 1) return;
+        /* Twice the angle goes round the whole circle. */
+        z[pairs + part] = radius[part] - 2 * z[part] * sine;
+        z[part] *= 2 * vsin_near_zero(M_PI_2 - vabs(angle));
+    }
 }
 
 INLINE vdouble random_normal(Random *random) {
-    const vdouble radius = vsqrt(-2 * vlog(random_uniform(random)));
-    return radius * vsin_near_zero(M_PI * (random_uniform(random) - 0.5));
+    vdouble z[2];
+    random_normals(1, random, z);
+    return z[0];
 }
 
 /* Search upwards from a count of zero, whose probability is `first`, for a distribution in which
  * P(k + 1) / P(k) = (ratio - k decline) / (k + 1). Keeping the probabilities and what is left of
  * the uniform level multiplied by k! spares a division in each pass. */
-INLINE vdouble by_inversion(vdouble level, vdouble first, vdouble ratio, vdouble decline) {
-    vdouble left = level - first, term = first, k = vsplat(0);
-    vulong spare = {0}; /* passes after the level was reached, which are counted by a sign bit */
-    while (vany(WHERE(left > 0)) && k[0] < LONGEST_SEARCH)
-        for (int pass = 0; pass < 4; pass++) {
-            spare += (vulong)left >> 63;
-            term *= ratio - k * decline;
-            k += 1;
-            left = left * k - term;
+INLINE void by_inversion(int parts, vdouble *count, const vdouble *level, const vdouble *first,
+                         const vdouble *ratio, const vdouble *decline) {
+    vdouble left[BLOCK], term[BLOCK], k = vsplat(0);
+    vulong spare[BLOCK] = {0}; /* passes after the level was reached, counted by a sign bit */
+    EACH_PART(parts) left[part] = level[part] - first[part], term[part] = first[part];
+    while (ANY_PART(parts, left[part] > 0) && k[0] < LONGEST_SEARCH)
+        for (int pass = 0; pass < 4; pass++, k += 1) EACH_PART(parts) {
+            spare[part] += (vulong)left[part] >> 63;
+            term[part] *= ratio[part] - k * decline[part];
+            left[part] = left[part] * (k + 1) - term[part];
         }
-    return k - ((vdouble)(spare | (vulong)vsplat(0x1p52)) - 0x1p52);
+    EACH_PART(parts) count[part] = k - ((vdouble)(spare[part] | (vulong)vsplat(0x1p52)) - 0x1p52);
 }
 
 /* See COUNT_GUESS. Lanes that are not `wanted` give zero. */
@@ -67,37 +97,83 @@ SAMPLER sample_normal(uint64_t *stream) {
     return value;
 }
 
-/* `log_miss` is log(1 - probability). */
-SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdouble log_miss) {
-    const vlong valid = WHERE(n >= 0) & WHERE(n < 1e300) & WHERE(probability >= 0) &
-                        WHERE(probability <= 1);
-    const vlong mirrored = WHERE(probability > 0.5);
-    const vdouble p = vselect(mirrored, 1 - probability, probability);
-    const vlong large = valid & large_lanes(n * p);
-    const vlong small = valid & ~large & WHERE(n * p > 0);
+/* Binomial counts with probabilities p <= 1/2, or for p = 0 Poisson ones. `log_none` is the log
+ * probability of a zero. A mean of NaN gives zero. */
+INLINE void draw_counts(int parts, uint64_t *stream, vdouble *count, const vdouble *mean,
+                        const vdouble *p, const vdouble *log_none) {
+    const double large = large_mean(parts, mean);
     Random random = open_stream(stream);
-    vdouble count = vsplat(0);
-    if (vany(small)) {
-        if (vany(small & mirrored)) log_miss = vlog1p(-p);
-        const vdouble none = vselect(small, vexp(n * log_miss), vsplat(1));
-        const vdouble odds = vonly(small, p / (1 - p));
-        count = by_inversion(random_uniform(&random), none, n * odds, odds);
+    EACH_PART(parts) count[part] = vsplat(0);
+    if (ANY_PART(parts, WHERE(mean[part] > 0) & WHERE(mean[part] < large))) {
+        vdouble level[BLOCK], none[BLOCK], ratio[BLOCK], decline[BLOCK];
+        EACH_PART(parts) {
+            const vlong small = WHERE(mean[part] < large);
+            const vdouble scale = 1 / (1 - p[part]);
+            level[part] = random_uniform(&random);
+            none[part] = vexp(vonly(small, log_none[part]));
+            ratio[part] = vonly(small, mean[part] * scale);
+            decline[part] = vonly(small, p[part] * scale);
+        }
+        by_inversion(parts, count, level, none, ratio, decline);
     }
-    if (vany(large)) count += count_quantile(large, n * p, p, random_normal(&random));
+    if (large < SMALL_MEAN) {
+        vdouble z[BLOCK];
+        random_normals(parts, &random, z);
+        EACH_PART(parts)
+        count[part] += count_quantile(WHERE(mean[part] >= large), mean[part], p[part], z[part]);
+    }
     close_stream(stream, &random);
-    count = vmin(count, n);
-    return vselect(valid, vselect(mirrored, n - count, count), vsplat(NAN));
+}
+
+/* `log_miss` is log(1 - probability). */
+INLINE void draw_binomials(int parts, uint64_t *stream, vdouble *count, const vdouble *n,
+                           const vdouble *probability, const vdouble *log_miss) {
+    vdouble p[BLOCK], mean[BLOCK], log_none[BLOCK];
+    EACH_PART(parts) {
+        p[part] = vmin(1 - probability[part], probability[part]);
+        const vlong valid = WHERE(n[part] >= 0) & WHERE(n[part] < 1e300) & WHERE(p[part] >= 0);
+        mean[part] = vselect(valid, n[part] * p[part], vsplat(NAN));
+        log_none[part] = n[part] * log_miss[part];
+    }
+    if (ANY_PART(parts, probability[part] > 0.5))
+        EACH_PART(parts) log_none[part] = n[part] * vlog1p(-p[part]);
+    draw_counts(parts, stream, count, mean, p, log_none);
+    EACH_PART(parts) {
+        const vdouble fewer = vmin(count[part], n[part]);
+        const vlong mirrored = WHERE(probability[part] > 0.5);
+        count[part] = vselect(mirrored, n[part] - fewer, fewer) + 0 * mean[part];
+    }
+}
+
+INLINE void draw_poissons(int parts, uint64_t *stream, vdouble *count, const vdouble *rate) {
+    vdouble mean[BLOCK], log_none[BLOCK], p[BLOCK] = {0};
+    EACH_PART(parts) {
+        mean[part] = vselect(WHERE(rate[part] >= 0), rate[part], vsplat(NAN));
+        log_none[part] = -mean[part];
+    }
+    draw_counts(parts, stream, count, mean, p, log_none);
+    EACH_PART(parts) count[part] = vselect(WHERE(rate[part] >= 0), count[part], vsplat(NAN));
+}
+
+SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdouble log_miss) {
+    vdouble count;
+    draw_binomials(1, stream, &count, &n, &probability, &log_miss);
+    return count;
 }
 
 SAMPLER sample_poisson(uint64_t *stream, vdouble rate) {
-    const vlong large = large_lanes(rate), small = WHERE(rate >= 0) & ~large;
-    Random random = open_stream(stream);
-    const vdouble mean = vonly(small, rate);
-    vdouble count = vsplat(0);
-    if (vany(small)) count = by_inversion(random_uniform(&random), vexp(-mean), mean, vsplat(0));
-    if (vany(large)) count += count_quantile(large, rate, vsplat(0), random_normal(&random));
-    close_stream(stream, &random);
-    return vselect(small | large, count, vsplat(NAN));
+    vdouble count;
+    draw_poissons(1, stream, &count, &rate);
+    return count;
+}
+
+BLOCK_SAMPLER binomial_block(uint64_t *stream, vdouble *restrict count, const vdouble *n,
+                             const vdouble *probability, const vdouble *log_miss) {
+    draw_binomials(BLOCK, stream, count, n, probability, log_miss);
+}
+
+BLOCK_SAMPLER poisson_block(uint64_t *stream, vdouble *restrict count, const vdouble *rate) {
+    draw_poissons(BLOCK, stream, count, rate);
 }
 
 /* `poisson_quantile` on vectors, which leaves to it only the odd lane. For small counts the normal
@@ -114,7 +190,10 @@ SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
         const vdouble series = t * (0.319381530 + t * (-0.356563782 + t * high));
         const vdouble tail = series * vexp(-square / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
         const vdouble level = vonly(small, vselect(WHERE(z < 0), tail, 1 - tail));
-        count = vselect(small, by_inversion(level, vexp(-mean), mean, vsplat(0)), count);
+        const vdouble none = vexp(-mean), decline = vsplat(0);
+        vdouble found;
+        by_inversion(1, &found, &level, &none, &mean, &decline);
+        count = vselect(small, found, count);
         done |= small;
     }
     if (!vany(~done)) return count;

@@ -26,6 +26,7 @@ class ScalarPrinter(Printer):
         "test": "UNUSED const int {} = {};",
         "array": "double {}[{}] = {{0}};",
         "assign": "{} = {};",
+        "result": "out[{}] = {};",
         "for": "for (int {0} = 0; {0} < {1}; {0}++) {{",
         "end": "}}",
         "divide": "{} / ({})",
@@ -55,11 +56,13 @@ class ScalarPrinter(Printer):
         names = self.results(results_of(program))
         zero = self.literal(0)
         if names.count(zero) > 64:  # as in a large diagonal matrix
-            self.lines.append(f"    for (int i = 0; i < {len(names)}; i++) out[i] = {zero};")
+            self._line("result", self._open(len(names)), zero)
+            self._close()
             kept = [(i, name) for i, name in enumerate(names) if name != zero]
         else:
             kept = list(enumerate(names))
-        self.lines += [f"    out[{i}] = {name};" for i, name in kept]
+        for i, name in kept:
+            self._line("result", i, name)
         if len(self.lines) > MOST_OPTIMISED and not self.on_vectors:
             heading = f"UNOPTIMISED {heading}"
         return "\n".join([f"{heading} {{", *self.lines, "}\n"])

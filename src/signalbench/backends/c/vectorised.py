@@ -4,7 +4,7 @@ Each formula becomes two C functions. `name_known(row, NULL, value, k)` computes
 whatever all particles share, and `name(k, x, z, stream, out)` does the rest for a vector of them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 import sympy
@@ -12,8 +12,8 @@ from sympy import Basic, Expr, Piecewise, Symbol
 
 from signalbench.backends.c import scalar
 from signalbench.backends.c.scalar import Formulas, ScalarPrinter
-from signalbench.models.formulas import Program
-from signalbench.models.nodes import RANDOM, Bound, free_symbols
+from signalbench.models.formulas import Program, results_of
+from signalbench.models.nodes import RANDOM, Bound, Loop, Sample, free_symbols, walk
 from signalbench.models.tracing import SymbolicModel
 
 # The functions that have a form on vectors. The others are called lane by lane.
@@ -21,6 +21,8 @@ _ON_VECTORS = {
     **{name: f"v{name}" for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "sqrt")},
     **{"floor": "vfloor", "fabs": "vabs"},
 }
+
+_ON_BLOCKS = ("binomial", "poisson")
 
 MOST_INLINED = 250  # statements; a longer formula is compiled once, and called from each use
 _OUT_OF_LINE = (
@@ -83,6 +85,38 @@ class _ParticlePrinter(VectorPrinter):
         return super()._power(node, base)
 
 
+class _BlockPrinter(_ParticlePrinter):
+    """Every value is a block of vectors, which share the exact samplers' branches."""
+
+    spelling: ClassVar[Mapping[str, str]] = {
+        **_ParticlePrinter.spelling,
+        "value": "UNUSED vdouble {0}[BLOCK]; EACH_PART(BLOCK) {0}[part] = {1};",
+        "test": "UNUSED vlong {0}[BLOCK]; EACH_PART(BLOCK) {0}[part] = {1};",
+        "array": "vdouble {}[BLOCK][{}] = {{0}};",
+        "counts": "vdouble {0}[BLOCK]; {1}_block(stream, {0}, {2});",
+        "assign": "EACH_PART(BLOCK) {} = {};",
+        "result": "EACH_PART(BLOCK) out[part][{}] = {};",
+    }
+
+    def sample(self, sampler: str, *arguments: str) -> str:
+        if sampler not in _ON_BLOCKS:
+            return super().sample(sampler, *arguments)
+        blocks = [self._value(argument).removesuffix("[part]") for argument in arguments]
+        return self._declare("counts", sampler, ", ".join(blocks))
+
+    def _declare(self, kind: str, *parts: object) -> str:
+        return f"{super()._declare(kind, *parts)}[part]"
+
+
+def draws_counts(program: Program | Iterable[Expr]) -> bool:
+    """Whether it calls a sampler that is quicker on blocks of vectors."""
+    return any(
+        draws_counts(part.body) if isinstance(part, Loop) else part.sampler in _ON_BLOCKS
+        for part in walk(results_of(program))
+        if isinstance(part, Loop | Sample)
+    )
+
+
 def source(
     symbolic: SymbolicModel,
     vector: Mapping[str, Program | Sequence[Expr]],
@@ -90,21 +124,26 @@ def source(
     z: Sequence[Symbol],
     value: Sequence[Symbol],
     x: Sequence[Symbol] | None = None,
+    on_blocks: Collection[str] = (),
 ) -> str:
     """Formulas on vectors of particles, and formulas on single numbers.
 
-    `x` and `z` are the symbols that vary between particles; `x` is the state by default.
+    `x` and `z` are the symbols that vary between particles; `x` is the state by default. The
+    formulas named in `on_blocks` take and give a block of vectors; see samplers.h.
     """
     arrays = {"x": symbolic.state if x is None else x, "z": z}
-    places = {s: f"{name}[{i}]" for name, group in arrays.items() for i, s in enumerate(group)}
     plain: dict[str, Program | Iterable[Expr]] = dict(scalars)
     functions = ['#include "samplers.h"\n']
     for name, program in vector.items():
-        printer = _ParticlePrinter(symbolic.name, places)
+        blocked = name in on_blocks
+        place = "{}[part][{}]" if blocked else "{}[{}]"
+        places = {s: place.format(k, i) for k, group in arrays.items() for i, s in enumerate(group)}
+        printer = (_BlockPrinter if blocked else _ParticlePrinter)(symbolic.name, places)
         body = printer.function("", program)
-        if len(printer.lines) > MOST_INLINED:
+        if len(printer.lines) > MOST_INLINED and not blocked:
             functions.append(_OUT_OF_LINE.format(name) + body)
             body = f" {{ {name}_body(k, x, z, stream, out); }}\n"
-        functions.append(f"VECTOR_FORMULA({name}, {len(printer.known)}){body}")
+        macro = "BLOCK_FORMULA" if blocked else "VECTOR_FORMULA"
+        functions.append(f"{macro}({name}, {len(printer.known)}){body}")
         plain[f"{name}_known"] = list(printer.known)
     return scalar.header(symbolic, plain, value) + "".join(functions)

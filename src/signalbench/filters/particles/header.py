@@ -31,6 +31,7 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
             observation.description(z) if observation.can_draw else _undrawn(observation)
         )
     laplace = guided and symbolic.linear_dynamics
+    on_blocks = ["draw_state"] * vectorised.draws_counts(formulas["draw_state"])
     constants = {
         "INITIAL_NOISES": noises[0],
         "TRANSITION_NOISES": noises[1],
@@ -40,13 +41,14 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
         "CONTROLLED": int(guided and not laplace),
         "EXACT": int(symbolic.linear_gaussian),
         "INITIAL_IS_SAMPLED": int(is_random(formulas["draw_initial"])),
+        "TRANSITION_ON_BLOCKS": len(on_blocks),
         "HAS_TRANSITION_DENSITY": int(transition.has_density),
         "STATE_PERIODS": ", ".join(map(str, transition.periods)),
         "OBSERVATION_PERIODS": ", ".join(map(str, observation.periods)),
     }
     scalars = _laplace_formulas(symbolic, density) if laplace else {}
     x = (*symbolic.state, *(symbolic.parameters[i] for i in varying))
-    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen), x)
+    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen), x, on_blocks)
     return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + body
 
 

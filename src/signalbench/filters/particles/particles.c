@@ -11,6 +11,12 @@
     enum { name##_shared = shared };                                                           \
     INLINE void name(UNUSED const double *k, UNUSED const vdouble *x, UNUSED const vdouble *z, \
                      UNUSED uint64_t *stream, vdouble *out)
+/* The same for a block of vectors, as a transition is printed if it draws counts. */
+#define BLOCK_FORMULA(name, shared)                                                 \
+    enum { name##_shared = shared };                                                \
+    static void name(UNUSED const double *k, UNUSED vdouble x[][STATES + VARYING],  \
+                     UNUSED vdouble z[][TRANSITION_NOISES], uint64_t *stream,       \
+                     vdouble out[][STATES + VARYING])
 /* Declare and fill `known` for a formula. */
 #define KNOW(known, name, row, y)      \
     double known[name##_shared] = {0}; \
@@ -102,39 +108,76 @@ void begin(Filter *f) {
     reweigh(c, peak);
 }
 
+/* What `move` needs for each vector of particles. */
+typedef struct {
+    const double *from, *seeing; /* the latter is NULL if nothing is seen */
+    const int32_t *ancestors;
+    double *to, *log_weight;
+    long width, level; /* below `level`, the log-weights are zero and were not stored */
+    int resampled;
+} Move;
+
+INLINE void load_parents(const Filter *f, const Move *m, long i, vdouble *x) {
+    EACH_STATE(j) {
+        const double *from = m->from + j * m->width;
+        x[j] = m->resampled ? vgather(from, m->ancestors + i) : vload(from + i);
+    }
+    load_varying(f, i, x);
+}
+
+/* Store the moved particles and their log-weights, less `twist`. Returns those log-weights. */
+INLINE vdouble store_moved(const Filter *f, const Move *m, long i, vdouble *moved, vdouble twist) {
+    vdouble total = (i < m->level ? vsplat(0) : vload(m->log_weight + i)) - twist, density;
+    load_varying(f, i, moved);
+    EACH_STATE(j) vstore(m->to + j * m->width + i, moved[j]);
+    if (m->seeing) {
+        observation_density(m->seeing, moved, NULL, NULL, &density);
+        total += density;
+    }
+    EACH_STATE(j) total += 0 * moved[j];    /* NaN if the state has no finite value */
+    total = vmax(total, vsplat(-INFINITY)); /* NaN has no weight */
+    vstore(m->log_weight + i, total);
+    return total;
+}
+
 /* Move every particle and add to its log-weight, in one pass. Returns the largest log-weight. */
 INLINE double move(Filter *f, int resampled, UNUSED int guided) {
     Cloud *c = &f->cloud;
     const long t = c->now.row, width = c->width;
-    const double *from = states_at(c, t);
-    const int32_t *ancestors = c->ancestors;
-    double *to = states_at(c, t + 1), *log_weight = c->log_weight, y[2 * OBSERVED];
+    double y[2 * OBSERVED];
     const int seen = read_row(&f->series, t, y);
     KNOW(moving, draw_state, row_of(&f->series, t), NULL);
     KNOW(seeing, observation_density, row_of(&f->series, t), y);
-    IF_GUIDED(const Twist twist = guided ? twist_of(&f->series, f->guide, t + 1) : (Twist){0};)
     /* After resampling all log-weights are zero, and only those beside the padding are stored. */
     const long level = resampled ? width - 16 : 0;
-    for (long i = level; resampled && i < c->count; i++) log_weight[i] = 0;
+    for (long i = level; resampled && i < c->count; i++) c->log_weight[i] = 0;
+    const Move m = {states_at(c, t), seen ? seeing : NULL, c->ancestors, states_at(c, t + 1),
+                    c->log_weight, width, level, resampled};
     vdouble peak = vsplat(-INFINITY);
+#if TRANSITION_ON_BLOCKS
+    vdouble x[BLOCK][STATES + VARYING] = {0}, normals[BLOCK][TRANSITION_NOISES] = {0};
     FOR_PARTICLES(width, c->now.stream, TRANSITION_NOISES, {
-        vdouble x[STATES + VARYING], moved[STATES + VARYING], density;
-        vdouble total = i < level ? vsplat(0) : vload(log_weight + i);
-        EACH_STATE(j)
-        x[j] = resampled ? vgather(from + j * width, ancestors + i) : vload(from + j * width + i);
-        load_varying(f, i, x), load_varying(f, i, moved);
-        IF_GUIDED(if (guided) total -= draw_twisted(&twist, x, z, c->now.stream, moved); else)
-        draw_state(moving, x, z, c->now.stream, moved);
-        EACH_STATE(j) vstore(to + j * width + i, moved[j]);
-        if (seen) {
-            observation_density(seeing, moved, NULL, NULL, &density);
-            total += density;
+        const int last = i / DOUBLE_LANES % BLOCK;
+        load_parents(f, &m, i, x[last]);
+        memcpy(normals[last], z, sizeof z);
+        if (last < BLOCK - 1 && i + DOUBLE_LANES < width) continue;
+        vdouble moved[BLOCK][STATES + VARYING];
+        draw_state(moving, x, normals, c->now.stream, moved);
+        for (int part = 0; part <= last; part++) {
+            const long place = i + (part - last) * DOUBLE_LANES;
+            peak = vmax(store_moved(f, &m, place, moved[part], vsplat(0)), peak);
         }
-        EACH_STATE(j) total += 0 * moved[j];    /* NaN if the state has no finite value */
-        total = vmax(total, vsplat(-INFINITY)); /* NaN has no weight */
-        vstore(log_weight + i, total);
-        peak = vmax(total, peak);
     })
+#else
+    IF_GUIDED(const Twist twist = guided ? twist_of(&f->series, f->guide, t + 1) : (Twist){0};)
+    FOR_PARTICLES(width, c->now.stream, TRANSITION_NOISES, {
+        vdouble x[STATES + VARYING], moved[STATES + VARYING], twisted = vsplat(0);
+        load_parents(f, &m, i, x);
+        IF_GUIDED(if (guided) twisted = draw_twisted(&twist, x, z, c->now.stream, moved); else)
+        draw_state(moving, x, z, c->now.stream, moved);
+        peak = vmax(store_moved(f, &m, i, moved, twisted), peak);
+    })
+#endif
     return vlargest(peak);
 }
 
