@@ -179,10 +179,12 @@ BLOCK_SAMPLER poisson_block(uint64_t *stream, vdouble *restrict count, const vdo
 /* `poisson_quantile` on vectors, which leaves to it only the odd lane. For small counts the normal
  * probability is good to 1e-7 (Abramowitz and Stegun, 26.2.17), as single-precision noise is. */
 SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
-    const vdouble square = z * z;
+    const vdouble square = z * z, b = vmin(vsplat(1), 1 - z / 4);
     vdouble count = vsplat(0);
     vlong done = WHERE(rate >= SMALL_MEAN / 2);
     if (vany(done)) count = count_quantile(done, rate, vsplat(0), z);
+    /* A count is zero if its rate is under the normal tail beyond z, which exceeds b^5 / 2. */
+    done |= WHERE(rate >= 0) & WHERE(2 * rate < b * b * b * b * b);
     const vlong small = ~done & WHERE(rate >= 0) & WHERE(square < 16);
     if (vany(small)) {
         const vdouble t = 1 / (1 + 0.2316419 * vabs(z)), mean = vonly(small, rate);
