@@ -73,24 +73,50 @@ INLINE double log_density(const Series *s, long t, const double *x) {
     return value;
 }
 
+/* The matrices of one backward step. A linear model's soon repeat, and are then not found again. */
+typedef struct {
+    Matrix precision, q, a;                       /* what the step was given */
+    Matrix shrinkage, information_matrix, onward; /* the last is the precision of the row before */
+    double determinant;
+} BackwardStep;
+
+INLINE void step_matrices(BackwardStep *step, Matrix precision, Dynamics *d) {
+    int same = EXACT;
+    EACH(i) EACH(j)
+        same &= (step->precision[i][j] == precision[i][j]) & (step->q[i][j] == d->q[i][j]) &
+                (step->a[i][j] == d->a[i][j]);
+    if (same) return;
+    Matrix product, transposed;
+    EACH(i) EACH(j) {
+        step->precision[i][j] = precision[i][j];
+        step->q[i][j] = d->q[i][j], step->a[i][j] = d->a[i][j];
+    }
+    multiply(product, d->q, precision);
+    EACH(i) product[i][i] += 1;
+    step->determinant = invert(step->shrinkage, product);
+    multiply(product, precision, step->shrinkage);
+    EACH(i) EACH(j) step->information_matrix[i][j] = (product[i][j] + product[j][i]) / 2;
+    transpose(transposed, d->a);
+    multiply(product, step->information_matrix, d->a);
+    multiply(step->onward, transposed, product);
+}
+
 /* The backward information filter. Returns the sum of log det(I + Q precision). */
 static double filter_backward(const Series *s, Guide *guide, int searching) {
     double later[N] = {0}, log_determinant = 0, determinant = 1;
-    Matrix precision = {{0}}, product, transposed;
+    BackwardStep step = {.precision = {{NAN}}};
     for (long t = s->steps; t >= 0; t--) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, guide[t ? t - 1 : 0].centre);
         expand(s, g, t, searching);
+        Matrix precision, transposed;
         EACH(i) later[i] += g->slope[i];
-        EACH(i) EACH(j) precision[i][j] += g->curvature[i][j];
-        multiply(product, d.q, precision);
-        EACH(i) product[i][i] += 1;
-        determinant *= invert(g->shrinkage, product);
+        EACH(i) EACH(j) precision[i][j] = step.onward[i][j] + g->curvature[i][j];
+        step_matrices(&step, precision, &d);
+        determinant *= step.determinant;
         if (determinant > 1e30) log_determinant += log(determinant), determinant = 1;
-
-        multiply(product, precision, g->shrinkage);
-        EACH(i) EACH(j)
-            g->information_matrix[i][j] = (product[i][j] + product[j][i]) / 2;
+        memcpy(g->shrinkage, step.shrinkage, sizeof(Matrix));
+        memcpy(g->information_matrix, step.information_matrix, sizeof(Matrix));
         transpose(transposed, g->shrinkage);
         EACH(i) g->information[i] = dot(transposed[i], later);
 
@@ -99,8 +125,6 @@ static double filter_backward(const Series *s, Guide *guide, int searching) {
         EACH(i) gradient[i] = g->information[i] - dot(g->information_matrix[i], drift);
         transpose(transposed, d.a);
         EACH(i) later[i] = dot(transposed[i], gradient);
-        multiply(product, g->information_matrix, d.a);
-        multiply(precision, transposed, product);
     }
     return log_determinant + log(determinant);
 }
