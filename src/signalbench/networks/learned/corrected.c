@@ -55,9 +55,22 @@ INLINE double sum_of_products(int units, const double *a, const double *b) {
     return vsum(sums);
 }
 
+// What the weights' uncertainty adds to one mean's variance. The draws' sums run side by side.
+INLINE double variance_of_draws(const Correction *c, const double *draws, const double *basis) {
+#define EACH_DRAW _Pragma("GCC unroll 8") for (int d = 0; d < DRAWS; d++)
+    vdouble sums[DRAWS] = {0};
+    for (int u = 1 + c->features; u < c->width; u += DOUBLE_LANES)
+        EACH_DRAW sums[d] += vload(draws + d * c->width + u) * vload(basis + u);
+    double errors[DRAWS], variance = 0;
+    EACH_DRAW errors[d] = vsum(sums[d]);
+    for (int k = 0; k <= c->features; k++) EACH_DRAW errors[d] += draws[d * c->width + k] * basis[k];
+    EACH_DRAW variance += errors[d] * errors[d] / DRAWS;
+    return variance;
+}
+
 // Correct the m means, the covariance and the Jacobian in `out`, and write the basis at x.
-static __attribute__((noinline)) void add_correction(const Correction *c, int m, Row row,
-                                                     const double *x, double *out, double *basis) {
+VECTORISED void add_correction(const Correction *c, int m, Row row, const double *x, double *out,
+                               double *basis) {
     const int features = c->features, units = c->units;
     double *z = basis + 1, *activations = z + features, *noise = out + m, *slope = noise + m * m;
     double rates[features + 1], steepness[units + 1], weighted[units + 1], spread[WIDTH];
@@ -95,12 +108,8 @@ static __attribute__((noinline)) void add_correction(const Correction *c, int m,
             noise[i * m + k] = (scale ? scale * noise[i * m + k] : 0) +
                                spread[i] * spread[k] * c->noise[i * m + k];
         }
-    for (int d = 0; d < m * DRAWS; d++) {
-        const double *draw = c->draws + d * c->width;
-        double error = sum_of_products(units, draw + 1 + features, activations);
-        for (int k = 0; k <= features; k++) error += draw[k] * basis[k];
-        noise[d / DRAWS * (m + 1)] += error * error / DRAWS;
-    }
+    for (int i = 0; i < m; i++)
+        noise[i * (m + 1)] += variance_of_draws(c, c->draws + i * DRAWS * c->width, basis);
     for (double *variance = noise; variance < slope; variance += m + 1)
         if (*variance > 0 && *variance < 1e-200) *variance = 1e-200;  // or its inverse overflows
 }
