@@ -50,9 +50,11 @@ def test_it_mends_the_lorenz_model(truth, settings, limit):
 
 def test_it_keeps_hold_of_a_flow_without_noise():
     model = sb.LorenzFlow()
-    test = sample(model, 3000, [1])
-    fitted = fit("learned_filter", model, sample(model, 5000), assume={"order": 2})
+    training, test = sample(model, 5000), sample(model, 3000, [1])
+    fitted = fit("learned_filter", model, training, assume={"order": 2})
     assert 10 * np.log10(mse(fitted, test)) < -15  # the observations' error is 0 dB
+    assert coverage(fitted, training, SMOOTH) == pytest.approx(0.95, abs=0.002)
+    assert 0.88 < coverage(fitted, test, SMOOTH) < 0.99
 
 
 @pytest.mark.parametrize("settings", [{}, {"correct": "transition", **ALONE}], ids=str)

@@ -33,6 +33,7 @@ class FittedFilter:
     blank: bool = False  # whether it corrects `Blank`, and not the given model
     parameters: Array | None = None  # for particles, the given model's if they were refitted
     failed: bool = False  # whether it lost the signal in the training rows
+    smoothed_scale: float = 1.0  # a factor on the Gaussian smoother's covariance
 
     def run(self, problem: Problem, seed: int = 0) -> FilterResult:
         if not self.particles:
@@ -44,7 +45,7 @@ class FittedFilter:
 
     def gaussian_run(self, problem: Problem) -> CorrectedRun:
         problem = self.corrections.features.filled(problem)
-        return CorrectedRun(problem, self.corrections, self.inflation)
+        return CorrectedRun(problem, self.corrections, self.inflation, self.smoothed_scale)
 
     def diagnostics(self) -> dict[str, Any]:
         return {

@@ -1,5 +1,6 @@
 """The extended Kalman filter and smoother of a corrected model."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from signalbench.backends.c import scalar
 from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
 from signalbench.filters.gaussian.kalman import KalmanRun
 from signalbench.filters.gaussian.kernel import Kernel, definitions
 from signalbench.models.formulas import jacobian
@@ -22,8 +24,14 @@ TABLE_ENTRIES = 2**19  # of the sensitivities that are held at once
 class CorrectedRun(KalmanRun):
     """Where the corrected model has no finite value, the filter starts afresh and says so."""
 
-    def __init__(self, problem: Problem, corrections: Corrections, inflation: float = 1) -> None:
-        self._corrections = corrections
+    def __init__(
+        self,
+        problem: Problem,
+        corrections: Corrections,
+        inflation: float = 1,
+        smoothed_scale: float = 1,
+    ) -> None:
+        self._corrections, self._smoothed_scale = corrections, smoothed_scale
         units = [corrections[part].units for part in PARTS]
         sizes = [len(corrections.features.sources), *units, corrections.first is not None]
         block = np.concatenate([problem.parameters, [0], sizes, corrections.numbers()])
@@ -38,6 +46,11 @@ class CorrectedRun(KalmanRun):
                 "value, and started afresh; look for an outlier there, or train on more rows"
             )
         return super()._diagnose()
+
+    def _smooth(self) -> Belief:
+        belief = super()._smooth()
+        spreads = {k: self._smoothed_scale * v for k, v in belief.arrays().items() if k != "mean"}
+        return replace(belief, **spreads)
 
     def normal_equations(self, part: Part) -> Array:
         """The Gram matrix of the whitened predictions' derivatives, and the whitened errors.

@@ -1,8 +1,11 @@
 """Tune a Gaussian filter on the true states, and tell whether particles might do better."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Z95
 from signalbench.networks.learned.fitted import (
     HEAVY_TAILS,
     FittedFilter,
@@ -19,6 +22,7 @@ WORK = 2**26  # rows x states³ of one pass
 BOUNDS = {"added": (-6.0, 1.0), "inflation": (-3.0, -0.5)}  # powers of ten
 STEPS, LEAST_GAIN = (1, 0.3, 0.15), 0.003  # the latter in the mean log score
 CALIBRATED = 1.15  # the mean squared error, over the claimed variance, up to which nothing is tuned
+FEWEST_CALIBRATING_ROWS = 1000  # errors last from row to row, so a band needs many
 RIGID = 0.02  # process noise below this share of the filter's variance is too little for particles
 
 
@@ -53,7 +57,9 @@ def tuned(data: Supervised, corrections: Corrections) -> FittedFilter:
         return guarded(lambda: log_score(levels))
 
     start = {name: low for name, (low, _) in BOUNDS.items()}
-    return at(search(loss, start, BOUNDS, LEAST_GAIN, steps=STEPS))
+    best = at(search(loss, start, BOUNDS, LEAST_GAIN, steps=STEPS))
+    scale = guarded(lambda: _smoothed_scale(data, best))
+    return replace(best, smoothed_scale=scale) if 0 < scale < np.inf else best
 
 
 def may_gain_from_particles(
@@ -70,6 +76,18 @@ def may_gain_from_particles(
     second, fourth = (column_means((squares / variances) ** power) for power in (1, 2))
     needed_tuning = gaussian.corrections is not corrections
     return needed_tuning or bool((fourth > HEAVY_TAILS * second**2).any())
+
+
+def _smoothed_scale(data: Supervised, candidate: FittedFilter) -> float:
+    """The factor on the smoother's variances with which its band holds 95% of the true states.
+
+    Noise that was added to keep the filter safe is not in the signal, and misleads the smoother.
+    """
+    squares, claimed = data.errors(data.runs(candidate, _rows(data)), smoothed=True)
+    erring = (squares > data.rounding**2).any(axis=0)  # a state known exactly needs no band
+    if len(squares) < FEWEST_CALIBRATING_ROWS or not erring.any():
+        return 1.0
+    return float(np.nanquantile((squares / claimed)[:, erring], 0.95)) / Z95**2
 
 
 def _is_rigid(data: Supervised, corrections: Corrections, variances: Array) -> bool:
