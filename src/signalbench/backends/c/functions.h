@@ -9,27 +9,29 @@
 #define UNOPTIMISED __attribute__((optimize("O0")))
 #endif
 
-#define SPARSE_COLUMNS 8 /* of a matrix, that are multiplied together as one or a few vectors */
+#define SPARSE_VECTORS 5 /* of a row, whose sums run side by side in registers */
 
-INLINE void copy_columns(void *to, const void *from, int columns) {
-    if (columns == SPARSE_COLUMNS) __builtin_memcpy(to, from, sizeof(double) * SPARSE_COLUMNS);
-    else __builtin_memcpy(to, from, sizeof(double) * columns);
-}
-
-/* Replace a (size, width) matrix by its product with a square one that has `count` entries. */
+/* Replace a (size, width) matrix by its product with a square one that has `count` entries, in the
+ * order of their rows. */
 static __attribute__((unused)) void sparse_product(int count, const int (*places)[2],
                                                    const double *entries, int size, int width,
                                                    double *matrix) {
-    typedef double Columns __attribute__((vector_size(8 * SPARSE_COLUMNS)));
-    Columns before[size], after[size];
-    for (int first = 0; first < width; first += SPARSE_COLUMNS) {
-        const int kept = width - first < SPARSE_COLUMNS ? width - first : SPARSE_COLUMNS;
+#define EACH_SUM _Pragma("GCC unroll 8") for (int v = 0; v < SPARSE_VECTORS; v++)
+    enum { COLUMNS = SPARSE_VECTORS * DOUBLE_LANES };
+    vdouble before[size][SPARSE_VECTORS], after[SPARSE_VECTORS];
+    for (int first = 0; first < width; first += COLUMNS) {
+        const long bytes = sizeof(double) * (width - first < COLUMNS ? width - first : COLUMNS);
         for (int i = 0; i < size; i++) {
-            before[i] = after[i] = (Columns){0};
-            copy_columns(before + i, matrix + i * width + first, kept);
+            EACH_SUM before[i][v] = vsplat(0);
+            __builtin_memcpy(before[i], matrix + i * width + first, bytes);
         }
-        for (int e = 0; e < count; e++) after[places[e][0]] += entries[e] * before[places[e][1]];
-        for (int i = 0; i < size; i++) copy_columns(matrix + i * width + first, after + i, kept);
+        for (int i = 0, e = 0; i < size; i++) {
+            vdouble sums[SPARSE_VECTORS] = {0};
+            for (; e < count && places[e][0] == i; e++)
+                EACH_SUM sums[v] += entries[e] * before[places[e][1]][v];
+            EACH_SUM after[v] = sums[v];
+            __builtin_memcpy(matrix + i * width + first, after, bytes);
+        }
     }
 }
 

@@ -73,6 +73,7 @@ class ScalarPrinter(Printer):
         if len(matrix) <= MOST_UNROLLED or self.on_vectors:
             super()._multiply(matrix, array, size, width)
             return
+        matrix = sorted(matrix)
         places = ", ".join(f"{{{i}, {k}}}" for i, k, _ in matrix)
         entries = ", ".join(name for _, _, name in matrix)
         self.lines += [
