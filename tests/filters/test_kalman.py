@@ -183,6 +183,20 @@ def test_nonlinear_filters_and_smoothers_follow_the_textbook(run_filter, transfo
         assert pairs(ours) == close([[*mean, *p.diagonal()] for mean, p in expected])
 
 
+class Flickering(sb.NoisyAR1):
+    def observation(self, x, step):
+        return sb.Normal(x, 0.2 + x**2)
+
+
+@pytest.mark.parametrize(
+    ("run_filter", "square"), [(sb.extended_kalman_filter, 9), (sb.unscented_kalman_filter, 9 + 2)]
+)
+def test_noise_that_grows_with_the_state_is_taken_at_the_mean_or_averaged(run_filter, square):
+    run = run_filter(Flickering(initial_mean=3, initial_variance=1), [4.0])  # x_1 ~ N(3, 2)
+    gain = 2 / (2 + 0.2 + square)
+    assert pairs(run) == close([[3 + gain, 2 * (1 - gain)]])
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

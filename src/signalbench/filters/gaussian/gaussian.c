@@ -14,6 +14,16 @@ ROUTINE void evaluate(enum Part part, Row row, const double *x, double *out) {
     else observation(row, x, NULL, out);
 }
 
+// Writes at least the mean. Noise is ADDITIVE if it is the same at every sigma point.
+ROUTINE void evaluate_mean(enum Part part, Row row, const double *x, double *out) {
+#if INVARIANT || ADDITIVE
+    if (part == TRANSITION) transition_mean(row, x, NULL, out);
+    else observation_mean(row, x, NULL, out);
+#else
+    evaluate(part, row, x, out);
+#endif
+}
+
 #if UNSCENTED
 
 // The regression on 2N + 1 sigma points, with kappa = max(3 - N, 0) so that no weight is negative.
@@ -28,7 +38,7 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
     evaluate(part, row, x->mean, centre);
     FOR(i, m) {
         clear_row(m, z->noise[i]);
-        FOR(k, m) z->noise[i][k] = centre_weight * centre[m + i * m + k];
+        FOR(k, m) z->noise[i][k] = (ADDITIVE ? 1 : centre_weight) * centre[m + i * m + k];
     }
     UNROLL for (int j = N - 1; j >= 0; j--) {
         const double reach = sqrt(scale * x->spread.weight[j]), *direction = x->spread.direction[j];
@@ -37,8 +47,8 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
             const double offset = i < j ? 0 : reach * direction[i];
             above[i] = x->mean[i] + offset, below[i] = x->mean[i] - offset;
         }
-        evaluate(part, row, above, up);
-        evaluate(part, row, below, down);
+        evaluate_mean(part, row, above, up);
+        evaluate_mean(part, row, below, down);
         clear_row(m, rises[j]), clear_row(m, bends[j]);
         FOR(i, m) {
             double high = up[i] - centre[i], low = down[i] - centre[i];
@@ -50,6 +60,7 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
             // After a wide start, the rounding error of a straight line would pass for a bend.
             bends[j][i] = fabs(high + low) < SINGULAR * fabs(high) ? 0 : (high + low) / 2;
             shift[i] += bends[j][i] / scale;
+            if (ADDITIVE) continue;
             FOR(k, m) z->noise[i][k] += (up[m + i * m + k] + down[m + i * m + k]) / (2 * scale);
         }
         // From the rise along direction j to that along component j.
@@ -73,13 +84,10 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
 ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool mean_only,
                        Linear *z) {
     const int m = size_of(part);
-#if INVARIANT
-    if (mean_only) {
-        if (part == TRANSITION) transition_mean(row, x->mean, NULL, z->mean);
-        else observation_mean(row, x->mean, NULL, z->mean);
+    if (INVARIANT && mean_only) {
+        evaluate_mean(part, row, x->mean, z->mean);
         return;
     }
-#endif
     SCRATCH double out[WIDTH * (1 + WIDTH + N)];
     evaluate(part, row, x->mean, out);
     load_row(m, out, z->mean);

@@ -10,7 +10,7 @@ import numpy as np
 
 from signalbench.backends.c import build, scalar
 from signalbench.core.arrays import Array
-from signalbench.models.formulas import Program, jacobian
+from signalbench.models.formulas import Program, depends, jacobian
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import INDEX, SymbolicModel
 
@@ -76,11 +76,13 @@ def _formulas(symbolic: SymbolicModel, unscented: bool) -> str:
         matrices = [*distribution.covariance, *slope]
         functions[name] = Program([], [*distribution.mean, *matrices])
         invariant = invariant and not any(entry.free_symbols & varying for entry in matrices)
-    if invariant:
+    noises = [*symbolic.transition.covariance, *symbolic.observation.covariance]
+    additive = unscented and not depends(noises, symbolic.state)
+    if invariant or additive:
         functions["transition_mean"] = Program([], list(symbolic.transition.mean))
         functions["observation_mean"] = Program([], list(symbolic.observation.mean))
     return (
-        f"#define UNSCENTED {unscented:d}\n"
+        f"#define UNSCENTED {unscented:d}\n#define ADDITIVE {additive:d}\n"
         f"{definitions(symbolic, invariant)}{scalar.header(symbolic, functions)}"
     )
 
