@@ -25,7 +25,7 @@ def test_every_point_is_a_valid_model_and_can_be_found_again(model, names, size)
     space = ParameterSpace.of(model, names)
     points = np.random.default_rng(0).normal(size=(20, size))
     for free, vector in zip(points, space.parameters(points), strict=True):
-        assert space.allows(free)
+        assert space.allowed(free) is not None
         again = space.symbolic.values(model.replace(**space.values(vector)))
         np.testing.assert_allclose(space.locate(again), free, atol=1e-6)
 
@@ -39,7 +39,7 @@ def test_entries_are_labelled_row_by_row():
 def test_a_value_on_its_bound_is_moved_inside():
     model = sb.LinearGaussian(np.eye(2), None, [[1, 1], [1, 1]], np.zeros((2, 2)))
     space = ParameterSpace.of(model, ["process_covariance", "noise_covariance"])
-    assert space.allows(space.locate(space.symbolic.values(model)))
+    assert space.allowed(space.locate(space.symbolic.values(model))) is not None
 
 
 @pytest.mark.parametrize("name", ["phi", "sigma"])

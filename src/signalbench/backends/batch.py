@@ -25,7 +25,7 @@ from sympy import Expr
 
 from signalbench.backends.c import build
 from signalbench.backends.c.scalar import ScalarPrinter
-from signalbench.backends.c.series import STREAM_WORDS
+from signalbench.backends.c.series import STREAM_WORDS, address
 from signalbench.backends.c.vectorised import VectorPrinter
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
@@ -204,23 +204,15 @@ class Kernel:
             kept.append(array := np.ascontiguousarray(given[group], float))
             if array.size not in (width, members * width):
                 raise ValueError(f"{members} members need {width} values, not {array.shape}")
-            tables[2 * group] = _address(array)
+            tables[2 * group] = address(array)
             tables[2 * group + 1] = 0 if array.size == width else width
         stream = None
         if self._random:
             assert random is not None
             stream = random.bit_generator.random_raw(STREAM_WORDS).ctypes
         results = np.empty((members, self._results))
-        self._evaluate(members, tables, stream, _address(results))
+        self._evaluate(members, tables, stream, address(results))
         return results
-
-
-def _address(array: Any) -> int:
-    """In a third of the time that `.ctypes` takes."""
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError):  # it is read-only or empty
-        return array.ctypes.data
 
 
 class _Matrices(Conditional):

@@ -139,9 +139,9 @@ class ParameterSpace:
         pairs = zip(self.intervals, np.concatenate(parts), strict=True)
         return self.free(np.array([interval.inside(value) for interval, value in pairs]))
 
-    def allows(self, free: Array) -> bool:
-        """Whether the model takes these values, none of which has been rounded onto its bound."""
-        return self._allowed(self.coordinates(free)) is not None
+    def allowed(self, free: Array) -> Array | None:
+        """The `parameters`, if the model takes them and none has been rounded onto its bound."""
+        return self._allowed(self.coordinates(free))
 
     def log_prior(self, free: Array) -> tuple[float, Array | None]:
         """The log density of one point of free numbers, and its `parameters` if it is allowed."""

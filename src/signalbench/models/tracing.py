@@ -67,6 +67,7 @@ class SymbolicModel:
             self.slots[name] = slice(self.parameter_count, self.parameter_count + math.prod(shape))
             self.parameter_count = self.slots[name].stop
         self._model, self._timed = model, timed
+        self._fixed_variances: dict[Hashable, Callable[..., list[float]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Traced again on arrival, so that a result can be sent to another process."""
@@ -256,9 +257,12 @@ class SymbolicModel:
         """Those of a distribution's variances that follow from known parameters alone."""
         if not distribution.has_moments:
             return []
-        known = {p for p, value in zip(self.parameters, values, strict=True) if value == value}
-        fixed = [v for v in distribution.variance if free_symbols([v]) <= known]
-        return to_python([self.parameters], fixed)(values.tolist())
+        key = tuple(distribution.variance), np.isnan(values).tobytes()
+        if key not in self._fixed_variances:
+            known = {p for p, value in zip(self.parameters, values, strict=True) if value == value}
+            fixed = [v for v in distribution.variance if free_symbols([v]) <= known]
+            self._fixed_variances[key] = to_python([self.parameters], fixed)
+        return self._fixed_variances[key](values.tolist())
 
     def declared_inputs(self, steps: int) -> Array:
         """The known inputs of rows 1 to `steps`, of shape (steps, count)."""

@@ -117,7 +117,8 @@ def counted(
         done = min(1, 10 * left / expected)  # the bar slows down near its end, and never passes it
         left -= done
         bar.update(done)
-        value = likelihood(space.parameters(free), seeds()) if space.allows(free) else -math.inf
+        parameters = space.allowed(free)
+        value = -math.inf if parameters is None else likelihood(parameters, seeds())
         return value if math.isfinite(value) else -math.inf
 
     with progress(f"Fitting {space.symbolic.name}", expected) as bar, np.errstate(all="ignore"):

@@ -56,7 +56,7 @@ class ParticleLearner:
         else:
             ends = [iterated_filtering(self.problems, space, start, random) for start in starts]
         near = max(
-            filter(space.allows, [*ends, starts[0]]),
+            (point for point in [*ends, starts[0]] if space.allowed(point) is not None),
             key=lambda point: repeated(rough, space.parameters(point), search.seed)[0],
         )
         tuned = rough.tuned(space.parameters(near), random)

@@ -23,12 +23,20 @@ class Series(ctypes.Structure):
 def call(function: Any, problem: Problem, *arguments: NDArray[Any] | int) -> int:
     """Call `long function(const Series *, ...)` with longs and contiguous arrays."""
     arrays = (problem.parameters, problem.y, problem.inputs, problem.dt)
-    series = Series(*problem.inputs.shape, *(array.ctypes.data for array in arrays))
+    series = Series(*problem.inputs.shape, *map(address, arrays))
     function.restype = ctypes.c_long
     return function(
         ctypes.byref(series),
         *(
-            ctypes.c_long(a) if isinstance(a, int) else ctypes.c_void_p(a.ctypes.data)
+            ctypes.c_long(a) if isinstance(a, int) else ctypes.c_void_p(address(a))
             for a in arguments
         ),
     )
+
+
+def address(array: Any) -> int:
+    """In a third of the time that `.ctypes` takes."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):  # it is read-only or empty
+        return array.ctypes.data

@@ -10,6 +10,7 @@ import numpy as np
 from signalbench import limits
 from signalbench.backends import batch
 from signalbench.backends.c import build
+from signalbench.backends.c.series import address
 from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief, Prediction
@@ -47,7 +48,7 @@ class ChainRun(FilterResult):
             outputs = self._rows[rows.start :], self._predicted[rows], self.log_densities[rows]
             _call("filter", rows, matrices, self._fits(rows), *outputs)
         # A state with no valid transition is harmless only for as long as it cannot be reached.
-        if not (valid := np.abs(self._predicted.sum(axis=1) - 1) < 1e-6).all():
+        if not (valid := np.abs(np.einsum("tk->t", self._predicted) - 1) < 1e-6).all():
             cause = why_impossible(problem) or "check its parameters"
             raise InputError(
                 f"the probabilities of {problem.symbolic.name}'s state do not sum to 1 at row "
@@ -153,12 +154,12 @@ def discrete_belief(values: Array, probabilities: Array) -> Belief:
     quantiles = np.empty((*mean.shape, len(LEVELS)))
     for i, column in enumerate(values.T):
         order = column.argsort()
-        below = probabilities[:, order].cumsum(axis=1)
+        below = probabilities.T[order[:-1]].cumsum(axis=0)  # NumPy is slow along a short last axis
         for k, level in enumerate(LEVELS):
-            quantiles[:, i, k] = column[order][(below >= level).argmax(axis=1)]
+            quantiles[:, i, k] = column[order][(below < level).sum(axis=0)]
     return Belief(
         mean,
-        (weighted * anomalies).sum(axis=1),
+        np.einsum("tki,tki->ti", weighted, anomalies),
         quantiles[..., 0],
         quantiles[..., -1],
         quantiles=quantiles,
@@ -176,7 +177,7 @@ def _call(function: str, rows: slice, matrices: Array, *arrays: Array) -> None:
     getattr(_library(), function)(
         ctypes.c_long(rows.stop - rows.start),
         ctypes.c_long(count),
-        matrices.ctypes,
+        ctypes.c_void_p(address(matrices)),
         ctypes.c_long(count**2 if len(matrices) > 1 else 0),
-        *(array.ctypes for array in arrays),
+        *(ctypes.c_void_p(address(array)) for array in arrays),
     )

@@ -35,7 +35,7 @@ def refitted(data: Supervised, parts: Sequence[Part]) -> Array | None:
         return total if np.isfinite(total) else np.inf
 
     def cost_within(space: ParameterSpace, free: Array) -> float:
-        return cost(space.parameters(free)) if space.allows(free) else np.inf
+        return np.inf if (parameters := space.allowed(free)) is None else cost(parameters)
 
     for part in (one for one in parts if one in usable):
         used = getattr(symbolic, part).free_symbols
