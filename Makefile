@@ -3,7 +3,7 @@ CORES ?= all
 STUDY ?= config/config.yaml
 BENCHMARKS ?= command_speed reading_speed model_speed kalman_speed ensemble_filter \
 	particle_speed particle_outputs epidemic_speed twisted_filter pmmh_speed ricker_pmmh \
-	training_speed particle_scaling network_scaling dry_run
+	feature_speed training_speed particle_scaling network_scaling dry_run
 BIN := .venv/bin
 
 .PHONY: run test lint bench setup

@@ -11,6 +11,7 @@ import numpy as np
 
 FOLDER = Path(__file__).parent
 REQUIREMENTS = {
+    "dynamax": ["dynamax>=1"],
     "jax": ["jax>=0.7"],
     "particles": ["particles>=0.4", "numpy<2"],
     "pypomp": ["pypomp"],

@@ -83,6 +83,20 @@ def pmmh(y, count, iterations):
     return {NAME: run(y, iterations)}
 
 
+def smoother(y, parameters, count, paths):
+    """The CPU time of filtering and sampling backwards, and the root mean square of the means."""
+
+    def run(rows):
+        start = time.process_time()
+        smc = particles.SMC(fk=Plain(Standard(**parameters), rows), N=count, store_history=True)
+        smc.run()
+        means = np.mean(smc.hist.backward_sampling_mcmc(paths), axis=1)
+        return time.process_time() - start, float(np.sqrt(np.mean(means**2)))
+
+    run(y[:10])
+    return run(y)
+
+
 if __name__ == "__main__":
     job, series, settings = sys.argv[1:]
     print(json.dumps(globals()[job](np.load(series), **json.loads(settings))))

@@ -51,6 +51,17 @@ def rolling_rmse(y, lengths, season, test_rows):
     return {kind.__name__: [rmse(kind, one) for one in pieces] for kind in kinds}
 
 
+def one_model(y, name, season, steps):
+    """The CPU time of a fit and a forecast with a band, and the forecast's mean."""
+    from statsforecast import models
+
+    kind = getattr(models, name)
+    kind(season_length=4).forecast(y[:40], steps, level=[95])
+    start = time.process_time()
+    forecast = kind(season_length=season).forecast(y, steps, level=[95])["mean"]
+    return time.process_time() - start, float(forecast.mean())
+
+
 if __name__ == "__main__":
     job, series, settings = sys.argv[1:]
     print(json.dumps(globals()[job](np.load(series), **json.loads(settings))))
