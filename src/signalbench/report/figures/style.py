@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.scale import SymmetricalLogScale
 from matplotlib.ticker import (
+    EngFormatter,
     FixedLocator,
     FuncFormatter,
     LogLocator,
@@ -148,7 +149,7 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
     if largest > 0.3:
         # The contest is within a few per cent of the floor, however far off the last method is.
         decades = math.ceil(math.log10(largest)) + 2
-        stride = math.ceil(decades / 4)
+        stride = math.ceil(decades / (4 if decades <= 6 else 3))  # longer labels need more room
         _rescale(axis, SymmetricalLogScale(axis, linthresh=0.01, linscale=stride))
         ticks = [10.0**power for power in range(-2, decades - 1, stride)]
         ticks = [tick - 1 if tick > 1 else tick for tick in ticks]  # 10 times is 900% more
@@ -159,7 +160,7 @@ def excess_axis(axis: Axis, shares: Iterable[float]) -> None:
 def _share(share: float, _: object) -> str:
     if share < 1:
         return f"{100 * share:.7g}%"
-    return f"{1 + share:,.6g}\N{MULTIPLICATION SIGN}"
+    return EngFormatter("\N{MULTIPLICATION SIGN}", sep="")(1 + share)  # k for thousands, and so on
 
 
 def _rescale(axis: Axis, scale: str | SymmetricalLogScale) -> None:
