@@ -132,3 +132,12 @@ def test_a_label_that_hides_who_learns_from_states_is_remarked_on(tmp_path, labe
     methods = [{"method": "lstm"}, {"method": "lstm", "learns_from": "states", "label": label}]
     notes = planned(tmp_path, methods=methods).notes
     assert any("count as one grid" in note for note in notes) == (label == "lstm")
+
+
+@pytest.mark.parametrize(("grid", "swept"), [({}, ()), ({"grid": {"order": [1, 2]}}, ("order",))])
+def test_only_settings_that_compete_within_a_scenario_count_as_swept(tmp_path, grid, swept):
+    scenarios = [{"name": name, "model": "noisy_ar1"} for name in "ab"]
+    own = {"a": {"season": 4}, "b": {"season": 7}}
+    methods = [{"method": "autoregression", "scenarios": own, **grid}]
+    plan = planned(tmp_path, scenarios=scenarios, methods=methods)
+    assert {contender.swept for contender in plan.contenders} == {swept}

@@ -34,7 +34,7 @@ class Contender:
     method: Method
     search: Search | None = None  # how to tune it
     only: tuple[str, ...] = ()  # the scenarios that it is restricted to, if any
-    swept: tuple[str, ...] = ()  # the settings that differ among contenders with this label
+    swept: tuple[str, ...] = ()  # the settings that differ within this label, in some scenario
 
     @property
     def method_name(self) -> str:
@@ -75,14 +75,14 @@ class Contender:
         )
 
 
-def expand_contenders(study: Study, catalog: Catalog) -> list[Contender]:
+def expand_contenders(study: Study, catalog: Catalog, scenarios: list[Scenario]) -> list[Contender]:
     by_label: dict[str, dict[str, Contender]] = defaultdict(dict)
     for number, entry in enumerate(study.methods, 1):
         with within(f"method {number}"):
             for values, _ in chain(*map(combinations, by_scenario(entry))):
                 contender = _contender(values, catalog)
                 _add(by_label[contender.label], contender)
-    return [one for peers in by_label.values() for one in _mark_swept(list(peers.values()))]
+    return [one for peers in by_label.values() for one in _mark_swept([*peers.values()], scenarios)]
 
 
 def _contender(values: dict[str, Any], catalog: Catalog) -> Contender:
@@ -105,11 +105,12 @@ def _add(peers: dict[str, Contender], contender: Contender) -> None:
         raise InputError(f"{contender.label!r} appears twice with the same settings; remove one")
 
 
-def _mark_swept(peers: list[Contender]) -> list[Contender]:
+def _mark_swept(peers: list[Contender], scenarios: list[Scenario]) -> list[Contender]:
+    rivals = {tuple(peer for peer in peers if peer.enters(scenario)) for scenario in scenarios}
     keys = dict.fromkeys(key for peer in peers for key in peer.settings)
     swept = tuple(
         key
         for key in keys
-        if any(peer.settings.get(key) != peers[0].settings.get(key) for peer in peers)
+        if any(one.settings.get(key) != met[0].settings.get(key) for met in rivals for one in met)
     )
     return [replace(peer, swept=swept) for peer in peers]

@@ -63,7 +63,7 @@ def make_plan(
     catalog = Catalog(study.plugins)
     replicates, notes = expand_scenarios(study, catalog, entries, datasets or {})
     scenarios = list(replicates)
-    contenders = expand_contenders(study, catalog)
+    contenders = expand_contenders(study, catalog, scenarios)
     _check_count(len(contenders) * sum(map(len, replicates.values())))
     plan = Plan(study, catalog, scenarios, contenders, [*chain(*replicates.values())], notes=notes)
     floor, pools = Contender("floor", Floor()), _pools(replicates)
