@@ -88,9 +88,18 @@ def test_a_stored_cell_comes_back_whole(tmp_path):
 @pytest.mark.parametrize("size", [None, 1, 4])
 def test_batches_hold_every_cell_once(tmp_path, size):
     plan = planned(tmp_path, **GRID, replicates=5, batch_size=size)
-    made = [one for one in batches.make_batches(plan, batches.LOCAL) if one.rule != "simulate"]
+    pace = batches.local_pace(cores=2)
+    made = [one for one in batches.make_batches(plan, pace) if one.rule != "simulate"]
     assert sorted(key for one in made for key in one.keys) == sorted(batches.distinct_cells(plan))
     assert max(len(one.keys) for one in made) == (size or 20)
+
+
+def test_a_long_study_has_a_few_jobs_for_each_core(tmp_path):
+    methods = [{"method": "bootstrap", "particles": 1_000_000}]
+    plan = planned(tmp_path, methods=methods, replicates=200, steps={"train": 10, "test": 50_000})
+    for cores in (1, 16):
+        made = batches.make_batches(plan, batches.local_pace(cores))
+        assert 4 * cores <= sum(one.rule == "particle_filter" for one in made) <= 8 * cores
 
 
 def test_a_retry_asks_for_more():

@@ -35,7 +35,8 @@ def run_in_process(plan: Plan, folders: Folders) -> None:
             key=lambda cell: bool(cell.members),
         )
         schedule.check_machine(todo, store)
-        snapshot = schedule.take_snapshot(plan, folders, batches.make_batches(plan, batches.LOCAL))
+        jobs = batches.make_batches(plan, batches.local_pace(cores=1))
+        snapshot = schedule.take_snapshot(plan, folders, jobs)
         snapshot.write(folders)
         say(schedule.announcement(plan, missing))
         for cell in todo:  # first, since only the thread pools of loaded libraries can be limited

@@ -136,7 +136,8 @@ class Run:
     def _batches(self) -> dict[str, Batch]:
         # Lazily, since Snakemake settles its executor and options only after reading the rules.
         on_cluster = self._workflow.non_local_exec or self._workflow.remote_exec
-        pace = batches.CLUSTER if on_cluster else batches.LOCAL
+        cores = self._workflow.resource_settings.cores or 1
+        pace = batches.CLUSTER if on_cluster else batches.local_pace(cores)
         return {batch.name: batch for batch in batches.make_batches(self.plan, pace)}
 
     @cached_property

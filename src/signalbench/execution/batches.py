@@ -25,8 +25,12 @@ class Pace:
     jobs: int
 
 
-LOCAL = Pace(seconds=30, jobs=40)  # importing Lightning takes 5 s
 CLUSTER = Pace(seconds=600, jobs=500)  # queueing takes 20 s at best
+
+
+def local_pace(cores: int) -> Pace:
+    """Enough jobs to keep the cores busy to the end. Each spends 5 s on importing Lightning."""
+    return Pace(seconds=30, jobs=6 * cores)
 
 
 @dataclass(frozen=True)
