@@ -42,6 +42,7 @@ def labels_computed(done):
 
 def test_a_finished_study_is_left_alone(finished):
     shutil.rmtree(finished.folder / ".snakemake")
+    shutil.rmtree(finished.results / ".workflow" / "done")  # other cores would make other batches
     written = (finished.results / "report.html").stat().st_mtime_ns
     done = finished.run()
     assert not done.computed

@@ -31,6 +31,7 @@ from signalbench.study.file import Study, read_study
 from signalbench.study.plan import make_plan
 
 SNAPSHOT_VARIABLE = "SIGNALBENCH_SNAPSHOT"  # set for a run's jobs
+LONG_AGO = 1e9  # the time of a mark for stored cells: batching them anew outdates no report
 REPORTING = ("data", "study", "execution", "evaluation", "api", "dag")
 
 
@@ -228,6 +229,7 @@ class Run:
                 not mark.exists() or mark.read_bytes() != b"{}"
             ):
                 write_json(mark, {})
+                os.utime(mark, (LONG_AGO, LONG_AGO))
 
     def _show_progress(self) -> None:
         waiting = self._cells.keys() & (self._missing or ())
