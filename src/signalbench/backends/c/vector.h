@@ -27,8 +27,14 @@ typedef uint64_t vulong __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
 
-/* vmin and vmax return b where either is NaN. */
-#define DEFINE_BASICS(f, vector, scalar, mask, lanes)                                   \
+/* vmin and vmax return b where either is NaN, as do the instructions that GCC fails to find. */
+#if VECTOR_BYTES == 32 && defined(__AVX__)
+#define EXTREME(instruction, otherwise) __builtin_ia32_##instruction##256(a, b)
+#else
+#define EXTREME(instruction, otherwise) otherwise
+#endif
+
+#define DEFINE_BASICS(f, packed, vector, scalar, mask, lanes)                           \
     INLINE vector vsplat##f(scalar x) { return x - (vector){0}; }                       \
     INLINE vector vload##f(const scalar *from) {                                        \
         vector x = {0};                                                                 \
@@ -39,8 +45,12 @@ typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
     INLINE vector vselect##f(mask where, vector yes, vector no) {                       \
         return (vector)((where & (mask)yes) | (~where & (mask)no));                     \
     }                                                                                   \
-    INLINE vector vmin##f(vector a, vector b) { return vselect##f((mask)(a < b), a, b); } \
-    INLINE vector vmax##f(vector a, vector b) { return vselect##f((mask)(a > b), a, b); } \
+    INLINE vector vmin##f(vector a, vector b) {                                         \
+        return EXTREME(min##packed, vselect##f((mask)(a < b), a, b));                   \
+    }                                                                                   \
+    INLINE vector vmax##f(vector a, vector b) {                                         \
+        return EXTREME(max##packed, vselect##f((mask)(a > b), a, b));                   \
+    }                                                                                   \
     INLINE vector vabs##f(vector x) { return (vector)((mask)x & ~(mask)vsplat##f(-0.0)); } \
     INLINE vector vsqrt##f(vector x) {                                                  \
         vector root = {0};                                                              \
@@ -53,8 +63,8 @@ typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
         return sum;                                                                     \
     }
 
-DEFINE_BASICS(, vdouble, double, vlong, DOUBLE_LANES)
-DEFINE_BASICS(f, vfloat, float, vint, FLOAT_LANES)
+DEFINE_BASICS(, pd, vdouble, double, vlong, DOUBLE_LANES)
+DEFINE_BASICS(f, ps, vfloat, float, vint, FLOAT_LANES)
 
 /* Adding one of these rounds to a whole number, and leaves it in the sum's lowest bits. */
 #define ROUNDER 0x1.8p52
