@@ -29,9 +29,9 @@ def ranking(title: str, file: Path, out: Path, *options: object) -> pd.DataFrame
 
 def laser(file: Path, folder: Path) -> dict[str, bool]:
     table = ranking("Laser", file, folder / "laser", "--column", "intensity")
-    others = table.drop(NETWORKS)
+    others = table.drop([*NETWORKS, "ensemble"])  # which holds the networks
     clear = (others.verdict == "worse").all() and table.mse[NETWORKS].min() < others.mse.min() / 2
-    return {"a network has under half the error of any other method on the laser": clear}
+    return {"a network has under half the error of any classical method on the laser": clear}
 
 
 def walk(seed: int, folder: Path) -> dict[str, bool]:

@@ -36,7 +36,7 @@ def row(title, ours, theirs, tolerance):
     (own, answer), (peer, expected) = timed(ours), timed(theirs) if callable(theirs) else theirs
     agree = abs(answer - expected) <= tolerance * abs(expected)
     print(
-        f"{title:58}{1e3 * own:9.2f} ms{1e3 * peer:10.2f} ms{peer / own:7.1f} x   "
+        f"{title:58}{1e3 * own:9.2f} ms{1e3 * peer:10.2f} ms{peer / own:8.2f} x   "
         f"{answer:.6g} and {expected:.6g}{'' if agree else '   DIFFER'}",
         flush=True,
     )
