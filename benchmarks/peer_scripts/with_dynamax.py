@@ -32,13 +32,17 @@ def lorenz96(x, h=0.05):
 
 
 def timed(function, y):
-    """The least CPU time after compiling, and the answer."""
-    compiled, seconds = jax.jit(function), []
-    for _ in range(4):
-        start = time.process_time()
-        answer = jax.block_until_ready(compiled(y))
-        seconds.append(time.process_time() - start)
-    return min(seconds[1:]), float(answer[0])
+    """The CPU time after compiling, and the answer.
+
+    It is a mean over many calls, since another thread's time is counted only now and then.
+    """
+    compiled, calls = jax.jit(function), 0
+    answer = jax.block_until_ready(compiled(y))
+    start = time.process_time()
+    while calls < 3 or time.process_time() - start < 0.3:
+        jax.block_until_ready(compiled(y))
+        calls += 1
+    return (time.process_time() - start) / calls, float(answer[0])
 
 
 def gaussian(y, model, kind, start, process_variance):

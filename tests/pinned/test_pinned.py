@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
+from signalbench.backends.c import build
 from signalbench.cli import main
 from signalbench.evaluation.findings import find
 from signalbench.report.sheets import write_sheets
@@ -18,13 +20,30 @@ HERE = Path(__file__).parent
 SEEDS = json.loads((HERE / "series_seeds.json").read_text())
 
 
+def same_particles():
+    """The files were made with AVX-512. Narrower vectors draw other random numbers."""
+    return "__AVX512F__" in build._identity(build._compiler())
+
+
 @pytest.mark.parametrize("folder", sorted(HERE.glob("format_1/*")), ids=lambda path: path.name)
 def test_a_stored_winner_gives_its_predictions(folder, capsys):
     """Each was fitted on the first 160 rows of series.csv."""
     assert main(["apply", str(folder), str(HERE / "series.csv")]) == 0
     then = pd.read_csv(folder / "predictions.csv")
     now = pd.read_csv(io.StringIO(capsys.readouterr().out))
-    np.testing.assert_allclose(now[then.columns][: len(then)], then, rtol=1e-5)
+    by_chance = folder.name == "bootstrap" and not same_particles()
+    tolerance = 0.2 * (then.upper - then.lower).median() * by_chance
+    np.testing.assert_allclose(now[then.columns][: len(then)], then, rtol=1e-5, atol=tolerance)
+
+
+@pytest.mark.parametrize(("shift", "status"), [(0, 0), (0.3, 2)])
+def test_a_winner_opens_with_other_particles_but_not_with_a_bias(tmp_path, shift, status):
+    shutil.copytree(HERE / "format_1" / "bootstrap", tmp_path, dirs_exist_ok=True)
+    record, arrays = tmp_path / "winners" / "1.json", tmp_path / "winners" / "1.npz"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"seed": 7}))
+    stored = dict(np.load(arrays))
+    np.savez(arrays, **stored | {"probe": stored["probe"] + shift})
+    assert main(["apply", str(tmp_path), str(HERE / "series.csv")]) == status
 
 
 @pytest.mark.parametrize("pinned", SEEDS, ids=lambda pinned: pinned["scenario"]["model"])
@@ -49,4 +68,5 @@ def test_the_miniature_study_keeps_its_scores(tmp_path):
     # Another CPU rounds differently, which resampling and training magnify.
     exact = both.label.isin(["previous_value", "kalman"])
     np.testing.assert_allclose(both.mse_y[exact], both.mse_x[exact], rtol=1e-8)
-    np.testing.assert_allclose(both.mse_y[~exact], both.mse_x[~exact], rtol=0.01)
+    tolerance = 0.01 if same_particles() else 0.1
+    np.testing.assert_allclose(both.mse_y[~exact], both.mse_x[~exact], rtol=tolerance)

@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -182,11 +182,19 @@ def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
     own, settings = estimator(record.settings, "learned."), record.one_step_settings
     one_step = None if settings is None else estimator(settings, "one_step.")
     winner = Winner(record, own, one_step, arrays["history"], arrays["ticks"])
-    if record.code != identity.code_of(own.method):
-        then = arrays["probe"]
-        if not np.allclose(winner.probe(), then, rtol=1e-12, atol=1e-3 * then.std(axis=0)):
-            raise InputError(
-                f"{record.method} has changed since this winner was fitted, and no longer gives "
-                "its stored predictions; run the study again"
-            )
+    if record.code != identity.code_of(own.method) and not _still_gives(winner, arrays["probe"]):
+        raise InputError(
+            f"{record.method} has changed since this winner was fitted, and no longer gives "
+            "its stored predictions; run the study again"
+        )
     return winner
+
+
+def _still_gives(winner: Winner, then: Array) -> bool:
+    """Another kind of CPU draws other particles, so it may differ as much as another seed does."""
+    now, own = winner.probe(), winner.estimator
+    if np.allclose(now, then, rtol=1e-12, atol=1e-3 * then.std(axis=0)):
+        return True
+    reseeded = replace(own, context=replace(own.context, seed=own.context.seed + 1))
+    chance = np.abs(now - replace(winner, estimator=reseeded).probe()).mean(axis=0)
+    return bool((np.abs(now - then).mean(axis=0) <= 2 * chance).all())
