@@ -35,6 +35,15 @@ void vector_counts(long size, const double *rate, const double *z, double *out) 
         vstore(out + i, poisson_quantiles(vload(rate + i), vload(z + i)));
 }
 
+void block_counts(long size, const double *rate, const double *z, double *out) {
+    vdouble rates[BLOCK], normals[BLOCK], found[BLOCK];
+    for (long i = 0; i < size; i += BLOCK * DOUBLE_LANES) {
+        memcpy(rates, rate + i, sizeof rates), memcpy(normals, z + i, sizeof normals);
+        poisson_quantile_block(NULL, found, rates, normals);
+        memcpy(out + i, found, sizeof found);
+    }
+}
+
 void large_counts(long size, const double *mean, const double *p, const double *z, double *out) {
     for (long i = 0; i < size; i += DOUBLE_LANES)
         vstore(out + i, count_quantile(~(vlong){0}, vload(mean + i), vload(p + i), vload(z + i)));

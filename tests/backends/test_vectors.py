@@ -99,7 +99,7 @@ def test_normals_are_normal_out_to_the_tails(call):
             assert abs(values[lag:] @ values[:-lag]) < 4 * size**0.5
 
 
-@pytest.mark.parametrize("name", ["counts", "vector_counts"])
+@pytest.mark.parametrize("name", ["counts", "vector_counts", "block_counts"])
 def test_poisson_counts_are_the_quantiles(call, name):
     random = np.random.default_rng(0)
     rate, z = 10 ** random.uniform(-2, 4, 20_000), random.standard_normal(20_000)

@@ -176,30 +176,51 @@ BLOCK_SAMPLER poisson_block(uint64_t *stream, vdouble *restrict count, const vdo
     draw_poissons(BLOCK, stream, count, rate);
 }
 
-/* `poisson_quantile` on vectors, which leaves to it only the odd lane. For small counts the normal
- * probability is good to 1e-7 (Abramowitz and Stegun, 26.2.17), as single-precision noise is. */
-SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
-    const vdouble square = z * z, b = vmin(vsplat(1), 1 - z / 4);
-    vdouble count = vsplat(0);
-    vlong done = WHERE(rate >= SMALL_MEAN / 2);
-    if (vany(done)) count = count_quantile(done, rate, vsplat(0), z);
-    /* A count is zero if its rate is under the normal tail beyond z, which exceeds b^5 / 2. */
-    done |= WHERE(rate >= 0) & WHERE(2 * rate < b * b * b * b * b);
-    const vlong small = ~done & WHERE(rate >= 0) & WHERE(square < 16);
-    if (vany(small)) {
-        const vdouble t = 1 / (1 + 0.2316419 * vabs(z)), mean = vonly(small, rate);
-        const vdouble high = 1.781477937 + t * (-1.821255978 + t * 1.330274429);
-        const vdouble series = t * (0.319381530 + t * (-0.356563782 + t * high));
-        const vdouble tail = series * vexp(-square / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
-        const vdouble level = vonly(small, vselect(WHERE(z < 0), tail, 1 - tail));
-        const vdouble none = vexp(-mean), decline = vsplat(0);
-        vdouble found;
-        by_inversion(1, &found, &level, &none, &mean, &decline);
-        count = vselect(small, found, count);
-        done |= small;
+/* Good to 1e-7 (Abramowitz and Stegun, 26.2.17), as single-precision noise is. */
+INLINE vdouble normal_probability(vdouble z) {
+    const vdouble t = 1 / (1 + 0.2316419 * vabs(z));
+    const vdouble high = 1.781477937 + t * (-1.821255978 + t * 1.330274429);
+    const vdouble series = t * (0.319381530 + t * (-0.356563782 + t * high));
+    const vdouble tail = series * vexp(-z * z / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
+    return vselect(WHERE(z < 0), tail, 1 - tail);
+}
+
+/* `poisson_quantile` on vectors, which leaves to it only the odd lane. */
+INLINE void find_poissons(int parts, vdouble *count, const vdouble *rate, const vdouble *z) {
+    vlong done[BLOCK], small[BLOCK];
+    EACH_PART(parts) count[part] = vsplat(0), done[part] = WHERE(rate[part] >= SMALL_MEAN / 2);
+    if (ANY_PART(parts, done[part]))
+        EACH_PART(parts) count[part] = count_quantile(done[part], rate[part], vsplat(0), z[part]);
+    EACH_PART(parts) {
+        /* A count is zero if its rate is under the normal tail beyond z, which exceeds b^5 / 2. */
+        const vdouble b = vmin(vsplat(1), 1 - z[part] / 4);
+        done[part] |= WHERE(rate[part] >= 0) & WHERE(2 * rate[part] < b * b * b * b * b);
+        small[part] = ~done[part] & WHERE(rate[part] >= 0) & WHERE(vabs(z[part]) < 4);
     }
-    if (!vany(~done)) return count;
-    return EACH_LANE(done[lane] ? count[lane] : poisson_quantile(rate[lane], z[lane]));
+    if (ANY_PART(parts, small[part])) {
+        vdouble level[BLOCK], none[BLOCK], mean[BLOCK], decline[BLOCK] = {0}, found[BLOCK];
+        EACH_PART(parts) {
+            level[part] = vonly(small[part], normal_probability(z[part]));
+            mean[part] = vonly(small[part], rate[part]), none[part] = vexp(-mean[part]);
+        }
+        by_inversion(parts, found, level, none, mean, decline);
+        EACH_PART(parts) count[part] += found[part], done[part] |= small[part];
+    }
+    if (!ANY_PART(parts, ~done[part])) return;
+    for (int part = 0; part < parts; part++)
+        for (int i = 0; i < DOUBLE_LANES; i++)
+            if (!done[part][i]) count[part][i] = poisson_quantile(rate[part][i], z[part][i]);
+}
+
+SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
+    vdouble count;
+    find_poissons(1, &count, &rate, &z);
+    return count;
+}
+
+BLOCK_SAMPLER poisson_quantile_block(__attribute__((unused)) uint64_t *stream,
+                                     vdouble *restrict count, const vdouble *rate, const vdouble *z) {
+    find_poissons(BLOCK, count, rate, z);
 }
 
 /* The logarithm of a gamma draw of scale 1, by Marsaglia and Tsang's (2000) method. */

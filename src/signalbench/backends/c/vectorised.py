@@ -12,6 +12,7 @@ from sympy import Basic, Expr, Piecewise, Symbol
 
 from signalbench.backends.c import scalar
 from signalbench.backends.c.scalar import Formulas, ScalarPrinter
+from signalbench.models.distributions.randomness import PoissonQuantile
 from signalbench.models.formulas import Program, results_of
 from signalbench.models.nodes import RANDOM, Bound, Loop, Sample, free_symbols, walk
 from signalbench.models.tracing import SymbolicModel
@@ -95,12 +96,20 @@ class _BlockPrinter(_ParticlePrinter):
         "array": "vdouble {}[BLOCK][{}] = {{0}};",
         "counts": "vdouble {0}[BLOCK]; {1}_block(stream, {0}, {2});",
         "assign": "EACH_PART(BLOCK) {} = {};",
-        "result": "EACH_PART(BLOCK) out[part][{}] = {};",
+        "result": "EACH_PART(BLOCK) out[{} * BLOCK + part] = {};",
     }
 
     def sample(self, sampler: str, *arguments: str) -> str:
-        if sampler not in _ON_BLOCKS:
-            return super().sample(sampler, *arguments)
+        if sampler in _ON_BLOCKS:
+            return self._counts(sampler, arguments)
+        return super().sample(sampler, *arguments)
+
+    def call(self, function: str, *arguments: str) -> str:
+        if function == "poisson_quantile":
+            return self._counts(function, arguments)
+        return super().call(function, *arguments)
+
+    def _counts(self, sampler: str, arguments: Sequence[str]) -> str:
         blocks = [self._value(argument).removesuffix("[part]") for argument in arguments]
         return self._declare("counts", sampler, ", ".join(blocks))
 
@@ -108,12 +117,12 @@ class _BlockPrinter(_ParticlePrinter):
         return f"{super()._declare(kind, *parts)}[part]"
 
 
-def draws_counts(program: Program | Iterable[Expr]) -> bool:
-    """Whether it calls a sampler that is quicker on blocks of vectors."""
+def _draws_counts(expressions: Iterable[Expr]) -> bool:
     return any(
-        draws_counts(part.body) if isinstance(part, Loop) else part.sampler in _ON_BLOCKS
-        for part in walk(results_of(program))
-        if isinstance(part, Loop | Sample)
+        isinstance(part, PoissonQuantile)
+        or (isinstance(part, Sample) and part.sampler in _ON_BLOCKS)
+        or (isinstance(part, Loop) and _draws_counts(part.body))
+        for part in walk(expressions)
     )
 
 
@@ -129,21 +138,21 @@ def source(
     """Formulas on vectors of particles, and formulas on single numbers.
 
     `x` and `z` are the symbols that vary between particles; `x` is the state by default. The
-    formulas named in `on_blocks` take and give a block of vectors; see samplers.h.
+    formulas named in `on_blocks` take and give blocks of vectors if they draw counts.
     """
     arrays = {"x": symbolic.state if x is None else x, "z": z}
     plain: dict[str, Program | Iterable[Expr]] = dict(scalars)
     functions = ['#include "samplers.h"\n']
     for name, program in vector.items():
-        blocked = name in on_blocks
-        place = "{}[part][{}]" if blocked else "{}[{}]"
+        blocked = name in on_blocks and _draws_counts(results_of(program))
+        place = "{}[{} * BLOCK + part]" if blocked else "{}[{}]"
         places = {s: place.format(k, i) for k, group in arrays.items() for i, s in enumerate(group)}
         printer = (_BlockPrinter if blocked else _ParticlePrinter)(symbolic.name, places)
         body = printer.function("", program)
-        if len(printer.lines) > MOST_INLINED and not blocked:
+        if len(printer.lines) > MOST_INLINED:
             functions.append(_OUT_OF_LINE.format(name) + body)
             body = f" {{ {name}_body(k, x, z, stream, out); }}\n"
-        macro = "BLOCK_FORMULA" if blocked else "VECTOR_FORMULA"
-        functions.append(f"{macro}({name}, {len(printer.known)}){body}")
+        parts = "BLOCK" if blocked else 1
+        functions.append(f"VECTOR_FORMULA({name}, {len(printer.known)}, {parts}){body}")
         plain[f"{name}_known"] = list(printer.known)
     return scalar.header(symbolic, plain, value) + "".join(functions)

@@ -9,6 +9,8 @@ from signalbench.models.distributions import Distribution
 from signalbench.models.formulas import Program, derivatives, is_random, jacobian, symbols
 from signalbench.models.tracing import SymbolicModel
 
+ON_BLOCKS = ("draw_state", "describe_state", "describe_observation")  # called through FOR_BLOCKS
+
 
 def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int] = ()) -> str:
     """For the bootstrap filter; for one with a guide; or with parameters that vary by particle."""
@@ -31,7 +33,6 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
             observation.description(z) if observation.can_draw else _undrawn(observation)
         )
     laplace = guided and symbolic.linear_dynamics
-    on_blocks = ["draw_state"] * vectorised.draws_counts(formulas["draw_state"])
     constants = {
         "INITIAL_NOISES": noises[0],
         "TRANSITION_NOISES": noises[1],
@@ -41,14 +42,13 @@ def header(symbolic: SymbolicModel, guided: bool = False, varying: Sequence[int]
         "CONTROLLED": int(guided and not laplace),
         "EXACT": int(symbolic.linear_gaussian),
         "INITIAL_IS_SAMPLED": int(is_random(formulas["draw_initial"])),
-        "TRANSITION_ON_BLOCKS": len(on_blocks),
         "HAS_TRANSITION_DENSITY": int(transition.has_density),
         "STATE_PERIODS": ", ".join(map(str, transition.periods)),
         "OBSERVATION_PERIODS": ", ".join(map(str, observation.periods)),
     }
     scalars = _laplace_formulas(symbolic, density) if laplace else {}
     x = (*symbolic.state, *(symbolic.parameters[i] for i in varying))
-    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen), x, on_blocks)
+    body = vectorised.source(symbolic, formulas, scalars, z, (*y, *seen), x, ON_BLOCKS)
     return "".join(f"#define {name} {value}\n" for name, value in constants.items()) + body
 
 

@@ -28,17 +28,16 @@ typedef struct {
 #else
 
 /* Define a function that applies a distribution to `width` states `x`, and writes its means,
- * variances and draws to `out`, which is (3, size, width). The draws may overwrite `x`. */
+ * variances and draws `to` an array of (3, size, width). The draws may overwrite `x`. */
 #define DEFINE_DESCRIBE(name, formula, size_, noises)                                         \
     static void name(const Series *s, long t, uint64_t *stream, long width, const double *x,  \
-                     double *out) {                                                           \
+                     double *to) {                                                            \
         KNOW(known, formula, row_of(s, t), NULL);                                             \
-        FOR_PARTICLES(width, stream, noises, {                                                \
-            vdouble given[STATES], described[3 * size_];                                      \
-            EACH_STATE(j) given[j] = vload(x + j * width + i);                                \
-            formula(known, given, z, stream, described);                                      \
-            for (int j = 0; j < 3 * size_; j++) vstore(out + j * width + i, described[j]);    \
-        })                                                                                    \
+        FOR_BLOCKS(width, stream, noises, formula##_parts, STATES, 3 * size_,                 \
+                   EACH_STATE(j) in[j] = vload(x + j * width + i),                            \
+                   formula(known, (vdouble *)block, (vdouble *)normals, stream,               \
+                           (vdouble *)results),                                               \
+                   for (int j = 0; j < 3 * size_; j++) vstore(to + j * width + place, out[j]))\
     }
 DEFINE_DESCRIBE(foresee_state, describe_state, STATES, TRANSITION_NOISES)
 DEFINE_DESCRIBE(foresee_observation, describe_observation, OBSERVED, OBSERVATION_NOISES)

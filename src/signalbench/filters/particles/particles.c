@@ -6,17 +6,11 @@
 #include "row.h"
 
 /* `k` is what all particles share, `x` the state given, and `z` noise or the next state. Exact
- * samplers take their random numbers from `stream`. */
-#define VECTOR_FORMULA(name, shared)                                                           \
-    enum { name##_shared = shared };                                                           \
+ * samplers take their random numbers from `stream`. Each component is `parts` vectors in a row. */
+#define VECTOR_FORMULA(name, shared, parts)                                                    \
+    enum { name##_shared = shared, name##_parts = parts };                                     \
     INLINE void name(UNUSED const double *k, UNUSED const vdouble *x, UNUSED const vdouble *z, \
                      UNUSED uint64_t *stream, vdouble *out)
-/* The same for a block of vectors, as a transition is printed if it draws counts. */
-#define BLOCK_FORMULA(name, shared)                                                 \
-    enum { name##_shared = shared };                                                \
-    static void name(UNUSED const double *k, UNUSED vdouble x[][STATES + VARYING],  \
-                     UNUSED vdouble z[][TRANSITION_NOISES], uint64_t *stream,       \
-                     vdouble out[][STATES + VARYING])
 /* Declare and fill `known` for a formula. */
 #define KNOW(known, name, row, y)      \
     double known[name##_shared] = {0}; \
@@ -70,6 +64,27 @@ typedef struct {
             __VA_ARGS__                                                                  \
         }                                                                                \
     }
+
+/* The same for a formula that takes blocks of `parts` vectors. `load` fills `in` for vector i. Once a
+ * block is full, `apply` turns the arrays `block` and `normals` into `results`, and `store` is run
+ * with each vector's `out` and `place`. The last block may be only partly filled. */
+#define FOR_BLOCKS(width, stream, noises, parts, inputs, outputs, load, apply, store)           \
+    vdouble block[inputs][parts] = {0}, normals[noises][parts] = {0};                           \
+    FOR_PARTICLES(width, stream, noises, {                                                      \
+        const int last = i / DOUBLE_LANES % parts;                                              \
+        vdouble in[inputs], results[outputs][parts], out[outputs + VARYING];                    \
+        load;                                                                                   \
+        for (int j = 0; j < inputs; j++) block[j][last] = in[j];                                \
+        for (int j = 0; j < noises; j++) normals[j][last] = z[j];                               \
+        if (last < parts - 1 && i + DOUBLE_LANES < width) continue;                             \
+        apply;                                                                                  \
+        const long first_in_block = i - last * DOUBLE_LANES;                                    \
+        for (int part = 0; part <= last; part++) {                                              \
+            const long place = first_in_block + part * DOUBLE_LANES;                            \
+            for (int j = 0; j < outputs; j++) out[j] = results[j][part];                        \
+            store;                                                                              \
+        }                                                                                       \
+    })
 
 /* Formulas find the parameters that vary after the state. */
 INLINE void load_varying(UNUSED const Filter *f, UNUSED long i, UNUSED vdouble *x) {
@@ -153,31 +168,16 @@ INLINE double move(Filter *f, int resampled, UNUSED int guided) {
     for (long i = level; resampled && i < c->count; i++) c->log_weight[i] = 0;
     const Move m = {states_at(c, t), seen ? seeing : NULL, c->ancestors, states_at(c, t + 1),
                     c->log_weight, width, level, resampled};
-    vdouble peak = vsplat(-INFINITY);
-#if TRANSITION_ON_BLOCKS
-    vdouble x[BLOCK][STATES + VARYING] = {0}, normals[BLOCK][TRANSITION_NOISES] = {0};
-    FOR_PARTICLES(width, c->now.stream, TRANSITION_NOISES, {
-        const int last = i / DOUBLE_LANES % BLOCK;
-        load_parents(f, &m, i, x[last]);
-        memcpy(normals[last], z, sizeof z);
-        if (last < BLOCK - 1 && i + DOUBLE_LANES < width) continue;
-        vdouble moved[BLOCK][STATES + VARYING];
-        draw_state(moving, x, normals, c->now.stream, moved);
-        for (int part = 0; part <= last; part++) {
-            const long place = i + (part - last) * DOUBLE_LANES;
-            peak = vmax(store_moved(f, &m, place, moved[part], vsplat(0)), peak);
-        }
-    })
-#else
+    vdouble peak = vsplat(-INFINITY), twisted = vsplat(0);
+    IF_GUIDED(_Static_assert(draw_state_parts == 1, "no twist fits a transition of counts");)
     IF_GUIDED(const Twist twist = guided ? twist_of(&f->series, f->guide, t + 1) : (Twist){0};)
-    FOR_PARTICLES(width, c->now.stream, TRANSITION_NOISES, {
-        vdouble x[STATES + VARYING], moved[STATES + VARYING], twisted = vsplat(0);
-        load_parents(f, &m, i, x);
-        IF_GUIDED(if (guided) twisted = draw_twisted(&twist, x, z, c->now.stream, moved); else)
-        draw_state(moving, x, z, c->now.stream, moved);
-        peak = vmax(store_moved(f, &m, i, moved, twisted), peak);
-    })
-#endif
+    FOR_BLOCKS(width, c->now.stream, TRANSITION_NOISES, draw_state_parts, STATES + VARYING, STATES,
+               load_parents(f, &m, i, in),
+               IF_GUIDED(if (guided) twisted = draw_twisted(&twist, in, z, c->now.stream,
+                                                            (vdouble *)results);
+                         else) draw_state(moving, (vdouble *)block, (vdouble *)normals,
+                                          c->now.stream, (vdouble *)results),
+               peak = vmax(store_moved(f, &m, place, out, twisted), peak))
     return vlargest(peak);
 }
 
