@@ -31,9 +31,11 @@ def test_a_stored_winner_gives_its_predictions(folder, capsys):
     assert main(["apply", str(folder), str(HERE / "series.csv")]) == 0
     then = pd.read_csv(folder / "predictions.csv")
     now = pd.read_csv(io.StringIO(capsys.readouterr().out))
-    by_chance = folder.name == "bootstrap" and not same_particles()
-    tolerance = 0.2 * (then.upper - then.lower).median() * by_chance
-    np.testing.assert_allclose(now[then.columns][: len(then)], then, rtol=1e-5, atol=tolerance)
+    now = now[then.columns][: len(then)]
+    if folder.name == "bootstrap" and not same_particles():
+        assert (now - then).abs().mean().max() < 0.03 * (then.upper - then.lower).median()
+    else:
+        np.testing.assert_allclose(now, then, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("shift", "status"), [(0, 0), (0.3, 2)])
