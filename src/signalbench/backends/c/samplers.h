@@ -27,11 +27,6 @@
 
 INLINE vdouble vonly(vlong where, vdouble x) { return (vdouble)(where & (vlong)x); }
 
-/* The least mean for which any of the lanes that are `valid` uses `count_quantile`. */
-INLINE double large_mean(int parts, const vdouble *mean) {
-    return ANY_PART(parts, mean[part] >= SMALL_MEAN) ? SMALL_MEAN / 2 : SMALL_MEAN;
-}
-
 /* By Box and Muller's method, in which two vectors share a radius and an angle. */
 INLINE void random_normals(int parts, Random *random, vdouble *z) {
     const int pairs = (parts + 1) / 2;
@@ -101,7 +96,8 @@ SAMPLER sample_normal(uint64_t *stream) {
  * probability of a zero. A mean of NaN gives zero. */
 INLINE void draw_counts(int parts, uint64_t *stream, vdouble *count, const vdouble *mean,
                         const vdouble *p, const vdouble *log_none) {
-    const double large = large_mean(parts, mean);
+    const int any_large = ANY_PART(parts, mean[part] >= SMALL_MEAN);
+    const double large = any_large ? SMALL_MEAN / 2 : SMALL_MEAN;
     Random random = open_stream(stream);
     EACH_PART(parts) count[part] = vsplat(0);
     if (ANY_PART(parts, WHERE(mean[part] > 0) & WHERE(mean[part] < large))) {
@@ -116,7 +112,7 @@ INLINE void draw_counts(int parts, uint64_t *stream, vdouble *count, const vdoub
         }
         by_inversion(parts, count, level, none, ratio, decline);
     }
-    if (large < SMALL_MEAN) {
+    if (any_large) {
         vdouble z[BLOCK];
         random_normals(parts, &random, z);
         EACH_PART(parts)

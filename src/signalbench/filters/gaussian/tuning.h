@@ -5,7 +5,8 @@
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O2", "no-tree-vectorize", "no-tree-loop-distribute-patterns", "no-math-errno")
 // For a function that does want them, as one must that calls `vsqrt`.
-#define VECTORISED static __attribute__((noinline, optimize("O2", "tree-vectorize", "no-math-errno")))
+#define AUTO_VECTORISED \
+    static __attribute__((noinline, optimize("O2", "tree-vectorize", "no-math-errno")))
 #else
-#define VECTORISED static __attribute__((noinline))
+#define AUTO_VECTORISED static __attribute__((noinline))
 #endif

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from signalbench.backends.c import build
-from signalbench.backends.c.series import Series
+from signalbench.backends.c.series import Series, address
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.filters.particles.header import header
@@ -374,4 +374,4 @@ def _stream(random: np.random.Generator) -> Any:
 
 
 def _addresses(*arrays: NDArray[Any]) -> list[int]:
-    return [array.ctypes.data for array in arrays]
+    return list(map(address, arrays))

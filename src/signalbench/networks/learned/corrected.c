@@ -69,8 +69,8 @@ INLINE double variance_of_draws(const Correction *c, const double *draws, const 
 }
 
 // Correct the m means, the covariance and the Jacobian in `out`, and write the basis at x.
-VECTORISED void add_correction(const Correction *c, int m, Row row, const double *x, double *out,
-                               double *basis) {
+AUTO_VECTORISED void add_correction(const Correction *c, int m, Row row, const double *x,
+                                    double *out, double *basis) {
     const int features = c->features, units = c->units;
     double *z = basis + 1, *activations = z + features, *noise = out + m, *slope = noise + m * m;
     double rates[features + 1], steepness[units + 1], weighted[units + 1], spread[WIDTH];
