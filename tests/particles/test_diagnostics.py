@@ -65,7 +65,7 @@ def test_the_weights_of_a_filter_that_never_resamples_collapse():
 
 @pytest.mark.parametrize("model", [sb.NonlinearGrowth(), LogRicker()], ids=repr)
 def test_the_odd_row_with_one_survivor_is_no_alarm(model):
-    series = (sb.simulate(model, 300, seed).observations for seed in range(100))
+    series = (sb.simulate(model, 300, seed).observations for seed in range(200))
     runs = [sb.particle_filter(model, y) for y in series]
-    assert sum(run.ess.min() < 1.5 for run in runs) > 3
-    assert sum(bool(run.unreliable) for run in runs) <= 3  # above that is unlikely at a rate of 1%
+    assert sum(run.ess.min() < 1.5 for run in runs) > 5
+    assert sum(bool(run.unreliable) for run in runs) <= 3  # a rate of 1% gives 2
