@@ -25,7 +25,7 @@ from torch import nn
 import signalbench as sb
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Context, Training
+from signalbench.methods.bases.method import Context, Training
 from signalbench.methods.lstm import LSTM
 
 TARGET, GOAL = 4, 8  # over the grid

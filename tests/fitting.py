@@ -6,7 +6,7 @@ import numpy as np
 
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Context, Training
+from signalbench.methods.bases.method import Context, Training
 
 NILE = Path(__file__).parents[1] / "examples" / "nile.csv"
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.execution.costs.base import Cost, cost
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 
 
 class Shrunk(Method):

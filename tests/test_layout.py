@@ -4,14 +4,14 @@ import graphlib
 
 import pytest
 
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.study import imports
 from signalbench.study.catalog import Catalog
 
 LAYERS = [
-    *("errors", "limits", "core", "models", "backends", "filters", "parameters", "baselines"),
-    *("networks", "methods", "data", "study", "execution", "evaluation", "report", "api"),
-    *("dag", "commands", "cli", "__main__", "__init__"),
+    *("errors", "limits", "core", "models", "backends", "filters", "parameters", "preparation"),
+    *("baselines", "networks", "hybrid", "methods", "data", "study", "execution", "evaluation"),
+    *("report", "winners", "api", "dag", "commands", "cli", "__main__", "__init__"),
 ]
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from fitting import NILE, nile
-from signalbench.api.refitting import store_winners
 from signalbench.core.beliefs import Z95
 from signalbench.evaluation.winner import Choice
 from signalbench.execution import compute
 from signalbench.execution.store import Store
+from signalbench.winners.refitting import store_winners
 from studies import planned
 
 STORED = Path(__file__).with_name("format_1")  # the structural model of the Nile; never rewrite it

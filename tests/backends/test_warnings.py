@@ -13,9 +13,9 @@ from signalbench.backends.c import build
 from signalbench.filters.gaussian.kernel import model_kernel
 from signalbench.filters.grid.kernel import layout
 from signalbench.filters.particles.header import header as particle_header
+from signalbench.hybrid import gaussian
 from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
-from signalbench.networks.learned import gaussian
 
 
 def kalman_headers(model, unscented=False):

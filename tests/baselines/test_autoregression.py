@@ -6,7 +6,7 @@ from statsmodels.tsa.api import VAR, AutoReg
 from fitting import NILE, forecast, later_mse, predicted, series
 from signalbench.core.tasks import Task
 from signalbench.methods.autoregression import Autoregression
-from signalbench.methods.base import Context, Training
+from signalbench.methods.bases.method import Context, Training
 
 
 def sunspots():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from fitting import coverage, fitted, later_mse, predicted, series
-from signalbench.baselines.calibration import calibrate
 from signalbench.core.beliefs import LEVELS, Belief, Estimate
 from signalbench.core.tasks import Task
 from signalbench.core.validation import build
@@ -13,6 +12,7 @@ from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.ets import ETS
 from signalbench.methods.mean import Mean
 from signalbench.methods.previous_value import PreviousValue
+from signalbench.preparation.calibration import calibrate
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
 

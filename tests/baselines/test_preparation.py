@@ -7,9 +7,9 @@ import pytest
 from scipy.signal import lfilter
 
 from fitting import series
-from signalbench.baselines.periods import find_periods
-from signalbench.baselines.transform import BoxCox
 from signalbench.core import outliers
+from signalbench.preparation.periods import find_periods
+from signalbench.preparation.transform import BoxCox
 
 T = np.arange(1200)
 

@@ -4,8 +4,8 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from fitting import later_mse, nile, predicted
 from signalbench.baselines import structural
-from signalbench.baselines.harmonics import Season
 from signalbench.methods.structural import Structural
+from signalbench.preparation.harmonics import Season
 
 T = np.arange(1500.0)
 SHAPE = np.array([3, -8, 5, 0, 9, -2, -7, 4, 1, -6, 8, -7.0])

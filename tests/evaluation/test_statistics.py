@@ -7,7 +7,7 @@ import pytest
 from scipy import signal, stats
 
 from signalbench.evaluation.excess import excess_interval
-from signalbench.evaluation.gaps import gaps
+from signalbench.evaluation.shortfall import gaps
 from signalbench.evaluation.statistics import Errors, SeedLuck
 
 

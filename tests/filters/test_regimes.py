@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 import signalbench as sb
-from signalbench.filters.grid import chain
+from signalbench.filters.finite import chain
 
 STAY = np.array([[0.9, 0.1], [0.3, 0.7]])
 

@@ -9,14 +9,14 @@ from scipy.signal import lfilter
 from scipy.stats import nbinom
 
 from fitting import series
-from signalbench.networks.data.angles import is_angle
-from signalbench.networks.data.decoding import Decoder
-from signalbench.networks.data.encoding import Encoder
-from signalbench.networks.data.imputation import Imputer
-from signalbench.networks.data.levels import running_line
-from signalbench.networks.data.memory import delay_line, gamma_memory
-from signalbench.networks.data.scaling import ColumnScaling
-from signalbench.networks.data.seasons import Season, adjusted, fit_seasons
+from signalbench.networks.decoding import Decoder
+from signalbench.networks.encoding import Encoder
+from signalbench.networks.memory import delay_line, gamma_memory
+from signalbench.preparation.angles import is_angle
+from signalbench.preparation.imputation import Imputer
+from signalbench.preparation.levels import running_line
+from signalbench.preparation.scaling import ColumnScaling
+from signalbench.preparation.seasons import Season, adjusted, fit_seasons
 
 
 def tracker(values, scaling="auto"):

@@ -15,8 +15,8 @@ from signalbench.core.validation import build
 from signalbench.errors import InputError
 from signalbench.execution.costs import networks
 from signalbench.execution.costs.base import Size
-from signalbench.methods.base import Context, Training
-from signalbench.methods.network import Network
+from signalbench.methods.bases.method import Context, Training
+from signalbench.methods.bases.network import Network
 from signalbench.study.catalog import Catalog
 from signalbench.study.search import read_search
 

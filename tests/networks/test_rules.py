@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from signalbench.errors import InputError
-from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.memory import delay_line
+from signalbench.networks.examples import Examples
+from signalbench.networks.memory import delay_line
 from signalbench.networks.rules.base import frozen_outputs
 from signalbench.networks.rules.choice import rule_class
 from signalbench.networks.rules.sensitivity import WeightLayout

@@ -5,7 +5,7 @@ import pytest
 
 import signalbench as sb
 from signalbench.methods.lstm import LSTM
-from signalbench.networks.data.polar import Polar, find_polar
+from signalbench.preparation.polar import Polar, find_polar
 
 FILTER = sb.Task("filter")
 MODEL = sb.LinearGaussian(

@@ -7,20 +7,20 @@ import numpy as np
 import pytest
 
 import signalbench as sb
-from signalbench.api.migrations.filters import from_format_1
-from signalbench.api.migrations.stored import StoredFit
 from signalbench.execution.costs import filters  # noqa: F401 (it registers)
 from signalbench.execution.costs.base import Size, cost
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
+from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.extended_kalman import ExtendedKalman
 from signalbench.methods.grid_filter import GridFilter
 from signalbench.methods.kalman import Kalman
-from signalbench.methods.model_based import ModelBased
 from signalbench.methods.pmmh import Pmmh
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
+from signalbench.winners.migrations.filters import from_format_1
+from signalbench.winners.migrations.stored import StoredFit
 
 VARIANCES = ["process_variance", "noise_variance"]
 PRIORS = {"noise_variance": {"inverse_gamma": {"shape": 1, "scale": 1}}}

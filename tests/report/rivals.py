@@ -7,7 +7,7 @@ from scipy import signal
 import signalbench as sb
 from signalbench.core import gaps
 from signalbench.core.beliefs import Belief, Estimate
-from signalbench.methods.base import Method, Needs
+from signalbench.methods.bases.method import Method, Needs
 
 
 class Smoother(Method):

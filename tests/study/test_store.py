@@ -14,7 +14,7 @@ from studies import computed
 FORMAT_1 = Store(Path(__file__).with_name("format_1"))  # written once; never write it again
 READER = """
 from pathlib import Path
-from signalbench.methods.base import Belief, Estimate, Method
+from signalbench.methods.bases.method import Belief, Estimate, Method
 
 class Reader(Method):
     def estimate(self, fitted, series, task):

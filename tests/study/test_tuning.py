@@ -10,7 +10,7 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
 from signalbench.execution.tuning import tune
-from signalbench.methods.base import Context, Method, Training
+from signalbench.methods.bases.method import Context, Method, Training
 from signalbench.study.search import read_search
 
 FITS = []

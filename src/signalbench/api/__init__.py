@@ -1,1 +1,1 @@
-"""Running studies and comparisons from Python, and stored winners."""
+"""Running studies and comparisons from Python."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from signalbench.api.refitting import store_winners
 from signalbench.api.summary import Summary
 from signalbench.evaluation.findings import find
 from signalbench.evaluation.winner import choose_winners
@@ -12,6 +11,7 @@ from signalbench.execution.publishing import drafting
 from signalbench.execution.results import Results
 from signalbench.execution.store import write_json
 from signalbench.report.write import write_report
+from signalbench.winners.refitting import store_winners
 
 
 def aggregate(results: Results, folders: Folders, stamp: Path) -> Summary:

@@ -9,7 +9,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.validation import field_names
 from signalbench.data.dataset import Dataset
 from signalbench.errors import InputError
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.study.catalog import Catalog
 
 CLASSICAL = ("previous_value", "seasonal_naive", "ets", "arima", "theta")

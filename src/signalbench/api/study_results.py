@@ -12,13 +12,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from signalbench.api import prediction
 from signalbench.api.frame_types import FrameTypes
 from signalbench.api.summary import Summary
-from signalbench.api.winner import Winner, load_winners, winner_files
 from signalbench.data.sources import source_of
 from signalbench.errors import InputError
 from signalbench.study.catalog import Catalog
+from signalbench.winners import prediction
+from signalbench.winners.winner import Winner, load_winners, winner_files
 
 Data: TypeAlias = pd.DataFrame | pd.Series | str | os.PathLike[str]
 SHOWN_ROWS = 30

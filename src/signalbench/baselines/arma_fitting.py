@@ -9,11 +9,11 @@ import numpy as np
 
 from signalbench.baselines.arma import Arma
 from signalbench.baselines.columns import bridged, by_horizon, latest_pieces
-from signalbench.baselines.regression import LEAST_VARIANCE
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.series import Series
+from signalbench.preparation.regression import LEAST_VARIANCE
 
 MOST_ROWS = 3_000  # the latest so many are fitted, or eight of the longest period
 EXACT_WORK = 3e6  # rows x order ** 2, past which the first errors are taken for zero

@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signalbench.baselines.columns import bridged
-from signalbench.baselines.regression import (
+from signalbench.core import gaps
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
+from signalbench.core.gaps import shifted
+from signalbench.core.series import Series
+from signalbench.preparation.regression import (
     MOST_ROWS,
     Regression,
     apply_weights,
     best_regression,
     lag_limit,
 )
-from signalbench.core import gaps
-from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief
-from signalbench.core.gaps import shifted
-from signalbench.core.series import Series
 
 # A random walk fitted in levels seems to revert to its mean, which ruins predictions once it
 # strays, whereas a needless unit root costs little. So levels pay this many times log(rows). A

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from signalbench.baselines.calibration import calibrate, never_negative
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.preparation.calibration import calibrate, never_negative
 
 DISCOUNT = 0.99  # of an error, for each later row
 TRAINING_ERRORS = 30  # those on the training rows count as at most so many

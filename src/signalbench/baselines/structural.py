@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from signalbench.baselines.columns import Pieces, by_horizon, latest_pieces
-from signalbench.baselines.harmonics import MOST_HARMONICS, Season, strongest, with_period
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.gaps import shifted
 from signalbench.core.series import Series
+from signalbench.preparation.harmonics import MOST_HARMONICS, Season, strongest, with_period
 
 # The variance of every initial state, relative to a step's. The exact diffuse recursions lose all
 # precision where states can barely be told apart, as a slope and a long season cannot at first.

@@ -12,12 +12,12 @@ import numpy as np
 from signalbench.baselines.arma import Arma
 from signalbench.baselines.arma_fitting import MOST_ROWS, Sample
 from signalbench.baselines.columns import by_horizon, latest_pieces
-from signalbench.baselines.regression import LEAST_VARIANCE
 from signalbench.baselines.smoothing import Components
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.series import Series
+from signalbench.preparation.regression import LEAST_VARIANCE
 
 DISCOUNTS = (0.9, 1.0, 0.7, 0.5)  # of each earlier cycle, in a seasonal index
 SLOPE_SHARE = 0.5

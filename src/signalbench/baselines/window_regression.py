@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from signalbench.baselines import regression
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
+from signalbench.preparation import regression
 
 
 def fit(series: Series, states: Array, task: Task, order: int | None) -> tuple[Array, Array]:

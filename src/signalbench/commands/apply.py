@@ -2,10 +2,10 @@
 
 import argparse
 
-from signalbench.api.prediction import apply
 from signalbench.commands.file_options import add_file_options, given
 from signalbench.commands.winner_options import add_winner_options, print_predictions, winners_of
 from signalbench.data.sources import FileSource
+from signalbench.winners.prediction import apply
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

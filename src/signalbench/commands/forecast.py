@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from signalbench.api.prediction import forecast
 from signalbench.commands.file_options import add_file_options, given
 from signalbench.commands.winner_options import add_winner_options, print_predictions, winners_of
 from signalbench.data.sources import FileSource
+from signalbench.winners.prediction import forecast
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,10 +5,10 @@ import csv
 import sys
 from pathlib import Path
 
-from signalbench.api.prediction import Predictions
-from signalbench.api.winner import Winner, load_winners
 from signalbench.report.text import spreadsheet
 from signalbench.study.catalog import Catalog
+from signalbench.winners.prediction import Predictions
+from signalbench.winners.winner import Winner, load_winners
 
 
 def add_winner_options(parser: argparse.ArgumentParser) -> None:

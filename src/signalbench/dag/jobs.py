@@ -36,9 +36,9 @@ def simulate(path: Path, batch: str, mark: Path) -> None:
 
 def fit_winners(path: Path, mark: Path) -> None:
     """Leave the fits in the store, where the aggregation finds them."""
-    from signalbench.api.refitting import refit_winners
     from signalbench.evaluation.findings import find
     from signalbench.evaluation.winner import choose_winners
+    from signalbench.winners.refitting import refit_winners
 
     results = _finished(path)
     for _ in refit_winners(results.plan, results.store, choose_winners(find(results))):

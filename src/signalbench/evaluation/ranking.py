@@ -13,9 +13,9 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.evaluation.direction import Confusion
 from signalbench.evaluation.excess import excess_interval
-from signalbench.evaluation.gaps import ROUNDING, Gap, beat_each, gaps
 from signalbench.evaluation.metrics import METRICS, squared_error
 from signalbench.evaluation.scoring import Question, Score, Status, gerund
+from signalbench.evaluation.shortfall import ROUNDING, Gap, beat_each, gaps
 from signalbench.evaluation.statistics import Errors, SeedLuck
 from signalbench.study.contenders import Contender
 from signalbench.study.reseeding import depends_on_seed

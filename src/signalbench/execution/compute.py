@@ -14,7 +14,7 @@ from signalbench.core.tasks import Target, Task
 from signalbench.data.split import Split
 from signalbench.errors import InputError
 from signalbench.execution.store import Outcome, Store
-from signalbench.methods.base import Context, Estimator, Training
+from signalbench.methods.bases.method import Context, Estimator, Training
 from signalbench.study import identity
 from signalbench.study.cells import Cell, Pool
 from signalbench.study.search import with_settings

@@ -17,7 +17,7 @@ from signalbench.core.progress import say
 from signalbench.core.tasks import Target
 from signalbench.errors import InputError
 from signalbench.execution.faults import describe, is_machine_fault
-from signalbench.methods.base import Method, Training
+from signalbench.methods.bases.method import Method, Training
 from signalbench.models.base import Model
 from signalbench.study.search import Range, Search, with_settings
 

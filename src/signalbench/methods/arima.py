@@ -6,11 +6,11 @@ from pydantic import Field
 
 from signalbench.baselines import arima
 from signalbench.baselines.arma_fitting import Averages
-from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.preparation.series import Preparation
 
 Lags = Annotated[int, Field(ge=0, le=12)]
 Differences = Annotated[int, Field(ge=0, le=2)]

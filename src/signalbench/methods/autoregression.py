@@ -8,15 +8,15 @@ from pydantic import Field, model_validator
 
 from signalbench.baselines import autoregression, window_regression
 from signalbench.baselines.autoregression import Process
-from signalbench.baselines.preparation import Preparation
 from signalbench.core import gaps
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Estimator, Needs, Training
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.methods.bases.method import Estimator, Needs, Training
+from signalbench.preparation.series import Preparation
 
 
 class Autoregression(Forecaster):

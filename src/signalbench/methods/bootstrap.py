@@ -5,8 +5,8 @@ from pydantic import Field
 from signalbench.core.arrays import Array
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.pooling import Beliefs
-from signalbench.methods.model_based import ModelBased
-from signalbench.methods.particle_based import (
+from signalbench.methods.bases.model_based import ModelBased
+from signalbench.methods.bases.particle_based import (
     Particles,
     ProposalChoice,
     particle_learner,

@@ -6,15 +6,15 @@ import numpy as np
 from pydantic import Field
 
 from signalbench.baselines import pretrained
-from signalbench.baselines.calibration import calibrate, completed, never_negative
 from signalbench.baselines.columns import by_horizon
-from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Estimate
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Estimator, Method, Training
+from signalbench.methods.bases.method import Estimator, Method, Training
+from signalbench.preparation.calibration import calibrate, completed, never_negative
+from signalbench.preparation.series import Preparation
 
 WARM_UP = 8  # from fewer values its spread means little, so those errors do not calibrate it
 

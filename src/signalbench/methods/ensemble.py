@@ -16,7 +16,7 @@ from signalbench.core.tasks import Task
 from signalbench.errors import MachineError
 from signalbench.methods.arima import ARIMA
 from signalbench.methods.autoregression import Autoregression
-from signalbench.methods.base import Estimator, Method, Needs, Training
+from signalbench.methods.bases.method import Estimator, Method, Needs, Training
 from signalbench.methods.ets import ETS
 from signalbench.methods.mean import Mean
 from signalbench.methods.previous_value import PreviousValue

@@ -12,7 +12,7 @@ from signalbench.filters.ensemble.filter import (
 )
 from signalbench.filters.ensemble.localisation import between_states
 from signalbench.filters.inflation import MOST_INFLATION
-from signalbench.methods.model_based import ModelBased
+from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace

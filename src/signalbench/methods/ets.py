@@ -2,11 +2,11 @@
 
 from signalbench.baselines import smoothing
 from signalbench.baselines.arma_fitting import Averages
-from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.preparation.series import Preparation
 
 
 class ETS(Forecaster):

@@ -19,9 +19,9 @@ from signalbench.filters.grid import filter as grid
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.particles.likelihood import objection as particle_objection
 from signalbench.filters.result import FilterResult
-from signalbench.methods.assumed import problem_of
-from signalbench.methods.base import Estimator, Method, Needs, Training
-from signalbench.methods.model_based import answer
+from signalbench.methods.bases.assumed import problem_of
+from signalbench.methods.bases.method import Estimator, Method, Needs, Training
+from signalbench.methods.bases.model_based import answer
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 

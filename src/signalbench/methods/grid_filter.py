@@ -4,10 +4,10 @@ from typing import Annotated
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.grid.chain import ChainRun
+from signalbench.filters.finite.chain import ChainRun
 from signalbench.filters.grid.filter import FEWEST_POINTS, GridRun, grid_objection, run_grid
 from signalbench.filters.grid.kernel import MOST_POINTS
-from signalbench.methods.model_based import ModelBased
+from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace

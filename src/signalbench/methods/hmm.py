@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import Field
 
 from signalbench.baselines.hidden_markov import Chain
-from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.preparation.series import Preparation
 
 MOST_ROWS = 20_000  # only the latest are fitted
 

@@ -8,12 +8,12 @@ from signalbench.core.beliefs import Estimate
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.assumed import NO_MODEL, assumed_model, problem_of
-from signalbench.methods.base import Estimator, Method, Needs, Training
-from signalbench.methods.gaussian import kalman_objection
+from signalbench.hybrid.sizes import head_weights
+from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
+from signalbench.methods.bases.gaussian import kalman_objection
+from signalbench.methods.bases.method import Estimator, Method, Needs, Training
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
-from signalbench.networks.learned.sizes import head_weights
 
 MOST_WEIGHTS = 3_000_000
 
@@ -62,8 +62,8 @@ class KalmanNet(Method):
         return kalman_objection(model)
 
     def learn(self, training: Training) -> Learned:
+        from signalbench.hybrid.kalman_net_training import Settings, train
         from signalbench.networks.devices import isolated
-        from signalbench.networks.learned.kalman_net_training import Settings, train
 
         model, seed, states = training.context.model, training.context.seed, training.states
         assert model is not None and states is not None
@@ -77,8 +77,8 @@ class KalmanNet(Method):
         return self.predict(fitted, series, [task.horizon])[0]
 
     def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+        from signalbench.hybrid.kalman_net import FittedKalmanNet
         from signalbench.networks.devices import isolated
-        from signalbench.networks.learned.kalman_net import FittedKalmanNet
 
         assert fitted.context.model is not None
         problem = problem_of(fitted.context.model, series)

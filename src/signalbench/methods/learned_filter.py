@@ -11,18 +11,18 @@ from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.filters.gaussian.kalman import gaussian_objection
-from signalbench.methods.assumed import NO_MODEL, assumed_model, problem_of
-from signalbench.methods.base import Estimator, Method, Needs, Training
-from signalbench.methods.model_based import answer
-from signalbench.methods.particle_based import Particles
+from signalbench.hybrid.fitted import FittedFilter
+from signalbench.hybrid.from_observations import learn_from_observations
+from signalbench.hybrid.from_states import learn_from_states
+from signalbench.hybrid.model import PARTS, Blank
+from signalbench.hybrid.supervised import Supervised
+from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
+from signalbench.methods.bases.method import Estimator, Method, Needs, Training
+from signalbench.methods.bases.model_based import answer
+from signalbench.methods.bases.particle_based import Particles
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
-from signalbench.networks.learned.fitted import FittedFilter
-from signalbench.networks.learned.from_observations import learn_from_observations
-from signalbench.networks.learned.from_states import learn_from_states
-from signalbench.networks.learned.model import PARTS, Blank
-from signalbench.networks.learned.supervised import Supervised
 
 
 class LearnedFilter(Method):

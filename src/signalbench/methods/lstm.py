@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from signalbench.methods.network import Network
+from signalbench.methods.bases.network import Network
 
 if TYPE_CHECKING:
     from torch import nn

@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from signalbench.baselines.calibration import calibrate, never_negative, nonnegative_columns
 from signalbench.core import gaps, outliers
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Estimator, Method, Needs, Training
+from signalbench.methods.bases.method import Estimator, Method, Needs, Training
+from signalbench.preparation.calibration import calibrate, never_negative, nonnegative_columns
 
 
 class Mean(Method):

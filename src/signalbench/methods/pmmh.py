@@ -7,10 +7,10 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.pooling import Beliefs
-from signalbench.methods.assumed import problem_of
-from signalbench.methods.base import Estimator, Rule, Training
-from signalbench.methods.model_based import ModelBased
-from signalbench.methods.particle_based import (
+from signalbench.methods.bases.assumed import problem_of
+from signalbench.methods.bases.method import Estimator, Rule, Training
+from signalbench.methods.bases.model_based import ModelBased
+from signalbench.methods.bases.particle_based import (
     Particles,
     ProposalChoice,
     particle_learner,

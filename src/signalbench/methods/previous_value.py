@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from signalbench.baselines.calibration import calibrate, never_negative, nonnegative_columns
 from signalbench.core import gaps, outliers
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Estimator, Method, Training
+from signalbench.methods.bases.method import Estimator, Method, Training
+from signalbench.preparation.calibration import calibrate, never_negative, nonnegative_columns
 
 # The error is measured at the horizon and this many rows beyond it, for the bands after a gap.
 FURTHER = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128, 256])

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from signalbench.baselines.preparation import Preparation
-from signalbench.baselines.regression import LEAST_VARIANCE
 from signalbench.core import gaps
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.preparation.regression import LEAST_VARIANCE
+from signalbench.preparation.series import Preparation
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from signalbench.methods import recurrent
-from signalbench.methods.network import Network
+from signalbench.methods.bases import recurrent
+from signalbench.methods.bases.network import Network
 
 if TYPE_CHECKING:
     from torch import nn

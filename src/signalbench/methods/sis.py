@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from signalbench.core.arrays import Array
 from signalbench.core.tasks import Task
 from signalbench.filters.particles.filter import ParticleFilter
-from signalbench.methods.model_based import ModelBased
-from signalbench.methods.particle_based import (
+from signalbench.methods.bases.model_based import ModelBased
+from signalbench.methods.bases.particle_based import (
     Particles,
     particle_learner,
     particle_objection,

@@ -3,11 +3,11 @@
 from typing import Any
 
 from signalbench.baselines import structural
-from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.preparation.series import Preparation
 
 
 class Structural(Forecaster):

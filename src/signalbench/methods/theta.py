@@ -1,11 +1,11 @@
 """The winner of the M3 competition."""
 
 from signalbench.baselines import theta
-from signalbench.baselines.preparation import Preparation
 from signalbench.core.arrays import Learned
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.methods.forecaster import Forecaster
+from signalbench.methods.bases.forecaster import Forecaster
+from signalbench.preparation.series import Preparation
 
 
 class Theta(Forecaster):

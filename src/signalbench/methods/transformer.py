@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
-from signalbench.methods.network import Network
+from signalbench.methods.bases.network import Network
 
 if TYPE_CHECKING:
     from torch import nn

@@ -1,7 +1,7 @@
 from signalbench.core.arrays import Array
 from signalbench.filters.gaussian.kalman import KalmanRun, run_filter
-from signalbench.methods.gaussian import kalman_objection
-from signalbench.methods.model_based import ModelBased
+from signalbench.methods.bases.gaussian import kalman_objection
+from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 

@@ -8,25 +8,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from signalbench.baselines.calibration import NORMAL_QUANTILES, calibrate, never_negative, widened
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief
 from signalbench.core.outliers import blanked
 from signalbench.core.series import Series
 from signalbench.errors import InputError
 from signalbench.networks.bidirectional import Bidirectional, OverWindow
-from signalbench.networks.data.angles import whole_turns
-from signalbench.networks.data.decoding import Decoder
-from signalbench.networks.data.encoding import Encoded, Encoder
-from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.sampling import MOST_ROWS
-from signalbench.networks.data.variance import VarianceModel
+from signalbench.networks.decoding import Decoder
 from signalbench.networks.devices import choose_device
+from signalbench.networks.encoding import Encoded, Encoder
+from signalbench.networks.examples import Examples
 from signalbench.networks.rules.base import LearningRule, frozen_outputs
 from signalbench.networks.rules.choice import rule_class
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
 from signalbench.networks.training import DIVERGED, predict_online
+from signalbench.preparation.angles import whole_turns
+from signalbench.preparation.calibration import NORMAL_QUANTILES, calibrate, never_negative, widened
+from signalbench.preparation.sampling import MOST_ROWS
+from signalbench.preparation.variance import VarianceModel
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from signalbench.core.outliers import LONGEST_RUN, blanked, wild_values
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.networks.data.decoding import Decoder
-from signalbench.networks.data.encoding import USUAL_LAGS, Encoded, Encoder
-from signalbench.networks.data.examples import Examples
-from signalbench.networks.data.sampling import MOST_ROWS
-from signalbench.networks.data.variance import UNTRAINED, VarianceModel
+from signalbench.networks.decoding import Decoder
+from signalbench.networks.encoding import USUAL_LAGS, Encoded, Encoder
+from signalbench.networks.examples import Examples
 from signalbench.networks.fitted import FittedNetwork, squared_errors
 from signalbench.networks.rules.base import frozen_outputs
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.training import train_offline
+from signalbench.preparation.sampling import MOST_ROWS
+from signalbench.preparation.variance import UNTRAINED, VarianceModel
 
 MOST_HELD_OUT = 10_000  # rows
 LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well reach

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from signalbench.networks.data.examples import Examples
+from signalbench.networks.examples import Examples
 from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
 
 DIVERGED = "the network diverged; lower learning_rate"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.grid.chain import ChainRun
+from signalbench.filters.finite.chain import ChainRun
 from signalbench.filters.grid.filter import GridRun, run_grid
 from signalbench.models.problem import Problem
 from signalbench.parameters.learners import FilterLearner

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import combinations, pairwise
 
 from signalbench.evaluation.findings import Findings
-from signalbench.evaluation.gaps import beats
 from signalbench.evaluation.ranking import Ranking, setting_text
+from signalbench.evaluation.shortfall import beats
 from signalbench.report.text import listing
 
 FEWEST_POINTS = 3

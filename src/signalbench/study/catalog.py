@@ -16,7 +16,7 @@ from typing import Any
 from signalbench.core.names import study_name
 from signalbench.core.validation import build, within
 from signalbench.errors import InputError, look_up
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.models.base import Model
 
 

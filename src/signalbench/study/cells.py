@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from signalbench.core.tasks import Target, Task
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.models.base import Model
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog

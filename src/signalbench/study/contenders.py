@@ -11,7 +11,7 @@ from typing import Any
 from signalbench.core.names import study_name
 from signalbench.core.validation import build, within
 from signalbench.errors import InputError
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, Study

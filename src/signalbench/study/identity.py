@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.names import study_name
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.methods.ensemble import Ensemble
 from signalbench.models.base import Model
 from signalbench.study import imports

@@ -1,6 +1,6 @@
 """How often a network is trained again, so that its luck with the seed can be measured."""
 
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.study.file import Study
 from signalbench.study.scenarios import Replicate
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from signalbench import limits
 from signalbench.core.validation import build, field_names, within
 from signalbench.errors import InputError, unknown
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.study.file import Section
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import singledispatch
 
 from signalbench.core.tasks import Task
-from signalbench.methods.base import Method
+from signalbench.methods.bases.method import Method
 from signalbench.models.base import Model
 
 

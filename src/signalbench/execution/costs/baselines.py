@@ -1,6 +1,6 @@
 """The costs of the forecasters that see no model."""
 
-from signalbench.baselines import arma_fitting, regression, structural
+from signalbench.baselines import arma_fitting, structural
 from signalbench.execution.costs.base import Cost, Size, cost
 from signalbench.methods import hmm
 from signalbench.methods.arima import ARIMA
@@ -13,6 +13,7 @@ from signalbench.methods.previous_value import PreviousValue
 from signalbench.methods.seasonal_naive import SeasonalNaive
 from signalbench.methods.structural import Structural
 from signalbench.methods.theta import Theta
+from signalbench.preparation import regression
 
 
 def _bands(size: Size) -> Cost:

@@ -7,11 +7,11 @@ from signalbench.execution.costs.base import Cost, Size, cost
 from signalbench.filters.ensemble.filter import default_members
 from signalbench.filters.ensemble.smoother import LONGEST_LAG
 from signalbench.methods import floor
+from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.floor import Floor
 from signalbench.methods.grid_filter import GridFilter
-from signalbench.methods.model_based import ModelBased
 from signalbench.methods.pmmh import Pmmh
 from signalbench.methods.sis import Sis
 from signalbench.models.tracing import trace

@@ -1,10 +1,10 @@
 """The costs of the learned filters."""
 
 from signalbench.execution.costs.base import Cost, Size, cost
+from signalbench.hybrid.sizes import head_weights
 from signalbench.methods.kalman_net import KalmanNet
 from signalbench.methods.learned_filter import LearnedFilter
 from signalbench.models.tracing import trace
-from signalbench.networks.learned.sizes import head_weights
 
 
 @cost.register

@@ -1,8 +1,8 @@
 """The costs of the networks."""
 
 from signalbench.execution.costs.base import Cost, Size, cost
+from signalbench.methods.bases.network import Network
 from signalbench.methods.lstm import LSTM
-from signalbench.methods.network import Network
 from signalbench.methods.transformer import Transformer
 
 

@@ -12,8 +12,8 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief, Prediction
 from signalbench.errors import InputError
 from signalbench.filters.divergence import lost_signal
+from signalbench.filters.finite.chain import ChainRun, discrete_belief
 from signalbench.filters.grid import kernel
-from signalbench.filters.grid.chain import ChainRun, discrete_belief
 from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from signalbench.networks.data.examples import Examples
+from signalbench.networks.examples import Examples
 from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
 
 FEWEST_UPDATES, MOST_UPDATES = 20, 400  # in a round, which is otherwise one pass over the rows

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from signalbench.core.arrays import Learned
-from signalbench.networks.data.examples import Examples, errors
+from signalbench.networks.examples import Examples, errors
 from signalbench.networks.optimizers import make_optimizer
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent

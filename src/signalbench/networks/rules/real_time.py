@@ -8,7 +8,7 @@ from torch import nn
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.networks.data.examples import Examples
+from signalbench.networks.examples import Examples
 from signalbench.networks.rules.row_by_row import RowByRow
 from signalbench.networks.rules.sensitivity import WeightLayout
 from signalbench.networks.settings import TrainingSettings

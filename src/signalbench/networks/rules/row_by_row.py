@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from signalbench.core.arrays import Array
-from signalbench.networks.data.examples import Examples
+from signalbench.networks.examples import Examples
 from signalbench.networks.rules.base import LearningRule
 from signalbench.networks.settings import TrainingSettings
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from signalbench.evaluation.ranking import RankedMethod, Ranking
-from signalbench.methods.base import Knows
+from signalbench.methods.bases.method import Knows
 from signalbench.report import text
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name

@@ -9,8 +9,8 @@ from typing import Literal
 
 from scipy import special
 
-from signalbench.evaluation.gaps import EQUIVALENT, FEWEST_ROWS, ROUND_COUNTS, beats
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking
+from signalbench.evaluation.shortfall import EQUIVALENT, FEWEST_ROWS, ROUND_COUNTS, beats
 from signalbench.report.text import against, between, count, listing, number, percent, subject
 
 WHO = {

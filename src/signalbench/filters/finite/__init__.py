@@ -1,0 +1,1 @@
+"""The exact filter of a state that takes finitely many values."""

@@ -1,0 +1,262 @@
+"""What the methods that filter with a model share: learning its parameters, and using them."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.errors import InputError
+from signalbench.filters.pooling import Averaged, Beliefs, Widened
+from signalbench.filters.result import FilterResult
+from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
+from signalbench.methods.bases.method import Context, Estimator, Method, Needs, Training
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem
+from signalbench.models.space import ParameterSpace, read_priors
+from signalbench.models.tracing import trace
+from signalbench.parameters import record
+from signalbench.parameters.diffuse import DiffuseStart, scored_rows, sets_start
+from signalbench.parameters.learners import FilterLearner, Learner
+from signalbench.parameters.maximum_likelihood import Search, check_rows
+from signalbench.parameters.misfit import (
+    FAR_START,
+    misfit,
+    standardised_errors,
+    starts_far,
+    worst_autocorrelation,
+)
+from signalbench.parameters.sampler import MOST_CHAINS, MOST_DRAWS
+from signalbench.parameters.starts import starts_from_data
+
+
+class ModelBased(Method):
+    """A filter on a state-space model: the scenario's own, or an assumed one.
+
+    A subclass says which filter it runs, in `run`. It learns by that filter's likelihood, unless it
+    names another in `learner`.
+    """
+
+    model_config = ConfigDict(serialize_by_alias=True)
+    wide_start: ClassVar[bool] = False  # whether `run` can start from a diffuse x_0
+    noisy: ClassVar[bool] = False  # whether the likelihood of `run` depends on the seed
+
+    assume: dict[str, Any] = Field(default_factory=dict)
+    """Parameter values to use instead of the true ones; with `model: name`, another model."""
+    # Under another name here, because `fit` is also what every method does.
+    fitted_parameters: tuple[str, ...] = Field((), alias="fit")
+    """Parameters to learn from the training series, by maximum likelihood."""
+    priors: dict[str, dict[str, Any] | list[Any]] = Field(default_factory=dict)
+    """A prior for each parameter to sample, such as {inverse_gamma: {shape: 1, scale: 10}}."""
+    averaged_draws: int = Field(16, ge=1, le=1000)
+    """How many draws of the learned parameters to filter with, and average over."""
+    chains: int = Field(4, ge=2, le=MOST_CHAINS)
+    """With priors, how many chains to run."""
+    draws: int | None = Field(None, ge=4, le=MOST_DRAWS)
+    """Draws per chain after the warm-up; left out, as many as the chains need to agree."""
+    warm_up: int = Field(500, ge=10, le=MOST_DRAWS)
+    """Iterations per chain in which the proposals adapt."""
+    start: Literal["auto", "model", "diffuse"] = "auto"
+    """The initial state: the model's, or for a Kalman filter a very wide one about the training
+    data. `auto` is diffuse where `assume` names a linear model and nothing sets its x_0."""
+
+    @field_validator("priors")
+    @classmethod
+    def _readable(cls, priors: dict[str, Any]) -> dict[str, Any]:
+        for name, given in priors.items():
+            read_priors(name, given)
+        return _canonical(priors)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.fitted_parameters and self.priors:
+            raise ValueError("give either fit, for maximum likelihood, or priors")
+        if len(set(self.unknowns)) < len(self.unknowns):
+            raise ValueError("fit names a parameter twice")
+        if self.start == "diffuse" and not self.wide_start:
+            raise ValueError("this filter cannot start diffuse; assume a wide initial variance")
+        return self
+
+    @abstractmethod
+    def run(self, problem: Problem, seed: int, start: Array | None) -> FilterResult:
+        """Filter one sequence. `start` is a diffuse x_0, or None for the model's own."""
+
+    def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
+        """The likelihood by which it learns."""
+
+        def log_densities(problem: Problem, seed: int, start: Array | None) -> Array:
+            return self.run(problem, seed, start).log_densities
+
+        return FilterLearner(problems, log_densities, diffuse, self.noisy)
+
+    def averaged(self, problem: Problem, draws: Array, seed: int, start: Array | None) -> Beliefs:
+        """The filter, averaged over draws of the parameter vector."""
+        return Averaged(problem, draws, lambda one, number: self.run(one, seed + number, start))
+
+    def model_objection(self, model: Model) -> str:
+        """Why it cannot work with this model, or nothing if it can."""
+        return ""
+
+    @property
+    def unknowns(self) -> tuple[str, ...]:
+        """The parameters that it learns. Their true values are withheld from it."""
+        return self.fitted_parameters or tuple(self.priors)
+
+    @property
+    def needs(self) -> Needs:
+        departs = self.assume or self.unknowns or self.start == "diffuse"
+        return Needs(model=True, parameters=not departs)
+
+    @property
+    def max_threads(self) -> int:
+        return self.chains if self.priors else 1
+
+    def supports(self, task: Task) -> bool:
+        return True
+
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
+        if both := sorted(set(self.assume) & set(self.unknowns)):
+            raise InputError(f"{both[0]} is both assumed and learned; choose one")
+        if (model := assumed_model(self.assume, truth, models)) is None:
+            return None
+        self.parameter_space(model)  # so that a mistake is found before any job starts
+        return model.without(self.unknowns)
+
+    def objection(self, model: Model | None) -> str:
+        if model is None:
+            return NO_MODEL
+        if reason := self.model_objection(model):
+            return reason
+        if self.start == "diffuse" and not trace(model).linear_gaussian:
+            return "a diffuse start needs a linear-Gaussian model"
+        return ""
+
+    def parameter_space(self, model: Model) -> ParameterSpace:
+        if self.priors:
+            return ParameterSpace.with_priors(model, self.priors)
+        return ParameterSpace.of(model, self.fitted_parameters)
+
+    def chain_settings(self, context: Context) -> dict[str, Any]:
+        return self.model_dump(include={"chains", "draws", "warm_up"}) | {
+            "threads": context.threads
+        }
+
+    def learn(self, training: Training) -> Learned:
+        context, model = training.context, training.context.model
+        assert model is not None
+        diffuse = self._diffuse(model)
+        if not (self.unknowns or diffuse or self._names_model):
+            return {}
+        problems = [problem_of(model, one) for one in training.series.sequences()]
+        learned, parameters = self._learn_parameters(problems, diffuse, context)
+        rows = sum(len(scored_rows(problem, diffuse)) for problem in problems)
+        learned["likelihood_rows"] = np.array(rows)
+        if diffuse:
+            learned["start"] = DiffuseStart(problems)(parameters)
+        if self.fitted_parameters or (self.priors and self.assume):
+            fitted = [replace(problem, parameters=parameters) for problem in problems]
+            errors = [self._errors(one, context.seed, learned.get("start")) for one in fitted]
+            learned["autocorrelation"] = np.array(worst_autocorrelation(np.vstack(errors)))
+            learned["far_starts"] = np.mean([*map(starts_far, fitted, errors)], keepdims=True)
+        return learned
+
+    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
+        return self.reported(answer(self._beliefs(fitted, series), task), fitted)
+
+    def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+        predictions = self._beliefs(fitted, series).predictions(horizons)
+        estimates = [Estimate(p.state, p.observation, p.state.unreliable) for p in predictions]
+        return [self.reported(estimate, fitted) for estimate in estimates]
+
+    def reported(self, estimate: Estimate, fitted: Estimator) -> Estimate:
+        """With what was learned as its diagnostics, and any reason not to trust that."""
+        model, learned = fitted.context.model, fitted.learned
+        assert model is not None
+        space = self.parameter_space(model)
+        reason = record.unreliable(space, learned) or estimate.unreliable
+        # No model is right for a file. Its predictions are judged by their errors, which are seen.
+        if not (estimate.observation and self._names_model):
+            if learned.get("far_starts", 0) > 0.5:
+                reason = reason or FAR_START
+            reason = reason or misfit(float(learned.get("autocorrelation", 0)))
+        return replace(estimate, unreliable=reason, diagnostics=record.diagnostics(space, learned))
+
+    @property
+    def _names_model(self) -> bool:
+        """As it must for a data file, where rival models are compared by their likelihoods."""
+        return "model" in self.assume
+
+    def _diffuse(self, model: Model) -> bool:
+        if self.start != "auto":
+            return self.start == "diffuse"
+        symbolic = trace(model)
+        possible = self.wide_start and self._names_model and symbolic.linear_gaussian
+        return possible and not sets_start(symbolic, (*self.assume, *self.unknowns))
+
+    def _learn_parameters(
+        self, problems: Sequence[Problem], diffuse: bool, context: Context
+    ) -> tuple[Learned, Array]:
+        """The record, and the one parameter vector that best stands for it."""
+        assert context.model is not None
+        learner, space = self.learner(problems, diffuse), self.parameter_space(context.model)
+        if self.fitted_parameters:
+            check_rows(problems, diffuse)
+            starts = starts_from_data(space, np.vstack([problem.y for problem in problems]))
+            search = Search(space, starts, self._guess(context.model, space), context.seed)
+            learned = record.of_maximum(space, learner.maximise(search), self.averaged_draws)
+            return learned, learned["parameters"]
+        learned, parameters = {}, space.known
+        if self.priors:
+            posterior = learner.sample(space, context.seed, **self.chain_settings(context))
+            learned = record.of_posterior(posterior, self.averaged_draws)
+            parameters = space.parameters(posterior.points).mean(axis=0)
+            if self._names_model or space.symbolic.linear_gaussian:  # otherwise it takes long
+                learned["log_evidence"] = np.array(posterior.log_evidence)
+        learned["log_likelihood"] = np.array(learner.measure(parameters, context.seed))
+        return learned, parameters
+
+    def _guess(self, model: Model, space: ParameterSpace) -> Array | None:
+        """A named model's defaults. Those of the scenario's own model may well be the truth."""
+        if not self._names_model:
+            return None
+        given = {name: value for name, value in self.assume.items() if name != "model"}
+        return space.locate(space.symbolic.values(type(model)(**given)))
+
+    def _errors(self, problem: Problem, seed: int, start: Array | None) -> Array:
+        return standardised_errors(problem, self.run(problem, seed, start).predict(1).observation)
+
+    def _beliefs(self, fitted: Estimator, series: Series) -> Beliefs:
+        model, seed, learned = fitted.context.model, fitted.context.seed, fitted.learned
+        assert model is not None
+        problem, start = problem_of(model, series), learned.get("start")
+        if "parameters" in learned:
+            problem = replace(problem, parameters=np.array(learned["parameters"], float))
+        if "draws" not in learned:
+            return self.run(problem, seed, start)
+        averaged = self.averaged(problem, np.array(learned["draws"], float), seed, start)
+        return (
+            averaged if self.priors else Widened(problem, self.run(problem, seed, start), averaged)
+        )
+
+
+def answer(beliefs: Beliefs, task: Task) -> Estimate:
+    if task.kind == "predict":
+        (ahead,) = beliefs.predictions([task.horizon])
+        return Estimate(ahead.state, ahead.observation, ahead.state.unreliable)
+    state = beliefs.smooth() if task.kind == "smooth" else beliefs.filtered()
+    return Estimate(state, unreliable=state.unreliable)
+
+
+def _canonical(value: Any) -> Any:
+    """Sorted keys and floats, so that one prior has one spelling, and with it one seed."""
+    if isinstance(value, Mapping):
+        return {key: _canonical(value[key]) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return [_canonical(one) for one in value]
+    return value if isinstance(value, bool) else float(value)

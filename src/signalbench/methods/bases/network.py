@@ -1,0 +1,190 @@
+"""What every neural network shares: its settings, and how it is fitted and applied."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from signalbench.core.arrays import Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.packing import pack, unpack
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.errors import InputError
+from signalbench.methods.bases.method import Estimator, Method, Needs, Training
+from signalbench.methods.bases.network_checks import check_combination
+from signalbench.networks.settings import ROW_BY_ROW, TrainingSettings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from signalbench.networks.fitted import FittedNetwork
+
+RuleName = Literal["bptt", "truncated_bptt", "temporal_backpropagation", "rtrl", "ekf"]
+LEARNING_RATES = {"adam": 0.01, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.05}
+
+
+class Network(Method):
+    """A torch module on the data path that all networks share. A subclass defines `module`."""
+
+    training: Literal["offline", "online"] = "offline"
+    """On the training series with early stopping, or from scratch while it predicts."""
+    learns_from: Literal["observations", "states"] = "observations"
+    """With the true states of the training series it also filters and smooths."""
+    pooled: bool = False
+    """With `id`, train one network on all the series together, each on its own scale."""
+    scaling: Literal["auto", "standard", "level", "none"] = "auto"
+    """From the training mean (standard) or a running level; auto chooses for each column."""
+    lags: int | None = Field(None, ge=1, le=1000)
+    """The rows in its window; by default chosen from the training rows: 8 to 16, or a season."""
+    learning_rule: RuleName | None = None
+    """By default bptt; for a recurrent network truncated_bptt, or rtrl when online."""
+    keep_learning: bool | None = None
+    """Whether it goes on learning while it predicts, after offline training; rtrl does."""
+    optimizer: Literal["adam", "adagrad", "ftrl", "sgd"] = "adam"
+    """Adagrad and FTRL start their accumulators at 0.1, as TensorFlow's do."""
+    learning_rate: float | None = Field(None, gt=0)
+    """By default one that suits the optimizer and the learning rule."""
+    weight_decay: float | None = Field(None, ge=0)
+    """Pulls the weights towards zero; by default 0.01, or 0 with online training."""
+    update_threshold: float = Field(0.0, ge=0)
+    """Errors smaller than this, in scaled units, change no weight."""
+    batch_size: int | None = Field(None, ge=1, le=100_000)
+    """The rows in an update; by default 100, or 400 for a recurrent network."""
+    optimizer_steps: int = Field(10, ge=1, le=10_000)
+    """While it predicts, the steps taken on each block of `batch_size` rows."""
+    rounds: int = Field(150, ge=1, le=100_000)
+    """The most rounds of offline training. Each is about one pass over the rows."""
+    patience: int = Field(10, ge=1)
+    """The rounds without progress on the validation rows that end training."""
+    validation_share: float = Field(0.2, gt=0, lt=1)
+    """The share of the training rows, the latest, that is held out; at most 10,000 rows."""
+    teacher_forcing: bool = False
+    """Early in training, feed back the targets in place of the outputs (narx)."""
+    curriculum: bool = False
+    """Early in training, lengthen the sequences from short to full (recurrent networks)."""
+    weight_variance: float = Field(0.1, gt=0)
+    """For ekf: each weight's variance at the start, relative to that of the errors."""
+    weight_drift: float = Field(1e-6, ge=0)
+    """For ekf: the variance added to each weight at every row, which keeps it adapting."""
+    accelerator: Literal["auto", "cpu", "gpu"] = "auto"
+    """With auto it trains on the CPU. gpu needs a CUDA device, and asks a cluster for one."""
+
+    family = "network"
+    space = {  # noqa: RUF012
+        "learning_rate": {"low": 1e-3, "high": 3e-2, "log": True},
+        "weight_decay": {"low": 1e-3, "high": 1.0, "log": True},
+        "lags": {"low": 2, "high": 48, "log": True},
+    }
+    # The rules that can train it, the default first.
+    learning_rules: ClassVar[tuple[RuleName, ...]] = ("bptt",)
+    feeds_outputs_back: ClassVar[bool] = False
+
+    @abstractmethod
+    def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
+        """A new module from (batch, lags, inputs), oldest row first, to (batch, outputs)."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_combination(self)
+        return self
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(states=self.learns_from == "states")
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.accelerator == "gpu"
+
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether it carries a state from row to row."""
+        return "rtrl" in self.learning_rules
+
+    def supports(self, task: Task) -> bool:
+        row_by_row = self.training_settings().row_by_row
+        if task.kind == "smooth" and (row_by_row or self.teacher_forcing or self.curriculum):
+            return False
+        return task.kind == "predict" or self.learns_from == "states"
+
+    def training_settings(self) -> TrainingSettings:
+        """Its settings, with a value for each that was left as None."""
+        online, rule = self.training == "online", self.learning_rules[0]
+        if self.is_recurrent and (online or self.keep_learning):
+            rule = "rtrl"
+        rule = self.learning_rule or rule
+        keep_learning = self.keep_learning
+        if keep_learning is None:
+            keep_learning = rule == "rtrl" and self.learns_from == "observations"
+        rate = LEARNING_RATES[self.optimizer]
+        # Steps on single rows are noisy, and Adam's repeated steps on one block overfit it.
+        if rule in ROW_BY_ROW or (self.optimizer == "adam" and (online or keep_learning)):
+            rate /= 10
+        values: dict[str, Any] = {
+            "learning_rule": rule,
+            "keep_learning": keep_learning,
+            "learning_rate": rate,
+            "weight_decay": 0.0 if online else 0.01,
+            "batch_size": 400 if self.is_recurrent and rule not in ROW_BY_ROW else 100,
+            "lags": None,
+        }
+        names = {field.name for field in fields(TrainingSettings)}
+        values |= {name: value for name, value in self if name in names and value is not None}
+        return TrainingSettings(module=self.module, **values)
+
+    def preload(self, rows: int) -> None:
+        """Import what training on so many rows needs, so that a timed fit does not include it."""
+        from signalbench.networks import fitting  # noqa: F401
+
+        if self.training_settings().uses_trainer(rows):
+            from signalbench.networks import lightning  # noqa: F401
+
+    def learn(self, training: Training) -> Learned:
+        """One network for each task, so that adding a task changes no other's estimates."""
+        from signalbench.networks.devices import isolated
+        from signalbench.networks.fitting import fit_network
+
+        states = training.states if self.learns_from == "states" else None
+        settings = self.training_settings()
+        learned: Learned = {}
+        for task in training.tasks:
+            with isolated(training.context.seed, self.accelerator):
+                network = fit_network(settings, training.series, states, task, training.progress)
+            learned |= pack(network, _name(task))
+        return learned
+
+    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
+        from signalbench.networks.devices import isolated
+
+        network = _unpacked(fitted, task)
+        with isolated(fitted.context.seed, self.accelerator):
+            belief = network.estimate(self.training_settings(), series)
+        if self.learns_from == "states":
+            return Estimate(state=belief, diagnostics=network.diagnostics())
+        return Estimate(observation=belief, diagnostics=network.diagnostics())
+
+    def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
+        """The one-step network, fed its own predictions."""
+        from signalbench.networks.devices import isolated
+
+        if self.learns_from == "states":
+            raise InputError("a network that learns from states cannot forecast the observations")
+        network = _unpacked(fitted, Task("predict", 1))
+        with isolated(fitted.context.seed, self.accelerator):
+            return network.forecast(self.training_settings(), series, future)
+
+
+def _name(task: Task) -> str:
+    return f"{task.kind}_{task.horizon}"
+
+
+def _unpacked(fitted: Estimator, task: Task) -> FittedNetwork:
+    from signalbench.networks.fitted import FittedNetwork
+
+    if f"{_name(task)}.lags" not in fitted.learned:
+        raise InputError(f"it was not fitted for {task.kind} at horizon {task.horizon}")
+    return unpack(FittedNetwork, fitted.learned, _name(task))

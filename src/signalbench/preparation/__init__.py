@@ -1,0 +1,1 @@
+"""What is done to a series before a method sees it, and to its bands afterwards."""

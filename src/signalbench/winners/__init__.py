@@ -1,0 +1,1 @@
+"""Stored winners: refitting, opening and applying them."""

@@ -1,0 +1,140 @@
+"""Refitting each data scenario's chosen method on all its rows, and storing it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.core.progress import progress, say
+from signalbench.core.tasks import Task
+from signalbench.evaluation.forecasts import Forecast
+from signalbench.evaluation.winner import Choice
+from signalbench.execution import compute
+from signalbench.execution.store import Store
+from signalbench.methods.bases.method import Estimator
+from signalbench.study import identity
+from signalbench.study.cells import Cell, Pool
+from signalbench.study.plan import Plan
+from signalbench.study.scenarios import Replicate, Scenario
+from signalbench.winners.continuation import Rows
+from signalbench.winners.future_inputs import INPUT_ROWS
+from signalbench.winners.prediction import forecast_rows
+from signalbench.winners.winner import FORMAT, ONE_STEP, Record, Winner
+
+SHOWN_FORECASTS = 6  # the report draws no more
+CHECKED_ROWS = 12  # a shorter history must reproduce the estimates of this many rows
+# How far it may move an estimate and the ends of its band, as a share of that band's width.
+MEAN_TOLERANCE, BAND_TOLERANCE = 1e-9, 1e-3
+
+
+def refit_winners(plan: Plan, store: Store, choices: Sequence[Choice]) -> Iterator[Winner]:
+    """The winner of each choice, with all its rows. Fits are made once, and kept in the store."""
+    pairings = {(cell.scenario, cell.contender): cell.pairing for cell in plan.cells}
+    whole = {
+        one: Replicate.from_file(one, 0, one.data.whole(), plan.study.seed)
+        for one in plan.scenarios
+        if one.data
+    }
+    pools = {
+        family: Pool(tuple(own for one, own in whole.items() if one.family == family))
+        for family in {choice.scenario.family for choice in choices if choice.contender.pooled}
+    }
+    with progress("Refitting", len(choices)) as bar:
+        for choice in choices:
+            scenario, contender = choice.scenario, choice.contender
+            pool = pools[scenario.family] if contender.pooled else None
+            yield _winner(
+                Cell(pairings[scenario, contender], whole[scenario], pool=pool), choice, store
+            )
+            bar.update(1)
+
+
+def store_winners(
+    plan: Plan, store: Store, folder: Path, choices: Sequence[Choice]
+) -> dict[Scenario, Forecast]:
+    """Write folder/winners/, with a pair of files for each choice. Returns forecasts to show."""
+    forecasts: dict[Scenario, Forecast] = {}
+    winners = refit_winners(plan, store, choices)
+    for number, (choice, winner) in enumerate(zip(choices, winners, strict=True), 1):
+        _with_needed_history(winner).save(folder / "winners" / f"{number}.json")
+        predicts = choice.task.kind == "predict" and choice.target == "observation"
+        if predicts and (choice.scenario.id is None or len(forecasts) < SHOWN_FORECASTS):
+            belief, times = forecast_rows(winner, Rows.stored(winner), max(plan.study.horizons))
+            forecasts[choice.scenario] = Forecast(winner.record.label, belief, times)
+    return forecasts
+
+
+def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
+    scenario, data = cell.scenario, cell.scenario.data
+    assert data
+    if choice.task.horizon <= 1:
+        estimator, one_step = _refit(cell, (choice.task,), store), None
+    elif not (data.settings.inputs or cell.contender.search):  # one fit serves both horizons
+        estimator = one_step = _refit(cell, (choice.task, ONE_STEP), store)
+    else:
+        estimator, one_step = (_refit(cell, (task,), store) for task in (choice.task, ONE_STEP))
+    clock, settings = data.recording.clock, data.settings
+    known = {"date_order": settings.date_order or clock.date_order} if clock else {}
+    record = Record(
+        format=FORMAT,
+        scenario=scenario.name,
+        label=cell.contender.label,
+        verdict=choice.verdict,
+        method=cell.contender.method_name,
+        settings=estimator.method.model_dump(mode="json"),
+        seed=estimator.context.seed,
+        code=identity.code_of(estimator.method),
+        task=choice.task,
+        target=choice.target,
+        input_delay=choice.task.horizon,
+        data=settings.model_copy(update=known | {"data": Path(settings.data.name)}),
+        step=clock.step if clock else None,
+        id=scenario.id,
+        family=None if scenario.id is None else scenario.family,
+        rows=len(data.recording),
+        time_style=clock.style if clock else None,
+        one_step_settings=one_step.method.model_dump(mode="json") if one_step else None,
+    )
+    table, ticks = data.recording.stack(settings.names), clock.ticks if clock else np.empty(0)
+    return Winner(record, estimator, one_step, table, ticks)
+
+
+def _refit(cell: Cell, tasks: tuple[Task, ...], store: Store) -> Estimator:
+    assert cell.replicate.read
+    task = tasks[0]
+    if cell.scenario.id is None and not store.has("fits", compute.fit_key(cell, tasks)):
+        ahead = f", for step {task.horizon}" if task.horizon > 1 else ""
+        say(f"  {cell.scenario.name}: refitting {cell.contender.label} on all rows{ahead}")
+    estimator, _ = compute.stored_fit(cell, cell.replicate.read.at(task.horizon), tasks, store)
+    # Otherwise a forced refit would reuse its search.
+    store.path("trials", cell.trials_key).unlink(missing_ok=True)
+    return estimator
+
+
+def _with_needed_history(winner: Winner) -> Winner:
+    """With the fewest of the user's rows, doubling from a few, that give the same predictions."""
+    horizon, total = winner.record.task.horizon, len(winner.history)
+
+    def latest(rows: int) -> Array:
+        """The last rows' estimates and bands, from the last `rows` alone."""
+        belief = winner.belief(winner.history[-rows:], winner.ticks[-rows:])[-CHECKED_ROWS:]
+        return np.array([belief.mean, *(belief.band() or ())])
+
+    rows = max(2 * CHECKED_ROWS + horizon, INPUT_ROWS if winner.record.data.inputs else 0)
+    if 2 * rows < total:
+        right = latest(total)
+        width = right[2] - right[1] if len(right) > 1 else np.abs(right[0])
+        shares = np.array([MEAN_TOLERANCE, BAND_TOLERANCE, BAND_TOLERANCE])[: len(right)]
+        while (
+            rows < total
+            and not (np.abs(latest(rows) - right) <= np.multiply.outer(shares, width)).all()
+        ):
+            rows *= 2
+    else:
+        rows = total
+    record = winner.record.model_copy(update={"history_rows": min(rows, total)})
+    return replace(
+        winner, record=record, history=winner.history[-rows:], ticks=winner.ticks[-rows:]
+    )

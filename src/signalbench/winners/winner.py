@@ -1,0 +1,200 @@
+"""A data scenario's stored winner: JSON and plain arrays, which any later release can open."""
+
+import io
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.series import Series
+from signalbench.core.tasks import Target, Task
+from signalbench.data.reading.spacing import Spacing
+from signalbench.data.settings import DataSettings
+from signalbench.data.split import delayed
+from signalbench.errors import InputError, unknown
+from signalbench.execution.results import belief_about
+from signalbench.execution.store import DAMAGE, write_arrays, write_json
+from signalbench.methods.bases.method import Context, Estimator
+from signalbench.study import identity
+from signalbench.study.catalog import Catalog
+from signalbench.winners.future_inputs import with_future_inputs
+from signalbench.winners.migrations import baselines, filters, networks
+from signalbench.winners.migrations.stored import StoredFit
+
+FORMAT = 2
+ONE_STEP = Task("predict", 1)
+PROBE_ROWS = 100
+
+
+class Record(BaseModel):
+    """What is stored about a winner beside its arrays. Format 1 lacks the fields with defaults."""
+
+    format: int
+    scenario: str
+    label: str
+    verdict: str
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    code: str  # the hash of the method's code when it was fitted
+    task: Task
+    target: Target
+    input_delay: int  # how many rows late measured inputs come
+    data: DataSettings
+    step: Spacing | None
+    id: str | None = None  # of its series, in a file of many
+    family: str | None = None  # the name that those series share
+    rows: int | None = None  # that it was fitted on
+    history_rows: int | None = None  # of the user's data, which are kept in its arrays
+    time_style: dict[str, Any] | None = None
+    one_step_settings: dict[str, Any] | None = None  # if its own horizon is longer
+
+
+@dataclass(frozen=True)
+class Winner:
+    """A fitted method, with as many of the last rows as it needs to go on from them."""
+
+    record: Record
+    estimator: Estimator
+    one_step: Estimator | None  # the same method fitted for forecasts, if its horizon is longer
+    history: Array  # (rows, len(record.data.names))
+    ticks: Array  # the times of those rows; empty without a time column
+
+    def estimate(self, table: Array, ticks: Array) -> Estimate:
+        """Of every row of a table whose columns are `record.data.names`, for its own task."""
+        series = self._series(table, ticks, self.record.input_delay)
+        return self.estimator.estimate(series, self.record.task)
+
+    def belief(self, table: Array, ticks: Array) -> Belief:
+        return belief_about(self.estimate(table, ticks), self.record.target)
+
+    def forecast(self, table: Array, ticks: Array, known: int) -> Belief:
+        """Of the table's rows after the first `known`, each from all of those."""
+        if self.record.task.kind != "predict" or self.record.target != "observation":
+            raise InputError("this winner estimates one series from others, so it cannot forecast")
+        if not self.one_step and self.record.task != ONE_STEP:
+            raise InputError(
+                f"this winner was stored for step {self.record.task.horizon} alone; "
+                "run its comparison again to forecast every step"
+            )
+        data, delay = self.record.data, 1 if self.one_step else self.record.input_delay
+        observed, inputs, rest = np.hsplit(table, np.cumsum([len(data.column), len(data.inputs)]))
+
+        def given(inputs: Array) -> Belief:
+            series = self._series(np.hstack([observed, inputs, rest]), ticks, delay)
+            return (self.one_step or self.estimator).forecast(series[:known], series[known:])
+
+        if not data.inputs:
+            return given(inputs)
+        return with_future_inputs(given, inputs, observed[:known])
+
+    def probe(self) -> Array:
+        """A few of its estimates, by which later code can tell whether it reads the fit rightly."""
+        return self.belief(self.history[-PROBE_ROWS:], self.ticks[-PROBE_ROWS:]).mean
+
+    def save(self, path: Path) -> None:
+        """As a pair of files, of which `path` is the JSON one."""
+        arrays = {"history": self.history, "ticks": self.ticks, "probe": self.probe()}
+        for prefix, estimator in (("learned", self.estimator), ("one_step", self.one_step)):
+            if estimator:
+                arrays |= {f"{prefix}.{name}": part for name, part in estimator.learned.items()}
+        write_arrays(path.with_suffix(".npz"), arrays)
+        write_json(path, self.record.model_dump(mode="json"))
+
+    def _series(self, table: Array, ticks: Array, delay: int) -> Series:
+        record = self.record
+        timed = record.format > 1 and len(ticks)  # fits of format 1 never saw the times
+        series = (
+            record.data.series(table, ticks, record.step) if timed else record.data.series(table)
+        )
+        return delayed(series, len(record.data.inputs), delay)
+
+
+def winner_files(folder: Path) -> dict[Path, bytes]:
+    """The content of the winners' files in a folder of results, or in its winners/."""
+    found = [*folder.glob("winners/[0-9]*.json")] or [*folder.glob("[0-9]*.json")]
+    pairs = (path for one in found for path in (one, one.with_suffix(".npz")))
+    return {path: path.read_bytes() for path in pairs if path.is_file()}
+
+
+def load_winners(
+    folder: Path, scenario: str | None, catalog: Catalog, files: dict[Path, bytes] | None = None
+) -> list[Winner]:
+    """The winner in a folder of results, or that of each series in a file of many.
+
+    `scenario` says whose, where the study had several files. `files` are the folder's
+    `winner_files`, if they were read earlier.
+    """
+    files = winner_files(folder) if files is None else files
+    found = [path for path in files if path.suffix == ".json"]
+    if not found:
+        raise InputError(f"{folder} holds no winner; `signalbench compare --out DIR` stores one")
+    try:
+        paths = sorted(found, key=lambda path: (len(path.stem), path.stem))
+        records = {path: _read_record(path, files[path]) for path in paths}
+        names = dict.fromkeys(one.family or one.scenario for one in records.values())
+        if scenario is None and len(names) > 1:
+            raise InputError(f"choose a winner with --scenario: {', '.join(names)}")
+        chosen = [p for p, one in records.items() if scenario in (None, one.scenario, one.family)]
+        if not chosen:
+            raise unknown("scenario", scenario, names)
+        return [_open(records[path], files[path.with_suffix(".npz")], catalog) for path in chosen]
+    except InputError:
+        raise
+    except (*DAMAGE, KeyError):
+        raise InputError(
+            f"the winner in {folder} is damaged; remove winners/ and run its study again"
+        ) from None
+
+
+def _read_record(path: Path, text: bytes) -> Record:
+    content = json.loads(text)
+    if isinstance(content, dict) and content["format"] not in (1, FORMAT):
+        raise InputError(
+            f"{path} has format {content['format']!r}, and this version reads up to {FORMAT}; "
+            "update signalbench, or run the study again"
+        )
+    return Record.model_validate(content)
+
+
+def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
+    arrays = dict(np.load(io.BytesIO(packed)))
+
+    def estimator(settings: dict[str, Any], prefix: str) -> Estimator:
+        members = settings["members"] if record.method == "ensemble" else ()
+        for name in (record.method, *(one["method"] for one in members)):
+            if name not in catalog.methods:
+                raise InputError(f"the winner needs {name!r}; name its Python file with --plugin")
+        learned = {k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)}
+        fit = StoredFit(record.method, settings, learned)
+        if record.format == 1:
+            fit = networks.from_format_1(baselines.from_format_1(fit))
+            fit = filters.from_format_1(fit, record.task, catalog.models)
+        method = catalog.build_method(fit.method, fit.settings)
+        context = Context(record.seed, method.given_model(None, catalog.models))
+        return Estimator(method, context, fit.learned)
+
+    own, settings = estimator(record.settings, "learned."), record.one_step_settings
+    one_step = None if settings is None else estimator(settings, "one_step.")
+    winner = Winner(record, own, one_step, arrays["history"], arrays["ticks"])
+    if record.code != identity.code_of(own.method) and not _still_gives(winner, arrays["probe"]):
+        raise InputError(
+            f"{record.method} has changed since this winner was fitted, and no longer gives "
+            "its stored predictions; run the study again"
+        )
+    return winner
+
+
+def _still_gives(winner: Winner, then: Array) -> bool:
+    """Another kind of CPU draws other particles, so it may differ as much as another seed does."""
+    now, own = winner.probe(), winner.estimator
+    if np.allclose(now, then, rtol=1e-12, atol=1e-3 * then.std(axis=0)):
+        return True
+    reseeded = replace(own, context=replace(own.context, seed=own.context.seed + 1))
+    chance = np.abs(now - replace(winner, estimator=reseeded).probe()).mean(axis=0)
+    return bool((np.abs(now - then).mean(axis=0) <= 2 * chance).all())
