@@ -15,11 +15,11 @@ from .filters.gaussian.kalman import unscented_kalman_filter as unscented_kalman
 from .filters.grid.filter import grid_filter as grid_filter
 from .filters.particles.filter import particle_filter as particle_filter
 from .filters.particles.likelihood import log_likelihood as log_likelihood
-from .methods.base import Context as Context
-from .methods.base import Estimator as Estimator
-from .methods.base import Method as Method
-from .methods.base import Training as Training
-from .methods.network import Network as Network
+from .methods.bases.method import Context as Context
+from .methods.bases.method import Estimator as Estimator
+from .methods.bases.method import Method as Method
+from .methods.bases.method import Training as Training
+from .methods.bases.network import Network as Network
 from .models.base import Matrix as Matrix
 from .models.base import Model as Model
 from .models.base import Variance as Variance

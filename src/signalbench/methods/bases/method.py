@@ -17,7 +17,9 @@ from pydantic import BaseModel, ConfigDict
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate, end_to_end
 from signalbench.core.series import Series
+from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Target, Task
+from signalbench.methods.bases.replay import Replay
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
@@ -33,6 +35,7 @@ Family = Literal[
     "ensemble",
     "custom",
 ]
+Side = Literal["classical", "hybrid", "network"]
 Knows = Literal["parameters", "form", "form and states", "states", "observations"]
 Rule = Literal["classical", "particle_filter", "pmmh", "train_network"]
 
@@ -88,6 +91,10 @@ class Estimator:
         """The observations of the `future` rows, which follow the series; see `Method.forecast`."""
         return self.method.forecast(self, observations, future)
 
+    def live(self, task: Task) -> Stepper:
+        """At the start of a new sequence, to be given one row at a time."""
+        return self.method.live(self, task)
+
     def _each(self, series: Series) -> list[tuple[Estimator, Series]]:
         """Every sequence, with a seed of its own."""
         return [
@@ -124,6 +131,13 @@ class Method(BaseModel, ABC):
         if needs.model:
             return "parameters" if needs.parameters else "form"
         return "observations"
+
+    @property
+    def side(self) -> Side:
+        """Which of the three sides of the contest it is on."""
+        if self.family in ("network", "pretrained"):
+            return "network"
+        return "hybrid" if self.family == "hybrid" else "classical"
 
     @property
     def rule(self) -> Rule:
@@ -190,3 +204,7 @@ class Method(BaseModel, ABC):
         belief = self.estimate(fitted, series.followed_by(future), Task("predict", 1)).observation
         assert belief is not None
         return belief[len(series) :]
+
+    def live(self, fitted: Estimator, task: Task) -> Stepper:
+        """`estimate`, a row at a time. By default it keeps the rows, and estimates them again."""
+        return Replay(fitted.estimate)

@@ -1,0 +1,53 @@
+"""What an estimator does to run live: it takes one row at a time, and carries a state."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.errors import InputError
+
+
+class Stepper(ABC):
+    """A filter or a fitted method, part of the way through one sequence.
+
+    Its beliefs are about one row, so their arrays have no axis of time: a mean is (dim,). They are
+    those that the whole-series pass gives that row. Readings are checked before they get here.
+    """
+
+    log_likelihood: float | None = None  # of the rows so far, where it has one
+
+    @abstractmethod
+    def update(self, y: Array, inputs: Array, dt: float) -> None:
+        """Take in the next row, `dt` after the last. `y` is (observed,), with NaN where missing.
+
+        If it raises, the state is as it was.
+        """
+
+    def filtered(self) -> Belief:
+        """The last row's state, given the rows so far."""
+        raise InputError("this method predicts observations, and has no state to estimate")
+
+    @abstractmethod
+    def predict(self, inputs: Array, dt: Array) -> Estimate:
+        """The last of some coming rows, whose `inputs` are (steps, count). Nothing changes."""
+
+    @abstractmethod
+    def state(self) -> Learned:
+        """A copy of all that it carries from row to row, as numbers."""
+
+    @abstractmethod
+    def restore(self, state: Learned) -> None:
+        """Go on from a `state`, which may come from another process."""
+
+    @property
+    def unreliable(self) -> str:
+        """Why its estimates cannot be trusted, or nothing."""
+        return ""
+
+    def export(self, folder: Path, name: str) -> None:
+        """Write its step into an empty folder, to run without Python, with this prefix."""
+        raise InputError(
+            "this method cannot be exported: only the Kalman family, the bootstrap filter and "
+            "networks that estimate states can"
+        )
