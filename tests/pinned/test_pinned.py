@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored and computed. The files beside this one are never made again."""
+"""What releases stored and computed. The files beside this one are never made again."""
 
 import io
 import json
@@ -18,6 +18,7 @@ from studies import computed, planned
 
 HERE = Path(__file__).parent
 SEEDS = json.loads((HERE / "series_seeds.json").read_text())
+WITH_PARTICLES = ("bootstrap", "ensemble_kalman", "learned_filter_without_physics")
 
 
 def same_particles():
@@ -36,6 +37,22 @@ def test_a_stored_winner_gives_its_predictions(folder, capsys):
         assert (now - then).abs().mean().max() < 0.03 * (then.upper - then.lower).median()
     else:
         np.testing.assert_allclose(now, then, rtol=1e-5)
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format_2/*")), ids=lambda path: path.name)
+def test_a_winner_of_format_2_gives_its_predictions_and_forecasts(folder, capsys):
+    """Each was fitted on the first 160 rows of signals.csv, or 66 of each series in panel.csv."""
+    file = HERE / ("panel.csv" if folder.name.startswith("panel") else "signals.csv")
+    commands = {"predictions": ["apply", file], "forecast": ["forecast", "--steps", 8]}
+    for stored in folder.glob("*.csv"):
+        command, *words = commands[stored.stem]
+        assert main([command, str(folder), *map(str, words)]) == 0
+        then = pd.read_csv(stored)
+        now = pd.read_csv(io.StringIO(capsys.readouterr().out))[then.columns]
+        if folder.name in WITH_PARTICLES and not same_particles():
+            assert (now - then).abs().mean().max() < 0.05 * (then.upper - then.lower).median()
+        else:
+            np.testing.assert_allclose(now, then, rtol=1e-5, atol=1e-5 * then.predicted.std())
 
 
 @pytest.mark.parametrize(("shift", "status"), [(0, 0), (0.3, 2)])
