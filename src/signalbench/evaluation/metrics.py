@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import special
 
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import LEVELS, Belief
+from signalbench.core.beliefs import Belief
 
 QUADRATURE_LEVELS = 200
-CHUNK_ROWS = 4096
+CHUNK_VALUES = 4096
+# Quantiles say nothing of what lies far beyond them. From this many standard deviations on, the
+# log score takes the tail to fall as a power, as that of Student's t with these degrees does.
+FAR, TAIL_DEGREES = 3.5, 3
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,10 @@ def absolute_error(truth: Array, belief: Belief) -> Array:
 
 def crps(truth: Array, belief: Belief) -> Array:
     """The continuous ranked probability score. For a point estimate it is the absolute error."""
-    if belief.quantiles is not None:
-        return _crps_of_quantiles(truth, belief.quantiles, LEVELS)
-    if belief.variance is None and belief.lower is not None and belief.upper is not None:
-        quantiles = np.stack([belief.lower, belief.mean, belief.upper], axis=-1)
-        return _crps_of_quantiles(truth, quantiles, (0.025, 0.5, 0.975))
     error = absolute_error(truth, belief)
+    if belief.knots() or (belief.support is not None and belief.variance is not None):
+        scores = _by_chunks(_crps_of_quantiles, truth, belief)
+        return np.where(np.isfinite(scores), scores, error)
     if belief.variance is None:
         return error
     deviation = np.sqrt(belief.variance)
@@ -60,7 +60,9 @@ def covered(truth: Array, belief: Belief) -> Array | None:
 
 
 def log_density(truth: Array, belief: Belief) -> Array | None:
-    """Under a Gaussian of the stated mean and variance."""
+    """Under the method's own distribution: that of its quantiles or band, or else a Gaussian."""
+    if belief.knots():
+        return _by_chunks(_log_density_of_quantiles, truth, belief)
     if (variance := belief.variance) is None:
         return None
     return -0.5 * (np.log(2 * np.pi * variance) + squared_error(truth, belief) / variance)
@@ -106,27 +108,67 @@ def _solved(covariance: Array, error: Array) -> Array:
     return np.full_like(error, np.nan)
 
 
-def _crps_of_quantiles(truth: Array, quantiles: Array, given: tuple[float, ...]) -> Array:
+def _by_chunks(score: Callable[[Array, Belief], Array], truth: Array, belief: Belief) -> Array:
+    rows = max(CHUNK_VALUES // truth.shape[1], 1)
+    chunks = [slice(first, first + rows) for first in range(0, len(truth) or 1, rows)]
+    with np.errstate(all="ignore"):
+        return np.concatenate([score(truth[chunk], belief[chunk]) for chunk in chunks])
+
+
+def _crps_of_quantiles(truth: Array, belief: Belief) -> Array:
     """Twice the mean pinball loss over all levels."""
-    levels, interpolation = _interpolation(given)
-    scores = np.empty_like(truth)
-    for start in range(0, len(truth), CHUNK_ROWS):
-        rows = slice(start, start + CHUNK_ROWS)
-        miss = truth[rows, :, None] - quantiles[rows] @ interpolation
-        scores[rows] = 2 * np.mean(miss * (levels - (miss < 0)), axis=-1)
-    return np.where(np.isfinite(scores), scores, np.abs(truth - quantiles[..., len(given) // 2]))
-
-
-@cache
-def _interpolation(given: tuple[float, ...]) -> tuple[Array, Array]:
-    """Even levels, and the matrix that takes the given quantiles to theirs.
-
-    Quantiles are joined, and continued into the tails, by lines that are straight on a normal
-    probability plot. That is exact for a Gaussian.
-    """
     levels = (np.arange(QUADRATURE_LEVELS) + 0.5) / QUADRATURE_LEVELS
-    knots, wanted = special.ndtri(given), special.ndtri(levels)
-    left = np.clip(np.searchsorted(knots, wanted) - 1, 0, len(given) - 2)
-    along = (wanted - knots[left]) / (knots[left + 1] - knots[left])
-    identity = np.eye(len(given))
-    return levels, identity[:, left] * (1 - along) + identity[:, left + 1] * along
+    scores, values = belief.knots() or (np.array([0.0, 1]), belief.mean[..., None] + _sd(belief))
+    wanted = special.ndtri(levels)
+    left = np.clip(np.searchsorted(scores, wanted) - 1, 0, len(scores) - 2)
+    along = (wanted - scores[left]) / (scores[left + 1] - scores[left])
+    identity = np.eye(len(scores))
+    quantiles = values @ (identity[:, left] * (1 - along) + identity[:, left + 1] * along)
+    np.rint(quantiles, out=quantiles, where=belief.counts()[..., None])
+    if belief.support is not None:
+        quantiles.clip(belief.support[..., :1], belief.support[..., 1:], out=quantiles)
+    miss = truth[..., None] - quantiles
+    return 2 * np.mean(miss * (levels - (miss < 0)), axis=-1)
+
+
+def _sd(belief: Belief) -> Array:
+    """A Gaussian's distances from its mean at the normal scores 0 and 1."""
+    assert belief.variance is not None
+    return np.sqrt(belief.variance)[..., None] * [0, 1]
+
+
+def _log_density_of_quantiles(truth: Array, belief: Belief) -> Array:
+    """For a count, or a value on which several quantiles fall, it is the log probability."""
+    knots, whole = belief.knots(), belief.counts()
+    assert knots is not None
+    half = np.where(whole, 0.5, 0)
+    below, slope = _normal_score(truth - half, *knots, half, np.less)
+    through, _ = _normal_score(truth + half, *knots, half, np.less_equal)
+    density = np.log(slope) - (below**2 + np.log(2 * np.pi)) / 2
+    # Each tail's probability is taken from its own end, where it keeps its digits.
+    flipped = below + through > 0
+    inner, outer = np.where(flipped, -below, through), np.where(flipped, -through, below)
+    probability = np.log(special.ndtr(inner) - special.ndtr(outer))
+    tied = (knots[1] == truth[..., None]).sum(axis=-1) > 1
+    return np.where(whole | tied, probability, density)
+
+
+def _normal_score(
+    value: Array, scores: Array, quantiles: Array, least: Array, precedes: np.ufunc
+) -> tuple[Array, Array]:
+    """The normal score of each value under the distribution of these knots, and its slope.
+
+    A tail spreads at least as its half of the distribution does, and by no less than `least`.
+    """
+    passed = precedes(quantiles, value[..., None]).sum(axis=-1)
+    left = np.clip(passed - 1, 0, len(scores) - 2)
+    low, high = (np.take_along_axis(quantiles, left[..., None] + k, -1)[..., 0] for k in (0, 1))
+    spread = (high - low) / (scores[left + 1] - scores[left])
+    above = passed == len(scores)
+    origin, start = np.where(above, high, low), np.where(above, scores[-1], scores[left])
+    overall = np.maximum(np.abs(origin - quantiles[..., len(scores) // 2]) / scores[-1], least)
+    spread = np.where(above | (passed == 0), np.maximum(spread, overall), spread)
+    z = start + np.where(value == origin, 0, (value - origin) / spread)
+    growth = 1 + np.maximum(np.abs(z) - FAR, 0) * FAR / TAIL_DEGREES
+    far = np.sqrt(FAR**2 + 2 * TAIL_DEGREES * np.log(growth))
+    return np.clip(z, -far, far), FAR / (far * growth * spread)
