@@ -1,4 +1,5 @@
 from .api.comparison import compare as compare
+from .api.live_filter import live as live
 from .api.studies import run_study as run_study
 from .api.study_results import StudyResults as StudyResults
 from .backends.simulation import simulate as simulate
@@ -18,6 +19,7 @@ from .filters.particles.likelihood import log_likelihood as log_likelihood
 from .methods.bases.method import Context as Context
 from .methods.bases.method import Estimator as Estimator
 from .methods.bases.method import Method as Method
+from .methods.bases.method import Needs as Needs
 from .methods.bases.method import Training as Training
 from .methods.bases.network import Network as Network
 from .models.base import Matrix as Matrix

@@ -19,6 +19,7 @@ COMMANDS = {
     "compare": "Rank the methods on a series of your own, and keep the winner.",
     "forecast": "Forecast the steps after the data end, with a stored winner.",
     "apply": "Predict each row of a file, with a stored winner.",
+    "export": "Write a stored winner as plain C, or a network as ONNX.",
 }
 
 

@@ -10,3 +10,4 @@ PARTICLES = 10_000_000
 TRIALS = 10_000
 CELL_MEMORY_GB = 200  # by the study's own estimate
 CELL_DISK_GB = 10
+MISSED_ROWS = 100_000  # between two live readings

@@ -18,7 +18,9 @@ from signalbench.data.sources import source_of
 from signalbench.errors import InputError
 from signalbench.study.catalog import Catalog
 from signalbench.winners import prediction
-from signalbench.winners.winner import Winner, load_winners, winner_files
+from signalbench.winners.live import Live
+from signalbench.winners.running import live_winner
+from signalbench.winners.winner import Winner, load_winners, one_of, winner_files, winner_labels
 
 Data: TypeAlias = pd.DataFrame | pd.Series | str | os.PathLike[str]
 SHOWN_ROWS = 30
@@ -92,6 +94,26 @@ class StudyResults:
         """
         winners = self._winners(scenario)
         return self._frame(prediction.apply(winners, source_of(data), options), winners, data)
+
+    @property
+    def winner(self) -> str | dict[str, str] | None:
+        """The stored winner's label, or None for a simulation.
+
+        With several series or files, it is a mapping from each one's id or scenario to its label.
+        """
+        labels = winner_labels(self._winner_files)
+        return labels if len(labels) > 1 else next(iter(labels.values()), None)
+
+    def live(self, scenario: str | None = None, id: object = None) -> Live:
+        """The stored winner at the start of a new recording, to be given one reading at a time.
+
+        A reading holds the compared columns, and its inputs `inputs` followed by `known_inputs`.
+
+        Args:
+            scenario: Whose winner to use, if the study had several files.
+            id: Whose winner to use, in a file of many series.
+        """
+        return live_winner(one_of(self._winners(scenario), id))
 
     def __repr__(self) -> str:
         return f"{self._summary or self._headlines.to_string()}\n\nResults are in {self.folder}"

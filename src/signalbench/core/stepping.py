@@ -45,8 +45,11 @@ class Stepper(ABC):
         """Why its estimates cannot be trusted, or nothing."""
         return ""
 
-    def export(self, folder: Path, name: str) -> None:
-        """Write its step into an empty folder, to run without Python, with this prefix."""
+    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
+        """Write its step into an empty folder, to run without Python, with this prefix.
+
+        The exported variances are multiplied by `variance_scale`, which is (states,).
+        """
         raise InputError(
             "this method cannot be exported: only the Kalman family, the bootstrap filter and "
             "networks that estimate states can"

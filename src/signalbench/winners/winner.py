@@ -1,7 +1,9 @@
 """A data scenario's stored winner: JSON and plain arrays, which any later release can open."""
 
+import hashlib
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,23 +18,23 @@ from signalbench.core.tasks import Target, Task
 from signalbench.data.reading.spacing import Spacing
 from signalbench.data.settings import DataSettings
 from signalbench.data.split import delayed
-from signalbench.errors import InputError, unknown
+from signalbench.errors import InputError, look_up, unknown
 from signalbench.execution.results import belief_about
 from signalbench.execution.store import DAMAGE, write_arrays, write_json
 from signalbench.methods.bases.method import Context, Estimator
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.winners.future_inputs import with_future_inputs
-from signalbench.winners.migrations import baselines, filters, networks
+from signalbench.winners.migrations.sequence import migrated
 from signalbench.winners.migrations.stored import StoredFit
 
-FORMAT = 2
+FORMAT = 3
 ONE_STEP = Task("predict", 1)
 PROBE_ROWS = 100
 
 
 class Record(BaseModel):
-    """What is stored about a winner beside its arrays. Format 1 lacks the fields with defaults."""
+    """What is stored about a winner beside its arrays. Earlier formats lack those with defaults."""
 
     format: int
     scenario: str
@@ -53,6 +55,7 @@ class Record(BaseModel):
     history_rows: int | None = None  # of the user's data, which are kept in its arrays
     time_style: dict[str, Any] | None = None
     one_step_settings: dict[str, Any] | None = None  # if its own horizon is longer
+    arrays: str | None = None  # the SHA-256 of the file of arrays that belongs with this one
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,8 @@ class Winner:
             if estimator:
                 arrays |= {f"{prefix}.{name}": part for name, part in estimator.learned.items()}
         write_arrays(path.with_suffix(".npz"), arrays)
-        write_json(path, self.record.model_dump(mode="json"))
+        checksum = hashlib.sha256(path.with_suffix(".npz").read_bytes()).hexdigest()
+        write_json(path, self.record.model_dump(mode="json") | {"arrays": checksum})
 
     def _series(self, table: Array, ticks: Array, delay: int) -> Series:
         record = self.record
@@ -120,6 +124,12 @@ def winner_files(folder: Path) -> dict[Path, bytes]:
     found = [*folder.glob("winners/[0-9]*.json")] or [*folder.glob("[0-9]*.json")]
     pairs = (path for one in found for path in (one, one.with_suffix(".npz")))
     return {path: path.read_bytes() for path in pairs if path.is_file()}
+
+
+def winner_labels(files: dict[Path, bytes]) -> dict[str, str]:
+    """By the id of each series, or else by scenario."""
+    records = (_read_record(path, text) for path, text in files.items() if path.suffix == ".json")
+    return {one.scenario if one.id is None else one.id: one.label for one in records}
 
 
 def load_winners(
@@ -152,9 +162,19 @@ def load_winners(
         ) from None
 
 
+def one_of(winners: Sequence[Winner], id: object = None) -> Winner:
+    """The only winner, or in a file of many series the one with that id."""
+    by_id = {one.record.id: one for one in winners if one.record.id is not None}
+    if id is not None:
+        return look_up("id", str(id), by_id)
+    if len(winners) > 1:
+        raise InputError(f"each of the {len(winners)} series has its own winner; give an id")
+    return winners[0]
+
+
 def _read_record(path: Path, text: bytes) -> Record:
     content = json.loads(text)
-    if isinstance(content, dict) and content["format"] not in (1, FORMAT):
+    if isinstance(content, dict) and content["format"] not in range(1, FORMAT + 1):
         raise InputError(
             f"{path} has format {content['format']!r}, and this version reads up to {FORMAT}; "
             "update signalbench, or run the study again"
@@ -164,6 +184,11 @@ def _read_record(path: Path, text: bytes) -> Record:
 
 def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
     arrays = dict(np.load(io.BytesIO(packed)))
+    if record.arrays not in (None, hashlib.sha256(packed).hexdigest()):
+        raise InputError(
+            f"the two files of the winner of {record.scenario} do not belong together; restore "
+            "winners/, or run its study again"
+        )
 
     def estimator(settings: dict[str, Any], prefix: str) -> Estimator:
         members = settings["members"] if record.method == "ensemble" else ()
@@ -172,9 +197,7 @@ def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
                 raise InputError(f"the winner needs {name!r}; name its Python file with --plugin")
         learned = {k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)}
         fit = StoredFit(record.method, settings, learned)
-        if record.format == 1:
-            fit = networks.from_format_1(baselines.from_format_1(fit))
-            fit = filters.from_format_1(fit, record.task, catalog.models)
+        fit = migrated(fit, record.format, record.task, catalog.models)
         method = catalog.build_method(fit.method, fit.settings)
         context = Context(record.seed, method.given_model(None, catalog.models))
         return Estimator(method, context, fit.learned)

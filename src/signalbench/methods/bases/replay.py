@@ -11,6 +11,7 @@ from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.series import Series
 from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Task
+from signalbench.errors import InputError
 
 
 class Replay(Stepper):
@@ -34,6 +35,8 @@ class Replay(Stepper):
         return state or super().filtered()
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
+        if not self._rows:
+            raise InputError("this method needs a reading before it can predict")
         unseen = np.full((len(dt), self._rows["y"].shape[1]), np.nan)
         return self._last(self._followed_by(unseen, inputs, dt), Task("predict", len(dt)))
 

@@ -1,0 +1,75 @@
+"""Live rows as a model takes them: what `assumed.problem_of` does for a whole series."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.stepping import Stepper
+from signalbench.errors import InputError
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem, prepare
+from signalbench.models.tracing import trace
+
+
+class ModelRows(Stepper):
+    """Hands a filter the model's own inputs, and refuses readings that the model cannot give.
+
+    `make` starts the filter, from a problem whose one row is blank.
+    """
+
+    def __init__(self, model: Model, make: Callable[[Problem], Stepper]) -> None:
+        symbolic, timed = trace(model), trace(model, timed=True)
+        blank = np.full((1, symbolic.observation_size), np.nan)
+        problem = prepare(model, blank, np.zeros((1, symbolic.input_size)))
+        self._filter = make(replace(problem, symbolic=timed) if timed.uses_dt else problem)
+        self._model, self._symbolic, self._row = model, symbolic, 0
+        self._timed, self._input_size = timed.uses_dt, symbolic.input_size
+        self._declared = bool(symbolic.known_inputs)
+        self._restricted = not symbolic.has_matrices and any(
+            one.discrete or np.isfinite(one.numeric()).any() for one in symbolic.observation.support
+        )
+
+    def update(self, y: Array, inputs: Array, dt: float) -> None:
+        if self._declared or len(inputs) != self._input_size:
+            inputs = self._inputs(inputs[None])[0]
+        if self._restricted or (self._input_size and np.isnan(inputs).any()):
+            inputs = prepare(self._model, y[None], inputs[None]).inputs[0]
+        self._filter.update(y, inputs, dt if self._timed else 1.0)
+        self._row += 1
+
+    def filtered(self) -> Belief:
+        return self._filter.filtered()
+
+    def predict(self, inputs: Array, dt: Array) -> Estimate:
+        return self._filter.predict(self._inputs(inputs), dt if self._timed else np.ones(len(dt)))
+
+    def state(self) -> Learned:
+        return self._filter.state() | {"model_row": np.array(self._row)}
+
+    def restore(self, state: Learned) -> None:
+        self._filter.restore({name: part for name, part in state.items() if name != "model_row"})
+        self._row = int(state["model_row"])
+
+    @property
+    def log_likelihood(self) -> float | None:  # type: ignore[override]
+        return self._filter.log_likelihood
+
+    @property
+    def unreliable(self) -> str:
+        return self._filter.unreliable
+
+    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
+        self._filter.export(folder, name, variance_scale)
+
+    def _inputs(self, given: Array) -> Array:
+        """Of the next rows."""
+        if self._declared:
+            return self._symbolic.declared_inputs(len(given), self._row)
+        if self._input_size not in (0, given.shape[1]):
+            name, count = self._symbolic.name, self._input_size
+            raise InputError(f"{name} needs {count} inputs, not {given.shape[1]}")
+        return np.ascontiguousarray(given[:, : self._input_size])

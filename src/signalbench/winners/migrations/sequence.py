@@ -1,0 +1,23 @@
+"""The migrations in their order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from signalbench.core.tasks import Task
+from signalbench.winners.migrations import baselines, filters, networks
+from signalbench.winners.migrations.stored import StoredFit
+
+if TYPE_CHECKING:
+    from signalbench.models.base import Model
+
+
+def migrated(
+    fit: StoredFit, format: int, task: Task, models: Mapping[str, type[Model]]
+) -> StoredFit:
+    """A fit of any released format, in today's."""
+    if format < 2:
+        fit = networks.from_format_1(baselines.from_format_1(fit))
+        fit = filters.from_format_1(fit, task, models)
+    return fit
