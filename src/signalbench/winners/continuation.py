@@ -105,7 +105,7 @@ def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> tuple[Arr
     history, ticks, data = winner.history, winner.ticks, winner.record.data
     if clock is None:
         return history[:0], ticks[:0]
-    uneven, step = data.gaps == "ignore", clock.step.step
+    uneven, step = data.uneven, clock.step.step
     count = np.searchsorted(ticks, clock.ticks[0] - (0 if uneven else step / 2))
     if not count or _disagree(history[count:, : len(data.column)], rows[:, : len(data.column)]):
         return history[:0], ticks[:0]

@@ -11,7 +11,7 @@ from signalbench.data.reading import timecolumn
 from signalbench.data.reading.cells import Cells, distinct, mostly
 from signalbench.data.reading.header import plain
 from signalbench.data.reading.numbers import NUMBER
-from signalbench.data.reading.options import NO_TIME, option
+from signalbench.data.reading.options import NO_TIME, ReadOptions, option
 from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
@@ -29,18 +29,21 @@ def rows_by_id(cells: Cells) -> dict[str, NDArray[Any]]:
 
 
 def refuse_several(
-    table: Table, spare: Sequence[int], times: NDArray[Any] | None, stated: bool
+    table: Table, spare: Sequence[int], times: NDArray[Any] | None, options: ReadOptions
 ) -> None:
     """Refuse rows that a column sorts into series, to judge by repeated times or by its name.
 
-    A name alone counts for nothing where the user has `stated` which column is the time.
+    A name alone counts for nothing where the user has stated which column is the time.
     """
+    keep = options.gaps == "keep"
+    if keep and times is not None and (times[1:] >= times[:-1]).all():
+        return
     rows = len(table.lines)
     moments = np.arange(rows)
     if times is not None and not (times[1:] > times[:-1]).all():
         moments = np.unique(times, return_inverse=True)[1]
     repeats = rows - moments.max() - 1
-    if stated and not repeats:
+    if options.time and not repeats:
         return
     found = []
     for index in spare:
@@ -62,5 +65,5 @@ def refuse_several(
         joining = "" if repeats else f". If they are one series, name its --time or use {NO_TIME}"
         raise InputError(
             f"column {name!r} sorts the rows into {count} series, such as {one!r} and {other!r}; "
-            f"use {option('id', name)}{joining}"
+            f"use {option('recording' if keep else 'id', name)}{joining}"
         )

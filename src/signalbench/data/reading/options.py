@@ -1,6 +1,7 @@
 """What the user may state about a file, and the sizes past which a file is refused."""
 
 import zoneinfo
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
@@ -31,8 +32,9 @@ class ReadOptions(BaseModel):
     """The column that says which series a row belongs to, in a file of several."""
     time: Literal[False] | str | None = None
     """The column of times. By default one is looked for; false takes the rows as they stand."""
-    gaps: Literal["refuse", "missing", "ignore"] = "refuse"
-    """What a gap in the times means: an error, missing values, or nothing, as on trading days."""
+    gaps: Literal["refuse", "missing", "zero", "ignore", "keep"] = "refuse"
+    """What a gap in the times means: an error, missing values, zeros, or nothing, as on trading
+    days. With keep, rows may also share a time, as in a log of several sensors."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of day, month and year in dates such as 01/02/03."""
     timezone: str | None = None
@@ -54,6 +56,15 @@ class ReadOptions(BaseModel):
         if zone is not None and zone not in zoneinfo.available_timezones():
             raise ValueError(f"unknown time zone {zone!r}; use a name such as Europe/Oslo")
         return zone
+
+    @property
+    def uneven(self) -> bool:
+        """Whether each row is a step, whatever its time."""
+        return self.gaps in ("ignore", "keep")
+
+    def zero_in_gaps(self, names: Sequence[str]) -> Sequence[str]:
+        """Of the columns that are read, those in which an absent row means zero."""
+        return names if self.gaps == "zero" else ()
 
 
 def option(name: str, value: str) -> str:

@@ -102,7 +102,7 @@ class _Reader:
         self.timeline = None if time is None else Timeline(table, time, options)
         if id_ is None and options.time is not False:
             times = self.timeline.parsed if self.timeline else None
-            ids.refuse_several(table, [i for i in spare if i != time], times, bool(options.time))
+            ids.refuse_several(table, [i for i in spare if i != time], times, options)
         self.notes = table.notes
         if time is None or (
             not options.time and id_ is None and timecolumn.only_cycles(table, time)
@@ -131,6 +131,8 @@ class _Reader:
         lines = np.zeros(given[-1] + 1, int)
         lines[given] = table.lines[rows]
         columns = {column.name: np.full(len(lines), np.nan) for column in self.columns}
+        for name in self.options.zero_in_gaps(list(columns)):
+            columns[name][:] = 0
         for column in self.columns:
             values = columns[column.name]
             values[given] = column.take(rows)

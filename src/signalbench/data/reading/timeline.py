@@ -48,7 +48,7 @@ class Timeline:
             stamps, date_order, zone = self._stamps(rows)
             unit = expected.unit if expected else unit_of(stamps)
             ticks = ticks_of(stamps, unit)
-        uneven = self.options.gaps == "ignore"
+        uneven = self.options.uneven
         spacing = expected or spacing_of(ticks, unit if stamps else "number", uneven)
         notes = [f"Dates were read in the order {date_order}."] if date_order else []
         order = self._order(rows, ticks, spacing, notes)
@@ -117,7 +117,8 @@ class Timeline:
 
     def _order(self, rows: Rows, ticks: Array, spacing: Spacing, notes: list[str]) -> Rows | slice:
         """The order that sorts the rows, unless sorting would hide a fault."""
-        if (ticks[1:] > ticks[:-1]).all():
+        keep = self.options.gaps == "keep"
+        if (ticks[1:] >= ticks[:-1] if keep else ticks[1:] > ticks[:-1]).all():
             return slice(None)
         order, moves = np.argsort(ticks, kind="stable"), np.sign(np.diff(ticks))
         forward = moves.sum() >= 0
@@ -125,6 +126,8 @@ class Timeline:
         turns = np.flatnonzero(moves == (-1 if forward else 1))
         if forward or len(turns) > len(moves) / 4:  # not for rows that are plainly newest first
             remedies.append(AS_THEY_STAND)
+        if keep:
+            remedies.insert(0, f"name the column of the runs with {option('recording', 'NAME')}")
         multiples = spacing.multiples(ticks[order])
         # Sorting moves a misplaced row or block as a whole, but interleaves two recordings.
         mixes = np.count_nonzero(np.abs(np.diff(order)) != 1) > 3 * len(turns)
@@ -136,7 +139,7 @@ class Timeline:
             cause = f"the time turns back from {self._text(pair[0])} to {self._text(pair[1])}"
             remedy = ", or ".join(["keep one recording in each file", *remedies])
             raise self.table.refusal(pair, self.name, f"{cause}; {remedy}")
-        if len(repeats := np.flatnonzero(np.diff(ticks[order]) == 0)):
+        if not keep and len(repeats := np.flatnonzero(np.diff(ticks[order]) == 0)):
             pair = rows[order[repeats[0] : repeats[0] + 2]]
             remedy = ", or ".join(["keep one row for each time", *remedies])
             cause = f"the time {self._text(pair[0])} is repeated; {remedy}"
@@ -147,8 +150,8 @@ class Timeline:
     def _steps(self, rows: Rows, multiples: Array, spacing: Spacing, notes: list[str]) -> Array:
         """The number of steps from each row to the next, by the rule for gaps."""
         odd = np.flatnonzero(multiples != 1)
-        if not len(odd):
-            return multiples
+        if not len(odd) or self.options.gaps == "keep":
+            return np.ones(len(multiples))
         first = f"the first before {self.table.line_word} {self.table.lines[rows[odd[0] + 1]]}."
         holidays = multiples.max() <= LONGEST_HOLIDAY + 1 and 10 * len(odd) <= len(multiples)
         gaps = self.options.gaps
@@ -157,14 +160,17 @@ class Timeline:
             notes.append(f"Each row counts as one step, although {count}, {first}")
             return np.ones(len(multiples))
         uneven = np.flatnonzero(np.isnan(multiples))
-        if gaps == "missing" and not len(uneven):
-            count = f"{int((multiples - 1).sum())} missing rows"
+        if gaps in ("missing", "zero") and not len(uneven):
+            count = f"{int((multiples - 1).sum())} {gaps} rows"
             notes.append(f"Gaps in the times were filled with {count}, {first}")
             return multiples
         at = uneven[0] if len(uneven) else odd[0]
         remedies = [f"{option('gaps', 'ignore')} to count each row as one step"]
         if not len(uneven):
-            remedies.insert(0, f"{option('gaps', 'missing')} to treat the gap as missing values")
+            remedies[:0] = (
+                f"{option('gaps', 'missing')} to treat the gap as missing values",
+                "--gaps zero if no row means none, as of sales",
+            )
         if spacing.unit == "second" and spacing.step * (multiples[at] - 1) == 3600:
             remedies.append(f"{option('timezone', 'Area/City')} if clocks went forward")
         fault = "an uneven gap" if len(uneven) else f"a gap of {multiples[at]:.0f} steps"
