@@ -64,7 +64,7 @@ def train_offline(
         rule.train(round)
         return stopping.stops_after(round)
 
-    if rule.settings.uses_trainer(len(examples)):
+    if rule.settings.rounds and rule.settings.uses_trainer(len(examples)):
         from signalbench.networks import lightning
 
         lightning.run(rule.network, train_round, rule.settings.rounds)

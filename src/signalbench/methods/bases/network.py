@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import fields
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -110,6 +111,12 @@ class Network(Method):
         if task.kind == "smooth" and (row_by_row or self.teacher_forcing or self.curriculum):
             return False
         return task.kind == "predict" or self.learns_from == "states"
+
+    def preparation(self) -> Method | None:
+        """The method that is its data path with no network, if that path does anything."""
+        if self.scaling == "none":
+            return None
+        return import_module("signalbench.methods.preparation").Preparation.of(self)
 
     def training_settings(self) -> TrainingSettings:
         """Its settings, with a value for each that was left as None."""

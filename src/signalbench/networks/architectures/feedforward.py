@@ -52,3 +52,14 @@ class Distributed(nn.Module):
             values = values.tanh() if depth else values
             values = layer(values.unfold(1, taps, 1).transpose(2, 3).flatten(2))
         return values[:, -1]
+
+
+class Zero(nn.Module):
+    """No network at all, which leaves the data path's own estimate as it is."""
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.zeros = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.zeros.expand(len(windows), -1)
