@@ -13,16 +13,23 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from signalbench.core.arrays import Array
 from signalbench.core.progress import say
 from signalbench.core.tasks import Target
+from signalbench.data.split import Split
 from signalbench.errors import InputError
+from signalbench.evaluation.metrics import METRICS
+from signalbench.evaluation.truth import Truth
 from signalbench.execution.faults import describe, is_machine_fault
 from signalbench.methods.bases.method import Method, Training
 from signalbench.models.base import Model
+from signalbench.study.file import Steps
+from signalbench.study.scenarios import Scenario
 from signalbench.study.search import Range, Search, with_settings
 
 VALIDATION_SHARE = 0.25
 GivenModel = Callable[[Method], Model | None]
+_PLAIN = Scenario(0, "", "", {}, Steps())  # all of whose components count, in their own units
 
 
 class _AlreadyLocked:
@@ -36,7 +43,12 @@ class _AlreadyLocked:
 
 
 def tune(
-    method: Method, search: Search, training: Training, given_model: GivenModel, journal: Path
+    method: Method,
+    search: Search,
+    training: Training,
+    given_model: GivenModel,
+    journal: Path,
+    scenario: Scenario = _PLAIN,
 ) -> tuple[Method, dict[str, Any]]:
     """The method with the best settings of the first `search.trials` trials, and their record.
 
@@ -61,7 +73,7 @@ def tune(
                 n_startup_trials=6,
                 constant_liar=False,
             )
-            _run_trial(study, method, search, training, given_model)
+            _run_trial(study, method, search, training, given_model, scenario)
         trials = _finished(study)[: search.trials]
 
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
@@ -89,29 +101,38 @@ def _open(journal: Path, training: Training) -> optuna.Study:
     )
 
 
-def validation_loss(method: Method, training: Training) -> float:
-    """Fit on the earlier rows, and score the rest against what the method is allowed to know.
+def validation_loss(method: Method, training: Training, scenario: Scenario, rank_by: str) -> float:
+    """Fit on the earlier rows, and score the rest as the study will score the test rows.
 
-    With several tasks, the geometric mean of their MSEs, so that none dominates by its scale.
+    With several tasks, the geometric mean of their losses, so that none dominates by its scale.
     """
-    cut = round(len(training.series) * (1 - VALIDATION_SHARE))
-    states = training.states
+    series, states = training.series, training.states
+    cut = round(len(series) * (1 - VALIDATION_SHARE))
     target: Target = "observation" if states is None else "state"
-    truth = training.series.observations if states is None else states
     tasks = tuple(task for task in training.tasks if target in method.targets(task))
     if not tasks:
         raise InputError("without true states, only predictions can be validated; add that task")
     earlier = replace(
-        training,
-        series=training.series[:cut],
-        states=None if states is None else states[:cut],
-        tasks=tasks,
+        training, series=series[:cut], states=None if states is None else states[:cut], tasks=tasks
     )
-    estimator = method.fit(earlier)
-    losses = []
-    for task in tasks:
-        mean = getattr(estimator.estimate(training.series, task), target).mean
-        losses.append(np.mean((mean - truth)[cut:][~np.isnan(truth[cut:])] ** 2))
+
+    def later(values: Array) -> Array:
+        return np.where(np.arange(len(values))[:, None] < cut, np.nan, values)
+
+    scored = replace(series, observations=later(series.observations))
+    split = Split(
+        earlier.series, scored, earlier.states, None if states is None else later(states), 0
+    )
+    estimator, metric, losses = method.fit(earlier), METRICS[rank_by], []
+    with np.errstate(all="ignore"):
+        truth = Truth(scenario, split, target, scenario.model or training.context.model)
+        for task in tasks:
+            belief = getattr(estimator.estimate(series, task), target)
+            if failure := truth.failure(belief.mean):
+                raise FloatingPointError(failure)
+            losses.append(
+                truth.blocks(belief, metric, truth.mixed_units or metric.scale_free).sum()
+            )
     loss = float(np.prod(np.power(losses, 1 / len(losses))))
     if not math.isfinite(loss):
         raise FloatingPointError("the validation loss is not finite")
@@ -119,7 +140,12 @@ def validation_loss(method: Method, training: Training) -> float:
 
 
 def _run_trial(
-    study: optuna.Study, method: Method, search: Search, training: Training, given_model: GivenModel
+    study: optuna.Study,
+    method: Method,
+    search: Search,
+    training: Training,
+    given_model: GivenModel,
+    scenario: Scenario,
 ) -> None:
     trial = study.ask()
     for name, values in search.space.items():
@@ -132,9 +158,8 @@ def _run_trial(
     try:
         candidate = with_settings(method, _settings(trial, search))
         context = replace(training.context, model=given_model(candidate))
-        loss = validation_loss(
-            candidate, replace(training, context=context, progress=_pruning(trial))
-        )
+        pruned = replace(training, context=context, progress=_pruning(trial))
+        loss = validation_loss(candidate, pruned, scenario, search.rank_by)
     except optuna.TrialPruned:
         study.tell(trial, state=TrialState.PRUNED)
     except Exception as error:

@@ -28,12 +28,16 @@ class Search(Section):
     trials: int = Field(20, ge=1, le=limits.TRIALS)
     space: dict[str, Any] = Field(default_factory=dict)
     """For each setting, a Range or a list of choices."""
+    rank_by: str = "mse"
+    """The study's own, which `tune` cannot set."""
 
 
-def read_search(entry: Any, method: Method) -> Search:
+def read_search(entry: Any, method: Method, rank_by: str = "mse") -> Search:
     """Validate `tune`. The default space leaves alone the settings that the study gave."""
     if not isinstance(entry, dict):
         raise InputError("write it as tune: {trials: 20}")
+    if "rank_by" in entry:
+        raise InputError("tuning goes by the study's own rank_by; set it there")
     search = build(Search, entry)
     space, given = {}, method.model_dump(exclude_unset=True)
     for name, values in search.space.items():
@@ -49,7 +53,7 @@ def read_search(entry: Any, method: Method) -> Search:
                 space[name] = _dimension(method, name, method.space[name])
     if not space:
         raise InputError("there is nothing to tune; list settings under tune.space")
-    return Search(trials=search.trials, space=dict(sorted(space.items())))
+    return Search(trials=search.trials, space=dict(sorted(space.items())), rank_by=rank_by)
 
 
 def with_settings(method: Method, settings: dict[str, Any]) -> Method:
