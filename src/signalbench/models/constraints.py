@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import sympy
+from pydantic.fields import FieldInfo
 from sympy import Expr
 
 from signalbench.core.arrays import Array
@@ -18,7 +20,7 @@ from signalbench.models.formulas import depends
 from signalbench.models.prior import Prior, as_prior
 from signalbench.models.tracing import trace
 
-LARGEST_EXPONENT = 700.0
+LARGEST_EXPONENT = 600.0
 
 
 class Interval(NamedTuple):
@@ -45,53 +47,67 @@ class Interval(NamedTuple):
         """How many of its ends are finite."""
         return math.isfinite(self.low) + math.isfinite(self.high)
 
-    def value(self, free: Any) -> Any:
-        low, high, centre, spread = self
-        if not self.bounds:
-            return centre + spread * free
-        growth = np.exp(np.minimum(free, LARGEST_EXPONENT))
-        if self.bounds == 1:
-            return self._bound + (centre - self._bound) * growth
-        odds = (centre - low) / (high - centre) * growth
-        return low + (high - low) * (odds / (1 + odds))
 
-    def free(self, value: Any) -> Any:
-        """The inverse of `value`."""
-        low, high, centre, spread = self
-        if not self.bounds:
-            return (value - centre) / spread
+class Intervals:
+    """The maps of some intervals, applied along the last axis.
+
+    One with a bound is anchor + width / (exp(-free) / odds + closed), where `closed` is 1 if it has
+    two bounds: a logistic curve, and otherwise an exponential.
+    """
+
+    def __init__(self, intervals: Sequence[Interval]) -> None:
+        self.low, self.high, self._centre, self._spread = np.reshape(intervals, (-1, 4)).T.copy()
+        below, above = np.isfinite(self.low), np.isfinite(self.high)
+        self.bounded, self._closed = below | above, (below & above).astype(float)
+        self._anchor = np.where(below, self.low, np.where(above, self.high, self._centre - 1))
+        self._width = np.where(below & above, self.high, self._centre) - self._anchor
+        self._odds = 1 / np.where(below & above, self._width / (self._centre - self._anchor) - 1, 1)
+
+    def values(self, free: Array) -> Array:
+        exponent = np.minimum(np.maximum(-free, -LARGEST_EXPONENT), LARGEST_EXPONENT)
+        curved = self._anchor + self._width / (np.exp(exponent) / self._odds + self._closed)
+        return np.where(self.bounded, curved, self._centre + self._spread * free)
+
+    def free(self, values: Array) -> Array:
+        """The inverse of `values`; not finite for one that is outside its interval."""
         with np.errstate(all="ignore"):
-            if self.bounds == 1:
-                return np.log(np.divide(value - self._bound, centre - self._bound))
-            return np.log(np.divide(value - low, high - value) * (high - centre) / (centre - low))
+            rest = np.where(self._closed, self.high - values, self._width)
+            curved = np.log((values - self._anchor) / rest / self._odds)
+        return np.where(self.bounded, curved, (values - self._centre) / self._spread)
 
-    def log_slope(self, free: Any) -> Any:
-        """Of `value`."""
-        low, high, centre, spread = self
-        if not self.bounds:
-            return math.log(spread)
-        if self.bounds == 1:
-            return math.log(abs(centre - self._bound)) + free
-        log_odds = math.log((centre - low) / (high - centre)) + free
-        return math.log(high - low) + log_odds - 2 * np.logaddexp(0, log_odds)
+    def slopes(self, values: Array) -> Array:
+        """Of the maps, where they take these values."""
+        distance = values - self._anchor
+        curved = distance * (1 - self._closed * distance / self._width)
+        return np.where(self.bounded, curved, self._spread)
 
-    def inside(self, value: float) -> float:
-        """The value, or a point near the bound that it has reached."""
-        if self.low < value < self.high:
-            return value
-        return float(self.value(4.0 if self.bounds == 2 and value >= self.high else -4.0))
+    def log_slopes(self, free: Array) -> Array:
+        """Of their size, without the rounding that `slopes` has near a bound."""
+        log_odds = free + np.log(self._odds)
+        curved = np.log(abs(self._width)) + log_odds - 2 * self._closed * np.logaddexp(0, log_odds)
+        return np.where(self.bounded, curved, np.log(self._spread))
 
-    @property
-    def _bound(self) -> float:
-        return self.low if self.high == math.inf else self.high
+    def inside(self, values: Array) -> Array:
+        """With any that has reached a bound moved to a point near it."""
+        near = self.values(np.where((values >= self.high) & (self._closed > 0), 4.0, -4.0))
+        return np.where((self.low < values) & (values < self.high), values, near)
 
 
 @dataclass(frozen=True)
 class Domain(ABC):
-    """A parameter's entries, as a function of coordinates that each lie in an interval."""
+    """Entries of a parameter, as a function of coordinates that each lie in an interval."""
 
     shape: tuple[int, ...]
     intervals: tuple[Interval, ...]
+    chosen: tuple[int, ...] = ()  # the entries, counted row by row, if not all
+
+    @property
+    def places(self) -> Sequence[int]:
+        return self.chosen or range(math.prod(self.shape))
+
+    @abstractmethod
+    def only(self, places: Sequence[int]) -> "Domain":
+        """The least part of a whole parameter in which those entries can change."""
 
     @property
     def off_diagonal(self) -> list[bool]:
@@ -117,7 +133,10 @@ class Box(Domain):
     @property
     def off_diagonal(self) -> list[bool]:
         square = len(self.shape) == 2 and self.shape[0] == self.shape[1]
-        return [square and index[0] != index[1] for index in np.ndindex(self.shape)]
+        return [square and place % (self.shape[0] + 1) > 0 for place in self.places]
+
+    def only(self, places: Sequence[int]) -> "Box":
+        return Box(self.shape, tuple(self.intervals[place] for place in places), tuple(places))
 
     def entries(self, coordinates: Array) -> Array:
         return coordinates
@@ -127,6 +146,36 @@ class Box(Domain):
 
     def priors(self, given: Sequence[Prior]) -> list[Prior]:
         return _repeated(given, len(self.intervals), "entry")
+
+
+class Symmetric(Domain):
+    """Some entries of a covariance matrix. Its coordinates are those on or below the diagonal."""
+
+    @property
+    def off_diagonal(self) -> list[bool]:
+        return [not interval.bounds for interval in self.intervals]
+
+    def only(self, places: Sequence[int]) -> "Symmetric":
+        rows = self.shape[0]
+        lower = sorted({_lower(place, rows) for place in places})
+        lows = [-math.inf if place % (rows + 1) else 0 for place in lower]
+        both = tuple(place for place in range(rows**2) if _lower(place, rows) in lower)
+        return Symmetric(self.shape, tuple(Interval.between(low, math.inf) for low in lows), both)
+
+    def entries(self, coordinates: Array) -> Array:
+        return coordinates[..., self._pairing[1]]
+
+    def coordinates(self, entries: Array) -> Array:
+        return entries[self._pairing[0]]
+
+    def priors(self, given: Sequence[Prior]) -> list[Prior]:
+        return _repeated(given, len(self.intervals), "entry")
+
+    @cached_property
+    def _pairing(self) -> tuple[np.ndarray, np.ndarray]:
+        """An entry for each coordinate, and the coordinate of each entry."""
+        lower = [_lower(place, self.shape[0]) for place in self.places]
+        return np.unique(lower, return_index=True, return_inverse=True)[1:]
 
 
 class Covariance(Domain):
@@ -141,10 +190,14 @@ class Covariance(Domain):
     def off_diagonal(self) -> list[bool]:
         return [i >= self.shape[0] for i in range(len(self.intervals))]
 
+    def only(self, places: Sequence[int]) -> Domain:
+        part = Symmetric(self.shape, ()).only(places)
+        return self if len(part.places) == len(self.places) else part
+
     def entries(self, coordinates: Array) -> Array:
         rows, leading = self.shape[0], coordinates.shape[:-1]
-        partial = np.zeros((*leading, rows, rows)) + np.eye(rows)
-        partial[..., *np.tril_indices(rows, -1)] = coordinates[..., rows:]
+        partial = np.zeros((*leading, rows, rows), coordinates.dtype) + np.eye(rows)
+        partial[..., np.tri(rows, k=-1, dtype=bool)] = coordinates[..., rows:]
         root = partial * np.sqrt(_left_before(partial**2) * coordinates[..., :rows, None])
         return (root @ root.swapaxes(-1, -2)).reshape(*leading, -1)
 
@@ -174,9 +227,15 @@ class Simplex(Domain):
         row = tuple(Interval(0, 1, 1 / left) for left in range(shape[-1], 1, -1))
         return cls(shape, row * math.prod(shape[:-1]))
 
+    def only(self, places: Sequence[int]) -> "Simplex":
+        width = self.shape[-1]
+        rows = {place // width for place in places}
+        chosen = tuple(place for place in self.places if place // width in rows)
+        return Simplex(self.shape, self.intervals[: len(rows) * (width - 1)], chosen)
+
     def entries(self, coordinates: Array) -> Array:
-        leading = coordinates.shape[:-1]
-        shares = np.ones((*leading, math.prod(self.shape[:-1]), self.shape[-1]))
+        leading, width = coordinates.shape[:-1], self.shape[-1]
+        shares = np.ones((*leading, len(self.places) // width, width), coordinates.dtype)
         shares[..., :-1] = coordinates.reshape(shares[..., :-1].shape)
         return (shares * _left_before(shares)).reshape(*leading, -1)
 
@@ -187,7 +246,7 @@ class Simplex(Domain):
 
     def priors(self, given: Sequence[Prior]) -> list[Prior]:
         """A Dirichlet distribution: that of gamma weights, each divided by its row's total."""
-        weights = _repeated(given, math.prod(self.shape), "entry")
+        weights = _repeated(given, len(self.places), "entry")
         rows = np.reshape([_concentration(prior) for prior in weights], (-1, self.shape[-1]))
         return [
             as_prior({"beta": {"a": row[i], "b": sum(row[i + 1 :])}})
@@ -203,7 +262,7 @@ def domain_of(model: Model, name: str, identified: bool = False) -> Domain:
     """
     symbolic, shape = trace(model), np.shape(getattr(model, name))
     low, high = -math.inf, math.inf
-    for limit in type(model).__pydantic_fields__[name].metadata:  # type: ignore[attr-defined]
+    for limit in _limits(type(model).__pydantic_fields__[name]):  # type: ignore[attr-defined]
         low = getattr(limit, "gt", getattr(limit, "ge", low))
         high = getattr(limit, "lt", getattr(limit, "le", high))
     if name in symbolic.covariance_fields:
@@ -223,6 +282,21 @@ def domain_of(model: Model, name: str, identified: bool = False) -> Domain:
     lows = [max(low, 0) if symbol in positive | shares else low for symbol in own]
     highs = [min(high, 1) if symbol in shares else high for symbol in own]
     return Box(shape, tuple(map(Interval.between, lows, highs)))
+
+
+def _limits(annotation: Any) -> Iterator[Any]:
+    """Whatever annotates a field, at any depth of `Annotated`, unions and tuples."""
+    yield annotation
+    inner = get_args(annotation)
+    if isinstance(annotation, FieldInfo):
+        inner = (*annotation.metadata, annotation.annotation)
+    for part in inner:
+        yield from _limits(part)
+
+
+def _lower(place: int, rows: int) -> int:
+    """That place in a square matrix, or its mirror image if that is the lower."""
+    return max(place, place % rows * rows + place // rows)
 
 
 def _signed(needs: Sequence[Requirement]) -> tuple[set[Expr], set[Expr]]:
@@ -255,7 +329,7 @@ def _proportional(entries: Sequence[Expr], own: Sequence[Expr]) -> bool:
 
 def _left_before(shares: Array) -> Array:
     """What is left of 1 before each is taken, where each takes its share of the rest."""
-    left = np.ones(shares.shape)
+    left = np.ones_like(shares)
     left[..., 1:] = np.cumprod(1 - shares[..., :-1], axis=-1)
     return left
 

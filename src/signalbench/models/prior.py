@@ -71,6 +71,20 @@ class Prior:
         (density,) = self._log_density([values] if isinstance(values, float) else values)
         return -math.inf if math.isnan(density) else density
 
+    def draw(self, count: int, random: np.random.Generator) -> Array:
+        """(count, size). A lone component is drawn through its density, summed on a fine grid."""
+        if self.size > 1:
+            noise = symbols("noise", self.distribution.noise_count)
+            draw = to_python([noise], self.distribution.draw(noise))
+            return np.array([*map(draw, random.standard_normal((count, len(noise))).tolist())])
+        low, high, centre, spread = self.low[0], self.high[0], self.centre[0], self.spread[0]
+        distances = np.geomspace(1e-9, 1e9, 4000) * spread
+        grid = np.unique([end + way * distances for end in (low, centre, high) for way in (-1, 1)])
+        grid = grid[(low < grid) & (grid < high)]
+        middles = ((grid[1:] + grid[:-1]) / 2).tolist()
+        mass = np.cumsum([0, *np.exp([*map(self.log_density, middles)]) * np.diff(grid)])
+        return np.interp(mass[-1] * random.random((count, 1)), mass, grid)
+
     def within(self, low: float, high: float) -> Prior:
         """Cut to an interval, and normalised again."""
         if (low <= self.low).all() and (self.high <= high).all():

@@ -56,7 +56,7 @@ class Posterior:
     def draws(self) -> dict[str, Array]:
         """Each is (chains, draws). A matrix `a` has the keys `a[0,0]`, ..., and answers to `a`."""
         columns = np.moveaxis(self.space.entries(self.history.points), -1, 0)
-        shapes = {name: domain.shape for name, domain in self.space.domains.items()}
+        shapes = {block.name: block.domain.shape for block in self.space.blocks}
         return _Entries(dict(zip(self.space.labels, columns, strict=True)), shapes)
 
     @property

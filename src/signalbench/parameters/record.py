@@ -9,13 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from signalbench.core.arrays import Learned
+from signalbench.core.arrays import Array, Learned
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.maximum_likelihood import Maximum
 from signalbench.parameters.posterior import NOISE, Posterior, unmixed
 
 TRACE_LENGTH = 200
 STILL_RISING = "the likelihood was still rising when the search for its maximum stopped"
+
+
+def of_point(space: ParameterSpace, point: Array) -> Learned:
+    """Of estimates that have no intervals."""
+    summary = space.entries(point) * np.array([[1], [np.nan], [np.nan]])
+    return {"parameters": space.parameters(point), "summary": summary}
 
 
 def of_maximum(space: ParameterSpace, maximum: Maximum, draws: int) -> Learned:

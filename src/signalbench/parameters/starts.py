@@ -24,7 +24,7 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
     spread = math.sqrt(variance)
     numbers = (-0.5, 0.5, 0.9, 1.0, level, level - spread, level + spread)
     alike = [
-        [guess for domain in space.domains.values() for guess in _guesses(domain, size, number)]
+        [one for block in space.blocks for one in _guesses(block.domain, size, number)]
         for size in sizes
         for number in numbers
     ]

@@ -11,17 +11,20 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Estimate
 from signalbench.core.series import Series
+from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
 from signalbench.filters.pooling import Averaged, Beliefs, Widened
 from signalbench.filters.result import FilterResult
 from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
 from signalbench.methods.bases.method import Context, Estimator, Method, Needs, Training
+from signalbench.methods.bases.model_rows import ModelRows
+from signalbench.methods.bases.pooled import Pooled
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace, read_priors
 from signalbench.models.tracing import trace
-from signalbench.parameters import record
+from signalbench.parameters import record, to_states
 from signalbench.parameters.diffuse import DiffuseStart, scored_rows, sets_start
 from signalbench.parameters.learners import FilterLearner, Learner
 from signalbench.parameters.maximum_likelihood import Search, check_rows
@@ -52,6 +55,8 @@ class ModelBased(Method):
     # Under another name here, because `fit` is also what every method does.
     fitted_parameters: tuple[str, ...] = Field((), alias="fit")
     """Parameters to learn from the training series, by maximum likelihood."""
+    fit_to: Literal["observations", "states"] = "observations"
+    """With `states`, tune `fit`, or else the noise, to the training series' true states."""
     priors: dict[str, dict[str, Any] | list[Any]] = Field(default_factory=dict)
     """A prior for each parameter to sample, such as {inverse_gamma: {shape: 1, scale: 10}}."""
     averaged_draws: int = Field(16, ge=1, le=1000)
@@ -77,6 +82,8 @@ class ModelBased(Method):
     def _consistent(self) -> Self:
         if self.fitted_parameters and self.priors:
             raise ValueError("give either fit, for maximum likelihood, or priors")
+        if self.fit_to == "states" and self.priors:
+            raise ValueError("fit_to: states tunes the parameters under fit, and takes no priors")
         if len(set(self.unknowns)) < len(self.unknowns):
             raise ValueError("fit names a parameter twice")
         if self.start == "diffuse" and not self.wide_start:
@@ -86,6 +93,10 @@ class ModelBased(Method):
     @abstractmethod
     def run(self, problem: Problem, seed: int, start: Array | None) -> FilterResult:
         """Filter one sequence. `start` is a diffuse x_0, or None for the model's own."""
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> Stepper:
+        """`run`, a row at a time. The problem's own rows are ignored."""
+        raise NotImplementedError
 
     def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
         """The likelihood by which it learns."""
@@ -111,7 +122,11 @@ class ModelBased(Method):
     @property
     def needs(self) -> Needs:
         departs = self.assume or self.unknowns or self.start == "diffuse"
-        return Needs(model=True, parameters=not departs)
+        return Needs(model=True, parameters=not departs, states=self.fit_to == "states")
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.unknowns) or self.fit_to == "states"
 
     @property
     def max_threads(self) -> int:
@@ -121,12 +136,13 @@ class ModelBased(Method):
         return True
 
     def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
-        if both := sorted(set(self.assume) & set(self.unknowns)):
+        # Beside a named model, the assumed value of a fitted parameter is a start.
+        learned = self.priors if self._names_model else self.unknowns
+        if both := sorted(set(self.assume) & set(learned)):
             raise InputError(f"{both[0]} is both assumed and learned; choose one")
         if (model := assumed_model(self.assume, truth, models)) is None:
             return None
-        self.parameter_space(model)  # so that a mistake is found before any job starts
-        return model.without(self.unknowns)
+        return self.parameter_space(model).model if self.unknowns else model
 
     def objection(self, model: Model | None) -> str:
         if model is None:
@@ -135,11 +151,15 @@ class ModelBased(Method):
             return reason
         if self.start == "diffuse" and not trace(model).linear_gaussian:
             return "a diffuse start needs a linear-Gaussian model"
+        if self.fit_to == "states" and not self.parameter_space(model).size:
+            return "the model has no noise among its fields to tune; name parameters under fit"
         return ""
 
     def parameter_space(self, model: Model) -> ParameterSpace:
         if self.priors:
             return ParameterSpace.with_priors(model, self.priors)
+        if self.fit_to == "states" and not self.fitted_parameters:
+            return ParameterSpace.of(model, to_states.noise_parameters(model))
         return ParameterSpace.of(model, self.fitted_parameters)
 
     def chain_settings(self, context: Context) -> dict[str, Any]:
@@ -151,9 +171,11 @@ class ModelBased(Method):
         context, model = training.context, training.context.model
         assert model is not None
         diffuse = self._diffuse(model)
-        if not (self.unknowns or diffuse or self._names_model):
+        if not (self.learns or diffuse or self._names_model):
             return {}
         problems = [problem_of(model, one) for one in training.series.sequences()]
+        if self.fit_to == "states":
+            return self._tune(problems, diffuse, training)
         learned, parameters = self._learn_parameters(problems, diffuse, context)
         rows = sum(len(scored_rows(problem, diffuse)) for problem in problems)
         learned["likelihood_rows"] = np.array(rows)
@@ -174,18 +196,42 @@ class ModelBased(Method):
         estimates = [Estimate(p.state, p.observation, p.state.unreliable) for p in predictions]
         return [self.reported(estimate, fitted) for estimate in estimates]
 
+    def live(self, fitted: Estimator, task: Task) -> Stepper:
+        model, seed, learned = fitted.context.model, fitted.context.seed, fitted.learned
+        assert model is not None
+        if type(self).stepper is ModelBased.stepper:
+            return super().live(fitted, task)
+
+        def make(problem: Problem, number: int = 0) -> Stepper:
+            return self.stepper(problem, seed + number, learned.get("start"))
+
+        def pooled(problem: Problem) -> Stepper:
+            draws = np.array(learned.get("draws", []), float)
+            point = learned["parameters"] if "parameters" in learned else draws.mean(axis=0)
+            fault = self._fault(fitted, predicts=task.kind == "predict")
+            problem = replace(problem, parameters=np.array(point, float))
+            return Pooled(problem, draws, make, "parameters" in learned, fault)
+
+        return ModelRows(model, pooled if {"parameters", "draws"} & set(learned) else make)
+
     def reported(self, estimate: Estimate, fitted: Estimator) -> Estimate:
         """With what was learned as its diagnostics, and any reason not to trust that."""
-        model, learned = fitted.context.model, fitted.learned
-        assert model is not None
-        space = self.parameter_space(model)
+        assert fitted.context.model is not None
+        space, learned = self.parameter_space(fitted.context.model), fitted.learned
         reason = record.unreliable(space, learned) or estimate.unreliable
-        # No model is right for a file. Its predictions are judged by their errors, which are seen.
-        if not (estimate.observation and self._names_model):
-            if learned.get("far_starts", 0) > 0.5:
-                reason = reason or FAR_START
-            reason = reason or misfit(float(learned.get("autocorrelation", 0)))
+        reason = reason or self._fault(fitted, predicts=bool(estimate.observation))
         return replace(estimate, unreliable=reason, diagnostics=record.diagnostics(space, learned))
+
+    def _fault(self, fitted: Estimator, predicts: bool) -> str:
+        """Why not to trust what was learned."""
+        assert fitted.context.model is not None
+        reason = record.unreliable(self.parameter_space(fitted.context.model), fitted.learned)
+        # No model is right for a file. Its predictions are judged by their errors, which are seen.
+        if reason or (predicts and self._names_model):
+            return reason
+        if fitted.learned.get("far_starts", 0) > 0.5:
+            return FAR_START
+        return misfit(float(fitted.learned.get("autocorrelation", 0)))
 
     @property
     def _names_model(self) -> bool:
@@ -220,6 +266,22 @@ class ModelBased(Method):
                 learned["log_evidence"] = np.array(posterior.log_evidence)
         learned["log_likelihood"] = np.array(learner.measure(parameters, context.seed))
         return learned, parameters
+
+    def _tune(self, problems: Sequence[Problem], diffuse: bool, training: Training) -> Learned:
+        model, seed = training.context.model, training.context.seed
+        assert model is not None and training.states is not None
+        space = self.parameter_space(model)
+        guess = self._guess(model, space) if self.unknowns else space.locate(problems[0].parameters)
+        starts = starts_from_data(space, training.series.observations)
+        start = DiffuseStart(problems) if diffuse else lambda parameters: None
+
+        def run(problem: Problem) -> FilterResult:
+            return self.run(problem, seed, start(problem.parameters))
+
+        rough = self.noisy or self.family == "particle"
+        top = to_states.tune(run, problems, training.states, space, starts, guess, rough)
+        learned = record.of_point(space, top.point)
+        return learned | ({"start": start(learned["parameters"])} if diffuse else {})
 
     def _guess(self, model: Model, space: ParameterSpace) -> Array | None:
         """A named model's defaults. Those of the scenario's own model may well be the truth."""
