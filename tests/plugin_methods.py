@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from signalbench.core.beliefs import Belief, Estimate
-from signalbench.execution.costs.base import Cost, cost
+from signalbench.execution import costs
 from signalbench.methods.bases.method import Method
 
 
@@ -31,6 +31,8 @@ class Shrunk(Method):
 class Waits(Shrunk):
     """While the file `hold` exists, writes its process id to `waiting` and waits."""
 
+    family = "idle"
+
     def learn(self, training):
         if Path("hold").exists():
             Path("pid").write_text(str(os.getpid()))
@@ -40,7 +42,7 @@ class Waits(Shrunk):
         return {}
 
 
-cost.register(Waits, lambda method, size: Cost(0, 0))  # so that it comes last in its batch
+costs.BOUNDS["idle"] = lambda work: costs.Cost(0, 0)  # so that it comes last in its batch
 
 
 class Raises(Shrunk):

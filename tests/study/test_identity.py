@@ -54,7 +54,7 @@ def test_a_comment_in_every_file_changes_no_key(package, before):
         ("baselines/hidden_markov.py", {"hmm", "ensemble"}),
         ("methods/unscented_kalman.py", {"unscented_kalman"}),
         ("networks/architectures/lstm.c", {"lstm", "ensemble"}),
-        ("execution/costs/networks.py", set()),
+        ("execution/costs.py", set()),
     ],
 )
 def test_an_edit_changes_the_keys_of_the_methods_that_use_it(package, before, file, changed):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from signalbench.execution.costs import baselines, filters, learned, networks  # noqa: F401
-from signalbench.execution.costs.base import Size, cost
+from signalbench.execution.costs import Work, cost, floor_cost
+from signalbench.methods.floor import Floor
 from signalbench.study import identity
 from signalbench.study.plan import Cell, Plan
 
@@ -83,9 +83,10 @@ def measure(cell: Cell) -> Item:
             cell.key, 0.002 + 5e-6 * cell.replicate.steps[1], 1e-3 * cell.replicate.steps[1]
         )
     search = cell.contender.search
-    one = cost(
-        cell.contender.method, Size(*cell.replicate.steps, cell.pairing.tasks, cell.pairing.model)
+    work = Work(
+        cell.contender.method, *cell.replicate.steps, cell.pairing.tasks, cell.pairing.model
     )
+    one = floor_cost(work) if isinstance(work.method, Floor) else cost(work)
     return Item(cell.key, (1 + search.trials if search else 1) * one.seconds, one.megabytes)
 
 
