@@ -92,4 +92,5 @@ def wait_for(condition, seconds=180):
 
 
 def _run(cores, snakemake_options):
-    return ["run", "study.yaml", "--cores", str(cores), "--", *snakemake_options]
+    """With an option for Snakemake, so that a small study goes through it too."""
+    return ["run", "study.yaml", "--cores", str(cores), "--", "--nocolor", *snakemake_options]

@@ -193,6 +193,7 @@ def test_a_name_that_snakemake_would_expand_is_refused(tmp_path):
 def test_a_cache_that_cannot_be_written_gets_one_message(tmp_path):
     (tmp_path / "home").touch()  # not even root can make a folder in a file
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "home" / ".cache")}
-    done = signalbench("run", write_study(tmp_path), cwd=tmp_path, status=2, env=environment)
-    (line,) = done.stderr.splitlines()
-    assert "set XDG_CACHE_HOME" in line
+    for options, remedy in (((), "SIGNALBENCH_CACHE"), (("--", "-n"), "XDG_CACHE_HOME")):
+        words = "run", write_study(tmp_path), *options
+        (line,) = signalbench(*words, cwd=tmp_path, status=2, env=environment).stderr.splitlines()
+        assert remedy in line

@@ -1,10 +1,11 @@
-"""A small comparison, computed in the calling process: starting Snakemake would take longer."""
+"""A small study, computed in the calling process: starting Snakemake would take longer."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from signalbench.api.aggregation import aggregate
+from signalbench.api.summary import finished
 from signalbench.core.progress import progress, say
 from signalbench.errors import RunError
 from signalbench.execution import batches, schedule, worker
@@ -25,16 +26,31 @@ def fits_in_process(plan: Plan, store: Store) -> bool:
     return sum(batches.measure(cell).seconds for cell in todo) <= MOST_SECONDS
 
 
-def run_in_process(plan: Plan, folders: Folders) -> None:
-    """Do what the workflow's jobs would, with the same numbers."""
+def is_small(plan: Plan) -> bool:
+    """Whether one core would finish the study before Snakemake could gain by having several.
+
+    A plug-in's method may take any time, or crash its process, so it always gets a job.
+    """
+    ours = all(type(one.method).__module__.startswith("signalbench.") for one in plan.contenders)
+    return ours and sum(batches.measure(one).seconds for one in plan.every_cell) <= MOST_SECONDS / 3
+
+
+def run_in_process(plan: Plan, folders: Folders, stamp: Path | None = None) -> None:
+    """Do what the workflow's jobs would, with the same numbers.
+
+    Results that are whole, and have this `stamp`, are left as they are.
+    """
     store, cells = folders.store, batches.distinct_cells(plan)
     with lock_store(store):
+        schedule.discard(plan, store, schedule.outdated_keys(plan, store))
         missing = schedule.missing_keys(plan, store)
         todo = sorted(
             (cell for key, cell in cells.items() if key in missing),
             key=lambda cell: bool(cell.members),
         )
         schedule.check_machine(todo, store)
+        from signalbench.api.aggregation import aggregate  # Matplotlib is slow to import
+
         jobs = batches.make_batches(plan, batches.local_pace(cores=1))
         snapshot = schedule.take_snapshot(plan, folders, jobs)
         snapshot.write(folders)
@@ -45,7 +61,9 @@ def run_in_process(plan: Plan, folders: Folders) -> None:
         with threadpool_limits(1):
             lost = worker.fill(_with_progress(plan.study.name, todo), Results(plan, store))
             results = Results(plan, store, snapshot.run, lost)
-            summary = aggregate(results, folders, folders.workflow / "latest.summary")
+            earlier = finished(stamp, folders) if stamp and not missing else None
+            stamp = stamp or folders.workflow / "latest.summary"
+            summary = earlier or aggregate(results, folders, stamp)
     say(summary.text(folders))
     if summary.problem:
         raise RunError(summary.problem)

@@ -3,16 +3,20 @@
 import json
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from signalbench.api.in_process import is_small, run_in_process
 from signalbench.api.launch import launch
 from signalbench.api.study_results import StudyResults
+from signalbench.api.summary import stamp_of
 from signalbench.core.validation import build, within
 from signalbench.errors import InputError
 from signalbench.execution.folders import Folders
+from signalbench.execution.schedule import check_size
 from signalbench.study.file import Study, read_study, with_paths
+from signalbench.study.plan import make_plan
 
 
 def run_study(
@@ -20,7 +24,9 @@ def run_study(
     cores: int | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> StudyResults:
-    """Run a study through Snakemake, computing only the cells that are not stored yet.
+    """Run a study, computing only the cells that are not stored yet.
+
+    A small one runs in this process, and any other through Snakemake.
 
     Args:
         study: The path of a study file, or its content, with paths from the working folder.
@@ -49,14 +55,31 @@ def run_study(
             content = checked.model_dump(mode="json", exclude_unset=True)
             path.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
             try:
-                launch(path, cores, folder)
+                run_file(path, cores, folder)
             except InputError as error:  # without the name of a file that the caller never saw
                 raise InputError(str(error).removeprefix(f"{os.path.relpath(path)}: ")) from None
     else:
         with within(str(study)):
             checked = read_study(Path(study))
-        launch(Path(study), cores, folder)
+        run_file(Path(study), cores, folder)
     return StudyResults(Folders.of(checked, folder).results, checked.plugins)
+
+
+def run_file(
+    path: Path, cores: int | str | None, out: Path | None, options: Sequence[str] = ()
+) -> None:
+    """Run the study in a file. `options` go to Snakemake, which is then always used."""
+    if not options:
+        if str(cores or "all") != "all" and not (str(cores).isdecimal() and int(str(cores))):
+            raise InputError(f"cores must be a whole number from 1, or all, not {cores!r}")
+        with within(os.path.relpath(path)):
+            plan = make_plan(read_study(path))
+            check_size(plan)
+        if is_small(plan):
+            folders = Folders.of(plan.study, out)
+            folders.check_ours([path, *plan.study.plugins, *plan.study.data_files])
+            return run_in_process(plan, folders, stamp_of(plan, folders))
+    return launch(path, cores, out, options)
 
 
 def _plain(content: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from signalbench.api.frame_types import FrameTypes
 from signalbench.api.summary import Summary
 from signalbench.data.sources import source_of
 from signalbench.errors import InputError
+from signalbench.execution.publishing import reading
+from signalbench.report.text import from_spreadsheet
 from signalbench.study.catalog import Catalog
 from signalbench.winners import prediction
 from signalbench.winners.live import Live
@@ -25,7 +27,7 @@ from signalbench.winners.winner import Winner, load_winners, one_of, winner_file
 Data: TypeAlias = pd.DataFrame | pd.Series | str | os.PathLike[str]
 SHOWN_ROWS = 30
 SHOWN_COLUMNS = ("scenario", "id", "task", "target", "rank", "label", "mse", "excess", "verdict")
-_TEXT_COLUMNS = ("scenario", "label", "id", "column", "parameter")
+_TEXT_COLUMNS = ("scenario", "label", "id", "recording", "column", "parameter")
 
 
 class StudyResults:
@@ -49,14 +51,15 @@ class StudyResults:
     ) -> None:
         self._types = types or FrameTypes()
         self.folder, self._plugins = Path(folder).absolute(), tuple(map(Path, plugins))
-        if not (self.folder / "ranking.csv").is_file():
-            raise InputError(f"{folder} holds no results")
-        # Now, so that they stay this run's when a later one replaces the folder's.
-        self.ranking, self.scores = self._read("ranking"), self._read("scores")
-        self.predictions, self.parameters = self._read("predictions"), self._read("parameters")
-        summaries = map(Summary.read, self.folder.glob(".workflow/*.summary"))
-        self._summary = next((one.ranking.rstrip() for one in summaries if one), "")
-        self._winner_files = winner_files(self.folder)
+        with reading(self.folder):
+            if not (self.folder / "ranking.csv").is_file():
+                raise InputError(f"{folder} holds no results")
+            # Now, so that they stay this run's when a later one replaces the folder's.
+            self.ranking, self.scores = self._read("ranking"), self._read("scores")
+            self.predictions, self.parameters = self._read("predictions"), self._read("parameters")
+            summaries = map(Summary.read, self.folder.glob(".workflow/*.summary"))
+            self._summary = next((one.ranking.rstrip() for one in summaries if one), "")
+            self._winner_files = winner_files(self.folder)
 
     def forecast(
         self,
@@ -142,9 +145,14 @@ class StudyResults:
             return pd.DataFrame()
         # Names such as 007 and NA stay as they are.
         texts = dict.fromkeys(_TEXT_COLUMNS, str)
-        return self._types.with_ids(
-            pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""], low_memory=False)
+        frame = pd.read_csv(
+            path, dtype=texts, keep_default_na=False, na_values=[""], low_memory=False
         )
+        for column in frame.select_dtypes(exclude=["number", "bool"]):
+            guarded = (one for one in frame[column].dropna().unique() if str(one).startswith("'"))
+            if plain := {one: from_spreadsheet(one) for one in guarded}:
+                frame[column] = frame[column].replace(plain)
+        return self._types.with_ids(frame)
 
     def _frame(
         self, predictions: prediction.Predictions, winners: list[Winner], data: Data | None

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from signalbench.api.launch import launch
+from signalbench.api.studies import run_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,4 +14,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    launch(arguments.study, arguments.cores, arguments.out, arguments.snakemake_options)
+    run_file(arguments.study, arguments.cores, arguments.out, arguments.snakemake_options)

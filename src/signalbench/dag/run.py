@@ -15,24 +15,21 @@ from pathlib import Path
 from typing import Any
 
 from signalbench.api.launch import OUT_VARIABLE
-from signalbench.api.summary import Summary
+from signalbench.api.summary import Summary, finished, stamp_of
 from signalbench.core.progress import BARS_VARIABLE, draws_bars, progress, say
 from signalbench.core.validation import within
 from signalbench.dag import stopping
 from signalbench.errors import InputError
 from signalbench.execution import batches, locks, schedule
 from signalbench.execution.batches import Batch
-from signalbench.execution.folders import Folders, bookkeeping
-from signalbench.execution.publishing import published
+from signalbench.execution.folders import Folders
 from signalbench.execution.snapshot import Snapshot
 from signalbench.execution.store import write_json
-from signalbench.study import identity
 from signalbench.study.file import Study, read_study
 from signalbench.study.plan import make_plan
 
 SNAPSHOT_VARIABLE = "SIGNALBENCH_SNAPSHOT"  # set for a run's jobs
 LONG_AGO = 1e9  # the time of a mark for stored cells: batching them anew outdates no report
-REPORTING = ("data", "study", "execution", "evaluation", "api", "dag")
 
 
 class Run:
@@ -58,12 +55,7 @@ class Run:
 
     @cached_property
     def stamp(self) -> Path:
-        """The run's summary, in a file named by all that the tables and figures depend on."""
-        study = self.plan.study
-        code = identity.package_code("report/**/*.*[!c]", *(f"{one}/**/*.py" for one in REPORTING))
-        files = identity.file_digests(study.data_files)
-        name = identity.digest(study.model_dump(mode="json"), list(self._cells), files, code)
-        return self.folders.workflow / f"{name}.summary"
+        return stamp_of(self.plan, self.folders)
 
     @property
     def winners_mark(self) -> Path:
@@ -155,13 +147,15 @@ class Run:
             running = executing and not (workflow.dryrun or workflow.touch)
             if running:
                 self._lock = locks.lock_store(store)
-            forced = self._forced()
+            forced = schedule.outdated_keys(self.plan, store, self._forced())
             self._missing = schedule.missing_keys(self.plan, store) | forced
             if executing:
                 todo = [cell for key, cell in self._cells.items() if key in self._missing]
                 schedule.check_machine(todo, store)
             if running:
-                self._discard(forced)
+                schedule.discard(self.plan, store, forced)
+                if "fit_winner" in self._forced_names:
+                    shutil.rmtree(store.root / "fits", ignore_errors=True)
                 self._begin(self._missing)
             self._align_marks(self._missing)
         if executing:
@@ -173,9 +167,7 @@ class Run:
         schedule.take_snapshot(self.plan, folders, self._batches.values(), retries).write(folders)
         self._lifeline = locks.hold_lifeline(folders.snapshot)
         os.environ[SNAPSHOT_VARIABLE] = str(folders.snapshot.absolute())
-        summary, files = Summary.read(self.stamp), published(folders)
-        whole = files and all((folders.results / name).exists() for name in files)
-        if missing or not whole or not summary or summary.problem:
+        if missing or not finished(self.stamp, folders):
             self.stamp.unlink(missing_ok=True)
             self.winners_mark.unlink(missing_ok=True)
         atexit.register(self._print_summary)
@@ -187,7 +179,7 @@ class Run:
         return {*options.forcerun, *(options.targets if options.forcetargets else ())}
 
     def _forced(self) -> set[str]:
-        """The keys in the jobs that the command line forces, and in those downstream."""
+        """The keys in the jobs that the command line forces."""
         options, names = self._workflow.dag_settings, self._forced_names
         paths = {Path(name).resolve() for name in names}
         keys = {
@@ -196,22 +188,7 @@ class Run:
             if options.forceall or batch.rule in names or self._mark(batch).resolve() in paths
             for key in batch.keys
         }
-        for key, cell in self._cells.items() if keys else ():
-            if not keys.isdisjoint(cell.prerequisites):
-                keys.add(key)
         return keys
-
-    def _discard(self, keys: set[str]) -> None:
-        store = self.folders.store
-        for key in keys:
-            store.path("cells" if key in self._cells else "series", key).unlink(missing_ok=True)
-            if key in self._cells:
-                store.path("trials", self._cells[key].trials_key).unlink(missing_ok=True)
-        if keys:  # other studies may share these cells, and must not keep their old reports
-            for stamp in bookkeeping(store, "*.summary"):
-                stamp.unlink()
-        if keys or "fit_winner" in self._forced_names:
-            shutil.rmtree(store.root / "fits", ignore_errors=True)
 
     def _hush(self) -> None:
         """Jobs report their own progress, so a quiet Snakemake need only give its warnings."""

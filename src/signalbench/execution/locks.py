@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -27,6 +29,17 @@ def lock_store(store: Store) -> IO[str]:
             )
         time.sleep(0.05)
     return file
+
+
+@contextmanager
+def waiting_for(path: Path, shared: bool = False) -> Iterator[None]:
+    """Hold a lock, however long that takes. Readers share it, and write nothing."""
+    if shared and not path.exists():
+        yield
+        return
+    with path.open("r" if shared else "a") as file:
+        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
 
 
 def hold_lifeline(path: Path) -> IO[str]:

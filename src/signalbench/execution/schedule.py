@@ -8,7 +8,7 @@ from signalbench.backends.c.build import check_compiler
 from signalbench.errors import InputError, MachineError
 from signalbench.execution import batches
 from signalbench.execution.batches import Batch
-from signalbench.execution.folders import Folders
+from signalbench.execution.folders import Folders, bookkeeping
 from signalbench.execution.provenance import describe_run
 from signalbench.execution.snapshot import Snapshot, relative_to_results
 from signalbench.execution.store import Store
@@ -21,6 +21,31 @@ def missing_keys(plan: Plan, store: Store) -> set[str]:
     """Of the cells and the simulated series that the store does not hold whole."""
     cells, series = {cell.key for cell in plan.every_cell}, {one.key for one in plan.floors}
     return (cells - store.whole("cells", cells)) | (series - store.whole("series", series))
+
+
+def outdated_keys(plan: Plan, store: Store, forced: Collection[str] = ()) -> set[str]:
+    """Those that are `forced` or rest on a file that has changed, and the cells that follow."""
+    cells = batches.distinct_cells(plan)
+    keys = {*forced, *store.outdated({*cells, *(one.key for one in plan.floors)})}
+    for key, cell in sorted(cells.items(), key=lambda item: bool(item[1].members)) if keys else ():
+        if not keys.isdisjoint(cell.prerequisites):
+            keys.add(key)
+    return keys
+
+
+def discard(plan: Plan, store: Store, keys: Collection[str]) -> None:
+    """Remove those cells and series from the store, with all that was made from them."""
+    if not keys:
+        return
+    for stamp in bookkeeping(store, "*.summary"):  # other studies may share these cells
+        stamp.unlink()
+    shutil.rmtree(store.root / "fits", ignore_errors=True)
+    cells = batches.distinct_cells(plan)
+    for key in keys:
+        if key in cells:
+            store.path("trials", cells[key].trials_key).unlink(missing_ok=True)
+        for kind in ("cells", "series", "reads"):
+            store.path(kind, key).unlink(missing_ok=True)
 
 
 def announcement(plan: Plan, missing: Collection[str]) -> str:

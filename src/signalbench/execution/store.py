@@ -22,10 +22,11 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.data.split import Split
 from signalbench.errors import InputError
+from signalbench.study import reads
 
 FORMAT = 1
 DAMAGE = (EOFError, ValueError, TokenError, NotImplementedError, zipfile.BadZipFile)
-KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz"}
+KINDS = {"cells": ".npz", "series": ".npz", "trials": ".log", "fits": ".npz", "reads": ".json"}
 
 
 @contextmanager
@@ -97,11 +98,32 @@ class Store:
 
     def files(self) -> list[Path]:
         """All that it wrote, with what a kill left unfinished."""
-        ours = re.compile(r"[0-9a-f]{24}\.(npz|log)|\.[0-9a-f]{32}\.partial")
+        ours = re.compile(r"[0-9a-f]{24}\.(npz|log|json)|\.[0-9a-f]{32}\.partial")
         return [p for kind in KINDS for p in self.root.glob(f"{kind}/*") if ours.fullmatch(p.name)]
 
     def keys(self, kind: str) -> set[str]:
         return {path.stem for path in (self.root / kind).glob(f"*{KINDS[kind]}")}
+
+    def note_reads(self, key: str, digests: dict[str, str]) -> None:
+        """Keep, beside a cell or a series, a hash of each file that a plug-in read for it."""
+        if digests:
+            write_json(self.path("reads", key), {self._relative(p): d for p, d in digests.items()})
+
+    def outdated(self, wanted: set[str]) -> set[str]:
+        """Those of the keys for which a plug-in read a file that has since changed."""
+
+        def stale(key: str) -> bool:
+            try:
+                digests = json.loads(self.path("reads", key).read_bytes())
+            except ValueError:
+                return True
+            return reads.changed({str(self.root / name): one for name, one in digests.items()})
+
+        return set(filter(stale, wanted & self.keys("reads")))
+
+    def _relative(self, path: str) -> str:
+        """So that a project can be moved with its results."""
+        return os.path.relpath(Path(path).resolve(), self.root.resolve())
 
     def save_split(self, key: str, split: Split) -> None:
         arrays = {

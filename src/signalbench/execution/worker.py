@@ -8,7 +8,8 @@ from signalbench.core.progress import draws_bars, say
 from signalbench.errors import InputError
 from signalbench.execution import faults
 from signalbench.execution.results import Results
-from signalbench.study import identity
+from signalbench.execution.store import Store
+from signalbench.study import identity, reads
 from signalbench.study.plan import Cell
 
 EDITED = "code or data changed while the study was running; run it again"
@@ -33,6 +34,7 @@ def fill(
             outcome = results.compute(cell, threads)
             if edited(cell):
                 raise InputError(EDITED)
+            _note_reads(cell, store)
             store.save_outcome(cell.key, outcome)
         except Exception as error:
             if not faults.is_machine_fault(error):
@@ -45,6 +47,13 @@ def fill(
         elif not draws_bars() and len(results.plan.cells) <= MOST_ANNOUNCED:
             say(f"  {cell}: {outcome.seconds:.2f} s")
     return lost
+
+
+def _note_reads(cell: Cell, store: Store) -> None:
+    own = reads.files_read([type(cell.scenario.model)])
+    store.note_reads(cell.replicate.key, own)
+    classes = [*identity.classes_in(cell.pairing.method), type(cell.pairing.model)]
+    store.note_reads(cell.key, own | reads.files_read(classes))
 
 
 def _watch_code(results: Results) -> Callable[[Cell], bool]:

@@ -19,7 +19,8 @@ GREEK = dict(
         strict=True,
     )
 )
-FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+# A plain number is no formula. One that has apostrophes before it gains another, to be read back.
+FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*([\t\r]|\s*[=+\-@])")
 LATEX = str.maketrans(
     {character: "\\" + character for character in "{}$&#_%"}
     | {character: "{" + character + "}" for character in "[]*`"}  # after \\, and in ligatures
@@ -76,6 +77,11 @@ def spreadsheet(value: object) -> object:
     if isinstance(value, str):
         return "'" + value if FORMULA.match(value) else value
     return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def from_spreadsheet(field: str) -> str:
+    """The text that `spreadsheet` was given."""
+    return field[1:] if field.startswith("'") and FORMULA.match(field) else field
 
 
 def write_csv(path: Path, columns: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

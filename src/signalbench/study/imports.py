@@ -4,7 +4,7 @@ import ast
 import hashlib
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -68,13 +68,13 @@ def _parse(content: bytes, suffix: str) -> _Source:
         code = _C_TEXT_OR_COMMENT.sub(lambda found: found[1] or " ", content.decode())
         return _Source(_hash("\n".join(filter(None, map(str.strip, code.splitlines()))).encode()))
     try:
-        nodes = list(_running(ast.parse(content))) if suffix == ".py" else []
+        nodes = _running(ast.parse(content)) if suffix == ".py" else []
     except (SyntaxError, ValueError):  # importing it will say so, if anything does
         nodes = []
     if not nodes:
         return _Source(_hash(content))
     modules, kernels = set(), set()
-    for node in nodes:
+    for node in (one for one in nodes if type(one) in (ast.Import, ast.ImportFrom, ast.Constant)):
         match node:
             case ast.Import(names):
                 modules |= {alias.name for alias in names}
@@ -85,13 +85,14 @@ def _parse(content: bytes, suffix: str) -> _Source:
     return _Source(_hash(ast.dump(nodes[0]).encode()), frozenset(modules), frozenset(kernels))
 
 
-def _running(node: ast.AST) -> Iterator[ast.AST]:
-    """Walk the tree, cutting out docstrings and the imports that only a type checker sees."""
-    if isinstance(body := getattr(node, "body", None), list):
-        body[:] = filter(_runs, body)
-    yield node
-    for child in ast.iter_child_nodes(node):
-        yield from _running(child)
+def _running(tree: ast.AST) -> list[ast.AST]:
+    """Its nodes, after cutting out docstrings and the imports that only a type checker sees."""
+    nodes = [tree]
+    for node in nodes:
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = filter(_runs, body)
+        nodes += ast.iter_child_nodes(node)
+    return nodes
 
 
 def _runs(statement: ast.stmt) -> bool:

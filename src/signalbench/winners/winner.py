@@ -19,6 +19,7 @@ from signalbench.data.reading.spacing import Spacing
 from signalbench.data.settings import DataSettings
 from signalbench.data.split import delayed
 from signalbench.errors import InputError, look_up, unknown
+from signalbench.execution.publishing import reading
 from signalbench.execution.results import belief_about
 from signalbench.execution.store import DAMAGE, write_arrays, write_json
 from signalbench.methods.bases.method import Context, Estimator
@@ -121,9 +122,10 @@ class Winner:
 
 def winner_files(folder: Path) -> dict[Path, bytes]:
     """The content of the winners' files in a folder of results, or in its winners/."""
-    found = [*folder.glob("winners/[0-9]*.json")] or [*folder.glob("[0-9]*.json")]
-    pairs = (path for one in found for path in (one, one.with_suffix(".npz")))
-    return {path: path.read_bytes() for path in pairs if path.is_file()}
+    with reading(folder.parent if folder.name == "winners" else folder):
+        found = [*folder.glob("winners/[0-9]*.json")] or [*folder.glob("[0-9]*.json")]
+        pairs = (path for one in found for path in (one, one.with_suffix(".npz")))
+        return {path: path.read_bytes() for path in pairs if path.is_file()}
 
 
 def winner_labels(files: dict[Path, bytes]) -> dict[str, str]:
