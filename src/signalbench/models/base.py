@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import inspect
@@ -46,6 +45,7 @@ class Model(ABC):
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    state_names: ClassVar[Sequence[str]] = ()  # one for each state, or none
 
     def __init_subclass__(cls) -> None:
         _refuse_ignored(cls)
@@ -112,8 +112,8 @@ class Model(ABC):
 
     def unchecked(self, values: Mapping[str, Any]) -> Self:
         """A copy with some fields changed, whatever their new values."""
-        changed = copy.copy(self)
-        vars(changed).update(values)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **values)
         return changed
 
 
@@ -121,7 +121,8 @@ def _refuse_ignored(cls: type[Model]) -> None:
     """Refuse what a dataclass would pass over in silence."""
     if "__init__" in vars(cls):
         raise InputError(f"{cls.__name__} defines __init__; give it annotated fields instead")
-    for name in getattr(cls, "__dataclass_fields__", ()):
+    inherited = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    for name in (field.name for field in inherited):
         if name in vars(cls) and name not in inspect.get_annotations(cls):
             raise InputError(
                 f"{cls.__name__} sets {name} without an annotation, which would leave the "

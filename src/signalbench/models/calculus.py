@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import count
 
 import sympy
 from sympy import Basic, Expr, Piecewise, Symbol
@@ -11,9 +12,11 @@ from signalbench.errors import InputError
 from signalbench.models.nodes import (
     Checked,
     Element,
+    Held,
     Loop,
     Named,
     Sample,
+    Sum,
     Tangents,
     free_symbols,
     is_split_exponential,
@@ -24,7 +27,7 @@ from signalbench.models.nodes import (
 
 Gradient = dict[int, Expr]  # by the variable's position, without the zeros
 
-_STEPS = (sympy.floor, sympy.ceiling, sympy.sign, sympy.Heaviside)
+_STEPS = (sympy.floor, sympy.ceiling, sympy.sign, sympy.Heaviside, Held)
 
 
 def gradients(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> list[Gradient]:
@@ -32,6 +35,7 @@ def gradients(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> list[
     wanted = frozenset(variables)
     slopes: dict[Basic, Gradient] = {v: {j: sympy.S.One} for j, v in enumerate(variables)}
     loops: dict[Loop, Loop] = {}
+    sums: dict[Sum, list[Gradient]] = {}
 
     def flat(part: Basic) -> bool:
         smooth = isinstance(part, Expr) and not isinstance(part, _STEPS)
@@ -42,7 +46,11 @@ def gradients(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> list[
             slopes[part] = {}
         elif isinstance(part, Loop):
             loops[part], slopes[part] = _with_tangents(part, variables, slopes), {}
-        elif isinstance(part, Element):
+        elif isinstance(part, Sum):
+            sums[part], slopes[part] = _of_sum(part, variables), {}
+        elif isinstance(part, Element) and isinstance(part.loop, Sum):
+            slopes[part] = sums[part.loop][part.index]
+        elif isinstance(part, Element) and isinstance(part.loop, Loop):
             first = len(part.loop.carried) + part.index * len(variables)
             used = (j for j, variable in enumerate(variables) if variable in part.free)
             slopes[part] = {j: Element(loops[part.loop], first + j) for j in used}
@@ -89,10 +97,18 @@ def _partial(node: Expr, i: int) -> Expr:
 
 
 @cache
-def _rule(function: type, count: int, i: int) -> tuple[Sequence[Symbol], Expr]:
+def _rule(function: type, arity: int, i: int) -> tuple[Sequence[Symbol], Expr]:
     """On real arguments: SymPy's slope of abs would otherwise allow for complex ones."""
-    places = sympy.symbols(f"argument:{count}", real=True)
+    places = sympy.symbols(f"argument:{arity}", real=True)
     return places, function(*places).diff(places[i])
+
+
+def _of_sum(total: Sum, variables: Sequence[Symbol]) -> list[Gradient]:
+    """Each result's slopes, as the results of one more sum over the same table."""
+    slopes = gradients(total.terms, variables)
+    terms = tuple(slope for gradient in slopes for slope in gradient.values())
+    summed, places = Sum(total.table, total.row, terms), count()
+    return [{j: Element(summed, next(places)) for j in gradient} for gradient in slopes]
 
 
 def _with_tangents(loop: Loop, variables: Sequence[Symbol], outer: dict[Basic, Gradient]) -> Loop:
@@ -117,6 +133,8 @@ def is_affine(expressions: Iterable[Expr], variables: Iterable[Symbol]) -> bool:
     def keeps_lines(part: Basic) -> bool:
         if isinstance(part, Loop):
             return is_affine(part.body, {*wanted, *_reached(part, wanted)})
+        if isinstance(part, Sum):
+            return is_affine(part.terms, wanted)
         if part.is_Mul:
             return sum(not constant(factor) for factor in part.args) == 1
         return part.is_Symbol or part.is_Add or isinstance(part, Piecewise | Named | Element)

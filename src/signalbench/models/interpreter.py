@@ -18,8 +18,11 @@ class _Python(Printer):
         "value": "{} = {}",
         "test": "{} = {}",
         "array": "{} = [0.0] * {}",
+        "table": "{0} = {2}",
+        "entry": "{}[{}][{}]",
         "assign": "{} = {}",
         "for": "for {} in range({}):",
+        "leave": "if not anywhere({}): break",
         "end": "",
         "divide": "divide({}, {})",
         "compare": "{} {} {}",
@@ -56,10 +59,14 @@ def python_function(
     printer = _Python(owner, places)
     results = printer.results(expressions)
     heading = f"def formula({', '.join(f'a{i}' for i in range(len(arguments)))}):"
-    namespace = {"inf": math.inf, "nan": math.nan, **functions}
+    namespace = {"inf": math.inf, "nan": math.nan, "anywhere": _anywhere, **functions}
     # The text holds generated names, numbers and quoted messages only.
     exec("\n".join([heading, *printer.lines, f"    return [{', '.join(results)}]"]), namespace)
     return namespace["formula"]
+
+
+def _anywhere(test: Any) -> bool:
+    return test if isinstance(test, bool) else bool(test.any())
 
 
 @cache

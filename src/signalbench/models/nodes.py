@@ -1,4 +1,4 @@
-"""What SymPy lacks for a model's formulas: named values, random draws and loops.
+"""What SymPy lacks for a model's formulas: named values, random draws, loops and sums.
 
 Each is a leaf to SymPy, so that a long calculation stays a graph of small expressions rather than
 one huge tree. `free_symbols` and `subs` see through them; `has` and `atoms` do not.
@@ -7,11 +7,14 @@ one huge tree. `free_symbols` and `subs` see through them; `has` and `atoms` do 
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import sympy
+from numpy.typing import ArrayLike
 from sympy import Basic, Expr, Piecewise, Symbol
 from sympy.core.expr import AtomicExpr
 
@@ -30,13 +33,23 @@ class Variable(Symbol):
 
 
 class Bound(Variable):
-    """A symbol that has a value only within a loop."""
+    """A symbol that has a value only within a loop or a sum, which has `depth` others around it."""
 
     __slots__ = ()
 
+    @classmethod
+    def of(cls, role: str, depth: int, position: int = 0) -> Self:
+        return cls(f"{role}{depth}" if role == "pass" else f"{role}{depth}_{position}", real=True)
+
+    @property
+    def description(self) -> tuple[str, int, int]:
+        """The arguments of `of`."""
+        role, (depth, *position) = self.name.rstrip("0123456789_"), re.findall(r"\d+", self.name)
+        return role, int(depth), int(position[0]) if position else 0
+
 
 INDEX = Variable("step_index", real=True)
-DT = Variable("step_dt", positive=True)
+DT = Variable("step_dt", nonnegative=True)
 
 
 def symbols(prefix: str, count: int) -> tuple[Symbol, ...]:
@@ -104,6 +117,10 @@ class Named(Node):
         return named(self.operands[0].diff(symbol))
 
 
+class Held(Named):
+    """`Held(value)`: a value that derivatives take as constant, such as a solver's step size."""
+
+
 class Choice(Named):
     """`Choice(index, options)`: the option at that index, and NaN if there is none."""
 
@@ -150,10 +167,11 @@ class Tangents(NamedTuple):
 
 
 class Loop(Node):
-    """`Loop(count, counter, carried, start, body, tangents)`, whose results are its `Element`s.
+    """`Loop(count, counter, carried, start, body, busy, tangents)`; its `Element`s are results.
 
     The `carried` symbols begin as `start`, and are replaced by `body` `count` times, while the
     counter runs from 0. The results are their last values, and then the tangents row by row.
+    Once the test `busy` fails, the body must change nothing, so the loop may be left.
     """
 
     def _unpack(
@@ -163,24 +181,53 @@ class Loop(Node):
         carried: tuple[Symbol, ...],
         start: tuple[Expr, ...],
         body: tuple[Expr, ...],
+        busy: Basic,
         tangents: Tangents,
     ) -> Iterable[Basic]:
         self.passes, self.counter, self.carried = count, counter, carried
-        self.start, self.body, self.tangents = start, body, tangents
-        bound = {counter, *carried}
-        inside = [*body, *(value for _, _, value in (*tangents.through, *tangents.direct))]
-
-        def invariant(part: Basic) -> bool:
-            return bound.isdisjoint(_facts(part).free)
-
-        invariants = filter(invariant, walk(inside, leaf=invariant))
+        self.start, self.body, self.busy, self.tangents = start, body, busy, tangents
+        slopes = (value for _, _, value in (*tangents.through, *tangents.direct))
+        invariants = _invariants([*body, busy, *slopes], {counter, *carried})
         return [*start, *(value for _, _, value in tangents.start), *invariants]
 
 
-class Element(Node):
-    """`Element(loop, index)`: one result of a loop."""
+class Table:
+    """A constant matrix of numbers."""
 
-    def _unpack(self, loop: Loop, index: int) -> Iterable[Basic]:
+    def __init__(self, rows: ArrayLike) -> None:
+        self.rows = np.array(rows, float)
+        self.key = _digest(self.rows.shape, self.rows.tobytes()).hex()
+
+    def __repr__(self) -> str:
+        return f"table_{self.key}"
+
+
+class Sum(Node):
+    """`Sum(table, row, terms)`, whose `Element`s are the terms, added up over the table's rows.
+
+    The symbols in `row` stand for one row's entries.
+    """
+
+    def _unpack(
+        self, table: Table, row: tuple[Symbol, ...], terms: tuple[Expr, ...]
+    ) -> Iterable[Basic]:
+        self.table, self.row, self.terms = table, row, terms
+        return _invariants(terms, set(row))
+
+
+def _invariants(expressions: Iterable[Basic], bound: set[Symbol]) -> Iterator[Basic]:
+    """The largest parts that have none of the bound symbols."""
+
+    def invariant(part: Basic) -> bool:
+        return bound.isdisjoint(_facts(part).free)
+
+    return filter(invariant, walk(expressions, leaf=invariant))
+
+
+class Element(Node):
+    """`Element(loop, index)`: one result of a loop or a sum."""
+
+    def _unpack(self, loop: Loop | Sum, index: int) -> Iterable[Basic]:
         self.loop, self.index = loop, index
         return [loop]
 

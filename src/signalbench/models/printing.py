@@ -22,6 +22,7 @@ from signalbench.models.nodes import (
     Loop,
     Named,
     Sample,
+    Sum,
     is_split_exponential,
     operands,
     walk,
@@ -37,7 +38,7 @@ FUNCTIONS = {
 }
 
 # The other functions, in terms of those.
-_REDUCTIONS: dict[str, Callable[..., Expr]] = {
+REDUCTIONS: dict[str, Callable[..., Expr]] = {
     "sign": lambda x: Piecewise((1, x > 0), (-1, x < 0), (0, True)),
     "Heaviside": lambda x, middle: Piecewise((1, x > 0), (0, x < 0), (middle, True)),
     "KroneckerDelta": lambda a, b: Piecewise((1, sympy.Eq(a, b)), (0, True)),
@@ -77,8 +78,10 @@ MOST_PRODUCTS = 16  # higher powers are left to `pow`
 class Printer(ABC):
     """The body of one function. `places` says where each symbol's value is found."""
 
-    # Format strings for: value, test, array, assign, for, end, divide, compare, not, select.
+    # Format strings for: value, test, array, table, entry, assign, for, leave, end, divide,
+    # compare, not and select.
     spelling: ClassVar[Mapping[str, str]]
+    row_brackets: ClassVar[tuple[str, str]] = ("[", "]")
 
     def __init__(self, owner: str, places: Mapping[Symbol, str]) -> None:
         self.owner = owner
@@ -115,7 +118,9 @@ class Printer(ABC):
 
     def _has_jumps(self, expressions: Sequence[Basic]) -> bool:
         return any(
-            isinstance(part, _JUMPS) or (isinstance(part, Loop) and self._has_jumps(part.body))
+            isinstance(part, _JUMPS)
+            or (isinstance(part, Loop) and self._has_jumps(part.body))
+            or (isinstance(part, Sum) and self._has_jumps(part.terms))
             for part in walk(expressions, leaf=self.given)
             if not self.given(part)
         )
@@ -176,6 +181,8 @@ class Printer(ABC):
             return self._value(self._places[node])
         if isinstance(node, Loop):
             return self._loop(node)
+        if isinstance(node, Sum):
+            return self._sum(node)
         parts = [self._names[part] for part in self._operands(node)]
         if isinstance(node, Named) or is_split_exponential(node):
             return parts[0]
@@ -210,9 +217,9 @@ class Printer(ABC):
             return functools.reduce(functools.partial(self._extreme, kind), parts)
         if kind in FUNCTIONS:
             return self.call(FUNCTIONS[kind], *parts)
-        if kind in _REDUCTIONS:
+        if kind in REDUCTIONS:
             arguments = [part if part.is_Number else Named(part) for part in node.args]
-            return self._compute([_REDUCTIONS[kind](*arguments)])[0]
+            return self._compute([REDUCTIONS[kind](*arguments)])[0]
         if node.is_Symbol:
             raise InputError(f"the symbol {node} has no value in {self.owner}")
         raise self._unprintable(kind)
@@ -260,10 +267,28 @@ class Printer(ABC):
         self._names[loop.counter] = self._value(f"{self.literal(0)} + {passes}")
         for i, symbol in enumerate(loop.carried):
             self._names[symbol] = self._value(f"{array}[{i}]")
+        if loop.busy is not sympy.true:
+            self._line("leave", *self._compute([loop.busy]))
         for i, name in enumerate(self._compute(loop.body)):
             self._line("assign", f"{array}[{i}]", name)
         if tangents.width:
             self._advance_tangents(loop, array)
+        self._close()
+        self._names = before
+        return array
+
+    def _sum(self, total: Sum) -> str:
+        """Returns the array of its results."""
+        rows, table = total.table.rows, self._fresh()
+        left, right = self.row_brackets
+        text = ", ".join(f"{left}{', '.join(map(repr, row))}{right}" for row in rows.tolist())
+        self._line("table", table, rows.shape[1], f"{left}{text}{right}")
+        array, before = self._declare("array", len(total.terms)), dict(self._names)
+        row = self._open(len(rows))
+        for k, symbol in enumerate(total.row):
+            self._names[symbol] = self._value(self._spell("entry", table, row, k))
+        for i, name in enumerate(self._compute(total.terms)):
+            self._line("assign", f"{array}[{i}]", f"{array}[{i}] + {name}")
         self._close()
         self._names = before
         return array

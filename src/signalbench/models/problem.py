@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from signalbench import limits
 from signalbench.core.arrays import Array
+from signalbench.core.gaps import carry_forward
 from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.tables import as_table, labels, refuse_rows
@@ -26,6 +27,7 @@ class Problem:
     dt: Array  # (steps,); all 1 unless the symbolic model uses DT
     index: Any = None  # the pandas index of y, or else of the times or the inputs
     columns: tuple[Any, ...] | None = None  # the names of y's columns
+    first_scored: int = 0  # the rows before it are only history, which no flag should judge
 
     @property
     def steps(self) -> int:
@@ -42,15 +44,15 @@ def prepare(
     """Pair a model with a series, or say why they do not fit."""
     index, columns = labels(y, times, inputs)
     y = as_table("y", y)
-    symbolic, inputs, dt = schedule(model, len(y), inputs, times, start_time)
+    symbolic, inputs, dt = _rows(model, len(y), inputs, times, start_time)
     if y.shape[1] != symbolic.observation_size:
         raise InputError(
             f"y has {y.shape[1]} columns, but {symbolic.name} observes "
             f"{symbolic.observation_size}; give it the shape (steps, {symbolic.observation_size})"
         )
     refuse_rows(np.isinf(y), "y is infinite", "use NaN for a missing value")
-    if not symbolic.has_matrices:
-        _refuse_impossible(symbolic, y)
+    refuse_impossible(symbolic, y)
+    inputs = filled_inputs(symbolic, inputs, y)
     return Problem(symbolic, symbolic.values(model), y, inputs, dt, index, columns)
 
 
@@ -62,6 +64,33 @@ def schedule(
     start_time: Any = None,
 ) -> tuple[SymbolicModel, Array, Array]:
     """The symbolic model to use, and each row's inputs and time step."""
+    symbolic, inputs, dt = _rows(model, steps, inputs, times, start_time)
+    refuse_rows(~np.isfinite(inputs), "an input is not finite", "inputs cannot be missing")
+    return symbolic, inputs, dt
+
+
+def filled_inputs(symbolic: SymbolicModel, inputs: Array, y: Array) -> Array:
+    """With a number for each blank input, provided that only missing readings use it.
+
+    The number is the column's last one, or else its first, so that the formulas have a value.
+    """
+    if np.isfinite(inputs).all():
+        return inputs
+    blank = np.isnan(inputs)
+    needed = np.column_stack([np.full(len(y), True), ~np.isnan(y)]) @ symbolic.readers
+    refuse_rows(
+        np.isinf(inputs) | (blank & needed),
+        "an input is not finite",
+        "an input can be missing only where the transition does not use it, and every reading "
+        "that does is missing too",
+    )
+    first = inputs[blank.argmin(axis=0), np.arange(inputs.shape[1])]
+    return np.ascontiguousarray(carry_forward(inputs, np.nan_to_num(first, nan=1.0)))
+
+
+def _rows(
+    model: Model, steps: int, inputs: ArrayLike | None, times: ArrayLike | None, start_time: Any
+) -> tuple[SymbolicModel, Array, Array]:
     check_request(model, steps)
     symbolic, dt = trace(model), np.ones(steps)
     if times is not None:
@@ -77,7 +106,6 @@ def schedule(
             f"{symbolic.name} needs inputs of shape {(steps, symbolic.input_size)}, not "
             f"{inputs.shape}"
         )
-    refuse_rows(~np.isfinite(inputs), "an input is not finite", "inputs cannot be missing")
     return symbolic, inputs, dt
 
 
@@ -95,10 +123,11 @@ def check_count(name: str, value: object, least: int, most: int | None = None) -
         raise InputError(f"{name} must be a whole number {span}, not {value!r}")
 
 
-def _refuse_impossible(symbolic: SymbolicModel, y: Array) -> None:
+def refuse_impossible(symbolic: SymbolicModel, y: Array) -> None:
     """Values that the observation cannot take, whatever the state."""
-    sensor = symbolic.observation
-    for column, support in enumerate(sensor.support):
+    for column, support in enumerate(symbolic.observation_support):
+        if support.is_unlimited:
+            continue
         (low, high), values = support.numeric(), y[:, column : column + 1]
         if low == high or (low, high, support.discrete) == (-np.inf, np.inf, False):
             continue
@@ -114,4 +143,5 @@ def _refuse_impossible(symbolic: SymbolicModel, y: Array) -> None:
         else:
             kind = f"between {low:g} and {high:g}"
         subject = "y" if y.shape[1] == 1 else f"column {column + 1} of y"
-        refuse_rows(outside, f"{subject} is not {kind}", f"{symbolic.name} observes {sensor.name}")
+        reason = f"{symbolic.name} observes {symbolic.observation.name}"
+        refuse_rows(outside, f"{subject} is not {kind}", reason)

@@ -1,21 +1,43 @@
 """What a model's transition and observation are given beside the state."""
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
-from sympy import Expr
+from numpy.typing import ArrayLike
+from sympy import Expr, Symbol
 
 from signalbench.errors import InputError
-from signalbench.models.distributions import Distribution, Normal, Support
+from signalbench.models.distributions import Distribution, Normal
 from signalbench.models.distributions.arguments import expressions, vector
 from signalbench.models.distributions.combined import as_distribution
 from signalbench.models.distributions.randomness import Randomness
-from signalbench.models.nodes import Bound, Checked, Choice, Element, Loop, Named, Tangents
+from signalbench.models.nodes import (
+    Bound,
+    Checked,
+    Choice,
+    Element,
+    Loop,
+    Named,
+    Sum,
+    Table,
+    Tangents,
+)
 
 MOST_PASSES = 10_000_000
+
+_open_sums: ContextVar[int] = ContextVar("open_sums", default=0)
+
+
+class Draw(NamedTuple):
+    """One call of `step.draw`."""
+
+    distribution: Distribution
+    values: list[Expr]
+    counters: tuple[Symbol, ...]  # of the loops around it
 
 
 @dataclass(frozen=True)
@@ -45,18 +67,16 @@ class Step:
     inputs: Any
     random: Randomness = field(default_factory=lambda: Randomness("step"), repr=False)
     stand_ins: Iterator[list[Expr]] | None = field(default=None, repr=False)  # for the draws
-    drawn: list[Distribution] = field(default_factory=list, repr=False)
-    supports: dict[Expr, Support] = field(default_factory=dict, repr=False)  # of drawn values
+    draws: list[Draw] = field(default_factory=list, repr=False)
 
     def draw(self, distribution: Any) -> Any:
         """A new random value from a distribution: a scalar, or an array if it has several."""
         distribution = as_distribution(distribution)
-        self.drawn.append(distribution)
-        self.random.looped |= bool(self.random.counters)
-        if self.stand_ins is not None:
-            return state_like(next(self.stand_ins))
-        values = [Named(value) for value in distribution.draw_with(self.random)]
-        self.supports.update(zip(values, distribution.support, strict=True))
+        if self.stand_ins is None:
+            values = [Named(value) for value in distribution.draw_with(self.random)]
+        else:
+            values = next(self.stand_ins)
+        self.draws.append(Draw(distribution, values, self.random.counters))
         return state_like(values)
 
     def repeat(self, advance: Callable[[Any], Any], x: Any, times: int) -> Any:
@@ -124,14 +144,14 @@ class Step:
 
     def _loop(self, advance: Callable[[Expr, Any], Any], x: Any, count: int) -> list[Expr]:
         start, outer = vector("x", x), self.random.counters
-        counter = Bound(f"pass{len(outer)}", real=True)
-        carried = tuple(Bound(f"carried{len(outer)}_{i}", real=True) for i in range(len(start)))
+        counter = Bound.of("pass", len(outer))
+        carried = tuple(Bound.of("carried", len(outer), i) for i in range(len(start)))
         self.random.counters = (*outer, counter)
         try:
             body = _sized("the function", advance(counter, carried), len(start))
         finally:
             self.random.counters = outer
-        loop = Loop(int(count), counter, carried, tuple(start), tuple(body), Tangents())
+        loop = Loop(int(count), counter, carried, tuple(start), tuple(body), sympy.true, Tangents())
         return [Element(loop, i) for i in range(len(start))]
 
 
@@ -160,6 +180,24 @@ def choose(index: Any, options: Any) -> Any:
     for position in np.ndindex(chosen.shape):
         chosen[position] = Choice(index, tuple(table[:, *position]))
     return chosen[()]
+
+
+def summed(term: Callable[[np.ndarray], Any], table: ArrayLike) -> np.ndarray:
+    """The sum of `term(row)` over the rows of a table of numbers, such as a network's units.
+
+    Unlike Python's `sum`, it takes no longer to trace and compile for many rows than for one.
+    """
+    numbers, depth = Table(table), _open_sums.get()
+    if numbers.rows.ndim != 2 or not numbers.rows.size or not np.isfinite(numbers.rows).all():
+        raise InputError("a sum needs a table of finite numbers, with a row for each term")
+    row = tuple(Bound.of("entry", depth, k) for k in range(numbers.rows.shape[1]))
+    opened = _open_sums.set(depth + 1)
+    try:
+        terms = vector("the term", term(np.array(row, object)))
+    finally:
+        _open_sums.reset(opened)
+    total = Sum(numbers, row, tuple(terms))
+    return np.array([Element(total, i) for i in range(len(terms))], object)
 
 
 def state_like(values: Any) -> Any:

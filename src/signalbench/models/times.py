@@ -14,7 +14,10 @@ DAY = 86_400.0
 
 
 def time_steps(times: Any, start_time: Any, steps: int, timed: SymbolicModel) -> Array:
-    """The time from each row's predecessor. By default the first is as long as the second."""
+    """The time from each row's predecessor. By default the first is as long as the next.
+
+    Rows may share a time, in a model that uses `step.dt`.
+    """
     dated = _is_dated(times)
     if dated:
         if timed.uses_dt:
@@ -28,13 +31,16 @@ def time_steps(times: Any, start_time: Any, steps: int, timed: SymbolicModel) ->
         raise InputError(f"times must hold one number for each of the {steps} rows")
     refuse_rows(~np.isfinite(column), "the time is not finite", "times cannot be missing")
     gaps = np.diff(column, axis=0, prepend=-np.inf)
-    refuse_rows(gaps <= 0, "times do not increase", "sort the rows and merge repeated times")
+    refuse_rows(gaps < 0, "times do not increase", "sort the rows")
+    if not timed.uses_dt:
+        remedy = f"merge repeated times, or use step.dt in {timed.name}"
+        refuse_rows(gaps == 0, "times do not increase", remedy)
     gaps, first = gaps[:, 0], column[0, 0]
     # Far from zero, as in seconds since 1970, a time's last digits are rounding.
     rounding = 2 * np.spacing(np.abs(column).max())
     if steps > 2 and np.ptp(gaps[1:]) <= min(rounding, gaps[1:].min() / 4):
         gaps[1:] = (column[-1, 0] - first) / (steps - 1)
-    gaps[0] = gaps[1] if steps > 1 else 1.0
+    gaps[0] = next((gap for gap in gaps[1:] if gap), 1.0)
     if start_time is not None:
         if not isinstance(start_time, Real) or not -np.inf < float(start_time) <= first:
             raise InputError(

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import sympy
+from numpy.typing import NDArray
 from sympy import Expr, Symbol
 
 from signalbench.core.arrays import Array
@@ -32,7 +33,7 @@ from signalbench.models.linear import COVARIANCES, LinearSystem
 from signalbench.models.mistakes import DRAWS_RANDOM_NUMBERS, explained
 from signalbench.models.nodes import DT, INDEX, RANDOM, Named, free_symbols
 from signalbench.models.requirements import Checker, by_option
-from signalbench.models.step import Step, state_like
+from signalbench.models.step import Draw, Step, state_like
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
@@ -46,11 +47,9 @@ MOST_COMPONENTS = 100
 MOST_COMBINATIONS = 64
 
 
-class _Traced(NamedTuple):
+class Traced(NamedTuple):
     distribution: Distribution
-    drawn: list[Distribution]  # by `step.draw`
-    supports: dict[Expr, Support]  # of each value that it gave
-    looped: bool  # whether any of those is drawn within a loop
+    draws: list[Draw]
 
 
 class SymbolicModel:
@@ -101,6 +100,22 @@ class SymbolicModel:
         return self.initial.size
 
     @cached_property
+    def state_names(self) -> tuple[str, ...]:
+        """Empty if the model gives none."""
+        names = self._model.state_names
+        listed = isinstance(names, tuple | list)
+        if not listed or not all(isinstance(name, str) and name.strip() for name in names):
+            raise InputError(
+                f'state_names of {self.name} must be a tuple of names, as ("level",), not {names!r}'
+            )
+        if names and not len(names) == len(set(names)) == self.state_size:
+            raise InputError(
+                f"state_names of {self.name} must give each of its {self.state_size} states a "
+                f"name of its own, not {names!r}"
+            )
+        return tuple(names)
+
+    @cached_property
     def observation_size(self) -> int:
         return self.observation.size
 
@@ -136,11 +151,31 @@ class SymbolicModel:
         return self.observation.periods
 
     @cached_property
+    def state_periods(self) -> list[float]:
+        """The same for the state."""
+        return self.transition.periods
+
+    @cached_property
+    def observation_support(self) -> list[Support]:
+        return self.observation.support
+
+    @cached_property
+    def readers(self) -> NDArray[np.bool_]:
+        """(1 + observed, inputs): which inputs the transition uses, and then each reading."""
+        sensor = self.observation
+        used = [self.transition.free_symbols, *map(sensor.symbols_of, range(sensor.size))]
+        return np.array([[symbol in free for symbol in self.inputs] for free in used], bool)
+
+    @cached_property
     def state_support(self) -> list[Support]:
         """The transition's, with what `step.draw` adds, such as the values of a drawn regime."""
         if self.transition.is_compound and (cases := self.given_draws("transition")):
             return Mixture([1 / len(cases)] * len(cases), [case for _, case in cases]).support
-        drawn = self._transition.supports
+        drawn = {
+            value: support
+            for draw in self._transition.draws
+            for value, support in zip(draw.values, draw.distribution.support, strict=True)
+        }
         return [
             drawn.get(one.low, one) if one.low == one.high else one
             for one in self.transition.support
@@ -161,15 +196,19 @@ class SymbolicModel:
         """Of every distribution's arguments, those in `step.draw` included."""
         return [need for needs in self._requirements.values() for need in needs]
 
+    def traced(self, part: Part) -> Traced:
+        """What the method returned, and what it drew on the way."""
+        return getattr(self, f"_{part}")
+
     def given_draws(self, part: Part) -> list[tuple[Expr, Distribution]] | None:
         """For each combination of what `step.draw` may give: its probability, and the distribution.
 
         None unless the draws are outside loops, and have few combinations.
         """
-        if not (drawn := getattr(self, f"_{part}").drawn):
+        if not (draws := self.traced(part).draws):
             return [(sympy.S.One, getattr(self, part))]
-        choices = [one.outcomes for one in drawn]
-        if getattr(self, f"_{part}").looped or any(outcomes is None for outcomes in choices):
+        choices = [found for one in draws if (found := one.distribution.outcomes) is not None]
+        if len(choices) < len(draws) or any(draw.counters for draw in draws):
             return None
         if math.prod(map(len, choices)) > MOST_COMBINATIONS:
             return None
@@ -178,10 +217,9 @@ class SymbolicModel:
             values = [list(map(sympy.Integer, outcome)) for outcome in combination]
             with explained(self._model, part):
                 case = self._call(part, iter(values))
-            if not all(one.has_density for one in case.drawn):
+            if not all(draw.distribution.has_density for draw in case.draws):
                 return None
-            pairs = zip(case.drawn, values, strict=True)
-            logs = (one.log_density(value).results[0] for one, value in pairs)
+            logs = (draw.distribution.log_density(draw.values).results[0] for draw in case.draws)
             returned = case.distribution.observed() if part == "observation" else case.distribution
             cases.append((sympy.exp(Named(sympy.Add(*logs))), returned))
         return cases
@@ -219,6 +257,7 @@ class SymbolicModel:
         """Refuse parameter values that a distribution cannot take, such as a negative variance."""
         if fault := self.fault(self.values(model)):
             raise InputError(fault)
+        self.state_names  # noqa: B018
 
     def fault(self, values: Array) -> str:
         """Why the distributions cannot take a parameter vector, or nothing if they can."""
@@ -264,12 +303,12 @@ class SymbolicModel:
             self._fixed_variances[key] = to_python([self.parameters], fixed)
         return self._fixed_variances[key](values.tolist())
 
-    def declared_inputs(self, steps: int) -> Array:
-        """The known inputs of rows 1 to `steps`, of shape (steps, count)."""
+    def declared_inputs(self, steps: int, before: int = 0) -> Array:
+        """The known inputs of the rows that follow the first `before`, of shape (steps, count)."""
         inputs = np.empty((steps, len(self.known_inputs)))
         if self.known_inputs:
             with np.errstate(all="ignore"):
-                for i, column in enumerate(self._known_inputs(np.arange(1.0, steps + 1))):
+                for i, column in enumerate(self._known_inputs(before + np.arange(1.0, steps + 1))):
                     inputs[:, i] = column
         return inputs
 
@@ -279,15 +318,15 @@ class SymbolicModel:
 
     @cached_property
     def _requirements(self) -> dict[str, list[Requirement]]:
-        traced = zip(PARTS, (self._initial, self._transition, self._observation), strict=True)
+        traced = {part: self.traced(part) for part in PARTS}
         return {
             part: [
                 one
-                for distribution in (*drawn, returned)
+                for distribution in (*(draw.distribution for draw in draws), returned)
                 for need in distribution.requirements
                 for one in by_option(need)
             ]
-            for part, (returned, drawn, *_) in traced
+            for part, (returned, draws) in traced.items()
         }
 
     @cached_property
@@ -308,18 +347,18 @@ class SymbolicModel:
         )
 
     @cached_property
-    def _initial(self) -> _Traced:
+    def _initial(self) -> Traced:
         return self._trace("initial")
 
     @cached_property
-    def _transition(self) -> _Traced:
+    def _transition(self) -> Traced:
         return self._trace("transition")
 
     @cached_property
-    def _observation(self) -> _Traced:
+    def _observation(self) -> Traced:
         return self._trace("observation")
 
-    def _trace(self, part: Part) -> _Traced:
+    def _trace(self, part: Part) -> Traced:
         state = () if part == "initial" else self.state
         ours = {*self.parameters, *state, *self.inputs, INDEX, DT, RANDOM}
         with explained(self._model, part):
@@ -329,12 +368,12 @@ class SymbolicModel:
             _check(traced.distribution, part, len(state), ours)
         return traced
 
-    def _call(self, part: Part, stand_ins: Iterator[list[Expr]] | None = None) -> _Traced:
+    def _call(self, part: Part, stand_ins: Iterator[list[Expr]] | None = None) -> Traced:
         """With arguments made anew, since the method may change them in place."""
         method, dt = getattr(self._with_symbols, part), DT if self._timed else sympy.S.One
         step = Step(INDEX, dt, np.array(self.inputs, object), Randomness(part), stand_ins)
         result = method() if part == "initial" else method(state_like(self.state), step)
-        return _Traced(as_distribution(result), step.drawn, step.supports, step.random.looped)
+        return Traced(as_distribution(result), step.draws)
 
 
 class MatrixModel(SymbolicModel):
@@ -349,7 +388,16 @@ class MatrixModel(SymbolicModel):
     def __init__(self, model: Model, shapes: dict[str, tuple[int, ...]], timed: bool) -> None:
         super().__init__(model, shapes, timed)
         self.observation_size, self.state_size = shapes["observation_matrix"]
-        self.periods = [0.0] * self.observation_size
+        self.periods, self.state_periods = [0.0] * self.observation_size, [0.0] * self.state_size
+        self.observation_support = [Support()] * self.observation_size
+        self.state_support = [Support()] * self.state_size
+
+    @cached_property
+    def readers(self) -> NDArray[np.bool_]:
+        """By the model's structure, since a zero in a matrix is a parameter like any other."""
+        readers = np.full((1 + self.observation_size, self.input_size), True)
+        readers[0], readers[1:] = "input_matrix" in self.slots, "feedthrough_matrix" in self.slots
+        return readers
 
     def lacks(self, part: Part, need: Literal["density", "moments"]) -> str:
         return ""

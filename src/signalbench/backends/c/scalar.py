@@ -25,9 +25,12 @@ class ScalarPrinter(Printer):
         "value": "UNUSED const double {} = {};",
         "test": "UNUSED const int {} = {};",
         "array": "double {}[{}] = {{0}};",
+        "table": "static const double {}[][{}] = {};",
+        "entry": "{}[{}][{}]",
         "assign": "{} = {};",
         "result": "out[{}] = {};",
         "for": "for (int {0} = 0; {0} < {1}; {0}++) {{",
+        "leave": "if (!{}) break;",
         "end": "}}",
         "divide": "{} / ({})",
         "compare": "{} {} {}",
@@ -35,6 +38,7 @@ class ScalarPrinter(Printer):
         "select": "{} ? {} : {}",
     }
 
+    row_brackets = ("{", "}")
     on_vectors: ClassVar[bool] = False
 
     def literal(self, number: float) -> str:

@@ -40,6 +40,8 @@ class VectorPrinter(ScalarPrinter):
         "value": "UNUSED const vdouble {} = {};",
         "test": "UNUSED const vlong {} = {};",
         "array": "vdouble {}[{}] = {{0}};",
+        "entry": "vsplat({}[{}][{}])",
+        "leave": "if (!vany({})) break;",
         "compare": "(vlong)({} {} {})",
         "not": "~{}",
         "select": "vselect({}, {}, {})",
@@ -95,6 +97,7 @@ class _BlockPrinter(_ParticlePrinter):
         "test": "UNUSED vlong {0}[BLOCK]; EACH_PART(BLOCK) {0}[part] = {1};",
         "array": "vdouble {}[BLOCK][{}] = {{0}};",
         "counts": "vdouble {0}[BLOCK]; {1}_block(stream, {0}, {2});",
+        "leave": "{{ int any = 0; EACH_PART(BLOCK) any |= vany({}); if (!any) break; }}",
         "assign": "EACH_PART(BLOCK) {} = {};",
         "result": "EACH_PART(BLOCK) out[{} * BLOCK + part] = {};",
     }

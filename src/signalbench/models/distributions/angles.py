@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import sympy
-from sympy import Expr, Piecewise, cos, exp, log
+from sympy import Expr, Piecewise, Symbol, cos, exp, log
 
 from signalbench.models.distributions.base import Distribution, Seen, Support, if_seen
 from signalbench.models.distributions.randomness import Randomness
@@ -69,6 +69,9 @@ class Wrapped(Distribution):
     @property
     def periods(self) -> list[float]:
         return self._periods
+
+    def symbols_of(self, component: int) -> frozenset[Symbol]:
+        return self.unwrapped.symbols_of(component)
 
     @property
     def support(self) -> list[Support]:

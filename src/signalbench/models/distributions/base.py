@@ -21,6 +21,7 @@ from signalbench.models.formulas import Program
 from signalbench.models.nodes import RANDOM, free_symbols, named
 
 MOST_OUTCOMES = 4096
+_BELOW_ALL = -oo
 
 Seen = Sequence[Expr] | None  # 1 or 0 for each component; None if all are seen
 
@@ -43,6 +44,11 @@ class Support(NamedTuple):
     high: Any = oo
     discrete: bool = False
     closed: bool = True
+
+    @property
+    def is_unlimited(self) -> bool:
+        """Whether it is plainly the whole real line."""
+        return self.low is _BELOW_ALL and self.high is oo and not self.discrete
 
     def holds(self, value: Expr) -> Basic:
         """The test of whether the value is among them."""
@@ -148,6 +154,15 @@ class Distribution(ABC):
     def free_symbols(self) -> frozenset[Symbol]:
         return free_symbols(entry for need in self.requirements for entry in need.entries)
 
+    def symbols_of(self, component: int) -> frozenset[Symbol]:
+        """Those that one component's own distribution depends on."""
+        return self.free_symbols
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """The arguments from which its class makes it again."""
+        raise InputError(f"{self.name} cannot be stored; derive it from sb.Univariate")
+
     @property
     def is_compound(self) -> bool:
         """Whether its arguments hold values from `step.draw`."""
@@ -169,10 +184,6 @@ class Distribution(ABC):
     @property
     def is_normal(self) -> bool:
         return self.coordinate == "identity"
-
-    @property
-    def angular(self) -> list[bool]:
-        return [period > 0 for period in self.periods]
 
     @property
     def discrete(self) -> bool:

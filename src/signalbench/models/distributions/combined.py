@@ -5,7 +5,7 @@ from functools import cached_property, reduce
 from typing import Any, Literal
 
 import sympy
-from sympy import Expr, Piecewise, exp, log, oo
+from sympy import Expr, Piecewise, Symbol, exp, log, oo
 
 from signalbench.errors import InputError
 from signalbench.models.distributions.arguments import Requirement, vector
@@ -13,7 +13,7 @@ from signalbench.models.distributions.base import Distribution, Seen, Support
 from signalbench.models.distributions.discrete import category
 from signalbench.models.distributions.normal import Normal
 from signalbench.models.distributions.randomness import Randomness
-from signalbench.models.nodes import Choice, Named, named
+from signalbench.models.nodes import Choice, Named, free_symbols, named
 
 IMPOSSIBLE = -1e300  # a log density below this is -inf, with which SymPy will not compare
 
@@ -60,6 +60,14 @@ class Independent(_Combined):
 
     def __repr__(self) -> str:
         return repr(self.parts)
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"parts": self.parts}
+
+    def symbols_of(self, component: int) -> frozenset[Symbol]:
+        part, own = next(pair for pair in self._slices() if component < pair[1].stop)
+        return part.symbols_of(component - own.start)
 
     @property
     def name(self) -> str:
@@ -153,6 +161,13 @@ class Mixture(_Combined):
 
     def __repr__(self) -> str:
         return f"Mixture({self.weights}, {self.parts})"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"weights": self.weights, "components": self.parts}
+
+    def symbols_of(self, component: int) -> frozenset[Symbol]:
+        return free_symbols(self.weights).union(*(one.symbols_of(component) for one in self.parts))
 
     @cached_property
     def support(self) -> list[Support]:

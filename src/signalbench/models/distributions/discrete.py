@@ -177,6 +177,10 @@ class Categorical(Distribution):
         self.requirements = [need]
 
     @property
+    def definition(self) -> dict[str, Any]:
+        return {"probabilities": self.probabilities}
+
+    @property
     def support(self) -> list[Support]:
         return [Support(0, len(self.probabilities) - 1, discrete=True)]
 

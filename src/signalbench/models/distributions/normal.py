@@ -61,6 +61,13 @@ class Normal(Univariate):
             self._matrix = matrix
 
     @property
+    def definition(self) -> dict[str, Any]:
+        if self.requirements[1].argument == "variance":
+            return super().definition
+        matrix = np.reshape(np.array(self.requirements[1].entries, object), (self.size, -1))
+        return {"mean": self.arguments["mean"], "covariance": matrix.tolist()}
+
+    @property
     def independent(self) -> bool:
         return self._matrix is None
 
@@ -179,13 +186,17 @@ class WrappedNormal(Wrapped):
     mean, variance : before wrapping; a value, or one for each component
 
     >>> import signalbench as sb
-    >>> sb.WrappedNormal(3, 0.1).angular
-    [True]
+    >>> sb.WrappedNormal(3, 0.1).periods
+    [6.283185307179586]
     """
 
     def __init__(self, mean: Any, variance: Any) -> None:
         unwrapped = Normal(mean, variance)
         super().__init__(unwrapped, [TURN] * unwrapped.size)
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return self.unwrapped.definition
 
 
 def normal_log_pdf(value: Expr, mean: Expr, variance: Expr) -> Expr:

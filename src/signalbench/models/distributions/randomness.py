@@ -29,7 +29,6 @@ class Randomness:
     counters: tuple[Symbol, ...] = ()  # of the loops within which it draws
     normals: list[Expr] = field(default_factory=list)  # drawn beforehand, which is quicker
     serials: Iterator[int] = field(default_factory=itertools.count)
-    looped: bool = False  # whether `step.draw` has drawn within a loop
 
     def uniform(self) -> Expr:
         """Strictly between 0 and 1."""

@@ -77,6 +77,10 @@ class Scaled(_Derived):
         return f"Scaled({self.prior}, shift={self.shift}, scale={self.scale})"
 
     @property
+    def definition(self) -> dict[str, Any]:
+        return {"prior": self.prior, "shift": self.shift, "scale": self.scale}
+
+    @property
     def support(self) -> list[Support]:
         def moved(bound: Any) -> Any:
             return bound if bound in (-oo, oo) else self.shift + self.scale * bound
@@ -127,6 +131,10 @@ class OnSquare(_Derived):
 
     def __repr__(self) -> str:
         return f"OnSquare({self.prior})"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"prior": self.prior}
 
     @property
     def support(self) -> list[Support]:

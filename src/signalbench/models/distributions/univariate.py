@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar, get_args
 
 import sympy
-from sympy import Expr, Piecewise, oo
+from sympy import Expr, Piecewise, Symbol, oo
 
 from signalbench.errors import InputError, unknown
 from signalbench.models.distributions.angles import Wrapped, period_of
@@ -13,7 +13,7 @@ from signalbench.models.distributions.arguments import Requirement, Rule, compon
 from signalbench.models.distributions.base import Distribution, Seen, Support, if_seen
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.mistakes import explained
-from signalbench.models.nodes import named
+from signalbench.models.nodes import free_symbols, named
 
 
 class Univariate(Distribution):
@@ -78,9 +78,16 @@ class Univariate(Distribution):
         """For a prior: a typical value and a spread, if not the mean and standard deviation."""
         return None
 
+    @property
+    def definition(self) -> dict[str, Any]:
+        return dict(self.arguments)
+
+    def symbols_of(self, component: int) -> frozenset[Symbol]:
+        return free_symbols(entries[component] for entries in self.arguments.values())
+
     @cached_property
     def support(self) -> list[Support]:
-        return [self._formula("bounds", **arguments) for arguments in self._each()]
+        return [self.formula("bounds", **arguments) for arguments in self.each()]
 
     @property
     def noise_count(self) -> int:
@@ -96,7 +103,7 @@ class Univariate(Distribution):
 
     @cached_property
     def known_moments(self) -> tuple[list[Expr], list[Expr]] | None:
-        pairs = [self._formula("moments", **arguments) for arguments in self._each()]
+        pairs = [self.formula("moments", **arguments) for arguments in self.each()]
         if pairs[0] is None:
             return None
         means, variances = zip(*sympy.sympify(pairs, strict=False), strict=True)
@@ -104,22 +111,22 @@ class Univariate(Distribution):
 
     @property
     def bulk(self) -> list[tuple[Expr, Expr]]:
-        pairs = [self.typical(**arguments) for arguments in self._each()]
+        pairs = [self.typical(**arguments) for arguments in self.each()]
         return [pair for pair in pairs if pair] or super().bulk
 
     def draw_with(self, random: Randomness) -> list[Expr]:
         normals = random.take(self.noise_count)
         draws = [
-            self._formula("sample", random.given(normals[i :: self.size]), **arguments)
-            for i, arguments in enumerate(self._each(checked=True))
+            self.formula("sample", random.given(normals[i :: self.size]), **arguments)
+            for i, arguments in enumerate(self.each(checked=True))
         ]
         return vector(f"the result of {self.name}.sample", draws)
 
     def log_density_at(self, value: Sequence[Expr], seen: Seen) -> Expr | None:
         terms = []
-        for i, arguments in enumerate(self._each(checked=not self.guards_itself)):
+        for i, arguments in enumerate(self.each(checked=not self.guards_itself)):
             inside = self.support[i].holds(named(value[i]))
-            formula = self._formula("log_pdf", value[i], **arguments)
+            formula = self.formula("log_pdf", value[i], **arguments)
             terms.append(if_seen(Piecewise((formula, inside), (-oo, True)), seen, i))
         return sympy.Add(*terms)
 
@@ -129,12 +136,12 @@ class Univariate(Distribution):
         periods = [period_of(mean) for mean in self.mean]
         return Wrapped(self, periods) if any(periods) else self
 
-    def _formula(self, method: str, /, *given: Any, **arguments: Expr) -> Any:
+    def formula(self, method: str, /, *given: Any, **arguments: Expr) -> Any:
         """Call one of the subclass's methods, which is held to the same rules as a model's."""
         with explained(self, method):
             return getattr(self, method)(*given, **arguments)
 
-    def _each(self, checked: bool = False) -> list[dict[str, Expr]]:
+    def each(self, checked: bool = False) -> list[dict[str, Expr]]:
         """Each component's arguments. If `checked`, one that breaks its rule is NaN."""
         lists = {
             name: Requirement(name, entries, self.rules.get(name, "finite")).checked(self.name)
