@@ -7,6 +7,7 @@ import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -83,6 +84,10 @@ class Model(ABC):
     def observes_state(self) -> bool:
         """Whether the observation is the state plus zero-mean noise."""
         return trace(self).observes_state(self)
+
+    def to_torch(self) -> Any:
+        """Its means and covariances on batches of torch tensors, differentiable in the state."""
+        return import_module("signalbench.backends.torch").TorchModel(self)  # torch is slow to load
 
     def _is_given_by_matrices(self) -> bool:
         """Whether its fields are those of a `LinearSystem`, and mean what they mean there."""
