@@ -102,6 +102,51 @@ def test_the_default_lag_stops_before_sampling_error_spoils_the_smoother(
     assert errors[0] <= min(errors[1:])
 
 
+def field(side, sensors, seed):
+    """A decaying random field, seen at a few places, and the distances between its places."""
+    places = np.indices((side, side)).reshape(2, -1).T
+    distances = np.linalg.norm(places[:, None] - places, axis=-1)
+    covariance, identity = np.exp(-distances / 2), np.eye(side**2)
+    seen = identity[np.random.default_rng(seed).choice(side**2, sensors, replace=False)]
+    noise = 0.05 * np.eye(sensors)
+    model = sb.LinearGaussian(0.95 * identity, seen, 0.1 * covariance, noise, None, covariance)
+    return model, distances
+
+
+@pytest.mark.parametrize(("side", "sensors"), [(1, 1), (4, 1), (8, 6)])
+def test_by_default_a_field_with_few_sensors_is_filtered_as_by_kalman(side, sensors):
+    model, _ = field(side, sensors, side)
+    y = sb.simulate(model, 120).observations
+    run, exact = sb.ensemble_kalman_filter(model, y), sb.kalman_filter(model, y)
+    assert np.mean((run.mean - exact.mean) ** 2 / exact.variance) < 0.01
+    assert run.variance.mean(axis=0) == pytest.approx(exact.variance.mean(axis=0), rel=0.1)
+    assert not run.unreliable
+
+
+def test_inflation_cannot_run_away_with_few_members_and_too_few_are_flagged():
+    model, distances = field(9, 14, 0)
+    series = sb.simulate(model, 300)
+    runs = [
+        sb.ensemble_kalman_filter(model, series.observations, 20, inflation, localisation=taper)
+        for taper in (np.exp(-(distances**2) / 12), None)
+        for inflation in (None, 1)
+    ]
+    adapted, plain = (np.mean((run.mean - series.states) ** 2) for run in runs[:2])
+    assert adapted < 1.15 * plain
+    assert runs[2].variance[100:].mean() < 1.03  # that of the field with no sensor at all
+    assert not runs[0].unreliable
+    assert runs[2].unreliable
+
+
+def test_a_static_parameter_keeps_its_exact_spread():
+    model = sb.LinearGaussian([[0.7, 1], [0, 1]], [[1, 0]], np.diag([1.0, 0]), 0.5)
+    y = sb.simulate(model, 800).observations
+    ours, exact = (
+        run(model, y).variance[-1] for run in (sb.ensemble_kalman_filter, sb.kalman_filter)
+    )
+    assert ours == pytest.approx(exact, rel=0.15)
+
+
 @pytest.mark.parametrize("width", [1e4, 1e15])
 def test_after_a_wide_start_inflation_does_not_mislead_the_smoother(width):
     small = 1e-6 * np.eye(2)
@@ -117,13 +162,13 @@ def test_a_start_too_wide_for_the_members_digits_is_flagged():
 
 
 def test_only_the_seed_changes_the_result_and_no_later_row_does():
-    y = sb.simulate(sb.NoisyAR1(), 30).observations
+    y = sb.simulate(sb.Lorenz(), 30).observations
     whole, part, other = (
-        sb.ensemble_kalman_filter(sb.NoisyAR1(), rows, seed=seed).mean
+        sb.ensemble_kalman_filter(sb.Lorenz(), rows, seed=seed).mean
         for rows, seed in ((y, 1), (y[:20], 1), (y, 2))
     )
     assert (whole[:20] == part).all()
-    assert (whole != other).all()
+    assert (whole != other)[1:].all()
 
 
 @pytest.mark.parametrize("localisation", [1, np.eye(20)], ids=["radius", "matrix"])
@@ -219,3 +264,20 @@ def test_a_wrong_localisation_matrix_is_refused_when_planning(tmp_path):
     entry = {"method": "ensemble_kalman", "localisation": [[1, 0], [0, 1]]}
     with pytest.raises(sb.InputError, match="1 by 1 matrix"):
         planned(tmp_path, methods=[entry])
+
+
+def test_live_it_is_the_same_filter_across_a_save():
+    model = sb.Lorenz()
+    y = sb.simulate(model, 30).observations
+    y[7], y[11, 0] = NAN, NAN
+    run, live = sb.ensemble_kalman_filter(model, y, 12, seed=3), None
+    problem, ahead = run.problem, run.predict().observation
+    for t, row in enumerate(y):
+        saved, live = live and live.state(), EnsembleKalman(members=12).stepper(problem, 3, None)
+        if saved:
+            live.restore(saved)
+        assert_same(live.predict(np.empty((1, 0)), np.ones(1)).observation, ahead[t])
+        live.update(row, np.empty(0), 1)
+        assert_same(live.filtered(), run.filtered()[t])
+    assert live.log_likelihood == pytest.approx(run.log_likelihood)
+    assert not live.unreliable

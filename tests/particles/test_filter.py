@@ -413,6 +413,6 @@ def test_pooled_paths_equal_all_paths_at_once(groups, each):
 def test_a_mixture_adds_the_spread_of_its_means():
     mixture = Mixture()
     for mean in 1e9 + np.array([-3, 3]):
-        mixture.add(np.reshape([mean, 16, mean - 4, mean + 8], (4, 1, 1)))
+        mixture.add(sb.Belief(*np.reshape([mean, 16, mean - 4, mean + 8], (4, 1, 1))))
     got = mixture.moments()
     assert [got.mean, got.variance, got.lower, got.upper] == [1e9, 25, 1e9 - 5, 1e9 + 10]

@@ -22,6 +22,9 @@ FINE_LEVELS = tuple(
     k / 2000 for k in (1, 4, 10, 20, 50, *range(100, 2000, 100), 1950, 1980, 1990, 1996, 1999)
 )
 MOST_FINE_QUANTILES = 2**22
+# Quantiles say nothing of what lies far beyond them. From this many standard deviations on, a value
+# is placed in a tail that falls as a power, as that of Student's t with these degrees does.
+FAR, TAIL_DEGREES = 3.5, 3
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Belief:
         The `knots` are joined, and continued into the tails, by lines that are straight on a normal
         probability plot. Those of a count are then rounded outwards.
         """
-        wanted = normal_scores(levels)
+        wanted = probits(levels)
         if (knots := self.knots()) is None:
             if self.variance is None:
                 return None
@@ -85,7 +88,7 @@ class Belief:
         """Normal scores, and the quantiles known at them. None for a Gaussian or a point."""
         if self.quantiles is not None:
             fine = self.quantiles.shape[-1] == len(FINE_LEVELS)
-            return normal_scores(FINE_LEVELS if fine else LEVELS), self.quantiles
+            return probits(FINE_LEVELS if fine else LEVELS), self.quantiles
         if self.lower is None or self.upper is None:
             return None
         middle = np.clip(self.mean, self.lower, self.upper)
@@ -96,6 +99,29 @@ class Belief:
         if self.quantiles is None:
             return np.zeros(self.mean.shape, bool)
         return (self.quantiles == np.rint(self.quantiles)).all(axis=-1)
+
+    def normal_scores(self, values: Array, random: np.random.Generator) -> Array:
+        """Each value's place in the distribution, on the scale of a standard normal.
+
+        A count, or another value with a probability of its own, is placed at random within that.
+        """
+        if self.knots() is None:
+            assert self.variance is not None
+            return (values - self.mean) / np.sqrt(self.variance)
+        from scipy.special import ndtr, ndtri  # slow to import
+
+        below, through, _ = self.places(values)
+        side = np.where(below + through > 0, -1, 1)  # a tail keeps its digits from its own end
+        low, high = ndtr(side * below), ndtr(side * through)
+        return side * ndtri(low + random.random(values.shape) * (high - low))
+
+    def places(self, values: Array) -> tuple[Array, Array, Array]:
+        """By its `knots`: the normal scores just below and through each value, and their slope."""
+        knots, half = self.knots(), np.where(self.counts(), 0.5, 0)
+        assert knots is not None
+        with np.errstate(all="ignore"):
+            below, slope = _normal_score(values - half, *knots, half, np.less)
+            return below, _normal_score(values + half, *knots, half, np.less_equal)[0], slope
 
     def within(self, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Belief:
         """With bands that keep to these bounds, which may be given for each component."""
@@ -123,7 +149,7 @@ class Belief:
         return np.clip(values, self.support[..., :1], self.support[..., 1:])
 
 
-def normal_scores(levels: Sequence[float]) -> Array:
+def probits(levels: Sequence[float]) -> Array:
     """The standard normal's quantiles."""
     return np.array(list(map(NormalDist().inv_cdf, levels)))
 
@@ -184,3 +210,24 @@ def joined(beliefs: Sequence[Belief]) -> Belief | None:
     names = set(parts[0]).intersection(*parts) if parts else ()
     arrays: dict[str, Any] = {k: np.concatenate([part[k] for part in parts]) for k in names}
     return Belief(**arrays) if arrays else None
+
+
+def _normal_score(
+    value: Array, scores: Array, quantiles: Array, least: Array, precedes: np.ufunc
+) -> tuple[Array, Array]:
+    """The normal score of each value under the distribution of these knots, and its slope.
+
+    A tail spreads at least as its half of the distribution does, and by no less than `least`.
+    """
+    passed = precedes(quantiles, value[..., None]).sum(axis=-1)
+    left = np.clip(passed - 1, 0, len(scores) - 2)
+    low, high = (np.take_along_axis(quantiles, left[..., None] + k, -1)[..., 0] for k in (0, 1))
+    spread = (high - low) / (scores[left + 1] - scores[left])
+    above = passed == len(scores)
+    origin, start = np.where(above, high, low), np.where(above, scores[-1], scores[left])
+    overall = np.maximum(np.abs(origin - quantiles[..., len(scores) // 2]) / scores[-1], least)
+    spread = np.where(above | (passed == 0), np.maximum(spread, overall), spread)
+    z = start + np.where(value == origin, 0, (value - origin) / spread)
+    growth = 1 + np.maximum(np.abs(z) - FAR, 0) * FAR / TAIL_DEGREES
+    far = np.sqrt(FAR**2 + 2 * TAIL_DEGREES * np.log(growth))
+    return np.clip(z, -far, far), FAR / (far * growth * spread)

@@ -12,9 +12,6 @@ from signalbench.core.beliefs import Belief
 
 QUADRATURE_LEVELS = 200
 CHUNK_VALUES = 4096
-# Quantiles say nothing of what lies far beyond them. From this many standard deviations on, the
-# log score takes the tail to fall as a power, as that of Student's t with these degrees does.
-FAR, TAIL_DEGREES = 3.5, 3
 
 
 @dataclass(frozen=True)
@@ -139,36 +136,10 @@ def _sd(belief: Belief) -> Array:
 
 def _log_density_of_quantiles(truth: Array, belief: Belief) -> Array:
     """For a count, or a value on which several quantiles fall, it is the log probability."""
-    knots, whole = belief.knots(), belief.counts()
-    assert knots is not None
-    half = np.where(whole, 0.5, 0)
-    below, slope = _normal_score(truth - half, *knots, half, np.less)
-    through, _ = _normal_score(truth + half, *knots, half, np.less_equal)
+    below, through, slope = belief.places(truth)
     density = np.log(slope) - (below**2 + np.log(2 * np.pi)) / 2
     # Each tail's probability is taken from its own end, where it keeps its digits.
     flipped = below + through > 0
     inner, outer = np.where(flipped, -below, through), np.where(flipped, -through, below)
     probability = np.log(special.ndtr(inner) - special.ndtr(outer))
-    tied = (knots[1] == truth[..., None]).sum(axis=-1) > 1
-    return np.where(whole | tied, probability, density)
-
-
-def _normal_score(
-    value: Array, scores: Array, quantiles: Array, least: Array, precedes: np.ufunc
-) -> tuple[Array, Array]:
-    """The normal score of each value under the distribution of these knots, and its slope.
-
-    A tail spreads at least as its half of the distribution does, and by no less than `least`.
-    """
-    passed = precedes(quantiles, value[..., None]).sum(axis=-1)
-    left = np.clip(passed - 1, 0, len(scores) - 2)
-    low, high = (np.take_along_axis(quantiles, left[..., None] + k, -1)[..., 0] for k in (0, 1))
-    spread = (high - low) / (scores[left + 1] - scores[left])
-    above = passed == len(scores)
-    origin, start = np.where(above, high, low), np.where(above, scores[-1], scores[left])
-    overall = np.maximum(np.abs(origin - quantiles[..., len(scores) // 2]) / scores[-1], least)
-    spread = np.where(above | (passed == 0), np.maximum(spread, overall), spread)
-    z = start + np.where(value == origin, 0, (value - origin) / spread)
-    growth = 1 + np.maximum(np.abs(z) - FAR, 0) * FAR / TAIL_DEGREES
-    far = np.sqrt(FAR**2 + 2 * TAIL_DEGREES * np.log(growth))
-    return np.clip(z, -far, far), FAR / (far * growth * spread)
+    return np.where(through - below > 1e-9, probability, density)

@@ -30,39 +30,52 @@ class Mixture:
         self._count, self._periods = 0, periods
         self._products: Array | None = None
 
-    def add(self, part: Array, covariance: Array | None = None) -> None:
-        """Take a belief as its mean, variance, lower and upper limit, one above another."""
+    def add(self, part: Belief) -> None:
+        ends = np.stack(_band(part), axis=-1)
+        if part.quantiles is not None:
+            ends = np.concatenate([ends, part.quantiles], axis=-1)
         if not self._count:
-            self._origin, self._sums = part[0], np.zeros((5, *part[0].shape))
-            self._reach, self._whole = part[2:4].copy(), np.ones(part.shape[-1], bool)
+            self._first, self._sums = part, np.zeros((3, *part.mean.shape))
+            self._offsets, self._least, self._most = np.zeros_like(ends), ends, ends
+            self._whole = np.ones(part.mean.shape[-1], bool)
         self._count += 1
-        shift = wrapped(part[0] - self._origin, self._periods)
-        self._sums += [shift, shift**2, part[1], part[2] - part[0], part[3] - part[0]]
-        ends = part[2:4] + _turns(part[0] - self._origin, self._periods)
-        np.minimum(self._reach[0], ends[0], out=self._reach[0])
-        np.maximum(self._reach[1], ends[1], out=self._reach[1])
-        self._whole &= (part[2:4] == np.rint(part[2:4])).all(axis=(0, 1))
-        if covariance is not None:
+        difference = part.mean - self._first.mean
+        shift = wrapped(difference, self._periods)
+        self._sums += [shift, shift**2, part.variance]
+        self._offsets += ends - part.mean[..., None]
+        self._whole &= (ends == np.rint(ends)).all(axis=(0, -1))
+        ends = ends + (shift - difference)[..., None]
+        self._least, self._most = np.minimum(self._least, ends), np.maximum(self._most, ends)
+        if part.covariance is not None:
             earlier = 0 if self._products is None else self._products
-            self._products = earlier + covariance + _outer(shift)
+            self._products = earlier + part.covariance + _outer(shift)
 
     def moments(self, unreliable: str = "") -> Belief:
-        """Exact moments. The band is the parts' average, widened for the spread of their means.
+        """Exact moments. A quantile is the parts' average, widened for the spread of their means.
 
-        Like a mixture's true band, it lies within the parts' own, and ends on whole numbers if
-        they all do. So that of a count or a regime holds only values that it can take.
+        Like a mixture's true quantiles, they lie within the parts' own, and are whole numbers if
+        those all are. So the band of a count or a regime holds only values that it can take.
         """
-        shift, square, within, below, above = self._sums / self._count
-        mean, between = self._origin + shift, np.maximum(square - shift**2, 0)
+        shift, square, within = self._sums / self._count
+        mean, between = self._first.mean + shift, np.maximum(square - shift**2, 0)
         widening = np.sqrt(
             1 + np.divide(between, within, out=np.zeros_like(mean), where=within > 0)
         )
-        ends = np.clip([mean + widening * below, mean + widening * above], *self._reach)
-        lower, upper = np.where(self._whole, np.rint(ends), ends)
-        belief = Belief(mean, within + between, lower, upper, unreliable)
-        if self._products is None:
-            return belief
-        return replace(belief, covariance=self._products / self._count - _outer(shift))
+        ends = mean[..., None] + widening[..., None] * self._offsets / self._count
+        least, most = self._least.copy(), self._most.copy()
+        least[..., :2], most[..., :2] = least[..., :1], most[..., 1:2]  # for the band as a whole
+        ends = np.clip(ends, least, most)
+        ends = np.where(self._whole[:, None], np.rint(ends), ends)
+        return Belief(
+            mean,
+            within + between,
+            ends[..., 0],
+            ends[..., 1],
+            unreliable,
+            ends[..., 2:] if ends.shape[-1] > 2 else None,
+            None if self._products is None else self._products / self._count - _outer(shift),
+            self._first.support,
+        )
 
 
 @dataclass(frozen=True)
@@ -104,10 +117,7 @@ class Averaged:
                 failures.append(str(error))
                 continue
             for i, belief in enumerate(beliefs):
-                mixture = mixtures.setdefault(i, Mixture(periods[i % 2]))
-                mixture.add(
-                    np.array([belief.mean, belief.variance, *_band(belief)]), belief.covariance
-                )
+                mixtures.setdefault(i, Mixture(periods[i % 2])).add(belief)
                 if belief.unreliable:
                     reasons[i].append(belief.unreliable)
         if not mixtures:
@@ -151,16 +161,30 @@ class Widened:
         ]
 
 
+def sampling_errors(one: Belief, other: Belief, periods: ArrayLike) -> Array:
+    """(steps, dim): each mean's Monte Carlo variance, from two runs with different seeds, over the
+    variance that they claim. It is capped, so that no few rows decide an average."""
+    assert one.variance is not None and other.variance is not None
+    claimed = one.variance + other.variance + (1e-12 * one.mean) ** 2 + 1e-300
+    with np.errstate(all="ignore"):
+        return np.minimum(wrapped(one.mean - other.mean, periods) ** 2 / claimed, 9)
+
+
 def _widened(own: Belief, wide: Belief, periods: ArrayLike) -> Belief:
     assert own.variance is not None and wide.variance is not None
     shift = wrapped(wide.mean - own.mean, periods)
     expected = wide.variance + shift**2
     variance = np.fmax(own.variance, expected)
-    belief = Belief(own.mean, variance, unreliable=own.unreliable)
+    belief = Belief(own.mean, variance, unreliable=own.unreliable, support=own.support)
     if own.lower is not None or own.quantiles is not None:  # then the band is not a Gaussian's
         lower, upper = _band(own)
         ends = np.array(_band(wide)) + _turns(wide.mean - own.mean, periods)
         belief = replace(belief, lower=np.fmin(lower, ends[0]), upper=np.fmax(upper, ends[1]))
+    if own.quantiles is not None and wide.quantiles is not None:
+        pair = own.quantiles, wide.quantiles + _turns(wide.mean - own.mean, periods)[..., None]
+        side = np.arange(own.quantiles.shape[-1]) - own.quantiles.shape[-1] // 2
+        outer = np.select([side < 0, side > 0], [np.fmin(*pair), np.fmax(*pair)], own.quantiles)
+        belief = replace(belief, quantiles=outer)
     if wide.covariance is not None:
         raised = (variance - expected)[..., None] * np.eye(variance.shape[1])
         belief = replace(belief, covariance=wide.covariance + _outer(shift) + raised)

@@ -1,15 +1,17 @@
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from signalbench.core.arrays import Array
+from signalbench.filters.ensemble.cycle import Ensemble
 from signalbench.filters.ensemble.filter import (
     MOST_MEMBERS,
     EnsembleRun,
     ensemble_objection,
-    run_ensemble,
+    make_ensemble,
 )
+from signalbench.filters.ensemble.live import EnsembleStepper
 from signalbench.filters.ensemble.localisation import between_states
 from signalbench.filters.inflation import MOST_INFLATION
 from signalbench.methods.bases.model_based import ModelBased
@@ -25,13 +27,16 @@ class EnsembleKalman(ModelBased):
     noisy = True
 
     members: int | None = Field(None, ge=2, le=MOST_MEMBERS)
-    """Left out, 100; or two for each state, if that is more and there is no localisation."""
-    inflation: float | None = Field(None, ge=1, le=MOST_INFLATION)
-    """Multiplies the members' distances from their mean after each update. Left out, it adapts."""
+    """Left out, 100; or without localisation, if that is more, two for each state and one over."""
+    inflation: Annotated[float, Field(ge=1, le=MOST_INFLATION)] | Literal["uniform"] | None = None
+    """Multiplies the members' distances from their mean after each update. Left out, it adapts
+    for each state; `uniform` adapts one factor for them all."""
     localisation: Annotated[float, Field(gt=0)] | tuple[tuple[float, ...], ...] | None = None
     """A radius, counted in states along a ring; or a matrix of weights between the states."""
     lag: int | None = Field(None, ge=0)
     """Later rows that smoothing uses. Left out, a pilot run finds the number of least error."""
+    balanced: bool = True
+    """Draw the noise free of sampling error, where there are members enough. It takes longer."""
 
     def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
         model = super().given_model(truth, models)
@@ -44,6 +49,11 @@ class EnsembleKalman(ModelBased):
         return ensemble_objection(symbolic, symbolic.values(model))
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> EnsembleRun:
-        return run_ensemble(
-            problem, self.members, self.inflation, seed, self.localisation, self.lag
-        )
+        return EnsembleRun(self._ensemble(problem, seed), self.lag)
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> EnsembleStepper:
+        return EnsembleStepper(self._ensemble(problem, seed))
+
+    def _ensemble(self, problem: Problem, seed: int) -> Ensemble:
+        settings = self.members, self.inflation, seed, self.localisation, self.balanced
+        return make_ensemble(problem, *settings)

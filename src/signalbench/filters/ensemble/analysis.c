@@ -4,7 +4,7 @@
 
 #include "vector.h"
 
-#define FOR(i, n) for (long i = 0; i < (n); i++)
+#define FOR(i, n) for (int64_t i = 0; i < (n); i++)
 #define UNROLL _Pragma("GCC unroll 4")
 
 // What one row says about the inflation.
@@ -15,7 +15,7 @@ typedef struct {
 
 // Mirrors `Layout` in analysis.py.
 typedef struct {
-    long members, states, observed, reflections, correlated;
+    int64_t members, states, observed, reflections, correlated;
     const double *state_taper;     // (observed, states)
     const double *observed_taper;  // (observed, observed)
     double *ensembles;             // of the rows in the smoother's window; the last is this row's
@@ -23,6 +23,8 @@ typedef struct {
     double *y;                     // NaN where missing
     double *noise;                 // its variances, or if `correlated` its covariance
     double *normals;               // (reflections, members)
+    double *forecast, *analysed;   // (2, states): this row's mean and variance, before and after
+    double *factors;               // (states): the inflation of each
     double *inflated;              // the ensemble that goes on to the next row
     double *scratch;               // 2 members + states numbers
     Evidence *evidence;
@@ -31,10 +33,10 @@ typedef struct {
 // Regress each column on `predictor`, which has mean zero, and add its slope times `change`. The
 // sums are about the first member, since they would cancel on a state that is far from zero.
 #define DEFINE_REGRESS(name, Lanes)                                                              \
-    INLINE void name(long members, long stride, double *column, const double *predictor,         \
+    INLINE void name(int64_t members, int64_t stride, double *column, const double *predictor,         \
                      const double *change, Lanes taper) {                                        \
         Lanes first = *(Lanes *)column, even = {0}, odd = {0};                                   \
-        UNROLL for (long e = members % 2; e < members; e += 2) {                                 \
+        UNROLL for (int64_t e = members % 2; e < members; e += 2) {                                 \
             even += predictor[e] * (*(Lanes *)(column + e * stride) - first);                    \
             odd += predictor[e + 1] * (*(Lanes *)(column + (e + 1) * stride) - first);           \
         }                                                                                        \
@@ -47,9 +49,9 @@ DEFINE_REGRESS(regress_columns, Columns)
 DEFINE_REGRESS(regress_column, double)
 
 // That, for at least the columns from `from` on. A `taper` weights each slope.
-static void regress(long members, long from, long width, double *ensemble, const double *predictor,
+static void regress(int64_t members, int64_t from, int64_t width, double *ensemble, const double *predictor,
                     const double *change, const double *taper) {
-    long j = from / DOUBLE_LANES * DOUBLE_LANES;
+    int64_t j = from / DOUBLE_LANES * DOUBLE_LANES;
     for (; j + DOUBLE_LANES <= width; j += DOUBLE_LANES) {
         const vdouble weights = taper ? vload(taper + j) : vsplat(1);
         if (vsum(weights) > 0) regress_columns(members, width, ensemble + j, predictor, change, weights);
@@ -59,7 +61,7 @@ static void regress(long members, long from, long width, double *ensemble, const
 }
 
 // Write a column's distances from its mean, and the sum of their squares. Returns the mean.
-static double centre(long members, const double *column, long stride, double *anomalies,
+static double centre(int64_t members, const double *column, int64_t stride, double *anomalies,
                      double *squares) {
     double shift = 0, sum = 0;
     FOR(e, members) {
@@ -72,34 +74,34 @@ static double centre(long members, const double *column, long stride, double *an
 }
 
 // Take the noise that they share with component i out of the later components.
-static void decorrelate(const Layout *a, long i) {
-    const long m = a->observed;
+static void decorrelate(const Layout *a, int64_t i) {
+    const int64_t m = a->observed;
     const double *own = a->noise + i * m;
-    for (long k = i + 1; k < m; k++) {
+    for (int64_t k = i + 1; k < m; k++) {
         if (own[k] == 0 || !(own[i] > 0)) continue;
         const double share = own[k] / own[i];
         a->y[k] -= share * a->y[i];
         FOR(e, a->members) a->expected[e * m + k] -= share * a->expected[e * m + i];
-        for (long l = k; l < m; l++) a->noise[k * m + l] -= share * own[l];
+        for (int64_t l = k; l < m; l++) a->noise[k * m + l] -= share * own[l];
     }
 }
 
 // Mix the members by random reflections that keep their mean and covariance. Otherwise the spread
 // of a nonlinear model gathers in one stray member (Sakov and Oke 2008).
-static void rotate(const Layout *a, long first, long last) {
-    const long members = a->members, n = a->states;
+static void rotate(const Layout *a, int64_t first, int64_t last) {
+    const int64_t members = a->members, n = a->states;
     double *normal = a->scratch, *change = normal + members, squares;
     FOR(r, a->reflections) {
         centre(members, a->normals + r * members, 1, normal, &squares);
         FOR(e, members) change[e] = -2 / squares * normal[e];
-        for (long w = first; w <= last; w++)
+        for (int64_t w = first; w <= last; w++)
             regress(members, 0, n, a->ensembles + w * members * n, normal, change, NULL);
     }
 }
 
 // Update the ensembles from `first` to `last` by y, and return its log density.
-double assimilate(const Layout *a, long first, long last) {
-    const long members = a->members, n = a->states, m = a->observed;
+double assimilate(const Layout *a, int64_t first, int64_t last) {
+    const int64_t members = a->members, n = a->states, m = a->observed;
     double *anomalies = a->scratch, *change = anomalies + members, squares;
     double log_density = 0;
     *a->evidence = (Evidence){0, 0};
@@ -121,7 +123,7 @@ double assimilate(const Layout *a, long first, long last) {
         a->evidence->influence += spread / variance;
         const double shrinkage = 1 / (1 + sqrt(noise / variance)), gain = 1 / (variance * (members - 1));
         FOR(e, members) change[e] = gain * (error - shrinkage * anomalies[e]);
-        for (long w = first; w <= last; w++)
+        for (int64_t w = first; w <= last; w++)
             regress(members, 0, n, a->ensembles + w * members * n, anomalies, change,
                     a->state_taper + i * n);
         regress(members, i + 1, m, a->expected, anomalies, change, a->observed_taper + i * m);
@@ -130,14 +132,14 @@ double assimilate(const Layout *a, long first, long last) {
     return log_density;
 }
 
-INLINE void average(long members, long width, const double *restrict ensemble, double *restrict mean) {
+INLINE void average(int64_t members, int64_t width, const double *restrict ensemble, double *restrict mean) {
     FOR(j, width) mean[j] = 0;
     FOR(e, members) FOR(j, width) mean[j] += ensemble[e * width + j] - ensemble[j];
     FOR(j, width) mean[j] = ensemble[j] + mean[j] / members;
 }
 
 // Writes each column's mean, and then each one's variance.
-void summarise(long members, long width, const double *restrict ensemble, double *restrict mean) {
+void summarise(int64_t members, int64_t width, const double *restrict ensemble, double *restrict mean) {
     double *restrict variance = mean + width;
     average(members, width, ensemble, mean);
     FOR(j, width) variance[j] = 0;
@@ -148,11 +150,21 @@ void summarise(long members, long width, const double *restrict ensemble, double
     FOR(j, width) variance[j] /= members - 1;
 }
 
-// Write the ensemble `last` into `inflated`, with its distances from the mean times `factor`.
-void inflate(const Layout *a, long last, double factor) {
-    const long members = a->members, n = a->states;
+// Write the ensemble `last` into `inflated`, with its distances from the mean times `factors`.
+//
+// Unless they are `uniform`, each state gets back the same share of the spread that the update took
+// from it (Whitaker and Hamill 2012), so that a typically narrowed one has the `factor`. None ends
+// up wider than its `forecast`, and a state that no sensor sees is left alone.
+void inflate(const Layout *a, int64_t last, double factor, int64_t uniform) {
+    const int64_t members = a->members, n = a->states;
     const double *restrict from = a->ensembles + last * members * n;
-    double *restrict mean = a->scratch, *restrict to = a->inflated;
-    average(members, n, from, mean);
-    FOR(e, members) FOR(j, n) to[e * n + j] = mean[j] + factor * (from[e * n + j] - mean[j]);
+    const double *restrict before = a->forecast + n, *restrict mean = a->analysed;
+    double *restrict to = a->inflated, *restrict factors = a->factors, sum = 0, squares = 0;
+    FOR(j, n) {
+        const double taken = factors[j] = fmin(fmax(sqrt(before[j] / mean[n + j]) - 1, 0), 1e6);
+        sum += taken, squares += taken * taken;
+    }
+    const double share = squares > 0 ? fmin((factor - 1) * sum / squares, 1) : 0;
+    FOR(j, n) factors[j] = uniform ? factor : 1 + share * factors[j];
+    FOR(e, members) FOR(j, n) to[e * n + j] = mean[j] + factors[j] * (from[e * n + j] - mean[j]);
 }

@@ -19,14 +19,14 @@ class Layout(ctypes.Structure):
 
     _fields_ = (
         *(
-            (n, ctypes.c_long)
+            (n, ctypes.c_int64)
             for n in ("members", "states", "observed", "reflections", "correlated")
         ),
         *(
             (name, ctypes.c_void_p)
             for name in (
                 *("state_taper", "observed_taper", "ensembles", "expected", "y", "noise"),
-                *("normals", "inflated", "scratch", "evidence"),
+                *("normals", "forecast", "analysed", "factors", "inflated", "scratch", "evidence"),
             )
         ),
     )
@@ -42,11 +42,13 @@ class Analysis:
         self.noise = np.empty((observed, observed) if correlated else observed)
         reflections = REFLECTIONS if members > 2 else 0
         self._normals, self._evidence = np.empty((reflections, members)), np.zeros(2)
-        self._inflated = np.empty((members, states))
+        self.forecast, self.analysed = np.empty((2, 2, states))  # each a mean and a variance
+        self.factors, self._inflated = np.ones(states), np.empty((members, states))
         self._buffers = (
             *map(np.ascontiguousarray, tapers),
             *(self.ensembles, self.expected, self.y, self.noise, self._normals),
-            *(self._inflated, np.empty(2 * members + states), self._evidence),
+            *(self.forecast, self.analysed, self.factors, self._inflated),
+            *(np.empty(2 * members + states), self._evidence),
         )
         pointers = (buffer.ctypes.data for buffer in self._buffers)
         self._layout = Layout(members, states, observed, reflections, correlated, *pointers)
@@ -56,9 +58,9 @@ class Analysis:
         random.standard_normal(out=self._normals)
         return _library().assimilate(self._layout, first, last), *self._evidence.tolist()
 
-    def inflated(self, last: int, factor: float) -> Array:
+    def inflated(self, last: int, factor: float, uniform: bool) -> Array:
         """A widened copy of one of the `ensembles`, which the next call overwrites."""
-        _library().inflate(self._layout, last, factor)
+        _library().inflate(self._layout, last, factor, uniform)
         return self._inflated
 
 
@@ -77,9 +79,9 @@ def _aligned(*shape: int) -> Array:
 @cache
 def _library() -> ctypes.CDLL:
     library = build.load(Path(__file__).with_name("analysis.c"))
-    whole, array = ctypes.c_long, ctypes.POINTER(ctypes.c_double)
+    whole, array = ctypes.c_int64, ctypes.POINTER(ctypes.c_double)
     library.assimilate.argtypes = (ctypes.POINTER(Layout), whole, whole)
-    library.inflate.argtypes = (ctypes.POINTER(Layout), whole, ctypes.c_double)
+    library.inflate.argtypes = (ctypes.POINTER(Layout), whole, ctypes.c_double, whole)
     library.assimilate.restype = ctypes.c_double
     library.summarise.argtypes = (whole, whole, array, array)
     return library

@@ -1,9 +1,10 @@
-"""One pass of forecasts and analyses over a series."""
+"""The ensemble filter's step: a forecast, an update, and inflation."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,9 +13,11 @@ from signalbench import limits
 from signalbench.backends import batch
 from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief
 from signalbench.errors import InputError
 from signalbench.filters.angles import unwrapped, wrapped
 from signalbench.filters.ensemble.analysis import Analysis, summarise
+from signalbench.filters.ensemble.sampling import Balanced
 from signalbench.filters.ensemble.support import Confinement
 from signalbench.filters.result import carries_covariance
 from signalbench.models.formulas import depends
@@ -29,6 +32,9 @@ ADAPTATION = 0.02
 FADING = 0.02
 MOST_ADAPTED = 0.5
 
+# A fixed factor; None to adapt one for each state; or "uniform" to adapt one for them all.
+Inflation = float | Literal["uniform"] | None
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -36,17 +42,36 @@ class Ensemble:
 
     problem: Problem
     members: int
-    inflation: float | None  # None adapts it
+    inflation: Inflation
     tapers: tuple[Array, Array]
     seed: int
+    balanced: bool = True  # whether noise is drawn free of sampling error, where it can be
 
     @property
     def model(self) -> batch.Functions:
         return batch.functions(self.problem.symbolic)
 
+    @cached_property
+    def adapts(self) -> bool:
+        return self.inflation in (None, "uniform")
+
+    def readings(self) -> Iterator[tuple[batch.Row, Array | None]]:
+        """The series, as `Cycle.step` takes it."""
+        for t, (y, seen) in enumerate(zip(self.problem.y, self.seen.tolist(), strict=True)):
+            yield batch.row(self.problem, t), y if seen else None
+
+    def record(self) -> "Record":
+        return Record(self.moments(), self.moments(of_state=False), self.moments())
+
+    def start(self, random: np.random.Generator) -> Array:
+        nothing = np.zeros((self.members, self.problem.symbolic.state_size))
+        random = Balanced(random, nothing[:, :0]) if self.balanced else random
+        return self.model.initial.draw(nothing, batch.row(self.problem, 0), random)
+
     def move(self, x: Array, row: batch.Row, random: np.random.Generator) -> Array:
-        transition = self.model.transition
-        return transition.mean(x, row) if self.deterministic else transition.draw(x, row, random)
+        if self.deterministic:
+            return self.model.transition.mean(x, row)
+        return self.model.transition.draw(x, row, Balanced(random, x) if self.balanced else random)
 
     @cached_property
     def deterministic(self) -> bool:
@@ -123,15 +148,31 @@ class Moments:
     def variance(self) -> Array:
         return self._rows[:, 1] + self.noise
 
-    def record(self, t: int, members: Array, noise: Array | None = None) -> None:
-        if self._periods is not None:
-            members = unwrapped(members, self._periods)
-        summarise(np.ascontiguousarray(members), self._rows[t])
+    def belief(self) -> Belief:
+        return Belief(self.mean, self.variance, covariance=self.covariance)
+
+    def record(
+        self, t: int, members: Array, noise: Array | None = None, known: Array | None = None
+    ) -> None:
+        """`known` is the members' mean and variance, where those have been found already."""
+        if known is None:
+            members = members if self._periods is None else unwrapped(members, self._periods)
+            summarise(np.ascontiguousarray(members), self._rows[t])
+        else:
+            self._rows[t] = known
         if noise is not None:
             self.noise[t] = noise
         if self.covariance is not None:
             anomalies = members - self._rows[t, 0]
             self.covariance[t] = anomalies.T @ anomalies / (len(members) - 1)
+
+
+class Record(NamedTuple):
+    """What a step tells of its row. A smoother needs none of it."""
+
+    forecast: Moments
+    expected: Moments  # of the observation
+    analysed: Moments
 
 
 class Cycle:
@@ -142,74 +183,90 @@ class Cycle:
         problem, members = ensemble.problem, ensemble.members
         if window > 1:
             check_size(2 * window * members, problem, "use a shorter lag")
-        self._random = np.random.default_rng(ensemble.seed)
+        self.random = np.random.default_rng(ensemble.seed)
+        self.rows, self.adapted = 0, 0.0  # how many rows it has taken; its part of the inflation
         self._analysis = Analysis(members, ensemble.tapers, ensemble.correlated, 2 * window)
         self._origin = 0  # the row whose members are first in the analysis' buffer
-        self._inflation, self._adapted = ensemble.inflation or 1.0, 0.0
         self._angles = np.array(problem.symbolic.periods) if any(problem.symbolic.periods) else None
+        self._turns = ensemble.state_periods if ensemble.state_periods.any() else None
         self._confine = Confinement(problem.symbolic)
-        nothing = np.zeros((members, problem.symbolic.state_size))
-        self.members = ensemble.model.initial.draw(nothing, batch.row(problem, 0), self._random)
+        self.members = ensemble.start(self.random)
 
-    def rows(self) -> Iterator[tuple[int, batch.Row]]:
-        """Move the members on to each row in turn."""
-        problem = self.ensemble.problem
-        kept, periods = self._analysis.ensembles, self.ensemble.state_periods
-        angles = periods.any()
-        for t in range(problem.steps):
-            row = batch.row(problem, t)
-            forecast = self.ensemble.move(self.members, row, self._random)
-            self._confine.note(forecast)
-            if t - self._origin == len(kept):
-                kept[: self._window], self._origin = kept[self._window :], t - self._window
-            self.members = kept[t - self._origin]
-            self.members[:] = unwrapped(forecast, periods) if angles else forecast
-            yield t, row
-
-    def kept(self, first: int, last: int) -> Array:
-        """The members of these rows of the window, as a view."""
-        return self._analysis.ensembles[first - self._origin : last + 1 - self._origin]
-
-    def observe(self, row: batch.Row) -> Array:
-        """The mean of the observation for each member."""
-        expected = self.ensemble.model.observation.mean(self.members, row)
-        self._analysis.expected[:] = (
-            unwrapped(expected, self._angles) if self._angles is not None else expected
-        )
-        return self._analysis.expected
-
-    def update(self, t: int, row: batch.Row, oldest: int) -> float:
-        """After `observe`, condition the rows from `oldest` on row t. Returns its log density."""
-        ensemble, analysis = self.ensemble, self._analysis
-        analysis.y[:] = ensemble.problem.y[t]
-        if self._angles is not None:
-            centre = analysis.expected.mean(axis=0)
-            analysis.y[:] = centre + wrapped(analysis.y - centre, self._angles)
-        fixed = ensemble.fixed_noise
-        analysis.noise[:] = ensemble.noise(self.members, row) if fixed is None else fixed
-        window = oldest - self._origin, t - self._origin
-        log_density, score, influence = analysis.assimilate(*window, self._random)
-        if math.isnan(log_density):
-            raise diverged(ensemble.problem, t)
-        if ensemble.inflation is None:
-            self._adapted = (1 - FADING) * self._adapted + ADAPTATION * score / 2
-            self._adapted = min(max(self._adapted, 0), MOST_ADAPTED)
-            sampling = SAMPLING_ERROR * min(influence, 1) / ensemble.members
-            self._inflation = 1 + sampling + self._adapted
+    def step(
+        self, row: batch.Row, y: Array | None, record: Record | None = None, at: int = 0
+    ) -> float:
+        """Take in one row, of which `y` is None if nothing was seen. Returns its log density."""
+        self.forecast(row)
+        if record:
+            record.forecast.record(at, self.members, known=self._analysis.forecast)
+            noise = self.ensemble.noise_variances(self.members, row)
+            record.expected.record(at, self._analysis.expected, noise)
+        log_density = self.update(row, y, oldest=self.rows - 1)
+        if record:
+            record.analysed.record(at, self.members, known=self._analysis.analysed)
+        if y is not None:
+            self.inflate()
         return log_density
 
-    def inflate(self, t: int, oldest: int | None = None) -> None:
-        """After `update`: widen a copy of the members, which is what goes on to the next row.
+    def forecast(self, row: batch.Row) -> None:
+        """Move the members on to the next row, and find what each expects to observe there."""
+        analysis, kept = self._analysis, self._analysis.ensembles
+        moved = self.ensemble.move(self.members, row, self.random)
+        self._confine.note(moved)
+        if self._window == 1:
+            self._origin = self.rows
+        elif self.rows - self._origin == len(kept):
+            kept[: self._window], self._origin = kept[self._window :], self.rows - self._window
+        self.members, self.rows = kept[self.rows - self._origin], self.rows + 1
+        self.members[:] = moved if self._turns is None else unwrapped(moved, self._turns)
+        summarise(self.members, analysis.forecast)
+        expected = self.ensemble.model.observation.mean(self.members, row)
+        analysis.expected[:] = (
+            expected if self._angles is None else unwrapped(expected, self._angles)
+        )
+
+    def kept(self, first: int) -> Array:
+        """The members of the window's rows from this one on, as a view."""
+        return self._analysis.ensembles[first - self._origin : self.rows - self._origin]
+
+    def update(self, row: batch.Row, y: Array | None, oldest: int) -> float:
+        """Condition the rows from `oldest` on the newest. Returns its log density."""
+        ensemble, analysis = self.ensemble, self._analysis
+        if y is None:
+            analysis.analysed[:] = analysis.forecast
+            return 0.0
+        analysis.y[:] = y
+        if self._angles is not None:
+            centre = analysis.expected.mean(axis=0)
+            analysis.y[:] = centre + wrapped(y - centre, self._angles)
+        fixed = ensemble.fixed_noise
+        analysis.noise[:] = ensemble.noise(self.members, row) if fixed is None else fixed
+        window = oldest - self._origin, self.rows - 1 - self._origin
+        log_density, score, influence = analysis.assimilate(*window, self.random)
+        if math.isnan(log_density):
+            raise diverged(ensemble.problem, self.rows - 1)
+        summarise(self.members, analysis.analysed)
+        if ensemble.adapts:
+            adapted = (1 - FADING) * self.adapted + ADAPTATION * score / 2
+            self.adapted = min(max(adapted, 0), MOST_ADAPTED)
+            self._factor = 1 + SAMPLING_ERROR * min(influence, 1) / ensemble.members + self.adapted
+        else:
+            self._factor = float(ensemble.inflation or 1)
+        return log_density
+
+    def inflate(self, oldest: int | None = None) -> None:
+        """After an update: widen a copy of the members, which is what goes on to the next row.
 
         A smoother's rows from `oldest` on are widened as far as those members explain them.
         Otherwise their regression on the next observation would shrink by the same factor.
         """
-        x = self._analysis.inflated(t - self._origin, self._inflation)
-        if oldest is not None and self._inflation > 1:
-            kept = self.kept(oldest, t)
+        uniform = self.ensemble.inflation is not None
+        x = self._analysis.inflated(self.rows - 1 - self._origin, self._factor, uniform)
+        if oldest is not None and self._factor > 1:
+            kept = self.kept(oldest)
             basis = np.linalg.qr(np.column_stack([np.ones(len(x)), x - x[0]]))[0][:, 1:]
-            kept += (self._inflation - 1) * basis @ (basis.T @ (kept - kept[:, :1]))
-        self.members = self._confine(x, self._random)
+            kept += (self._analysis.factors - 1) * (basis @ (basis.T @ (kept - kept[:, :1])))
+        self.members = self._confine(x, self.random)
 
 
 def check_size(vectors: int, problem: Problem, remedy: str) -> None:

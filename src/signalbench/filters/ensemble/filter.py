@@ -1,6 +1,7 @@
 """The ensemble Kalman filter, and its result."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +13,17 @@ from signalbench.core.progress import progress
 from signalbench.errors import InputError
 from signalbench.filters.divergence import impossible_row, lost_signal
 from signalbench.filters.ensemble import smoother
-from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, check_size, diverged
+from signalbench.filters.ensemble.cycle import (
+    Cycle,
+    Ensemble,
+    Inflation,
+    Moments,
+    check_size,
+    diverged,
+)
 from signalbench.filters.ensemble.localisation import tapers
 from signalbench.filters.inflation import check_inflation
+from signalbench.filters.pooling import sampling_errors
 from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.formulas import depends
@@ -34,19 +43,11 @@ class EnsembleRun(FilterResult):
     def __init__(self, ensemble: Ensemble, lag: int | None = None) -> None:
         self.problem, self._ensemble, self._lag = ensemble.problem, ensemble, lag
         self.log_densities = np.zeros(self.problem.steps)
-        self._forecast, self._analysed = ensemble.moments(), ensemble.moments()
-        self._expected = ensemble.moments(of_state=False)
-        cycle, seen = Cycle(ensemble), ensemble.seen
+        self._forecast, self._expected, self._analysed = record = ensemble.record()
+        cycle = Cycle(ensemble)
         with progress("Filtering", self.problem.steps) as bar, np.errstate(all="ignore"):
-            for t, row in cycle.rows():
-                self._forecast.record(t, cycle.members)
-                noise = ensemble.noise_variances(cycle.members, row)
-                self._expected.record(t, cycle.observe(row), noise)
-                if seen[t]:
-                    self.log_densities[t] = cycle.update(t, row, oldest=t)
-                self._analysed.record(t, cycle.members)
-                if seen[t]:
-                    cycle.inflate(t)
+            for t, (row, y) in enumerate(ensemble.readings()):
+                self.log_densities[t] = cycle.step(row, y, record, t)
                 bar.update(1)
         self._belief(self._analysed)
 
@@ -63,7 +64,22 @@ class EnsembleRun(FilterResult):
             )
         if reason := lost_signal(self.problem.y, expected.mean, expected.variance, periods):
             return f"{reason}; use more members, more inflation, or localisation"
-        return impossible_row(self.log_densities)
+        return impossible_row(self.log_densities) or self._too_few()
+
+    def _too_few(self) -> str:
+        """Too few members to span the noise are blind to the errors outside their span, which the
+        observations need not show. A second ensemble does."""
+        ensemble, states = self._ensemble, self.problem.symbolic.state_size
+        if ensemble.deterministic or ensemble.members > 2 * states:
+            return ""
+        twin = EnsembleRun(replace(ensemble, seed=ensemble.seed + 1))
+        share = sampling_errors(self._filtered, twin._filtered, ensemble.state_periods).mean()
+        if not share > 1:
+            return ""
+        return (
+            f"{ensemble.members} members are too few for {states} states: their sampling error is "
+            f"{share:.1f} times the variance that they claim; use more members, or localisation"
+        )
 
     def _filter(self) -> Belief:
         return self._belief(self._analysed)
@@ -77,6 +93,9 @@ class EnsembleRun(FilterResult):
 
     def _smooth(self) -> Belief:
         return self._belief(smoother.smooth(self._ensemble, self.lag))
+
+    def _paths(self, count: int, seed: int) -> Array:
+        return smoother.paths(self._ensemble, count, seed)
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
         reaches = [min(horizon, self.problem.steps) for horizon in horizons]
@@ -95,33 +114,33 @@ class EnsembleRun(FilterResult):
         random = np.random.default_rng([ensemble.seed, 1])
         running = np.tile(cycle.members, (longest - 1, 1))  # those that have seen most come first
         with progress("Predicting", self.problem.steps) as bar, np.errstate(all="ignore"):
-            for t, row in cycle.rows():
-                running = ensemble.move(running, row, random)
+            for t, (row, y) in enumerate(ensemble.readings()):
+                cycle.forecast(row)
+                copies = np.split(running, longest - 1 if ensemble.balanced else 1)
+                running = np.concatenate([ensemble.move(x, row, random) for x in copies])
                 for horizon, (state, observation) in found.items():
                     x = running[(horizon - 2) * members : (horizon - 1) * members]
                     state.record(t, x)
                     noise = ensemble.noise_variances(x, row)
                     observation.record(t, model.observation.mean(x, row), noise)
                 running = np.concatenate([cycle.members, running[:-members]])
-                if ensemble.seen[t]:
-                    cycle.observe(row)
-                    cycle.update(t, row, oldest=t)
-                    cycle.inflate(t)
+                if y is not None:
+                    cycle.update(row, y, oldest=t)
+                    cycle.inflate()
                 bar.update(1)
         return found
 
     def _belief(self, moments: Moments) -> Belief:
-        mean = moments.mean
-        if not (finite := np.isfinite(mean).all(axis=1)).all():
+        if not (finite := np.isfinite(moments.mean).all(axis=1)).all():
             raise diverged(self.problem, int(finite.argmin()))
-        return Belief(mean, moments.variance, covariance=moments.covariance)
+        return moments.belief()
 
 
 def ensemble_kalman_filter(
     model: Model,
     y: ArrayLike,
     members: int | None = None,
-    inflation: float | None = None,
+    inflation: Inflation = None,
     seed: int = 0,
     *,
     localisation: ArrayLike | None = None,
@@ -135,10 +154,11 @@ def ensemble_kalman_filter(
     Parameters
     ----------
     model, y, inputs, times, start_time : as for `kalman_filter`.
-    members : the size of the ensemble. By default 100, or two for each state if that is more and
-        there is no localisation.
+    members : the size of the ensemble. By default 100; or without localisation, if that is more,
+        two for each state and one over, with which a linear model has no sampling error.
     inflation : a factor on the members' distances from their mean after each update, such as
-        1.02. By default it adapts to the errors of the rows so far.
+        1.02. By default it adapts to the errors of the rows so far, and gives each state back only
+        spread that the update took. "uniform" adapts one factor, for a system that is seen whole.
     seed : for the process noise and the mixing of the members.
     localisation : a radius, with the states taken as points one apart on a ring; or, for any
         other geometry, a matrix of weights from 0 to 1 between the states.
@@ -157,28 +177,38 @@ def ensemble_kalman_filter(
 def run_ensemble(
     problem: Problem,
     members: int | None = None,
-    inflation: float | None = None,
+    inflation: Inflation = None,
     seed: int = 0,
     localisation: ArrayLike | None = None,
     lag: int | None = None,
+    balanced: bool = True,
 ) -> EnsembleRun:
+    if lag is not None:
+        check_count("lag", lag, 0)
+    return EnsembleRun(
+        make_ensemble(problem, members, inflation, seed, localisation, balanced), lag
+    )
+
+
+def make_ensemble(
+    problem: Problem,
+    members: int | None,
+    inflation: Inflation,
+    seed: int,
+    localisation: ArrayLike | None,
+    balanced: bool,
+) -> Ensemble:
     if reason := ensemble_objection(problem.symbolic, problem.parameters):
         raise InputError(reason)
     if members is None:
-        members = default_members(problem.symbolic.state_size, localisation is not None)
+        enough = 2 * problem.symbolic.state_size + balanced
+        members = max(MEMBERS, enough) if localisation is None else MEMBERS
     check_count("members", members, 2, MOST_MEMBERS)
     check_count("seed", seed, 0)
-    if lag is not None:
-        check_count("lag", lag, 0)
-    if inflation is not None:
+    if not (inflation is None or (isinstance(inflation, str) and inflation == "uniform")):
         check_inflation(inflation)
     check_size(members, problem, "use fewer members")
-    weights = tapers(problem, localisation)
-    return EnsembleRun(Ensemble(problem, int(members), inflation, weights, seed), lag)
-
-
-def default_members(states: int, localised: bool) -> int:
-    return MEMBERS if localised else max(MEMBERS, 2 * states)
+    return Ensemble(problem, int(members), inflation, tapers(problem, localisation), seed, balanced)
 
 
 def ensemble_objection(symbolic: SymbolicModel, parameters: Array) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.core.progress import progress
 from signalbench.filters.angles import wrapped
-from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments
+from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, check_size
+from signalbench.filters.ensemble.support import Confinement
 
 LONGEST_LAG = 100
 PILOT_UPDATES = 3 * LONGEST_LAG
@@ -34,6 +35,31 @@ def smooth(ensemble: Ensemble, lag: int) -> Moments:
                 smoothed.record(t, members)
             bar.update(1)
     return smoothed
+
+
+def paths(ensemble: Ensemble, count: int, seed: int) -> Array:
+    """(count, steps, states): members of a large ensemble, smoothed backwards (Raanes 2016)."""
+    problem, periods = ensemble.problem, ensemble.state_periods
+    members = max(count, ensemble.members, 2 * problem.symbolic.state_size + 1)
+    check_size(2 * members * problem.steps, problem, "ask for fewer paths, of a shorter series")
+    cycle = Cycle(replace(ensemble, members=members, seed=seed, balanced=True))
+    forecast, x = np.empty((2, problem.steps, *cycle.members.shape))
+    confine = Confinement(problem.symbolic)
+    with np.errstate(all="ignore"):
+        for t, (row, y) in enumerate(ensemble.readings()):
+            cycle.forecast(row)
+            forecast[t] = cycle.members
+            cycle.update(row, y, oldest=t)
+            x[t] = cycle.members
+            if y is not None:
+                cycle.inflate()
+    for t in reversed(range(problem.steps - 1)):
+        ahead, here = (one - one.mean(axis=0) for one in (forecast[t + 1], x[t]))
+        units = np.where(ahead.any(axis=0), ahead.std(axis=0), 1)
+        slopes = np.linalg.lstsq(ahead / units, here, rcond=1e-9)[0]
+        x[t] += wrapped(x[t + 1] - forecast[t + 1], periods) / units @ slopes
+    confine.note(forecast[-1])
+    return wrapped(confine(x[:, :count].swapaxes(0, 1), cycle.random), periods)
 
 
 def best_lag(ensemble: Ensemble, forecast: Moments, analysed: Moments) -> int:
@@ -83,10 +109,9 @@ def _windows(ensemble: Ensemble, lag: int) -> Iterator[Window]:
     updates, rows = seen.cumsum(), np.arange(steps)
     oldest = [*np.minimum(np.searchsorted(updates, updates - lag), rows).tolist(), steps]
     cycle = Cycle(ensemble, window=int((rows - oldest[:-1]).max()) + 2)
-    for t, row in cycle.rows():
-        if seen[t]:
-            cycle.observe(row)
-            cycle.update(t, row, oldest[t])
-        yield Window(slice(oldest[t], t + 1), cycle.kept(oldest[t], t), oldest[t + 1] - oldest[t])
-        if seen[t]:
-            cycle.inflate(t, oldest[t + 1])
+    for t, (row, y) in enumerate(ensemble.readings()):
+        cycle.forecast(row)
+        cycle.update(row, y, oldest[t])
+        yield Window(slice(oldest[t], t + 1), cycle.kept(oldest[t]), oldest[t + 1] - oldest[t])
+        if y is not None:
+            cycle.inflate(oldest[t + 1])

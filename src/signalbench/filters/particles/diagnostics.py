@@ -10,6 +10,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import lost_signal
+from signalbench.filters.pooling import sampling_errors
 from signalbench.models.formulas import is_random, symbols
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
@@ -119,11 +120,7 @@ def few_values(x: Array, weights: Array) -> str:
 
 def disagreement(one: Belief, other: Belief, periods: Sequence[float]) -> str:
     """Whether two runs with different seeds differ by more than the spread that they claim."""
-    assert one.variance is not None and other.variance is not None
-    difference = wrapped(one.mean - other.mean, periods)
-    claimed = one.variance + other.variance + (1e-12 * one.mean) ** 2 + 1e-300
-    with np.errstate(all="ignore"):
-        squares = np.minimum(difference**2 / claimed, 9)  # so that no few rows decide
+    squares = sampling_errors(one, other, periods)
     if not squares.mean() > 1:
         return ""
     return (

@@ -27,11 +27,11 @@ PATHS, MOST_PATHS = 1000, 100_000
 class _Alone:
     """A `Mixture` of one belief, which needs no arithmetic."""
 
-    def add(self, part: Array) -> None:
+    def add(self, part: Belief) -> None:
         self._part = part
 
     def moments(self) -> Belief:
-        return Belief(*self._part)
+        return self._part
 
 
 @dataclass(repr=False, eq=False)
@@ -91,7 +91,7 @@ class ParticleFilter(FilterResult):
         wanted = self.draws is None and carries_covariance(*shape)
         covariances = np.empty((*shape, shape[1])) if wanted else None
         state = self._mixture(self.problem.symbolic.transition.periods)
-        self._each(lambda kernel: state.add(kernel.filter(True, covariances)))
+        self._each(lambda kernel: state.add(Belief(*kernel.filter(True, covariances))))
         return replace(state.moments(), covariance=covariances)
 
     @cached_property
@@ -100,7 +100,7 @@ class ParticleFilter(FilterResult):
         if "_filtered" in vars(self):
             return self._filtered
         state = self._mixture(self.problem.symbolic.transition.periods)
-        self._each(lambda kernel: state.add(kernel.filter(banded=False)), watch=False)
+        self._each(lambda kernel: state.add(Belief(*kernel.filter(banded=False))), watch=False)
         return state.moments()
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
@@ -115,7 +115,7 @@ class ParticleFilter(FilterResult):
         def add(kernel: Filter) -> None:
             for pair, parts in zip(mixtures, kernel.predict(horizons), strict=True):
                 for mixture, part in zip(pair, parts, strict=True):
-                    mixture.add(part)
+                    mixture.add(Belief(*part))
 
         self._each(add)
         for pair in mixtures:
