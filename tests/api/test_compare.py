@@ -155,7 +155,7 @@ def test_networks_and_assumed_models_never_see_the_future(plan, save, tmp_path):
     plans = [plan(save(y=values), *options) for values in with_future_changed(walk(80), 70)]
     assert plans[0].study.methods == plans[1].study.methods
     before, after = (estimates(one, tmp_path) for one in plans)
-    assert len(before) == 6
+    assert len(before) == 7  # with the networks' preparation
     for label in before:
         means = [one[label].observation.mean[:71] for one in (before, after)]
         np.testing.assert_array_equal(*means, err_msg=label)
@@ -178,7 +178,7 @@ def test_inputs_reach_every_method_that_can_use_them(plan, save, tmp_path):
     options = ("--inputs", "u", "--methods", "autoregression,structural,hmm,tlfn,lstm")
     for label, estimate in estimates(plan(save(y=values, u=cause), *options), tmp_path).items():
         error = np.mean((estimate.observation.mean[280:, 0] - values[280:]) ** 2)
-        assert error < 0.25 * values.var(), label  # a tenth is noise
+        assert (error < 0.25 * values.var()) == (label != "preparation"), label  # a tenth is noise
 
 
 def test_one_series_is_estimated_from_another_alone(plan, save, tmp_path):
@@ -187,8 +187,8 @@ def test_one_series_is_estimated_from_another_alone(plan, save, tmp_path):
     planned = plan(save(y=price, demand=demand), "--from", "demand")
     np.testing.assert_allclose(planned.replicates[0].read.test.observations[:, 0], demand)
     found = estimates(planned, tmp_path)
-    assert list(found) == ["autoregression", "tlfn", "lstm"]
-    for label, estimate in found.items():
+    assert list(found) == ["autoregression", "tlfn", "lstm", "preparation_from_states"]
+    for label, estimate in list(found.items())[:3]:
         assert np.mean((estimate.state.mean[280:, 0] - price[280:]) ** 2) < 0.25 * price.var(), (
             label
         )

@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -28,16 +29,13 @@ def study_name(stem: str, column: str) -> str:
     return re.sub(r"[^\w-]+", "_", f"{stem}_{column}")[:48].strip("_-") or "series"
 
 
-def default_folder(name: str, study: dict[str, Any], file: Path | None) -> Path:
-    """results/<name>, or with a number after it if another comparison has that folder.
-
-    `file` is None for a data frame, whose scenario's `data` is named by its content.
-    """
+def default_folder(name: str, study: dict[str, Any], saved: Collection[str]) -> Path:
+    """results/<name>, or with a number after it if another comparison has that folder."""
     for number in itertools.count(1):
         folder = Path("results", name if number == 1 else f"{name}_{number}")
         if not os.path.lexists(folder):
             break
-        ours, theirs = located(study, folder, file), _stored(folder)
+        ours, theirs = located(study, folder, saved), _stored(folder)
         if theirs is None and (folder / STUDY_FILE).exists():
             break  # the user's own, which `check_folder` leaves alone
         if theirs and _question(theirs) == _question(ours):
@@ -45,12 +43,20 @@ def default_folder(name: str, study: dict[str, Any], file: Path | None) -> Path:
     return folder
 
 
-def located(study: dict[str, Any], folder: Path, file: Path | None) -> dict[str, Any]:
-    """The study as it is written in the folder, with a relative path so that it can be shared."""
+def located(study: dict[str, Any], folder: Path, saved: Collection[str] = ()) -> dict[str, Any]:
+    """The study as it is written in the folder, with relative paths so that it can be shared.
+
+    `saved` are the names of the files that are written beside it.
+    """
+
+    def relative(path: Any) -> Any:
+        if isinstance(path, list):
+            return [relative(one) for one in path]
+        return path if path in saved else os.path.relpath(Path(path).resolve(), folder.resolve())
+
     (scenario,) = study["scenarios"]
-    if file is not None:
-        scenario = scenario | {"data": os.path.relpath(file.resolve(), folder.resolve())}
-    return study | {"results": ".", "scenarios": [scenario]}
+    study = study | {"results": ".", "scenarios": [scenario | {"data": relative(scenario["data"])}]}
+    return study | {"plugins": relative(study["plugins"])} if "plugins" in study else study
 
 
 def check_folder(folder: Path, study: dict[str, Any], replace: bool) -> None:
@@ -81,12 +87,22 @@ def write_study(folder: Path, study: dict[str, Any]) -> None:
         file.write(_signed(body.getvalue()))
 
 
-def frame_file(digest: str) -> str:
-    return f"frame_{digest[:12]}.parquet"
+def frame_file(content: bytes) -> str:
+    return f"frame_{hashlib.sha256(content).hexdigest()[:12]}.parquet"
 
 
-def is_frame_file(name: str) -> bool:
-    return bool(re.fullmatch(r"frame_[0-9a-f]{12}\.parquet", name))
+def write_saved(folder: Path, saved: dict[str, bytes]) -> None:
+    """What the caller had in memory, in place of such files of an earlier comparison."""
+    for name, content in saved.items():
+        with replacing(folder / name) as file:
+            file.write(content)
+    for earlier in folder.iterdir():
+        if _is_saved(earlier.name) and earlier.name not in saved:
+            earlier.unlink()
+
+
+def _is_saved(name: object) -> bool:
+    return bool(re.fullmatch(r"frame_[0-9a-f]{12}\.parquet|model_[0-9a-f]{12}\.json", str(name)))
 
 
 def _stored(folder: Path) -> dict[str, Any] | None:
@@ -96,20 +112,20 @@ def _stored(folder: Path) -> dict[str, Any] | None:
     found = (folder / STUDY_FILE).read_bytes()
     if found != _signed(found.split(b"\n", HEADING.count("\n"))[-1]):
         return None
-    study = _yaml().load(found)
-    return located(study, folder, folder / study["scenarios"][0]["data"])
+    return _yaml().load(found)
 
 
 def _series(study: dict[str, Any]) -> list[Any]:
     scenario = study["scenarios"][0]
-    file = "a frame" if is_frame_file(scenario["data"]) else scenario["data"]
+    file = "a frame" if _is_saved(scenario["data"]) else scenario["data"]
     return [file, *(plain(str(scenario.get(key))) for key in _SERIES_KEYS)]
 
 
 def _question(study: dict[str, Any]) -> list[Any]:
     """What makes two comparisons the same. Other methods or reading options make a rerun."""
     scenario = study["scenarios"][0]
-    asked = [scenario.get(key) for key in ("data", "inputs", "known_inputs", "test_rows")]
+    keys = ("data", "inputs", "known_inputs", "test_rows", "recording", "test_recordings")
+    asked = [scenario.get(key) for key in keys]
     return [*_series(study), *asked, study["horizons"]]
 
 

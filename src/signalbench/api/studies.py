@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from signalbench.api.given_model import GivenModel
 from signalbench.api.in_process import is_small, run_in_process
 from signalbench.api.launch import launch
 from signalbench.api.study_results import StudyResults
@@ -15,6 +16,7 @@ from signalbench.core.validation import build, within
 from signalbench.errors import InputError
 from signalbench.execution.folders import Folders
 from signalbench.execution.schedule import check_size
+from signalbench.models.base import Model
 from signalbench.study.file import Study, read_study, with_paths
 from signalbench.study.plan import make_plan
 
@@ -30,6 +32,7 @@ def run_study(
 
     Args:
         study: The path of a study file, or its content, with paths from the working folder.
+            There a `model` may also be an `sb.Model` itself, such as one from a notebook.
         cores: How many to use; all by default.
         out: Write out/<name>/, in place of results/<name>/.
 
@@ -49,10 +52,15 @@ def run_study(
     """
     folder = None if out is None else Path(out)
     if isinstance(study, Mapping):
-        checked = with_paths(build(Study, _plain(study)), lambda path: path.expanduser().resolve())
+        saved: dict[str, bytes] = {}
+        checked = build(Study, _plain(_with_named_models(study, saved)))
+        checked = with_paths(checked, lambda path: path.expanduser().resolve())
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "study.yaml")
             content = checked.model_dump(mode="json", exclude_unset=True)
+            for name, model in saved.items():
+                Path(scratch, name).write_bytes(model)
+                content["plugins"] = [*content.get("plugins", ()), name]
             path.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
             try:
                 run_file(path, cores, folder)
@@ -82,6 +90,22 @@ def run_file(
     return launch(path, cores, out, options)
 
 
+def _with_named_models(content: Any, saved: dict[str, bytes]) -> Any:
+    """With names in place of the models in it. `saved` gains the files that define those."""
+    if isinstance(content, list | tuple):
+        return [_with_named_models(one, saved) for one in content]
+    if not isinstance(content, Mapping):
+        return content
+    plain = {key: _with_named_models(value, saved) for key, value in content.items()}
+    if not isinstance(model := plain.get("model"), Model | type):
+        return plain
+    given = GivenModel.of(model)
+    saved |= given.saved
+    del plain["model"]
+    varied = plain.get("grid", ())
+    return {key: value for key, value in given.keys.items() if key not in varied} | plain
+
+
 def _plain(content: Mapping[str, Any]) -> dict[str, Any]:
     """As a file would hold it, with NumPy's numbers and arrays as Python's."""
 
@@ -89,7 +113,7 @@ def _plain(content: Mapping[str, Any]) -> dict[str, Any]:
         if not hasattr(value, "tolist"):
             raise InputError(
                 f"a study holds names and numbers, not a {type(value).__name__}; name a file for "
-                "data, and put models and methods of your own in a file under `plugins`"
+                "data, and put methods of your own in a file under `plugins`"
             )
         return value.tolist()
 

@@ -20,6 +20,7 @@ class Series:
     times: Array | None = None  # (steps,), where the rows are not simply one step apart
     starts: tuple[int, ...] = (0,)  # the first row of each sequence; no row depends on another's
     calendar: tuple[float, ...] = ()  # the periods in rows that its dates suggest: 24 and 168, say
+    first_scored: int = 0  # earlier rows are only history, which no flag should judge
 
     @classmethod
     def of(cls, sequences: Sequence[Series]) -> Series:
@@ -44,6 +45,7 @@ class Series:
             inputs=self.inputs[rows],
             times=None if self.times is None else self.times[rows],
             starts=(0, *(start - first for start in self.starts if first < start < stop)),
+            first_scored=max(self.first_scored - first, 0),
         )
 
     def slices(self) -> list[slice]:

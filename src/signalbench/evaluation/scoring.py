@@ -14,6 +14,7 @@ from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.truth import Truth
 from signalbench.execution.results import Results, belief_about
 from signalbench.execution.store import Outcome
+from signalbench.execution.validation import HeldOutErrors
 from signalbench.study.plan import Cell
 
 CMSE_ROWS = 100
@@ -87,6 +88,8 @@ class Score:
     by_component: Array | None = None  # the MSE of each, where there are several
     confusion: direction.Confusion | None = None
     kept: Belief | None = None  # see `scored_belief`
+    tallies: Array | None = None  # in a file; see `Truth.tallies`
+    held_out: HeldOutErrors | None = None  # on the training rows of a file with true states
 
     @property
     def rows(self) -> int:
@@ -141,7 +144,7 @@ class Scorer:
         models = (replicate.scenario.model, *(cell.pairing.model for cell in cells))
         model = next((one for one in models if one is not None), None)  # a file's is assumed
         self._truths = {
-            target: Truth(replicate.scenario, self._split, target, model)
+            target: Truth(replicate.scenario, self._split, target, model, cells[0].pairing.periods)
             for target in {question.target for question in questions}
         }
         self._floors: dict[Question, FloorScore] = {}
@@ -210,10 +213,11 @@ class Scorer:
             return failed
         estimate, ideal = outcome.estimates[task], self._ideals.get(question)
         belief = belief_about(estimate, target)
-        metric = METRICS[self._results.plan.study.rank_by]
+        rank_by = self._results.plan.study.rank_by
         loss = squared = truth.blocks(belief, METRICS["mse"])
-        if truth.mixed_units or metric.values is not METRICS["mse"].values:
-            loss = truth.blocks(belief, metric, scaled=truth.mixed_units or metric.scale_free)
+        if truth.mixed_units or METRICS[rank_by].values is not METRICS["mse"].values:
+            loss = truth.loss(belief, rank_by)
+        held_out = estimate.diagnostics.get("held_out") if target == "state" else None
         confusion = kept = None
         if self._stay_bands and target == "observation":
             band = self._stay_bands[task.horizon]
@@ -234,4 +238,6 @@ class Scorer:
             by_component=truth.by_component(belief.mean) if belief.mean.shape[1] > 1 else None,
             confusion=confusion,
             kept=kept,
+            tallies=truth.tallies(belief) if cell.scenario.data else None,
+            held_out=held_out and HeldOutErrors(**{k: np.array(v) for k, v in held_out.items()}),
         )

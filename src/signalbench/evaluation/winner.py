@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from signalbench.core.tasks import Target, Task
 from signalbench.evaluation.findings import Findings
 from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.evaluation.selection import select
 from signalbench.study.contenders import Contender
 from signalbench.study.scenarios import Scenario
 
@@ -24,9 +25,32 @@ def winner_of(ranking: Ranking) -> RankedMethod:
     """The ensemble, unless another method is shown to be better; otherwise the first.
 
     The first of several tied methods owes its place partly to luck, which a combination evens out.
+    An estimator of a file's true states is chosen without the test rows.
     """
-    ensembles = (one for one in ranking.ranked if one.kind == "ensemble" and not one.gap.worse)
-    return next(ensembles, ranking.ranked[0])
+    if selection := select(ranking):
+        return selection.winner
+    usable = [one for one in ranking.ranked if one.contender.method.checks_causality]
+    ensembles = (
+        one for one in usable if one.contender.method.family == "ensemble" and not one.gap.worse
+    )
+    return next(ensembles, (usable or ranking.ranked)[0])
+
+
+def winner_and_given(ranking: Ranking) -> list[RankedMethod]:
+    """The winner, followed by the given filter if it replaces that."""
+    selection = select(ranking)
+    return list(dict.fromkeys(filter(None, (winner_of(ranking), selection and selection.given))))
+
+
+def kept_as_scored(choice: Choice) -> bool:
+    """Whether the fit that was scored is stored, in place of one on all rows.
+
+    So it is where it has nothing to learn, and where named test recordings are to stay unseen.
+    """
+    data, contender = choice.scenario.data, choice.contender
+    if not (data and data.states) or choice.task.horizon or contender.pooled:
+        return False
+    return bool(data.settings.test_recordings) or not (contender.method.learns or contender.search)
 
 
 def choose_winners(findings: Findings) -> list[Choice]:
@@ -36,5 +60,8 @@ def choose_winners(findings: Findings) -> list[Choice]:
         ranking = result.headline
         if result.scenario.data and ranking and ranking.ranked:
             one = winner_of(ranking)
-            choices.append(Choice(result.scenario, one.contender, *ranking.question, one.verdict))
+            if one.contender.method.checks_causality:
+                choices.append(
+                    Choice(result.scenario, one.contender, *ranking.question, one.verdict)
+                )
     return choices

@@ -13,13 +13,20 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.data.split import Split
 from signalbench.errors import InputError
+from signalbench.execution.causality import check_causal
 from signalbench.execution.store import Outcome, Store
-from signalbench.methods.bases.method import Context, Estimator, Training
+from signalbench.execution.validation import HeldOutErrors, Validation
+from signalbench.methods.bases.assumed import named_states, partial_truth, state_columns
+from signalbench.methods.bases.method import Context, Estimator, Method, Training
+from signalbench.methods.floor import Floor
+from signalbench.models.base import Model
+from signalbench.models.tracing import trace
 from signalbench.study import identity
 from signalbench.study.cells import Cell, Pool
 from signalbench.study.search import with_settings
 
 MOST_COVARIANCE_VALUES = 2_000_000  # past it, a cell keeps the variances alone
+FOLDS, FOLDS_WITHIN_FOLDS = 3, 2  # of the training recordings; each costs a further fit
 
 
 def fit(
@@ -29,21 +36,34 @@ def fit(
     method, search = cell.pairing.method, cell.contender.search
     if cell.pool:
         split = _pooled(cell.pool, split, tasks[0].horizon)
-    training = Training(
-        series=split.training,
-        tasks=tasks,
-        context=Context(cell.seed, cell.pairing.model, threads),
-        states=split.training_states if method.needs.states else None,
-    )
+    data, truth = cell.scenario.data, split.training_states
+
+    def handed(method: Method) -> Training:
+        model = cell.pairing.given_model(method) if search else cell.pairing.model
+        states = truth if method.needs.states else None
+        if data and states is not None:
+            states = partial_truth(model, data.states, states)
+        test_steps = 0 if data else cell.scenario.steps.test
+        context = _context(cell, model, threads)
+        return Training(split.training, tasks, context, states, test_steps=test_steps)
+
     record = None
     if search:
         from signalbench.execution.tuning import tune
 
         journal = store.path("trials", cell.trials_key)
-        method, record = tune(method, search, training, cell.pairing.given_model, journal)
-        model = cell.pairing.given_model(method)
-        training = replace(training, context=replace(training.context, model=model))
-    return method.fit(training), record
+        given_model = cell.pairing.given_model
+        method, record = tune(method, search, handed(method), given_model, journal, cell.scenario)
+    estimator = method.fit(training := handed(method))
+    if data and truth is not None and method.checks_causality and not cell.pool:
+        columns = state_columns(training.context.model, data.states)
+        folds = FOLDS_WITHIN_FOLDS if data.folds[1:] else FOLDS
+        estimator = Validation(training, truth, columns, cell.pairing.periods, folds).of(estimator)
+    return estimator, record
+
+
+def _context(cell: Cell, model: Model | None, threads: int) -> Context:
+    return Context(cell.seed, model, threads, cell.scenario.name, cell.replicate.number)
 
 
 def stored_fit(
@@ -59,7 +79,7 @@ def stored_fit(
     record = json.loads(arrays.pop("tuning").item())
     method = with_settings(cell.pairing.method, record["best"]) if record else cell.pairing.method
     learned = {name.removeprefix("learned."): array for name, array in arrays.items()}
-    context = Context(cell.seed, cell.pairing.given_model(method), threads)
+    context = _context(cell, cell.pairing.given_model(method), threads)
     return Estimator(method, context, learned), record
 
 
@@ -79,10 +99,12 @@ def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome
     cell.contender.method.preload(len(split.training))
     seconds: dict[Task, float] = {}
     estimates, fit_seconds, tuning = {}, 0.0, None
+    data = cell.scenario.data
+    kept = cell.pool or (data and data.states and not cell.reseeding)  # it may be the winner's
     for given, tasks in fits_needed(split, cell.pairing.tasks):
         _protect(given)
         start = time.process_time()
-        estimator, record = (stored_fit if cell.pool else fit)(cell, given, tasks, store, threads)
+        estimator, record = (stored_fit if kept else fit)(cell, given, tasks, store, threads)
         fit_seconds, tuning = fit_seconds + time.process_time() - start, tuning or record
         for kind, same in groupby(tasks, lambda task: task.kind):
             asked, start = list(same), time.process_time()
@@ -92,7 +114,12 @@ def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome
                 answers = [estimator.estimate(given.test, Task(kind))]
             seconds |= dict.fromkeys(asked, (time.process_time() - start) / len(asked))
             for task, answer in zip(asked, answers, strict=True):
-                estimates[task] = _checked(answer, cell, task, split)
+                estimates[task] = _checked(answer, cell, task, split, estimator.context.model)
+                if errors := HeldOutErrors.of(estimator, task):
+                    notes = {**answer.diagnostics, "held_out": vars(errors)}
+                    estimates[task] = replace(estimates[task], diagnostics=notes)
+                if not isinstance(estimator.method, Floor):
+                    check_causal(estimator, given.test, task, answer)
     return Outcome(
         estimates,
         seconds=fit_seconds + sum(seconds.values()),
@@ -109,7 +136,7 @@ def combine(cell: Cell, split: Split, members: list[Outcome]) -> Outcome:
     for task in cell.pairing.tasks:
         given, start = split.at(task.horizon), time.process_time()
         theirs = [member.estimates.get(task) for member in members]
-        trained = len(given.training) if cell.replicate.read else 0
+        trained = len(given.training) if cell.replicate.read and not split.held_out else 0
         combined = ensemble.combine(given.test, task, theirs, trained)
         estimates[task] = _checked(combined, cell, task, split)
         seconds[task] = time.process_time() - start
@@ -134,7 +161,9 @@ def _protect(split: Split) -> None:
         split.training_states.flags.writeable = False
 
 
-def _checked(estimate: Estimate, cell: Cell, task: Task, split: Split) -> Estimate:
+def _checked(
+    estimate: Estimate, cell: Cell, task: Task, split: Split, model: Model | None = None
+) -> Estimate:
     """Only the beliefs that are scored or shown, each in the shape of its truth."""
     beliefs: dict[Target, Belief] = {}
     for target in cell.contender.method.targets(task):
@@ -146,15 +175,18 @@ def _checked(estimate: Estimate, cell: Cell, task: Task, split: Split) -> Estima
             truth = belief.mean
         if belief is None:
             raise InputError(f"its estimate for {task.kind} has no belief about the {target}")
+        names = cell.scenario.data.states if cell.scenario.data and target == "state" else ()
+        expected = (len(truth), trace(model).state_size) if names and model else truth.shape
         parts = belief.arrays()
         if truth.shape[1] == 1 or truth.size * truth.shape[1] > MOST_COVARIANCE_VALUES:
             parts.pop("covariance", None)
         for name, part in parts.items():
-            shape = np.shape(part)[: 2 if name in ("quantiles", "covariance") else None]
-            if shape != truth.shape:
+            shape = np.shape(part)[: 2 if name in ("quantiles", "covariance", "support") else None]
+            if shape != expected:
                 raise InputError(
-                    f"the {name} of its {target} has shape {np.shape(part)}, not {truth.shape}"
+                    f"the {name} of its {target} has shape {np.shape(part)}, not {expected}"
                 )
             parts[name] = np.array(part, float)
-        beliefs[target] = Belief(**parts)
+        belief = Belief(**parts)
+        beliefs[target] = named_states(belief, model, names) if names else belief
     return replace(estimate, state=beliefs.get("state"), observation=beliefs.get("observation"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import json
 import pkgutil
 import sys
 import traceback
@@ -18,17 +19,30 @@ from signalbench.core.validation import build, within
 from signalbench.errors import InputError, look_up
 from signalbench.methods.bases.method import Method
 from signalbench.models.base import Model
+from signalbench.models.stored import from_data
+from signalbench.study import reads
 
 
 class Catalog:
-    """The built-in classes and those of some Python files, by their names in a study."""
+    """The built-in classes and those of some plug-ins, by their names in a study.
+
+    A plug-in is a Python file, or a JSON file that holds a model as data.
+    """
 
     def __init__(self, plugins: Iterable[Path] = ()) -> None:
-        self._plugins = [_load(path) for path in dict.fromkeys(plugins)]
+        paths = list(dict.fromkeys(plugins))
+        if absent := [path for path in paths if not path.is_file()]:
+            raise InputError(f"plugins: there is no file {absent[0]}")
+        self._plugins = [_load(path) for path in paths if path.suffix != ".json"]
+        self._stored = [_stored_class(path) for path in paths if path.suffix == ".json"]
 
     @cached_property
     def models(self) -> dict[str, type[Model]]:
-        return self._named(Model, "signalbench.models.library")
+        found = self._named(Model, "signalbench.models.library")
+        for cls in self._stored:
+            if found.setdefault(study_name(cls), cls) is not cls:
+                raise InputError(f"two models are called {cls.__name__}; rename one")
+        return found
 
     @cached_property
     def methods(self) -> dict[str, type[Method]]:
@@ -81,12 +95,19 @@ def _defined_in(module: ModuleType, base: type) -> Iterator[type]:
             yield cls
 
 
+def _stored_class(path: Path) -> type[Model]:
+    with within(f"plug-in {path}"):
+        try:
+            return type(from_data(json.loads(path.read_bytes())))
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"it is not JSON: {error}") from None
+
+
 def _load(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"plugins: there is no file {path}")
     module = ModuleType(f"signalbench_plugin_{abs(hash(path))}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    reads.watch(module.__dict__)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # so that it can import its neighbours
     try:

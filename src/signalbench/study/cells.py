@@ -25,6 +25,7 @@ class Pairing:
     catalog: Catalog
     unscored: tuple[Task, ...] = ()  # in which a model estimates states that a file does not have
     members: tuple[Pairing, ...] = ()  # the others whose estimates an ensemble combines
+    periods: tuple[float, ...] = ()  # a full turn for each of a file's states that is an angle
 
     @cached_property
     def method(self) -> Method:
@@ -46,7 +47,7 @@ class Pairing:
         model_code = self.model is not None and identity.model_code(type(self.model))
         tasks = [(task.kind, task.horizon) for task in self.tasks]
         members = [member.key for member in self.members]
-        return identity.digest(self.contender.key, model_code, tasks, members)
+        return identity.digest(self.contender.key, model_code, tasks, members, self.periods)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,10 @@ class Cell:
     def trials_key(self) -> str:
         """Shared by cells that differ only in their number of tuning trials."""
         replicate, series = self.replicate, (self.pool or self.replicate).key
+        files = self.pairing.method.source_files(self.scenario.name, replicate.number)
+        read = [file.is_file() and identity.file_digests([file]) for file in files]
         return identity.digest(
-            self.pairing.key, series, replicate.study_seed, replicate.number, self.reseeding
+            self.pairing.key, series, replicate.study_seed, replicate.number, self.reseeding, *read
         )
 
     @cached_property

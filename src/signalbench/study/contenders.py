@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 from signalbench.core.names import study_name
@@ -35,6 +35,7 @@ class Contender:
     search: Search | None = None  # how to tune it
     only: tuple[str, ...] = ()  # the scenarios that it is restricted to, if any
     swept: tuple[str, ...] = ()  # the settings that differ within this label, in some scenario
+    place: int = 0  # of its entry among the study's methods, from 1
 
     @property
     def method_name(self) -> str:
@@ -80,18 +81,38 @@ def expand_contenders(study: Study, catalog: Catalog, scenarios: list[Scenario])
     for number, entry in enumerate(study.methods, 1):
         with within(f"method {number}"):
             for values, _ in chain(*map(combinations, by_scenario(entry))):
-                contender = _contender(values, catalog)
+                contender = replace(_contender(values, catalog, study), place=number)
                 _add(by_label[contender.label], contender)
+    for added in _preparations([one for peers in by_label.values() for one in peers.values()]):
+        labels = (f"{added.label}{number if number > 1 else ''}" for number in count(1))
+        label = next(label for label in labels if label not in by_label)
+        _add(by_label[label], replace(added, label=label))
     return [one for peers in by_label.values() for one in _mark_swept([*peers.values()], scenarios)]
 
 
-def _contender(values: dict[str, Any], catalog: Catalog) -> Contender:
+def _preparations(entered: list[Contender]) -> list[Contender]:
+    """What each network's data path predicts alone, so that the network is not credited with it."""
+    added: list[Contender] = []
+    for contender in entered:
+        method = getattr(contender.method, "preparation", lambda: None)()
+        if method is None or any(one.method == method and not one.only for one in entered):
+            continue
+        same = next((one for one in added if one.method == method), None)
+        only = contender.only
+        if same:
+            added.remove(same)
+            only = tuple(sorted({*only, *same.only})) if only and same.only else ()
+        added.append(Contender(method.label, method, only=only, place=contender.place))
+    return added
+
+
+def _contender(values: dict[str, Any], catalog: Catalog, study: Study) -> Contender:
     own = tuple(_Heading.model_fields)
     heading = build(_Heading, {key: values.pop(key) for key in own if key in values})
     tune = values.pop("tune", None)
     method = catalog.build_method(heading.method, values, also=(*own, "grid", "tune"))
     with within("tune"):
-        search = None if tune is None else read_search(tune, method)
+        search = None if tune is None else read_search(tune, method, study.rank_by)
     return Contender(
         heading.label or heading.method, method, search, tuple(heading.scenarios or ())
     )

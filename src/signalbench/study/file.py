@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from signalbench import limits
 from signalbench.core.tasks import Kind, Task
 from signalbench.core.validation import build
+from signalbench.data.files import files_of
 from signalbench.errors import InputError
 
 StepCount = Annotated[int, Field(ge=1, le=limits.STEPS)]
@@ -87,7 +88,8 @@ class Study(Section):
 
     @property
     def data_files(self) -> list[Path]:
-        return [Path(entry["data"]) for entry in self.scenarios if "data" in entry]
+        given = (_paths(entry["data"], Path) for entry in self.scenarios if "data" in entry)
+        return [file for data in given for file in files_of(data)]
 
     def all_tasks(self) -> tuple[Task, ...]:
         ahead = [Task("predict", horizon) for horizon in sorted(set(self.horizons))]
@@ -112,13 +114,18 @@ def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:
             "plugins": [change(plugin) for plugin in study.plugins],
             "results": study.results and change(study.results),
             "scenarios": [
-                entry | {"data": str(change(Path(str(entry["data"]))))}
-                if "data" in entry
-                else entry
+                entry | {"data": _paths(entry["data"], change)} if "data" in entry else entry
                 for entry in study.scenarios
             ],
         }
     )
+
+
+def _paths(data: Any, change: Callable[[Path], Path]) -> str | list[str]:
+    """A scenario's file, or its list of them, changed."""
+    if isinstance(data, list | tuple):
+        return [str(change(Path(str(one)))) for one in data]
+    return str(change(Path(str(data))))
 
 
 def _read_yaml(path: Path) -> Any:

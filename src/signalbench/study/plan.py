@@ -10,10 +10,14 @@ from itertools import chain
 from signalbench import limits
 from signalbench.core.tasks import Target, Task
 from signalbench.core.validation import within
-from signalbench.data.dataset import Dataset
+from signalbench.data.dataset import DataScenario, Dataset
+from signalbench.data.reading.options import option
 from signalbench.errors import InputError, unknown
+from signalbench.methods.bases.assumed import state_columns, state_periods
 from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.floor import Floor
+from signalbench.models.base import Model
+from signalbench.models.tracing import trace
 from signalbench.study.catalog import Catalog
 from signalbench.study.cells import Cell, Pairing, Pool
 from signalbench.study.contenders import Contender, expand_contenders
@@ -101,6 +105,10 @@ def _pairings(plan: Plan, scenario: Scenario) -> list[Pairing]:
             plan.left_out.append(LeftOut(scenario, contender, reason))
         else:
             pairings.append(pairing)
+    if scenario.data and scenario.data.states:  # any model says it for the methods that have none
+        model = next((one.model for one in pairings if one.model is not None), None)
+        periods = state_periods(model, scenario.data.states)
+        pairings = [replace(one, periods=periods) for one in pairings]
     return [_with_members(pairing, pairings) for pairing in pairings]
 
 
@@ -202,14 +210,35 @@ def _pair(plan: Plan, scenario: Scenario, contender: Contender) -> Pairing:
     hidden = (
         () if scenario.has_states or not method.needs.model else (Task("filter"), Task("smooth"))
     )
-    return Pairing(
-        scenario,
-        contender,
-        method.given_model(scenario.model, plan.catalog.models),
-        scored,
-        plan.catalog,
-        tuple(filter(method.supports, hidden)),
-    )
+    model = method.given_model(scenario.model, plan.catalog.models)
+    if scenario.data and model is not None:
+        check_model(model, scenario.data)
+    unscored = tuple(filter(method.supports, hidden))
+    return Pairing(scenario, contender, model, scored, plan.catalog, unscored)
+
+
+def check_model(model: Model, data: DataScenario) -> None:
+    """Refuse a model that does not fit the data's columns or times."""
+    symbolic, settings = trace(model), data.settings
+    if symbolic.observation_size != len(data.column):
+        raise InputError(
+            f"{symbolic.name} observes {symbolic.observation_size} values, but column names "
+            f"{len(data.column)}"
+        )
+    given = len(settings.inputs + settings.known_inputs)
+    if not symbolic.known_inputs and symbolic.input_size not in (0, given):
+        raise InputError(
+            f"{symbolic.name} takes {symbolic.input_size} inputs, but inputs and known_inputs "
+            f"name {given}"
+        )
+    if data.states:
+        state_columns(model, data.states)
+    if data.uneven and not trace(model, timed=True).uses_dt:
+        raise InputError(
+            f"{symbolic.name} takes one fixed step for each row, but {data.uneven}; use step.dt in "
+            f"the model, or {option('gaps', 'missing')} to fill gaps with blank rows, or "
+            f"{option('gaps', 'ignore')} to count each row as one step"
+        )
 
 
 def _objection(pairing: Pairing, tasks: Collection[str]) -> str:

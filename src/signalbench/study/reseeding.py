@@ -13,9 +13,10 @@ def depends_on_seed(method: Method) -> bool:
 def extra_fits(study: Study, replicates: list[Replicate], method: Method) -> int:
     """The further fits, with other seeds, on the first of a scenario's replicates.
 
-    Simulated replicates vary the seed already, as do the many series of one file. A file's rolling
+    Simulated replicates vary the seed already, as do folds and the many series of one file. Rolling
     origins vary it too, but on different rows, which hide how much the seed matters.
     """
     scenario = replicates[0].scenario
-    varied = scenario.id is not None or (scenario.data is None and len(replicates) > 1)
+    apart = scenario.data is None or bool(scenario.data.folds)
+    varied = scenario.id is not None or (apart and len(replicates) > 1)
     return study.network_fits - 1 if depends_on_seed(method) and not varied else 0

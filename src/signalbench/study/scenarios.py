@@ -80,8 +80,12 @@ class Replicate:
 
     @classmethod
     def from_file(cls, scenario: Scenario, number: int, split: Split, seed: int) -> Replicate:
-        series = [vars(split.training), vars(split.test), split.measured_inputs]
-        return cls(scenario, number, identity.digest(series, split.training_states), seed, split)
+        assert scenario.data
+        series: list[Any] = [vars(split.training), vars(split.test), split.measured_inputs]
+        if scenario.data.states:
+            code = identity.package_code("execution/validation.py")
+            series += [split.training_states, scenario.data.states, len(scenario.data.folds), code]
+        return cls(scenario, number, identity.digest(series), seed, split)
 
     @property
     def steps(self) -> tuple[int, int]:
@@ -196,7 +200,7 @@ def _recorded(
     heading = build(_Heading, {"name": values.pop("name", None)})
     settings = build(DataSettings, values, also=("name", "grid"))
     dataset = dataset or load_dataset(settings, horizon=max(study.horizons))
-    family = heading.name or settings.data.stem
+    family = heading.name or settings.stem
     name = _named(family, point)
     if settings.id is None:
         return [Scenario(entry, name, family, point, study.steps, data=dataset.scenarios[0])]

@@ -1,4 +1,4 @@
-"""Refitting each data scenario's chosen method on all its rows, and storing it."""
+"""Storing each data scenario's chosen method, refitted on all its rows unless it need not be."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.progress import progress, say
 from signalbench.core.tasks import Task
 from signalbench.evaluation.forecasts import Forecast
-from signalbench.evaluation.winner import Choice
+from signalbench.evaluation.winner import Choice, kept_as_scored
 from signalbench.execution import compute
 from signalbench.execution.store import Store
 from signalbench.methods.bases.method import Estimator
@@ -21,7 +21,7 @@ from signalbench.study.scenarios import Replicate, Scenario
 from signalbench.winners.continuation import Rows
 from signalbench.winners.future_inputs import INPUT_ROWS
 from signalbench.winners.prediction import forecast_rows
-from signalbench.winners.winner import FORMAT, ONE_STEP, Record, Winner
+from signalbench.winners.winner import FORMAT, ONE_STEP, PROBE_ROWS, Record, Winner
 
 SHOWN_FORECASTS = 6  # the report draws no more
 CHECKED_ROWS = 12  # a shorter history must reproduce the estimates of this many rows
@@ -31,7 +31,7 @@ MEAN_TOLERANCE, BAND_TOLERANCE = 1e-9, 1e-3
 
 def refit_winners(plan: Plan, store: Store, choices: Sequence[Choice]) -> Iterator[Winner]:
     """The winner of each choice, with all its rows. Fits are made once, and kept in the store."""
-    pairings = {(cell.scenario, cell.contender): cell.pairing for cell in plan.cells}
+    last = {(cell.scenario, cell.contender): cell for cell in plan.cells}
     whole = {
         one: Replicate.from_file(one, 0, one.data.whole(), plan.study.seed)
         for one in plan.scenarios
@@ -45,9 +45,10 @@ def refit_winners(plan: Plan, store: Store, choices: Sequence[Choice]) -> Iterat
         for choice in choices:
             scenario, contender = choice.scenario, choice.contender
             pool = pools[scenario.family] if contender.pooled else None
-            yield _winner(
-                Cell(pairings[scenario, contender], whole[scenario], pool=pool), choice, store
-            )
+            cell = last[scenario, contender]
+            if not kept_as_scored(choice):
+                cell = Cell(cell.pairing, whole[scenario], pool=pool)
+            yield _winner(cell, choice, store)
             bar.update(1)
 
 
@@ -60,6 +61,8 @@ def store_winners(
     for number, (choice, winner) in enumerate(zip(choices, winners, strict=True), 1):
         _with_needed_history(winner).save(folder / "winners" / f"{number}.json")
         predicts = choice.task.kind == "predict" and choice.target == "observation"
+        if choice.scenario.data and choice.scenario.data.folds:
+            continue
         if predicts and (choice.scenario.id is None or len(forecasts) < SHOWN_FORECASTS):
             belief, times = forecast_rows(winner, Rows.stored(winner), max(plan.study.horizons))
             forecasts[choice.scenario] = Forecast(winner.record.label, belief, times)
@@ -69,7 +72,12 @@ def store_winners(
 def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
     scenario, data = cell.scenario, cell.scenario.data
     assert data
-    if choice.task.horizon <= 1:
+    if kept_as_scored(choice):
+        assert cell.replicate.read
+        fits = compute.fits_needed(cell.replicate.read, cell.pairing.tasks)
+        split, tasks = next(fit for fit in fits if choice.task in fit[1])
+        estimator, one_step = compute.stored_fit(cell, split, tasks, store)[0], None
+    elif choice.task.horizon <= 1:
         estimator, one_step = _refit(cell, (choice.task,), store), None
     elif not (data.settings.inputs or cell.contender.search):  # one fit serves both horizons
         estimator = one_step = _refit(cell, (choice.task, ONE_STEP), store)
@@ -89,7 +97,7 @@ def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
         task=choice.task,
         target=choice.target,
         input_delay=choice.task.horizon,
-        data=settings.model_copy(update=known | {"data": Path(settings.data.name)}),
+        data=settings.without_folders().model_copy(update=known),
         step=clock.step if clock else None,
         id=scenario.id,
         family=None if scenario.id is None else scenario.family,
@@ -123,7 +131,9 @@ def _with_needed_history(winner: Winner) -> Winner:
         return np.array([belief.mean, *(belief.band() or ())])
 
     rows = max(2 * CHECKED_ROWS + horizon, INPUT_ROWS if winner.record.data.inputs else 0)
-    if 2 * rows < total:
+    if winner.record.data.by_recording and winner.record.target == "state":
+        rows = PROBE_ROWS  # no file continues it, so they only serve to check the stored fit
+    elif 2 * rows < total:
         right = latest(total)
         width = right[2] - right[1] if len(right) > 1 else np.abs(right[0])
         shares = np.array([MEAN_TOLERANCE, BAND_TOLERANCE, BAND_TOLERANCE])[: len(right)]

@@ -7,10 +7,14 @@ any of them can be stored and reloaded without pickling.
 
 from __future__ import annotations
 
+import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,10 +23,10 @@ from signalbench.core.beliefs import Belief, Estimate, end_to_end
 from signalbench.core.series import Series
 from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Target, Task
+from signalbench.methods.bases.assumed import NO_MODEL, assumed_model
+from signalbench.methods.bases.calibrated import CalibratedStepper, calibrated
 from signalbench.methods.bases.replay import Replay
-
-if TYPE_CHECKING:
-    from signalbench.models.base import Model
+from signalbench.models.base import Model
 
 Family = Literal[
     "baseline",
@@ -38,6 +42,7 @@ Family = Literal[
 Side = Literal["classical", "hybrid", "network"]
 Knows = Literal["parameters", "form", "form and states", "states", "observations"]
 Rule = Literal["classical", "particle_filter", "pmmh", "train_network"]
+HELD_OUT = "held_out."  # starts the keys of `Estimator.learned` that are not the method's own
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Context:
     seed: int
     model: Model | None = None  # for a method that needs one; parameters to learn are NaN
     threads: int = 1  # may change the speed, never the result
+    scenario: str = ""  # its name
+    replicate: int = 0  # its number, from 1
 
 
 @dataclass(frozen=True)
@@ -65,14 +72,16 @@ class Training:
     series: Series  # may hold several sequences; see `Series.starts`
     tasks: tuple[Task, ...]  # those it will be asked for
     context: Context
-    states: Array | None = None  # (steps, dim), only for a method that needs states
+    # Only for a method that needs states: (steps, dim), with NaN wherever there is no truth.
+    states: Array | None = None
     # An iterative learner reports (round, validation loss). Tuning may raise from it, to prune.
     progress: Callable[[int, float], None] = lambda round, loss: None
+    test_steps: int = 0  # of the longest simulated sequence that it will be asked about
 
 
 @dataclass(frozen=True)
 class Estimator:
-    """A method after fitting."""
+    """A method after fitting. It calibrates its bands for states, if it has the factors."""
 
     method: Method
     context: Context
@@ -80,27 +89,58 @@ class Estimator:
 
     def estimate(self, observations: Series, task: Task) -> Estimate:
         """Estimate every row. Each sequence of the series starts afresh."""
-        return end_to_end([self.method.estimate(*one, task) for one in self._each(observations)])
+        parts = [self.method.estimate(*one, task) for one in self._each(observations)]
+        return calibrated(end_to_end(parts), self._factors(task))
 
     def predict(self, observations: Series, horizons: Sequence[int]) -> list[Estimate]:
         """Like `estimate`, for the prediction at each horizon."""
         parts = [self.method.predict(*one, horizons) for one in self._each(observations)]
-        return [end_to_end(estimates) for estimates in zip(*parts, strict=True)]
+        return [
+            calibrated(end_to_end(estimates), self._factors(Task("predict", horizon)))
+            for horizon, *estimates in zip(horizons, *parts, strict=True)
+        ]
 
     def forecast(self, observations: Series, future: Series) -> Belief:
         """The observations of the `future` rows, which follow the series; see `Method.forecast`."""
-        return self.method.forecast(self, observations, future)
+        return self.method.forecast(self._own(), observations, future)
 
     def live(self, task: Task) -> Stepper:
         """At the start of a new sequence, to be given one row at a time."""
-        return self.method.live(self, task)
+        stepper, factors = self.method.live(self._own(), task), self._factors(task)
+        return stepper if factors is None else CalibratedStepper(stepper, factors)
+
+    def with_band_factors(self, factors: Mapping[Task, Array]) -> Estimator:
+        """With the factors, (states,), that multiply the variances of its states in each task."""
+        added = {_factors_key(task): values for task, values in factors.items()}
+        return replace(self, learned=self.learned | added)
+
+    def _factors(self, task: Task) -> Array | None:
+        return self.learned.get(_factors_key(task))
+
+    def _own(self) -> Estimator:
+        """As the method left it."""
+        own = {name: part for name, part in self.learned.items() if not name.startswith(HELD_OUT)}
+        return replace(self, learned=own)
 
     def _each(self, series: Series) -> list[tuple[Estimator, Series]]:
         """Every sequence, with a seed of its own."""
+        own = self._own()
         return [
-            (replace(self, context=replace(self.context, seed=self.context.seed + number)), one)
+            (replace(own, context=replace(self.context, seed=self.context.seed + number)), one)
             for number, one in enumerate(series.sequences())
         ]
+
+
+@cache
+def _uses_network_library(cls: type) -> bool:
+    """Whether the file that defines it imports one."""
+    path = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+    imported = rb"(?m)^\s*(import|from)\s+(torch|jax|flax|tensorflow|keras)\b"
+    return path.is_file() and bool(re.search(imported, path.read_bytes()))
+
+
+def _factors_key(task: Task) -> str:
+    return f"{HELD_OUT}factors_{task.kind}_{task.horizon}"
 
 
 class Method(BaseModel, ABC):
@@ -115,12 +155,19 @@ class Method(BaseModel, ABC):
     )
 
     family: ClassVar[Family] = "custom"
+    # False if it cannot be run on other rows, as a check, a calibration or a stored winner would.
+    checks_causality: ClassVar[bool] = True
     # What `tune` searches by default: a list of choices, or {"low":, "high":, "log":}.
     space: ClassVar[Mapping[str, Any]] = {}
 
     @property
     def needs(self) -> Needs:
         return Needs()
+
+    @property
+    def learns(self) -> bool:
+        """Whether other training data would give it other estimates."""
+        return type(self).learn is not Method.learn or type(self).fit is not Method.fit
 
     @property
     def knows(self) -> Knows:
@@ -137,6 +184,8 @@ class Method(BaseModel, ABC):
         """Which of the three sides of the contest it is on."""
         if self.family in ("network", "pretrained"):
             return "network"
+        if self.family == "custom" and _uses_network_library(type(self)):
+            return "hybrid" if self.needs.model else "network"
         return "hybrid" if self.family == "hybrid" else "classical"
 
     @property
@@ -158,12 +207,18 @@ class Method(BaseModel, ABC):
         """Whatever else its numbers depend on, such as pretrained weights. It enters its key."""
         return ""
 
+    def source_files(self, scenario: str, replicate: int) -> list[Path]:
+        """The files that it reads for one cell, which is computed again when they change."""
+        return []
+
     def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
         """The model to be handed, where the scenario's own is `truth` (None for a data file).
 
         `models` are those that its settings may name.
         """
-        return None
+        if not self.needs.model:
+            return None
+        return assumed_model(getattr(self, "assume", {}), truth, models)
 
     def supports(self, task: Task) -> bool:
         return task.kind == "predict"
@@ -176,7 +231,7 @@ class Method(BaseModel, ABC):
 
     def objection(self, model: Model | None) -> str:
         """Why it cannot work with the model from `given_model`, or nothing if it can."""
-        return ""
+        return NO_MODEL if self.needs.model and model is None else ""
 
     def preload(self, rows: int) -> None:
         """Import what a fit on so many rows will need, so that the fit's time leaves that out."""

@@ -8,8 +8,10 @@ from pathlib import Path
 from signalbench.evaluation import fits
 from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
 from signalbench.evaluation.ranking import Ranking
+from signalbench.evaluation.recordings import is_recorded
+from signalbench.evaluation.winner import winner_and_given
 from signalbench.report import text
-from signalbench.report.figures import accuracy, estimates, fitting, forecast, style
+from signalbench.report.figures import accuracy, estimates, fitting, forecast, recordings, style
 from signalbench.report.figures.overview import overview
 from signalbench.report.figures.style import Drawing
 from signalbench.report.sweeps import find_sweeps
@@ -101,20 +103,33 @@ def _of_panel(findings: Findings, panel: Panel) -> Named:
 
 
 def _of_scenario(findings: Findings, result: ScenarioResult) -> Named:
-    results, scenario, name = findings.results, result.scenario, result.scenario.name
-    if scenario.data:
-        plotted = forecast.columns(scenario, findings.forecasts.get(scenario))
-        yield f"forecast {name}", forecast.draw(plotted)
-    if headline := result.headline:
-        yield from _of_rankings(findings, result, headline)
-    for one, states in islice(fits.hidden_states(results, result), LABELS):
-        label = one.cell.contender.label
-        yield f"states {label} {name}", estimates.hidden_states(result, label, states)
+    results, name = findings.results, result.scenario.name
+    yield from (_of_recordings if is_recorded(result) else _of_series)(findings, result)
     for one in fitting.tuned(result)[:LABELS]:
         yield f"tuning {one.cell.contender.label} {name}", fitting.tuning(results, one.cell)
     for one in fitting.sampled(result)[:LABELS]:
         label, chains = one.cell.contender.label, one.diagnostics["chains"]
         yield f"chains {label} {name}", fitting.chains(one.cell, chains)
+
+
+def _of_recordings(findings: Findings, result: ScenarioResult) -> Named:
+    if (ranking := result.headline) and ranking.ranked:
+        name, shown = result.scenario.name, winner_and_given(ranking)
+        yield f"errors {name}", recordings.errors_in_time(findings.results, ranking, shown)
+        yield f"path {name}", recordings.paths(findings.results, ranking, shown)
+        yield f"recordings {name}", recordings.by_recording(ranking, shown)
+
+
+def _of_series(findings: Findings, result: ScenarioResult) -> Named:
+    scenario, name = result.scenario, result.scenario.name
+    if scenario.data:
+        plotted = forecast.columns(scenario, findings.forecasts.get(scenario))
+        yield f"forecast {name}", forecast.draw(plotted)
+    if headline := result.headline:
+        yield from _of_rankings(findings, result, headline)
+    for one, states in islice(fits.hidden_states(findings.results, result), LABELS):
+        label = one.cell.contender.label
+        yield f"states {label} {name}", estimates.hidden_states(result, label, states)
 
 
 def _of_rankings(findings: Findings, result: ScenarioResult, headline: Ranking) -> Named:

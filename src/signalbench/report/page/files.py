@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
+from signalbench.evaluation.recordings import is_recorded
 from signalbench.report import fit_tables, text
 from signalbench.report.figures.gallery import SCENARIOS, Picture
-from signalbench.report.page import shared
+from signalbench.report.page import recordings, shared
 from signalbench.report.page.blocks import (
     Block,
     Fold,
@@ -42,7 +43,8 @@ def files_page(findings: Findings, pictures: list[Picture]) -> Page:
         ]
         sections = [Section("series", "Series", folds)]
     answer += shared.alert(findings)
-    sections += shared.closing(findings, TERMS)
+    recorded = recordings.TERMS if any(map(is_recorded, parts)) else {}
+    sections += shared.closing(findings, TERMS | recorded)
     return Page(findings.results.plan.study.name, answer, lead, [s for s in sections if s.blocks])
 
 
@@ -66,6 +68,8 @@ def _parts(
 ) -> tuple[list[Block], list[Block], list[Section]]:
     """The answer, what follows it at once, and the sections."""
     own = [picture for picture in pictures if picture.about is part]
+    if isinstance(part, ScenarioResult) and is_recorded(part):
+        return recordings.parts(findings, part, own)
     states = [picture for picture in own if picture.path.name.startswith(("states_", "chains_"))]
     result = None if isinstance(part, Panel) else part
     methods: list[Block] = []

@@ -52,7 +52,8 @@ def study_page(findings: Findings, pictures: list[Picture]) -> Page:
         detail += folded(panel.name, files.file_blocks(findings, panel, pictures))
     for result in findings.singles[:SCENARIOS]:
         blocks = list(_detail(findings, result, pictures))
-        noun = "rolling origin" if result.scenario.data else "replicate"
+        data = result.scenario.data
+        noun = "replicate" if not data else "fold" if data.folds else "rolling origin"
         aside = text.count(result.replicates, noun)
         detail.append(Fold(result.scenario.name, blocks, aside, len(findings.scenarios) == 1))
     contests = titled(tables.contests(headlines)) if headlines[1:] else []

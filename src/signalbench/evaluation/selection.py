@@ -1,0 +1,127 @@
+"""Choosing the estimator of a file's true states, from errors on held-out training rows alone.
+
+The given filter stays unless another is shown to do better. Each state counts by its squared error
+relative to that filter's, so units play no part, and a large loss in one outweighs gains in others.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.evaluation.scoring import Score
+
+CONFIDENCE = 0.95
+DRAWS = 4000
+PLAUSIBLE = 3  # standard deviations: a start that the given model allows for
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A method against the reference: the given filter, or else the best of the methods."""
+
+    method: RankedMethod
+    ratio: float  # of the squared errors, averaged over the states
+    chance: float  # that it would do better on further recordings
+    late_ratio: float  # like `ratio`, on recordings entered half way; NaN if none can be
+
+    @property
+    def shown_better(self) -> bool:
+        return self.chance >= CONFIDENCE and self.ratio < 1 and not self.late_ratio > 1
+
+
+@dataclass(frozen=True)
+class Selection:
+    candidates: list[Candidate]  # the lowest ratio first
+    given: RankedMethod | None  # the study's first filter that takes its model as it stands
+
+    @property
+    def winner(self) -> RankedMethod:
+        better = (one.method for one in self.candidates if one.shown_better)
+        return next(better, self.given or self.candidates[0].method)
+
+
+@lru_cache(maxsize=16)
+def select(ranking: Ranking) -> Selection | None:
+    """None where no method has such errors."""
+    errors = {one: found for one in ranking.ranked if (found := _HeldOut.of(one))}
+    if not errors or ranking.scenario.id is not None:
+        return None
+    fixed = [one for one in errors if _is_given(one)]
+    given = min(fixed, key=lambda one: one.contender.place, default=None)
+    reference = errors[given or min(errors, key=lambda one: errors[one].log_size)]
+    candidates = [
+        Candidate(one, *own.against(reference, late=given is not None))
+        for one, own in errors.items()
+    ]
+    return Selection(sorted(candidates, key=lambda one: (one.ratio, one.method.name)), given)
+
+
+def _is_given(one: RankedMethod) -> bool:
+    method = one.contender.method
+    return method.needs.model and not (method.learns or one.contender.search)
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """A method's `HeldOutErrors`, over the folds."""
+
+    recordings: Array  # (parts,): a number for each
+    squares: Array
+    late_squares: Array
+    late_misses: Array
+
+    @classmethod
+    def of(cls, method: RankedMethod) -> "_HeldOut | None":
+        # A later rolling origin trains on the test rows of the first.
+        scores = method.scores if _trained_on(method.scores[0]) else method.scores[:1]
+        parts: dict[tuple[str, int], list[Array]] = defaultdict(lambda: [np.zeros(())] * 3)
+        for score in scores:
+            if (errors := score.held_out) is None or np.isnan(errors.squares).any():
+                return None
+            for index, sequence in enumerate(errors.sequences):
+                name = (_trained_on(score) or [""])[int(sequence)]
+                key = name, int(np.sum(errors.sequences[:index] == sequence))
+                squares, late, miss = parts[key]
+                parts[key] = [
+                    squares + errors.squares[index],
+                    late + errors.late_squares[index],
+                    np.maximum(miss, errors.late_misses[index]),
+                ]
+        recordings = np.unique([name for name, _ in parts], return_inverse=True)[1]
+        return cls(recordings, *map(np.array, zip(*parts.values(), strict=True)))
+
+    @property
+    def log_size(self) -> float:
+        return float(np.log(self.squares.sum(axis=(0, 1)) + np.finfo(float).tiny).sum())
+
+    def against(self, other: "_HeldOut", late: bool) -> tuple[float, float, float]:
+        """The fields of a `Candidate`.
+
+        The chance is by Rubin's Bayesian bootstrap, over the recordings and the stretches of each.
+        Unlike a t test, it credits a method that is no worse anywhere and much better at times.
+        """
+        totals = other.squares.sum(axis=(0, 1))
+        gains = _relative(other.squares - self.squares, totals)
+        random = np.random.default_rng(0)
+        between = random.exponential(size=(DRAWS, len(gains)))[:, self.recordings]
+        within = np.stack([random.exponential(size=(DRAWS, len(g))) @ g for g in gains], axis=1)
+        chance = np.mean(np.sum(between * within, axis=1) > 0)
+        late_ratio = np.nan
+        if late and (starts := other.late_misses < PLAUSIBLE).any():
+            ours, theirs = (one.late_squares[starts].sum(axis=0) for one in (self, other))
+            late_ratio = 1 + np.nan_to_num(_relative(ours - theirs, theirs), nan=np.inf)
+        return 1 - float(gains.sum()), float(chance), float(late_ratio)
+
+
+def _relative(squares: Array, totals: Array) -> Array:
+    """The mean over the states. One that the reference has exactly says nothing of the others."""
+    return (squares[..., totals > 0] / totals[totals > 0]).sum(axis=-1) / max(np.sum(totals > 0), 1)
+
+
+def _trained_on(score: Score) -> tuple[str, ...]:
+    split = score.cell.replicate.read
+    return split.trained_on if split else ()

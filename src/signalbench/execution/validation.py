@@ -1,0 +1,180 @@
+"""A method's errors on training rows that it was not fitted to, where a file has true states.
+
+Whole recordings are held out in turn, and a lone one is followed forwards in time. The errors
+calibrate the bands and choose the winner, so the test rows play no part in either.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy import special
+
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Z95
+from signalbench.core.packing import pack, unpack
+from signalbench.core.series import Series
+from signalbench.core.tasks import Task
+from signalbench.execution.faults import is_machine_fault
+from signalbench.filters.angles import wrapped
+from signalbench.methods.bases.method import HELD_OUT, Estimator, Training
+
+T = TypeVar("T")
+
+STRETCHES = 8  # each held-out part's errors are summed over this many runs of rows
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class HeldOutErrors:
+    """For each held-out part and each state with truth. NaN where the method failed on a part."""
+
+    sequences: Array  # (parts,): which training sequence each part is of
+    squares: Array  # (parts, STRETCHES, states): sums of squared errors
+    # A learner can learn where every run starts. So each part is also entered half way.
+    late_squares: Array  # (parts, states)
+    late_misses: Array  # (parts,): the largest of the first errors there, in standard deviations
+    factors: Array  # (states,): by which its variances were multiplied; NaN if they could not be
+
+    @classmethod
+    def of(cls, estimator: Estimator, task: Task) -> "HeldOutErrors | None":
+        name = _name(task)
+        known = f"{name}.squares" in estimator.learned
+        return unpack(cls, estimator.learned, name) if known else None
+
+
+class _Part(NamedTuple):
+    """Rows of the training series: a sequence up to `rows.stop`, held out from `first` on."""
+
+    sequence: int
+    rows: slice
+    first: int
+
+
+@dataclass(frozen=True)
+class Validation:
+    training: Training
+    truth: Array  # (rows, the states with truth)
+    columns: Sequence[int]  # where those are among the method's states
+    periods: Sequence[float]
+    folds: int
+
+    def of(self, estimator: Estimator) -> Estimator:
+        """With its bands calibrated, and its `HeldOutErrors` among what it has learned."""
+        method = estimator.method
+        tasks = [task for task in self.training.tasks if "state" in method.targets(task)]
+        fits: list[tuple[Estimator | None, _Part]] = []
+        for kept, parts in self._folds() if tasks else ():
+            fit = _attempt(method.fit, self._reduced(kept)) if method.learns else estimator
+            fits += ((fit, part) for part in parts)
+        for task in tasks if fits else ():
+            errors = self._errors(fits, task)
+            start = self.training.series.sequences()[0][: task.horizon + 1]
+            belief = estimator.estimate(start, task).state
+            factors = np.ones(belief.mean.shape[1] if belief else len(self.columns))
+            factors[self.columns] = np.nan_to_num(errors.factors, nan=1)
+            estimator = replace(estimator, learned=estimator.learned | pack(errors, _name(task)))
+            if np.isfinite(errors.factors).any():
+                estimator = estimator.with_band_factors({task: factors})
+        return estimator
+
+    def _folds(self) -> Iterator[tuple[list[slice], list[_Part]]]:
+        """The rows to fit on, and the parts to estimate."""
+        slices, known = self.training.series.slices(), np.isfinite(self.truth).any(axis=1)
+        scored = [number for number, rows in enumerate(slices) if known[rows].any()]
+        if len(scored) > 1:
+            for fold in range(count := min(self.folds, len(scored))):
+                held = scored[fold::count]
+                kept = [rows for number, rows in enumerate(slices) if number not in held]
+                yield kept, [_Part(n, slices[n], slices[n].start) for n in held]
+            return
+        (number,) = scored
+        start, others = slices[number].start, slices[:number] + slices[number + 1 :]
+        thirds = [part[-1] + 1 for part in np.array_split(np.flatnonzero(known), 3)]
+        for first, stop in pairwise(map(int, thirds)):
+            yield [*others, slice(start, first)], [_Part(number, slice(start, stop), first)]
+
+    def _reduced(self, kept: list[slice]) -> Training:
+        training, states = self.training, self.training.states
+        return replace(
+            training,
+            series=Series.of([training.series[rows] for rows in kept]),
+            states=None if states is None else np.vstack([states[rows] for rows in kept]),
+        )
+
+    def _errors(self, fits: list[tuple[Estimator | None, _Part]], task: Task) -> HeldOutErrors:
+        size = len(self.columns)
+        squares = np.full((len(fits), STRETCHES, size), np.nan)
+        late_squares, late_misses = squares[:, 0].copy(), squares[:, 0, 0].copy()
+        misses: list[list[Array]] = []
+        for index, (fit, part) in enumerate(fits):
+            if not (fit and (found := _attempt(self._compared, fit, task, part.rows, part.first))):
+                continue
+            errors, miss = (np.array_split(one, STRETCHES) for one in found)
+            squares[index] = [np.nansum(one**2, axis=0) for one in errors]
+            misses.append(miss)
+            middle = (part.first + part.rows.stop) // 2
+            if late := _attempt(self._compared, fit, task, slice(middle, part.rows.stop), middle):
+                late_squares[index] = np.nansum(late[0] ** 2, axis=0)
+                late_misses[index] = np.nan_to_num(late[1][:1]).max(initial=0)
+        factors = [
+            band_factor([[one[:, i] for one in part] for part in misses]) for i in range(size)
+        ]
+        sequences = np.array([part.sequence for _, part in fits], float)
+        return HeldOutErrors(sequences, squares, late_squares, late_misses, np.array(factors))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _compared(
+        self, fit: Estimator, task: Task, rows: slice, first: int
+    ) -> tuple[Array, Array] | None:
+        """On rows with truth from `first` on: the errors, also in standard deviations."""
+        belief = fit.estimate(self.training.series[rows], task).state
+        scored = first + np.flatnonzero(np.isfinite(self.truth[first : rows.stop]).any(axis=1))
+        if belief is None:
+            return None
+        belief = replace(belief[scored - rows.start], support=None)
+        mean = belief.mean[:, self.columns]
+        if not np.isfinite(mean).all():
+            return None
+        errors = wrapped(self.truth[scored] - mean, self.periods)
+        lower, upper = belief.band() or (belief.mean - Z95, belief.mean + Z95)
+        half_width = np.where(errors > 0, upper[:, self.columns], lower[:, self.columns]) - mean
+        return errors, np.where(errors == 0, 0, Z95 * np.abs(errors / half_width))
+
+
+def band_factor(parts: Sequence[Sequence[Array]]) -> float:
+    """What to multiply a variance by, so that its band holds 95% of new errors like these.
+
+    Each part is a list of stretches of errors, in standard deviations. Errors last, and differ from
+    run to run, so their 95% point is uncertain. It is widened as a normal band is to Student's,
+    with the degrees of freedom that the scatter of their mean square implies (Satterthwaite, 1946).
+    """
+    parts = [[one[np.isfinite(one)] for one in part] for part in parts]
+    every = np.concatenate([np.empty(0), *(one for part in parts for one in part)])
+    if not every.any():
+        return np.nan
+    point = np.quantile(every, LEVEL, method="weibull") or every.max()
+    sums = np.array([[np.sum(np.minimum(one / point, 1) ** 2) for one in part] for part in parts])
+    counts = np.array([[len(one) for one in part] for part in parts])
+    excess = sums / sums.sum() - counts / counts.sum()
+    freedom = float(len(every))
+    for units, sizes in ((excess.ravel(), counts.ravel()), (excess.sum(1), counts.sum(1))):
+        if (count := np.count_nonzero(sizes)) > 1 and (scatter := units @ units) > 0:
+            freedom = min(freedom, 2 * (count - 1) / count / scatter)
+    return float(point * special.stdtrit(max(freedom, 2), (1 + LEVEL) / 2) / Z95**2) ** 2
+
+
+def _attempt(call: Callable[..., T], *arguments: object) -> T | None:
+    """A method may fail on part of the rows, and still work on all of them."""
+    try:
+        return call(*arguments)
+    except Exception as error:
+        if is_machine_fault(error):
+            raise
+        return None
+
+
+def _name(task: Task) -> str:
+    return f"{HELD_OUT}errors_{task.kind}_{task.horizon}"

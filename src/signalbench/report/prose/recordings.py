@@ -1,0 +1,95 @@
+"""Sentences about recordings and their true states, in an engineer's words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from signalbench.evaluation.findings import ScenarioResult
+from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.evaluation.recordings import Tally, scored_columns
+from signalbench.evaluation.selection import Selection, select
+from signalbench.evaluation.winner import winner_of
+from signalbench.report.prose.rankings import too_few_inside
+from signalbench.report.text import count, listing, number, percent
+
+
+def opening(result: ScenarioResult) -> list[str]:
+    """The data, the winner and why, and how it did on the test rows."""
+    ranking = result.headline
+    if ranking is None or not ranking.ranked:
+        return [_extent(result), *([f"{ranking.doing}, every method failed."] if ranking else [])]
+    winner, selection = winner_of(ranking), select(ranking)
+    sentences = [_extent(result), _choice(selection) if selection else f"{winner.name} wins."]
+    test = f"On the test rows its RMSE is {_errors(ranking, winner)}"
+    if selection and selection.given and selection.given is not winner:
+        test += f", where {selection.given.name} has {_errors(ranking, selection.given)}"
+    if not np.isnan(coverage := winner.mean("coverage")):
+        test += f"; its 95% bands hold {percent(coverage)}"
+    sentences.append(f"{test}.")
+    if winner.verdict == "worse":
+        sentences.append(f"There {ranking.ranked[0].name} does better, but they took no part.")
+    return sentences
+
+
+def band_warnings(result: ScenarioResult) -> Iterator[str]:
+    if not ((ranking := result.headline) and ranking.ranked):
+        return
+    tally = Tally.of(winner := winner_of(ranking))
+    columns = zip(scored_columns(ranking), tally.coverage, tally.values, strict=True)
+    if short := [f"{percent(c)} of {k}" for k, c, n in columns if too_few_inside(c, int(n))]:
+        yield f"Warning: the 95% bands of {winner.label} held only {listing(short)}."
+    errors = winner.scores[-1].held_out
+    if select(ranking) and (errors is None or np.isnan(errors.factors).all()):
+        yield "Warning: there were too few training rows to calibrate its bands."
+
+
+def limits(ranking: Ranking) -> Iterator[str]:
+    data = ranking.scenario.data
+    assert data
+    if (tested := sum(map(len, data.folds))) > 1:
+        yield f"The intervals are over the {tested:,} test recordings, as independent runs."
+    else:
+        yield "The verdicts cover this recording only; another run may rank the methods otherwise."
+
+
+def notes(result: ScenarioResult) -> list[str]:
+    """What was decided in reading the data."""
+    assert result.scenario.data
+    return list(
+        dict.fromkeys(n for one in result.scenario.data.recordings.values() for n in one.notes)
+    )
+
+
+def _extent(result: ScenarioResult) -> str:
+    data = result.scenario.data
+    assert data
+    if not data.folds:
+        split = result.cells[0].cell.replicate.read
+        assert split
+        tested = data.rows - split.first_scored
+        return f"Of the recording's {count(data.rows, 'row')}, the last {tested:,} were tested on."
+    held = listing(data.folds[0]) + (" were" if data.folds[0][1:] else " was") + " held out"
+    if data.folds[1:]:
+        held = f"they were held out in turn, in {len(data.folds)} folds"
+    return f"There are {len(data.recordings):,} recordings, with {count(data.rows, 'row')}; {held}."
+
+
+def _choice(selection: Selection) -> str:
+    winner, given = selection.winner, selection.given
+    if given is None:
+        return f"The winner is {winner.name}, with the lowest error on held-out training rows."
+    if winner is given:
+        return (
+            f"The winner is {given.name}, the filter on your model as it stands: on held-out "
+            "training rows, no other is shown to do better."
+        )
+    ratio = next(one.ratio for one in selection.candidates if one.method is winner)
+    return (
+        f"The winner is {winner.name}: on held-out training rows, its squared error was "
+        f"{percent(1 - ratio)} below that of {given.name}, the filter on your model as it stands."
+    )
+
+
+def _errors(ranking: Ranking, method: RankedMethod) -> str:
+    columns = zip(scored_columns(ranking), Tally.of(method).rmse, strict=True)
+    return listing((f"{number(rmse, 3)} for {name}" for name, rmse in columns), 6)

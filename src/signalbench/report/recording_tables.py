@@ -1,0 +1,105 @@
+"""The tables of recordings: errors in each state's own unit, and how the winner was chosen."""
+
+import math
+
+import numpy as np
+
+from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.evaluation.recordings import Tally, scored_columns
+from signalbench.evaluation.scoring import CellResult
+from signalbench.evaluation.selection import CONFIDENCE, Candidate, Selection
+from signalbench.evaluation.winner import winner_of
+from signalbench.report import text
+from signalbench.report.layout import Entry, Table, TableRow
+
+COLUMNS = 6  # the most states that a table shows
+
+
+def errors(ranking: Ranking) -> Table:
+    winner, rows = winner_of(ranking), []
+    for one in (one for one in ranking.tops if one.rank or one is winner):
+        seconds = one.mean("step_seconds")
+        flagged = ", unreliable" if one.status == "unreliable" else ""
+        entries = {
+            "Method": Entry(one.name + (" (winner)" if one is winner else "")),
+            **_rmse(ranking, Tally.of(one)),
+            "Coverage": Entry.percent(one.mean("coverage")),
+            "Verdict": Entry(one.verdict + flagged),
+            "Time per reading": Entry(text.duration(seconds), seconds),
+        }
+        rows.append(TableRow(entries, "best" if one is winner else ""))
+    note = (
+        "On the test rows, each in its column's own unit. Coverage is the share inside the 95% "
+        "band. Times are CPU time in a pass over whole recordings; a live call adds Python's own."
+    )
+    if more := len(scored_columns(ranking)[COLUMNS:]):
+        note += f" components.csv has {text.count(more, 'more column')}."
+    return Table(f"{ranking.scenario.name}: {ranking.asked}", rows, note)
+
+
+def by_recording(ranking: Ranking, methods: list[RankedMethod]) -> Table:
+    tallies = {one: Tally.by_recording(one) for one in methods}
+    rows = [
+        {
+            "Recording": Entry(name),
+            "Method": Entry(one.name),
+            **_rmse(ranking, tally := tallies[one][name]),
+            "Coverage": Entry.percent(tally.inside.sum() / (tally.values.sum() or math.nan)),
+        }
+        for name in tallies[methods[0]]
+        for one in methods
+    ]
+    return Table.of("Errors by recording", rows)
+
+
+def choice(selection: Selection) -> Table:
+    given, winner = selection.given, selection.winner
+    reference = (given or winner).name
+
+    def row(one: Candidate) -> TableRow:
+        factors = [score.held_out.factors for score in one.method.scores if score.held_out]
+        widths = np.sqrt(factors[-1][:COLUMNS])
+        rival = given is not None and one.method is not given
+        entries = {
+            "Method": Entry(one.method.name),
+            "Squared error": _share(one.ratio),
+            "Chance of being better": Entry.percent(one.chance) if rival else Entry(""),
+            "Entered half way": _share(one.late_ratio),
+            "Bands scaled by": Entry(
+                ", ".join(text.number(width, 3) or "none" for width in widths)
+            ),
+        }
+        return TableRow(entries, "best" if one.method is winner else "")
+
+    note = (
+        f"Each method was fitted to part of the training rows and run on the rest. Errors are "
+        f"relative to those of {reference}, averaged over the states."
+    )
+    if given:
+        note += (
+            f" To replace it, a method needs a chance of {CONFIDENCE:.0%}, and to be no worse "
+            "on a recording entered half way, if the model's initial state allows for such a start."
+        )
+    return Table("Held-out training rows", [*map(row, selection.candidates)], note)
+
+
+def changes(result: CellResult) -> Table:
+    """What a method that mends a model says that it changed."""
+
+    def entry(value: object) -> Entry:
+        return Entry.number(value) if isinstance(value, float) else Entry(str(value or ""))
+
+    rows = [
+        {str(key).replace("_", " ").capitalize(): entry(value) for key, value in change.items()}
+        for change in result.diagnostics.get("changes", ())
+    ]
+    return Table.of(f"Changes made by {result.cell.contender.label}", rows)
+
+
+def _rmse(ranking: Ranking, tally: Tally) -> dict[str, Entry]:
+    names = scored_columns(ranking)[:COLUMNS]
+    return {f"RMSE of {k}": Entry.number(rmse) for k, rmse in zip(names, tally.rmse, strict=False)}
+
+
+def _share(ratio: float) -> Entry:
+    return Entry(text.number(ratio, 3), ratio)
