@@ -27,8 +27,16 @@ methods:
   - {method: bootstrap, label: bootstrap_optimal, particles: 1000}
   - {method: pmmh, label: pmmh_optimal, scenarios: *thesis}
 
-  # Given its form and phi, but not the two variances.
+  # Given its form and other parameters, but not the two variances.
   - {method: kalman, label: kalman_fitted, fit: [process_variance, noise_variance]}
+  - method: grid_filter
+    label: grid_fitted
+    fit: [process_variance, noise_variance]
+    scenarios: [two_moded]
+  - method: extended_kalman
+    label: extended_kalman_fitted
+    fit: [process_variance, noise_variance]
+    scenarios: [chaotic]
   - method: bootstrap
     label: bootstrap_semi_optimal
     scenarios: *thesis

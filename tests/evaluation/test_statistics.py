@@ -204,13 +204,36 @@ def test_the_unit_of_measurement_changes_nothing(unit):
     assert excess_interval(scaled[1]) == pytest.approx(excess_interval(methods[1]))
 
 
-def test_rare_large_errors_do_not_make_a_steady_equal_look_worse():
-    rng, alarms = np.random.default_rng(0), 0
-    for _ in range(200):
+@pytest.mark.parametrize("events", [5, 40])
+def test_rare_large_errors_do_not_make_a_steady_equal_look_worse(events):
+    rng, alarms, chance = np.random.default_rng(0), 0, events / 2000
+    for _ in range(400):
         steady, spiky = noise(rng, (2, 1, 2000)) ** 2
-        spiky *= np.where(rng.random(2000) < 0.02, 25.5, 0.5)  # the same MSE
+        spiky *= 0.5 + 0.5 * (rng.random(2000) < chance) / chance  # the same MSE
         alarms += called_worse([Errors(blocks(one), 2000) for one in (steady, spiky)]).any()
-    assert alarms <= stats.binom.ppf(0.99, 200, 0.05)
+    assert alarms <= stats.binom.ppf(0.99, 400, 0.05)
+
+
+@pytest.mark.parametrize(("rows", "horizon"), [(20, 10), (30, 30), (48, 8)])
+def test_overlapping_errors_count_as_few(rows, horizon):
+    rng, alarms, blind = np.random.default_rng(0), 0, 0
+    for _ in range(400):
+        sums = signal.lfilter(np.ones(horizon), 1, noise(rng, (3, 1, rows + horizon)))
+        shared, *own = sums[..., horizon:]
+        methods = [Errors((shared + one) ** 2, rows, overlap=horizon) for one in own]
+        alarms += called_worse(methods).any()
+        blind += called_worse([replace(one, overlap=1) for one in methods]).any()
+    assert alarms <= stats.binom.ppf(0.99, 400, 0.05) and alarms < blind
+
+
+@pytest.mark.parametrize("numbers", [1, 3, 30])
+def test_one_replicate_covers_the_excess_over_training_series(numbers):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        (errors,) = league(rng, [[rng.chisquare(numbers) / 200]], 4000)
+        low, high = excess_interval(replace(errors, trained_on=200))
+        covered.append(low <= numbers / 200 <= high)
+    assert sum(covered) >= stats.binom.ppf(0.01, 400, 0.95)
 
 
 def test_an_interval_holds_its_gap_and_a_tie_is_of_one_kind():

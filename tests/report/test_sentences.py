@@ -144,9 +144,12 @@ def failed(table, context, names):
     assert names == text.listing(scenarios(table)[0].query("verdict == 'failed'").label)
 
 
-@check(r"The MSE of the best (\w+)[^,]*, (\w+), is (.*) that of the best [^,]*, (\w+); (.*)\.")
+@check(
+    r"(?:Among [^,]*, t|T)he MSE of the best (\w+)[^,]*, (\w+), is (.*) that of the best [^,]*, "
+    r"(\w+); (.*)\."
+)
 def one_contest(table, context, kind, second, distance, first, outcome):
-    ahead, behind = contest(scenarios(table)[0])
+    ahead, behind = context["contest"] = contest(scenarios(table)[0])
     assert (ahead.label, behind.label) == (first, second)
     assert (behind.family == "network") == (kind == "network")
     assert distance == text.against(behind.mse / ahead.mse - 1, "").strip()
@@ -155,26 +158,35 @@ def one_contest(table, context, kind, second, distance, first, outcome):
     assert "chance" not in outcome or behind.verdict == "tied" or not np.isnan(ahead.gap)
 
 
-@check(r"Neural networks were compared with classical .*?, in (\d+)( of the \d+)? \w+: (.*)\.")
-def contests(table, context, met, total, outcomes):
-    pairs = [pair for rows in scenarios(table) if len(pair := contest(rows)) == 2]
-    assert int(met) == len(pairs)
-    assert int((total or met).split()[-1]) == len(scenarios(table))
+def unserious(rows):
+    classical = of_kind(rows.query("rank > 0 and league == 'learns'"), "classical")
+    return (classical.label.isin(["mean", "previous_value"]) | (classical.status != "ok")).all()
 
-    def claimed(words):
-        return int(match[1]) if (match := re.search(rf"{words} in (\d+)", outcomes)) else 0
 
-    level = sum(behind.gap_high <= 0.01 for _, behind in pairs)
-    clear = [
-        a.family for a, behind in pairs if behind.verdict == "worse" and behind.gap_high > 0.01
-    ]
-    networks, classical = claimed("network is clearly better"), claimed("method is clearly better")
-    assert claimed("each other") == level and networks + classical + level + claimed("tell") == len(
-        pairs
-    )
-    assert networks <= clear.count("network") and classical <= len(clear) - clear.count("network")
-    if "blend" not in set(table.label):
-        assert networks + classical == len(clear)
+@check(r"The classical side has no serious entry: .*\.")
+def no_serious_entry(table, context):
+    assert context["contest"][0].family == "network" and unserious(scenarios(table)[0])
+
+
+@check(
+    r"Among the methods that have to learn, (?:there is too little data to tell )?the best (\w+)"
+    r"[^(]*\(([^)]*)\) (from|is \w+).* the best [^(]*\(([^)]*)\) in (\d+) scenarios? "
+    r"\(([^)]*)\)(, but that side has no serious entry.*)?\."
+)
+def contests(table, context, kind, firsts, verb, seconds, count, where, but):
+    met = [rows for rows in scenarios(table) if rows.scenario.iloc[0] in re.findall(r"\w+", where)]
+    pairs = [contest(rows) for rows in met]
+    assert len(pairs) == int(count)
+    methods = [one for pair in pairs for one in pair]
+    for names, network in ((firsts, kind == "network"), (seconds, kind != "network")):
+        assert names == text.listing(o.label for o in methods if (o.family == "network") == network)
+    for rows, (ahead, behind) in zip(met, pairs, strict=True):
+        assert (verb == "is within") == (behind.gap_high <= 0.01)
+        if verb == "is clearly":
+            assert behind.verdict == "worse" and (ahead.family == "network") == (kind == "network")
+            assert bool(but) == (kind == "network" and unserious(rows))
+        elif verb == "from":
+            assert behind.verdict == "tied" or not np.isnan(ahead.gap)
 
 
 @check(rf"(.*) (?:has|each have) the lowest error{AMONG} in (\d+) of (\d+) scenarios?\.")
@@ -186,16 +198,13 @@ def most_often(table, context, names, among, times, total):
     assert names == text.listing(label for label in wins if wins[label] == int(times))
 
 
-@check(r"At worst, (.*)\.")
-def distances(table, context, claims):
-    for claim in claims.split(", and "):
-        kind = "network" if "network" in claim else "classical"
-        learners = (
-            one.query("league != 'knows_parameters' and rank > 0") for one in scenarios(table)
-        )
-        bests = [row for rows in learners for row in of_kind(rows, kind).head(1).iloc]
-        assert f" is {text.against(max(row.excess for row in bests), '')}" in claim
-        assert ("true states" in claim) == any(row.knows == "states" for row in bests)
+@check(r"At worst, the error of the best (\w+) .*states is (.*) the best \w+ \((\w+) in (\w+)\)\.")
+def distances(table, context, kind, distance, label, where):
+    learners = (one.query("league == 'learns' and rank > 0") for one in scenarios(table))
+    bests = [row for rows in learners for row in of_kind(rows, kind).head(1).iloc]
+    worst = max(bests, key=lambda row: row.excess)
+    assert (label, where) == (worst.label, worst.scenario)
+    assert distance == text.against(worst.excess, "").strip()
 
 
 @check(r"This task separates nothing: a constant, the mean, is already (.*) the floor\.")
@@ -270,8 +279,8 @@ def verify_contests(findings, table):
         pair = sorted((ahead, behind), key=lambda one: one.family != "network")
         assert name == ahead.scenario
         assert entries == [f"{one.label} ({text.gap(one.excess)})" for one in pair]
-        assert (better == "within 1%") == (behind.gap_high <= 0.01)
-        if better in ("network", "classical"):
+        assert better.startswith("within 1%") == (behind.gap_high <= 0.01)
+        if (better := better.partition(",")[0]) in ("network", "classical"):
             assert behind.verdict == "worse" and (better == "network") == (ahead is pair[0])
 
 

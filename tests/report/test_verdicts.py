@@ -6,7 +6,10 @@ from scipy import stats
 
 from report.reports import data_file, findings_of, said, sheet, walk
 from signalbench.core.tasks import Task
+from signalbench.evaluation.findings import find
 from signalbench.evaluation.winner import choose_winners
+from signalbench.report.prose import rankings
+from studies import computed
 
 OBSERVED = "target == 'observation'"
 TRACKER = {
@@ -149,7 +152,7 @@ def test_a_task_that_a_constant_does_as_well_is_said_to_separate_nothing(tmp_pat
     study = {"scenarios": scenarios, "methods": methods, "tasks": ["predict", "filter"]}
     words = said(findings_of(tmp_path, steps=5000, **study))
     assert "Predicting the state 1 step ahead separates nothing in weak: a constant" in words
-    assert "in strong" not in words and "Filtering the state separates" not in words
+    assert "nothing in strong" not in words and "Filtering the state separates" not in words
 
 
 @pytest.mark.parametrize(("bias", "winner"), [(0.1, "blend"), (9, "plain")])
@@ -192,3 +195,33 @@ def test_an_angles_error_is_taken_the_short_way_round(tmp_path):
     (row,) = sheet(tmp_path, "scores", OBSERVED).iloc
     assert row.mse == pytest.approx(np.mean(np.diff(np.unwrap(angles)) ** 2))
     assert row.coverage == 1 and row.floor_mse < row.mse
+
+
+def test_a_hybrid_is_a_side_of_its_own_and_a_torch_plugin_is_not_classical(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import signalbench as sb\n"
+        "class Own(sb.Method):\n"
+        "    def estimate(self, fitted, series, task):\n"
+        "        return sb.Estimate(observation=sb.Belief(0 * series.observations))\n"
+        "    def unused(self):\n"
+        "        import torch\n"
+        "class Mixed(Own):\n"
+        "    family = 'hybrid'\n"
+    )
+    methods = [{"method": name} for name in ("own", "mixed", "previous_value")]
+    found = find(computed(tmp_path, plugins=["own.py"], methods=methods))
+    ranking = next(one for one in found.scenarios[0].rankings if len(one.ranked) == 3)
+    sides = {one.label: one.side for one in ranking.ranked}
+    assert sides == {"own": "network", "mixed": "hybrid", "previous_value": "classical"}
+    said = rankings.about_contest(ranking)
+    assert "the best hybrid, mixed" in said and "the best network, own" in said
+
+
+def test_a_network_gets_no_credit_for_its_preparation(tmp_path):
+    rng = np.random.default_rng(0)
+    y = 100 * 1.03 ** np.arange(300) * rng.lognormal(0, 0.01, 300)
+    scenarios = [{"data": data_file(tmp_path, y=y), "column": "y"}]
+    methods = [{"method": "previous_value"}, {"method": "tlfn", "rounds": 1}]
+    (ranking,) = findings_of(tmp_path, scenarios=scenarios, methods=methods).headlines
+    assert {one.label: one.verdict for one in ranking.ranked}["tlfn"] != "best"
+    assert "that of its preparation alone" in " ".join(rankings.about(ranking))

@@ -2,24 +2,34 @@
 
 import math
 
+from scipy import special
+
 from signalbench.core.arrays import Array
 from signalbench.evaluation.statistics import (
     ALPHA,
-    FEWEST_BLOCKS,
     Errors,
     error_across,
     error_along,
+    lapse_allowance,
     student,
 )
 
 
 def excess_interval(errors: Errors) -> tuple[float, float] | None:
     """A 95% interval for mean MSE / mean floor MSE - 1, if there is a floor and enough rows."""
-    if errors.floor is None or not errors.floor.any() or errors.loss.shape[1] < FEWEST_BLOCKS:
+    if errors.floor is None or not errors.floor.any() or not errors.has_interval:
         return None
     scale = float(errors.floor.mean())
     excess = errors.total / scale - 1
     low, high = _for_these_fits(errors, errors.floor, excess)
+    high += lapse_allowance(errors.loss, errors.floor) / scale
+    if errors.trained_on:
+        # The root of an excess is a distance, which another training series moves by about
+        # 1 / sqrt(rows), however many numbers are fitted.
+        root, move = math.sqrt(max(excess, 0)), -special.ndtri(ALPHA / 2) / errors.trained_on**0.5
+        down, up = root**2 - max(root - move, 0) ** 2, (root + move) ** 2 - root**2
+        low = max(min(low, 0), excess - math.hypot(excess - low, down))
+        high = excess + math.hypot(high - excess, up)
     if luck := errors.luck:
         avoidable, margin = errors.avoidable.mean() / scale, float(luck.margin(ALPHA / 2))
         down = avoidable * max(0, -math.expm1(luck.shift - margin))
@@ -38,7 +48,7 @@ def _for_these_fits(errors: Errors, floor: Array, excess: float) -> tuple[float,
         if len(blocks) > 1:
             error, freedom = error_across(blocks.mean(axis=1) / scale)
         else:
-            error, freedom = error_along(blocks / scale, errors.independent)
+            error, freedom = error_along(blocks / scale, errors)
         return float(student(freedom) * error)
 
     margin = margin_of(errors.loss - (1 + excess) * floor)

@@ -17,13 +17,14 @@ from signalbench.evaluation.metrics import METRICS, squared_error
 from signalbench.evaluation.scoring import Question, Score, Status, gerund
 from signalbench.evaluation.shortfall import ROUNDING, Gap, beat_each, gaps
 from signalbench.evaluation.statistics import Errors, SeedLuck
+from signalbench.methods.bases.method import Side
+from signalbench.study import identity
 from signalbench.study.contenders import Contender
 from signalbench.study.reseeding import depends_on_seed
 from signalbench.study.scenarios import Scenario
 
 League = Literal["learns", "learns_from_states", "knows_parameters"]
 LEAGUES: tuple[League, ...] = get_args(League)
-Kind = Literal["network", "classical", "ensemble"]
 TRIVIAL = 0.02  # a task separates nothing if a constant is this near the floor
 
 
@@ -64,12 +65,14 @@ class RankedMethod:
         return "learns_from_states" if "states" in knows else "learns"
 
     @property
-    def kind(self) -> Kind:
-        """Its side in the contest of networks and classical methods. An ensemble has both."""
-        family = self.contender.method.family
-        if family in ("network", "hybrid", "pretrained"):
-            return "network"
-        return "ensemble" if family == "ensemble" else "classical"
+    def side(self) -> Side | Literal["ensemble"]:
+        """An ensemble has members of any side. A plug-in that uses torch is not classical."""
+        method = self.contender.method
+        if method.family == "custom" and "torch" in identity.method_dependencies(type(method))[1]:
+            return "hybrid" if method.needs.model else "network"
+        return "ensemble" if method.family == "ensemble" else method.side
+
+    kind = side
 
     @property
     def is_previous_value(self) -> bool:
@@ -153,7 +156,10 @@ class RankedMethod:
         loss = joined([score.squared if squared else score.loss for score in self.scores])
         assert loss is not None
         rows = sum(score.rows for score in self.scores) if one_series else first.rows
-        errors = Errors(loss, rows, independent=first.by_sequence)
+        overlap = max(first.question.task.horizon, 1)
+        errors = Errors(loss, rows, independent=first.by_sequence, overlap=overlap)
+        if len(self.scores) == 1 and getattr(self.contender.method, "learns", True):
+            errors = replace(errors, trained_on=first.cell.replicate.steps[0])
         if squared:
             floor = joined([score.floor.squared if score.floor else None for score in self.scores])
             distance = joined([score.distance for score in self.scores])
@@ -191,7 +197,7 @@ class Ranking:
     def shortlist(self, most: int) -> list[RankedMethod]:
         """The ranked labels most worth showing: the leaders, a network and the baseline first."""
         tops = [one for one in self.tops if one.rank]
-        network = [one for one in tops if one.kind == "network"][:1]
+        network = [one for one in tops if one.side == "network"][:1]
         naive = [one for one in tops if one.is_previous_value][:1]
         chosen = list(dict.fromkeys([*self.leaders, *network, *naive, *tops]))[:most]
         return sorted(chosen, key=lambda one: one.rank or 0)
@@ -334,15 +340,14 @@ def rank(
 
 
 def _stands_out(members: list[RankedMethod]) -> bool:
-    """Whether a data file's first method beats every one of the other kind.
+    """Whether a data file's first method beats every one of the other sides.
 
-    That is a network that beats every classical method, or the reverse. An ensemble, or the first
-    of a league of one kind, must beat every other label.
+    An ensemble, or the first of a league with one side, must beat every other label.
     """
     first, *rest = members
-    other_kind = [one for one in rest if one.kind not in (first.kind, "ensemble")]
+    other_sides = [one for one in rest if one.side not in (first.side, "ensemble")]
     other_labels = [one for one in rest if one.label != first.label]
-    return all(one.verdict == "worse" for one in other_kind or other_labels or rest)
+    return all(one.verdict == "worse" for one in other_sides or other_labels or rest)
 
 
 def _compare_with_previous_value(ranking: Ranking, errors: Mapping[RankedMethod, Errors]) -> None:

@@ -16,10 +16,11 @@ from scipy import special
 from signalbench.core.arrays import Array
 from signalbench.evaluation.statistics import (
     ALPHA,
-    FEWEST_BLOCKS,
+    SPANS_PER_COSINE,
     Errors,
     error_across,
     error_along,
+    lapse_allowance,
     student,
 )
 
@@ -95,9 +96,7 @@ def _ratio(error: float, least: float) -> float:
 
 
 def _enough_rows(errors: Errors) -> bool:
-    series, blocks = errors.loss.shape
-    fewest = 2 if errors.independent else FEWEST_BLOCKS
-    return errors.rows * series >= FEWEST_ROWS and blocks >= fewest
+    return errors.rows * len(errors.loss) >= FEWEST_ROWS and errors.has_interval
 
 
 class _Pairs:
@@ -115,15 +114,23 @@ class _Pairs:
         self._gap = np.log(totals[rivals]) - np.log(totals[leaders])
 
         effects = _jackknife(loss, methods[0].independent)
-        self._along = error_along(effects[rivals] - effects[leaders], methods[0].independent)
+        error, freedom = error_along(effects[rivals] - effects[leaders], methods[0])
+        if methods[0].independent:  # a few sequences may hold most of the error (Kish)
+            shares = loss / totals[:, None, None] / loss[0].size
+            squares = np.sum((shares[rivals] + shares[leaders]) ** 2, axis=(1, 2)) / 4
+            freedom = freedom / np.maximum(freedom * squares, 1)
+        self._along = error, freedom
+        lapses = [lapse_allowance(loss[leader], loss[rival]) for rival, leader in pairs]
+        self._lapses = np.log1p(lapses / totals[leaders])
 
-        ahead, behind = _units(avoidable)[leaders], _units(avoidable)[rivals]
+        means, avoided = (_units(one, methods[0]) for one in (loss, avoidable))
+        ahead, behind = avoided[leaders], avoided[rivals]
         if self._replicates > 1:
             base = self._unavoidable + ROUNDING**2 * totals[rivals, None]
             fits = np.log((base + behind) / (base + ahead))
             self._across = fits.mean(axis=1), *error_across(fits)
         if methods[0].distance is not None:
-            behind = np.minimum(behind, _units(loss)[rivals] - _units(loss)[leaders])
+            behind = np.minimum(behind, means[rivals] - means[leaders])
         self._units = behind.shape[1]
         self._rivals_best = np.maximum(behind.min(axis=1), 0)
         self._leaders_worst = ahead.max(axis=1) + NEGLIGIBLE * self._unavoidable
@@ -135,7 +142,7 @@ class _Pairs:
         if self._replicates > 1:  # the rows speak only of these fits; the gap must also recur
             mean, error, freedom = self._across
             low = np.minimum(low, mean - student(freedom, levels) * error)
-        low = np.minimum(np.maximum(low, self._gulf(levels / 2)), self._gap)
+        low = np.minimum(np.maximum(low, self._dominance(levels / 2)), self._gap) - self._lapses
         return np.where(self._gap > ROUNDING, low, np.minimum(low, 0))
 
     def upper(self) -> Array:
@@ -185,7 +192,7 @@ class _Pairs:
         share = avoidable / np.maximum(self._unavoidable + avoidable, np.finfo(float).tiny)
         return np.log(1 - share + share * factor)
 
-    def _gulf(self, levels: Array) -> Array:
+    def _dominance(self, levels: Array) -> Array:
         """The limit that follows from the rival's best replicate and the leader's worst.
 
         It catches a method that is always far behind, but by amounts too varied for a t test.
@@ -230,22 +237,23 @@ def _jackknife(loss: Array, independent: bool) -> Array:
     return -loss[0].size * np.log1p(-np.minimum(loss / np.where(totals > 0, totals, 1), 0.999))
 
 
-def _units(blocks: Array) -> Array:
-    """Each method's mean in each replicate. A lone series is cut into quarters."""
+def _units(blocks: Array, like: Errors) -> Array:
+    """Each method's mean in each replicate. A lone series is cut into quarters, if those are long enough."""
     if blocks.shape[1] > 1:
         return blocks.mean(axis=2)
-    quarters = np.array_split(blocks[:, 0], min(4, blocks.shape[2]), axis=1)
+    most = like.spans if like.independent else like.spans // SPANS_PER_COSINE
+    quarters = np.array_split(blocks[:, 0], min(4, blocks.shape[2], most), axis=1)
     return np.stack([part.mean(axis=1) for part in quarters], axis=1)
 
 
 def _chance_ratio(units: int, levels: ArrayLike) -> Array:
     """How many times one's best may be the other's worst by chance, for two equal methods."""
-    log_p_values, log_ratios = _gulf_table(units)
+    log_p_values, log_ratios = _dominance_table(units)
     return np.exp(np.interp(np.log(levels), log_p_values, log_ratios))
 
 
 @cache
-def _gulf_table(units: int) -> tuple[Array, Array]:
+def _dominance_table(units: int) -> tuple[Array, Array]:
     """Log p-values of log ratios, for distances that are chi-squared with one degree of freedom.
 
     That is as if each fit hung on a single number; with more numbers they vary less.

@@ -15,6 +15,7 @@ from signalbench.core.arrays import Array
 
 ALPHA = 0.05
 FEWEST_BLOCKS = 4  # with fewer in a series, there is no interval
+SPANS_PER_COSINE = 4  # quicker cosines vary less than the mean of overlapping errors does
 # The standard deviation, over seeds, of the log of a network's avoidable error, where it is not
 # measured. benchmarks/seed_luck.py prints it for real fits.
 ASSUMED_SEED_SPREAD = 0.5
@@ -62,6 +63,21 @@ class Errors:
     distance: Array | None = None
     independent: bool = False  # whether the blocks are separate sequences, not stretches of one
     luck: SeedLuck | None = None  # of a network, unless replicates show it
+    overlap: int = 1  # how many neighbouring errors share a surprise: a prediction's horizon
+    trained_on: int | None = None  # the rows of its one training series, if it learns from that
+
+    @property
+    def spans(self) -> int:
+        """How many stretches of one series could have errors with nothing in common."""
+        return self.loss.shape[1] if self.independent else self.rows // self.overlap
+
+    @property
+    def has_interval(self) -> bool:
+        """Whether there is enough to show how its mean varies."""
+        series, blocks = self.loss.shape
+        if self.independent:
+            return blocks > 1
+        return blocks >= FEWEST_BLOCKS and (series > 1 or self.spans >= SPANS_PER_COSINE)
 
     @cached_property
     def total(self) -> float:
@@ -88,26 +104,50 @@ def error_across(values: Array) -> tuple[Array, Array]:
     return values.std(axis=-1, ddof=1) / np.sqrt(count), np.full(values.shape[:-1], count - 1)
 
 
-def error_along(blocks: Array, independent: bool = False) -> tuple[Array, Array]:
+def error_along(blocks: Array, like: Errors) -> tuple[Array, Array]:
     """The standard error of the mean of (..., series, blocks), and its degrees of freedom.
 
     The slowest cosines of a series vary as its mean does, and are nearly independent (the
     equal-weighted cosine estimator). Fewer are used the more persistent the series is: as many as
-    keep the bias near 5% for an AR(1). The series' own means add their degrees of freedom.
+    keep the bias near 5% for an AR(1). A short series hides its persistence, so none is used that
+    is quick beside the overlap of the errors, which are laid out `like` those given. The series'
+    own means add their degrees of freedom.
     """
     *leading, series, length = blocks.shape
-    if independent:
+    if like.independent:
         return error_across(blocks.reshape(*leading, -1))
     centred = blocks - blocks.mean(axis=(-2, -1), keepdims=True)
     power = np.sum(centred**2, axis=(-2, -1))
     lagged = np.sum(centred[..., 1:] * centred[..., :-1], axis=(-2, -1))
     persistence = np.clip(lagged / np.where(power > 0, power, 1), 0.05, 1)
     flat = (0.125 * length * (1 - persistence) / np.sqrt(persistence)).astype(int)
-    cosines = np.minimum(np.maximum(flat, 4 // series), length - 1)
+    cosines = np.minimum(
+        np.maximum(flat, 4 // series), min(length - 1, like.spans // SPANS_PER_COSINE)
+    )
     freedom = series * (cosines + 1) - 1
     spectrum = np.sum((centred @ _cosines(length)) ** 2, axis=-2)
     slowest = np.sum(spectrum * (np.arange(length) <= cosines[..., None]), axis=-1)
-    return np.sqrt(slowest / freedom / (series * length)), freedom
+    # Overlapping errors at a series' ends weigh less in its cosines than in its mean.
+    ends = np.where(cosines > 0, like.rows / max(like.rows - like.overlap + 1, 1), 1)
+    return np.sqrt(ends * slowest / freedom / (series * length)), freedom
+
+
+def lapse_allowance(loss: Array, rival: Array) -> float:
+    """How much higher a method's mean `loss` may be than it seems, for lapses that are rare.
+
+    A lapse is a block far above the method's usual ones, in which the rival did much better. A few
+    say little about how much they add in the long run, so their sum is taken to the upper limit
+    for a variance with that many degrees of freedom (Satterthwaite).
+    """
+    roots = np.cbrt(loss)  # nearly Gaussian, for ordinary errors (Wilson and Hilferty)
+    low, middle, high = np.quantile(roots, [0.25, 0.5, 0.75])
+    spread = (high - low) / (2 * special.ndtri(0.75))
+    usual = middle + spread * student(max(loss.size // 3, 1), ALPHA / loss.size)
+    lapses = (loss - rival)[(roots > usual) & (loss > 2 * rival)]
+    if not lapses.size:
+        return 0.0
+    freedom = 2 / np.sum((lapses / lapses.sum()) ** 2)
+    return float(lapses.sum() * (freedom / special.chdtri(freedom, 1 - ALPHA) - 1) / loss.size)
 
 
 @cache

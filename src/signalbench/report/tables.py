@@ -1,15 +1,19 @@
 """The tables of rankings. Each names its task, its target, and what every method was handed."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
+from typing import get_args
 
 from signalbench.evaluation import direction
+from signalbench.evaluation.contests import best_of_sides, between, weakness
 from signalbench.evaluation.findings import Findings
 from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking, setting_text
+from signalbench.methods.bases.method import Side
 from signalbench.report import text
 from signalbench.report.layout import Entry, Table, TableRow, as_latex, as_markdown
-from signalbench.report.prose.rankings import WITHIN, contest
+from signalbench.report.prose.rankings import WITHIN
 
 LEAGUE_TITLES = {
     "knows_parameters": "given the true parameters",
@@ -75,7 +79,7 @@ def _tables(findings: Findings) -> Iterator[tuple[str, Table]]:
 
 def best(rankings: Sequence[Ranking]) -> Table:
     def chosen(ranking: Ranking) -> list[RankedMethod]:
-        network = [one for one in ranking.tops if one.kind == "network"][:1]
+        network = [one for one in ranking.tops if one.side == "network"][:1]
         firsts = {*ranking.leaders, *network}
         return [one for one in ranking.tops if one in firsts or one.tried > 1]
 
@@ -101,25 +105,21 @@ def ranked(ranking: Ranking, members: Sequence[RankedMethod], columns: Sequence[
 
 
 def contests(rankings: Sequence[Ranking]) -> Table:
-    """A row for each scenario in which a network meets a classical method."""
+    """A row for each league of a scenario in which two sides meet."""
     rows = []
-    for ranking in rankings:
-        if found := contest(ranking):
-            names = {
-                one.kind: one.label + (f" ({text.gap(one.excess)})" if ranking.yardstick else "")
-                for one in (found.ahead, found.behind)
-            }
-            better = {"clear": found.ahead.kind, "equivalent": WITHIN, "undecided": "undecided"}
-            rows.append(
-                {
-                    "In": ranking.scenario.name,
-                    "Network": names["network"],
-                    "Classical": names["classical"],
-                    "Better": better[found.outcome],
-                }
-            )
-    title = "The best network and the best classical method that has to learn, with their excess"
-    return Table.of(title, rows)
+    for ranking, league in product(rankings, LEAGUES):
+        if len(best := best_of_sides(ranking, league)) < 2:
+            continue
+        row = {"In": ranking.scenario.name, "League": LEAGUE_TITLES[league]}
+        for side in get_args(Side):
+            one = best.get(side)
+            excess = f" ({text.gap(one.excess)})" if one and ranking.yardstick else ""
+            row[side.capitalize()] = f"{one.label}{excess}" if one else ""
+        first, second, *_ = best.values()
+        better = {"clear": first.side, "equivalent": WITHIN, "undecided": "undecided"}
+        unopposed = ", with no serious rival" if weakness(ranking, second) else ""
+        rows.append(row | {"Better": better[between(ranking, first, second).outcome] + unopposed})
+    return Table.of("The best of each side among methods that knew the same, with its excess", rows)
 
 
 def directions(rankings: Sequence[Ranking]) -> Table:

@@ -87,8 +87,9 @@ class Live:
         self._rows, self._inputs = 0, np.full(signature.inputs, np.nan)
         self._time = timing.start  # of the last row, if readings come with times
         self._interval = timing.interval  # the usual time between rows, once that is known
-        # The first step is as long as the second, so the first reading waits to be taken again.
-        self._first: Array | None = None
+        # The first step is as long as the next one that takes any time. Until that is known, the
+        # readings wait here with their inputs, to be taken again.
+        self._waiting: list[Array] = []
 
     def update(self, y: ArrayLike, inputs: ArrayLike | None = None, time: Any = None) -> LiveBelief:
         """Take in a reading, and return the belief about its state.
@@ -151,7 +152,7 @@ class Live:
             "rows": np.array(self._rows),
             "inputs": self._inputs,
             "times": np.array([self._time, self._interval], float),
-            "first": np.empty(0) if self._first is None else self._first,
+            "waiting": np.array(self._waiting),
         }
         write_arrays(Path(path), own | {f"step.{k}": a for k, a in self._stepper.state().items()})
 
@@ -161,13 +162,13 @@ class Live:
             saved = read_arrays(Path(path))
             identity, rows, inputs = saved["identity"].item(), int(saved["rows"]), saved["inputs"]
             time, interval = (None if math.isnan(one) else one for one in saved["times"].tolist())
-            first = saved["first"] if saved["first"].size else None
+            waiting = list(saved["waiting"])
         except (*DAMAGE, KeyError, TypeError):
             raise InputError(f"{path} is damaged, or is not a saved live state") from None
         if identity != self._signature.identity:
             raise InputError(f"{path} was saved with another method, model or settings")
         self._stepper.restore(_under("step.", saved))
-        self._rows, self._inputs, self._first = rows, inputs, first
+        self._rows, self._inputs, self._waiting = rows, inputs, waiting
         self._time, self._interval = time, interval
 
     def export(self, folder: str | os.PathLike[str], name: str = "filter") -> None:
@@ -199,14 +200,19 @@ class Live:
         now = self._timing.read(time)
         if self._time is None:
             self._stepper.update(y, inputs, self._interval or 1.0)
-            self._time, self._first = now, None if self._timing.even else y
+            self._time, self._waiting = now, [] if self._timing.even else [np.append(y, inputs)]
             return
         steps = self._steps_to(now)
-        if len(steps) == 1 and self._first is None:
-            self._stepper.update(y, inputs, steps[0])
-        else:
+        if len(steps) > 1 or (self._waiting and steps[0]):
             self._catch_up(steps, y, inputs)
-        self._time, self._first, self._interval = now, None, self._interval or now - self._time
+            self._waiting = []
+        else:
+            self._stepper.update(y, inputs, steps[0])
+            if self._waiting:
+                self._waiting.append(np.append(y, inputs))
+        if self._rows and not self._interval:
+            self._interval = now - self._time or None
+        self._time = now
 
     def _steps_to(self, now: float) -> Array:
         """The dt of each row up to that time. On an even clock, some may have been missed."""
@@ -214,9 +220,9 @@ class Live:
         gap = now - self._time
         if gap < 0 or (gap == 0 and self._timing.even and self._rows):
             raise InputError("the reading's time is not after that of the last reading")
-        if not self._timing.even:
+        if not self._timing.even or not self._rows:
             return np.array([gap])
-        interval = self._interval or gap or 1.0
+        interval = self._interval or gap
         count = self._timing.multiple(gap, interval)
         if count > limits.MISSED_ROWS:
             raise InputError(f"the reading comes {count:,} rows after the last; start a new run")
@@ -226,9 +232,10 @@ class Live:
         """Take several rows, or none of them."""
         before = self._stepper.state()
         try:
-            if self._first is not None:
+            if self._waiting:
                 self._stepper.restore(self._start)
-                self._stepper.update(self._first, self._inputs, steps[0])
+            for place, row in enumerate(self._waiting):
+                self._stepper.update(row[: len(y)], row[len(y) :], 0.0 if place else steps[0])
             for dt in steps[:-1]:
                 self._stepper.update(y * np.nan, inputs * np.nan, dt)
             self._stepper.update(y, inputs, steps[-1])

@@ -1,5 +1,6 @@
 """Live rows as a model takes them: what `assumed.problem_of` does for a whole series."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem, prepare
+from signalbench.models.problem import Problem, filled_inputs, prepare, refuse_impossible
 from signalbench.models.tracing import trace
 
 
@@ -26,18 +27,18 @@ class ModelRows(Stepper):
         blank = np.full((1, symbolic.observation_size), np.nan)
         problem = prepare(model, blank, np.zeros((1, symbolic.input_size)))
         self._filter = make(replace(problem, symbolic=timed) if timed.uses_dt else problem)
-        self._model, self._symbolic, self._row = model, symbolic, 0
+        self._symbolic, self._row = symbolic, 0
         self._timed, self._input_size = timed.uses_dt, symbolic.input_size
         self._declared = bool(symbolic.known_inputs)
-        self._restricted = not symbolic.has_matrices and any(
-            one.discrete or np.isfinite(one.numeric()).any() for one in symbolic.observation.support
-        )
+        self._restricted = not all(one.is_unlimited for one in symbolic.observation_support)
 
     def update(self, y: Array, inputs: Array, dt: float) -> None:
         if self._declared or len(inputs) != self._input_size:
             inputs = self._inputs(inputs[None])[0]
-        if self._restricted or (self._input_size and np.isnan(inputs).any()):
-            inputs = prepare(self._model, y[None], inputs[None]).inputs[0]
+        if self._restricted:
+            refuse_impossible(self._symbolic, y[None])
+        if self._input_size and math.isnan(sum(inputs.tolist())):
+            inputs = filled_inputs(self._symbolic, inputs[None], y[None])[0]
         self._filter.update(y, inputs, dt if self._timed else 1.0)
         self._row += 1
 

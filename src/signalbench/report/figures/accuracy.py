@@ -21,6 +21,7 @@ MARKS: dict[str, Look] = {
     "worse": {"color": style.RED, "marker": "s", "markerfacecolor": "white"},
     "classical": {"color": style.BLUE, "marker": "o"},
     "network": {"color": style.RED, "marker": "s"},
+    "hybrid": {"color": style.PINK, "marker": "^"},
     "ensemble": {"color": style.GREEN, "marker": "D"},
     "unreliable": {"color": style.GREY, "marker": "X"},
 }
@@ -168,7 +169,7 @@ def _mark(ranking: Ranking, one: RankedMethod) -> str:
     """A verdict is shown only on the interval that it is read off."""
     if one.status == "unreliable":
         return one.status
-    return one.kind if ranking.yardstick else one.verdict
+    return one.side if ranking.yardstick else one.verdict
 
 
 def _looks(ranking: Ranking, shown: list[RankedMethod], **changes: str) -> list[tuple[str, Look]]:

@@ -3,14 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from statistics import median
-from typing import Literal
 
 from scipy import special
 
-from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking
-from signalbench.evaluation.shortfall import EQUIVALENT, FEWEST_ROWS, ROUND_COUNTS, beats
+from signalbench.evaluation.contests import Contest, contests, weakness, with_preparations
+from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.evaluation.shortfall import EQUIVALENT, FEWEST_ROWS, ROUND_COUNTS
+from signalbench.evaluation.statistics import SPANS_PER_COSINE
 from signalbench.report.text import against, between, count, listing, number, percent, subject
 
 WHO = {
@@ -19,33 +19,13 @@ WHO = {
     "knows_parameters": "of the methods given the true parameters",
 }
 WITHIN = f"within {EQUIVALENT:.0%}"
+NOUNS = {"classical": "classical method", "hybrid": "hybrid", "network": "network"}
+WEAKNESSES = {
+    "naive": "only naive baselines were entered",
+    "unreliable": "its results are unreliable",
+    "linear": "no filter was entered, and the signal is not linear and Gaussian",
+}
 LEAST_COVERAGE = 0.9  # a 95% band fails if it holds less, by more than chance
-
-
-@dataclass(frozen=True)
-class Contest:
-    """The best network against the best classical method that was handed no more and no less."""
-
-    ahead: RankedMethod
-    behind: RankedMethod
-    outcome: Literal["clear", "equivalent", "undecided"]
-
-
-def contest(ranking: Ranking) -> Contest | None:
-    for league in LEAGUES[:2]:  # those that learn
-        members = ranking.league(league)
-        firsts: dict[str, RankedMethod] = {}
-        pair = [o for o in members if o.kind != "ensemble" and firsts.setdefault(o.kind, o) is o]
-        if len(pair) == 2:
-            ahead, behind = pair
-            if behind.gap.high <= EQUIVALENT:
-                return Contest(ahead, behind, "equivalent")
-            # Behind an ensemble, it may owe its verdict to that.
-            clear = behind.gap.worse and (
-                ahead is members[0] or beats(ranking.errors(ahead), ranking.errors(behind))
-            )
-            return Contest(ahead, behind, "clear" if clear else "undecided")
-    return None
 
 
 def who(ranking: Ranking, one: RankedMethod) -> str:
@@ -68,7 +48,8 @@ def about(ranking: Ranking) -> list[str]:
             " ".join([f"{opening}, {leader(ranking, first)}.", *rivals(ranking, first)])
         )
     failed = listing(one.label for one in ranking.tops if not one.rank)
-    remarks = about_triviality(ranking), about_contest(ranking), failed and f"{failed} failed."
+    remarks = [about_triviality(ranking), about_contest(ranking), *about_preparations(ranking)]
+    remarks.append(failed and f"{failed} failed.")
     return [*passages, *filter(None, remarks)]
 
 
@@ -111,7 +92,8 @@ def remedy(ranking: Ranking, undecided: list[RankedMethod]) -> str:
     """What would settle these ties, to follow a clause."""
     if math.isnan(undecided[0].gap.low):
         rows = sum(score.rows for score in undecided[0].scores)
-        return f": {count(rows, 'scored row')} are too few" if 1 < rows < FEWEST_ROWS else ""
+        few = 1 < rows < max(FEWEST_ROWS, SPANS_PER_COSINE * ranking.question.task.horizon)
+        return f": {count(rows, 'scored row')} are too few" if few else ""
     if ranking.scenario.data:
         return ""
     return settling([one.gap.replicates_needed for one in undecided])
@@ -126,19 +108,45 @@ def settling(needed: list[int | None]) -> str:
 
 
 def about_contest(ranking: Ranking) -> str:
-    if not (found := contest(ranking)):
-        return ""
-    kinds = {"network": "network", "classical": "classical method"}
-    ahead, behind = (f"the best {kinds[o.kind]}, {o.label}" for o in (found.ahead, found.behind))
-    first, second = ranking.score(found.ahead), ranking.score(found.behind)
-    share = second / first - 1 if first else math.inf if second else 0
-    ending = {
+    """Of the best of each two sides, and of any side that has no serious entry."""
+    sentences = []
+    for found in contests(ranking):
+        ahead, behind = (
+            f"the best {NOUNS[o.side]}, {o.label}" for o in (found.ahead, found.behind)
+        )
+        comparison = against(_share(ranking, found.behind, found.ahead), f"that of {ahead}")
+        opening = (
+            f"Among{who(ranking, found.ahead)[3:]}, the" if who(ranking, found.ahead) else "The"
+        )
+        sentences.append(
+            f"{opening} {ranking.title} of {behind}, is {comparison}; {_ending(found)}."
+        )
+        if found.outcome == "clear" and (why := weakness(ranking, found.behind)):
+            sentences.append(
+                f"The {found.behind.side} side has no serious entry: {WEAKNESSES[why]}."
+            )
+    return " ".join(dict.fromkeys(sentences))
+
+
+def about_preparations(ranking: Ranking) -> Iterator[str]:
+    """What each network adds to the estimate that it corrects."""
+    for network, found in with_preparations(ranking):
+        alone = found.behind if found.ahead is network else found.ahead
+        share = against(_share(ranking, network, alone), "that of its preparation alone")
+        yield f"The {ranking.title} of {network.label} is {share}; {_ending(found)}."
+
+
+def _share(ranking: Ranking, one: RankedMethod, other: RankedMethod) -> float:
+    own, base = ranking.score(one), ranking.score(other)
+    return own / base - 1 if base else math.inf if own else 0
+
+
+def _ending(found: Contest) -> str:
+    return {
         "clear": "the difference is real",
         "equivalent": f"they are {WITHIN} of each other",
         "undecided": "that may be chance",
-    }
-    comparison = against(share, f"that of {ahead}")
-    return f"The {ranking.title} of {behind}, is {comparison}; {ending[found.outcome]}."
+    }[found.outcome]
 
 
 def about_triviality(ranking: Ranking) -> str:
@@ -156,12 +164,24 @@ def too_few_inside(coverage: float, rows: int) -> bool:
     return coverage < LEAST_COVERAGE and special.bdtr(round(coverage * rows), rows, 0.95) < 0.05
 
 
+def _needless_networks(rankings: list[Ranking]) -> Iterator[str]:
+    names = defaultdict(list)
+    for ranking in rankings:
+        for network, found in with_preparations(ranking):
+            if found.ahead is not network or found.outcome != "clear":
+                names[network.label].append(ranking.scenario.name)
+    for label, where in list(names.items())[:6]:
+        place = f" in {listing(where, 3)}" if rankings[1:] else ""
+        yield f"{label} is not shown to add anything to its preparation{place}."
+
+
 def warnings(rankings: list[Ranking]) -> Iterator[str]:
     """What would flatter a method if it went unsaid."""
+    yield from _needless_networks(rankings)
     idle, narrow, grids, doubtful = defaultdict(list), defaultdict(list), {}, []
     for ranking in rankings:
         for one in (one for one in ranking.tops if one.rank):
-            if one.kind == "network" and one.beats_previous_value in ("no", "unclear"):
+            if one.side == "network" and one.beats_previous_value in ("no", "unclear"):
                 idle[one.label, one.beats_previous_value].append(ranking.scenario.name)
             if band_fails(one):
                 narrow[one.label].append(one.mean("coverage"))

@@ -4,11 +4,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from signalbench.evaluation.contests import Contest, best_of_sides, contests, weakness
 from signalbench.evaluation.findings import Findings
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking
 from signalbench.report.prose import rankings as about_one
 from signalbench.report.prose import series
-from signalbench.report.prose.rankings import WHO, WITHIN, contest, settling, warnings
+from signalbench.report.prose.rankings import NOUNS, WEAKNESSES, WHO, WITHIN, settling, warnings
 from signalbench.report.sweeps import find_sweeps
 from signalbench.report.text import against, count, listing, without_folders
 
@@ -31,9 +32,10 @@ def opening(findings: Findings) -> list[str]:
         ]
     else:
         sentences = [
-            _contests(rankings, len(findings.headlines)) or _most_often_first(rankings),
+            *([*_contests(rankings)][:2] or [_most_often_first(rankings)]),
             *_stories(findings)[:1],
-            _distances(rankings),
+            *_contests(rankings),
+            *_distances(rankings),
             _trivial(rankings),
             _most_often_first(rankings),
         ]
@@ -46,7 +48,7 @@ def notes(findings: Findings) -> list[str]:
     every = [ranking for result in findings.singles for ranking in result.rankings]
     sentences = [*_stories(findings), *_trivial_tasks(every)]
     if rankings[1:]:
-        sentences += _ties(rankings)
+        sentences = [*_contests(rankings), *_distances(rankings), *sentences, *_ties(rankings)]
     sentences += [*warnings(rankings), *_limits(findings)]
     if any(ranking.yardstick == "reference" for ranking in every):
         sentences.append(
@@ -60,31 +62,31 @@ def _stories(findings: Findings) -> list[str]:
     return [sweep.story for sweep in find_sweeps(findings) if sweep.story]
 
 
-def _contests(rankings: list[Ranking], scenarios: int) -> str:
-    names: dict[str, list[str]] = defaultdict(list)
+def _contests(rankings: list[Ranking]) -> Iterator[str]:
+    """One for each outcome of each scenario's main contest, the commonest first."""
+    groups: dict[tuple[str, ...], dict[Ranking, Contest]] = defaultdict(dict)
     for ranking in rankings:
-        if found := contest(ranking):
-            outcome: str = found.ahead.kind if found.outcome == "clear" else found.outcome
-            names[outcome].append(ranking.scenario.name)
-    words = {
-        "network": "a network is clearly better in",
-        "classical": "a classical method is clearly better in",
-        "equivalent": f"the two are {WITHIN} of each other in",
-        "undecided": "there is too little data to tell in",
-    }
-    parts = []
-    for outcome, clause in words.items():
-        if where := names.get(outcome):
-            few = outcome in ("network", "classical") and len(where) <= 2
-            parts.append(f"{clause} {len(where)}" + (f" ({listing(where)})" if few else ""))
-    if not parts:
-        return ""
-    met = sum(map(len, names.values()))
-    where_met = (
-        count(met, "scenario") if met == scenarios else f"{met} of the {scenarios} scenarios"
-    )
-    rivals = "Neural networks were compared with classical methods that also have to learn"
-    return f"{rivals}, in {where_met}: {listing(parts)}."
+        for found in contests(ranking)[:1]:
+            sides = [found.ahead.side, found.behind.side]
+            why = weakness(ranking, found.behind) if found.outcome == "clear" else ""
+            order = sides if found.outcome == "clear" else sorted(sides)
+            groups[found.ahead.league, found.outcome, why, *order][ranking] = found
+    for (league, outcome, why, *sides_met), group in sorted(
+        groups.items(), key=lambda g: -len(g[1])
+    ):
+        methods = [one for found in group.values() for one in (found.ahead, found.behind)]
+        first, second = (
+            f"the best {NOUNS[side]} ({listing(one.label for one in methods if one.side == side)})"
+            for side in sides_met
+        )
+        claim = {
+            "clear": f"{first} is clearly better than {second}",
+            "equivalent": f"{first} is {WITHIN} of {second}",
+            "undecided": f"there is too little data to tell {first} from {second}",
+        }[outcome]
+        where = f"{count(len(group), 'scenario')} ({listing(one.scenario.name for one in group)})"
+        but = f", but that side has no serious entry: {WEAKNESSES[why]}" if why else ""
+        yield f"Among{WHO[league][2:]}, {claim} in {where}{but}."
 
 
 def _most_often_first(rankings: list[Ranking]) -> str:
@@ -101,27 +103,19 @@ def _most_often_first(rankings: list[Ranking]) -> str:
     return f"{listing(labels)} {verb} the lowest error{among} in {where}."
 
 
-def _distances(rankings: list[Ranking]) -> str:
-    """How near the floor each kind of method comes, in the scenario where it does worst."""
-    measured = [ranking for ranking in rankings if ranking.yardstick and ranking.floor_mse]
-    bests: dict[str, list[RankedMethod]] = defaultdict(list)
-    for ranking in measured:
-        learners = [one for one in ranking.ranked if one.league != "knows_parameters"]
-        for kind in ("network", "classical"):
-            bests[kind] += [one for one in learners if one.kind == kind][:1]
-    parts: list[str] = []
-    for kind, noun in (("network", "network"), ("classical", "classical method that has to learn")):
-        if found := bests[kind]:
-            states = any(one.league == "learns_from_states" for one in found)
-            handed = " (counting those given true states)" if states else ""
-            excess = max(one.excess for one in found)
-            whose, base = ("that", "it") if parts else ("the error", BEST)
-            parts.append(f"{whose} of the best {noun}{handed} is {against(excess, base)}")
-    if not parts:
-        return ""
-    sentence = f"At worst, {', and '.join(parts)}."
-    exact = all(ranking.yardstick == "floor" for ranking in measured)
-    return sentence if exact else sentence.replace(BEST, "the floor or reference", 1)
+def _distances(rankings: list[Ranking]) -> Iterator[str]:
+    """How near the floor each side comes without true states, where it does worst."""
+    bests: dict[str, dict[Ranking, RankedMethod]] = defaultdict(dict)
+    for ranking in (one for one in rankings if one.yardstick and one.floor_mse):
+        for side, one in best_of_sides(ranking, "learns").items():
+            bests[side][ranking] = one
+    for side, found in sorted(bests.items()):
+        ranking, one = max(found.items(), key=lambda item: item[1].excess)
+        distance = against(one.excess, BEST if ranking.yardstick == "floor" else "the reference")
+        yield (
+            f"At worst, the error of the best {NOUNS[side]} that learns without true states is "
+            f"{distance} ({one.label} in {ranking.scenario.name})."
+        )
 
 
 def _trivial(rankings: list[Ranking]) -> str:
