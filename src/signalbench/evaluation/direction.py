@@ -13,7 +13,7 @@ Confusion = NDArray[np.int64]  # (3, 3) counts: what happened by row, what was p
 def confusion(split: Split, predicted: Array, horizon: int, band: Array) -> Confusion:
     """Moves are from the last row that a prediction saw, and count only where both ends exist."""
     observed = split.test.observations
-    rows = np.arange(max(split.first_scored, horizon), len(observed))
+    rows = np.flatnonzero(split.test.positions() >= max(split.first_scored, horizon))
     before = observed[rows - horizon]
     known = ~np.isnan(observed[rows] - before)
     # In binary, 20.3 - 20.2 is more than 0.1.

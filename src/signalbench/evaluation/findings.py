@@ -135,8 +135,8 @@ def find(results: Results) -> Findings:
 def _scenario_result(results: Results, cells: list[Cell]) -> ScenarioResult:
     plan, scenario, stay_bands = results.plan, cells[0].scenario, {}
     if scenario.data:
-        training = results.split(cells[0].replicate).training.observations
-        stay_bands = {h: scenario.data.band(training, h) for h in plan.study.horizons}
+        training = results.split(cells[0].replicate).training
+        stay_bands = {h: scenario.data.stay_band(training, h) for h in plan.study.horizons}
     scored: list[CellResult] = []
     refits: list[Score] = []
     floor_failure = ""

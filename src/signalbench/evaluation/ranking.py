@@ -62,7 +62,9 @@ class RankedMethod:
         knows = self.contender.method.knows
         if knows == "parameters":
             return "knows_parameters"
-        return "learns_from_states" if "states" in knows else "learns"
+        data = self.scores[0].cell.scenario.data  # all its methods calibrate on its true states
+        scored = data and self.scores[0].question.target == "state"
+        return "learns_from_states" if scored or "states" in knows else "learns"
 
     @property
     def side(self) -> Side | Literal["ensemble"]:
@@ -71,8 +73,6 @@ class RankedMethod:
         if method.family == "custom" and "torch" in identity.method_dependencies(type(method))[1]:
             return "hybrid" if method.needs.model else "network"
         return "ensemble" if method.family == "ensemble" else method.side
-
-    kind = side
 
     @property
     def is_previous_value(self) -> bool:
@@ -107,8 +107,15 @@ class RankedMethod:
         if measure not in METRICS:
             return sum(getattr(score, measure) for score in self.scores) / len(self.scores)
         power = 2 if METRICS[measure].root else 1
-        total = sum(score.metrics[measure] ** power for score in self.scores)
+        total = sum(w * s.metrics[measure] ** power for w, s in self._weighted)
         return (total / len(self.scores)) ** (1 / power)
+
+    @cached_property
+    def _weighted(self) -> list[tuple[float, Score]]:
+        """Folds of recordings count by their rows, and other replicates alike."""
+        data, rows = self.scores[0].cell.scenario.data, [score.rows for score in self.scores]
+        pooled = data and data.folds and sum(rows)
+        return [(one.rows * len(rows) / sum(rows) if pooled else 1, one) for one in self.scores]
 
     @cached_property
     def mse(self) -> float:
@@ -119,7 +126,7 @@ class RankedMethod:
         """The mean of what it is ranked by, before any square root."""
         if self.status == "failed":
             return math.nan
-        return sum(float(score.loss.sum()) for score in self.scores) / len(self.scores)
+        return sum(w * float(score.loss.sum()) for w, score in self._weighted) / len(self.scores)
 
     @cached_property
     def floor_mse(self) -> float:
@@ -153,7 +160,7 @@ class RankedMethod:
                 return float(score.loss.sum())
             return float((score.squared if score.distance is None else score.distance).sum())
 
-        loss = joined([score.squared if squared else score.loss for score in self.scores])
+        loss = joined([w * (one.squared if squared else one.loss) for w, one in self._weighted])
         assert loss is not None
         rows = sum(score.rows for score in self.scores) if one_series else first.rows
         overlap = max(first.question.task.horizon, 1)
@@ -226,7 +233,7 @@ class Ranking:
 
     @property
     def scaled(self) -> bool:
-        """Whether each of a file's columns is first measured against its naive forecast."""
+        """Whether each of a file's columns is measured against its naive forecast or its spread."""
         data = self.scenario.data
         if not data or METRICS[self.metric].scale_free:
             return False
@@ -245,8 +252,9 @@ class Ranking:
         if data is None:
             return str(self.question)
         names = data.states if target == "state" else data.column
+        every = "the states" if target == "state" else "every column"
         return str(self.question).replace(
-            f"the {target}", " and ".join(names) if len(names) < 3 else "every column"
+            f"the {target}", " and ".join(names) if len(names) < 3 else every
         )
 
     @property

@@ -238,7 +238,7 @@ def _jackknife(loss: Array, independent: bool) -> Array:
 
 
 def _units(blocks: Array, like: Errors) -> Array:
-    """Each method's mean in each replicate. A lone series is cut into quarters, if those are long enough."""
+    """Each method's mean in each replicate, or in up to four long parts of a lone series."""
     if blocks.shape[1] > 1:
         return blocks.mean(axis=2)
     most = like.spans if like.independent else like.spans // SPANS_PER_COSINE

@@ -27,8 +27,7 @@ def describe_run(plan: Plan) -> dict[str, Any]:
         "scenarios": {
             scenario.name
             if scenario.id is None
-            else scenario.family: scenario.data.settings.model_dump(mode="json")
-            | {"data": scenario.data.settings.data.name}
+            else scenario.family: scenario.data.settings.without_folders().model_dump(mode="json")
             if scenario.data
             else {**(scenario.content or {}), "steps": scenario.steps.model_dump()}
             for scenario in plan.scenarios

@@ -50,12 +50,16 @@ def write_sheets(findings: Findings, folder: Path) -> None:
             _write(findings, folder / f"{name}.csv", first[1], values)
         elif name in ("scores", "ranking"):
             _write(findings, folder / f"{name}.csv", ("scenario", "label"), [])
+    recorded = any(
+        one.scenario.data.settings.by_recording for one in scenarios if one.scenario.data
+    )
+    runs = ("recording",) if recorded else ()
     if files := [one for one in scenarios if one.scenario.data and one.rankings]:
-        predictions = ((one.scenario, _prediction_rows(results, one)) for one in files)
-        _write(findings, folder / "predictions.csv", PREDICTIONS, predictions)
+        predictions = ((one.scenario, _prediction_rows(results, one, runs)) for one in files)
+        _write(findings, folder / "predictions.csv", (*runs, *PREDICTIONS), predictions)
     if models := [one for one in scenarios if any(c.cell.pairing.unscored for c in one.last_cells)]:
-        states = ((one.scenario, _state_rows(results, one)) for one in models)
-        _write(findings, folder / "states.csv", STATES, states)
+        states = ((one.scenario, _state_rows(results, one, runs)) for one in models)
+        _write(findings, folder / "states.csv", (*runs, *STATES), states)
 
 
 def _write(
@@ -166,41 +170,47 @@ def _parameter_rows(results: list[CellResult]) -> Iterator[tuple[Scenario, Field
         yield cell.scenario, row | {"settings": _settings(cell.contender)} if grids else row
 
 
-def _times(scenario: Scenario) -> list[str]:
-    assert scenario.data
-    recording = scenario.data.recording
-    return recording.clock.labels() if recording.clock else [""] * len(recording)
-
-
-def _prediction_rows(results: Results, result: ScenarioResult) -> Iterator[tuple[object, ...]]:
-    scenario, times = result.scenario, _times(result.scenario)
+def _prediction_rows(
+    results: Results, result: ScenarioResult, runs: tuple[str, ...]
+) -> Iterator[tuple[object, ...]]:
+    scenario, data = result.scenario, result.scenario.data
+    assert data
+    keys = {
+        one: data.test_keys(results.split(one)) for one in {c.cell.replicate for c in result.cells}
+    }
     tops = (one for ranking in result.rankings for one in ranking.tops if one.rank)
     for score in (score for one in tops for score in one.scores):
         cell, (task, target) = score.cell, score.question
         split, belief = results.split(cell.replicate), score.scored_belief(results)
         truth, start = split.truth(target), split.first_scored
         assert truth is not None
+        names, rows, times = (part[start:] for part in keys[cell.replicate])
         parts = (truth[start:], belief.mean, *band_of(belief))
         for index, column in enumerate(component_names(scenario, target, truth.shape[1])):
             constants = column, scenario.name, task.kind, target, task.horizon
             yield from zip(
-                range(start + 1, len(truth) + 1),
+                *(names for _ in runs),
+                rows,
                 repeat(cell.contender.label),
                 *(values[:, index].tolist() for values in parts),
-                times[start : len(truth)],
+                times,
                 *map(repeat, (*constants, cell.replicate.number)),
             )
 
 
-def _state_rows(results: Results, result: ScenarioResult) -> Iterator[tuple[object, ...]]:
-    times = _times(result.scenario)
+def _state_rows(
+    results: Results, result: ScenarioResult, runs: tuple[str, ...]
+) -> Iterator[tuple[object, ...]]:
+    assert result.scenario.data
     for one, states in fits.hidden_states(results, result):
+        names, rows, times = result.scenario.data.test_keys(results.split(one.cell.replicate))
         for kind, belief in states.items():
             parts = (belief.mean, *band_of(belief))
             for index in range(belief.mean.shape[1]):
                 yield from zip(
+                    *(names for _ in runs),
                     *map(repeat, (result.scenario.name, one.cell.contender.label, kind, index)),
-                    range(1, len(belief.mean) + 1),
+                    rows,
                     times,
                     *(values[:, index].tolist() for values in parts),
                     strict=False,

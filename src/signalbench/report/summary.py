@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
 from signalbench.evaluation.ranking import Ranking
-from signalbench.report import fit_tables, tables
+from signalbench.evaluation.recordings import is_recorded
+from signalbench.report import fit_tables, recording_tables, tables
 from signalbench.report.layout import as_text
-from signalbench.report.prose import failures, panels, rankings, series, study
+from signalbench.report.prose import failures, panels, rankings, recordings, series, study
 from signalbench.report.text import count, line, listing, shorten
 
 SCENARIOS, ROWS, REMARKS = 6, 24, 8  # the most that it shows of each
@@ -45,6 +46,12 @@ def _study(findings: Findings) -> Iterator[str]:
 def _files(findings: Findings) -> Iterator[str]:
     parts: list[Panel | ScenarioResult] = [*findings.panels, *findings.singles]
     for part in parts[:SCENARIOS]:
+        if isinstance(part, ScenarioResult) and is_recorded(part):
+            yield _wrapped([*recordings.opening(part), *recordings.band_warnings(part)])
+            if part.headline and part.headline.ranked:
+                yield as_text(recording_tables.errors(part.headline))
+                yield _wrapped(recordings.limits(part.headline))
+            continue
         if isinstance(part, Panel):
             yield _wrapped([*panels.opening(part), *panels.band_warnings(part)])
             found = list(panels.found(findings, part))

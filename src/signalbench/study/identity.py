@@ -16,6 +16,7 @@ from signalbench.core.names import study_name
 from signalbench.methods.bases.method import Method
 from signalbench.methods.ensemble import Ensemble
 from signalbench.models.base import Model
+from signalbench.models.stored import is_stored, to_data
 from signalbench.study import imports
 from signalbench.study.imports import PACKAGE
 
@@ -41,6 +42,8 @@ def describe(model: Model) -> dict[str, Any]:
 @cache
 def model_code(cls: type[Model]) -> str:
     """Changes with any code that the model's formulas depend on."""
+    if is_stored(cls):
+        return digest(to_data(cls()), package_code(followed=("models/stored.py",)))
     return _code(*imports.follow(_defining(cls, Model)))
 
 

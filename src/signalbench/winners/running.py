@@ -1,5 +1,6 @@
 """A stored winner as a live estimator, which gets each row as `Winner.estimate` would give it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
 from signalbench.methods.bases.method import Estimator
+from signalbench.models.tracing import trace
 from signalbench.study import identity
 from signalbench.winners.live import Live, Signature
 from signalbench.winners.timing import Timing
@@ -40,10 +42,14 @@ def timing_of(winner: Winner) -> Timing:
     record, step = winner.record, winner.record.step
     if step is None:
         return Timing(even=True)
-    even = record.data.gaps != "ignore"
+    data, model = record.data, winner.estimator.context.model
+    fixed = data.gaps == "keep" and model is not None and not trace(model, timed=True).uses_dt
+    even = fixed or not data.uneven
     if step.unit == "number":
         return Timing(even, step.step)
-    return Timing(even, 1.0, dates=step, zone=(record.time_style or {}).get("zone"))
+    unit = replace(step, step=1.0) if data.has_real_times else step
+    zone = (record.time_style or {}).get("zone")
+    return Timing(even, step.step / unit.step, dates=unit, zone=zone)
 
 
 class _Delayed(Stepper):
@@ -53,7 +59,7 @@ class _Delayed(Stepper):
         record = winner.record
         self._stepper, self._measured = estimator.live(task), len(record.data.inputs)
         self._delay = (1 if task == ONE_STEP else record.input_delay) if self._measured else 0
-        self._even = record.format == 1 or record.data.gaps != "ignore"
+        self._even = record.format == 1 or not (record.data.uneven or record.data.has_real_times)
         self._recent = np.empty((0, self._measured + len(record.data.known_inputs)))
         # For an input that has not been seen yet.
         first = len(record.data.column)

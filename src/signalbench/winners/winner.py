@@ -22,7 +22,9 @@ from signalbench.errors import InputError, look_up, unknown
 from signalbench.execution.publishing import reading
 from signalbench.execution.results import belief_about
 from signalbench.execution.store import DAMAGE, write_arrays, write_json
+from signalbench.methods.bases.assumed import named_states
 from signalbench.methods.bases.method import Context, Estimator
+from signalbench.models.stored import from_data, to_data
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.winners.future_inputs import with_future_inputs
@@ -56,6 +58,7 @@ class Record(BaseModel):
     history_rows: int | None = None  # of the user's data, which are kept in its arrays
     time_style: dict[str, Any] | None = None
     one_step_settings: dict[str, Any] | None = None  # if its own horizon is longer
+    models: dict[str, Any] = {}  # a user's own model as data, by the prefix of its fit's arrays
     arrays: str | None = None  # the SHA-256 of the file of arrays that belongs with this one
 
 
@@ -72,7 +75,11 @@ class Winner:
     def estimate(self, table: Array, ticks: Array) -> Estimate:
         """Of every row of a table whose columns are `record.data.names`, for its own task."""
         series = self._series(table, ticks, self.record.input_delay)
-        return self.estimator.estimate(series, self.record.task)
+        estimate = self.estimator.estimate(series, self.record.task)
+        if self.record.target != "state" or estimate.state is None:
+            return estimate
+        model, names = self.estimator.context.model, self.record.data.states
+        return replace(estimate, state=named_states(estimate.state, model, names))
 
     def belief(self, table: Array, ticks: Array) -> Belief:
         return belief_about(self.estimate(table, ticks), self.record.target)
@@ -104,12 +111,15 @@ class Winner:
     def save(self, path: Path) -> None:
         """As a pair of files, of which `path` is the JSON one."""
         arrays = {"history": self.history, "ticks": self.ticks, "probe": self.probe()}
-        for prefix, estimator in (("learned", self.estimator), ("one_step", self.one_step)):
-            if estimator:
-                arrays |= {f"{prefix}.{name}": part for name, part in estimator.learned.items()}
+        fits = {"learned.": self.estimator, "one_step.": self.one_step}
+        models = {prefix: data for prefix, fit in fits.items() if fit and (data := _model_of(fit))}
+        for prefix, fit in fits.items():
+            arrays |= {prefix + name: part for name, part in fit.learned.items()} if fit else {}
         write_arrays(path.with_suffix(".npz"), arrays)
         checksum = hashlib.sha256(path.with_suffix(".npz").read_bytes()).hexdigest()
-        write_json(path, self.record.model_dump(mode="json") | {"arrays": checksum})
+        write_json(
+            path, self.record.model_dump(mode="json") | {"models": models, "arrays": checksum}
+        )
 
     def _series(self, table: Array, ticks: Array, delay: int) -> Series:
         record = self.record
@@ -118,6 +128,14 @@ class Winner:
             record.data.series(table, ticks, record.step) if timed else record.data.series(table)
         )
         return delayed(series, len(record.data.inputs), delay)
+
+
+def _model_of(estimator: Estimator) -> dict[str, Any] | None:
+    """As its settings give it, so that the winner opens without the file that defines it."""
+    model, assume = estimator.context.model, getattr(estimator.method, "assume", {})
+    if model is None or "model" not in assume:
+        return None
+    return to_data(type(model)(**{name: assume[name] for name in assume if name != "model"}))
 
 
 def winner_files(folder: Path) -> dict[Path, bytes]:
@@ -199,9 +217,12 @@ def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
                 raise InputError(f"the winner needs {name!r}; name its Python file with --plugin")
         learned = {k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)}
         fit = StoredFit(record.method, settings, learned)
-        fit = migrated(fit, record.format, record.task, catalog.models)
+        models = catalog.models
+        if prefix in record.models:
+            models = {settings["assume"]["model"]: type(from_data(record.models[prefix]))}
+        fit = migrated(fit, record.format, record.task, models)
         method = catalog.build_method(fit.method, fit.settings)
-        context = Context(record.seed, method.given_model(None, catalog.models))
+        context = Context(record.seed, method.given_model(None, models))
         return Estimator(method, context, fit.learned)
 
     own, settings = estimator(record.settings, "learned."), record.one_step_settings
