@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from signalbench.core.tasks import Task
-from signalbench.winners.migrations import baselines, filters, grid_and_ensemble, networks
+from signalbench.winners.migrations import baselines, filters, networks
 from signalbench.winners.migrations.stored import StoredFit
 
 if TYPE_CHECKING:
@@ -20,6 +20,4 @@ def migrated(
     if format < 2:
         fit = networks.from_format_1(baselines.from_format_1(fit))
         fit = filters.from_format_1(fit, task, models)
-    if format < 3:
-        fit = grid_and_ensemble.from_format_2(fit)
     return fit
