@@ -151,3 +151,93 @@ def test_a_drawn_regime_keeps_its_values(substeps):
     regime, level = trace(Switching()).state_support
     assert (regime.numeric(), regime.discrete) == ((0, 2), True)
     assert (level.numeric(), level.discrete) == ((-np.inf, np.inf), False)
+
+
+def flowing(rates, start, **options):
+    class Flow(sb.Model):
+        def initial(self):
+            return sb.Exactly(start)
+
+        def transition(self, x, step):
+            return sb.Exactly(step.integrate(rates, x, **options))
+
+        def observation(self, x, step):
+            return sb.Normal(x, 0.3)
+
+    return Flow()
+
+
+def turning(x):
+    cos, sin = (np.cos, np.sin) if x.dtype == float else (sympy.cos, sympy.sin)
+    return [cos(x[2]), sin(x[2]), 1.7]
+
+
+@pytest.mark.parametrize(
+    ("rates", "start"),
+    [
+        (lambda x: [-40 * x[0], 40 * x[0] - 0.1 * x[1]], [5, 0]),
+        (lambda x: [x[0] * (2 - 1e-4 * x[1]), x[1] * (6e5 * x[0] - 2.5)], [2e-6, 1e4]),
+        (turning, [6e6, 0, 0]),
+        (lambda x: [1 - x[0] ** 2, *(x[:-1] - x[1:])], [0] * 7),
+    ],
+    ids=["stiff", "in far-apart units", "with an offset and no time scale", "a chain from zero"],
+)
+def test_a_long_gap_is_as_accurate_as_a_short_one(rates, start):
+    times = np.array([0.01, 0.3, 0.3, 2, 30])
+    states = sb.simulate(flowing(rates, start), 5, times=times, start_time=0).states
+    exact = solve_ivp(
+        lambda _, x: rates(x), (0, 30), start, "DOP853", dense_output=True, rtol=1e-13, atol=1e-22
+    ).sol(times)
+    np.testing.assert_allclose((states - exact.T) / np.ptp(exact, axis=1), 0, atol=2e-4)
+
+
+def test_at_rest_the_flow_still_has_its_tangent():
+    problem = prepare(flowing(lambda x: -3 * sympy.sin(x), 0), [0.0], times=[2], start_time=0)
+    transition, row = batch.functions(problem.symbolic).transition, batch.row(problem, 0)
+    assert transition.jacobian(np.zeros((1, 1)), row).item() == pytest.approx(np.exp(-6), rel=5e-3)
+    assert trace(flowing(lambda x: 1 - 3 * x, 0), timed=True).linear_gaussian
+
+
+def test_each_particle_takes_its_own_substeps():
+    problem = prepare(flowing(lambda x: -(x**3), 0), [0.0], times=[9], start_time=0)
+    x = np.array([0, 0.01, np.nan, 1, 5, 20, -3, 0.3, 2])[:, None]
+    moved = batch.functions(problem.symbolic).transition.mean(x, batch.row(problem, 0))
+    np.testing.assert_allclose(moved, x / np.sqrt(1 + 18 * x**2), rtol=1e-5)
+
+
+@pytest.mark.parametrize("gap", [0.1, 4])
+def test_a_diffusion_has_its_exact_moments_over_any_gap(gap):
+    """dx = 2 (1 - x) dt + 0.3 sqrt(x) dW from 3, by drawing and by the moment equations."""
+    model = flowing(lambda x: 2 * (1 - x), 3, diffusion=lambda x: 0.3 * sympy.sqrt(x))
+    problem, count = prepare(model, [0.0], times=[gap], start_time=0), 40_000
+    transition, row = batch.functions(problem.symbolic).transition, batch.row(problem, 0)
+    decay, start = np.exp(-2 * gap), np.full((count, 1), 3.0)
+    mean, variance = 1 + 2 * decay, 0.045 * (1 - decay) * (3 * decay + (1 - decay) / 2)
+    drawn = transition.draw(start, row, np.random.default_rng(0))
+    assert drawn.mean() == pytest.approx(mean, abs=4 * np.sqrt(variance / count))
+    assert drawn.var() == pytest.approx(variance, rel=4 * np.sqrt(2 / count))
+    assert transition.mean(start[:1], row).item() == pytest.approx(mean, rel=1e-3)
+    assert transition.variance(start[:1], row).item() == pytest.approx(variance, rel=5e-3)
+
+
+def test_the_extended_filter_is_exact_for_linear_draws_and_diffusions():
+    drift, spread = np.array([[0, 1], [-1, -0.8]]), np.array([[0.3, 0, 0.1], [0.5, 1, 0]])
+
+    class Kicked(sb.LinearGaussian):
+        def transition(self, x, step):
+            kick = step.draw(sb.Normal(0, 0.4))
+            x = step.integrate(
+                lambda z: drift @ z, np.add(x, [0, kick]), 3, diffusion=lambda z: spread
+            )
+            x = step.repeat(lambda z: z + step.draw(sb.Normal(0, 0.1)), x, 2)
+            return sb.Normal(np.add(x, [kick, 0]), 0.05)
+
+    decay = linalg.expm(3 * drift)
+    settled = linalg.solve_continuous_lyapunov(drift, -spread @ spread.T)
+    kicked = decay[:, 1] + [1, 0]
+    noise = settled - decay @ settled @ decay.T + 0.4 * np.outer(kicked, kicked)
+    exact = sb.LinearGaussian(decay, process_covariance=noise + 0.2 + 0.05 * np.eye(2))
+    y = sb.simulate(exact, 30).observations
+    run, truth = sb.extended_kalman_filter(Kicked(np.eye(2)), y), sb.kalman_filter(exact, y)
+    np.testing.assert_allclose(run.mean, truth.mean, atol=0.01)
+    np.testing.assert_allclose(run.variance, truth.variance, rtol=5e-3)

@@ -11,23 +11,21 @@ from numpy.typing import ArrayLike
 from sympy import Expr, Symbol
 
 from signalbench.errors import InputError
+from signalbench.models import integration
 from signalbench.models.distributions import Distribution, Normal
 from signalbench.models.distributions.arguments import expressions, vector
 from signalbench.models.distributions.combined import as_distribution
 from signalbench.models.distributions.randomness import Randomness
+from signalbench.models.integration import MOST_PASSES
 from signalbench.models.nodes import (
     Bound,
     Checked,
     Choice,
     Element,
-    Loop,
     Named,
     Sum,
     Table,
-    Tangents,
 )
-
-MOST_PASSES = 10_000_000
 
 _open_sums: ContextVar[int] = ContextVar("open_sums", default=0)
 
@@ -55,7 +53,7 @@ class Step:
     ...     def initial(self):
     ...         return sb.Exactly(1)
     ...     def transition(self, x, step):
-    ...         return sb.Exactly(step.integrate(lambda x: -x, x, substeps=100))
+    ...         return sb.Exactly(step.integrate(lambda x: -x, x))
     ...     def observation(self, x, step):
     ...         return sb.Normal(x, 0.01)
     >>> sb.simulate(Decay(), 1).states.round(6).item()
@@ -85,74 +83,57 @@ class Step:
         Unlike a Python loop, it takes no longer to compile for many passes than for one.
         """
         _check_passes("times", times)
-        return state_like(self._loop(lambda _, values: advance(state_like(values)), x, times))
+        start = vector("x", x)
+
+        def body(_: Expr, values: np.ndarray) -> list[Expr]:
+            return _sized("the function", advance(state_like(values)), len(start))
+
+        return state_like(integration.looped(self.random, body, start, times))
 
     def integrate(
         self,
         rates: Callable[[Any], Any],
         x: Any,
         duration: Any = None,
-        substeps: int = 1,
+        substeps: int | None = None,
         diffusion: Callable[[Any], Any] | None = None,
     ) -> Any:
         """The solution of dx = rates(x) dt + diffusion(x) dW, `duration` after `x`.
 
-        The duration is `step.dt` by default. Without a diffusion each sub-step is the classical
-        Runge-Kutta one; with one, it is Euler and Maruyama's. `diffusion` gives a standard
-        deviation for each component, or a matrix with a column for each source of noise.
+        The duration is `step.dt` by default. `diffusion` gives a standard deviation for each
+        component, or a matrix with a column for each source of noise. The sub-steps are chosen as
+        it goes, so that a long gap is as accurate as a short one. With `substeps` they are that
+        many equal ones: classical Runge-Kutta's, or with a diffusion Euler and Maruyama's.
         """
-        _check_passes("substeps", substeps)
-        start = vector("x", x)
-        (h,) = vector("duration", self.dt if duration is None else duration)
-        h = h / substeps
+        start, random = vector("x", x), self.random
+        (span,) = vector("duration", self.dt if duration is None else duration)
+        if substeps is not None:
+            _check_passes("substeps", substeps)
 
-        def slopes(values: Any) -> np.ndarray:
+        def f(values: Any) -> np.ndarray:
             result = _sized("rates", rates(state_like(values)), len(start))
             return np.array([Named(value) for value in result], dtype=object)
 
-        if diffusion is None:
-            return state_like(self._runge_kutta(slopes, start, h, substeps))
-
-        def euler(_: Expr, values: Any) -> Any:
-            spread = expressions("diffusion", diffusion(state_like(values)))
+        def g(values: Any) -> np.ndarray:
+            spread = expressions("diffusion", diffusion and diffusion(state_like(values)))
             if spread.ndim > 2 or (spread.ndim and len(spread) != len(start)):
                 raise InputError(f"diffusion must have {len(start)} rows, not shape {spread.shape}")
+            return spread
+
+        def noise(spread: np.ndarray, h: Expr) -> np.ndarray:
             if spread.ndim == 2:
-                shocks = spread @ np.atleast_1d(self.draw(Normal([0] * spread.shape[1], h)))
-            else:
-                shocks = spread * np.atleast_1d(self.draw(Normal([0] * len(start), h)))
-            return np.array(values) + slopes(values) * h + shocks
+                return spread @ np.atleast_1d(self.draw(Normal([0] * spread.shape[1], h)))
+            return spread * np.atleast_1d(self.draw(Normal([0] * len(start), h)))
 
-        return state_like(self._loop(euler, start, substeps))
-
-    def _runge_kutta(
-        self, slopes: Callable[[Any], np.ndarray], start: list[Expr], h: Expr, substeps: int
-    ) -> list[Expr]:
-        """One pass for each stage, so that the rates are printed once."""
-
-        def advance(counter: Expr, values: Any) -> Any:
-            point, total, base = np.array(values).reshape(3, -1)
-            stage = counter - 4 * sympy.floor(counter / 4)
-            weight = Choice(stage, (h / 6, h / 3, h / 3, h / 6))
-            reach = Choice(stage, (h / 2, h / 2, h, h / 6))
-            last = Choice(stage, tuple(map(sympy.Integer, (0, 0, 0, 1))))
-            k = slopes(point)
-            origin = np.array([Named(value) for value in total * last + base * Named(1 - last)])
-            return [*(origin + k * reach), *(total + k * weight), *(origin + k * (last * reach))]
-
-        return self._loop(advance, start * 3, 4 * substeps)[: len(start)]
-
-    def _loop(self, advance: Callable[[Expr, Any], Any], x: Any, count: int) -> list[Expr]:
-        start, outer = vector("x", x), self.random.counters
-        counter = Bound.of("pass", len(outer))
-        carried = tuple(Bound.of("carried", len(outer), i) for i in range(len(start)))
-        self.random.counters = (*outer, counter)
-        try:
-            body = _sized("the function", advance(counter, carried), len(start))
-        finally:
-            self.random.counters = outer
-        loop = Loop(int(count), counter, carried, tuple(start), tuple(body), sympy.true, Tangents())
-        return [Element(loop, i) for i in range(len(start))]
+        if substeps is None and diffusion is None:
+            end = integration.flow(random, f, start, span)
+        elif substeps is None:
+            end = integration.noisy_flow(random, f, g, noise, start, span)
+        elif diffusion is None:
+            end = integration.runge_kutta(random, f, start, span / substeps, substeps)
+        else:
+            end = integration.euler_maruyama(random, f, g, noise, start, span / substeps, substeps)
+        return state_like(end)
 
 
 def choose(index: Any, options: Any) -> Any:

@@ -22,16 +22,18 @@ from sympy import Expr, Symbol
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.calculus import is_affine
-from signalbench.models.distributions import Distribution, Mixture, Support
+from signalbench.models.distributions import Distribution, Independent, Mixture, Normal, Support
 from signalbench.models.distributions.arguments import Requirement, expressions, is_covariance
+from signalbench.models.distributions.base import MOST_OUTCOMES
 from signalbench.models.distributions.combined import as_distribution
-from signalbench.models.distributions.compound import with_inner_noise
+from signalbench.models.distributions.compound import Compound
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.formulas import depends, jacobian, symbols, to_python
 from signalbench.models.interpreter import on_arrays, python_function
 from signalbench.models.linear import COVARIANCES, LinearSystem
 from signalbench.models.mistakes import DRAWS_RANDOM_NUMBERS, explained
 from signalbench.models.nodes import DT, INDEX, RANDOM, Named, free_symbols
+from signalbench.models.regimes import Enumerated, regime_values, support_of
 from signalbench.models.requirements import Checker, by_option
 from signalbench.models.step import Draw, Step, state_like
 
@@ -97,7 +99,7 @@ class SymbolicModel:
 
     @cached_property
     def state_size(self) -> int:
-        return self.initial.size
+        return self._initial.distribution.size
 
     @cached_property
     def state_names(self) -> tuple[str, ...]:
@@ -133,13 +135,13 @@ class SymbolicModel:
                 raise InputError("known inputs may depend on step.index alone")
         return known
 
-    @property
+    @cached_property
     def initial(self) -> Distribution:
-        return self._initial.distribution
+        return self._enumerated("initial") or self._initial.distribution
 
     @cached_property
     def transition(self) -> Distribution:
-        return with_inner_noise(self._transition.distribution)
+        return self._enumerated("transition") or self._as_returned
 
     @cached_property
     def observation(self) -> Distribution:
@@ -168,18 +170,28 @@ class SymbolicModel:
 
     @cached_property
     def state_support(self) -> list[Support]:
-        """The transition's, with what `step.draw` adds, such as the values of a drawn regime."""
+        """The transition's, with what `step.draw` adds, and with the values of each regime."""
         if self.transition.is_compound and (cases := self.given_draws("transition")):
-            return Mixture([1 / len(cases)] * len(cases), [case for _, case in cases]).support
-        drawn = {
-            value: support
-            for draw in self._transition.draws
-            for value, support in zip(draw.values, draw.distribution.support, strict=True)
-        }
+            own = Mixture([1 / len(cases)] * len(cases), [case for _, case in cases]).support
+        else:
+            drawn = {
+                value: support
+                for draw in self._transition.draws
+                for value, support in zip(draw.values, draw.distribution.support, strict=True)
+            }
+            supports = self.transition.support
+            own = [drawn.get(one.low, one) if one.low == one.high else one for one in supports]
         return [
-            drawn.get(one.low, one) if one.low == one.high else one
-            for one in self.transition.support
+            support_of(self.regimes[i]) if i in self.regimes and not one.discrete else one
+            for i, one in enumerate(own)
         ]
+
+    @cached_property
+    def regimes(self) -> dict[int, Array]:
+        """The values of each component that takes a few whole ones, by its place in the state."""
+        if not any(one.discrete for one in self._drawn_supports):
+            return {}
+        return {i: values for i, values in self._few_values.items() if len(values) > 1}
 
     @cached_property
     def finite_states(self) -> Array | None:
@@ -206,7 +218,8 @@ class SymbolicModel:
         None unless the draws are outside loops, and have few combinations.
         """
         if not (draws := self.traced(part).draws):
-            return [(sympy.S.One, getattr(self, part))]
+            returned = self.observation if part == "observation" else self.traced(part).distribution
+            return [(sympy.S.One, returned)]
         choices = [found for one in draws if (found := one.distribution.outcomes) is not None]
         if len(choices) < len(draws) or any(draw.counters for draw in draws):
             return None
@@ -313,6 +326,36 @@ class SymbolicModel:
         return inputs
 
     @cached_property
+    def _as_returned(self) -> Distribution:
+        """The transition, before its regimes are looked for."""
+        distribution, draws = self._transition
+        if not distribution.is_compound:
+            return distribution
+        return Compound(distribution, all(_is_gaussian(draw.distribution) for draw in draws))
+
+    @cached_property
+    def _few_values(self) -> dict[int, Array]:
+        return regime_values(self.state, self._initial.distribution, *self._transition)
+
+    def _enumerated(self, part: Part) -> Distribution | None:
+        """With a probability for each value, if it has none as it stands and the state has few."""
+        distribution = self.traced(part).distribution
+        if distribution.has_density or not any(one.discrete for one in self._drawn_supports):
+            return None
+        values = list(self._few_values.values())
+        if len(values) < self.state_size or math.prod(map(len, values)) > MOST_OUTCOMES:
+            return None
+        cases = self.given_draws(part)
+        return Enumerated(distribution, cases, values) if cases else None
+
+    @property
+    def _drawn_supports(self) -> list[Support]:
+        """Of everything in the state that is left to chance."""
+        (first, _), (later, draws) = self._initial, self._transition
+        random = [first, later, *(draw.distribution for draw in draws)]
+        return [one for drawn in random for one in drawn.support if one.low != one.high]
+
+    @cached_property
     def _known_inputs(self) -> Callable[[Array], list[Any]]:
         return python_function([INDEX], self.known_inputs, on_arrays(), self.name)
 
@@ -390,7 +433,7 @@ class MatrixModel(SymbolicModel):
         self.observation_size, self.state_size = shapes["observation_matrix"]
         self.periods, self.state_periods = [0.0] * self.observation_size, [0.0] * self.state_size
         self.observation_support = [Support()] * self.observation_size
-        self.state_support = [Support()] * self.state_size
+        self.state_support, self.regimes = [Support()] * self.state_size, {}
 
     @cached_property
     def readers(self) -> NDArray[np.bool_]:
@@ -458,6 +501,13 @@ def _structure(value: Any) -> tuple[int, ...] | str:
         if isinstance(first, tuple) and all(other == first for other in others):
             return (len(value), *first)
     return repr(value)
+
+
+def _is_gaussian(distribution: Distribution) -> bool:
+    """Given the draws before it."""
+    if isinstance(distribution, Independent):
+        return all(map(_is_gaussian, distribution.parts))
+    return isinstance(distribution, Normal)
 
 
 def _check(distribution: Distribution, part: Part, states: int, ours: set[Symbol]) -> None:

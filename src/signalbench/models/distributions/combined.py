@@ -66,7 +66,7 @@ class Independent(_Combined):
         return {"parts": self.parts}
 
     def symbols_of(self, component: int) -> frozenset[Symbol]:
-        part, own = next(pair for pair in self._slices() if component < pair[1].stop)
+        part, own = next(pair for pair in self.slices() if component < pair[1].stop)
         return part.symbols_of(component - own.start)
 
     @property
@@ -122,10 +122,10 @@ class Independent(_Combined):
 
     def log_density_at(self, value: Sequence[Expr], seen: Seen) -> Expr:
         return sympy.Add(
-            *(part.log_density_at(value[own], seen and seen[own]) for part, own in self._slices())
+            *(part.log_density_at(value[own], seen and seen[own]) for part, own in self.slices())
         )
 
-    def _slices(self) -> Iterator[tuple[Distribution, slice]]:
+    def slices(self) -> Iterator[tuple[Distribution, slice]]:
         start = 0
         for part in self.parts:
             yield part, slice(start, start + part.size)
@@ -232,15 +232,15 @@ class Mixture(_Combined):
         terms = [Named(log(Named(w)) + one) for w, one in zip(weights, own, strict=True)]
         atoms = [i for i, part in enumerate(self.parts) if part.discrete]
         if len(atoms) in (0, len(terms)) or self.size > 1:
-            return _log_sum(terms)
+            return log_sum(terms)
         # A value that has a probability of its own owes nothing to a density, as for a dry day.
         at_atom = sympy.Or(*(own[i] > IMPOSSIBLE for i in atoms))
-        between = _log_sum([term for i, term in enumerate(terms) if i not in atoms])
-        density = Piecewise((_log_sum([terms[i] for i in atoms]), at_atom), (between, True))
+        between = log_sum([term for i, term in enumerate(terms) if i not in atoms])
+        density = Piecewise((log_sum([terms[i] for i in atoms]), at_atom), (between, True))
         return density if seen is None else Piecewise((Named(density), seen[0] > 0), (0, True))
 
 
-def _log_sum(terms: Sequence[Expr]) -> Expr:
+def log_sum(terms: Sequence[Expr]) -> Expr:
     """log(sum(exp(terms))), without underflow."""
     top = reduce(lambda a, b: Named(Piecewise((a, a > b), (b, True))), terms)
     total = top + log(sympy.Add(*(exp(term - top) for term in terms)))
