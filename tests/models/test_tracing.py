@@ -1,12 +1,11 @@
 """Turning a user's class into formulas, and what is said when that cannot be done."""
 
-import builtins
 import dataclasses
 import functools
 import math
 import os
 import random
-import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -109,25 +108,110 @@ def test_a_constant_from_scipy_is_no_draw():
     assert sb.kalman_filter(model, [np.nan]).mean.item() == pytest.approx(0.15)
 
 
-def shared_state():
-    classes = (sympy.Basic, sympy.Expr, sympy.Symbol)
-    return [dict(vars(one)) for one in (builtins, np.random, random, *classes)]
-
-
-def test_tracing_changes_nothing_that_other_threads_see():
+def test_tracing_changes_nothing_for_other_threads_and_leaves_nothing_behind():
     def from_another_thread():
-        return shared_state(), sys.gettrace(), sympy.Symbol("x") == 0, JUMP()
+        x = sympy.Symbol("x")
+        return x == 0, bool(x % 2), bool((x > 0) & (x < 1)), functools.reduce(bend, [x] * 9)
+
+    def bend(a, b):
+        return sympy.sin(a) * b
 
     def mean(m, x, step):
         during.append(pool.submit(from_another_thread).result())
         return x
 
-    during, own = [], sys.gettrace()
+    def classes():
+        return [dict(vars(one)) for one in (sympy.Basic, sympy.Expr, sympy.Piecewise)]
+
+    during, before = [], classes()
     with ThreadPoolExecutor(1) as pool:
-        before = pool.submit(from_another_thread).result()
         with_mean(mean)()
-    assert during and all(seen == before for seen in during)
-    assert sys.gettrace() is own
+    assert during and all(seen == from_another_thread() for seen in during)
+    assert classes() == before
+
+
+def gain():
+    """It shares the name of a field, and is never called."""
+    return np.random.default_rng().normal()
+
+
+def test_a_generator_that_is_at_hand_but_not_used_is_no_draw():
+    def moved(x, noisy):
+        return x + (GENERATOR.normal() if noisy else 0)
+
+    model = with_mean(lambda m, x, step: moved(m.gain * x, noisy=False))()
+    assert sb.kalman_filter(model, [np.nan]).mean.item() == pytest.approx(0.15)
+
+
+@pytest.mark.parametrize(
+    ("advance", "passes"),
+    [
+        (lambda x, f: f.Piecewise((1.9 * x, x < 0.5), (1.9 - 1.9 * x, True)), 12),
+        (lambda x, f: x + 0.05 * (f.sin(x) - abs(x) * x / (1 + f.exp(x))), 50),
+    ],
+    ids=["branches", "arithmetic"],
+)
+def test_a_long_python_loop_is_traced(advance, passes):
+    def repeated(x, functions):
+        for _ in range(passes):
+            x = advance(x, functions)
+        return x
+
+    def first(*branches):
+        return next(value for value, test in branches if test)
+
+    exact = repeated(0.3, types.SimpleNamespace(sin=np.sin, exp=np.exp, Piecewise=first))
+    run = sb.extended_kalman_filter(with_mean(lambda m, x, step: repeated(x, sympy))(), [np.nan])
+    assert run.mean.item() == pytest.approx(exact)
+
+
+NOTEBOOK = """
+import numpy as np, signalbench as sb, types
+GAIN, table, options, box = 2, np.ones(2), {"shift": [0]}, types.SimpleNamespace(power=1)
+def helper(x):
+    return GAIN * table[1] * x**box.power + options["shift"][0]
+class Mine(sb.Model):
+    gain: float = 1.0
+    scale = 1
+    def initial(self):
+        return sb.Exactly(3)
+    def transition(self, x, step):
+        return sb.Normal(self.scale * self.gain * helper(x), step.dt)
+    def observation(self, x, step):
+        return sb.Normal(x, 1)
+model = Mine()
+"""
+
+
+@pytest.mark.parametrize(
+    ("cell", "mean"),
+    [
+        ("GAIN = 5", 15),
+        ("def helper(x): return -x", -3),
+        ("table[1] = 0.5", 3),
+        ("options['shift'][0] = 1", 7),
+        ("box.power = 2", 18),
+        ("Mine.scale = 10", 60),
+    ],
+)
+def test_a_model_follows_what_a_notebook_redefines(cell, mean):
+    def predicted():
+        runs = (sb.extended_kalman_filter(own["model"], [np.nan], **t) for t in ({}, timed))
+        return [run.mean.item() for run in runs]
+
+    own, timed = {"__name__": "__main__"}, {"times": [2], "start_time": 0}
+    exec(NOTEBOOK, own)
+    assert predicted() == [6, 6]
+    exec(cell, own)
+    assert predicted() == [mean, mean]
+
+
+def test_a_global_that_only_shares_a_fields_name_costs_no_new_code():
+    own = {"__name__": "__main__"}
+    exec(NOTEBOOK, own)
+    first = trace(own["model"])
+    exec("gain = 0.5; model = Mine(gain)", own)
+    assert trace(own["model"]) is first
 
 
 def test_sympys_own_tests_and_substitutions_are_allowed():

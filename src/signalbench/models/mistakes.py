@@ -2,10 +2,11 @@
 
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from signalbench.errors import InputError
-from signalbench.models.watching import FrozenDraw, watched
+from signalbench.models.surroundings import FrozenDraw, Surroundings, is_built_in
+from signalbench.models.watching import watched
 
 DRAWS_RANDOM_NUMBERS = (
     "it is drawing random numbers, which would be drawn once and then frozen. Leave the noise to "
@@ -51,10 +52,13 @@ def explained(owner: object, method: str) -> Iterator[None]:
 
     It also watches a user's model or distribution for mistakes that raise nothing.
     """
-    package, place = type(owner).__module__.partition(".")[0], f"{type(owner).__name__}.{method}"
+    place = f"{type(owner).__name__}.{method}"
     try:
-        with nullcontext() if package == "signalbench" else watched(package):
+        if is_built_in(type(owner)):
             yield
+        else:
+            with Surroundings(owner, [method]).without_draws(), watched():
+                yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except Exception as error:

@@ -24,12 +24,9 @@ SMALL = 12  # the most operations and operands in an expression that is not wort
 
 
 class Variable(Symbol):
-    """A symbol whose use as a truth value is a Python call, which tracing can notice."""
+    """A symbol of ours, as against one that the user made."""
 
     __slots__ = ()
-
-    def __bool__(self) -> bool:
-        return True
 
 
 class Bound(Variable):
@@ -83,9 +80,6 @@ class Node(AtomicExpr):
     @property
     def free_symbols(self) -> set[Symbol]:
         return set(self.free)
-
-    def __bool__(self) -> bool:
-        return True
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return self.content

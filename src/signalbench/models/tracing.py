@@ -2,7 +2,7 @@
 
 Real-valued parameters, matrices included, become entries of one flat vector that is supplied at
 run time. Other fields, and all shapes, are the model's structure. One symbolic model serves every
-model of the same class and structure.
+model of the same class and structure, for as long as what its methods use stays as it was.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ from signalbench.models.nodes import DT, INDEX, RANDOM, Named, free_symbols
 from signalbench.models.regimes import Enumerated, regime_values, support_of
 from signalbench.models.requirements import Checker, by_option
 from signalbench.models.step import Draw, Step, state_like
+from signalbench.models.surroundings import Surroundings, is_built_in
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
@@ -476,18 +477,36 @@ class MatrixModel(SymbolicModel):
         return identity and not system.feedthrough_matrix.any()
 
 
-_traced: dict[Hashable, SymbolicModel] = {}
+_traced: dict[Hashable, tuple[SymbolicModel, Surroundings | None]] = {}
+_USED = (*PARTS, "known_inputs", "input_count", "state_names")
 
 
 def trace(model: Model, timed: bool = False) -> SymbolicModel:
     """The symbolic model. Unless `timed`, `step.dt` is 1 and DT does not appear."""
     structure = {f.name: _structure(getattr(model, f.name)) for f in dataclasses.fields(model)}
     key = (type(model), timed, *structure.values())
-    if key not in _traced:
-        shapes = {name: shape for name, shape in structure.items() if isinstance(shape, tuple)}
-        kind = MatrixModel if model._is_given_by_matrices() else SymbolicModel
-        _traced.setdefault(key, kind(model, shapes, timed))
-    return _traced[key]
+    old, surroundings = _traced.get(key, (None, None))
+    if old and not (surroundings and surroundings.have_changed()):
+        return old
+    shapes = {name: shape for name, shape in structure.items() if isinstance(shape, tuple)}
+    new = (MatrixModel if model._is_given_by_matrices() else SymbolicModel)(model, shapes, timed)
+    if old and surroundings and _is_same(old, new, surroundings):
+        new = old  # with all that has been printed and compiled for it
+    _traced[key] = new, None if is_built_in(type(model)) else Surroundings(model, _USED)
+    return new
+
+
+def _is_same(old: SymbolicModel, new: SymbolicModel, surroundings: Surroundings) -> bool:
+    """Whether the methods still give what they gave. A user's own distribution cannot tell."""
+    classes = (one for one in surroundings.objects if isinstance(one, type))
+    if any(issubclass(cls, Distribution) and not is_built_in(cls) for cls in classes):
+        return False
+
+    def given(one: SymbolicModel) -> list[Any]:
+        parts = () if one.has_matrices else PARTS
+        return [one.state_names, one.input_size, one.known_inputs, *map(one.traced, parts)]
+
+    return given(new) == given(old)
 
 
 def _structure(value: Any) -> tuple[int, ...] | str:

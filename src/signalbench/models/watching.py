@@ -1,202 +1,128 @@
 """Watch a model's method while it is traced, for what would silently give a wrong formula.
 
-SymPy refuses `if x > 0`, but `if x == 0` or `if step.index % 2` would just take one branch, and a
-number from a random generator would be frozen into the formula. A trace function, as a debugger
-sets, notices both. It belongs to the calling thread alone, and nothing in SymPy is changed.
+SymPy refuses `if x > 0`, but `if x == 0`, `if step.index % 2` or `np.where((x > 0) & (x < 1), ...)`
+would just take one branch. So, for as long as a method is traced, a few of SymPy's operators are
+wrapped. They differ only when the user's code calls them, and only in the thread that traces.
 
-It also names the large values that one pass of a Python loop hands to the next. Written out in
-full, their size would multiply with every pass.
+They also name values that nest deeply, as those of a Python loop do. Written out in full, their
+size would multiply with every pass.
 """
 
-import dis
-import inspect
-import operator
-import os
-import random
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
-from itertools import islice
+from contextvars import ContextVar
 from numbers import Number
-from types import CodeType, FrameType
 from typing import Any
 
-import numpy as np
-import sympy
+from sympy import Basic, Expr, Piecewise
 from sympy.logic.boolalg import Boolean
 
-from signalbench.models.nodes import INDEX, RANDOM, Named, Variable, free_symbols, is_larger
+from signalbench.models.nodes import INDEX, RANDOM, Named, Node, Variable, free_symbols, walk
 
-LARGE = 60  # operations and operands
-MOST_ENTRIES = 1000  # of a list or array; any more are data, not a state
-MOST_SOURCES = 16  # entries of a container that are searched for a random generator
+DEEPEST = 10  # operations within operations
+OURS = frozenset({"signalbench", "sympy", "mpmath", *sys.stdlib_module_names})
 
-_OURS = {"signalbench", "sympy", "mpmath", *sys.stdlib_module_names}
-_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-_TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "distributions"}
-_SAMPLING = ("rvs", "sample", "rsample", "uuid4")  # in SciPy, pandas, torch and others
-_TRUTH_TESTS = ("IF_TRUE", "IF_FALSE", "UNARY_NOT", "TO_BOOL")
-
-
-class FrozenDraw(Exception):
-    """The method used a source of random numbers."""
+# While this thread traces: how deeply each expression nests.
+_depths: ContextVar[dict[Basic, int] | None] = ContextVar("depths", default=None)
+_lock = threading.Lock()
+_watchers = 0
 
 
 @contextmanager
-def watched(package: str) -> Iterator[None]:
-    """Raise where the user's code, in `package` or outside any installed one, makes a mistake."""
-    before = sys.gettrace()
-    sys._getframe().f_trace_opcodes = True  # Python 3.12 needs this before settrace
-    sys.settrace(_Watcher(package).on_call)
+def watched() -> Iterator[None]:
+    """Raise a TypeError where the user's code takes a branch on a symbol."""
+    global _watchers
+    with _lock:
+        if not _watchers:
+            for (cls, name), wrapper in _WRAPPERS.items():
+                setattr(cls, name, wrapper)
+        _watchers += 1
+    token = _depths.set({})
     try:
         yield
     finally:
-        sys.settrace(before)
+        _depths.reset(token)
+        with _lock:
+            _watchers -= 1
+            if not _watchers:
+                for (cls, name), own in _OWN.items():
+                    delattr(cls, name) if own is None else setattr(cls, name, own)
 
 
-class _Watcher:
-    def __init__(self, package: str) -> None:
-        self.package = package
-        self.latest: Any = None  # what the user's last instruction loaded or was returned
-        self.plain: dict[int, sympy.Expr] = {}  # by id, the expressions that need no name
+def _wrapped(plain: Callable[..., Any], for_users: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        if _depths.get() is not None:
+            module = sys._getframe(1).f_globals.get("__name__") or ""
+            if module.partition(".")[0] not in OURS:
+                return for_users(plain, *arguments, **options)
+        return plain(*arguments, **options)
 
-    def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        if _package(frame) in _OURS and _package(frame.f_back) in _OURS:
-            return None
-        if self._is_users(frame):
-            frame.f_trace_opcodes = True
-            return self.on_instruction
-        if _package(frame.f_back) not in _OURS:
-            self._check_call(frame)
-        frame.f_trace_lines = False
-        return self.on_return
-
-    def on_return(self, frame: FrameType, event: str, value: Any) -> Any:
-        self.latest = value if event == "return" else None
-        return self.on_return
-
-    def on_instruction(self, frame: FrameType, event: str, value: Any) -> Any:
-        if event == "return":
-            self.latest = value
-        elif event == "opcode" and (instruction := _code(frame.f_code).get(frame.f_lasti)):
-            if any(test in instruction.opname for test in _TRUTH_TESTS) and _is_open(self.latest):
-                raise _branch(self.latest)
-            owner, self.latest = self.latest, self._loaded(frame, instruction)
-            if _is_random(self.latest) or _is_torch_draw(owner, instruction):
-                raise FrozenDraw
-            if "BACKWARD" in instruction.opname:
-                variables = frame.f_locals
-                for name, held in list(variables.items()):
-                    if (short := self._shortened(held)) is not held:
-                        variables[name] = short
-        return self.on_instruction
-
-    def _shortened(self, value: Any) -> Any:
-        """An equal value with its large expressions named. Lists and arrays change in place."""
-        if isinstance(value, sympy.Expr) and not value.is_Matrix and id(value) not in self.plain:
-            # One with a symbol of the user's own may yet be integrated or solved for.
-            if is_larger(value, LARGE) and all(
-                isinstance(s, Variable) or s == RANDOM for s in free_symbols([value])
-            ):
-                return Named(value)
-            self.plain[id(value)] = value
-        elif type(value) is tuple:
-            parts = tuple(map(self._shortened, value))
-            return value if all(map(operator.is_, parts, value)) else parts
-        elif type(value) is list or (type(value) is np.ndarray and value.dtype == object):
-            entries = value if isinstance(value, list) else value.flat
-            for i, entry in enumerate(list(entries[:MOST_ENTRIES])):
-                if (short := self._shortened(entry)) is not entry:
-                    entries[i] = short
-        return value
-
-    def _loaded(self, frame: FrameType, instruction: dis.Instruction) -> Any:
-        kind, name = instruction.opname, instruction.argval
-        if "LOAD_FAST" in kind or kind == "LOAD_DEREF":
-            return frame.f_locals.get(name if isinstance(name, str) else name[-1])
-        if kind == "LOAD_GLOBAL":
-            return frame.f_globals.get(name)
-        if kind in ("LOAD_ATTR", "LOAD_METHOD"):
-            return inspect.getattr_static(self.latest, name, None)
-        return self.latest if kind == "COPY" else None
-
-    def _check_call(self, frame: FrameType) -> None:
-        name, given = frame.f_code.co_name, frame.f_locals
-        sampling = name in _SAMPLING and _package(frame) != "signalbench"
-        if sampling or _package(frame) in ("random", "secrets"):
-            raise FrozenDraw
-        if _package(frame) == "numpy":  # as in np.where
-            for test in np.array(given.get("condition", given.get("condlist")), object).flat:
-                if _is_open(test):
-                    raise _branch(test)
-        if name in ("__eq__", "__ne__", "__bool__", "__hash__"):
-            subject, *others = (given[a] for a in frame.f_code.co_varnames[:2] if a in given)
-            if isinstance(subject, sympy.Expr) and self._is_open_question(name, subject, *others):
-                raise _branch(subject)
-
-    def _is_open_question(self, method: str, subject: sympy.Expr, other: Any = None) -> bool:
-        if method == "__bool__":
-            return _is_open(subject)
-        if method == "__hash__":  # step.index % 7 in {5, 6}
-            return INDEX in subject.free_symbols
-        return isinstance(other, Number | sympy.Expr) and _is_open(subject - other)
-
-    def _is_users(self, frame: FrameType) -> bool:
-        package = _package(frame)
-        installed = "-packages" in frame.f_code.co_filename
-        return package not in _OURS and (package == self.package or not installed)
+    return wrapper
 
 
-def _package(frame: FrameType | None) -> str:
-    return frame.f_globals.get("__name__", "").partition(".")[0] if frame else "signalbench"
+def _is_true(value: Any) -> bool:
+    """What Python takes it for, where its class does not say."""
+    return not hasattr(value, "__len__") or len(value) > 0
 
 
-@lru_cache(maxsize=256)
-def _code(code: CodeType) -> dict[int, dis.Instruction]:
-    """The instructions by offset. A long one is reported at the offset of its prefix."""
-    found, following = {}, None
-    for instruction in reversed(list(dis.get_instructions(code))):
-        if following is None or instruction.opname != "EXTENDED_ARG":
-            following = instruction
-        found[instruction.offset] = following
-    return found
+def _truth(plain: Callable[..., bool], value: Basic) -> bool:
+    _refuse_branch(value, free_symbols([value]))
+    return plain(value)
 
 
-def _is_open(value: Any) -> bool:
-    return isinstance(value, sympy.Expr | Boolean) and bool(value.free_symbols)
+def _equality(plain: Callable[..., bool], value: Expr, other: object) -> bool:
+    if isinstance(other, Number | Expr) and not value.is_Matrix:
+        _refuse_branch(value, free_symbols([value - other]))
+    return plain(value, other)
 
 
-def _is_random(value: Any) -> bool:
-    """A source of random numbers, or something that holds one."""
-    if isinstance(value, partial):
-        value = (value.func, *value.args)
-    elif type(value) is dict:
-        value = value.values()
-    elif not isinstance(value, tuple | list):
-        return _is_source(value)
-    return any(map(_is_source, islice(value, MOST_SOURCES)))
+def _hash(plain: Callable[..., int], value: Expr) -> int:
+    _refuse_branch(value, INDEX in free_symbols([value]))  # step.index % 7 in {5, 6}
+    return plain(value)
 
 
-def _is_source(value: Any) -> bool:
-    """A generator, one of its methods, or a module of such functions."""
-    if type(value).__module__.startswith("sympy"):  # the commonest, and quick to tell
-        return False
-    if inspect.ismodule(value):
-        return value.__name__ in ("random", "secrets", "numpy.random", "jax.random")
-    if any(value is source for source in (np.random.default_rng, os.urandom, *_GENERATORS)):
-        return True
-    return isinstance(value.__self__ if inspect.ismethod(value) else value, _GENERATORS) or (
-        inspect.isbuiltin(value) and isinstance(value.__self__, _GENERATORS)
-    )
+def _refuse_branch(value: Basic, is_open: object) -> None:
+    if is_open:
+        raise TypeError(f"cannot determine the truth value of a test on {value}")
 
 
-def _is_torch_draw(owner: Any, instruction: dis.Instruction) -> bool:
-    if owner is None or owner is not sys.modules.get("torch"):
-        return False
-    name = str(instruction.argval)
-    return name.startswith("rand") or name in _TORCH_DRAWS
+def _arithmetic(plain: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+    result, depths = plain(*operands, **options), _depths.get()
+    if not isinstance(result, Expr) or result.is_Matrix or depths is None:
+        return result
+    for part in walk([result], depths, lambda part: isinstance(part, Node), lambda part: part.args):
+        depths[part] = 1 + max((depths[operand] for operand in part.args), default=0)
+    return _named(result) if depths[result] > DEEPEST else result
 
 
-def _branch(value: sympy.Basic) -> TypeError:
-    return TypeError(f"cannot determine the truth value of a test on {value}")
+def _piecewise(plain: Callable[..., Any], cls: type, *branches: Any, **options: Any) -> Any:
+    """SymPy would multiply out a Piecewise within another's test, and fails at a few of them."""
+
+    def with_names(value: Any, test: Any) -> tuple[Any, Any]:
+        if isinstance(test, Basic):
+            test = test.xreplace({inner: _named(inner) for inner in test.atoms(Piecewise)})
+        return value, test
+
+    return _arithmetic(plain, cls, *(with_names(*branch) for branch in branches), **options)
+
+
+def _named(value: Expr) -> Expr:
+    """One with a symbol of the user's own is left, since it may yet be integrated or solved for."""
+    ours = all(isinstance(s, Variable) or s == RANDOM for s in free_symbols([value]))
+    return Named(value) if ours and free_symbols([value]) else value
+
+
+_OPERATORS = ("add", "sub", "mul", "truediv", "pow")
+_FOR_USERS: dict[tuple[type, str], Callable[..., Any]] = {
+    (Expr, "__bool__"): _truth,
+    (Boolean, "__bool__"): _truth,
+    (Expr, "__eq__"): _equality,
+    (Expr, "__ne__"): _equality,
+    (Expr, "__hash__"): _hash,
+    (Piecewise, "__new__"): _piecewise,
+    **{(Expr, f"__{side}{name}__"): _arithmetic for name in _OPERATORS for side in ("", "r")},
+}
+_OWN = {(cls, name): vars(cls).get(name) for cls, name in _FOR_USERS}
+_WRAPPERS = {key: _wrapped(getattr(*key, _is_true), own) for key, own in _FOR_USERS.items()}
