@@ -10,6 +10,7 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 from fitting import fitted, forecast, series
 from signalbench.baselines import arma, smoothing
 from signalbench.baselines.arma import Arma
+from signalbench.core.memory import Memory
 from signalbench.methods.arima import ARIMA
 from signalbench.methods.seasonal_naive import SeasonalNaive
 from signalbench.methods.theta import Theta
@@ -26,7 +27,9 @@ def airline(rows, seed=0):
 def test_predictions_are_those_of_the_exact_kalman_filter(gap):
     values, horizons = airline(400), [1, 3, 7]
     values[gap] = np.nan
-    means, variances = Arma(-AR[1:], MA[1:], 2.0).predict(values, np.empty((400, 0)), horizons)
+    means, variances = Arma(-AR[1:], MA[1:], 2.0).predict(
+        values, np.empty((400, 0)), horizons, Memory()
+    )
     for origin in (8, 33, 240, 252, 291, 390):
         peer = SARIMAX(
             values[:origin], order=(0, 1, 1), seasonal_order=(0, 1, 1, 4), use_exact_diffuse=True
@@ -41,9 +44,9 @@ def test_predictions_are_those_of_the_exact_kalman_filter(gap):
 def test_a_model_too_large_for_a_covariance_agrees_once_its_start_is_forgotten(monkeypatch):
     values, model = airline(300), Arma(-AR[1:], MA[1:], 1.0)
     values[-6:] = np.nan
-    exact = np.array(model.predict(values, np.empty((300, 0)), [1]))
+    exact = np.array(model.predict(values, np.empty((300, 0)), [1], Memory()))
     monkeypatch.setattr(arma, "MOST_EXACT_STATES", 0)
-    rough = np.array(model.predict(values, np.empty((300, 0)), [1]))
+    rough = np.array(model.predict(values, np.empty((300, 0)), [1], Memory()))
     np.testing.assert_allclose(rough[..., 200:], exact[..., 200:], atol=1e-4)
 
 
@@ -51,12 +54,14 @@ def test_a_stated_order_is_fitted_by_maximum_likelihood():
     noise, inputs = np.random.default_rng(1).normal(size=(2, 800))
     values = 20 + 3 * inputs + lfilter([1, 0.5], [1, -0.7], noise)
     method = ARIMA(order=(1, 0, 1), season=False)
-    (model,) = method.predictor(fitted(method, series(values, inputs)).learned).columns[0].models
+    learned = fitted(method, series(values, inputs)).learned
+    (model,) = method.predictor(learned).columns[0].models
+    whole = model.input_weights[0] + learned["effects.0.weights"][0]
     theirs = SARIMAX(values, np.column_stack([0 * inputs + 1, inputs]), order=(1, 0, 1))
     _, weight, ar, ma, _ = theirs.fit(disp=False).params
     # Their standard errors are about 0.03.
     assert (model.ar[0], model.ma[0]) == pytest.approx((ar, ma), abs=0.01)
-    assert model.input_weights[0] * values.std() / inputs.std() == pytest.approx(weight, abs=0.01)
+    assert whole * values.std() / inputs.std() == pytest.approx(weight, abs=0.01)
 
 
 def test_the_search_finds_the_airline_model():
@@ -71,7 +76,7 @@ def test_the_polynomials_are_those_of_damped_holt_winters():
     values = airline(500, 3)
     alpha, gamma, beta, damping = 0.5, 0.25, 0.25, 0.89  # those of parameters that are all zero
     ar, ma = smoothing.Components(True, True, (4,), False).polynomials(np.zeros(4))
-    (ours,), _ = Arma(-ar[1:], ma[1:], 1.0).predict(values, np.empty((500, 0)), [1])
+    (ours,), _ = Arma(-ar[1:], ma[1:], 1.0).predict(values, np.empty((500, 0)), [1], Memory())
     peer = ETSModel(
         values,
         trend="add",

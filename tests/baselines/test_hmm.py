@@ -5,6 +5,7 @@ from hmmlearn.hmm import GaussianHMM
 from fitting import predicted, series
 from signalbench.baselines import baum_welch
 from signalbench.baselines.hidden_markov import Chain
+from signalbench.core.memory import Memory
 from signalbench.methods.hmm import HMM
 
 TRANSITION = np.array([[0.95, 0.05], [0.1, 0.9]])
@@ -23,7 +24,7 @@ def test_predictions_follow_from_the_posterior_of_the_rows_so_far(horizon):
     model = peer(means, variances)
     values, _ = model.sample(50, random_state=0)
     chain = Chain(model.startprob_, TRANSITION, means[:, :, None], variances)
-    mean = chain.predict(values, values[:, :0], [horizon])[0].mean
+    mean = chain.predict(values, values[:, :0], [horizon], Memory())[0].mean
     for rows in (1, 7, 40):
         probabilities = model.predict_proba(values[:rows])[-1]
         exact = probabilities @ np.linalg.matrix_power(TRANSITION, horizon) @ means

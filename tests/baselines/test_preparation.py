@@ -1,4 +1,4 @@
-"""Wild values, periods and the transform."""
+"""Outliers, periods and the transform."""
 
 from dataclasses import replace
 
@@ -18,36 +18,45 @@ def noise(seed=0, rows=T.size):
     return np.random.default_rng(seed).normal(size=rows)
 
 
-def wild(values, inputs=None, calendar=()):
-    found = outliers.wild_rows(replace(series(values, inputs), calendar=calendar))
+def outlying(values, inputs=None, calendar=()):
+    found = outliers.outlier_rows(replace(series(values, inputs), calendar=calendar))
     return np.flatnonzero(found).tolist()
 
 
 @pytest.mark.parametrize("rows", [[0], [1199], [300, 301], [17, 480, 700]], ids=str)
 @pytest.mark.parametrize("signal", [0 * T, 10 * np.sin(T / 4), noise(1).cumsum(), 0.5 * T])
-def test_a_few_wild_values_are_found(signal, rows):
+def test_a_few_outliers_are_found(signal, rows):
     values = signal + noise()
     values[rows] += [1e6, -300, 4e3][: len(rows)]
-    assert wild(values) == rows
+    assert outlying(values) == rows
 
 
-def test_real_spikes_and_new_levels_are_not_wild():
+def test_real_spikes_and_new_levels_are_no_outliers():
     frequent = np.random.default_rng(2).random(T.size) < 0.02
     for signal in (frequent, T % 400 == 50, T > 700, T > 1197):
-        assert wild(500 * signal + noise()) == []
+        assert outlying(500 * signal + noise()) == []
     holiday = np.isin(T[:30], [11, 23])
-    assert wild(500 * holiday + noise(rows=30), calendar=(12,)) == []
+    assert outlying(500 * holiday + noise(rows=30), calendar=(12,)) == []
     promotion = 1.0 * np.isin(T, [100, 900])
-    assert wild(500 * np.roll(promotion, 2) + noise(), promotion) == []
+    assert outlying(500 * np.roll(promotion, 2) + noise(), promotion) == []
 
 
-def test_heavy_tails_are_seldom_taken_for_wild_values():
+def test_heavy_tails_are_seldom_taken_for_outliers():
     # The largest of these is three times the next in 1 of 27 series.
     draws = np.random.default_rng(3).standard_t(3, size=(200, 500))
-    assert sum(bool(wild(values)) for values in draws) <= 200 / 27 + 3 * (200 / 27) ** 0.5
+    assert sum(bool(outlying(values)) for values in draws) <= 200 / 27 + 3 * (200 / 27) ** 0.5
 
 
-def test_a_wild_value_that_stays_is_believed():
+def test_an_outlier_is_blanked_in_its_own_row_and_not_wherever_its_value_recurs():
+    counts = np.random.default_rng(4).poisson(400, 260).astype(float)
+    counts[[70, 215, 216, 240]] = 0
+    found = outliers.find_outliers(series(counts[:200]))
+    for first in (0, 50):
+        blanked = outliers.blanked(series(counts[first:]), found).observations
+        assert np.flatnonzero(np.isnan(blanked)).tolist() == [70 - first]
+
+
+def test_an_outlier_that_stays_is_believed():
     blanked = outliers.blanked(series([1, 9, 1, 9, 9, 9, 9, 9]), np.array([[9.0]]))
     assert np.flatnonzero(np.isnan(blanked.observations)).tolist() == [1, 3, 4, 5]
 

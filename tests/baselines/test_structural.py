@@ -4,6 +4,7 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from fitting import later_mse, nile, predicted
 from signalbench.baselines import structural
+from signalbench.core.memory import Memory
 from signalbench.methods.structural import Structural
 from signalbench.preparation.harmonics import Season
 
@@ -71,7 +72,9 @@ def test_forecasts_equal_those_of_the_exact_diffuse_filter(horizon):
     values[995:1004] = np.nan  # across the end of a block
     variances = np.array([1.0, 0.5, 1e-3, 0.02])
     form = structural.Components(True, (Season(6.3, 2),), 1)
-    (mean,), (variance,) = structural.Fit(form, variances).predict(values, inputs, [horizon])
+    (mean,), (variance,) = structural.Fit(form, variances).predict(
+        values, inputs, [horizon], Memory()
+    )
     for origin in (60, 1001, 1400):
         peer = UnobservedComponents(
             values[:origin],

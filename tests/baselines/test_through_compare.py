@@ -58,7 +58,7 @@ def test_a_season_that_grows_is_forecast_from_all_the_rows_at_any_horizon(compar
 def test_a_shop_that_closes_is_given_no_negative_sales_by_any_default_method(compare):
     sales = np.random.default_rng(1).poisson(np.where(T[:140] % 7 == 3, 0, 12))
     results = compare(frame_of(sales, "D"), methods=None)
-    assert len(ranked(results)) == 11
+    assert len(ranked(results)) == len(results.scores)
     assert ranked(results).mse["ensemble"] < 1.6 * 12 * 6 / 7  # the floor
     for table in (results.predictions, results.forecast(14)):
         assert table[["predicted", "lower"]].to_numpy().min() >= 0

@@ -14,6 +14,7 @@ import numpy as np
 
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
+from signalbench.core.memory import Memory
 
 MOST_EXACT_STATES = 400  # with more, no covariance is kept, and the first errors count as zero
 SETTLED = 1e-9  # the state's variance, in units of s, that counts as none
@@ -31,26 +32,34 @@ class Arma:
     constant: float = 0.0  # c
     input_weights: Array = field(default_factory=lambda: np.zeros(0))  # b, or none
 
-    def predict(self, column: Array, inputs: Array, horizons: Sequence[int]) -> tuple[Array, Array]:
+    def predict(
+        self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> tuple[Array, Array]:
         """Means and variances, (horizons, steps); NaN until len(a) rows have begun the series."""
         from scipy.signal import lfilter
 
-        means, variances = np.full((2, len(horizons), len(column)), np.nan)
-        first = int(np.isfinite(column).argmax())
-        start = first + max(len(self.ar), 1)
-        if start >= len(column) or np.isnan(column[first]):
-            return means, variances
+        kept, count = memory.kept, len(column)
         known = np.einsum("ti,i->t", inputs[:, : len(self.input_weights)], self.input_weights)
         if self.constant:
-            known += lfilter([self.constant], np.append(1, -self.ar), np.ones(len(column)))
-        run = _Filter(self, horizons, (column - known)[first:start])
-        ahead, doubts = run.through((column - known)[start:])
-        for index, horizon in enumerate(horizons):
-            rows = slice(start + horizon - 1, None)
-            count = len(known[rows])
-            means[index, rows] = known[rows] + ahead[:count, index]
-            variances[index, rows] = self.variance * (run.noise[index] + doubts[:count, index])
-        return means, variances
+            feedback = np.append(1, -self.ar)
+            before = kept.get("drift", np.zeros(len(self.ar)))
+            drift, kept["drift"] = lfilter([self.constant], feedback, np.ones(count), zi=before)
+            known += drift
+        values, run = column - known, _Filter(self, horizons, memory["filter"])
+        start = 0 if run.started else count
+        if not run.started:
+            opening, needed = np.append(kept.get("opening", []), values), max(len(self.ar), 1)
+            opening = opening[np.isfinite(opening).cumsum() > 0]
+            kept["opening"] = opening[:needed]
+            if len(opening) >= needed:
+                run.start(opening[:needed])
+                start = count - len(opening[needed:])
+        found = np.full((count, 2, len(horizons)), np.nan)
+        if start < count:
+            found[start:, 0], found[start:, 1] = run.through(values[start:])
+        late = [memory[h].delayed(found[..., i], h - 1, np.nan) for i, h in enumerate(horizons)]
+        ahead, uncertainty = np.transpose(late, (2, 0, 1))
+        return known + ahead, self.variance * (run.noise[:, None] + uncertainty)
 
 
 class _Filter:
@@ -60,24 +69,28 @@ class _Filter:
     a zero, which the move brings in.
     """
 
-    def __init__(self, model: Arma, horizons: Sequence[int], opening: Array) -> None:
+    def __init__(self, model: Arma, horizons: Sequence[int], memory: Memory) -> None:
         size = max(len(model.ar), len(model.ma), 1) + 1
         self.ar, self.ma = np.zeros((2, size))
         self.ar[: len(model.ar)], self.ma[: len(model.ma)] = model.ar, model.ma
         self.exact = size <= MOST_EXACT_STATES
         self.transient = max(LONGEST_TRANSIENT, 12 * size)
-        filled = gaps.carry_forward(opening[:, None], np.zeros(1))[:, 0]
-        self.state = np.convolve(self.ar, filled)[len(filled) - 1 :]
-        self.covariance = np.zeros((size, size) if self.exact else (1, 1))
+        self.shock = np.outer(self.ma, self.ma) if self.exact else np.zeros((1, 1))
+        self.loadings, self.noise = self._loadings(horizons)
+        self.memory, self.started = memory, bool(memory.kept)
+
+    def start(self, opening: Array) -> None:
+        """From the first len(a) values."""
+        size, filled = len(self.ar), gaps.carry_forward(opening[:, None], np.zeros(1))[:, 0]
+        state, covariance = np.convolve(self.ar, filled)[len(filled) - 1 :], np.zeros((1, 1))
         if self.exact:
             hankel = np.minimum(np.add.outer(np.arange(size), np.arange(size)), size - 1)
             errors = self.ma[hankel]
             missing = self.ar[hankel[:, np.flatnonzero(np.isnan(opening[::-1]))]]
-            self.covariance = errors @ errors.T + UNKNOWN * missing @ missing.T
-            self.shock = np.outer(self.ma, self.ma)
-        self.loadings, self.noise = self._reach(horizons)
+            covariance = errors @ errors.T + UNKNOWN * missing @ missing.T
+        self.memory.kept = {"state": state, "covariance": covariance, "unbroken": np.array(0)}
 
-    def _reach(self, horizons: Sequence[int]) -> tuple[Array, Array]:
+    def _loadings(self, horizons: Sequence[int]) -> tuple[Array, Array]:
         """For each horizon: the state's weights in the prediction, and the variance to come."""
         loading, noise, found = np.eye(1, len(self.ar))[0], 1.0, {}
         response = self.ar + self.ma
@@ -91,9 +104,11 @@ class _Filter:
 
     def through(self, values: Array) -> tuple[Array, Array]:
         """(steps, horizons): the predictions made before each row, and their variances."""
-        ahead, doubts = np.zeros((2, len(values), len(self.loadings)))
+        ahead, variances = np.zeros((2, len(values), len(self.loadings)))
         missing = np.append(np.flatnonzero(np.isnan(values)), len(values))
-        row = unbroken = 0
+        kept = self.memory.kept
+        self.state, self.covariance = kept["state"], kept["covariance"]
+        row, unbroken = 0, int(kept["unbroken"])
         while row < len(values):
             value = float(values[row])
             settled = unbroken > self.transient or (
@@ -106,7 +121,7 @@ class _Filter:
                 continue
             ahead[row] = self.loadings.dot(self.state)
             if self.exact:
-                doubts[row] = np.vecdot(self.loadings.dot(self.covariance), self.loadings)
+                variances[row] = np.vecdot(self.loadings.dot(self.covariance), self.loadings)
             if value == value:
                 self._observe(value)
                 unbroken += 1
@@ -114,7 +129,8 @@ class _Filter:
                 self._skip()
                 unbroken = 0
             row += 1
-        return ahead, np.maximum(doubts, 0) if self.exact else self._gap_doubts(values)
+        kept.update(state=self.state, covariance=self.covariance, unbroken=np.array(unbroken))
+        return ahead, np.maximum(variances, 0) if self.exact else self._gap_variances(values)
 
     def _observe(self, value: float) -> None:
         state, covariance = self.state, self.covariance
@@ -156,11 +172,11 @@ class _Filter:
         self.state, self.covariance = -final, 0 * self.covariance
         return ahead
 
-    def _gap_doubts(self, values: Array) -> Array:
+    def _gap_variances(self, values: Array) -> Array:
         """Without a covariance: a row in a gap is predicted from further back."""
         from scipy.signal import lfilter
 
-        waited = gaps.age(np.append(0, values)[:, None], 1)[1:, 0] - 1
+        waited = np.minimum(self.memory["waited"].age(values, 1) - 1, self.transient)
         impulse = np.eye(1, waited.max() + 1)[0]
         growth = np.cumsum(lfilter(np.append(1, self.ma), np.append(1, -self.ar), impulse) ** 2) - 1
         return np.tile(growth[waited, None], len(self.loadings))

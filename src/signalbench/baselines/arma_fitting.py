@@ -12,6 +12,7 @@ from signalbench.baselines.columns import bridged, by_horizon, latest_pieces
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.regression import LEAST_VARIANCE
 
@@ -134,7 +135,7 @@ class Sample:
             return model
         squares = []
         for column, inputs in self.pieces:
-            (mean,), (variance,) = model.predict(column, inputs, [1])
+            (mean,), (variance,) = model.predict(column, inputs, [1], Memory())
             squares.append((column - mean) ** 2 / variance)
         known = np.concatenate(squares)[np.isfinite(np.concatenate(squares))]
         ratio = known.mean() if len(known) > 2 else 1.0
@@ -160,9 +161,12 @@ class Average:
         models = tuple(sample.rescaled(one.model) for one in best[: len(weights)])
         return cls(models, weights / weights.sum())
 
-    def predict(self, column: Array, inputs: Array, horizons: Sequence[int]) -> tuple[Array, Array]:
+    def predict(
+        self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> tuple[Array, Array]:
         """The mixture's means and variances, (horizons, steps)."""
-        means, variances = np.stack([m.predict(column, inputs, horizons) for m in self.models], 1)
+        found = [m.predict(column, inputs, horizons, memory[i]) for i, m in enumerate(self.models)]
+        means, variances = np.stack(found, 1)
         weights = self.weights[:, None, None]
         mean = (weights * means).sum(axis=0)
         return mean, (weights * (variances + (means - mean) ** 2)).sum(axis=0)
@@ -178,9 +182,12 @@ class Averages:
     def warm_up(self) -> int:
         return max(len(model.ar) for column in self.columns for model in column.models)
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
+        columns = enumerate(self.columns)
         return by_horizon(
-            [c.predict(values[:, i], inputs, horizons) for i, c in enumerate(self.columns)]
+            [c.predict(values[:, i], inputs, horizons, memory[i]) for i, c in columns]
         )
 
 

@@ -15,6 +15,7 @@ from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.gaps import shifted
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.regression import (
     MOST_ROWS,
@@ -48,56 +49,58 @@ class Process:
     def warm_up(self) -> int:
         return len(self.own)
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
         """Each row given the rows up to each horizon before it."""
-        dim = values.shape[1]
-        forcing, filled = self._forcing(inputs), self.fill(values, inputs)
-        ages = {h: np.minimum(gaps.age(values, h), h + LONGEST_GAP) for h in horizons}
+        dim, order = values.shape[1], len(self.own)
+        forcing, rows = self._forcing(inputs, memory), memory.rows(len(values))
+        filled = self._filled(values, forcing, memory)
+        ages = {h: np.minimum(memory[h]["age"].age(values, h), h + LONGEST_GAP) for h in horizons}
         own = np.hstack(list(self.own))
-        # After j steps, `reach` weighs the latest rows in the prediction j rows ahead, and its
+        # After j steps, `loadings` weigh the latest rows in the prediction j rows ahead, and their
         # first block is the response to a shock j rows earlier.
-        reach = np.eye(*own.shape)
-        forced, means, growth = np.zeros_like(values), {}, []
-        for j in range(max(age.max() for age in ages.values())):
-            response = reach[:, :dim]
-            growth.append(np.diag(response @ self.covariance @ response.T))
-            reach = response @ own + np.hstack([reach[:, dim:], 0 * response])
-            if j < max(horizons):
-                forced += apply_weights(shifted(forcing, j), response)
-            if j + 1 in ages:
-                means[j + 1] = forced + _lagged_sum(filled, reach, j + 1)
+        loadings, responses, means = np.eye(*own.shape), [], {}
+        for j in range(1, 1 + max(age.max() for age in ages.values())):
+            responses.append(loadings[:, :dim])
+            loadings = responses[-1] @ own + np.hstack([loadings[:, dim:], 0 * responses[-1]])
+            if j in ages:
+                forced = _convolved(memory[j]["forcing"].with_past(forcing, j - 1), responses)
+                free = _convolved(filled[1:], np.hsplit(loadings, order))
+                means[j] = forced + memory[j]["free"].delayed(free, j)
+        growth = np.einsum("joi,ik,jok->jo", responses, self.covariance, responses).cumsum(axis=0)
         beliefs = []
         for horizon in horizons:
-            variance = np.take_along_axis(np.cumsum(growth, axis=0), ages[horizon] - 1, axis=0)
-            means[horizon][:horizon], variance[:horizon] = 0.0, 1.0
+            variance = np.take_along_axis(growth, ages[horizon] - 1, axis=0)
+            means[horizon][rows < horizon], variance[rows < horizon] = 0.0, 1.0
             beliefs.append(Belief(means[horizon], variance))
         return beliefs
 
     def fill(self, values: Array, inputs: Array) -> Array:
-        """`values` with each missing one replaced by its prediction from the rows before."""
-        missing = np.isnan(values)
+        """One sequence with each missing value replaced by its prediction from the rows before."""
+        return self._filled(values, self._forcing(inputs, Memory()), Memory())[len(self.own) :]
+
+    def _filled(self, values: Array, forcing: Array, memory: Memory) -> Array:
+        """After as many earlier rows as it has lags. The first row stands for those before it."""
+        missing, order, begins = np.isnan(values), len(self.own), "filled" not in memory.kept
         filled = np.where(missing, 0.0, values)
-        forcing = self._forcing(inputs)
-        lags = np.arange(1, len(self.own) + 1)
-        for t in np.flatnonzero(missing[1:].any(axis=1)) + 1:
-            past = filled[np.maximum(t - lags, 0)]
-            predicted = forcing[t] + np.einsum("koi,ki->o", self.own, past)
-            filled[t, missing[t]] = predicted[missing[t]]
+        filled = np.vstack([memory.kept.get("filled", filled[[0] * order]), filled])
+        for t in np.flatnonzero(missing[begins:].any(axis=1)) + begins:
+            predicted = forcing[t] + np.einsum("koi,ki->o", self.own, filled[t : t + order][::-1])
+            filled[order + t, missing[t]] = predicted[missing[t]]
+        memory.kept["filled"] = filled[-order:]
         return filled
 
-    def _forcing(self, inputs: Array) -> Array:
-        forcing = np.tile(self.constant, (len(inputs), 1))
-        if inputs.shape[1]:
-            for lag, weights in enumerate(self.driven):
-                forcing += apply_weights(shifted(inputs, lag), weights)
-        return forcing
+    def _forcing(self, inputs: Array, memory: Memory) -> Array:
+        past = memory["inputs"].with_past(inputs, len(self.own), inputs[0])
+        return self.constant + _convolved(past, list(self.driven))
 
 
-def _lagged_sum(values: Array, weights: Array, first: int) -> Array:
-    """Blocks of weights, side by side, applied to the rows `first`, `first` + 1, ... earlier."""
-    total, dim = np.zeros_like(values), values.shape[1]
-    for block in np.unique(np.flatnonzero(weights.any(axis=0)) // dim):
-        total += apply_weights(shifted(values, first + block), weights[:, block * dim :][:, :dim])
+def _convolved(values: Array, weights: Sequence[Array]) -> Array:
+    """The sum over k of weights[k] times row t - k, for the rows t that have all of those."""
+    total = np.zeros((len(values) + 1 - len(weights), len(weights[0])))
+    for lag in np.flatnonzero(np.any(weights, axis=(1, 2))):
+        total += apply_weights(values[len(weights) - 1 - lag :][: len(total)], weights[lag])
     return total
 
 
@@ -144,13 +147,13 @@ def _families(most: int, rows: int, periods: Sequence[int]) -> list[Family]:
     for period in periods:
         for cycles in (1, 2, 4):
             tried = {echo + cycle * period for echo in echoes for cycle in range(cycles + 1)}
-            reach = min(
+            last = min(
                 rows // (3 if cycles < 4 else 6) - max(tried), 2 * most // len(tried), period + 2
             )
-            if reach < 1 or len(tried) > MOST_ECHOES:
+            if last < 1 or len(tried) > MOST_ECHOES:
                 break
             family, taken = [], {0}
-            for lag in range(reach + 1):
+            for lag in range(last + 1):
                 family.append(sorted({echo + lag for echo in tried} - taken))
                 taken.update(family[-1])
             families.append([group for group in family if group])
@@ -188,7 +191,7 @@ def _fit_filled(
     process = Process(constant, own, driven, np.diag(variances))
     if dim == 1:
         return process
-    errors = values - process.predict(values, inputs, [1])[0].mean
+    errors = values - process.predict(values, inputs, [1], Memory())[0].mean
     return replace(process, covariance=_covariance(errors[late], variances))
 
 

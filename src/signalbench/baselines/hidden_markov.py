@@ -5,12 +5,13 @@ In state k, component j of y_t is N(w_kj . (1, u_t), v_kj).
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
-from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief
+from signalbench.core.memory import Memory
 
 BISECTIONS = 24
 
@@ -28,35 +29,37 @@ class Chain:
     def warm_up(self) -> int:
         return 0
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
         """Each row's mixture, given the rows up to each horizon before it."""
         means, deviations = emission_means(self.weights, inputs), np.sqrt(self.variances)
-        filtered, beliefs = self._filtered(log_densities(values, means, self.variances)), []
+        fits, beliefs = log_densities(values, means, self.variances), []
+        filtered = self._filtered(fits, memory)
         for horizon in horizons:
-            shares = self._predicted(filtered, horizon)[:, :, None]
+            shares = self._predicted(filtered, horizon, memory[horizon])[:, :, None]
             mean = (shares * means).sum(axis=1)
             variance = (shares * (self.variances + (means - mean[:, None]) ** 2)).sum(axis=1)
             quantiles = [_quantile(level, shares, means, deviations) for level in LEVELS]
             beliefs.append(Belief(mean, variance, quantiles=np.stack(quantiles, axis=-1)))
         return beliefs
 
-    def _filtered(self, log_density: Array) -> Array:
+    def _filtered(self, log_density: Array, memory: Memory) -> Array:
         """The forward recursion. hmmlearn offers only posteriors that have seen the future."""
         probabilities = np.exp(log_density - log_density.max(axis=1, keepdims=True))
-        prior = self.start
+        prior = memory.kept.get("prior", self.start)
         for row in probabilities:
             row *= prior
             row /= row.sum()
             prior = row @ self.transition
+        memory.kept["prior"] = prior
         return probabilities
 
-    def _predicted(self, filtered: Array, horizon: int) -> Array:
+    def _predicted(self, filtered: Array, horizon: int, memory: Memory) -> Array:
         """Each row's state probabilities, given the rows up to `horizon` before it."""
-        reach = np.linalg.matrix_power(self.transition, horizon)
-        predicted = gaps.delayed(np.einsum("ti,ij->tj", filtered, reach), horizon, self.start)
-        for t in range(1, min(horizon, len(filtered))):
-            predicted[t] = predicted[t - 1] @ self.transition
-        return predicted
+        unaided = list(accumulate([self.transition] * (horizon - 1), np.dot, initial=self.start))
+        moves = np.linalg.matrix_power(self.transition, horizon)
+        return memory.delayed(np.einsum("ti,ij->tj", filtered, moves), horizon, np.array(unaided))
 
 
 def emission_means(weights: Array, inputs: Array) -> Array:

@@ -1,6 +1,7 @@
 """Finding, loading and running the Chronos forecasters (Ansari et al. 2024)."""
 
 import hashlib
+import inspect
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
@@ -10,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from signalbench import limits
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
+from signalbench.core.memory import Memory
 from signalbench.errors import InputError, MachineError
 
 DECILES = [round(0.1 * tenth, 1) for tenth in range(1, 10)]  # all that Chronos-Bolt knows
 BATCH = 64
-LONGEST_GAP = 1_000  # past so many rows, the forecast of a gap stays as it is
+LONGEST_GAP = 1_000
 
 
 def revision(weights: str, asked: str | None) -> str:
@@ -62,15 +65,18 @@ def load(weights: str, wanted: str) -> Any:
 
 
 def predict(
-    pipeline: Any, column: Array, horizons: Sequence[int], context: int
+    pipeline: Any, column: Array, horizons: Sequence[int], context: int, memory: Memory
 ) -> tuple[Array, Array]:
     """Means and variances, (horizons, steps), each from the `context` rows up to the last value.
 
-    Both are NaN until there is a value.
+    Both are NaN where there has been no value for `LONGEST_GAP` rows before the horizon.
     """
+    earlier = context + limits.HORIZON + LONGEST_GAP
+    column = memory.with_past(column, earlier, np.nan)
     windows = gaps.past(np.append(column, np.nan), context, first=np.nan)[1:, ::-1]
     origins = np.stack([gaps.latest_row(column[:, None], horizon)[:, 0] for horizon in horizons])
-    steps = np.minimum(np.arange(len(column)) - origins, max(horizons) + LONGEST_GAP)
+    steps, origins = (np.arange(len(column)) - origins)[:, earlier:], origins[:, earlier:]
+    origins[steps > np.array(horizons)[:, None] + LONGEST_GAP] = -1
     deciles = np.full((*origins.shape, len(DECILES)), np.nan)
     # Rows in gaps come apart, so that a gap's length changes no prediction before it.
     for wanted in (
@@ -93,10 +99,12 @@ def _deciles(pipeline: Any, windows: Array, steps: int) -> Array:
     """(windows, steps, deciles)"""
     import torch
 
+    # A batch holds later windows of the same series, from which some pipelines would learn.
+    shares = "cross_learning" in inspect.signature(pipeline.predict).parameters
+    options = {"quantile_levels": DECILES} | ({"cross_learning": False} if shares else {})
     with torch.inference_mode():
-        found, _ = pipeline.predict_quantiles(
-            list(torch.tensor(windows, dtype=torch.float32)), int(steps), quantile_levels=DECILES
-        )
+        contexts = list(torch.tensor(windows, dtype=torch.float32))
+        found, _ = pipeline.predict_quantiles(contexts, int(steps), **options)
     return np.stack([one.double().numpy().reshape(steps, -1) for one in found])
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from signalbench.baselines.columns import Pieces, by_horizon, latest_pieces
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
-from signalbench.core.gaps import shifted
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.harmonics import MOST_HARMONICS, Season, strongest, with_period
 
@@ -46,8 +46,9 @@ class Components:
         waves = sum(season.harmonics for season in self.seasons)
         return 1 + self.trend + 2 * waves + inputs * self.input_lags
 
-    def regressors(self, inputs: Array) -> Array:
-        return np.hstack([shifted(inputs, lag) for lag in range(self.input_lags)])
+    def regressors(self, inputs: Array, memory: Memory) -> Array:
+        past = memory.with_past(inputs, self.input_lags - 1, inputs[0])
+        return np.hstack([past[first:][: len(inputs)] for first in range(self.input_lags)][::-1])
 
     def system(self, values: Array, regressors: Array) -> Any:
         from statsmodels.tsa.statespace.structural import UnobservedComponents
@@ -71,32 +72,35 @@ class Fit:
     form: Components
     variances: Array
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> tuple[Array, Array]:
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> tuple[Array, Array]:
         """Means and variances, (horizons, steps); NaN until a value has been seen."""
         mean, variance = np.full((2, len(horizons), len(values)), np.nan)
-        first = int(np.isfinite(values).argmax())
-        if np.isnan(values[first]):
+        kept, regressors = memory.kept, self.form.regressors(inputs, memory["inputs"])
+        first = 0 if kept else int(np.isfinite(values).argmax())
+        if not kept and np.isnan(values[first]):
             return mean, variance
-        scale, regressors = self.variances.sum(), self.form.regressors(inputs)
-        ahead = None
+        scale, origin = self.variances.sum(), kept.setdefault("origin", np.array(values[first]))
         for start in range(first, len(values), BLOCK):
             rows = slice(start, start + BLOCK)
-            model = self.form.system(values[rows] - values[first], regressors[rows])
+            model = self.form.system(values[rows] - origin, regressors[rows])
             model.update(self.variances / scale)
-            if ahead is not None:
-                model.ssm.initialize_known(*ahead)
+            if "mean" in kept:
+                model.ssm.initialize_known(kept["mean"], kept["covariance"])
             run = model.ssm.filter()
-            ahead = run.predicted_state[:, -1], run.predicted_state_cov[:, :, -1]
+            kept["mean"], kept["covariance"] = (
+                run.predicted_state[:, -1],
+                run.predicted_state_cov[:, :, -1],
+            )
             for index, horizon in enumerate(horizons):
-                later = slice(rows.start + horizon, rows.stop + horizon)
-                mean[index, later], variance[index, later] = _project(
-                    run, regressors[later], horizon
+                mean[index, rows], variance[index, rows] = _project(
+                    run, regressors[rows], horizon, memory[horizon]
                 )
-        return values[first] + mean, scale * variance
+        return origin + mean, scale * variance
 
 
-def _project(run: Any, regressors: Array, horizon: int) -> tuple[Array, Array]:
-    """The observation `horizon` rows after each row of a filter's run."""
+def _project(run: Any, regressors: Array, horizon: int, memory: Memory) -> tuple[Array, Array]:
     transition, selection = run.transition[:, :, 0], run.selection[:, :, 0]
     shock = selection @ run.state_cov[:, :, 0] @ selection.T
     own = run.design[0, :, 0].copy()
@@ -105,12 +109,14 @@ def _project(run: Any, regressors: Array, horizon: int) -> tuple[Array, Array]:
     spread = run.obs_cov[0, 0, 0]
     for _ in range(horizon - 1):
         spread, own = spread + own @ shock @ own, own @ transition
-    loading = np.tile(own, (len(regressors), 1))
-    loading[:, components:] = regressors
-    rows = slice(1, len(regressors) + 1)
-    states, covariances = run.predicted_state[:, rows], run.predicted_state_cov[:, :, rows]
-    uncertainty = np.einsum("ti,ijt,tj->t", loading, covariances, loading)
-    return np.einsum("ti,it->t", loading, states), spread + np.maximum(uncertainty, 0)
+    needed = np.vstack([own, np.eye(len(own))[components:]])
+    states = np.einsum("ki,it->tk", needed, run.predicted_state[:, 1:])
+    covariances = needed @ run.predicted_state_cov[:, :, 1:].transpose(2, 0, 1) @ needed.T
+    states = memory["mean"].delayed(states, horizon, np.nan)
+    covariances = memory["covariance"].delayed(covariances, horizon, np.nan)
+    loading = np.column_stack([np.ones(len(regressors)), regressors])
+    uncertainty = np.einsum("ti,tij,tj->t", loading, covariances, loading)
+    return np.einsum("ti,ti->t", loading, states), spread + np.maximum(uncertainty, 0)
 
 
 @dataclass(frozen=True)
@@ -123,9 +129,13 @@ class Fits:
     def warm_up(self) -> int:
         return max(fit.form.states(0) + fit.form.input_lags for fit in self.columns)
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
         columns = enumerate(self.columns)
-        return by_horizon([fit.predict(values[:, i], inputs, horizons) for i, fit in columns])
+        return by_horizon(
+            [fit.predict(values[:, i], inputs, horizons, memory[i]) for i, fit in columns]
+        )
 
 
 def choose(
@@ -185,7 +195,9 @@ def fit(form: Components, pieces: Pieces, near: Fit | None = None) -> Fit:
         return Fit(form, np.full(count, (spread or (1e-12 if pieces else 1)) / count))
     models, scored = [], sum(np.isfinite(values).sum() - states for values, _ in pieces)
     for values, inputs in pieces:
-        model = form.system((values - values[0]) / np.sqrt(spread), form.regressors(inputs))
+        model = form.system(
+            (values - values[0]) / np.sqrt(spread), form.regressors(inputs, Memory())
+        )
         # The variances' sum has a closed form, which leaves their ratios to search for.
         model.ssm.filter_concentrated, model.ssm.loglikelihood_burn = True, _burn(values, states)
         models.append(model)
@@ -220,7 +232,7 @@ def _burn(values: Array, states: int) -> int:
 
 def _errors(found: Fit, values: Array, inputs: Array) -> Array:
     """Standardised one-step errors; NaN while the start is diffuse."""
-    (mean,), (variance,) = found.predict(values, inputs, [1])
+    (mean,), (variance,) = found.predict(values, inputs, [1], Memory())
     errors = (values - mean) / np.sqrt(variance)
     errors[: _burn(values, found.form.states(inputs.shape[1]))] = np.nan
     return errors
@@ -231,7 +243,7 @@ def _gain(rival: Fit, best: Fit, values: Array, inputs: Array) -> float:
     burn = _burn(values, max(one.form.states(inputs.shape[1]) for one in (rival, best)))
 
     def score(one: Fit) -> float:
-        (mean,), (variance,) = one.predict(values, inputs, [1])
+        (mean,), (variance,) = one.predict(values, inputs, [1], Memory())
         return float(-0.5 * np.nansum((np.log(variance) + (values - mean) ** 2 / variance)[burn:]))
 
     return score(rival) - score(best)

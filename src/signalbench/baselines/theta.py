@@ -16,6 +16,7 @@ from signalbench.baselines.smoothing import Components
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.regression import LEAST_VARIANCE
 
@@ -32,27 +33,30 @@ class Decomposition:
     discount: float
     zero: float | None  # where the series' own zero lies, if the season multiplies; else it adds
 
-    def deviations(self, column: Array) -> Array:
-        """From the centred mean of a cycle, so row t is known `period // 2` rows later."""
+    def deviations(self, column: Array, memory: Memory) -> Array:
+        """From the centred mean of a cycle. Row t holds that of row t - period // 2."""
         half, period = self.period // 2, self.period
-        table = gaps.cycles(column, period)
-        filled = gaps.carry_forward(table, np.full(period, np.nan)).ravel()[: len(column)]
+        filled = memory["filled"].carry_forward(column, period=period)
         window = np.convolve(np.ones(period), [0.5, 0.5] if period % 2 == 0 else [1]) / period
-        trend = np.convolve(filled, window)[half:][: len(column)]
-        trend[:half] = np.nan
-        trend[np.isnan(np.append(column, np.full(half, np.nan))[half:])] = np.nan
+        trend = np.convolve(memory["window"].with_past(filled, 2 * half, np.nan), window, "valid")
+        trend[np.isnan(column)] = np.nan
+        middle = memory["middle"].delayed(column, half, np.nan)
         if self.zero is None:
-            return column - trend
-        return (column - trend) / np.where(trend > self.zero, trend - self.zero, np.nan)
+            return middle - trend
+        return (middle - trend) / np.where(trend > self.zero, trend - self.zero, np.nan)
 
-    def indices(self, deviations: Array, horizon: int) -> Array:
-        """For each row, from the deviations that are known `horizon` rows before it."""
-        table = gaps.cycles(deviations, self.period)
-        both = np.stack([np.nan_to_num(table), np.isfinite(table)], axis=-1)
-        sums = gaps.discounted_sum(both, self.discount)
-        means = sums[..., 0] / np.where(sums[..., 1] > 1e-200, sums[..., 1], np.nan)
-        cycles = -(-(horizon + self.period // 2) // self.period)
-        return gaps.delayed(means, cycles, np.nan).ravel()[: len(deviations)]
+    def indices(self, deviations: Array, horizons: Sequence[int], memory: Memory) -> Array:
+        """(horizons, steps), from the deviations that are known so many rows before each."""
+        both = np.column_stack([np.nan_to_num(deviations), np.isfinite(deviations)])
+        sums, counts = memory.discounted_sum(both, self.discount, self.period).T
+        means, half = sums / np.where(counts > 1e-200, counts, np.nan), self.period // 2
+        lags = {horizon: horizon + -(horizon + half) % self.period for horizon in horizons}
+        return np.array([memory[h].delayed(means, lag, np.nan) for h, lag in lags.items()])
+
+    def centred(self, column: Array) -> Array:
+        """The deviations of a whole column in their own rows, for fitting."""
+        late = self.deviations(np.append(column, np.full(self.period // 2, np.nan)), Memory())
+        return late[self.period // 2 :]
 
     def settled(self, deviations: Array) -> Array:
         """Indices from the later cycles as well, for fitting."""
@@ -83,14 +87,19 @@ class Column:
     seasons: tuple[Decomposition, ...]
     smoothing: Arma
 
-    def predict(self, column: Array, horizons: Sequence[int]) -> tuple[Array, Array]:
-        deviations = []
-        for season in self.seasons:
-            deviations.append(season.deviations(column))
-            column = season.removed(column, season.indices(deviations[-1], 1))
-        means, variances = self.smoothing.predict(column, np.empty((len(column), 0)), horizons)
-        for season, own in zip(self.seasons[::-1], deviations[::-1], strict=True):
-            indices = np.array([season.indices(own, horizon) for horizon in horizons])
+    def predict(
+        self, column: Array, horizons: Sequence[int], memory: Memory
+    ) -> tuple[Array, Array]:
+        asked, found = sorted({1, *horizons}), []
+        for number, season in enumerate(self.seasons):
+            indices = season.indices(
+                season.deviations(column, memory[number]), asked, memory[number]
+            )
+            column = season.removed(column, indices[0])
+            found.append(indices[[asked.index(horizon) for horizon in horizons]])
+        no_inputs = np.empty((len(column), 0))
+        means, variances = self.smoothing.predict(column, no_inputs, horizons, memory["level"])
+        for season, indices in zip(self.seasons[::-1], found[::-1], strict=True):
             means, variances = (
                 season.restored(means, indices),
                 variances * season.factors(indices) ** 2,
@@ -108,8 +117,11 @@ class Columns:
     def warm_up(self) -> int:
         return max(2 * sum(season.period for season in one.seasons) for one in self.columns)
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
-        return by_horizon([c.predict(values[:, i], horizons) for i, c in enumerate(self.columns)])
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
+        columns = enumerate(self.columns)
+        return by_horizon([c.predict(values[:, i], horizons, memory[i]) for i, c in columns])
 
 
 def fit(series: Series, index: int, periods: tuple[int, ...], zero: float | None) -> Column:
@@ -120,7 +132,7 @@ def fit(series: Series, index: int, periods: tuple[int, ...], zero: float | None
     for period in periods:
         if (4 if seasons else 2) * period <= max(map(len, pieces)):
             season = _best_season(max(adjusted, key=len), period, zero)
-            adjusted = [season.removed(c, season.settled(season.deviations(c))) for c in adjusted]
+            adjusted = [season.removed(c, season.settled(season.centred(c))) for c in adjusted]
             seasons.append(season)
     plain = Series.of([Series(column[:, None], np.empty((len(column), 0))) for column in adjusted])
     simple = Components(False, False, (), False)
@@ -137,11 +149,12 @@ def _best_season(column: Array, period: int, zero: float | None) -> Decompositio
     """The one whose indices predict best. Any but the first has to do so clearly."""
     scores = {}
     for origin in dict.fromkeys([zero, None]):
-        deviations = Decomposition(period, 1.0, origin).deviations(column)
+        deviations = Decomposition(period, 1.0, origin).centred(column)
         levels = 1.0 if origin is None else (column - origin) / np.maximum(1 + deviations, 1e-9)
         for discount in DISCOUNTS:
             season = Decomposition(period, discount, origin)
-            errors = (deviations - season.indices(deviations, 1)) * levels
+            late = gaps.delayed(deviations, period // 2, np.nan)
+            errors = (deviations - season.indices(late, [1], Memory())[0]) * levels
             errors = errors[np.isfinite(errors)]
             deviance = len(errors) * np.log(errors @ errors + 1e-20)
             scores[season] = deviance + 4 * (discount != DISCOUNTS[0]) + 4 * (origin != zero)
@@ -159,6 +172,6 @@ def _slope(pieces: list[Array]) -> float:
 
 
 def _squares(fitted: Column, column: Array) -> Array:
-    (mean,), (variance,) = fitted.predict(column, [1])
+    (mean,), (variance,) = fitted.predict(column, [1], Memory())
     squares = (column - mean) ** 2 / variance
     return squares[np.isfinite(squares)]

@@ -4,6 +4,7 @@ import numpy as np
 
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.preparation import regression
@@ -12,7 +13,7 @@ from signalbench.preparation import regression
 def fit(series: Series, states: Array, task: Task, order: int | None) -> tuple[Array, Array]:
     """Each state's weights, and its variance. Without an `order`, BIC chooses the window."""
     series, states = series[-regression.MOST_ROWS :], states[-regression.MOST_ROWS :]
-    known = [_known(sequence, task) for sequence in series.sequences()]
+    known = [_known(sequence, task, Memory()) for sequence in series.sequences()]
     sides, width = 2 if task.kind == "smooth" else 1, known[0].shape[1]
     lags = order or regression.lag_limit(len(states), sides * width)
     window = [
@@ -32,21 +33,22 @@ def fit(series: Series, states: Array, task: Task, order: int | None) -> tuple[A
     return np.array([one.weights[:size] for one in fits]), np.array([one.variance for one in fits])
 
 
-def estimate(weights: Array, series: Series, task: Task) -> Array:
-    """The states of one sequence."""
-    known = _known(series, task)
+def estimate(weights: Array, rows: Series, task: Task, memory: Memory) -> Array:
+    """The states in the next rows of one sequence, which to smooth must be all of it."""
+    known = _known(rows, task, memory)
     blocks = weights[:, 1:].reshape(len(weights), -1, known.shape[1]).transpose(1, 0, 2)
-    mean = np.tile(weights[:, 0], (len(known), 1))
+    mean, known = (
+        np.tile(weights[:, 0], (len(known), 1)),
+        memory["window"].with_past(known, len(blocks), known[0]),
+    )
     for offset, block in zip(_offsets(task, len(blocks)), blocks, strict=True):
-        mean += regression.apply_weights(gaps.shifted(known, offset), block)
+        mean += regression.apply_weights(gaps.shifted(known, offset)[len(blocks) :], block)
     return mean
 
 
-def _known(series: Series, task: Task) -> Array:
+def _known(rows: Series, task: Task, memory: Memory) -> Array:
     """For each row, the latest observations that the task allows, and its inputs."""
-    values = series.observations
-    latest = gaps.carry_forward(values, np.zeros(values.shape[1]), task.horizon)
-    return np.hstack([latest, series.inputs])
+    return np.hstack([memory.carry_forward(rows.observations, 0.0, task.horizon), rows.inputs])
 
 
 def _offsets(task: Task, count: int) -> list[int]:

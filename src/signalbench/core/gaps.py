@@ -38,10 +38,12 @@ def cycles(column: Array, period: int) -> Array:
 def discounted_sum(values: Array, discount: float) -> Array:
     """Row t holds the sum over k of row t - k times discount ** k. No value may be missing."""
     # By doubling, since importing scipy.signal takes longer than a small comparison's methods.
-    sums, reach = np.array(values, float), 1
-    while reach < len(sums) and (weight := discount**reach):
-        sums[reach:] += weight * sums[:-reach]
-        reach *= 2
+    if discount == 1:
+        return np.cumsum(values, axis=0, dtype=float)
+    sums, lag = np.array(values, float), 1
+    while lag < len(sums) and (weight := discount**lag):
+        sums[lag:] += weight * sums[:-lag]
+        lag *= 2
     return sums
 
 
@@ -75,16 +77,3 @@ def centre_and_scale(values: Array) -> tuple[Array, Array]:
         raise ValueError("a column has no value in the training rows")
     varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
     return np.nanmean(values, axis=0), np.where(varies, np.nanstd(values, axis=0), 1.0)
-
-
-def scaling(values: Array, inputs: Array) -> dict[str, Array]:
-    """What `standardised` needs to know of the training rows."""
-    centre, scale = centre_and_scale(np.hstack([values, inputs]))
-    return {"centre": centre, "scale": scale}
-
-
-def standardised(values: Array, inputs: Array, by: dict[str, Array]) -> tuple[Array, Array]:
-    """Both on the training rows' scale, with each missing input held at its last value."""
-    both = (np.hstack([values, inputs]) - by["centre"]) / by["scale"]
-    values, inputs = np.hsplit(both, [values.shape[1]])
-    return values, carry_forward(inputs, np.zeros(inputs.shape[1]))

@@ -11,11 +11,14 @@ from signalbench.baselines.autoregression import Process
 from signalbench.core import gaps
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.memory import Memory
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
+from signalbench.errors import InputError
 from signalbench.methods.bases.forecaster import Forecaster
 from signalbench.methods.bases.method import Estimator, Needs, Training
+from signalbench.methods.bases.resumable import layout
 from signalbench.preparation.series import Preparation
 
 
@@ -47,7 +50,9 @@ class Autoregression(Forecaster):
     def prepare(self, series: Series) -> Preparation:
         """With a stated order, or with states, it is plain least squares."""
         if self.order or self.learns_from == "states":
-            return Preparation.fit(series, (), self.power)
+            return Preparation.fit(
+                series, (), 1 if self.power is None else self.power, effects=False
+            )
         return super().prepare(series)
 
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
@@ -66,9 +71,11 @@ class Autoregression(Forecaster):
             return super().learn(training)
         assert training.states is not None
         preparation = self.prepare(training.series)
-        series = preparation.apply(training.series)
+        series = preparation.training(training.series)
         centre, scale = gaps.centre_and_scale(training.states)
-        learned = pack(preparation) | {"state_centre": centre, "state_scale": scale}
+        learned = (
+            pack(preparation) | layout(training) | {"state_centre": centre, "state_scale": scale}
+        )
         for task in training.tasks:
             name, states = f"{task.kind}_{task.horizon}", (training.states - centre) / scale
             found = window_regression.fit(series, states, task, self.order)
@@ -76,16 +83,26 @@ class Autoregression(Forecaster):
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        if self.learns_from == "observations":
-            return super().estimate(fitted, series, task)
-        learned, name = fitted.learned, f"{task.kind}_{task.horizon}"
-        series = unpack(Preparation, learned).apply(series)
-        mean = window_regression.estimate(learned[f"weights_{name}"], series, task)
-        variance = np.tile(learned[f"variance_{name}"], (len(series), 1))
-        centre, scale = learned["state_centre"], learned["state_scale"]
-        return Estimate(state=Belief(centre + scale * mean, scale**2 * variance))
+        if task.kind == "smooth":
+            return _states(fitted.learned, series, task, Memory())
+        return super().estimate(fitted, series, task)
 
-    def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+    def resume(
+        self, fitted: Estimator, rows: Series, horizons: Sequence[int], memory: Memory
+    ) -> list[Estimate]:
         if self.learns_from == "observations":
-            return super().predict(fitted, series, horizons)
-        return [self.estimate(fitted, series, Task("predict", horizon)) for horizon in horizons]
+            return super().resume(fitted, rows, horizons, memory)
+        tasks = [Task("predict" if horizon else "filter", horizon) for horizon in horizons]
+        return [_states(fitted.learned, rows, task, memory[task.horizon]) for task in tasks]
+
+
+def _states(learned: Learned, rows: Series, task: Task, memory: Memory) -> Estimate:
+    name = f"{task.kind}_{task.horizon}"
+    if f"weights_{name}" not in learned:
+        raise InputError(f"it was not fitted for {task.kind} at horizon {task.horizon}")
+    prepared = unpack(Preparation, learned).apply(rows, memory)
+    rows = Series(prepared.values, prepared.inputs)
+    mean = window_regression.estimate(learned[f"weights_{name}"], rows, task, memory)
+    variance = np.tile(learned[f"variance_{name}"], (len(rows), 1))
+    centre, scale = learned["state_centre"], learned["state_scale"]
+    return Estimate(state=Belief(centre + scale * mean, scale**2 * variance))

@@ -1,6 +1,7 @@
 """A pretrained forecaster, which learns nothing from the series."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -9,11 +10,11 @@ from signalbench.baselines import pretrained
 from signalbench.baselines.columns import by_horizon
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Estimate
+from signalbench.core.memory import Memory
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.core.tasks import Task
+from signalbench.methods.bases import resumable
 from signalbench.methods.bases.method import Estimator, Method, Training
-from signalbench.preparation.calibration import calibrate, completed, never_negative
 from signalbench.preparation.series import Preparation
 
 WARM_UP = 8  # from fewer values its spread means little, so those errors do not calibrate it
@@ -38,24 +39,25 @@ class Chronos(Method):
 
     def learn(self, training: Training) -> Learned:
         revision = np.frombuffer(self.fingerprint().encode(), np.uint8)
-        return pack(Preparation.fit(training.series, (), 1)) | {"revision": revision}
+        preparation = replace(Preparation.fit(training.series, power=1), rows=None)
+        return pack(preparation) | resumable.layout(training) | {"revision": revision}
 
-    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        return self.predict(fitted, series, [task.horizon])[0]
+    estimate, predict = resumable.estimate, resumable.predict
+    forecast, live = resumable.forecast, resumable.live
 
-    def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
+    def resume(
+        self, fitted: Estimator, rows: Series, horizons: Sequence[int], memory: Memory
+    ) -> list[Estimate]:
         revision = fitted.learned["revision"].tobytes().decode()
         pipeline = pretrained.load(self.weights, revision)
         preparation = unpack(Preparation, fitted.learned)
-        values = preparation.apply(series).observations
-        observations = np.where(np.isnan(values), np.nan, series.observations)
-        warm = np.where(np.isfinite(values).cumsum(axis=0) > WARM_UP, values, np.nan)
-        columns = [pretrained.predict(pipeline, one, horizons, self.context) for one in values.T]
-        estimates = []
-        for horizon, belief in zip(horizons, by_horizon(columns), strict=True):
-            belief = preparation.restore(
-                completed(calibrate(belief, warm, horizon), values, horizon)
-            )
-            belief = never_negative(belief, observations, horizon, preparation.nonnegative)
-            estimates.append(Estimate(observation=belief, diagnostics={"revision": revision}))
-        return estimates
+        prepared = preparation.apply(rows, memory, horizons)
+        warm = memory["seen"].discounted_sum(np.isfinite(prepared.values)) > WARM_UP
+        columns = [
+            pretrained.predict(pipeline, column, horizons, self.context, memory["model"][index])
+            for index, column in enumerate(prepared.values.T)
+        ]
+        pairs = zip(by_horizon(columns), horizons, strict=True)
+        finished = (preparation.finish(one, prepared, h, memory, warm) for one, h in pairs)
+        diagnostics = preparation.diagnostics(prepared) | {"revision": revision}
+        return [Estimate(observation=belief, diagnostics=diagnostics) for belief in finished]

@@ -1,16 +1,20 @@
 """The constant that shows when a task separates nothing."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from signalbench.core import gaps, outliers
+from signalbench.core import gaps
 from signalbench.core.arrays import Learned
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.memory import Memory
+from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
+from signalbench.methods.bases import resumable
 from signalbench.methods.bases.method import Estimator, Method, Needs, Training
-from signalbench.preparation.calibration import calibrate, never_negative, nonnegative_columns
+from signalbench.preparation.series import Preparation
 
 
 class Mean(Method):
@@ -27,25 +31,30 @@ class Mean(Method):
     def supports(self, task: Task) -> bool:
         return task.kind == "predict" or self.learns_from == "states"
 
-    def preload(self, rows: int) -> None:
-        import scipy.signal  # noqa: F401
-
     def learn(self, training: Training) -> Learned:
-        wild = outliers.wild_values(training.series)
-        values = training.states
+        preparation, values = Preparation.plain(training.series), training.states
         if values is None:
-            values = outliers.blanked(training.series, wild).observations
-        centre, scale = gaps.centre_and_scale(values)
-        nonnegative = nonnegative_columns(values)
-        return {"centre": centre, "scale": scale, "nonnegative": nonnegative, "wild": wild}
-
-    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        learned, rows = fitted.learned, (len(series), 1)
-        belief = Belief(np.tile(learned["centre"], rows), np.tile(learned["scale"] ** 2, rows))
-        if self.learns_from == "states":
-            return Estimate(state=belief)
-        values = outliers.blanked(series, learned["wild"]).observations
-        belief = calibrate(belief, values, task.horizon)
-        return Estimate(
-            observation=never_negative(belief, values, task.horizon, learned["nonnegative"])
+            values = preparation.training(training.series).observations
+        mean, deviation = gaps.centre_and_scale(values)
+        return (
+            pack(preparation)
+            | resumable.layout(training)
+            | {"mean": mean, "variance": deviation**2}
         )
+
+    estimate, predict = resumable.estimate, resumable.predict
+    forecast, live = resumable.forecast, resumable.live
+
+    def resume(
+        self, fitted: Estimator, rows: Series, horizons: Sequence[int], memory: Memory
+    ) -> list[Estimate]:
+        learned, shape = fitted.learned, (len(rows), 1)
+        belief = Belief(np.tile(learned["mean"], shape), np.tile(learned["variance"], shape))
+        if self.learns_from == "states":
+            return [Estimate(state=belief) for _ in horizons]
+        preparation = unpack(Preparation, learned)
+        prepared = preparation.apply(rows, memory, horizons)
+        return [
+            Estimate(observation=preparation.finish(belief, prepared, horizon, memory))
+            for horizon in horizons
+        ]

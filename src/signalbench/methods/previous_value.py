@@ -1,14 +1,20 @@
 """The baseline that any predictor has to beat."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 
-from signalbench.core import gaps, outliers
+from signalbench.core import gaps
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.memory import Memory
+from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.core.tasks import Task
+from signalbench.methods.bases import resumable
 from signalbench.methods.bases.method import Estimator, Method, Training
-from signalbench.preparation.calibration import calibrate, never_negative, nonnegative_columns
+from signalbench.preparation.series import Preparation
 
 # The error is measured at the horizon and this many rows beyond it, for the bands after a gap.
 FURTHER = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128, 256])
@@ -21,34 +27,36 @@ class PreviousValue(Method):
     calibrated: bool = True
     """Whether the band follows its past errors; otherwise it is that of the training changes."""
 
-    def preload(self, rows: int) -> None:
-        import scipy.signal  # noqa: F401
-
     def learn(self, training: Training) -> Learned:
-        wild = outliers.wild_values(training.series)
-        series = outliers.blanked(training.series, wild)
-        centre, scale = gaps.centre_and_scale(series.observations)
-        nonnegative = nonnegative_columns(series.observations)
-        learned: Learned = {"centre": centre, "wild": wild, "nonnegative": nonnegative}
-        for horizon in {1, *(task.horizon for task in training.tasks)}:
-            learned[f"variance_{horizon}"] = np.array(
-                [_mean_square_change(series, lag, scale) for lag in horizon + FURTHER]
-            )
+        preparation = Preparation.plain(training.series)
+        series = preparation.training(training.series)
+        mean, scale = gaps.centre_and_scale(series.observations)
+        learned = pack(preparation) | resumable.layout(training) | {"mean": mean}
+        measured = cache(lambda lag: _mean_square_change(series, lag, scale))
+        for horizon in learned["horizons"]:
+            learned[f"variance_{horizon}"] = np.array([*map(measured, horizon + FURTHER)])
         return learned
 
-    def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        learned, horizon = fitted.learned, task.horizon
-        values = outliers.blanked(series, learned["wild"]).observations
-        mean = gaps.carry_forward(values, learned["centre"], horizon)
-        further = gaps.age(values, horizon) - horizon
-        measured = learned[f"variance_{horizon}"]
-        variance = [np.interp(f, FURTHER, m) for f, m in zip(further.T, measured.T, strict=True)]
-        belief = Belief(mean, np.column_stack(variance))
-        if self.calibrated:
-            started = gaps.latest_row(values, horizon) >= 0
-            belief = calibrate(belief, np.where(started, values, np.nan), horizon)
-            belief = never_negative(belief, values, horizon, learned["nonnegative"])
-        return Estimate(observation=belief)
+    estimate, predict = resumable.estimate, resumable.predict
+    forecast, live = resumable.forecast, resumable.live
+
+    def resume(
+        self, fitted: Estimator, rows: Series, horizons: Sequence[int], memory: Memory
+    ) -> list[Estimate]:
+        learned, preparation = fitted.learned, unpack(Preparation, fitted.learned)
+        if not self.calibrated:
+            preparation = replace(preparation, nonnegative=np.array(False))
+        prepared, estimates = preparation.apply(rows, memory, horizons), []
+        for horizon in horizons:
+            last = memory[horizon].carry_forward(prepared.values, np.nan, horizon)
+            further = memory[horizon]["age"].age(prepared.values, horizon) - horizon
+            columns = zip(further.T, learned[f"variance_{horizon}"].T, strict=True)
+            variance = np.column_stack([np.interp(f, FURTHER, own) for f, own in columns])
+            belief = Belief(np.where(np.isnan(last), learned["mean"], last), variance)
+            warm = np.isfinite(last) if self.calibrated else None
+            belief = preparation.finish(belief, prepared, horizon, memory, warm)
+            estimates.append(Estimate(observation=belief))
+        return estimates
 
 
 def _mean_square_change(series: Series, lag: int, scale: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from signalbench.core import gaps
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief
+from signalbench.core.memory import Memory
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
 from signalbench.methods.bases.forecaster import Forecaster
@@ -27,15 +28,18 @@ class _Repeater:
     def warm_up(self) -> int:
         return max(self.lags)
 
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
         beliefs = []
         for horizon in horizons:
             mean, ages = np.empty((2, *values.shape))
             for index, period in enumerate(self.lags):
-                table, cycles = gaps.cycles(values[:, index], period), -(-horizon // period)
-                latest = gaps.carry_forward(table, np.full(period, np.nan), cycles)
-                mean[:, index] = latest.ravel()[: len(values)]
-                ages[:, index] = gaps.age(table, cycles).ravel()[: len(values)]
+                column, own = values[:, index], memory[horizon][index]
+                rows, lag = own.rows(len(column)), horizon + -horizon % period
+                both = np.column_stack([column, rows + 0 * column])
+                mean[:, index], latest = own.carry_forward(both, np.nan, lag, period).T
+                ages[:, index] = (rows - latest) / period
             beliefs.append(Belief(mean, ages * self.variances))
         return beliefs
 

@@ -12,9 +12,12 @@ class Theta(Forecaster):
     """Exponential smoothing of the seasonally adjusted series, with half of its long-run slope."""
 
     def prepare(self, series: Series) -> Preparation:
-        """Its seasons can multiply, so it needs no transform."""
-        power = 1 if self.power is None else self.power
-        return Preparation.fit(series, self.stated_periods(), power)
+        """Its seasons can multiply, so with those it needs no transform."""
+        found = super().prepare(series)
+        pairs = zip(found.periods, found.transforms, strict=True)
+        if self.power is None and any(periods and one.power != 1 for periods, one in pairs):
+            return Preparation.fit(series, self.stated_periods(), 1)
+        return found
 
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
         columns = []

@@ -44,6 +44,12 @@ def with_period(errors: Array, period: float) -> Season:
     return Season(period, _regress(errors, period, 1, MOST_HARMONICS).size // 2)
 
 
+def waves(rows: np.ndarray, period: float, harmonics: int) -> Array:
+    """(rows, 2 harmonics): the cosine and the sine of each harmonic in turn."""
+    angles = np.outer(2 * np.pi * rows / period, np.arange(1, harmonics + 1))
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(rows), 2 * harmonics)
+
+
 def _peak(errors: Array, longest: float) -> float:
     from scipy.optimize import minimize_scalar
 
@@ -62,8 +68,6 @@ def _peak(errors: Array, longest: float) -> float:
 def _regress(errors: Array, period: float, least: int, most: int) -> Regression:
     rows = np.flatnonzero(np.isfinite(errors))
     most = max(least, min(most, int(period / 2), len(rows) // 4))
-    angles = np.outer(2 * np.pi * rows / period, np.arange(1, most + 1))
-    waves = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(rows), 2 * most)
-    features = np.column_stack([np.ones(len(rows)), waves])
+    features = np.column_stack([np.ones(len(rows)), waves(rows, period, most)])
     sizes = range(1 + 2 * least, 2 + 2 * most, 2)
     return best_regression(features, errors[rows], sizes, penalty=np.log(max(len(rows), 2)))

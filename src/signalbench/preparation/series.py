@@ -1,91 +1,186 @@
-"""What is done to a series before any baseline sees it, and undone afterwards."""
+"""What is done to a series before a method sees it, and undone afterwards."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from signalbench.core import gaps, outliers
+from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.memory import Memory
+from signalbench.core.outliers import blanked, find_outliers
 from signalbench.core.series import Series
-from signalbench.preparation.calibration import nonnegative_columns
+from signalbench.preparation.calibration import (
+    calibrate,
+    completed,
+    never_negative,
+    nonnegative_columns,
+    widened,
+)
+from signalbench.preparation.effects import Effects, long_periods
 from signalbench.preparation.periods import find_periods
 from signalbench.preparation.transform import BoxCox
 
 
-class Predictor(Protocol):
-    """A model fitted to a prepared series."""
+class Prepared(NamedTuple):
+    """Rows of one sequence, as a method is given them."""
 
-    @property
-    def warm_up(self) -> int:
-        """How many first rows it predicts without the history that it needs."""
-
-    def predict(self, values: Array, inputs: Array, horizons: Sequence[int]) -> list[Belief]:
-        """For each horizon, every row of one sequence; NaN where it has nothing to say yet."""
+    values: Array
+    inputs: Array
+    observations: Array  # in their own units, without the outliers
+    outliers: NDArray[np.bool_]  # (steps, dim)
+    effects: dict[int, Array]  # what is to be added back at each horizon
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """Wild values are blanked, and each column is transformed and standardised."""
+    """Outliers are blanked, columns transformed and standardised, and known effects taken out."""
 
-    centre: Array  # (dim + inputs,), after the transform
+    centre: Array  # (dim + inputs,) after the transform, or one for all
     scale: Array
     transforms: tuple[BoxCox, ...] = ()  # one for each column, or none
-    periods: tuple[tuple[int, ...], ...] = ()  # of each column
-    wild: Array = field(default_factory=lambda: np.empty((0, 0)))  # see `outliers.blanked`
+    periods: tuple[tuple[int, ...], ...] = ()  # of each column, once its effects are out
+    outliers: Array = field(default_factory=lambda: np.empty((0, 0)))  # from `find_outliers`
     nonnegative: Array = field(default_factory=lambda: np.array(False))  # (dim,)
+    effects: tuple[Effects, ...] = ()  # one for each column, or none
+    rows: Array | None = None  # (dim,): how many values a model was fitted on; see `widened`
+
+    @classmethod
+    def plain(cls, series: Series) -> "Preparation":
+        """For a method that works in the series' own units. It only blanks the outliers."""
+        outliers = find_outliers(series)
+        observations = blanked(series, outliers).observations
+        nonnegative = nonnegative_columns(observations)
+        return cls(np.zeros(1), np.ones(1), outliers=outliers, nonnegative=nonnegative)
 
     @classmethod
     def fit(
-        cls, series: Series, periods: Sequence[float] | None, power: float | None
+        cls,
+        series: Series,
+        periods: Sequence[float] | None = None,
+        power: float | None = None,
+        effects: bool = True,
     ) -> "Preparation":
         """From the training rows. What is given as None is found from them."""
-        wild = outliers.wild_values(series)
-        series = outliers.blanked(series, wild)
+        plain = cls.plain(series)
+        series = blanked(series, plain.outliers)
         gaps.centre_and_scale(series.observations)  # refuses an empty column
-        longest = max(series.sequences(), key=len).observations
-        if periods is None:
-            found = tuple(find_periods(column, series.calendar) for column in longest.T)
-        else:
-            found = (tuple(sorted({round(period) for period in periods})),) * longest.shape[1]
         if power not in (None, 1) and (series.observations < 0).any():
             raise ValueError(f"power {power:g} needs values that are not negative; leave it out")
-        transforms = tuple(
-            BoxCox.fit(column, own, power) for column, own in zip(longest.T, found, strict=True)
-        )
-        values = _forward(transforms, series.observations)
-        centre, scale = gaps.centre_and_scale(np.hstack([values, series.inputs]))
-        nonnegative = nonnegative_columns(series.observations)
-        return cls(centre, scale, transforms, found, wild, nonnegative)
+        longest, dim = max(series.sequences(), key=len), series.observations.shape[1]
+        long = long_periods(series.calendar, longest.observations) if periods is None else []
+        whole = {round(period) for period in (series.calendar if periods is None else periods)}
+        stated = (tuple(sorted(whole)),) * dim
 
-    def apply(self, series: Series) -> Series:
-        """With each missing input held at its last value."""
-        series = outliers.blanked(series, self.wild)
-        values = _forward(self.transforms, series.observations)
-        both = (np.hstack([values, series.inputs]) - self.centre) / self.scale
-        values, inputs = np.hsplit(both, [values.shape[1]])
-        inputs = gaps.carry_forward(inputs, np.zeros(inputs.shape[1]))
+        def fitted(transforms: tuple[BoxCox, ...], periods: Sequence[Sequence[int]]) -> Preparation:
+            """With its scales, and the effects beside seasons of those periods."""
+            values = _forward(transforms, series.observations)
+            centre, scale = gaps.centre_and_scale(np.hstack([values, series.inputs]))
+            found = replace(plain, centre=centre, scale=scale, transforms=transforms)
+            if not effects:
+                return found
+            parts = [found._standardised(one, Memory()) for one in series.sequences()]
+            columns = ([(values[:, i], inputs) for values, inputs in parts] for i in range(dim))
+            short = ([p for p in own if all(p != round(q) for q in long)] for own in periods)
+            pairs = zip(columns, short, strict=True)
+            return replace(found, effects=tuple(Effects.fit(*pair, long) for pair in pairs))
+
+        # An input or a long season would hide the periods, and the transform depends on those.
+        rough, own = fitted((), stated), stated
+        values, inputs = rough._standardised(longest, Memory())
+        if periods is None:
+            left = values - rough._effects(values, inputs, [1], Memory())[1]
+            own = tuple(find_periods(column, series.calendar) for column in left.T)
+        transforms = []
+        for index, effect in enumerate(rough.effects or (Effects(),) * dim):
+            column = longest.observations[:, index]
+            seasons = (*own[index], *([effect.season.period] if effect.season else []))
+            usual = column - rough.scale[index] * effect.of_inputs(inputs)
+            transforms.append(BoxCox.fit(column, seasons, power, usual))
+        rows = np.isfinite(series.observations).sum(axis=0)
+        return replace(fitted(tuple(transforms), own), periods=own, rows=rows)
+
+    def training(self, series: Series) -> Series:
+        """Every sequence, prepared for a model to be fitted to."""
+        parts = [self.apply(one, Memory()) for one in series.sequences()]
+        values, inputs = (np.vstack([part[i] for part in parts]) for i in (0, 1))
         return replace(series, observations=values, inputs=inputs)
 
-    def restore(self, belief: Belief) -> Belief:
+    def apply(self, rows: Series, memory: Memory, horizons: Sequence[int] = ()) -> Prepared:
+        """The next rows of one sequence, to be predicted at those horizons."""
+        kept = blanked(rows, self.outliers, memory["outliers"])
+        values, inputs = self._standardised(kept, memory["inputs"])
+        effects = self._effects(values, inputs, sorted({1, *horizons}), memory["effects"])
+        outliers = np.isnan(values) & ~np.isnan(rows.observations)
+        return Prepared(values - effects[1], inputs, kept.observations, outliers, effects)
+
+    def finish(
+        self,
+        belief: Belief,
+        prepared: Prepared,
+        horizon: int,
+        memory: Memory,
+        warm: NDArray[np.bool_] | bool | None = True,
+    ) -> Belief:
+        """From a belief about the prepared values to a calibrated one about the observations.
+
+        Only the errors in the `warm` rows correct the bands. With None, they stay the model's own.
+        """
+        memory, values, effects = memory["bands"][horizon], prepared.values, prepared.effects
+        if warm is not None:
+            if self.rows is not None:
+                belief = widened(belief, memory["age"].age(values, horizon) / self.rows)
+            outcomes = np.where(warm, values + (effects[1] - effects[horizon]), np.nan)
+            belief = calibrate(belief, outcomes, horizon, memory["errors"])
+        belief = self.restore(completed(belief, values, horizon, memory["last"]), effects[horizon])
+        return never_negative(belief, prepared.observations, horizon, self.nonnegative, memory)
+
+    def restore(self, belief: Belief, effects: Array | float = 0.0) -> Belief:
         """A belief about prepared values, in the series' own units.
 
         Under a transform its mean becomes the median, and its variance is a linear approximation.
         """
         assert belief.variance is not None
-        centre, scale = self.centre[: belief.mean.shape[1]], self.scale[: belief.mean.shape[1]]
+        scale = self.scale[: belief.mean.shape[1]]
+        centre = self.centre[: len(scale)] + scale * effects
         mean, variance = centre + scale * belief.mean, scale**2 * belief.variance
         quantiles = belief.quantiles
         if quantiles is not None:
-            quantiles = centre[:, None] + scale[:, None] * quantiles
+            quantiles = centre[..., None] + scale[:, None] * quantiles
         for index, transform in enumerate(self.transforms):
             variance[:, index] *= transform.slope(mean[:, index]) ** 2
             mean[:, index] = transform.inverse(mean[:, index])
             if quantiles is not None:
                 quantiles[:, index] = transform.inverse(quantiles[:, index])
-        return Belief(mean, variance, quantiles=quantiles)
+        return replace(belief, mean=mean, variance=variance, quantiles=quantiles)
+
+    def diagnostics(self, prepared: Prepared) -> dict[str, Any]:
+        periods = [list[float](own) for own in self.periods]
+        for own, effect in zip(periods, self.effects, strict=False):
+            own += [round(effect.season.period, 2)] if effect.season else []
+        return {
+            "periods": periods,
+            "powers": [transform.power for transform in self.transforms],
+            "outlier_rows": np.flatnonzero(prepared.outliers.any(axis=1))[:100].tolist(),
+            "known_effects": any(one.season or len(one.weights) for one in self.effects),
+        }
+
+    def _standardised(self, rows: Series, memory: Memory) -> tuple[Array, Array]:
+        """With each missing input held at its last value."""
+        values = _forward(self.transforms, rows.observations)
+        both = (np.hstack([values, rows.inputs]) - self.centre) / self.scale
+        return both[:, : values.shape[1]], memory.carry_forward(both[:, values.shape[1] :], 0.0)
+
+    def _effects(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> dict[int, Array]:
+        table = np.zeros((len(horizons), *values.shape))
+        for index, effect in enumerate(self.effects):
+            table[..., index] = effect.expected(values[:, index], inputs, horizons, memory[index])
+        return dict(zip(horizons, table, strict=True))
 
 
 def _forward(transforms: tuple[BoxCox, ...], observations: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The Box-Cox transform, for a season that grows with the level."""
+"""The Box-Cox transform, for a season or a trend that grows with the level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ POWERS = (1.0, 0.5, 0.0)
 MOST_ROWS = 30_000  # the latest so many choose
 EVIDENCE = 1.0  # the fall in deviance that a transform has to show
 LEAST_GROWTH = 1.2  # of the highest cycle's level over the lowest's
+LEAST_TREND, TREND_EVIDENCE = 1.5, 10.0  # the same without a season, between the end quarters
 LEAST_CORRELATION = 0.5  # of the cycles' levels with their standard deviations
 LARGEST_LOG = 50.0  # keeps the far end of a long forecast's band finite
 
@@ -27,10 +28,21 @@ class BoxCox:
     knee: float = 1.0
 
     @classmethod
-    def fit(cls, column: Array, periods: Sequence[float], power: float | None = None) -> "BoxCox":
-        """For a column with these periods, at the given power or the one that steadies it."""
-        positive = column[column > 0]
-        power = _steadiest(column, periods) if power is None else power
+    def fit(
+        cls,
+        column: Array,
+        periods: Sequence[float],
+        power: float | None = None,
+        usual: Array | None = None,
+    ) -> "BoxCox":
+        """For a column with these periods, at the given power or the one that steadies it.
+
+        `usual` is the column without the effect of its inputs, if they have any.
+        """
+        positive, usual = column[column > 0], column if usual is None else usual
+        if power is None and np.nanmin(column) > 0 and np.nanmin(usual) > 0:
+            power = _steadiest(usual, periods) if len(periods) else _straightest(usual)
+        power = 1.0 if power is None else power
         return cls(power, float(positive.min()) / 2) if power != 1 and len(positive) else cls()
 
     def forward(self, values: Array) -> Array:
@@ -58,14 +70,36 @@ class BoxCox:
         return np.minimum(logs, LARGEST_LOG)
 
 
+def _straightest(column: Array) -> float:
+    """Zero if a series grows or decays by a steady share: a drift is then far likelier in logs.
+
+    Each drift is judged with the moving average that suits it best. The Jacobian is that of the
+    level and not of each value, for the reason below.
+    """
+    rows = np.flatnonzero(np.isfinite(column))[-MOST_ROWS:]
+    if len(rows) < 8:
+        return 1.0
+    column = column[rows]
+    levels = np.array([np.median(part) for part in np.array_split(column, 4)])
+    if abs(np.log(levels[-1] / levels[0])) < np.log(LEAST_TREND):
+        return 1.0
+
+    def deviance(values: Array) -> float:
+        changes = np.diff(np.column_stack([values, rows]), axis=0)
+        tables = (gaps.discounted_sum(changes, weight).T for weight in (0, 0.4, 0.7, 0.9, 1))
+        least = min(y @ y - (x @ y) ** 2 / (x @ x) for y, x in tables)
+        return len(changes) * float(np.log(max(least, 1e-20)))
+
+    scaled = column / np.exp(np.log(levels).mean())
+    return 0.0 if deviance(np.log(scaled)) + TREND_EVIDENCE < deviance(scaled) else 1.0
+
+
 def _steadiest(column: Array, periods: Sequence[float]) -> float:
     """The power under which the errors of Box and Jenkins's airline model are likeliest.
 
     Their variance follows each cycle's level, not each value: a transform that only tames spikes
     would raise the squared error.
     """
-    if not len(periods) or not np.nanmin(column) > 0:
-        return 1.0
     period = max(round(p) for p in periods if p == min(periods) or 6 * p <= len(column))
     cycles = min(len(column), MOST_ROWS) // period
     if cycles < 3:

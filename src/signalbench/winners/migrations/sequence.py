@@ -20,4 +20,7 @@ def migrated(
     if format < 2:
         fit = networks.from_format_1(baselines.from_format_1(fit))
         fit = filters.from_format_1(fit, task, models)
+    if format < 3:
+        fit = baselines.with_members(fit, lambda one: migrated(one, format, task, models))
+        fit = baselines.from_format_2(fit)
     return fit
