@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import count
+from itertools import count, product
 
 import sympy
 from sympy import Basic, Expr, Piecewise, Symbol
 
 from signalbench.errors import InputError
 from signalbench.models.nodes import (
+    Bound,
     Checked,
     Element,
     Held,
@@ -51,7 +52,7 @@ def gradients(expressions: Sequence[Expr], variables: Sequence[Symbol]) -> list[
         elif isinstance(part, Element) and isinstance(part.loop, Sum):
             slopes[part] = sums[part.loop][part.index]
         elif isinstance(part, Element) and isinstance(part.loop, Loop):
-            first = len(part.loop.carried) + part.index * len(variables)
+            first = len(loops[part.loop].carried) + part.index * len(variables)
             used = (j for j, variable in enumerate(variables) if variable in part.free)
             slopes[part] = {j: Element(loops[part.loop], first + j) for j in used}
         else:
@@ -112,15 +113,32 @@ def _of_sum(total: Sum, variables: Sequence[Symbol]) -> list[Gradient]:
 
 
 def _with_tangents(loop: Loop, variables: Sequence[Symbol], outer: dict[Basic, Gradient]) -> Loop:
-    if loop.tangents.width:
-        raise InputError("second derivatives cannot be taken through a loop")
-    width = len(variables)
-    start = [(i, j, s) for i, value in enumerate(loop.start) for j, s in outer[value].items()]
+    loop, width = _carrying_tangents(loop), len(variables)
+    first = (outer.get(value, {}) for value in loop.start)
+    start = [(i, j, slope) for i, slopes in enumerate(first) for j, slope in slopes.items()]
     body = gradients(loop.body, [*variables, *loop.carried])
     entries = [(i, j, slope) for i, slopes in enumerate(body) for j, slope in slopes.items()]
     through = tuple((i, j - width, slope) for i, j, slope in entries if j >= width)
     direct = tuple((i, j, slope) for i, j, slope in entries if j < width)
     return Loop(*loop.content[:-1], Tangents(width, tuple(start), through, direct))
+
+
+def _carrying_tangents(loop: Loop) -> Loop:
+    """The same results, with any tangents among the carried values, to be differentiated again."""
+    (width, start, through, direct), size = loop.tangents, len(loop.carried)
+    if not width:
+        return loop
+    depth = loop.counter.description[1]
+    own = [Bound.of("carried", depth, size + k) for k in range(size * width)]
+    first, body = [sympy.S.Zero] * len(own), [sympy.S.Zero] * len(own)
+    for i, j, value in start:
+        first[i * width + j] = value
+    for i, j, value in direct:
+        body[i * width + j] = value
+    for (i, k, value), j in product(through, range(width)):
+        body[i * width + j] += value * own[k * width + j]
+    parts = (*loop.carried, *own), (*loop.start, *first), (*loop.body, *body)
+    return Loop(loop.passes, loop.counter, *parts, loop.busy, Tangents())
 
 
 def is_affine(expressions: Iterable[Expr], variables: Iterable[Symbol]) -> bool:

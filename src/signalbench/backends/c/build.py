@@ -1,34 +1,38 @@
 """Compile the package's C for the CPU at hand, keep the result and load it.
 
 `CC` names the compiler, `SIGNALBENCH_CFLAGS` replaces the flags that choose the CPU, and
-`SIGNALBENCH_CACHE` names the folder of compiled libraries.
+`SIGNALBENCH_CACHE` names the folder of compiled libraries. Without `CC`, the compiler is the
+machine's own if one works, and otherwise the Clang in the ziglang package.
 """
 
 import ctypes
 import functools
 import hashlib
 import os
-import platform
 import re
 import shlex
 import subprocess
 import tempfile
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import platformdirs
 
+from signalbench import system
 from signalbench.errors import MachineError
 
 FOLDER = Path(__file__).parent
 # Neither -fno flag changes a value, unlike -ffast-math, which would delete the checks for NaN.
 FLAGS = ("-std=gnu11", "-O3", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
-NATIVE = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
+NATIVE = "-mcpu=native" if system.IS_ARM else "-march=native"
 # The same digits on every CPU, and the same as Python's: no fused operations, and narrow vectors.
 PORTABLE = ("-ffp-contract=off", "-DVECTOR_BYTES=16")
 
 _REMEDY = (
-    "Install GCC or Clang (Debian and Ubuntu: apt install build-essential; Fedora: dnf install "
-    "gcc; macOS: xcode-select --install; conda: conda install c-compiler), or set CC to one."
+    'Install signalbench with its extra `compiler` (pip install ".[compiler]" in its folder, or '
+    "pip install ziglang). Or install GCC or Clang (Debian and Ubuntu: apt install "
+    "build-essential; macOS: xcode-select --install), or set CC to one."
 )
 _MOVE_CACHE = "set SIGNALBENCH_CACHE to a folder that you alone can write to"
 
@@ -66,16 +70,33 @@ def cache_folder() -> Path:
 def _compiler(portable: bool = False) -> tuple[str, ...]:
     """The command that compiles, with all its flags."""
     target = os.environ.get("SIGNALBENCH_CFLAGS", "" if portable else NATIVE)
-    command = (*shlex.split(os.environ.get("CC") or "cc"), *FLAGS, *shlex.split(target))
-    return (*command, *PORTABLE) if portable else command
+    flags = (*FLAGS, *shlex.split(target), *(PORTABLE if portable else ()))
+    return _first_working(os.environ.get("CC"), os.environ.get("PATH"), flags)
+
+
+@functools.cache
+def _first_working(chosen: str | None, path: str | None, flags: tuple[str, ...]) -> tuple[str, ...]:
+    """To be there is not enough: macOS has a `cc` that only offers to install one."""
+    if chosen:
+        return (*shlex.split(chosen), *flags)
+    for command in (("cc",), ("gcc",), ("clang",), *filter(None, [bundled_compiler()])):
+        with suppress(MachineError):
+            _identity((*command, *flags))
+            return (*command, *flags)
+    return ("cc", *flags)
+
+
+def bundled_compiler() -> tuple[str, ...]:
+    """The command of the one that the extra `compiler` brings; empty if it is not installed."""
+    package = find_spec("ziglang")
+    return (str(Path(package.origin).with_name("zig")), "cc") if package and package.origin else ()
 
 
 @functools.cache
 def _identity(compiler: tuple[str, ...]) -> str:
     """The predefined macros, which spell out the compiler's version and the CPU's features."""
-    probe = [*compiler, "-dM", "-E", "-x", "c", "-"]
     try:
-        done = subprocess.run(probe, input="#include <math.h>", capture_output=True, text=True)
+        done = _run([*compiler, "-dM", "-E", "-x", "c", "-"], "#include <math.h>")
     except OSError as error:
         raise MachineError(f"cannot run the C compiler {compiler[0]!r}. {_REMEDY}") from error
     if done.returncode:
@@ -97,6 +118,14 @@ def _load(compiler: tuple[str, ...], cache: Path, source: Path, header: str) -> 
         return ctypes.CDLL(str(library))
     except OSError as error:  # as on a disk that is mounted noexec
         raise MachineError(f"cannot load compiled code ({error}); {_MOVE_CACHE}") from error
+
+
+def _run(command: list[str], text: str = "") -> subprocess.CompletedProcess[str]:
+    """Zig keeps what it builds, and a home folder may have no room for that."""
+    environment = dict(os.environ)
+    if Path(command[0]).name == "zig":
+        environment.setdefault("ZIG_GLOBAL_CACHE_DIR", str(_private(cache_folder()) / "zig"))
+    return subprocess.run(command, input=text, capture_output=True, text=True, env=environment)
 
 
 def _checksum(library: Path) -> bytes:
@@ -138,8 +167,7 @@ def _compile(compiler: tuple[str, ...], source: Path, header: str, library: Path
         Path(scratch, "generated.h").write_text(header)
         built = Path(scratch, library.name)
         options = ["-shared", "-fPIC", "-I", scratch, "-I", str(FOLDER), "-o", str(built)]
-        command = [*compiler, *options, str(source), "-lm"]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = _run([*compiler, *options, str(source), "-lm"])
         if done.returncode:
             # A full disk ends here too, and is the machine's fault rather than the model's.
             raise MachineError(f"compiling {source.name} failed:\n{done.stderr}")

@@ -6,6 +6,7 @@ with one entry per component; a single value serves them all.
 """
 
 from signalbench.models.distributions.base import Distribution, Support
+from signalbench.models.distributions.censored import Censored
 from signalbench.models.distributions.combined import Independent, Mixture
 from signalbench.models.distributions.continuous import (
     Beta,
@@ -33,6 +34,7 @@ __all__ = [
     "Beta",
     "Binomial",
     "Categorical",
+    "Censored",
     "Distribution",
     "Exactly",
     "Gamma",
