@@ -23,7 +23,7 @@ NAN = np.nan
 
 
 def twin(model, y, particles, seed, resample_below):
-    """What particles.c computes, for a NoisyAR1: the means, the ESS and the log-likelihood."""
+    """What step.h computes, for a NoisyAR1: the means, the ESS and the log-likelihood."""
     random, uniform = np.random.default_rng(seed), np.full(particles, 1 / particles)
     x = random.normal(model.initial_mean, model.initial_variance**0.5, particles)
     weight, means, ess, log_likelihood = uniform, [], [], 0

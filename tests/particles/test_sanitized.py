@@ -1,4 +1,4 @@
-"""Every entry point of particles.c under the sanitizers, on awkward sizes and values."""
+"""Every entry point of the particle filters under the sanitizers, on awkward sizes and values."""
 
 from sanitizers import run_sanitized
 
@@ -7,6 +7,7 @@ import itertools
 import numpy as np
 import signalbench as sb
 from particle_models import Counts, Drifting, Pendulum
+from signalbench.core.beliefs import FINE_LEVELS
 from signalbench.filters.particles import guides, kernel
 from signalbench.filters.particles.swarm import Swarm
 from signalbench.models.problem import prepare
@@ -23,10 +24,10 @@ def problems(model):
         yield prepare(model, y, series.inputs), count
 
 runs = 0
-def sweep(problem, count, guide, *uses):
+def sweep(problem, count, guide, *uses, build=None):
     global runs
     for resample_below, use in itertools.product((0, 0.5, 1), uses):
-        one = kernel.Filter(problem, count, resample_below, guide)
+        one = kernel.Filter(problem, count, resample_below, guide, build=build)
         one.watch(), one.keep_weights(), one.start(problem.parameters, runs)
         use(one)
         runs += 1
@@ -34,11 +35,13 @@ def sweep(problem, count, guide, *uses):
 for problem, count in problems(Pendulum()):
     sweep(
         problem, count, None,
-        lambda one: one.filter(True, np.empty((problem.steps, 2, 2))),
+        lambda one: one.filter(FINE_LEVELS, np.empty((problem.steps, 2, 2))),
         lambda one: one.predict([1, 4]),
         lambda one: one.smooth(1),
         lambda one: one.smooth(300),
     )
+    guided = kernel.library(problem.symbolic, "guided")
+    sweep(problem, count, None, lambda one: one.filter(FINE_LEVELS), build=guided)
 for model in (Drifting(), Pendulum()):
     for problem, count in problems(model):
         guide = guides.guide_for(problem, problem.parameters, 0)
@@ -53,4 +56,4 @@ print(runs)
 
 
 def test_particle_kernels_pass_the_sanitizers():
-    assert int(run_sanitized(SWEEP)) == 21 * 3 * (4 + 2)
+    assert int(run_sanitized(SWEEP)) == 21 * 3 * (5 + 2)

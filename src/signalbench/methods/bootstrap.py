@@ -1,9 +1,10 @@
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.particles.filter import ParticleFilter
+from signalbench.filters.particles.filter import Causal, ParticleFilter
 from signalbench.filters.pooling import Beliefs
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bases.particle_based import (
@@ -21,6 +22,7 @@ class Bootstrap(ModelBased):
     """The bootstrap particle filter; with priors, averaged over draws from the training series."""
 
     family = "particle"
+    moves: ClassVar[Causal] = "bootstrap"
     space = {"particles": [100, 1000, 10_000], "resample_below": {"low": 0.1, "high": 1.0}}  # noqa: RUF012
 
     particles: Particles = 1000
@@ -34,10 +36,10 @@ class Bootstrap(ModelBased):
         return particle_objection(model, self.proposal)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> ParticleFilter:
-        return ParticleFilter(problem, self.particles, seed, self.resample_below)
+        return ParticleFilter(problem, self.particles, seed, self.resample_below, None, self.moves)
 
     def averaged(self, problem: Problem, draws: Array, seed: int, start: Array | None) -> Beliefs:
-        return ParticleFilter(problem, self.particles, seed, self.resample_below, draws)
+        return ParticleFilter(problem, self.particles, seed, self.resample_below, draws, self.moves)
 
     def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
         return particle_learner(problems, self.proposal)

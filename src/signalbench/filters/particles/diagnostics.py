@@ -32,7 +32,7 @@ def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -
     """
     records = np.array(runs)
     return (
-        _undefined(problem, records["undefined"].T > 0)
+        undefined_states(problem, runs)
         or _weights_collapsed(records, resample_below)
         or _impoverished(records["impoverished"], problem.symbolic.state_size)
         or _lost(problem, records)
@@ -139,6 +139,10 @@ def paths_merged(lineages: Array, paths: int) -> str:
         f"the smoothed paths collapsed onto fewer than {FEW_PATHS} particles at {few.sum():,} "
         f"rows, from row {few.argmax() + 1}; use more particles"
     )
+
+
+def undefined_states(problem: Problem, runs: Sequence[Records]) -> str:
+    return _undefined(problem, np.array(runs)["undefined"].T > 0)
 
 
 def undefined_predictions(problem: Problem, *predictions: Belief) -> str:

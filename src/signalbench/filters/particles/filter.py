@@ -1,19 +1,24 @@
-"""The bootstrap particle filter, with its predictions and its smoother."""
+"""The causal particle filters, with their predictions and their smoother."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief, Prediction
+from signalbench.core.beliefs import Belief, Prediction, levels_for
 from signalbench.errors import InputError
 from signalbench.filters.particles import diagnostics
 from signalbench.filters.particles.kernel import Filter, library
-from signalbench.filters.particles.likelihood import check_settings, refuse_impossible
+from signalbench.filters.particles.likelihood import (
+    LogLikelihood,
+    check_proposal,
+    check_settings,
+    refuse_impossible,
+)
 from signalbench.filters.particles.paths import PathSummary
 from signalbench.filters.particles.regimes import Regimes
 from signalbench.filters.pooling import Mixture
@@ -21,7 +26,10 @@ from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, check_count, prepare
 
+Causal = Literal["bootstrap", "guided"]
+
 PATHS, MOST_PATHS = 1000, 100_000
+INDEPENDENT_RUNS = 32  # behind whole paths that can only follow their ancestors
 
 
 class _Alone:
@@ -36,7 +44,7 @@ class _Alone:
 
 @dataclass(repr=False, eq=False)
 class ParticleFilter(FilterResult):
-    """A bootstrap filter with its seed. Each pass runs it afresh, and so sees the same particles.
+    """A filter with its seed. Each pass runs it afresh, and so sees the same particles.
 
     Given `draws` of the parameter vector, it runs once for each and averages its answers.
     """
@@ -46,6 +54,7 @@ class ParticleFilter(FilterResult):
     seed: int
     resample_below: float = 0.5
     draws: Array | None = None
+    proposal: Causal = "bootstrap"
     # For each draw, from the first pass that was watched.
     _records: list[diagnostics.Records] = field(default_factory=list, init=False)
     _log_likelihoods: list[float] = field(default_factory=list, init=False)
@@ -54,7 +63,7 @@ class ParticleFilter(FilterResult):
 
     def __post_init__(self) -> None:
         check_settings(self.problem, self.particles, self.seed, self.resample_below)
-        library(self.problem.symbolic)  # a model that cannot be compiled is refused now
+        check_causal(self.problem, self.proposal)
         self._regimes = Regimes(self.problem.symbolic)
         self.regimes = self._regimes.values
 
@@ -77,10 +86,29 @@ class ParticleFilter(FilterResult):
         return self._average("log_density")
 
     @property
-    def log_likelihood(self) -> float:
+    def log_likelihood(self) -> LogLikelihood:
         """The logarithm of an unbiased estimate of p(y_1, ..., y_T), with every constant."""
         self._watched()
-        return float(np.mean(self._log_likelihoods))
+        return LogLikelihood(
+            float(np.mean(self._log_likelihoods)), lambda number: self._again(number).log_likelihood
+        )
+
+    @property
+    def undefined(self) -> str:
+        """Where the model had no value for some particles, or nothing."""
+        return diagnostics.undefined_states(self._first_problem, self._watched())
+
+    def last(self, count: int, seed: int = 0) -> Array:
+        """(count, states): draws of the last row's state."""
+        random, each, drawn = np.random.default_rng(seed), -(-count // len(self._vectors)), []
+
+        def add(kernel: Filter) -> None:
+            kernel.advance(self.problem.steps)
+            shares = kernel.weights() / kernel.weights().sum()
+            drawn.append(random.choice(kernel.cloud().T, each, p=shares))
+
+        self._each(add)
+        return random.permutation(np.concatenate(drawn))[:count]
 
     def smooth(self, paths: int = PATHS) -> Belief:
         """Each row's state given all rows, from so many `paths` drawn by backward sampling."""
@@ -91,7 +119,7 @@ class ParticleFilter(FilterResult):
         wanted = self.draws is None and carries_covariance(*shape)
         covariances = np.empty((*shape, shape[1])) if wanted else None
         state = self._mixture(self.problem.symbolic.transition.periods)
-        self._each(lambda kernel: state.add(Belief(*kernel.filter(True, covariances))))
+        self._each(lambda kernel: state.add(kernel.filter(levels_for(*shape), covariances)))
         return replace(state.moments(), covariance=covariances)
 
     @cached_property
@@ -100,7 +128,7 @@ class ParticleFilter(FilterResult):
         if "_filtered" in vars(self):
             return self._filtered
         state = self._mixture(self.problem.symbolic.transition.periods)
-        self._each(lambda kernel: state.add(Belief(*kernel.filter(banded=False))), watch=False)
+        self._each(lambda kernel: state.add(kernel.filter(levels=())), watch=False)
         return state.moments()
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
@@ -115,7 +143,7 @@ class ParticleFilter(FilterResult):
         def add(kernel: Filter) -> None:
             for pair, parts in zip(mixtures, kernel.predict(horizons), strict=True):
                 for mixture, part in zip(pair, parts, strict=True):
-                    mixture.add(Belief(*part))
+                    mixture.add(part)
 
         self._each(add)
         for pair in mixtures:
@@ -133,7 +161,7 @@ class ParticleFilter(FilterResult):
 
         def add(kernel: Filter) -> None:
             if self.draws is None:  # a lone filter's paths need no pooling, and C is quicker
-                alone.append(Belief(*kernel.smooth(each)))
+                alone.append(kernel.smooth(each))
             else:
                 pooled.add(kernel.paths(each))
             lineages[:] += kernel.lineages
@@ -156,8 +184,33 @@ class ParticleFilter(FilterResult):
         self._each(look_at_end)
         if all(reasons):
             return reasons[0]
-        again = replace(self, seed=self.seed + len(self._vectors))
-        return diagnostics.disagreement(self._moments, again._moments, symbolic.transition.periods)
+        return diagnostics.disagreement(
+            self._moments, self._again()._moments, symbolic.state_periods
+        )
+
+    def _paths(self, count: int, seed: int) -> Array:
+        """Where ancestors are all that paths can follow, one filter's paths merge. So then they
+        come from many filters."""
+        symbolic, steps = self.problem.symbolic, self.problem.steps
+        free = symbolic.transition.has_density and not diagnostics.mixes_slowly(
+            symbolic, self._watched()
+        )
+        runs = 1 if free else -(-min(count, INDEPENDENT_RUNS) // len(self._vectors))
+        each, groups = -(-count // (runs * len(self._vectors))), []
+
+        def add(kernel: Filter) -> None:
+            groups.append(np.empty((each, steps, kernel.states)))
+            for rows, x in kernel.paths(each, whole=True):
+                groups[-1][:, rows] = x.transpose(2, 0, 1)
+
+        random = np.random.default_rng([self.seed, seed])
+        for _ in range(runs):
+            replace(self, seed=int(random.integers(2**62)))._each(add, watch=False, weights=False)
+        return np.concatenate(groups)[random.permutation(each * len(groups))[:count]]
+
+    def _again(self, number: int = 1) -> "ParticleFilter":
+        """The same with other seeds."""
+        return replace(self, seed=self.seed + number * len(self._vectors))
 
     def _probabilities(self, smoothed: bool) -> Array:
         steps, draws = self.problem.steps, len(self._vectors)
@@ -198,7 +251,8 @@ class ParticleFilter(FilterResult):
         self, use: Callable[[Filter], object], watch: bool = True, weights: bool = True
     ) -> None:
         """Start a filter for each draw, and `use` it to the end of the series."""
-        kernel = Filter(self.problem, int(self.particles), self.resample_below)
+        build = library(self.problem.symbolic, self.proposal)
+        kernel = Filter(self.problem, int(self.particles), self.resample_below, build=build)
         if weights:
             kernel.keep_weights()
         records = kernel.watch() if watch and not self._records else None
@@ -215,24 +269,38 @@ class ParticleFilter(FilterResult):
             self._records, self._log_likelihoods = kept, log_likelihoods
 
 
+def check_causal(problem: Problem, proposal: Causal) -> None:
+    """It compiles the filter too, so that a model that cannot be is refused now."""
+    if proposal == "twisted":  # type: ignore[comparison-overlap]
+        raise InputError(
+            "the twisted proposal looks at later rows, so it gives no filtered estimate; use it "
+            'in sb.log_likelihood, or proposal="guided" here'
+        )
+    check_proposal(problem.symbolic, proposal)
+    library(problem.symbolic, proposal)
+
+
 def particle_filter(
     model: Model,
     y: ArrayLike,
     particles: int = 1024,
     seed: int = 0,
     *,
+    proposal: Causal = "bootstrap",
     resample_below: float = 0.5,
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: Any = None,
 ) -> ParticleFilter:
-    """The bootstrap filter (Gordon, Salmond and Smith 1993). Each result is computed at first use.
+    """A particle filter, for any observation that has a density. Results are found at first use.
 
     Args:
         model: The model, with its parameters.
         y: The observations, (steps,) or (steps, dim). NaN is a missing value.
         particles: How many to carry.
         seed: Decides every random number.
+        proposal: "bootstrap" moves the particles by the model alone. "guided" steers them towards
+            each row's observation, and needs far fewer where the sensor is precise.
         resample_below: The share of the particles to which the effective sample size may fall
             before they are resampled: 0 for never, 1 for at every row.
         inputs: (steps, count), for a model that takes inputs.
@@ -245,4 +313,4 @@ def particle_filter(
     ([[0.5], [1.4]], '')
     """
     problem = prepare(model, y, inputs, times, start_time)
-    return ParticleFilter(problem, particles, seed, resample_below)
+    return ParticleFilter(problem, particles, seed, resample_below, proposal=proposal)

@@ -1,4 +1,4 @@
-"""The twists that steer particles with what later rows say, and the models that allow one."""
+"""The twists that steer particles with what later rows say, and the models that can be steered."""
 
 from __future__ import annotations
 
@@ -10,15 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.filters.particles.kernel import Filter, Guide, library, zeros
+from signalbench.filters.particles.kernel import Filter, Guide, twisted_library, zeros
 from signalbench.models.formulas import depends, is_random, symbols
+from signalbench.models.nodes import Loop, Sample, walk
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
-NEWTON_STEPS, NEWTON_GAIN = 100, 0.05
+NEWTON_STEPS = 100
 
 # A refit costs about the fourth power of the states, and a particle the cube of the noises.
 MOST_STATES, MOST_NOISES = 8, 16
+MOST_GUIDED = 40  # states or normal draws, for the guided proposal
 ANCHOR_PARTICLES, ANCHOR_PATHS = (1024, 8192, 65_536), 32
 ANCHOR_WORK = 10**8  # the most particle-steps for which it takes more than the fewest particles
 MISS = 10.0  # in log density below the median row's, at a row that about one particle explains
@@ -27,7 +29,7 @@ MISS = 10.0  # in log density below the median row's, at a row that about one pa
 ANCHOR_RADII, ANCHOR_SETTLED = (3.0,) * 48, 0.5
 RADII, SETTLED = (3.0, 6.0, 12.0, 24.0, 48.0, 96.0), 1.5
 ANCHOR_ATTEMPTS, ATTEMPTS = 20, 3
-UNTWISTED, UNREST = 0, 1  # places in a `Guide` of controlled.h
+UNTWISTED, RESIDUAL = 0, 1  # places in a `Guide` of controlled.c
 
 
 def why_no_twist(symbolic: SymbolicModel) -> str:
@@ -52,6 +54,23 @@ def why_no_twist(symbolic: SymbolicModel) -> str:
     return ""
 
 
+def why_not_guided(symbolic: SymbolicModel) -> str:
+    """Why the guided proposal does not apply to a model, or nothing if it does."""
+    transition = symbolic.transition
+    noise = symbols("z", transition.noise_count)
+    draw = transition.draw(noise).results
+    steerable = [x for x, own in zip(draw, symbolic.state_support, strict=True) if not own.discrete]
+    sampled = [part for part in walk(draw) if isinstance(part, Sample | Loop) and is_random([part])]
+    if not depends(steerable, noise) or depends(sampled, noise):
+        return (
+            "the guided proposal needs normal process noise on which no other draw depends, "
+            f"which {symbolic.name} lacks"
+        )
+    if max(transition.size, transition.noise_count) > MOST_GUIDED:
+        return f"the guided proposal takes up to {MOST_GUIDED} states and normal draws in a row"
+    return ""
+
+
 def guide_for(
     problem: Problem, parameters: Array, seed: int, stop: threading.Event | None = None
 ) -> Guide:
@@ -61,8 +80,11 @@ def guide_for(
     return ControlledGuide.anchored(problem, parameters, seed, stop)
 
 
+@dataclass(frozen=True)
 class LaplaceGuide:
-    """For linear-Gaussian dynamics: a Gaussian approximation at the states' mode; see laplace.h."""
+    """For linear-Gaussian dynamics: a Gaussian approximation at the states' mode; see laplace.c."""
+
+    tolerance: float = 0.05  # the gain in log density at which Newton's method stops
 
     def fit(self, kernel: Filter, rows: Array) -> float:
         where = kernel.address, rows.ctypes.data
@@ -71,14 +93,14 @@ class LaplaceGuide:
             for _ in range(NEWTON_STEPS):
                 kernel.check_stop()
                 before, log_joint = log_joint, kernel.library.laplace_improve(*where, log_joint)
-                if not log_joint - before > NEWTON_GAIN:
+                if not log_joint - before > self.tolerance:
                     break
         return kernel.library.laplace_finish(*where)
 
 
 @dataclass(frozen=True)
 class ControlledGuide:
-    """For nonlinear dynamics: controlled SMC; see controlled.h.
+    """For nonlinear dynamics: controlled SMC; see controlled.c.
 
     Every fit starts from the same `anchor`, so the estimate's distribution depends on the
     parameters alone, as PMMH requires, and near the anchor one refit is enough.
@@ -91,7 +113,7 @@ class ControlledGuide:
         cls, problem: Problem, parameters: Array, seed: int, stop: threading.Event | None = None
     ) -> ControlledGuide:
         """Fit the twist about one of a bootstrap filter's paths, and check it on its particles."""
-        build = library(problem.symbolic, guided=True)
+        build = twisted_library(problem.symbolic)
         fewest, *more = ANCHOR_PARTICLES
         counts = [fewest, *(count for count in more if count * problem.steps <= ANCHOR_WORK)]
         # Resampling at every row makes each cloud an even sample, given the rows before it.
@@ -147,10 +169,10 @@ def _settle(
     for _ in range(attempts):
         for radius in radii:
             kernel.check_stop()
-            unrest = kernel.library.controlled_refit(kernel.address, rows.ctypes.data, radius)
-            if unrest < tolerance:
+            residual = kernel.library.controlled_refit(kernel.address, rows.ctypes.data, radius)
+            if residual < tolerance:
                 return True
-        start[rows[:, UNREST] >= tolerance, UNTWISTED] = 1
+        start[rows[:, RESIDUAL] >= tolerance, UNTWISTED] = 1
         rows[:] = start
     return False
 
@@ -173,6 +195,6 @@ def _place_points(rows: Array, paths: Array, logarithmic: np.ndarray) -> None:
         u = np.where(np.isfinite(u), u, 0)
     sd = 0.1 * u.std(axis=-1) + 1e-6 * np.abs(u[..., 0])
     axes = (sd[..., None] * np.eye(states)).reshape(len(u), -1)
-    no_defence = np.full((len(u), 1), -np.inf)
-    fields = np.hstack([np.broadcast_to(logarithmic, sd.shape), u[..., 0], axes, no_defence])
-    rows[:, UNREST + 1 :][:, : fields.shape[1]] = fields
+    no_constant = np.full((len(u), 1), -np.inf)
+    fields = np.hstack([np.broadcast_to(logarithmic, sd.shape), u[..., 0], axes, no_constant])
+    rows[:, RESIDUAL + 1 :][:, : fields.shape[1]] = fields

@@ -1,4 +1,4 @@
-"""Own the memory of a particle filter, and drive particles.c a few rows at a time."""
+"""Own the memory of a particle filter, and drive its C a few rows at a time."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from ctypes import addressof, c_double, c_long, c_void_p
+from ctypes import addressof, c_double, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,8 +18,10 @@ from numpy.typing import DTypeLike, NDArray
 from signalbench.backends.c import build
 from signalbench.backends.c.series import Series, address
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief, levels_for
 from signalbench.errors import InputError
-from signalbench.filters.particles.header import header
+from signalbench.filters.particles.header import Kind, header
+from signalbench.filters.particles.summary import Summary
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
@@ -31,15 +33,15 @@ CALL_WORK = 4_000_000  # particle-steps in one call to C, which cannot be interr
 HISTORY_BYTES = 1_500_000  # a stretch of history this small stays in the CPU's cache
 MOST_BYTES = 4_000_000_000
 
-# Each function of particles.c: a letter for its result, and one for each argument.
+# Each function of a filter: a letter for its result, and one for each argument.
 _SIGNATURES = {
     "begin": "-p",
     "advance": "-ppl",
     "log_likelihood_so_far": "dp",
     "step_and_resample": "dp",
-    "filter": "-ppllppp",
+    "filter": "-pplppp",
     "predict": "-ppllpp",
-    "summarise_paths": "-ppllppp",
+    "summarise_paths": "-pllppp",
     "remember": "-pplp",
     "retrace": "-plppp",
     "guide_row_size": "l",
@@ -50,7 +52,7 @@ _SIGNATURES = {
     "controlled_defend": "-pplplp",
     "controlled_bend": "-plpp",
 }
-_TYPES: dict[str, Any] = {"p": c_void_p, "l": c_long, "d": c_double, "-": None}
+_TYPES: dict[str, Any] = {"p": c_void_p, "l": c_int64, "d": c_double, "-": None}
 _STREAM = ("stream", ctypes.c_uint64 * STREAM_WORDS)
 
 
@@ -59,12 +61,12 @@ def _all(kind: type, names: str) -> list[tuple[str, Any]]:
 
 
 class _Position(ctypes.Structure):
-    _fields_ = (("row", c_long), *_all(c_double, "log_normaliser peak ess"), _STREAM)
+    _fields_ = (("row", c_int64), *_all(c_double, "log_normaliser peak ess"), _STREAM)
 
 
 class _Cloud(ctypes.Structure):
     _fields_ = (
-        *_all(c_long, "count width states"),
+        *_all(c_int64, "count width states"),
         ("resample_below", c_double),
         *_all(c_void_p, "x log_weight weight ancestors"),
         ("now", _Position),
@@ -75,21 +77,21 @@ class _Filter(ctypes.Structure):
     _fields_ = (("series", Series), *_all(c_void_p, "guide varying"), ("cloud", _Cloud))
 
 
-class _Monitor(ctypes.Structure):
-    _fields_ = (("records", c_void_p), ("stuck", c_long), _STREAM)
+class _Watcher(ctypes.Structure):
+    _fields_ = (("records", c_void_p), ("stuck", c_int64), _STREAM)
 
 
-class _Lookahead(ctypes.Structure):
-    _fields_ = (("horizon", c_long), *_all(c_void_p, "states observations"), _STREAM)
+class Lookahead(ctypes.Structure):
+    _fields_ = (("horizon", c_int64), *_all(Summary, "states observations"), _STREAM)
 
 
 class _History(ctypes.Structure):
-    _fields_ = (("first", c_long), *_all(c_void_p, "x cumulative ancestors"))
+    _fields_ = (("first", c_int64), *_all(c_void_p, "x cumulative ancestors"))
 
 
 class _Paths(ctypes.Structure):
     _fields_ = (
-        *_all(c_long, "count width reserve_lag"),
+        *_all(c_int64, "count width whole reserve_lag"),
         *_all(c_void_p, "chosen reserve table x lineages"),
         _STREAM,
     )
@@ -103,15 +105,19 @@ def record_type(observed: int) -> np.dtype:
 
 @cache
 def library(
-    symbolic: SymbolicModel, guided: bool = False, varying: tuple[int, ...] = ()
+    symbolic: SymbolicModel, kind: Kind = "bootstrap", varying: tuple[int, ...] = ()
 ) -> ctypes.CDLL:
-    """particles.c, built for one model. Each kind of build has only the functions that it needs."""
-    loaded = build.load(Path(__file__).with_name("particles.c"), header(symbolic, guided, varying))
+    """One kind of filter, built for one model."""
+    loaded = build.load(Path(__file__).with_name(f"{kind}.c"), header(symbolic, kind, varying))
     for name, letters in _SIGNATURES.items():
         if function := getattr(loaded, name, None):
             function.restype = _TYPES[letters[0]]
             function.argtypes = [_TYPES[letter] for letter in letters[1:]]
     return loaded
+
+
+def twisted_library(symbolic: SymbolicModel) -> ctypes.CDLL:
+    return library(symbolic, "laplace" if symbolic.linear_dynamics else "controlled")
 
 
 class Guide(Protocol):
@@ -141,7 +147,7 @@ class Filter:
         build: ctypes.CDLL | None = None,
     ) -> None:
         self.problem, self.particles, self._guide, self._stop = problem, particles, guide, stop
-        self.library = build or library(problem.symbolic, guide is not None)
+        self.library = build or (twisted_library if guide else library)(problem.symbolic)
         self.states, self.width = problem.symbolic.state_size, padded(particles)
         self.parameters = problem.parameters.copy()
         self.ancestors = zeros(self.width + 2, dtype=np.int32)
@@ -157,12 +163,12 @@ class Filter:
         )
         # The series comes first, so this is its address too.
         self.address, self._now = addressof(self._c), self._c.cloud.now
-        self._monitor: _Monitor | None = None
+        self._watcher: _Watcher | None = None
 
     def watch(self) -> NDArray[np.void]:
         """From the next start on, fill in a `record_type` for each row."""
         self._records = np.zeros(self.problem.steps, record_type(self.problem.y.shape[1]))
-        self._monitor = _Monitor(self._records.ctypes.data)
+        self._watcher = _Watcher(self._records.ctypes.data)
         return self._records
 
     def keep_weights(self) -> None:
@@ -203,35 +209,34 @@ class Filter:
         """The particles after the latest row: (states, particles)."""
         return self._live()[0][:, : self.particles]
 
-    def filter(self, banded: bool = True, covariances: Array | None = None) -> Array:
-        """The mean, variance, lower and upper limit of each row's state: (4, steps, states).
+    def filter(self, levels: Sequence[float], covariances: Array | None = None) -> Belief:
+        """Each row's state, with its quantiles at any `levels`. It needs `keep_weights`."""
+        steps = self.problem.steps
+        out, scratch = Summary(steps, self.states, levels), zeros(3 + self.states, self.width)
+        where = None if covariances is None else covariances.ctypes.data
+        self._run(self.library.filter, steps, address(scratch), addressof(out), where, effort=4)
+        return out.belief()
 
-        It needs `keep_weights`. The limits are NaN unless `banded`.
-        """
-        out = np.full((4, self.problem.steps, self.states), np.nan)
-        scratch = zeros(2 + self.states, self.width)
-        arrays = *_addresses(scratch, out), None if covariances is None else covariances.ctypes.data
-        self._run(self.library.filter, self.problem.steps, banded, *arrays, effort=4)
-        return out
-
-    def predict(self, horizons: Sequence[int]) -> list[list[Array]]:
-        """For each horizon, the same for the state and the observation, from so many rows back."""
+    def predict(self, horizons: Sequence[int]) -> list[list[Belief]]:
+        """For each horizon, the state and the observation from so many rows back."""
         sizes, steps = (self.states, self.problem.y.shape[1]), self.problem.steps
-        check_room(32 * len(horizons) * steps * sum(sizes))
-        outs = [[np.empty((4, steps, size)) for size in sizes] for _ in horizons]
-        aheads = (_Lookahead * len(horizons))()
+        levels = [levels_for(steps, size) for size in sizes]
+        check_room(8 * len(horizons) * steps * sum(sizes) * (2 + max(map(len, levels))))
+        outs = [[Summary(steps, *one) for one in zip(sizes, levels, strict=True)] for _ in horizons]
+        aheads = (Lookahead * len(horizons))()
         for i, (horizon, out) in enumerate(zip(horizons, outs, strict=True)):
-            aheads[i] = _Lookahead(horizon, *_addresses(*out), _stream(self._side_random()))
-        scratch = zeros(2 + 3 * sum(sizes), self.width)
-        arguments = len(horizons), addressof(aheads), scratch.ctypes.data
+            aheads[i] = Lookahead(horizon, *out, _stream(self._side_random()))
+        scratch = zeros(3 + 3 * sum(sizes), self.width)
+        arguments = len(horizons), addressof(aheads), address(scratch)
         self._run(self.library.predict, steps, *arguments, effort=sum(4 + h for h in horizons))
-        return outs
+        return [[one.belief() for one in out] for out in outs]
 
-    def paths(self, count: int) -> Iterator[tuple[slice, Array]]:
+    def paths(self, count: int, whole: bool = False) -> Iterator[tuple[slice, Array]]:
         """Smoothed trajectories, as stretches of rows from the last: (rows, states, count).
 
         Each stretch overwrites the one before. Afterwards `lineages` has the effective number of
-        paths at each row where they came near to merging, and is infinite elsewhere.
+        paths at each row where they came near to merging, and is infinite elsewhere. Paths that
+        are about to merge give way to fresh ones, unless they must be `whole`.
         """
         steps, width, random = self.problem.steps, padded(count), self._side_random()
         chosen, reserve = (zeros(width + 2, dtype=np.int32) for _ in range(2))
@@ -239,7 +244,7 @@ class Filter:
         lineages = np.full(steps + 1, np.inf)
         self.lineages = lineages[1:]
         arrays = _addresses(chosen, reserve, table, x, lineages)
-        self._paths = paths = _Paths(count, width, -1, *arrays, _stream(random))
+        self._paths = paths = _Paths(count, width, whole, -1, *arrays, _stream(random))
         for rows, history, kept in self._histories(max(self.width, count)):
             if rows.stop == steps:  # the paths end on particles chosen systematically by weight
                 cumulative = self._live()[2][: self.particles]
@@ -252,13 +257,14 @@ class Filter:
             )
             yield rows, out[: rows.stop - rows.start, :, :count]
 
-    def smooth(self, count: int) -> Array:
-        """What `filter` gives, from so many `paths`."""
-        out, scratch = np.empty((4, self.problem.steps, self.states)), zeros(3, padded(count))
+    def smooth(self, count: int) -> Belief:
+        """Each row's state, from so many `paths`."""
+        shape = self.problem.steps, self.states
+        out, scratch = Summary(*shape, levels_for(*shape)), zeros(4, padded(count))
         for rows, x in self.paths(count):
-            where = self.address, addressof(self._paths), rows.start, rows.stop
-            self.library.summarise_paths(*where, *_addresses(x, scratch, out))
-        return out
+            where = addressof(self._paths), rows.start, rows.stop
+            self.library.summarise_paths(*where, *_addresses(x, scratch), addressof(out))
+        return out.belief()
 
     def clouds(self) -> Iterator[tuple[int, Array]]:
         """Each t from the last down to 0, with the particles for x_t: (states, width)."""
@@ -267,6 +273,12 @@ class Filter:
                 yield rows.stop, self._live()[0]
             for t in reversed(range(rows.start, rows.stop)):
                 yield t, x[t - rows.start]
+
+    def fit_guide(self, parameters: Array) -> float:
+        """Take up the parameters. Returns the guide's part of the log-likelihood, or NaN."""
+        self.parameters[:] = parameters
+        self.check_stop()
+        return self._guide.fit(self, self._twist) if self._guide else math.nan
 
     def check_stop(self) -> None:
         if self._stop and self._stop.is_set():
@@ -300,10 +312,7 @@ class Filter:
         self._restore(*finished)
 
     def _prepare(self, parameters: Array) -> float:
-        """Take up the parameters and fit the guide. Returns its part of the log-likelihood."""
-        self.parameters[:] = parameters
-        self.check_stop()
-        log_normaliser = self._guide.fit(self, self._twist) if self._guide else math.nan
+        log_normaliser = self.fit_guide(parameters)
         # Where the twist overflows, the unguided filter is still unbiased.
         usable = math.isfinite(log_normaliser)
         self._c.guide = self._twist.ctypes.data if usable else None
@@ -312,8 +321,8 @@ class Filter:
     def _begin(self, seed: int, log_normaliser: float) -> None:
         self._seed, self._now.log_normaliser = seed, log_normaliser
         self._now.stream = _stream(np.random.default_rng(seed))
-        if self._monitor:
-            self._monitor.stream = _stream(np.random.default_rng([seed, 2]))
+        if self._watcher:
+            self._watcher.stream = _stream(np.random.default_rng([seed, 2]))
         self.library.begin(self.address)
 
     def _side_random(self) -> np.random.Generator:
@@ -329,10 +338,10 @@ class Filter:
         watched: bool = True,
     ) -> None:
         rows = max(1, CALL_WORK // (effort * self.states * self.width))
-        monitor = addressof(self._monitor) if self._monitor and watched else None
+        watcher = addressof(self._watcher) if self._watcher and watched else None
         while self._now.row < until:
             self.check_stop()
-            function(self.address, monitor, min(self._now.row + rows, until), *rest)
+            function(self.address, watcher, min(self._now.row + rows, until), *rest)
 
     def _live(self) -> list[Array]:
         """The states, the log-weights and the weights' running sum; see cloud.h."""

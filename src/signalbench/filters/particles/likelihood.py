@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property, partial
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -19,15 +20,27 @@ from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.errors import InputError, unknown
-from signalbench.filters.particles.guides import LaplaceGuide, guide_for, why_no_twist
-from signalbench.filters.particles.kernel import PADDING, Filter, Guide, library, padded
+from signalbench.filters.particles.guides import (
+    LaplaceGuide,
+    guide_for,
+    why_no_twist,
+    why_not_guided,
+)
+from signalbench.filters.particles.kernel import (
+    PADDING,
+    Filter,
+    Guide,
+    library,
+    padded,
+    twisted_library,
+)
 from signalbench.filters.particles.paths import PathSummary
 from signalbench.models.base import Model
 from signalbench.models.formulas import to_python
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import SymbolicModel
 
-Proposal = Literal["bootstrap", "twisted"]
+Proposal = Literal["bootstrap", "guided", "twisted"]
 
 PILOT_RUNS = 24
 FIRST_RUNS, PLAIN_VARIANCE = 4, 100.0  # so few runs are enough to show so large a variance
@@ -39,6 +52,60 @@ HOPELESS_VARIANCE = 9.0
 TWISTED_COST, REFIT_COST = 5, 150
 # The twist's fixed cost makes more particles worth while, and it is noisier away from its anchor.
 TWISTED_VARIANCE_SHARE = 0.4
+REPEATS, LARGEST_ERROR = 8, 3.0  # runs behind an estimate's error; and the error that is flagged
+
+
+class LogLikelihood(float):
+    """The logarithm of an unbiased estimate. Asking for its error runs the filter again.
+
+    `repeat` gives another estimate for each number, and `check` one that misses no mode.
+    """
+
+    _repeat: Callable[[int], float]
+    _check: Callable[[int], float] | None
+
+    def __new__(
+        cls,
+        value: float,
+        repeat: Callable[[int], float],
+        check: Callable[[int], float] | None = None,
+    ) -> LogLikelihood:
+        self = super().__new__(cls, value)
+        self._repeat, self._check = repeat, check
+        return self
+
+    @cached_property
+    def error(self) -> float:
+        """Its root mean square error, with the bias: the logarithm is low by half its variance."""
+        estimates = np.array([self, *map(self._repeat, range(1, REPEATS))])
+        if not np.isfinite(estimates).all():
+            return math.inf
+        variance = estimates.var(ddof=1)
+        bias = variance / 2
+        if self._check:
+            # An unbiased estimate is e^k too high with a chance of at most e^-k.
+            others = np.maximum(list(map(self._check, range(REPEATS))), -1e100)
+            bias = max(bias, others.mean() - 2 * others.std() / REPEATS**0.5 - estimates.mean())
+        return math.hypot(math.sqrt(variance), bias)
+
+    @property
+    def unreliable(self) -> str:
+        """Why not to trust it, or nothing."""
+        if self.error <= LARGEST_ERROR:
+            return ""
+        return (
+            f"the log-likelihood may be too low by about {self.error:.3g}; use more particles or "
+            "another proposal"
+        )
+
+    def __repr__(self) -> str:
+        return f"{self} (unreliable: {self.unreliable})" if self.unreliable else str(self)
+
+    def __str__(self) -> str:
+        return float.__repr__(self)
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return float, (float(self),)
 
 
 def log_likelihood(
@@ -52,15 +119,17 @@ def log_likelihood(
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: Any = None,
-) -> float:
+) -> LogLikelihood:
     """The logarithm of an unbiased estimate of p(y_1, ..., y_T), with every constant.
+
+    It is a float that also has a Monte Carlo `error`, and any reason why it is `unreliable`.
 
     Args:
         model: The model, with its parameters.
         y: The observations, (steps,) or (steps, dim). NaN is a missing value.
         particles: How many to carry.
         seed: Decides every random number.
-        proposal: "twisted" steers the particles with later rows, and needs far fewer.
+        proposal: "guided" steers the particles with each row, and "twisted" with later rows too.
         resample_below: The share of the particles to which the effective sample size may fall.
         inputs: (steps, count), for a model that takes inputs.
         times: Each row's time, for a model that uses `step.dt`.
@@ -76,16 +145,24 @@ def log_likelihood(
     # The guide has a seed of its own: the estimate is unbiased only if the two are independent.
     guide_seed = int(np.random.default_rng([seed, 3]).integers(2**63))
     guide = guide_for(problem, problem.parameters, guide_seed) if proposal == "twisted" else None
-    kernel = Filter(problem, int(particles), resample_below, guide)
-    estimate = kernel.log_likelihood(problem.parameters, seed)
-    if estimate == -math.inf:
+    build = _library(problem.symbolic, proposal)
+
+    def estimate(
+        number: int, particles: int = int(particles), guide: Guide | None = guide
+    ) -> float:
+        kernel = Filter(problem, particles, resample_below, guide, build=build)
+        return kernel.log_likelihood(problem.parameters, seed + number)
+
+    if (value := estimate(0)) == -math.inf:
         refuse_impossible(problem)
-    return estimate
+    bootstrap = partial(estimate, particles=PILOT_PARTICLES["bootstrap"], guide=None)
+    return LogLikelihood(value, estimate, bootstrap if guide else None)
 
 
 class ParticleLikelihood:
     """The likelihood of independent sequences, as a function of the parameter vector and a seed.
 
+    The parameters may have a row for each sequence.
     Threads may call it at once. As made it is rough, and fit only to find a mode; `tuned` makes it
     precise there, and chooses whichever of `particles` and `proposal` were left out. Another
     thread can abandon its work by setting `stop`.
@@ -116,6 +193,8 @@ class ParticleLikelihood:
 
     @property
     def proposal(self) -> Proposal:
+        if self._given_proposal == "guided":
+            return "guided"
         return "twisted" if self._guides else "bootstrap"
 
     @property
@@ -123,8 +202,18 @@ class ParticleLikelihood:
         return self.proposal == "twisted" and self.symbolic.linear_gaussian
 
     def __call__(self, parameters: Array, seed: int) -> float:
-        kernels = enumerate(self._kernels())
-        return sum(kernel.log_likelihood(parameters, seed + i) for i, kernel in kernels)
+        pairs = enumerate(zip(self._kernels(), self._each(parameters), strict=True))
+        return sum(kernel.log_likelihood(own, seed + i) for i, (kernel, own) in pairs)
+
+    def laplace(self, parameters: Array) -> float:
+        """For linear dynamics: Laplace's approximation, which is smooth and has no randomness."""
+        if not hasattr(self._local, "modes"):
+            guide = LaplaceGuide(tolerance=1e-8)
+            self._local.modes = [
+                Filter(one, 1, guide=guide, stop=self._stop) for one in self.problems
+            ]
+        pairs = zip(self._local.modes, self._each(parameters), strict=True)
+        return sum(kernel.fit_guide(own) for kernel, own in pairs)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what belongs to this process."""
@@ -145,8 +234,8 @@ class ParticleLikelihood:
         chosen = self._with(None, self.particles)
         if self._can_twist:
             guides = [
-                guide_for(problem, parameters, int(random.integers(2**63)), self._stop)
-                for problem in self.problems
+                guide_for(problem, own, int(random.integers(2**63)), self._stop)
+                for problem, own in zip(self.problems, self._each(parameters), strict=True)
             ]
             twisted = self._with(guides, self.particles)
             if self._given_proposal or twisted._pays(parameters, random, variance):
@@ -168,24 +257,29 @@ class ParticleLikelihood:
             shape, periods = (kernel.problem.steps, kernel.states), self.symbolic.transition.periods
             summary = PathSummary(*shape, len(seeds) * paths, periods)
             for vector, seed in zip(vectors, seeds, strict=True):
-                kernel.start(vector, seed + i)
+                kernel.start(self._each(vector)[i], seed + i)
                 summary.add(kernel.paths(paths))
             beliefs.append(summary.belief().arrays())
         joined: dict[str, Any] = {k: np.concatenate([b[k] for b in beliefs]) for k in beliefs[0]}
         return Belief(**joined)
 
+    def _each(self, parameters: Array) -> Array:
+        return np.broadcast_to(parameters, (len(self.problems), parameters.shape[-1]))
+
     def _kernels(self) -> list[Filter]:
         """This thread's own."""
         if not hasattr(self._local, "kernels"):
             guides: Sequence[Guide | None] = self._guides or [None for _ in self.problems]
+            # A twisted build runs the bootstrap filter too, which spares compiling another.
+            kind = "twisted" if self._can_twist else self.proposal
             self._local.kernels = [
-                # A guided build runs the bootstrap filter too, which spares compiling another.
                 Filter(
                     problem,
                     self.particles,
-                    guide=guide,
-                    stop=self._stop,
-                    build=library(problem.symbolic, guided=self._can_twist),
+                    0.5,
+                    guide,
+                    self._stop,
+                    _library(problem.symbolic, kind),
                 )
                 for problem, guide in zip(self.problems, guides, strict=True)
             ]
@@ -245,10 +339,14 @@ class ParticleLikelihood:
         return particles
 
 
+def _library(symbolic: SymbolicModel, proposal: Proposal) -> ctypes.CDLL:
+    return twisted_library(symbolic) if proposal == "twisted" else library(symbolic, proposal)
+
+
 def _can_twist(symbolic: SymbolicModel) -> bool:
     """Whether the dynamics allow a twist, and the formulas that it needs can be printed."""
     with suppress(InputError):
-        return not why_no_twist(symbolic) and bool(library(symbolic, guided=True))
+        return not why_no_twist(symbolic) and bool(twisted_library(symbolic))
     return False
 
 
@@ -261,8 +359,14 @@ def refuse_impossible(problem: Problem) -> None:
 def check_proposal(symbolic: SymbolicModel, proposal: object) -> None:
     if proposal not in get_args(Proposal):
         raise unknown("proposal", proposal, get_args(Proposal))
-    if proposal == "twisted" and (reason := why_no_twist(symbolic)):
+    if reason := proposal_objection(symbolic, proposal):
         raise InputError(f"{reason}; use the bootstrap proposal")
+
+
+def proposal_objection(symbolic: SymbolicModel, proposal: object) -> str:
+    if proposal == "guided":
+        return why_not_guided(symbolic)
+    return why_no_twist(symbolic) if proposal == "twisted" else ""
 
 
 def check_settings(

@@ -21,7 +21,7 @@ class Swarm:
     def __init__(self, problem: Problem, particles: int, varying: Iterable[int], seed: int) -> None:
         check_settings(problem, particles, seed)
         places = tuple(map(int, varying))
-        build = library(problem.symbolic, varying=places)
+        build = library(problem.symbolic, "swarm", places)
         self._kernel = Filter(problem, particles, build=build)
         self._values = self._kernel.vary(len(places))
         self._random, self._rows_left = np.random.default_rng(seed), 0

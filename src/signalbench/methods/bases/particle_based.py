@@ -6,22 +6,19 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from signalbench import limits
-from signalbench.filters.particles.guides import why_no_twist
-from signalbench.filters.particles.likelihood import objection
+from signalbench.filters.particles.likelihood import objection, proposal_objection
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
 from signalbench.parameters.particle_learner import ParticleLearner
 
 Particles = Annotated[int, Field(ge=1, le=limits.PARTICLES)]
-ProposalChoice = Literal["auto", "twisted", "bootstrap"]
+ProposalChoice = Literal["auto", "twisted", "guided", "bootstrap"]
 
 
 def particle_objection(model: Model, proposal: ProposalChoice = "auto") -> str:
     symbolic = trace(model)
-    if proposal == "twisted" and (reason := why_no_twist(symbolic)):
-        return reason
-    return objection(symbolic, symbolic.values(model))
+    return proposal_objection(symbolic, proposal) or objection(symbolic, symbolic.values(model))
 
 
 def particle_learner(

@@ -4,8 +4,7 @@
  * quadratic expansion about a path, the `centre`. Newton's method moves that path to the posterior
  * mode, where this is Laplace's approximation; a linear-Gaussian model needs one step. Q is never
  * inverted, so it may be singular: a path is written x_t = A x_{t-1} + b + Q shock_t. */
-#pragma once
-
+#include "filter.h"
 #include "matrix.h"
 
 /* Row t's part of the approximation, from t = 0. Deviations d are from the centre. */
@@ -27,7 +26,7 @@ typedef struct {
     Matrix q, a;
 } Dynamics;
 
-INLINE Dynamics dynamics(const Series *s, long t, const double *previous) {
+INLINE Dynamics dynamics(const Series *s, int64_t t, const double *previous) {
     double flat[N + 2 * N * N] = {0};
     if (t) transition_moments(row_of(s, t - 1), previous, NULL, flat);
     else initial_moments(row_of(s, 0), NULL, NULL, flat);
@@ -56,20 +55,22 @@ INLINE void average(Row row, Guide *g, const double *y, double *derivatives) {
 
 /* Expand g about the centre. Where it is not concave, a search takes the size of its curvature,
  * which keeps steps short, and the final guide takes none, which keeps proposals wide. */
-INLINE void expand(const Series *s, Guide *g, long t, int searching) {
-    double y[2 * OBSERVED], derivatives[N + N * N] = {0};
-    if (t && read_row(s, t - 1, y)) {
-        observation_derivatives(row_of(s, t - 1), g->centre, y, derivatives);
-        if (!EXACT && !searching) average(row_of(s, t - 1), g, y, derivatives);
+INLINE void expand(const Series *s, Guide *g, int64_t t, int searching) {
+    double derivatives[N + N * N] = {0};
+    const Reading r = reading_at(s, t ? t - 1 : 0);
+    if (t && r.seen) {
+        observation_derivatives(r.row, g->centre, r.y, derivatives);
+        if (!EXACT && !searching) average(r.row, g, r.y, derivatives);
     }
     EACH(i) g->slope[i] = derivatives[i];
     EACH(i) EACH(j) g->curvature[i][j] = -derivatives[N + i * N + j];
     if (!EXACT) scale_negative_part(g->curvature, searching ? -1 : 0);
 }
 
-INLINE double log_density(const Series *s, long t, const double *x) {
-    double y[2 * OBSERVED], value = 0;
-    if (t && read_row(s, t - 1, y)) observation_log_density(row_of(s, t - 1), x, y, &value);
+INLINE double log_density(const Series *s, int64_t t, const double *x) {
+    double value = 0;
+    const Reading r = reading_at(s, t ? t - 1 : 0);
+    if (t && r.seen) observation_log_density(r.row, x, r.y, &value);
     return value;
 }
 
@@ -105,7 +106,7 @@ INLINE void step_matrices(BackwardStep *step, Matrix precision, Dynamics *d) {
 static double filter_backward(const Series *s, Guide *guide, int searching) {
     double later[N] = {0}, log_determinant = 0, determinant = 1;
     BackwardStep step = {.precision = {{NAN}}};
-    for (long t = s->steps; t >= 0; t--) {
+    for (int64_t t = s->steps; t >= 0; t--) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, guide[t ? t - 1 : 0].centre);
         expand(s, g, t, searching);
@@ -132,7 +133,7 @@ static double filter_backward(const Series *s, Guide *guide, int searching) {
 /* Set `next` to the approximation's mode. */
 static void find_mode(const Series *s, Guide *guide) {
     double x[N] = {0}, drift[N];
-    for (long t = 0; t <= s->steps; t++) {
+    for (int64_t t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, x);
         EACH(i) drift[i] = d.mean[i] - g->centre[i];
@@ -144,7 +145,7 @@ static void find_mode(const Series *s, Guide *guide) {
 /* Set `covariance`, from the last backward pass. */
 static void find_covariances(const Series *s, Guide *guide) {
     Matrix covariance = {{0}}, gain, product;
-    for (long t = 0; t <= s->steps; t++) {
+    for (int64_t t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, g->centre);
         multiply(gain, g->shrinkage, d.a);
@@ -157,7 +158,7 @@ static void find_covariances(const Series *s, Guide *guide) {
 /* The log joint density of the path at `next`, without the prior's normalising constant. */
 static double log_joint(const Series *s, Guide *restrict guide) {
     double sum = 0;
-    for (long t = 0; t <= s->steps; t++) {
+    for (int64_t t = 0; t <= s->steps; t++) {
         Guide *g = guide + t;
         Dynamics d = dynamics(s, t, g->next);
         double term = g->log_density = log_density(s, t, g->next);
@@ -171,7 +172,7 @@ static double log_joint(const Series *s, Guide *restrict guide) {
 double laplace_start(const Series *s, Guide *guide) {
     memset(guide, 0, (s->steps + 1) * sizeof *guide);
     find_mode(s, guide);
-    for (long t = 0; t <= s->steps; t++) EACH(i) guide[t].centre[i] = guide[t].next[i];
+    for (int64_t t = 0; t <= s->steps; t++) EACH(i) guide[t].centre[i] = guide[t].next[i];
     return log_joint(s, guide);
 }
 
@@ -210,7 +211,7 @@ typedef struct {
     Matrix gain, noise_root, curvature;
 } Twist;
 
-INLINE Twist twist_of(const Series *s, Guide *guide, long t) {
+INLINE Twist twist_of(const Series *s, Guide *guide, int64_t t) {
     Guide *g = guide + t;
     Dynamics d = dynamics(s, t, g->next);
     Twist twist = {.log_density = g->log_density};
@@ -225,8 +226,8 @@ INLINE Twist twist_of(const Series *s, Guide *guide, long t) {
 }
 
 /* Draw from the twisted transition, and return the approximation of g at the draw. */
-INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble *z,
-                            UNUSED uint64_t *stream, vdouble *out) {
+INLINE vdouble propose(const Twist *twist, const vdouble *x, const vdouble *z,
+                       UNUSED uint64_t *stream, vdouble *out) {
     vdouble d[N], approximation = vsplat(twist->log_density);
     EACH(i) {
         d[i] = vsplat(0);
@@ -241,3 +242,5 @@ INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble 
     }
     return approximation;
 }
+
+#include "twisted.h"

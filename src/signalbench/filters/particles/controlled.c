@@ -13,11 +13,10 @@
  * under Gaussian or log-normal process noise. Particles always move by the model's own formula, so
  * the likelihood estimate is unbiased whatever m, S and psi are.
  *
- * A quadratic has one mode. So psi_t also has a constant term, the `defence`, by which some
+ * A quadratic has one mode. So psi_t also has a constant term, the defensive weight, by which some
  * particles follow the untwisted transition (as in Guarniero, Johansen and Lee 2017). And where no
  * quadratic fits, so that the points do not settle, guides.py leaves the row `untwisted`. */
-#pragma once
-
+#include "filter.h"
 #include "matrix.h"
 
 #define NOISES (INITIAL_NOISES > TRANSITION_NOISES ? INITIAL_NOISES : TRANSITION_NOISES)
@@ -25,16 +24,16 @@
 #define POINTS ((2 * N * N + DOUBLE_LANES) / DOUBLE_LANES * DOUBLE_LANES)
 #define LARGEST_TERM 1e11
 #define MOST_DAMPING 4 /* halvings of a step */
-#define DEFENCES 10 /* how many sizes of the constant term are tried, each four times the last */
+#define DEFENSIVE_WEIGHTS 10 /* how many sizes of the constant term are tried, each four times the last */
 
-/* Row t's twist, from t = 0. guides.py writes the fields up to `defence`. */
+/* Row t's twist, from t = 0. guides.py writes the fields up to `defensive_weight`. */
 typedef struct Guide {
     double untwisted;      /* 1 where psi is constant, and the points stay where they are */
-    double unrest;         /* how many standard deviations the centre last wanted to move */
+    double residual;       /* how many standard deviations the centre last wanted to move */
     double logarithmic[N]; /* 1 where u is the logarithm of the state, and otherwise 0 */
     double centre[N];      /* the mean of u given all rows, */
     Matrix axes;           /* and the Cholesky factor of its covariance */
-    double defence;        /* the logarithm of the constant term */
+    double defensive_weight;  /* the logarithm of the constant term */
     double origin[N], slope[N]; /* log psi = slope'd - d'curvature d / 2, with d = u - origin */
     Matrix curvature;
     double last_change[N], damping; /* a centre that keeps turning back takes shorter steps */
@@ -47,7 +46,7 @@ typedef struct {
     double known[(int)draw_initial_shared + (int)draw_state_shared];
 } Stage;
 
-INLINE Stage stage_of(const Series *s, const Guide *guide, long t) {
+INLINE Stage stage_of(const Series *s, const Guide *guide, int64_t t) {
     Stage stage = {.guide = t <= s->steps ? guide + t : NULL, .initial = !t};
     if (!t) draw_initial_known(row_of(s, 0), NULL, NULL, stage.known);
     else if (stage.guide) draw_state_known(row_of(s, t - 1), NULL, NULL, stage.known);
@@ -61,8 +60,8 @@ INLINE vdouble log_add_exp(vdouble a, double b) {
 }
 
 /* With the constant term added to psi or eta, which are given as logarithms. */
-INLINE vdouble defended(const Guide *g, vdouble log_value) {
-    return g->defence > -INFINITY ? log_add_exp(log_value, g->defence) : log_value;
+INLINE vdouble with_constant(const Guide *g, vdouble log_value) {
+    return g->defensive_weight > -INFINITY ? log_add_exp(log_value, g->defensive_weight) : log_value;
 }
 
 /* Turn u, in place, into d = u - origin, given the state. */
@@ -176,7 +175,7 @@ static __attribute__((noinline)) vdouble look_ahead(const Stage *next, const vdo
     Conditional c;
     condition(next, x, &c);
     const vdouble value = log_eta(next->guide, &c);
-    return whole ? defended(next->guide, value) : value;
+    return whole ? with_constant(next->guide, value) : value;
 }
 
 /* ---- Filtering with the twist ---- */
@@ -185,13 +184,13 @@ typedef struct {
     Stage now, next;
 } Twist;
 
-INLINE Twist twist_of(const Series *s, Guide *guide, long t) {
+INLINE Twist twist_of(const Series *s, Guide *guide, int64_t t) {
     return (Twist){stage_of(s, guide, t), stage_of(s, guide, t + 1)};
 }
 
 /* Draw from the twisted transition, and return log psi_t - log eta_{t+1} at the draw. */
-INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble *noise,
-                            uint64_t *stream, vdouble *out) {
+INLINE vdouble propose(const Twist *twist, const vdouble *x, const vdouble *noise,
+                       uint64_t *stream, vdouble *out) {
     const Stage *now = &twist->now;
     const Guide *g = now->guide;
     const int noises = now->initial ? INITIAL_NOISES : TRANSITION_NOISES;
@@ -200,9 +199,9 @@ INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble 
     condition(now, x, &c);
     EACH_NOISE(k) white[k] = k < noises ? noise[k] : vsplat(0);
     twist_noise(&c, white, z);
-    if (g->defence > -INFINITY) {
+    if (g->defensive_weight > -INFINITY) {
         Random random = open_stream(stream);
-        const vdouble odds = vexp(log_eta(g, &c) - g->defence);
+        const vdouble odds = vexp(log_eta(g, &c) - g->defensive_weight);
         const vlong plain = (vlong)(random_uniform(&random) * (1 + odds) < 1);
         close_stream(stream, &random);
         EACH_NOISE(k) z[k] = vselect(plain, white[k], z[k]);
@@ -210,7 +209,7 @@ INLINE vdouble draw_twisted(const Twist *twist, const vdouble *x, const vdouble 
     if (now->initial) draw_initial(now->known, x, z, stream, out);
     else draw_state(now->known, x, z, NULL, out);
     apply_noise(&c, z, d);
-    const vdouble correction = defended(g, log_psi(g, d)) - look_ahead(&twist->next, out, 1);
+    const vdouble correction = with_constant(g, log_psi(g, d)) - look_ahead(&twist->next, out, 1);
     return now->initial ? correction - look_ahead(now, x, 1) : correction;
 }
 
@@ -250,11 +249,11 @@ typedef struct {
     Stage next;
 } Future;
 
-INLINE Future future_of(const Series *s, const Guide *guide, long t) {
+INLINE Future future_of(const Series *s, const Guide *guide, int64_t t) {
     Future future = {.next = stage_of(s, guide, t + 1)};
-    double y[2 * OBSERVED];
-    future.seen = t && read_row(s, t - 1, y);
-    if (future.seen) observation_density_known(row_of(s, t - 1), NULL, y, future.known);
+    const Reading r = reading_at(s, t ? t - 1 : 0);
+    future.seen = t && r.seen;
+    if (future.seen) observation_density_known(r.row, NULL, r.y, future.known);
     return future;
 }
 
@@ -289,7 +288,7 @@ INLINE int regress(const Guide *g, const Future *future, const Cubature *rule, d
 }
 
 static void fit_backward(const Series *s, Guide *guide, const Cubature *rule) {
-    for (long t = s->steps; t >= 0; t--) {
+    for (int64_t t = s->steps; t >= 0; t--) {
         Guide *g = guide + t;
         const Future future = future_of(s, guide, t);
         double slope[N];
@@ -317,7 +316,7 @@ static void fit_backward(const Series *s, Guide *guide, const Cubature *rule) {
  * `radius` standard deviations. Returns the furthest that one wanted to. */
 static double carry_forward(const Series *s, Guide *guide, const Cubature *rule, double radius) {
     double furthest = 0;
-    for (long t = INITIAL_IS_SAMPLED; t <= s->steps; t++) {
+    for (int64_t t = INITIAL_IS_SAMPLED; t <= s->steps; t++) {
         Guide *g = guide + t;
         if (g->untwisted) continue;
         const Stage stage = stage_of(s, guide, t);
@@ -373,7 +372,7 @@ static double carry_forward(const Series *s, Guide *guide, const Cubature *rule,
         Matrix axes;
         root(axes, covariance);
         EACH(i) EACH(j) g->axes[i][j] = share * axes[i][j] + (1 - share) * g->axes[i][j];
-        g->unrest = distance;
+        g->residual = distance;
         if (distance > furthest) furthest = distance;
     }
     return furthest;
@@ -390,13 +389,13 @@ double controlled_refit(const Series *s, Guide *guide, double radius) {
 /* Choose row t's constant term, once those of later rows are chosen. `x` is (N, width), and holds
  * draws of the state given the earlier rows; `scratch` is (2, width). The choice is that of least
  * variance in the weights, future / psi, on those draws. */
-void controlled_defend(const Series *s, Guide *guide, long t, const double *x, long width,
+void controlled_defend(const Series *s, Guide *guide, int64_t t, const double *x, int64_t width,
                        double *scratch) {
     Guide *g = guide + t;
     const Future future = future_of(s, guide, t);
     double *wanted = scratch, *twist = scratch + width;
     vdouble peaks[2] = {vsplat(-INFINITY), vsplat(-INFINITY)}, sum = vsplat(0);
-    for (long at = 0; at < width; at += DOUBLE_LANES) {
+    for (int64_t at = 0; at < width; at += DOUBLE_LANES) {
         vdouble d[N];
         EACH(i) d[i] = vload(x + i * width + at);
         vstore(wanted + at, vmax(log_future(&future, d, 1), vsplat(-INFINITY)));
@@ -405,28 +404,28 @@ void controlled_defend(const Series *s, Guide *guide, long t, const double *x, l
         peaks[0] = vmax(vload(wanted + at), peaks[0]), peaks[1] = vmax(vload(twist + at), peaks[1]);
     }
     const double most_wanted = vlargest(peaks[0]), most_twist = vlargest(peaks[1]);
-    for (long at = 0; at < width; at += DOUBLE_LANES) {
+    for (int64_t at = 0; at < width; at += DOUBLE_LANES) {
         vstore(wanted + at, vexp(2 * (vload(wanted + at) - most_wanted)));
         vstore(twist + at, vexp(vload(twist + at) - most_twist));
         sum += vload(twist + at);
     }
     const double mean = vsum(sum) / width;
-    double least = INFINITY, constant = 16 * mean / (1 << 2 * (DEFENCES - 1));
-    g->defence = -INFINITY;
-    for (int size = 0; size < DEFENCES; size++, constant *= 4) {
+    double least = INFINITY, constant = 16 * mean / (1 << 2 * (DEFENSIVE_WEIGHTS - 1));
+    g->defensive_weight = -INFINITY;
+    for (int size = 0; size < DEFENSIVE_WEIGHTS; size++, constant *= 4) {
         sum = vsplat(0);
-        for (long at = 0; at < width; at += DOUBLE_LANES)
+        for (int64_t at = 0; at < width; at += DOUBLE_LANES)
             sum += vload(wanted + at) / (vload(twist + at) + constant);
         const double second_moment = (mean + constant) * vsum(sum);
         if (!(second_moment < 0.995 * least)) continue;
         least = second_moment;
-        if (size) g->defence = most_twist + log(constant); /* the smallest stands for none */
+        if (size) g->defensive_weight = most_twist + log(constant); /* the smallest stands for none */
     }
 }
 
 /* Add to `out`, which is (2, N), how far from a straight line in the noise each component is at
  * row t, given the state `x`: first as it stands, and then as a logarithm. */
-void controlled_bend(const Series *s, long t, const double *x, double *out) {
+void controlled_bend(const Series *s, int64_t t, const double *x, double *out) {
     KNOW(known, draw_state, row_of(s, t), NULL);
     vdouble given[N], z[NOISES], at[3][N];
     EACH(i) given[i] = vsplat(x[i]);
@@ -440,3 +439,5 @@ void controlled_bend(const Series *s, long t, const double *x, double *out) {
         out[N + i] += fabs((log(low) + log(high) - 2 * log(middle)) / log(high / low));
     }
 }
+
+#include "twisted.h"

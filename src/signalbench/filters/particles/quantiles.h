@@ -1,0 +1,175 @@
+/* Quantiles of a weighted sample, at many levels in one pass.
+ *
+ * The particles are sorted into narrow buckets. Where a level's bucket is light, any particle in it
+ * will do. Otherwise, and for the ends of the 95% band, Hoare's selection finds the very one. */
+#pragma once
+
+#include "summary.h"
+
+#define TAIL 0.025
+#define MOST_LEVELS 32
+#define MOST_BUCKETS 2048
+#define LIGHT 10  /* at most this many times the weight of an average bucket */
+#define COVERED 5 /* standard deviations on either side; the outermost buckets take the rest */
+
+/* Mirrors `Summary` in summary.py: where to write what is found of each row and component. */
+typedef struct {
+    int64_t count; /* of the levels, which rise; there may be none */
+    const double *levels;
+    double *mean, *variance, *quantiles;
+} Summary;
+
+/* Values with their weights. Whole vectors can be read: the rest is NaN, with weight zero. */
+typedef struct {
+    int64_t count;
+    double *value, *weight;
+} Subset;
+
+INLINE Subset padded(Subset s) {
+    for (int64_t i = s.count; i % DOUBLE_LANES; i++) s.value[i] = NAN, s.weight[i] = 0;
+    return s;
+}
+
+/* The least value at or below which lies `mass`. It destroys the set. */
+static double select_value(Subset s, double mass, double pivot) {
+    for (;;) {
+        vdouble below = vsplat(0), equal = vsplat(0);
+        for (int64_t i = 0; i < s.count; i += DOUBLE_LANES) {
+            const vdouble v = vload(s.value + i), w = vload(s.weight + i);
+            below += vonly(MASK(v < pivot), w), equal += vonly(MASK(v == pivot), w);
+        }
+        const double under = vsum(below), through = under + vsum(equal);
+        if (under < mass && mass <= through) return pivot;
+        const double side = under < mass ? -1 : 1, bound = side * pivot;
+        mass -= under < mass ? through : 0;
+        int64_t kept = 0;
+        for (int64_t i = 0; i < s.count; i++) {
+            const double v = s.value[i];
+            s.weight[kept] = s.weight[i], s.value[kept] = v;
+            kept += side * v < bound;
+        }
+        if (!kept) return pivot; /* only rounding, or NaN, leaves mass over */
+        if (kept == 1) return s.value[0];
+        pivot = s.value[kept / 2], s.count = kept, s = padded(s);
+    }
+}
+
+/* With equal weights the 25th of 1,000 is a tie, which rounding breaks. Stored bands rest on how
+ * this search of all the particles breaks it. */
+static double tied_band_end(const Sample *s, const double *value, double sign, double pivot,
+                            Subset all) {
+    for (int64_t i = 0; i < s->width; i++)
+        all.value[i] = sign * value[i], all.weight[i] = s->weight[i] * (1 / s->total);
+    return sign * select_value(all, TAIL, pivot);
+}
+
+/* One more bucket than the `count` takes the particles that have no weight or no value. */
+typedef struct {
+    int32_t count, *of;              /* each particle's bucket */
+    int32_t last[MOST_BUCKETS + 1];  /* a particle in each bucket that has any */
+    double through[MOST_BUCKETS + 8]; /* the weight in each bucket and those below it */
+} Buckets;
+
+INLINE void fill_buckets(Buckets *b, const Sample *s, const double *value, double mean, double scale) {
+    const double top = b->count - 1, middle = b->count / 2, *weight = s->weight;
+    int32_t *restrict of = b->of;
+    for (int64_t i = 0; i < s->width; i += DOUBLE_LANES) {
+        const vdouble place = (vload(value + i) - mean) * scale + middle;
+        const vlong counts = MASK(vload(weight + i) > 0) & MASK(place == place);
+        const vdouble kept = vselect(counts, vmin(vmax(place, vsplat(0)), vsplat(top)), vsplat(top + 1));
+        const vindex whole = __builtin_convertvector(kept, vindex);
+        memcpy(of + i, &whole, sizeof whole);
+    }
+    memset(b->through, 0, (b->count + 8) * sizeof *b->through);
+    UNROLLED for (int64_t i = 0; i < s->width; i++) b->through[of[i]] += weight[i], b->last[of[i]] = (int32_t)i;
+    vdouble before = vsplat(0);
+    for (int32_t i = 0; i < b->count; i += DOUBLE_LANES) {
+        const vdouble running = vrunning_sum(vload(b->through + i));
+        vstore(b->through + i, before + running), before += vlast(running);
+    }
+}
+
+/* For each of some masses, the first bucket through which it lies. There is no branch. */
+INLINE void find_buckets(const Buckets *b, int64_t count, const double *mass, int32_t *at) {
+    for (int64_t k = 0; k < count; k++) at[k] = 0;
+    for (int32_t half = b->count / 2; half; half /= 2)
+        for (int64_t k = 0; k < count; k++) at[k] += half & -(b->through[at[k] + half - 1] < mass[k]);
+}
+
+static Subset members_of(const Buckets *b, int32_t at, const Sample *s, const double *value, Subset out) {
+    int32_t *members = b->of + s->width, *tiles = (int32_t *)out.weight;
+    int64_t found = out.count = 0;
+    for (int64_t first = 0; first < s->width; first += FLOAT_LANES) {
+        vint of;
+        memcpy(&of, b->of + first, sizeof of);
+        tiles[found] = (int32_t)first, found += vany(MASK((vlong)(of == at) != 0)) != 0;
+    }
+    for (int64_t k = 0; k < found; k++)
+        UNROLLED for (int64_t i = tiles[k]; i < tiles[k] + FLOAT_LANES; i++)
+            members[out.count] = (int32_t)i, out.count += b->of[i] == at;
+    for (int64_t k = 0; k < out.count; k++) out.value[k] = value[members[k]], out.weight[k] = s->weight[members[k]];
+    return padded(out);
+}
+
+static int all_whole(const Sample *s, const double *value) {
+    if (value[s->typical] != rint(value[s->typical])) return 0;
+    int64_t broken = 0;
+    for (int64_t i = 0; i < s->width; i++) broken += value[i] != rint(value[i]) && s->weight[i] > 0;
+    return !broken;
+}
+
+/* `mean` and `sd` place the buckets, and `scratch` is (3, width). The upper levels are counted from
+ * the top, so that both tails treat a tie alike. */
+static void find_quantiles(const Sample *s, const double *value, double mean, double sd,
+                           const Summary *wanted, int as_stored, double *scratch, double *out) {
+    const Subset room = {s->width, scratch, scratch + s->width};
+    const double pivots[2] = {mean - 1.5 * sd, -mean - 1.5 * sd}, tail = TAIL * s->total;
+    if (!isfinite(mean)) mean = value[s->typical];
+    if (!sd) sd = fabs(value[0] - value[s->width / 2]); /* no variance is known */
+    Buckets b;
+    for (b.count = 16; b.count < MOST_BUCKETS && 4 * b.count < s->width;) b.count *= 2;
+    b.of = (int32_t *)(scratch + 2 * s->width);
+    const double scale = b.count / (2 * COVERED * (sd > 0 ? sd : 1));
+    fill_buckets(&b, s, value, mean, scale);
+    const int alike = scale > 1 && all_whole(s, value); /* within each inner bucket */
+    const double total = b.through[b.count - 1];
+    double masses[MOST_LEVELS];
+    int32_t places[MOST_LEVELS];
+    for (int64_t k = 0; k < wanted->count; k++)
+        masses[k] = (wanted->levels[k] + (wanted->levels[k] > 0.5 ? 1e-12 : -1e-12)) * total;
+    find_buckets(&b, wanted->count, masses, places);
+    for (int64_t k = 0; k < wanted->count; k++) {
+        const double level = wanted->levels[k], sign = level > 0.5 ? -1 : 1;
+        const int32_t at = places[k];
+        const double below = at ? b.through[at - 1] : 0;
+        const int ends_band = level == TAIL || level == 1 - TAIL;
+        const int light = !ends_band && (b.through[at] - below) * b.count < LIGHT * total;
+        if (!(total > 0)) {
+            out[k] = NAN;
+        } else if (ends_band && as_stored && fabs(tail - rint(tail)) < 1e-9) {
+            out[k] = tied_band_end(s, value, sign, pivots[sign < 0], room);
+        } else if (at && at < b.count - 1 && (alike || light) && b.through[at] - below > 1e-14 * total) {
+            out[k] = value[b.last[at]] + 0.; /* so that no band ends at minus zero */
+        } else {
+            const Subset near = members_of(&b, at, s, value, room);
+            out[k] = near.count ? select_value(near, masses[k] - below, near.value[0]) + 0. : NAN;
+        }
+    }
+    /* Two levels that share a bucket may have been found out of order. The band's ends are exact. */
+    for (int64_t k = 1; k < wanted->count; k++)
+        if (out[k] < out[k - 1] && wanted->levels[k] != TAIL && wanted->levels[k] != 1 - TAIL)
+            out[k] = out[k - 1];
+    for (int64_t k = wanted->count - 1; k > 0; k--)
+        if (out[k - 1] > out[k]) out[k - 1] = out[k];
+}
+
+/* Write a mixture's summary at place `at`, given each part's mean and variance (NULL for none) and a
+ * draw from it. Angles are unwrapped in place. */
+INLINE void summarise(const Sample *s, double *means, const double *variances, double *draws,
+                      double period, int as_stored, double *scratch, const Summary *out, int64_t at) {
+    find_moments(s, means, variances, period, out->mean + at, out->variance + at);
+    if (!out->count) return;
+    if (period && draws != means) unwrap(draws, s->width, mean_direction(s, means, period), period);
+    const double sd = isfinite(out->variance[at]) ? sqrt(out->variance[at]) : 0;
+    find_quantiles(s, draws, out->mean[at], sd, out, as_stored, scratch, out->quantiles + at * out->count);
+}
