@@ -145,7 +145,7 @@ def battery(folder, out, methods):
     results, winner = compared(frame, out, model=Cell(), methods=methods, **options)
     for name, run in frame[frame.split == "test"].groupby("run", sort=False):
         half = run[len(run) // 2 :]
-        given = sb.extended_kalman_filter(Cell(), half.voltage.values, half.current.values)
+        given = sb.extended_kalman_filter(Cell(), half.voltage.values, inputs=half.current.values)
         with contextlib.redirect_stderr(io.StringIO()):
             means = results.apply(half).predicted.values, given.filtered().mean[:, 0]
         ours, theirs = (100 * np.sqrt(np.mean((mean - half.soc.values) ** 2)) for mean in means)

@@ -98,7 +98,7 @@ def compare(
     scenario = scenario_of(column, sources, {k: v for k, v in given.items() if v is not None})
     folder = None if out is None else Path(out)
     folder = run_comparison(data, scenario, methods, horizon, folder, cores, replace, model=model)
-    return StudyResults(folder, types=FrameTypes.of(data, id, time))
+    return StudyResults(folder, types=FrameTypes.of(data, id or recording, time))
 
 
 def scenario_of(

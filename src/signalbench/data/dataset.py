@@ -13,10 +13,11 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.gaps import changes
-from signalbench.core.outliers import wild_rows
+from signalbench.core.outliers import outlier_rows
 from signalbench.core.series import Series
 from signalbench.core.validation import build, within
 from signalbench.data.files import files_of, is_pattern, recording_names
+from signalbench.data.reading.spacing import Spacing
 from signalbench.data.settings import DataSettings
 from signalbench.data.sources import FileSource, Source
 from signalbench.data.split import Split, training_rows
@@ -98,7 +99,7 @@ class DataScenario:
         return [
             (series.observations[row, index], self.column[index], self.place(name, row))
             for name, series in zip(names, split.training.sequences(), strict=True)
-            for row, index in np.argwhere(wild_rows(series))
+            for row, index in np.argwhere(outlier_rows(series))
         ]
 
     def tested(self, split: Split) -> dict[str, Recording]:
@@ -178,9 +179,6 @@ class DataScenario:
                     "scored; remove the empty rows or hold out more with test_rows"
                 )
         return count
-
-    def band(self, training: Array, horizon: int) -> Array:
-        return self.stay_band(Series(training, training[:, :0]), horizon)
 
     def stay_band(self, training: Series, horizon: int) -> Array:
         """For each observed column, the largest change over `horizon` rows that counts as none."""
@@ -279,17 +277,21 @@ def load_dataset(settings: DataSettings, source: Source | None = None, horizon: 
 
 
 def read_recordings(
-    settings: DataSettings, source: Source, names: Sequence[str] | None = None
+    settings: DataSettings,
+    source: Source,
+    names: Sequence[str] | None = None,
+    step: Spacing | None = None,
 ) -> dict[str, Recording]:
     """Each run in the source by its name, which is empty if there is no column of names."""
     from signalbench.data.reading.recording import read, read_each  # loads pandas
 
     names = settings.names if names is None else names
     if settings.recording is None:
-        return {"": read(source, names, settings)}
+        return {"": read(source, names, settings, step)}
     recordings = {}
     options = settings.model_copy(update={"id": settings.recording})
-    for name, found in read_each(source, names, options).items():
+    steps = dict.fromkeys(read_each(source, names, options), step) if step else None
+    for name, found in read_each(source, names, options, steps).items():
         if isinstance(found, InputError):
             raise InputError(f"{source.name}: recording {name!r}: {found}")
         recordings[name] = found

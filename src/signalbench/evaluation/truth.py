@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.gaps import latest_row
-from signalbench.core.outliers import wild_rows
+from signalbench.core.outliers import outlier_rows
 from signalbench.core.tasks import Target
 from signalbench.data.split import Split
 from signalbench.evaluation.metrics import METRICS, Metric, covered, squared_error
@@ -73,11 +73,9 @@ class Truth:
         if self._true_states:
             both = np.vstack([training, self._values])
             self._units = np.sqrt(_column_means((both - _column_means(both)) ** 2))
-        elif (
-            self.mixed_units
-        ):  # nor may a wild value, which would make its column count for nothing
-            wild = wild_rows(replace(split.training, observations=training))
-            tame = np.where(wild, np.nan, training)
+        elif self.mixed_units:  # nor may an outlier, which would make its column count for nothing
+            outliers = outlier_rows(replace(split.training, observations=training))
+            tame = np.where(outliers, np.nan, training)
             self._units = self._seasonal_naive_error(split, tame)[self._components]
 
     def failure(self, mean: Array) -> str:

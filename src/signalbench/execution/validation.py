@@ -35,7 +35,7 @@ class HeldOutErrors:
     squares: Array  # (parts, STRETCHES, states): sums of squared errors
     # A learner can learn where every run starts. So each part is also entered half way.
     late_squares: Array  # (parts, states)
-    late_misses: Array  # (parts,): the largest of the first errors there, in standard deviations
+    late_misses: Array  # (parts,): how far that is from its initial belief, in standard deviations
     factors: Array  # (states,): by which its variances were multiplied; NaN if they could not be
 
     @classmethod
@@ -51,6 +51,20 @@ class _Part(NamedTuple):
     sequence: int
     rows: slice
     first: int
+
+
+class _Compared(NamedTuple):
+    """The truth less the estimate, and how far the band extends on each side of the estimate."""
+
+    errors: Array
+    below: Array
+    above: Array
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def deviations(self, errors: Array) -> Array:
+        """The sizes of these errors in standard deviations, were the band a normal one."""
+        half_widths = np.where(errors > 0, self.above, self.below)
+        return np.where(errors == 0, 0, Z95 * np.abs(errors / half_widths))
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class Validation:
             fit = _attempt(method.fit, self._reduced(kept)) if method.learns else estimator
             fits += ((fit, part) for part in parts)
         for task in tasks if fits else ():
-            errors = self._errors(fits, task)
+            errors = self._errors(estimator, fits, task)
             start = self.training.series.sequences()[0][: task.horizon + 1]
             belief = estimator.estimate(start, task).state
             factors = np.ones(belief.mean.shape[1] if belief else len(self.columns))
@@ -104,7 +118,9 @@ class Validation:
             states=None if states is None else np.vstack([states[rows] for rows in kept]),
         )
 
-    def _errors(self, fits: list[tuple[Estimator | None, _Part]], task: Task) -> HeldOutErrors:
+    def _errors(
+        self, estimator: Estimator, fits: list[tuple[Estimator | None, _Part]], task: Task
+    ) -> HeldOutErrors:
         size = len(self.columns)
         squares = np.full((len(fits), STRETCHES, size), np.nan)
         late_squares, late_misses = squares[:, 0].copy(), squares[:, 0, 0].copy()
@@ -112,24 +128,33 @@ class Validation:
         for index, (fit, part) in enumerate(fits):
             if not (fit and (found := _attempt(self._compared, fit, task, part.rows, part.first))):
                 continue
-            errors, miss = (np.array_split(one, STRETCHES) for one in found)
-            squares[index] = [np.nansum(one**2, axis=0) for one in errors]
-            misses.append(miss)
+            squares[index] = [
+                np.nansum(e**2, axis=0) for e in np.array_split(found.errors, STRETCHES)
+            ]
+            # Another fit may state its spread on another scale, and it is this one's that counts.
+            if own := _attempt(self._compared, estimator, task, part.rows, part.first):
+                misses.append(np.array_split(own.deviations(found.errors), STRETCHES))
             middle = (part.first + part.rows.stop) // 2
             if late := _attempt(self._compared, fit, task, slice(middle, part.rows.stop), middle):
-                late_squares[index] = np.nansum(late[0] ** 2, axis=0)
-                late_misses[index] = np.nan_to_num(late[1][:1]).max(initial=0)
+                late_squares[index] = np.nansum(late.errors**2, axis=0)
+                late_misses[index] = _attempt(self._surprise, fit, task, middle, part.rows.stop)
         factors = [
             band_factor([[one[:, i] for one in part] for part in misses]) for i in range(size)
         ]
         sequences = np.array([part.sequence for _, part in fits], float)
         return HeldOutErrors(sequences, squares, late_squares, late_misses, np.array(factors))
 
-    @np.errstate(divide="ignore", invalid="ignore")
-    def _compared(
-        self, fit: Estimator, task: Task, rows: slice, first: int
-    ) -> tuple[Array, Array] | None:
-        """On rows with truth from `first` on: the errors, also in standard deviations."""
+    def _surprise(self, fit: Estimator, task: Task, first: int, stop: int) -> float:
+        """How far the first truth from that row on is from the method's belief with no readings."""
+        stop = first + 1 + int(np.isfinite(self.truth[first:stop]).any(axis=1).argmax())
+        series = self.training.series
+        unread = replace(series, observations=np.broadcast_to(np.nan, series.observations.shape))
+        blind = replace(self, training=replace(self.training, series=unread))
+        found = blind._compared(fit, task, slice(first, stop), first)
+        return np.nan_to_num(found.deviations(found.errors)).max(initial=0) if found else np.nan
+
+    def _compared(self, fit: Estimator, task: Task, rows: slice, first: int) -> _Compared | None:
+        """On the rows with truth from `first` on."""
         belief = fit.estimate(self.training.series[rows], task).state
         scored = first + np.flatnonzero(np.isfinite(self.truth[first : rows.stop]).any(axis=1))
         if belief is None:
@@ -140,8 +165,7 @@ class Validation:
             return None
         errors = wrapped(self.truth[scored] - mean, self.periods)
         lower, upper = belief.band() or (belief.mean - Z95, belief.mean + Z95)
-        half_width = np.where(errors > 0, upper[:, self.columns], lower[:, self.columns]) - mean
-        return errors, np.where(errors == 0, 0, Z95 * np.abs(errors / half_width))
+        return _Compared(errors, mean - lower[:, self.columns], upper[:, self.columns] - mean)
 
 
 def band_factor(parts: Sequence[Sequence[Array]]) -> float:

@@ -1,0 +1,84 @@
+"""Bands and the choice of winner, which both come from held-out training rows."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recordings.carts import GIVEN, TUNED, by_label, ranking, runs
+from signalbench.core.beliefs import Z95, Belief
+from signalbench.evaluation.selection import select
+from signalbench.evaluation.winner import winner_of
+from signalbench.execution.validation import band_factor
+from signalbench.methods.bases.calibrated import stretched
+
+LEARNERS = [str(Path(__file__).with_name("learners.py"))]
+
+
+@pytest.mark.parametrize(("count", "between"), [(3, 0), (2, 0.5), (6, 1)])
+def test_a_calibrated_band_holds_95_per_cent_of_new_runs(count, between):
+    """Each run's errors have an offset of their own, of this standard deviation."""
+    random, held = np.random.default_rng(count), []
+    for _ in range(300):
+        errors = 3 * (
+            random.normal(size=(count, 8, 25)) + between * random.normal(size=(count, 1, 1))
+        )
+        half_width = Z95 * band_factor(np.abs(errors)) ** 0.5
+        held.append(
+            np.mean(3 * np.hypot(1, between) * np.abs(random.normal(size=500)) < half_width)
+        )
+    assert np.mean(held) == pytest.approx(0.95, abs=0.012)
+
+
+def test_every_form_of_spread_is_stretched_alike():
+    mean, factors = np.array([[1.0, -2.0]]), np.array([4.0, 0.25])
+    gaussian = Belief(mean, covariance=np.array([[[1, 0.5], [0.5, 1]]]))
+    lower, upper = gaussian.band()
+    levels = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+    others = (
+        Belief(mean, lower=lower, upper=upper),
+        Belief(mean, quantiles=gaussian.quantiles_at(levels)),
+    )
+    for belief in (gaussian, *others, Belief(mean)):
+        np.testing.assert_allclose(stretched(belief, factors).band()[1], mean + Z95 * factors**0.5)
+    np.testing.assert_allclose(stretched(gaussian, factors).covariance, [[[4, 0.5], [0.5, 0.25]]])
+
+
+def test_the_bands_of_every_family_hold_when_the_sensor_is_noisier_than_stated(tmp_path):
+    particles = {"method": "bootstrap", "assume": {"model": "cart", "noise": 4}, "particles": 200}
+    frame, methods = runs([300] * 10, noise=9), [GIVEN, TUNED, particles, {"method": "offset"}]
+    found = ranking(tmp_path, frame, methods, LEARNERS, test_recordings=list("efghij"))
+    for one in found.methods:  # uncalibrated, the given filter's hold 55%
+        assert 0.92 <= one.mean("coverage") <= 0.98, one.label
+    assert winner_of(found).label == "tuned"
+
+
+@pytest.mark.parametrize("lone", [False, True])
+def test_the_test_rows_change_neither_the_winner_nor_its_estimates(tmp_path, lone):
+    frame = runs([1500] if lone else [500] * 3, noise=16)
+    keys = {"test_rows": 500} if lone else {"test_recordings": ["c"]}
+    honest = ranking(tmp_path / "honest", frame, [GIVEN, TUNED], **keys)
+    given = by_label(honest)["given"].scores[0].kept
+    frame.loc[1000:, "place"] = given.mean[:, 0] + 1e-3  # now the given filter is all but exact
+    rigged = ranking(tmp_path / "rigged", frame, [GIVEN, TUNED], **keys)
+    assert rigged.ranked[0].label == "given"
+    assert winner_of(rigged).label == winner_of(honest).label == "tuned"
+    before, after = (winner_of(one).scores[0].kept for one in (honest, rigged))
+    np.testing.assert_array_equal([before.mean, before.variance], [after.mean, after.variance])
+
+
+def test_a_right_model_keeps_its_filter(tmp_path):
+    found = [ranking(tmp_path / f"{k}", runs(seed=k), [TUNED, GIVEN]) for k in range(4)]
+    assert [winner_of(one).label for one in found] == ["given"] * 4
+
+
+def test_a_method_that_learns_where_runs_start_does_not_win(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(4, 100))
+    place = 2 * np.cos(np.arange(100) / 16)  # the same in every run
+    columns = {"run": np.repeat(list("abcd"), 100), "push": 0.0, "place": np.tile(place, 4)}
+    frame = pd.DataFrame(columns | {"reading": (place + noise).ravel()})
+    found = ranking(tmp_path, frame, [GIVEN, {"method": "memoriser"}], LEARNERS)
+    first = select(found).candidates[0]
+    assert (first.method.label, first.chance) == ("memoriser", 1) and first.late_ratio > 10
+    assert winner_of(found).label == "given"
