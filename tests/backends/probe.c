@@ -61,5 +61,6 @@ void weigh_and_resample(long count, long width, uint64_t *stream, double *log_we
 }
 
 void summary(long width, double *weight, double *x, double *scratch, double *out) {
-    summarise(&(Sample){width, weight, 1, 0, scratch, TAIL}, x, NULL, x, 0, (double[2]){0}, out, 1);
+    const Summary band = {2, (double[]){TAIL, 1 - TAIL}, out, out + 1, out + 2};
+    summarise(&(Sample){width, weight, 1, 0}, x, NULL, x, 0, 0, scratch, &band, 0);
 }

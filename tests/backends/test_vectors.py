@@ -22,7 +22,7 @@ if platform.machine() == "x86_64":
 @pytest.fixture(scope="module", params=TARGETS)
 def call(request):
     folder = Path(kernel.__file__).parent
-    header = "".join(f'#include "{folder / name}"\n' for name in ("cloud.h", "summary.h"))
+    header = "".join(f'#include "{folder / name}"\n' for name in ("cloud.h", "quantiles.h"))
     with pytest.MonkeyPatch.context() as patch:
         if TARGETS[request.param]:
             patch.setenv("SIGNALBENCH_CFLAGS", TARGETS[request.param])
@@ -155,7 +155,7 @@ def test_summaries_are_the_weighted_moments_and_quantiles(call, draw):
         x, weight = 1e6 + getattr(random, draw)(size=width), random.exponential(size=width) ** 2
         x[-3:], weight[-3:] = [np.nan, np.inf, -1e300], 0
         weight /= weight.sum()
-        call("summary", width, weight, x, np.empty(2 * width), got := np.empty(4))
+        call("summary", width, weight, x, np.empty(3 * width), got := np.empty(4))
         x, weight = x[:-3], weight[:-3]
         band = np.quantile(x, [0.025, 0.975], weights=weight, method="inverted_cdf")
         np.testing.assert_allclose(got[:2], [weight @ x, weight @ (x - weight @ x) ** 2], rtol=1e-9)

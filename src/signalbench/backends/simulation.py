@@ -1,7 +1,7 @@
 """Draw series from a model. A seed gives the same series with or without a compiler."""
 
 import ctypes
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -64,17 +64,21 @@ def simulate(
     if inputs is None and model.input_count and not trace(model).known_inputs:
         inputs = _generator(seed, INPUTS).standard_normal((steps, model.input_count))
     symbolic, inputs, dt = schedule(model, steps, inputs, times, start_time)
-    y = np.empty((steps, symbolic.observation_size))
-    problem = Problem(symbolic, symbolic.values(model), y, inputs, dt)
-    # x_0 comes first.
-    states = np.empty((steps + 1, symbolic.state_size))
+    return simulated(Problem(symbolic, symbolic.values(model), np.empty(0), inputs, dt), seed)
+
+
+def simulated(problem: Problem, seed: int) -> Simulation:
+    """A new series with the problem's parameters, inputs and time steps."""
+    symbolic, steps = problem.symbolic, len(problem.dt)
+    problem = replace(problem, y=np.empty((steps, symbolic.observation_size)))
+    states = np.empty((steps + 1, symbolic.state_size))  # x_0 comes first
     draw = _by_matrices if symbolic.has_matrices else _by_formulas
     if row := draw(problem, seed, states):
         cause = why_impossible_at(problem, row - 1, states[row - 1]) or (
             "its state diverges, or a formula has no value there. Check the parameters"
         )
         raise InputError(f"simulating {symbolic.name} gave no finite value at row {row}: {cause}")
-    return Simulation(y, states[1:], inputs)
+    return Simulation(problem.y, states[1:], problem.inputs)
 
 
 def _generator(seed: int, purpose: int) -> np.random.Generator:

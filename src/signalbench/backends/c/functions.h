@@ -3,34 +3,41 @@
 
 #include "vector.h"
 
+#ifdef PLAIN_C
+#define UNOPTIMISED
+#define SHARED static inline
+#define UNROLL_FULLY
+#else
 #ifdef __clang__
 #define UNOPTIMISED __attribute__((optnone))
 #else
 #define UNOPTIMISED __attribute__((optimize("O0")))
+#endif
+#define SHARED static __attribute__((unused)) /* a function that the compiler may inline, or not */
+#define UNROLL_FULLY _Pragma("GCC unroll 8")
 #endif
 
 #define SPARSE_VECTORS 5 /* of a row, whose sums run side by side in registers */
 
 /* Replace a (size, width) matrix by its product with a square one that has `count` entries, in the
  * order of their rows. */
-static __attribute__((unused)) void sparse_product(int count, const int (*places)[2],
-                                                   const double *entries, int size, int width,
-                                                   double *matrix) {
-#define EACH_SUM _Pragma("GCC unroll 8") for (int v = 0; v < SPARSE_VECTORS; v++)
+SHARED void sparse_product(int count, const int (*places)[2], const double *entries, int size,
+                           int width, double *matrix) {
+#define EACH_SUM UNROLL_FULLY for (int v = 0; v < SPARSE_VECTORS; v++)
     enum { COLUMNS = SPARSE_VECTORS * DOUBLE_LANES };
     vdouble before[size][SPARSE_VECTORS], after[SPARSE_VECTORS];
     for (int first = 0; first < width; first += COLUMNS) {
-        const long bytes = sizeof(double) * (width - first < COLUMNS ? width - first : COLUMNS);
+        const size_t bytes = sizeof(double) * (width - first < COLUMNS ? width - first : COLUMNS);
         for (int i = 0; i < size; i++) {
             EACH_SUM before[i][v] = vsplat(0);
-            __builtin_memcpy(before[i], matrix + i * width + first, bytes);
+            memcpy(before[i], matrix + i * width + first, bytes);
         }
         for (int i = 0, e = 0; i < size; i++) {
             vdouble sums[SPARSE_VECTORS] = {0};
             for (; e < count && places[e][0] == i; e++)
                 EACH_SUM sums[v] += entries[e] * before[places[e][1]][v];
             EACH_SUM after[v] = sums[v];
-            __builtin_memcpy(matrix + i * width + first, after, bytes);
+            memcpy(matrix + i * width + first, after, bytes);
         }
     }
 }
@@ -42,7 +49,7 @@ INLINE double modulo(double a, double b) {
 }
 
 /* Derivative n + 1 of log Gamma(x), for x > 0: by recurrence up to 20, then Stirling's series. */
-static __attribute__((unused)) double polygamma(double n, double x) {
+SHARED double polygamma(double n, double x) {
     static const double bernoulli[] = {1 / 6., -1 / 30., 1 / 42., -1 / 30., 5 / 66.};
     if (!(x > 0)) return NAN;
     double sum = 0;
@@ -58,7 +65,7 @@ static __attribute__((unused)) double polygamma(double n, double x) {
 
 /* Whether a count is at most k, at the quantile of a standard normal z, where
  * P(j + 1) / P(j) = (ratio - j decline) / (j + 1). It sums the probabilities on both sides of k. */
-static __attribute__((unused)) int is_at_most(double k, double z, double ratio, double decline) {
+SHARED int is_at_most(double k, double z, double ratio, double decline) {
     double below = 0, above = 0;
     for (double j = k, term = 1; term > 1e-17 * below; j--)
         below += term, term *= j / (ratio - (j - 1) * decline);
@@ -84,7 +91,7 @@ INLINE double settled_count(double low, double high, double mean, double p, doub
 }
 
 /* The Poisson count at the quantile of a standard normal z. */
-static __attribute__((unused)) double poisson_quantile(double rate, double z) {
+SHARED double poisson_quantile(double rate, double z) {
     if (!(rate >= 0)) return NAN;
     if (rate < 24) {
         double left = erfc(-z * M_SQRT1_2) / 2, term = exp(-rate), count = 0;

@@ -4,6 +4,8 @@
 #include "functions.h"
 #include "vector.h"
 
+#ifndef PLAIN_C
+
 /* A vdouble from an expression in `lane`. */
 #define EACH_LANE(expression)                                                   \
     ({                                                                          \
@@ -133,3 +135,5 @@ INLINE vdouble vexpm1(vdouble x) {
     for (int n = 10; n > 1; n--) series = 1 + x * (1. / n) * series;
     return vselect((vlong)(vabs(x) < 0.125), x * series, vexp(x) - 1);
 }
+
+#endif

@@ -5,32 +5,38 @@
 #include "lanes.h"
 #include "random.h"
 
-#define SAMPLER static __attribute__((noinline, unused)) vdouble
-#define BLOCK_SAMPLER static __attribute__((noinline, unused)) void
-#define WHERE(test) ((vlong)(test))
+#define SAMPLER OUT_OF_LINE vdouble
+#define BLOCK_SAMPLER OUT_OF_LINE void
 
 /* A draw is one long chain of operations, which ends in branches that are hard to predict. So counts
  * are also drawn for a block of vectors, whose chains overlap. */
+#ifdef PLAIN_C
+#define BLOCK 1
+enum { part = 0 };
+#define EACH_PART(parts) for (int part = 0; part < (parts); part++)
+#define ANY_PART(parts, test) ((test) != 0)
+#else
 #define BLOCK 4
 #define EACH_PART(parts) _Pragma("GCC unroll 4") for (int part = 0; part < (parts); part++)
 #define ANY_PART(parts, test)                     \
     ({                                            \
         vlong any_ = {0};                         \
-        EACH_PART(parts) any_ |= WHERE(test);     \
+        EACH_PART(parts) any_ |= MASK(test);      \
         vany(any_);                               \
     })
+#endif
 
 /* Counts with a smaller mean are searched for from zero, and others come from `count_quantile`.
  * Once one lane needs that, it serves all whose mean is at least half as large. */
 #define SMALL_MEAN 24
 #define LONGEST_SEARCH 120 /* far beyond any such count */
 
-INLINE vdouble vonly(vlong where, vdouble x) { return (vdouble)(where & (vlong)x); }
+INLINE vdouble vonly(vlong where, vdouble x) { return from_bits((vulong)where & to_bits(x)); }
 
 /* By Box and Muller's method, in which two vectors share a radius and an angle. */
 INLINE void random_normals(int parts, Random *random, vdouble *z) {
     const int pairs = (parts + 1) / 2;
-    vdouble radius[BLOCK / 2];
+    vdouble radius[(BLOCK + 1) / 2];
     EACH_PART(pairs) radius[part] = vsqrt(-2 * vlog(random_uniform(random)));
     EACH_PART(pairs) {
         const vdouble angle = M_PI * (random_uniform(random) - 0.5), sine = vsin_near_zero(angle);
@@ -56,13 +62,13 @@ INLINE void by_inversion(int parts, vdouble *count, const vdouble *level, const 
     vdouble left[BLOCK], term[BLOCK], k = vsplat(0);
     vulong spare[BLOCK] = {0}; /* passes after the level was reached, counted by a sign bit */
     EACH_PART(parts) left[part] = level[part] - first[part], term[part] = first[part];
-    while (ANY_PART(parts, left[part] > 0) && k[0] < LONGEST_SEARCH)
+    while (ANY_PART(parts, left[part] > 0) && LANE(k, 0) < LONGEST_SEARCH)
         for (int pass = 0; pass < 4; pass++, k += 1) EACH_PART(parts) {
-            spare[part] += (vulong)left[part] >> 63;
+            spare[part] += to_bits(left[part]) >> 63;
             term[part] *= ratio[part] - k * decline[part];
             left[part] = left[part] * (k + 1) - term[part];
         }
-    EACH_PART(parts) count[part] = k - ((vdouble)(spare[part] | (vulong)vsplat(0x1p52)) - 0x1p52);
+    EACH_PART(parts) count[part] = k - (from_bits(spare[part] | to_bits(vsplat(0x1p52))) - 0x1p52);
 }
 
 /* See COUNT_GUESS. Lanes that are not `wanted` give zero. */
@@ -70,11 +76,12 @@ INLINE vdouble count_quantile(vlong wanted, vdouble mean, vdouble p, vdouble z) 
     const vdouble sd = vsqrt(mean * (1 - p));
     const vdouble guess = COUNT_GUESS(mean, p, sd, z), error = COUNT_ERROR(sd, z);
     vdouble count = vonly(wanted, vfloor(vmax(vsplat(0), guess + error)));
-    const vlong unsure = wanted & WHERE(count > guess - error);
-    if (__builtin_expect(vany(unsure), 0))
+    const vlong unsure = wanted & MASK(count > guess - error);
+    if (UNLIKELY(vany(unsure)))
         for (int i = 0; i < DOUBLE_LANES; i++)
-            if (unsure[i])
-                count[i] = settled_count(floor(guess[i] - error[i]), count[i], mean[i], p[i], z[i]);
+            if (LANE(unsure, i))
+                LANE(count, i) = settled_count(floor(LANE(guess - error, i)), LANE(count, i),
+                                               LANE(mean, i), LANE(p, i), LANE(z, i));
     return count;
 }
 
@@ -100,10 +107,10 @@ INLINE void draw_counts(int parts, uint64_t *stream, vdouble *count, const vdoub
     const double large = any_large ? SMALL_MEAN / 2 : SMALL_MEAN;
     Random random = open_stream(stream);
     EACH_PART(parts) count[part] = vsplat(0);
-    if (ANY_PART(parts, WHERE(mean[part] > 0) & WHERE(mean[part] < large))) {
+    if (ANY_PART(parts, MASK(mean[part] > 0) & MASK(mean[part] < large))) {
         vdouble level[BLOCK], none[BLOCK], ratio[BLOCK], decline[BLOCK];
         EACH_PART(parts) {
-            const vlong small = WHERE(mean[part] < large);
+            const vlong small = MASK(mean[part] < large);
             const vdouble scale = 1 / (1 - p[part]);
             level[part] = random_uniform(&random);
             none[part] = vexp(vonly(small, log_none[part]));
@@ -116,7 +123,7 @@ INLINE void draw_counts(int parts, uint64_t *stream, vdouble *count, const vdoub
         vdouble z[BLOCK];
         random_normals(parts, &random, z);
         EACH_PART(parts)
-        count[part] += count_quantile(WHERE(mean[part] >= large), mean[part], p[part], z[part]);
+        count[part] += count_quantile(MASK(mean[part] >= large), mean[part], p[part], z[part]);
     }
     close_stream(stream, &random);
 }
@@ -127,7 +134,7 @@ INLINE void draw_binomials(int parts, uint64_t *stream, vdouble *count, const vd
     vdouble p[BLOCK], mean[BLOCK], log_none[BLOCK];
     EACH_PART(parts) {
         p[part] = vmin(1 - probability[part], probability[part]);
-        const vlong valid = WHERE(n[part] >= 0) & WHERE(n[part] < 1e300) & WHERE(p[part] >= 0);
+        const vlong valid = MASK(n[part] >= 0) & MASK(n[part] < 1e300) & MASK(p[part] >= 0);
         mean[part] = vselect(valid, n[part] * p[part], vsplat(NAN));
         log_none[part] = n[part] * log_miss[part];
     }
@@ -136,7 +143,7 @@ INLINE void draw_binomials(int parts, uint64_t *stream, vdouble *count, const vd
     draw_counts(parts, stream, count, mean, p, log_none);
     EACH_PART(parts) {
         const vdouble fewer = vmin(count[part], n[part]);
-        const vlong mirrored = WHERE(probability[part] > 0.5);
+        const vlong mirrored = MASK(probability[part] > 0.5);
         count[part] = vselect(mirrored, n[part] - fewer, fewer) + 0 * mean[part];
     }
 }
@@ -144,11 +151,11 @@ INLINE void draw_binomials(int parts, uint64_t *stream, vdouble *count, const vd
 INLINE void draw_poissons(int parts, uint64_t *stream, vdouble *count, const vdouble *rate) {
     vdouble mean[BLOCK], log_none[BLOCK], p[BLOCK] = {0};
     EACH_PART(parts) {
-        mean[part] = vselect(WHERE(rate[part] >= 0), rate[part], vsplat(NAN));
+        mean[part] = vselect(MASK(rate[part] >= 0), rate[part], vsplat(NAN));
         log_none[part] = -mean[part];
     }
     draw_counts(parts, stream, count, mean, p, log_none);
-    EACH_PART(parts) count[part] = vselect(WHERE(rate[part] >= 0), count[part], vsplat(NAN));
+    EACH_PART(parts) count[part] = vselect(MASK(rate[part] >= 0), count[part], vsplat(NAN));
 }
 
 SAMPLER sample_binomial(uint64_t *stream, vdouble n, vdouble probability, vdouble log_miss) {
@@ -178,20 +185,20 @@ INLINE vdouble normal_probability(vdouble z) {
     const vdouble high = 1.781477937 + t * (-1.821255978 + t * 1.330274429);
     const vdouble series = t * (0.319381530 + t * (-0.356563782 + t * high));
     const vdouble tail = series * vexp(-z * z / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
-    return vselect(WHERE(z < 0), tail, 1 - tail);
+    return vselect(MASK(z < 0), tail, 1 - tail);
 }
 
 /* `poisson_quantile` on vectors, which leaves to it only the odd lane. */
 INLINE void find_poissons(int parts, vdouble *count, const vdouble *rate, const vdouble *z) {
     vlong done[BLOCK], small[BLOCK];
-    EACH_PART(parts) count[part] = vsplat(0), done[part] = WHERE(rate[part] >= SMALL_MEAN / 2);
+    EACH_PART(parts) count[part] = vsplat(0), done[part] = MASK(rate[part] >= SMALL_MEAN / 2);
     if (ANY_PART(parts, done[part]))
         EACH_PART(parts) count[part] = count_quantile(done[part], rate[part], vsplat(0), z[part]);
     EACH_PART(parts) {
         /* A count is zero if its rate is under the normal tail beyond z, which exceeds b^5 / 2. */
         const vdouble b = vmin(vsplat(1), 1 - z[part] / 4);
-        done[part] |= WHERE(rate[part] >= 0) & WHERE(2 * rate[part] < b * b * b * b * b);
-        small[part] = ~done[part] & WHERE(rate[part] >= 0) & WHERE(vabs(z[part]) < 4);
+        done[part] |= MASK(rate[part] >= 0) & MASK(2 * rate[part] < b * b * b * b * b);
+        small[part] = ~done[part] & MASK(rate[part] >= 0) & MASK(vabs(z[part]) < 4);
     }
     if (ANY_PART(parts, small[part])) {
         vdouble level[BLOCK], none[BLOCK], mean[BLOCK], decline[BLOCK] = {0}, found[BLOCK];
@@ -205,7 +212,8 @@ INLINE void find_poissons(int parts, vdouble *count, const vdouble *rate, const 
     if (!ANY_PART(parts, ~done[part])) return;
     for (int part = 0; part < parts; part++)
         for (int i = 0; i < DOUBLE_LANES; i++)
-            if (!done[part][i]) count[part][i] = poisson_quantile(rate[part][i], z[part][i]);
+            if (!LANE(done[part], i))
+                LANE(count[part], i) = poisson_quantile(LANE(rate[part], i), LANE(z[part], i));
 }
 
 SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
@@ -214,14 +222,15 @@ SAMPLER poisson_quantiles(vdouble rate, vdouble z) {
     return count;
 }
 
-BLOCK_SAMPLER poisson_quantile_block(__attribute__((unused)) uint64_t *stream,
-                                     vdouble *restrict count, const vdouble *rate, const vdouble *z) {
+BLOCK_SAMPLER poisson_quantile_block(uint64_t *stream, vdouble *restrict count, const vdouble *rate,
+                                     const vdouble *z) {
+    (void)stream;
     find_poissons(BLOCK, count, rate, z);
 }
 
 /* The logarithm of a gamma draw of scale 1, by Marsaglia and Tsang's (2000) method. */
 SAMPLER sample_log_gamma(uint64_t *stream, vdouble shape) {
-    const vlong valid = WHERE(shape > 0) & WHERE(shape < INFINITY), boosted = WHERE(shape < 1);
+    const vlong valid = MASK(shape > 0) & MASK(shape < INFINITY), boosted = MASK(shape < 1);
     const vdouble d = vselect(boosted, shape + 1, shape) - 1 / 3., c = 1 / (3 * vsqrt(d));
     Random random = open_stream(stream);
     vdouble value = vsplat(NAN);
@@ -230,8 +239,8 @@ SAMPLER sample_log_gamma(uint64_t *stream, vdouble shape) {
         /* For a tiny w the terms of the height cancel, and its series takes over. */
         const vdouble direct = z * z / 2 + d * (log_cube - w * (3 + w * (3 + w)));
         const vdouble series = d * w * w * w * w * (-0.75 + w * (0.6 - w * 0.5));
-        const vdouble height = vselect(WHERE(vabs(w) < 1e-3), series, direct);
-        const vlong accept = open & WHERE(random_uniform(&random) < vexp(height));
+        const vdouble height = vselect(MASK(vabs(w) < 1e-3), series, direct);
+        const vlong accept = open & MASK(random_uniform(&random) < vexp(height));
         value = vselect(accept, log_cube, value);
         open &= ~accept;
     }

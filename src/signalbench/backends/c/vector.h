@@ -1,11 +1,17 @@
 /* Vectors as wide as the CPU's registers, in the notation that GCC and Clang share.
  *
  * Operators act lane by lane, and a comparison gives a mask: all bits set where it holds.
- * Loads and stores need no alignment. Names that end in f are for single precision. */
+ * Loads and stores need no alignment. Names that end in f are for single precision.
+ * Code that is also to build as PLAIN_C reaches lanes, masks and bits through the macros here. */
 #pragma once
+
+#ifdef PLAIN_C
+#include "plain.h"
+#else
 
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(VECTOR_BYTES) /* chosen by a build whose results must not depend on the CPU */
 #elif defined(__AVX512F__)
@@ -19,6 +25,8 @@
 #define FLOAT_LANES (VECTOR_BYTES / 4)
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#define OUT_OF_LINE static __attribute__((noinline, unused))
+#define UNLIKELY(test) __builtin_expect(test, 0)
 
 typedef double vdouble __attribute__((vector_size(VECTOR_BYTES)));
 typedef float vfloat __attribute__((vector_size(VECTOR_BYTES)));
@@ -26,6 +34,15 @@ typedef int64_t vlong __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t vulong __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vuint __attribute__((vector_size(VECTOR_BYTES)));
+
+#define LANE(vector, i) (vector)[i]
+#define MASK(test) ((vlong)(test))
+#define TO_FLOATS(whole) __builtin_convertvector(whole, vfloat)
+
+INLINE vulong to_bits(vdouble x) { return (vulong)x; }
+INLINE vdouble from_bits(vulong bits) { return (vdouble)bits; }
+INLINE vuint to_bitsf(vfloat x) { return (vuint)x; }
+INLINE vfloat from_bitsf(vuint bits) { return (vfloat)bits; }
 
 /* vmin and vmax return b where either is NaN, as do the instructions that GCC fails to find. */
 #if VECTOR_BYTES == 32 && defined(__AVX__)
@@ -123,3 +140,5 @@ INLINE vfloat vlogf(vfloat x) {
     vfloat s = (m - 1) / (m + 1), z = s * s;
     return k * (float)M_LN2 + s * (2 + z * (2 / 3.f + z * (2 / 5.f + z * (2 / 7.f))));
 }
+
+#endif

@@ -27,7 +27,7 @@ _ON_BLOCKS = ("binomial", "poisson")
 
 MOST_INLINED = 250  # statements; a longer formula is compiled once, and called from each use
 _OUT_OF_LINE = (
-    "static __attribute__((noinline, unused)) void {}_body(UNUSED const double *k, "
+    "OUT_OF_LINE void {}_body(UNUSED const double *k, "
     "UNUSED const vdouble *x, UNUSED const vdouble *z, UNUSED uint64_t *stream, vdouble *out)"
 )
 
@@ -42,7 +42,7 @@ class VectorPrinter(ScalarPrinter):
         "array": "vdouble {}[{}] = {{0}};",
         "entry": "vsplat({}[{}][{}])",
         "leave": "if (!vany({})) break;",
-        "compare": "(vlong)({} {} {})",
+        "compare": "MASK({} {} {})",
         "not": "~{}",
         "select": "vselect({}, {}, {})",
     }
@@ -55,7 +55,8 @@ class VectorPrinter(ScalarPrinter):
     def call(self, function: str, *arguments: str) -> str:
         if function in _ON_VECTORS:
             return super().call(_ON_VECTORS[function], *arguments)
-        return f"EACH_LANE({super().call(function, *(f'{name}[lane]' for name in arguments))})"
+        lanes = (f"LANE({name}, lane)" for name in arguments)
+        return f"EACH_LANE({super().call(function, *lanes)})"
 
     def sample(self, sampler: str, *arguments: str) -> str:
         return super().call(f"sample_{sampler}", "stream", *arguments)
@@ -75,7 +76,7 @@ class _ParticlePrinter(VectorPrinter):
     def outside(self, node: Basic) -> str:
         if isinstance(node, Expr):
             return f"vsplat(k[{self.known.setdefault(node, len(self.known))}])"
-        return f"(vlong)({self.outside(Piecewise((1, node), (0, True)))} > 0)"
+        return f"MASK({self.outside(Piecewise((1, node), (0, True)))} > 0)"
 
     def call(self, function: str, *arguments: str) -> str:
         if function == "poisson_quantile":
