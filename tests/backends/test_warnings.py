@@ -10,7 +10,8 @@ import signalbench as sb
 from particle_models import Counts, Drifting
 from signalbench.backends import batch, simulation
 from signalbench.backends.c import build
-from signalbench.filters.gaussian.kernel import model_kernel
+from signalbench.filters.gaussian.iterated import iterated_kernel
+from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.grid.kernel import layout
 from signalbench.filters.particles.header import header as particle_header
 from signalbench.hybrid import gaussian
@@ -18,27 +19,35 @@ from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
 
 
-def kalman_headers(model, unscented=False):
+def kalman_headers(make, model, **settings):
     series = sb.simulate(model, 1)
-    kernel = model_kernel(prepare(model, series.observations, series.inputs), unscented)
-    return [f"#define FILTERING {filtering}\n{kernel.header}" for filtering in (0, 1)]
+    header = make(prepare(model, series.observations, series.inputs), **settings).header
+    return [header, *(f"#define FILTERING {filtering}\n{header}" for filtering in (0, 1))]
 
 
 def headers(source):
     scalar, vector = trace(Counts()), trace(Drifting())
     match source.name:
-        case "particles.c":
-            return [particle_header(scalar), particle_header(vector, guided=True)]
-        case "gaussian.c":
-            return kalman_headers(Counts(), unscented=True) + kalman_headers(Drifting())
-        case "linear.c":
-            return kalman_headers(sb.LinearGaussian(observation_matrix=[[1]] * 9))
+        case "bootstrap.c" | "guided.c" | "controlled.c":
+            return [particle_header(scalar, source.stem)]
+        case "laplace.c":
+            return [particle_header(vector, "laplace")]
+        case "swarm.c":
+            return [particle_header(scalar, "swarm", [0])]
+        case "kalman.c":
+            wide = sb.LinearGaussian(observation_matrix=[[1]] * 9)
+            curved = kalman_headers(kalman_kernel, sb.Ricker(), robust=True)
+            return curved + kalman_headers(kalman_kernel, wide)
+        case "iterated.c":
+            return kalman_headers(iterated_kernel, sb.Ricker())
         case "corrected.c":
             return [f"#define FILTERING {flag}\n{gaussian.header(vector)}" for flag in (0, 1)]
         case "grid.c":
             return [layout(scalar).header]
         case "simulation.c":
             return [simulation.header(vector), simulation.header(trace(sb.SIR()))]
+        case "size.c":
+            return ["#include <stdint.h>\ntypedef int Live;"]
         case "batch.c":
             return [batch.Kernel(vector, [sympy.exp(vector.state[0])]).header]
     assert '#include "generated.h"' not in source.read_text(), "say here how to print its header"

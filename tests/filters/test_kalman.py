@@ -6,7 +6,7 @@ import sympy
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 import signalbench as sb
-from signalbench.filters.gaussian import kalman
+from signalbench.filters.gaussian import run as passes
 
 NAN = np.nan
 FAMILY = [sb.kalman_filter, sb.extended_kalman_filter, sb.unscented_kalman_filter]
@@ -206,7 +206,7 @@ def test_noise_that_grows_with_the_state_is_taken_at_the_mean_or_averaged(run_fi
         (lambda: sb.kalman_filter(LEVEL, [[1, 2]]), "y has 2 columns"),
         (lambda: sb.kalman_filter(LEVEL, [1, np.inf]), "infinite at row 2"),
         (lambda: sb.kalman_filter(LEVEL, ["high"]), "real numbers"),
-        (lambda: sb.kalman_filter(LEVEL, [1, 2], times=[1, 1]), "do not increase at row 2"),
+        (lambda: sb.kalman_filter(LEVEL, [1, 2], times=[2, 1]), "do not increase at row 2"),
         (lambda: sb.kalman_filter(LEVEL, [1]).predict(0), "horizon"),
         (lambda: sb.kalman_filter(random_model(0), [[1, 2]]), "needs inputs of shape"),
         (lambda: sb.kalman_filter(sb.NoisyAR1(phi=1e100), [NAN] * 3), "no finite value at row 2"),
@@ -229,7 +229,7 @@ def test_a_ring_of_a_hundred_states_has_its_reference_likelihood():
 
 @pytest.mark.parametrize(("states", "sensors"), [(11, 5), (2, 9)])
 def test_covariances_that_settle_between_gaps_agree_with_statsmodels(monkeypatch, states, sensors):
-    monkeypatch.setattr(kalman, "WORK", 1)  # so that each pass is resumed several times
+    monkeypatch.setattr(passes, "WORK", 1)  # so that each pass is resumed several times
     draw = np.random.default_rng(0).standard_normal
     a, r = draw((states, states)), draw((sensors, sensors))
     a *= 0.8 / np.abs(np.linalg.eigvals(a)).max()

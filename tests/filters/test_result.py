@@ -80,7 +80,7 @@ def test_the_extended_filter_never_looks_sound_where_its_tangent_fails(model, st
     for seed in range(5):
         y = sb.simulate(model, steps, seed).observations
         try:
-            reason = sb.extended_kalman_filter(model, y).unreliable
+            reason = sb.extended_kalman_filter(model, y, inflation=1).unreliable
         except sb.InputError as error:
             reason = str(error)
         assert "lost the signal" in reason or "diverged" in reason

@@ -5,15 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from signalbench import limits
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.core.tasks import check_horizon
-from signalbench.models.problem import Problem
+from signalbench.errors import InputError
+from signalbench.filters.angles import wrapped
+from signalbench.models.linear import cholesky
+from signalbench.models.problem import Problem, check_count
+from signalbench.models.tracing import SymbolicModel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +59,20 @@ class FilterResult(ABC):
     def _probabilities(self, smoothed: bool) -> Array:
         """(steps, regimes), from a filter that has `regimes`."""
         raise NotImplementedError
+
+    def _paths(self, count: int, seed: int) -> Array:
+        """(count, steps, states)"""
+        raise InputError(f"the {self.name} cannot draw paths")
+
+    def _residuals(self) -> Array:
+        """(steps, observed)"""
+        (ahead,) = self._predict([1])
+        mean, periods = ahead.observation.mean, self.problem.symbolic.periods
+        y = self.problem.y
+        nearest = np.where(periods, mean + wrapped(y - mean, periods), y)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = ahead.observation.normal_scores(nearest, np.random.default_rng(0))
+        return np.where(np.isnan(y), np.nan, scores)
 
     @property
     def log_likelihood(self) -> float:
@@ -101,13 +120,39 @@ class FilterResult(ABC):
         """The same, given all rows."""
         return None if self.regimes is None else self._probabilities(smoothed=True)
 
+    @cached_property
+    def residuals(self) -> Array:
+        """(steps, observed): each reading's place in its one-step forecast, as a normal score.
+
+        If the model is right, each sensor's are independent standard normals. NaN is missing.
+        """
+        return self._residuals()
+
+    def paths(self, count: int = 1000, seed: int = 0) -> Array:
+        """(count, steps, states): draws of all the rows' states together, given all rows."""
+        size = self.problem.steps * self.problem.symbolic.state_size
+        check_count("count", count, 1, max(limits.SERIES_VALUES // size, 1))
+        check_count("seed", seed, 0)
+        return self._paths(int(count), int(seed))
+
+    def last(self, count: int, seed: int) -> Array:
+        """(count, states): draws of the last row's state."""
+        belief = self._filtered[-1]
+        if belief.covariance is None and len(belief.mean) > 1:
+            return self._paths(count, seed)[:, -1]
+        covariance = np.atleast_2d(
+            belief.variance if belief.covariance is None else belief.covariance
+        )
+        normals = np.random.default_rng(seed).standard_normal((count, len(belief.mean)))
+        return belief.mean + normals @ cholesky(covariance).T
+
     def filtered(self) -> Belief:
         """Each row's state, given the rows up to it."""
         return self._flagged(self._filtered)
 
     def smooth(self) -> Belief:
         """Each row's state, given all rows."""
-        return self._flagged(self._smooth())
+        return self._flagged(self._within(self._smooth()))
 
     def predict(self, horizon: int = 1) -> Prediction:
         """Each row's state and observation, given the rows up to `horizon` before it."""
@@ -119,7 +164,10 @@ class FilterResult(ABC):
             check_horizon(horizon)
         rising = sorted({int(horizon) for horizon in horizons})
         found = {
-            horizon: Prediction(self._flagged(one.state), self._flagged(one.observation))
+            horizon: Prediction(
+                self._flagged(self._within(one.state)),
+                self._flagged(self._within(one.observation, observed=True)),
+            )
             for horizon, one in zip(rising, self._predict(rising), strict=True)
         }
         return [found[horizon] for horizon in horizons]
@@ -128,12 +176,13 @@ class FilterResult(ABC):
         """The filtered or `smoothed` states, with a row for each observation.
 
         The columns are `mean`, `variance`, `lower` and `upper`. With several states they are
-        `mean_0`, `variance_0`, ..., `mean_1` and so on. Any regimes add `probability_0`, ...
-        The index is that of a pandas `y`.
+        `mean_0`, `variance_0`, ..., `mean_1` and so on, or with the model's `state_names` in place
+        of the numbers. Any regimes add `probability_0`, ... The index is that of a pandas `y`.
         """
         import pandas as pd
 
-        columns = state_columns(self.smooth() if smoothed else self._filtered)
+        belief = self.smooth() if smoothed else self._filtered
+        columns = state_columns(belief, self.problem.symbolic.state_names)
         probabilities = self.smoothed_probabilities if smoothed else self.probabilities
         if probabilities is not None:
             columns |= {f"probability_{k}": column for k, column in enumerate(probabilities.T)}
@@ -150,24 +199,36 @@ class FilterResult(ABC):
 
     @cached_property
     def _filtered(self) -> Belief:
-        return self._filter()
+        return self._within(self._filter())
+
+    def _within(self, belief: Belief, observed: bool = False) -> Belief:
+        bounds = bounds_of(self.problem.symbolic, observed)
+        return belief if bounds is None else belief.within(*bounds)
 
     def _flagged(self, belief: Belief) -> Belief:
         """Whatever is derived from an unreliable pass is unreliable too."""
         return replace(belief, unreliable=self.unreliable or belief.unreliable)
 
 
-def state_columns(belief: Belief) -> dict[str, Array]:
+def state_columns(belief: Belief, names: Sequence[str] = ()) -> dict[str, Array]:
     """A belief as the columns of a table; see `FilterResult.to_frame`."""
     lower, upper = _band(belief)
     assert belief.variance is not None
     parts = {"mean": belief.mean, "variance": belief.variance, "lower": lower, "upper": upper}
     states = belief.mean.shape[1]
     return {
-        name if states == 1 else f"{name}_{i}": part[:, i]
-        for i in range(states)
+        f"{name}_{label}" if names or states > 1 else name: part[:, i]
+        for i, label in enumerate(names or range(states))
         for name, part in parts.items()
     }
+
+
+@cache
+def bounds_of(symbolic: SymbolicModel, observed: bool = False) -> tuple[Array, Array] | None:
+    """The least and greatest value of each state, or of each reading; None if there are none."""
+    supports = symbolic.observation_support if observed else symbolic.state_support
+    bounds = np.array([support.numeric() for support in supports])
+    return None if np.isinf(bounds).all() else (bounds[:, 0], bounds[:, 1])
 
 
 def carries_covariance(steps: int, size: int) -> bool:

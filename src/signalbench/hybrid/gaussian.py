@@ -10,8 +10,7 @@ from signalbench.backends.c import scalar
 from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
-from signalbench.filters.gaussian.kalman import KalmanRun
-from signalbench.filters.gaussian.kernel import Kernel, definitions
+from signalbench.filters.gaussian.corrected import KalmanRun, Kernel, definitions
 from signalbench.hybrid.model import PARTS, Corrections, Part
 from signalbench.models.formulas import jacobian
 from signalbench.models.problem import Problem

@@ -1,5 +1,8 @@
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.kalman import KalmanRun, linear_objection, run_filter
+from signalbench.filters.gaussian.kalman import linear_objection
+from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.run import GaussianStepper, KalmanRun
+from signalbench.filters.stepping import Kernel
 from signalbench.methods.bases.gaussian import kalman_objection
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
@@ -13,8 +16,17 @@ class Kalman(ModelBased):
     family = "kalman"
     wide_start = True
 
+    robust: bool | None = None
+    """Whether to give outlying readings little weight. Left out, only if the noise is Student t."""
+
     def model_objection(self, model: Model) -> str:
-        return linear_objection(trace(model)) or kalman_objection(model)
+        return linear_objection(trace(model), self.robust) or kalman_objection(model, self.robust)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> KalmanRun:
-        return run_filter(problem, start=start)
+        return KalmanRun(problem, self._kernel(problem, start))
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> GaussianStepper:
+        return GaussianStepper(self._kernel(problem, start), problem.symbolic)
+
+    def _kernel(self, problem: Problem, start: Array | None) -> Kernel:
+        return kalman_kernel(problem, start=start, robust=self.robust)

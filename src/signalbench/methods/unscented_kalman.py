@@ -1,5 +1,10 @@
+from pydantic import Field
+
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.kalman import KalmanRun, run_filter
+from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.run import GaussianStepper, KalmanRun
+from signalbench.filters.inflation import MOST_INFLATION
+from signalbench.filters.stepping import Kernel
 from signalbench.methods.bases.gaussian import kalman_objection
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
@@ -12,8 +17,21 @@ class UnscentedKalman(ModelBased):
     family = "kalman"
     wide_start = True
 
+    inflation: float | None = Field(None, ge=1, le=MOST_INFLATION)
+    """Multiplies the standard deviations at each row. Left out, it adapts if there is chaos."""
+    robust: bool | None = None
+    """Whether to give outlying readings little weight. Left out, only if the noise is Student t."""
+
     def model_objection(self, model: Model) -> str:
-        return kalman_objection(model)
+        return kalman_objection(model, self.robust)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> KalmanRun:
-        return run_filter(problem, unscented=True, start=start)
+        return KalmanRun(problem, self._kernel(problem, start))
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> GaussianStepper:
+        return GaussianStepper(self._kernel(problem, start), problem.symbolic)
+
+    def _kernel(self, problem: Problem, start: Array | None) -> Kernel:
+        return kalman_kernel(
+            problem, unscented=True, start=start, inflation=self.inflation, robust=self.robust
+        )

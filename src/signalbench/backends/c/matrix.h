@@ -14,6 +14,16 @@
 #ifndef UNROLL
 #define UNROLL /* a pragma for every loop */
 #endif
+#if defined(__GNUC__) && !defined(PLAIN_C)
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(GCC unroll count)
+#define RARE static __attribute__((noinline, unused)) /* a function to keep out of a hot loop */
+#define RARELY(test) __builtin_expect(test, false)
+#else
+#define UNROLL_BY(count)
+#define RARE static inline
+#define RARELY(test) (test)
+#endif
 #define N STATES
 #define FOR(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define EACH(i) FOR(i, N)
@@ -62,10 +72,8 @@ typedef struct {
 INLINE double sum_of_lanes(Lanes lanes) {
     double part[ROW_LANES];
     memcpy(part, &lanes, sizeof part);
-#pragma GCC unroll 4
-    for (int half = ROW_LANES / 2; half; half /= 2)
-#pragma GCC unroll 4
-        for (int i = 0; i < half; i++) part[i] += part[i + half];
+    UNROLL_BY(4) for (int half = ROW_LANES / 2; half; half /= 2)
+        UNROLL_BY(4) for (int i = 0; i < half; i++) part[i] += part[i + half];
     return part[0];
 }
 
@@ -108,7 +116,7 @@ INLINE void add_combination(int first, int n, double *out, int count, const doub
     }
 }
 
-#define EACH_OF_BLOCK(r) _Pragma("GCC unroll 8") for (int r = 0; r < ROW_BLOCK; r++)
+#define EACH_OF_BLOCK(r) UNROLL_BY(8) for (int r = 0; r < ROW_BLOCK; r++)
 
 /* What `add_product` may skip: the zeros of an upper triangular a, or the lower half of out. */
 enum Shape { DENSE, TRIANGULAR, SYMMETRIC };

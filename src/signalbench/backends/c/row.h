@@ -3,15 +3,24 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "functions.h"
 #include "vector.h"
 
+#ifdef __GNUC__
 #define UNUSED __attribute__((unused))
+#else
+#define UNUSED
+#endif
+
+// What a filter's step returns. The row cannot be taken in after NOT_FINITE; the rest are warnings.
+// Mirrored in filters/stepping.py.
+enum Status { OK, NOT_FINITE, IMPOSSIBLE, LOST, COLLAPSED };
 
 // Mirrors `Series` in series.py.
 typedef struct {
-    long steps, input_count;
+    int64_t steps, input_count;
     const double *p, *y, *inputs, *dt;
 } Series;
 
@@ -21,7 +30,7 @@ typedef struct {
     double index, dt;
 } Row;
 
-INLINE Row row_of(const Series *series, long t) {
+INLINE Row row_of(const Series *series, int64_t t) {
     const double *inputs = series->inputs + t * series->input_count;
     return (Row){series->p, inputs, (double)(t + 1), series->dt[t]};
 }

@@ -1,6 +1,8 @@
-"""Pass a model's parameters and a series to C."""
+"""How Python calls C: with int64_t, double and pointers, for an int64_t in return."""
 
 import ctypes
+import time
+from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import NDArray
@@ -8,30 +10,65 @@ from numpy.typing import NDArray
 from signalbench.models.problem import Problem
 
 STREAM_WORDS = 32  # of the samplers' state; see random.h
+CHUNK_SECONDS = 0.05  # Ctrl-C is heard only between calls
+FIRST_CHUNK = 4
+CHUNK_GROWTH = 256
+
+Argument = NDArray[Any] | int | float | None
 
 
 class Series(ctypes.Structure):
     """Mirrors `Series` in row.h."""
 
     _fields_ = (
-        ("steps", ctypes.c_long),
-        ("input_count", ctypes.c_long),
+        ("steps", ctypes.c_int64),
+        ("input_count", ctypes.c_int64),
         *((name, ctypes.c_void_p) for name in ("p", "y", "inputs", "dt")),
     )
 
 
-def call(function: Any, problem: Problem, *arguments: NDArray[Any] | int) -> int:
-    """Call `long function(const Series *, ...)` with longs and contiguous arrays."""
-    arrays = (problem.parameters, problem.y, problem.inputs, problem.dt)
-    series = Series(*problem.inputs.shape, *map(address, arrays))
-    function.restype = ctypes.c_long
-    return function(
-        ctypes.byref(series),
-        *(
-            ctypes.c_long(a) if isinstance(a, int) else ctypes.c_void_p(address(a))
-            for a in arguments
-        ),
-    )
+def invoke(function: Any, *arguments: Argument) -> int:
+    """Arrays must be contiguous, and None is a null pointer."""
+    function.restype = ctypes.c_int64
+    return function(*map(_converted, arguments))
+
+
+def call(function: Any, problem: Problem, *arguments: Argument) -> int:
+    """The same, for a function that first takes a `const Series *`."""
+    function.restype = ctypes.c_int64
+    return function(_series(problem), *map(_converted, arguments))
+
+
+def sweep(
+    function: Any,
+    problem: Problem,
+    *arguments: Argument,
+    backwards: bool = False,
+    most: int | None = None,
+) -> int:
+    """`call` with the `begin` and `end` of one of the `chunks` after another, until it is not 0."""
+    function.restype = ctypes.c_int64
+    given = _series(problem), *map(_converted, arguments)
+    for begin, end in chunks(problem.steps, backwards, most):
+        if status := function(*given, ctypes.c_int64(begin), ctypes.c_int64(end)):
+            return status
+    return 0
+
+
+def chunks(
+    count: int, backwards: bool = False, most: int | None = None
+) -> Iterator[tuple[int, int]]:
+    """Stretches that cover `count` rows, each sized by the time that the one before it took.
+
+    Give `most` where a row may cost far more than those before it.
+    """
+    done, size = 0, FIRST_CHUNK
+    while done < count:
+        size, began = min(size, most or size, count - done), time.perf_counter()
+        yield (count - done - size, count - done) if backwards else (done, done + size)
+        done += size
+        seconds = max(time.perf_counter() - began, CHUNK_SECONDS / CHUNK_GROWTH)
+        size = max(int(size * CHUNK_SECONDS / seconds), 1)
 
 
 def address(array: Any) -> int:
@@ -40,3 +77,16 @@ def address(array: Any) -> int:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):  # it is read-only or empty
         return array.ctypes.data
+
+
+def _series(problem: Problem) -> Any:
+    arrays = (problem.parameters, problem.y, problem.inputs, problem.dt)
+    return ctypes.byref(Series(*problem.inputs.shape, *map(address, arrays)))
+
+
+def _converted(argument: Argument) -> Any:
+    if isinstance(argument, int):
+        return ctypes.c_int64(argument)
+    if isinstance(argument, float):
+        return ctypes.c_double(argument)
+    return ctypes.c_void_p(None if argument is None else address(argument))

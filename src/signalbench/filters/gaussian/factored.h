@@ -5,10 +5,12 @@
 
 #define M OBSERVED
 #define WIDTH (STATES > OBSERVED ? STATES : OBSERVED)
+#ifdef PLAIN_C
+#define PADDED 0
+#else
 #define PADDED (WIDTH > 5)
+#endif
 #if !PADDED
-#define PRAGMA(text) _Pragma(#text)
-#define UNROLL_BY(count) PRAGMA(GCC unroll count)
 #define UNROLL UNROLL_BY((WIDTH > 1 ? WIDTH : 2))
 #elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O1", "expensive-optimizations")  // runs as fast, and builds sooner
@@ -17,7 +19,7 @@
 #include "matrix.h"
 
 // Large matrices would overflow a thread's stack.
-#if WIDTH > 32
+#if PADDED && WIDTH > 32
 #define SCRATCH static _Thread_local __attribute__((aligned(VECTOR_BYTES)))
 #elif PADDED
 #define SCRATCH __attribute__((aligned(VECTOR_BYTES)))
@@ -83,9 +85,39 @@ INLINE void add_variances(int m, double *variances, const double *weights, Matri
     EACH(j) FOR_LANES(i, 0, m) AT(variances, i) += weights[j] * AT(rows[j], i) * AT(rows[j], i);
 }
 
+INLINE void variances_of(Factor *x, double *variances) {
+    clear_row(N, variances);
+    add_variances(N, variances, x->weight, x->direction);
+}
+
+// The whole covariance, with no padding.
+ROUTINE void covariance_of(Factor *x, double *out) {
+    SCRATCH Matrix covariance;
+    EACH(i) clear_row(N, covariance[i]);
+    add_covariance(N, covariance, x->weight, x->direction);
+    EACH(i) FOR(k, i + 1) out[i * N + k] = covariance[k][i], out[k * N + i] = covariance[k][i];
+}
+
+INLINE bool is_finite(const Gaussian *x) {
+    double zero = 0;
+    EACH(i) zero += 0 * (x->mean[i] + x->spread.weight[i]);
+    return zero == 0;
+}
+
+// From a mean that is followed by a covariance. Returns whether they are valid.
+RARE bool load_gaussian(const double *moments, Gaussian *x) {
+    SCRATCH Matrix covariance;
+    load_row(N, moments, x->mean);
+    EACH(i) {
+        load_row(N, moments + (i + 1) * N, covariance[i]);
+        if (!(covariance[i][i] >= 0 && covariance[i][i] < INFINITY)) return false;
+    }
+    factorise(N, &x->spread, covariance, 0);
+    return is_finite(x);
+}
+
 // `combine`, by Gentleman's (1973) rotations, in which no weight is found by subtraction.
-static __attribute__((noinline)) void rotate_in(Factor *x, const double *weights, Matrix rows,
-                                                Matrix noise) {
+RARE void rotate_in(Factor *x, const double *weights, Matrix rows, Matrix noise) {
     factorise(N, x, noise, 0);
     EACH(j) {
         double weight = weights[j], *row = rows[j];
@@ -108,7 +140,7 @@ ROUTINE void combine(Factor *x, const double *weights, Matrix rows, Matrix noise
     SCRATCH Matrix sum;
     EACH(i) FOR_LANES(k, i, N) AT(sum[i], k) = AT(noise[i], k);
     add_covariance(N, sum, weights, rows);
-    if (__builtin_expect(factorise(N, x, sum, SOUND), true)) return;
+    if (!RARELY(!factorise(N, x, sum, SOUND))) return;
     // On copies, so that a small model's own matrices can stay in registers.
     SCRATCH Factor result;
     SCRATCH Matrix spent;
@@ -122,7 +154,8 @@ ROUTINE void combine(Factor *x, const double *weights, Matrix rows, Matrix noise
 }
 
 // Bierman's update of x by the number h'x + N(0, noise). Returns that number's variance, or 0 if
-// it has no noise and a variance of at most `negligible`, and is passed over.
+// it has no noise and a variance of at most `negligible`, and is passed over. A noise so negative
+// that this variance is negative too widens x.
 ROUTINE double absorb(Factor *x, const double *h, double noise, double negligible, bool exact,
                       double *gain) {
     double image[N], total = noise;
@@ -143,7 +176,7 @@ ROUTINE double absorb(Factor *x, const double *h, double noise, double negligibl
         }
         const double before = variance;
         variance += share * image[j];
-        if (variance < 1e-300) continue;
+        if (fabs(variance) < 1e-300) continue;
         precision = 1 / variance;
         x->weight[j] *= before * precision;
     }
@@ -151,21 +184,30 @@ ROUTINE double absorb(Factor *x, const double *h, double noise, double negligibl
     return variance;
 }
 
-// Narrow x to what is left of it once the m components of z are known.
-ROUTINE void condition(int m, Factor *x, Linear *z, const double *negligible, Conditioning *c) {
+// Write z as m components whose noises are uncorrelated. Returns whether x is so wide beside them
+// that sums must be `exact`.
+INLINE bool decorrelate(int m, const Factor *x, Linear *z, Conditioning *c) {
     c->correlated = false;
     FOR(i, m) FOR(k, i) c->correlated |= z->noise[k][i] != 0;
     if (c->correlated) factorise(m, &c->noise, z->noise, 0);
     else FOR(i, m) c->noise.weight[i] = z->noise[i][i];
     double narrowest = INFINITY;
     FOR(i, m) narrowest = c->noise.weight[i] < narrowest ? c->noise.weight[i] : narrowest;
-    const bool exact = __builtin_expect(is_wide(x, narrowest), false);
+    const bool exact = RARELY(is_wide(x, narrowest));
     FOR(i, m) {
         FOR_LANES(j, 0, N) AT(c->slope[i], j) = AT(z->slope[i], j);
         if (c->correlated) FOR(k, i) {
             const double shared = c->noise.direction[k][i];
             if (shared != 0) add_scaled(0, N, c->slope[i], -shared, c->slope[k], exact);
         }
+    }
+    return exact;
+}
+
+// Narrow x to what is left of it once the m components of z are known.
+ROUTINE void condition(int m, Factor *x, Linear *z, const double *negligible, Conditioning *c) {
+    const bool exact = decorrelate(m, x, z, c);
+    FOR(i, m) {
         const double floor = negligible ? negligible[i] : 0;
         c->variance[i] = absorb(x, c->slope[i], c->noise.weight[i], floor, exact, c->gain[i]);
     }

@@ -4,162 +4,23 @@ All three carry a Gaussian belief through a linearised model. They differ only i
 they take, so on a linear-Gaussian model they agree.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache, cached_property
-from typing import Any
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sympy import Eq, Ne
 
-from signalbench import limits
-from signalbench.backends.c.series import call
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief, Prediction
 from signalbench.errors import InputError
-from signalbench.filters.angles import wrapped
-from signalbench.filters.divergence import impossible_row, lost_signal
-from signalbench.filters.gaussian.kernel import Kernel, model_kernel
-from signalbench.filters.inflation import check_inflation
-from signalbench.filters.result import FilterResult, carries_covariance
+from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.noise import is_robust
+from signalbench.filters.gaussian.run import KalmanRun
 from signalbench.models.base import Model
+from signalbench.models.calculus import is_affine
 from signalbench.models.formulas import depends
 from signalbench.models.nodes import walk
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import SymbolicModel
-
-MOST_ENTRIES = 5 * limits.SERIES_VALUES  # of the covariances of one pass: 4 GB
-WORK = 2**33  # rows x size³ in one call into C, so that Ctrl-C is prompt
-NULL = 0
-FULL = -1  # mirrored in recursions.h
-
-
-class Track:
-    """A Gaussian for x_0 and for each row, laid out as in recursions.h.
-
-    Rows whose covariance has settled share one factor. Memory is taken only as it is written.
-    """
-
-    def __init__(self, steps: int, states: int) -> None:
-        self._steps, self._states = steps, states
-        self._factors = 1 + (1 + steps) * (1 + states)  # where they begin
-        capacity = min(1 + steps, MOST_ENTRIES // states**2)
-        self.block: np.ndarray = np.empty(self._factors + capacity * states**2, np.int64)
-        self.block[0] = capacity
-
-    def means(self) -> Array:
-        """(steps, states)"""
-        rows = self.block[2 + self._steps : self._factors].view(float)
-        return rows.reshape(-1, self._states)[1:].copy()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the room that was never used."""
-        used = 1 + self.block[1 : 2 + self._steps].max()
-        return vars(self) | {"block": self.block[: self._factors + used * self._states**2]}
-
-
-class KalmanRun(FilterResult):
-    """A pass of a Kalman filter; see `run_filter`."""
-
-    def __init__(
-        self, problem: Problem, kernel: Kernel, start: Array | None = None, inflation: float = 1
-    ) -> None:
-        check_inflation(inflation)
-        self.problem, self.name = problem, kernel.name
-        self._kernel, self._inflation = kernel, np.array([inflation], float)
-        self._states = states = problem.symbolic.state_size
-        own = kernel.parameters is problem.parameters
-        self._given = problem if own else replace(problem, parameters=kernel.parameters)
-        self._track = Track(problem.steps, states)
-        self.log_densities = np.empty(problem.steps)
-        self._expected = np.empty((2, *problem.y.shape))  # one-step means and variances
-        first = NULL if start is None else np.array(start, float).reshape(states + states**2)
-        outputs = self._track.block, self.log_densities, self._expected
-        self._sweep(kernel.library(filtering=True).filter, first, self._inflation, *outputs)
-
-    @cached_property
-    def mean(self) -> Array:
-        return self._track.means()
-
-    @cached_property
-    def variance(self) -> Array:
-        return self._describe(self._track, full=False)[0]
-
-    @property
-    def covariance(self) -> Array:
-        """(steps, states, states)"""
-        if self.problem.steps * self._states**2 > MOST_ENTRIES:
-            raise InputError(f"{self._too_large}; read .variance instead")
-        return self._describe(self._track, full=True)[1]
-
-    @property
-    def innovations(self) -> Array:
-        """(steps, observed): each observation's one-step error, in standard deviations."""
-        mean, variance = self._expected
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return wrapped(self.problem.y - mean, self.problem.symbolic.periods) / np.sqrt(variance)
-
-    def _diagnose(self) -> str:
-        mean, variance = self._expected
-        lost = lost_signal(self.problem.y, mean, variance, self.problem.symbolic.periods)
-        return lost or impossible_row(self.log_densities)
-
-    def _filter(self) -> Belief:
-        return self._belief(self._track)
-
-    def _smooth(self) -> Belief:
-        smooth = self._kernel.library(filtering=False).smooth
-        smoothed = Track(self.problem.steps, self._states)
-        self._sweep(smooth, self._inflation, self._track.block, smoothed.block, backwards=True)
-        return self._belief(smoothed)
-
-    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
-        library, steps = self._kernel.library(filtering=False), self.problem.steps
-        track, reached = self._track, 0
-        for horizon in horizons:
-            while reached < min(horizon, steps):
-                inflation = np.ones(1) if reached else self._inflation
-                ahead = Track(steps, self._states)
-                self._sweep(library.advance, inflation, track.block, ahead.block)
-                track, reached = ahead, reached + 1
-            expected = self._expected.copy()
-            if reached > 1 or not np.isfinite(expected[0]).all():
-                self._sweep(library.observe, track.block, expected)
-            yield Prediction(self._belief(track), Belief(*expected))
-
-    def _belief(self, track: Track) -> Belief:
-        full = carries_covariance(self.problem.steps, self._states)
-        variance, covariance = self._describe(track, full)
-        return Belief(track.means(), variance, covariance=covariance if full else None)
-
-    def _describe(self, track: Track, full: bool) -> tuple[Array, Array]:
-        steps, states = self.problem.steps, self._states
-        moments = np.empty((steps, states)), np.empty((steps if full else 0, states, states))
-        call(
-            self._kernel.library(filtering=True).describe, self._given, track.block, *moments, full
-        )
-        return moments
-
-    def _sweep(self, function: Any, *arguments: Any, backwards: bool = False) -> None:
-        steps = self.problem.steps
-        block = max(WORK // max(self._states, self.problem.y.shape[1]) ** 3, 64)
-        for begin in range(0, steps, block)[:: -1 if backwards else 1]:
-            self._check(call(function, self._given, *arguments, begin, min(begin + block, steps)))
-
-    def _check(self, status: int) -> None:
-        if status == FULL:
-            raise InputError(f"{self._too_large}; use sb.ensemble_kalman_filter, or fewer rows")
-        if status:
-            raise InputError(
-                f"the {self.name} of {self.problem.symbolic.name} has no finite value at row "
-                f"{status}: it diverged, or met a negative or infinite variance. Check the "
-                "parameters, or use a grid or particles"
-            )
-
-    @property
-    def _too_large(self) -> str:
-        return f"{self.problem.steps:,} covariances of {self._states} states would not fit in 4 GB"
 
 
 def kalman_filter(
@@ -169,6 +30,7 @@ def kalman_filter(
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: float | None = None,
+    robust: bool | None = None,
 ) -> KalmanRun:
     """The exact filter of a linear model with Gaussian noise.
 
@@ -180,6 +42,8 @@ def kalman_filter(
     inputs : (steps, count), for a model that takes inputs.
     times : the time of each row, for a model that uses `step.dt`.
     start_time : the time of x_0. By default the first step is as long as the second.
+    robust : whether to give outlying readings little weight, by allowing for heavy tails in
+        each sensor's noise. By default only where the model calls that noise Student's t.
 
     >>> import signalbench as sb
     >>> run = sb.kalman_filter(sb.NoisyAR1(initial_variance=0), [1.0, 2.0])
@@ -187,9 +51,9 @@ def kalman_filter(
     (array([0.5, 1.4]), -3.3426)
     """
     problem = prepare(model, y, inputs, times, start_time)
-    if reason := linear_objection(problem.symbolic):
+    if reason := linear_objection(problem.symbolic, robust):
         raise InputError(reason)
-    return run_filter(problem)
+    return run_filter(problem, robust=robust)
 
 
 def extended_kalman_filter(
@@ -199,22 +63,24 @@ def extended_kalman_filter(
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: float | None = None,
-    inflation: float = 1.0,
+    inflation: float | None = None,
+    robust: bool | None = None,
 ) -> KalmanRun:
     """The Kalman filter on the model's tangent at the current mean.
 
     Parameters
     ----------
-    model, y, inputs, times, start_time : as for `kalman_filter`.
-    inflation : a factor on the standard deviations after each update. A chaotic model without
-        process noise needs a little over 1, to allow for what the tangent leaves out.
+    model, y, inputs, times, start_time, robust : as for `kalman_filter`.
+    inflation : a factor on the standard deviations after each update. By default there is none,
+        unless the model turns out to be chaotic and to have too little process noise.
 
     >>> import signalbench as sb
     >>> y = sb.simulate(sb.Lorenz(), 100).observations
     >>> sb.extended_kalman_filter(sb.Lorenz(), y).smooth().mean.shape
     (100, 3)
     """
-    return run_filter(prepare(model, y, inputs, times, start_time), inflation=inflation)
+    problem = prepare(model, y, inputs, times, start_time)
+    return run_filter(problem, inflation=inflation, robust=robust)
 
 
 def unscented_kalman_filter(
@@ -224,13 +90,14 @@ def unscented_kalman_filter(
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: float | None = None,
-    inflation: float = 1.0,
+    inflation: float | None = None,
+    robust: bool | None = None,
 ) -> KalmanRun:
     """The Kalman filter on the model's regression line through sigma points.
 
     Parameters
     ----------
-    model, y, inputs, times, start_time, inflation : as for `extended_kalman_filter`.
+    model, y, inputs, times, start_time, inflation, robust : as for `extended_kalman_filter`.
 
     >>> import signalbench as sb
     >>> y = sb.simulate(sb.Lorenz(), 100).observations
@@ -238,16 +105,20 @@ def unscented_kalman_filter(
     ''
     """
     problem = prepare(model, y, inputs, times, start_time)
-    return run_filter(problem, unscented=True, inflation=inflation)
+    return run_filter(problem, unscented=True, inflation=inflation, robust=robust)
 
 
 def run_filter(
-    problem: Problem, unscented: bool = False, start: Array | None = None, inflation: float = 1.0
+    problem: Problem,
+    unscented: bool = False,
+    start: Array | None = None,
+    inflation: float | None = None,
+    robust: bool | None = None,
 ) -> KalmanRun:
     """Filter from the model's x_0, or from `start`: a mean followed by a flattened covariance."""
     if reason := gaussian_objection(problem.symbolic):
         raise InputError(reason)
-    return KalmanRun(problem, model_kernel(problem, unscented), start, inflation)
+    return KalmanRun(problem, kalman_kernel(problem, unscented, start, inflation, robust))
 
 
 @cache
@@ -261,7 +132,7 @@ def gaussian_objection(symbolic: SymbolicModel) -> str:
     if _switches(symbolic):
         return (
             f"{symbolic.name} chooses its formulas by a regime, and a Kalman filter's state lies "
-            "between the regimes; use a grid or particles"
+            "between the regimes; use the switching Kalman filter, a grid or particles"
         )
     return ""
 
@@ -277,10 +148,21 @@ def _switches(symbolic: SymbolicModel) -> bool:
     return depends([part for part in formulas if isinstance(part, Eq | Ne)], regimes)
 
 
-def linear_objection(symbolic: SymbolicModel) -> str:
-    if symbolic.linear_gaussian:
+def linear_objection(symbolic: SymbolicModel, robust: bool | None = False) -> str:
+    """Why `kalman_filter` does not apply. Unless `robust` is False, a Student t sensor will do."""
+    if symbolic.linear_gaussian or (
+        robust is not False and _is_linear_with_tails(symbolic, robust)
+    ):
         return ""
     return (
         f"{symbolic.name} is not linear with Gaussian noise, as the Kalman filter needs; "
         "use the extended or unscented Kalman filter, a grid or particles"
     )
+
+
+@cache
+def _is_linear_with_tails(symbolic: SymbolicModel, robust: bool | None) -> bool:
+    sensor, state = symbolic.observation, symbolic.state
+    if not (symbolic.linear_dynamics and sensor.has_moments and is_affine(sensor.mean, state)):
+        return False
+    return is_robust(symbolic, robust) and not depends(sensor.covariance, state)

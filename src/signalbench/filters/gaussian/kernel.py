@@ -1,102 +1,132 @@
-"""Pair the Kalman recursions of recursions.h with a way of linearising a model."""
+"""Print a model for the steps of the Gaussian filters; see model.h."""
 
-import ctypes
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import sympy
+from sympy import Expr, Symbol
 
-from signalbench.backends.c import build, scalar
+from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
-from signalbench.models.formulas import Program, depends, jacobian
+from signalbench.errors import InputError
+from signalbench.filters.gaussian.noise import burst, is_robust, noise_matrix, tails
+from signalbench.filters.inflation import check_inflation
+from signalbench.filters.stepping import Kernel
+from signalbench.models.calculus import is_affine
+from signalbench.models.formulas import depends, jacobian
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import INDEX, SymbolicModel
+from signalbench.models.tracing import INDEX, Part, SymbolicModel
 
-PADDING = 8  # mirrored in linear.c
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """A C file that includes recursions.h and defines `linearise`, with what it is to be given."""
-
-    name: str  # of the filter that it makes
-    source: Path
-    header: str  # its "generated.h", which holds `definitions`
-    parameters: Array  # its `row.p`
-
-    def library(self, filtering: bool) -> ctypes.CDLL:
-        """The filter, or else the passes that follow it."""
-        return _library(self.source, self.header, filtering)
+FOLDER = Path(__file__).parent
+PADDING = 8  # mirrored in matrices.h
 
 
-def model_kernel(problem: Problem, unscented: bool = False) -> Kernel:
+class Moments(NamedTuple):
+    """Of one part of a model, given the state."""
+
+    mean: Sequence[Expr]
+    covariance: sympy.Matrix
+
+
+def kalman_kernel(
+    problem: Problem,
+    unscented: bool = False,
+    start: Array | None = None,
+    inflation: float | None = None,
+    robust: bool | None = None,
+) -> Kernel:
     """For the model's own tangent, or its regression line on sigma points."""
-    symbolic = problem.symbolic
+    symbolic, given = problem.symbolic, settings(start, inflation, robust)
     kind = "unscented " if unscented else "" if symbolic.linear_gaussian else "extended "
     if symbolic.has_matrices:
-        source, header, parameters = _MATRICES, _matrix_header(symbolic), _matrices(problem)
+        header, parameters = _matrix_header(symbolic, bool(robust)), _matrices(problem)
     else:
-        source, header, parameters = _FORMULAS, _formulas(symbolic, unscented), problem.parameters
-    return Kernel(f"{kind}Kalman filter", source, header, parameters)
+        header, parameters = formula_header(symbolic, unscented, robust), problem.parameters
+    name = f"{kind}Kalman filter"
+    return Kernel(name, FOLDER / "kalman.c", header, parameters, given, burst(symbolic, robust))
 
 
-def definitions(symbolic: SymbolicModel, invariant: bool = False) -> str:
-    """What recursions.h needs to know of a model, besides its sizes."""
-    state_periods = (0.0,) if symbolic.has_matrices else symbolic.transition.periods
-    return (
-        f"#define STATE_PERIODS {_listed(state_periods)}\n"
-        f"#define OBSERVED_PERIODS {_listed(symbolic.periods)}\n"
-        f"#define INVARIANT {invariant:d}\n"
-    )
-
-
-_FORMULAS = Path(__file__).with_name("gaussian.c")
-_MATRICES = Path(__file__).with_name("linear.c")
-
-
-@cache
-def _library(source: Path, header: str, filtering: bool) -> ctypes.CDLL:
-    return build.load(source, f"#define FILTERING {filtering:d}\n{header}")
-
-
-def _listed(values: Sequence[float]) -> str:
-    return ", ".join(repr(float(value)) for value in values)
+def settings(start: Array | None, inflation: float | None, robust: bool | None) -> Array:
+    """For `begin_at`, once they are checked."""
+    if inflation is not None:
+        check_inflation(inflation)
+    if not (robust is None or isinstance(robust, bool | np.bool_)):
+        raise InputError(f"robust must be True or False, not {robust!r}")
+    if start is None:
+        return np.array([inflation or 0, 0], float)
+    return np.concatenate([[inflation or 0, 1], np.ravel(start)], dtype=float)
 
 
 @cache
-def _formulas(symbolic: SymbolicModel, unscented: bool) -> str:
-    """Each distribution printed as its mean, covariance and Jacobian."""
-    functions = {"initial": Program([], [*symbolic.initial.mean, *symbolic.initial.covariance])}
-    varying, invariant = {*symbolic.state, *symbolic.inputs, INDEX}, not unscented
-    for name in ("transition", "observation"):
-        distribution = getattr(symbolic, name)
-        slope = () if unscented else jacobian(distribution.mean, symbolic.state)
-        matrices = [*distribution.covariance, *slope]
-        functions[name] = Program([], [*distribution.mean, *matrices])
-        invariant = invariant and not any(entry.free_symbols & varying for entry in matrices)
-    noises = [*symbolic.transition.covariance, *symbolic.observation.covariance]
-    additive = unscented and not depends(noises, symbolic.state)
+def formula_header(symbolic: SymbolicModel, unscented: bool, robust: bool | None) -> str:
+    sensor, noises = symbolic.observation, tails(symbolic.observation, robust)
+    moments: dict[Part, Moments] = {
+        "initial": Moments(symbolic.initial.mean, symbolic.initial.covariance),
+        "transition": Moments(symbolic.transition.mean, symbolic.transition.covariance),
+        "observation": Moments(sensor.mean, noise_matrix(sensor, noises)),
+    }
+    shape = [tail.degrees for tail in noises] + [tail.variance_ratio for tail in noises]
+    heavy = is_robust(symbolic, robust)
+    return printed(symbolic, moments, unscented, {"tails": shape} if heavy else {})
+
+
+def printed(
+    symbolic: SymbolicModel,
+    moments: Mapping[Part, Moments],
+    unscented: bool,
+    others: Mapping[str, Sequence[Expr]],
+    value: Sequence[Symbol] = (),
+) -> str:
+    """Each part as its mean, its covariance and, unless `unscented`, its Jacobian."""
+    functions, matrices = dict(others), []
+    for part, (mean, covariance) in moments.items():
+        slope = () if unscented or part == "initial" else jacobian(mean, symbolic.state)
+        functions[part] = [*mean, *covariance, *slope]
+        if part != "initial":
+            matrices += [*covariance, *slope]
+    invariant = not unscented and not depends(matrices, {*symbolic.state, *symbolic.inputs, INDEX})
+    additive = unscented and not depends(matrices, symbolic.state)
     if invariant or additive:
-        functions["transition_mean"] = Program([], list(symbolic.transition.mean))
-        functions["observation_mean"] = Program([], list(symbolic.observation.mean))
-    return (
-        f"#define UNSCENTED {unscented:d}\n#define ADDITIVE {additive:d}\n"
-        f"{definitions(symbolic, invariant)}{scalar.header(symbolic, functions)}"
-    )
+        functions |= {f"{part}_mean": moments[part].mean for part in ("transition", "observation")}
+    return _definitions(
+        symbolic,
+        MATRICES=False,
+        UNSCENTED=unscented,
+        ADDITIVE=additive,
+        INVARIANT=invariant,
+        CURVED=not invariant and not is_affine(moments["transition"].mean, symbolic.state),
+        ROBUST="tails" in others,
+    ) + scalar.header(symbolic, functions, value)
+
+
+def defined(**numbers: int) -> str:
+    return "".join(f"#define {name} {number:d}\n" for name, number in numbers.items())
+
+
+def _definitions(symbolic: SymbolicModel, **numbers: int) -> str:
+    periods = {"STATE_PERIODS": symbolic.state_periods, "OBSERVED_PERIODS": symbolic.periods}
+    lines = (f"#define {name} {repr([*map(float, own)])[1:-1]}\n" for name, own in periods.items())
+    return defined(INPUTS=symbolic.input_size, **numbers) + "".join(lines)
 
 
 @cache
-def _matrix_header(symbolic: SymbolicModel) -> str:
-    return (
-        f"#define STATES {symbolic.state_size}\n#define OBSERVED {symbolic.observation_size}\n"
-        f"#define INPUTS {symbolic.input_size}\n{definitions(symbolic, invariant=True)}"
+def _matrix_header(symbolic: SymbolicModel, robust: bool) -> str:
+    return _definitions(
+        symbolic,
+        STATES=symbolic.state_size,
+        OBSERVED=symbolic.observation_size,
+        MATRICES=True,
+        INVARIANT=True,
+        CURVED=False,
+        ROBUST=robust,
     )
 
 
 def _matrices(problem: Problem) -> Array:
-    """Laid out for linear.c."""
+    """Laid out for matrices.h."""
     system = problem.symbolic.system(problem.parameters)
     blocks = (
         *(system.transition_matrix.T, system.input_matrix.T, system.process_covariance),

@@ -2,7 +2,8 @@
 // vectors would make them slower both to run and to build.
 #pragma once
 
-#if defined(__GNUC__) && !defined(__clang__)
+#ifdef PLAIN_C
+#elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O2", "no-tree-vectorize", "no-tree-loop-distribute-patterns", "no-math-errno")
 // For a function that does want them, as one must that calls `vsqrt`.
 #define AUTO_VECTORISED \

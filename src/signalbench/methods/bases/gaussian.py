@@ -1,14 +1,15 @@
-"""What the Kalman filter shares with its extended and unscented forms."""
+"""What the Kalman filter shares with its extended, unscented and iterated forms."""
 
 import numpy as np
 
 from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.filters.gaussian.noise import tails
 from signalbench.models.base import Model
 from signalbench.models.formulas import depends
 from signalbench.models.tracing import trace
 
 
-def kalman_objection(model: Model) -> str:
+def kalman_objection(model: Model, robust: bool | None = False) -> str:
     """Why a filter that carries only a mean and a covariance cannot work with the model."""
     symbolic = trace(model)
     if symbolic.has_matrices:
@@ -20,7 +21,10 @@ def kalman_objection(model: Model) -> str:
             f"the mean of {symbolic.name}'s observation does not depend on the state, so a "
             "Gaussian filter learns nothing from it"
         )
-    for distribution in (symbolic.initial, symbolic.transition, symbolic.observation):
+    matched = [symbolic.initial, symbolic.transition]
+    if any(tail.degrees == 0 for tail in tails(symbolic.observation, robust)):
+        matched.append(symbolic.observation)
+    for distribution in matched:
         if np.inf in symbolic.fixed_variances(distribution, symbolic.values(model)):
             return f"{symbolic.name} has noise of infinite variance, which no Gaussian can match"
     return ""

@@ -1,24 +1,24 @@
-// The Kalman recursions on a model's formulas, linearised by their Jacobian, which is exact for a
-// linear model, or by the unscented transform if UNSCENTED is 1.
-#include "tuning.h"
+// Lines through a model's formulas: their tangent, which is exact for a linear model, or their
+// regression on sigma points if UNSCENTED is 1.
+#pragma once
 
-#include "row.h"
+#include "steps.h"
 
-#include "generated.h"
-
-#include "recursions.h"
+#ifndef BRANCH
+#define BRANCH(row) NULL  // which of a switching model's formulas to take
+#endif
 
 // Writes the mean, the covariance and, unless UNSCENTED, the Jacobian of the mean.
 ROUTINE void evaluate(enum Part part, Row row, const double *x, double *out) {
-    if (part == TRANSITION) transition(row, x, NULL, out);
-    else observation(row, x, NULL, out);
+    if (part == TRANSITION) transition(row, x, BRANCH(row), out);
+    else observation(row, x, BRANCH(row), out);
 }
 
 // Writes at least the mean. Noise is ADDITIVE if it is the same at every sigma point.
 ROUTINE void evaluate_mean(enum Part part, Row row, const double *x, double *out) {
 #if INVARIANT || ADDITIVE
-    if (part == TRANSITION) transition_mean(row, x, NULL, out);
-    else observation_mean(row, x, NULL, out);
+    if (part == TRANSITION) transition_mean(row, x, BRANCH(row), out);
+    else observation_mean(row, x, BRANCH(row), out);
 #else
     evaluate(part, row, x, out);
 #endif
@@ -26,12 +26,14 @@ ROUTINE void evaluate_mean(enum Part part, Row row, const double *x, double *out
 
 #if UNSCENTED
 
-// The regression on 2N + 1 sigma points, with kappa = max(3 - N, 0) so that no weight is negative.
+// There are 2N + 1 sigma points, with kappa = max(3 - N, 0) so that no weight is negative.
+#define SIGMA_SCALE (N < 3 ? 3. : N)
+
 // What the line leaves unexplained joins the noise.
 ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool mean_only,
                        Linear *z) {
     const int m = size_of(part);
-    const double scale = N < 3 ? 3 : N, centre_weight = 1 - N / scale;
+    const double scale = SIGMA_SCALE, centre_weight = 1 - N / scale;
     SCRATCH double centre[WIDTH * (1 + WIDTH)], up[WIDTH * (1 + WIDTH)], down[WIDTH * (1 + WIDTH)];
     SCRATCH Matrix rises, bends;
     double shift[STRIDE] = {0};
@@ -41,10 +43,10 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
         FOR(k, m) z->noise[i][k] = (ADDITIVE ? 1 : centre_weight) * centre[m + i * m + k];
     }
     UNROLL for (int j = N - 1; j >= 0; j--) {
-        const double reach = sqrt(scale * x->spread.weight[j]), *direction = x->spread.direction[j];
+        const double stride = sqrt(scale * x->spread.weight[j]), *direction = x->spread.direction[j];
         double above[N], below[N];
         EACH(i) {
-            const double offset = i < j ? 0 : reach * direction[i];
+            const double offset = i < j ? 0 : stride * direction[i];
             above[i] = x->mean[i] + offset, below[i] = x->mean[i] - offset;
         }
         evaluate_mean(part, row, above, up);
@@ -56,7 +58,7 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
             const double jump = high + low - wrap(part, i, high + low);
             if (fabs(high) > fabs(low)) high -= jump;
             else low -= jump;
-            rises[j][i] = reach > 0 ? (high - low) / (2 * reach) : 0;
+            rises[j][i] = stride > 0 ? (high - low) / (2 * stride) : 0;
             // After a wide start, the rounding error of a straight line would pass for a bend.
             bends[j][i] = fabs(high + low) < SINGULAR * fabs(high) ? 0 : (high + low) / 2;
             shift[i] += bends[j][i] / scale;
@@ -99,4 +101,4 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
 
 #endif
 
-INLINE void initial_moments(Row row, double *out) { initial(row, NULL, NULL, out); }
+INLINE void initial_moments(Row row, double *out) { initial(row, NULL, BRANCH(row), out); }

@@ -1,11 +1,7 @@
-// The Kalman recursions on a model that is given as matrices.
-#include "tuning.h"
+// The lines of a model that is given as matrices.
+#pragma once
 
-#include "row.h"
-
-#include "generated.h"
-
-#include "recursions.h"
+#include "steps.h"
 
 // row.p is a table whose rows are padded to this length; mirrored in kernel.py. For each part it
 // holds the transposed matrices on the state and on the inputs, and the noise covariance. Then
@@ -30,4 +26,8 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, bool mean_onl
         EACH(j) z->slope[i][j] = on_state[j * LENGTH + i];
         FOR_LANES(k, 0, m) AT(z->noise[i], k) = AT(noise + i * LENGTH, k);
     }
+}
+
+INLINE void tails(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, double *out) {
+    FOR(i, M) out[i] = -1, out[M + i] = 1;
 }

@@ -1,0 +1,178 @@
+// The iterated posterior linearisation filter, over the last LAG rows.
+//
+// A line through sigma points is best where the state turns out to be, not where it was expected
+// (García-Fernández et al. 2015, 2017). So the sensor's line is drawn again about each update's
+// result until that rests. Then the last rows are smoothed, and filtered once more on lines about
+// their smoothed beliefs. Sensors enter by their conditional moments (Tronarp et al. 2018).
+//
+// PASSES is the most lines for one reading. If DENSITY, the sensor is not Gaussian, and `density`
+// takes the readings followed by whether each was seen.
+#define ITERATED
+#include "model.h"
+
+#define AT_REST 1e-10  // a squared shift, in variances
+
+// A row, with what the filter had before it.
+typedef struct {
+    double y[M], inputs[INPUTS + 1], index, dt;
+    Outliers outliers[M];
+    Gaussian x;
+    Inflation inflation;
+    Linear move;
+} Past;
+
+typedef struct {
+    Gaussian x;
+    Inflation inflation;
+    Inflater inflater;
+    Outliers outliers[M];
+    uint64_t count;  // of the rows that have entered the ring
+    Past ring[LAG];
+} State;
+
+RARE int init(State *s, const double *p, const double *settings) {
+    memset(s, 0, sizeof *s);
+    s->inflation.factor = 1, s->inflater.given = settings[0];
+    return begin_at(p, settings, &s->x);
+}
+
+// Each has several callers, and would take long to build if it were inlined in all of them.
+RARE void draw_line(enum Part part, Row row, const Gaussian *about, const Gaussian *x, Linear *z) {
+    if (part == TRANSITION) approximate_about(TRANSITION, row, about, x, z);
+    else approximate_about(OBSERVATION, row, about, x, z);
+}
+
+RARE double take_in(Row row, Gaussian *x, const Linear *z, const double *y, Outliers *outliers) {
+    SCRATCH Linear spent;
+    spent = *z;
+    return update(row, x, &spent, y, outliers);
+}
+
+// Halve the way from `about` to x until the sensor's line z, which has its mean at `prior`, errs
+// by no more than the change that it predicts. Otherwise a large count would overshoot for good.
+INLINE void restrain(Row row, Linear *z, const double *prior, const double *about, double *x) {
+    SCRATCH double real[WIDTH * (1 + WIDTH)];
+    double from[M], to[M];
+    follow(OBSERVATION, z, prior, about, from);
+    for (int halvings = 0; halvings < 60; halvings++) {
+        bool holds = true;
+        evaluate_mean(OBSERVATION, row, x, real);
+        follow(OBSERVATION, z, prior, x, to);
+        FOR(i, M) {
+            const double allowed = fabs(to[i] - from[i]) + 3 * sqrt(z->noise[i][i]);
+            holds &= fabs(wrap(OBSERVATION, i, real[i] - to[i])) <= allowed + SINGULAR * fabs(to[i]);
+        }
+        if (holds) return;
+        EACH(i) x[i] = about[i] + wrap(TRANSITION, i, x[i] - about[i]) / 2;
+    }
+}
+
+#if DENSITY
+// The log of the posterior mean of the readings' true density over that which the line gives them.
+// Added to the line's log-likelihood, it makes that the model's own.
+RARE double log_density_ratio(Row row, const Gaussian *x, Linear *z, const double *prior,
+                              const double *y) {
+    SCRATCH Factor certain;
+    SCRATCH Update line;
+    memset(&certain, 0, sizeof certain), memset(&line, 0, sizeof line);
+    prepare_update(y, &certain, z, &line);
+    double value[2 * M], ratios[2 * N + 1], top = -INFINITY, total = 0;
+    FOR(i, M) value[M + i] = !isnan(y[i]), value[i] = isnan(y[i]) ? 0 : y[i];
+    for (int k = N >= 3; k <= 2 * N; k++) {
+        const int j = k ? (k - 1) / 2 : 0;
+        const double stride = !k ? 0 : (k % 2 ? 1 : -1) * sqrt(SIGMA_SCALE * x->spread.weight[j]);
+        double point[STRIDE] = {0}, expected[M];
+        EACH(i) point[i] = x->mean[i] + (i < j ? 0 : stride * x->spread.direction[j][i]);
+        density(row, point, value, ratios + k);
+        follow(OBSERVATION, z, prior, point, expected);
+        ratios[k] += log(k ? 1 / (2 * SIGMA_SCALE) : 1 - N / SIGMA_SCALE);
+        ratios[k] -= apply_update(y, expected, &line, point);
+        top = fmax(top, ratios[k]);
+    }
+    for (int k = N >= 3; k <= 2 * N; k++) total += isnan(ratios[k]) ? 0 : exp(ratios[k] - top);
+    return isfinite(top) ? top + log(total) : 0;
+}
+#endif
+
+// Update the state on one line after another, of which z is the first.
+INLINE double iterate_update(State *s, Row row, const Past *now, Linear *z) {
+    SCRATCH Gaussian prior, about;
+    Gaussian *x = &s->x;
+    about = prior = *x;
+    for (int pass = 1;; pass++) {
+        double log_density = take_in(row, x, z, now->y, s->outliers), variances[STRIDE];
+        if (PASSES == 1 || !is_finite(x)) return log_density;
+        bool rests = true;
+        variances_of(&x->spread, variances);
+        EACH(i) {
+            const double shift = wrap(TRANSITION, i, x->mean[i] - about.mean[i]);
+            rests &= shift * shift <= AT_REST * variances[i];
+        }
+        if (!rests) restrain(row, z, prior.mean, about.mean, x->mean);
+        if (rests || pass == PASSES) {
+#if DENSITY
+            log_density += log_density_ratio(row, x, z, prior.mean, now->y);
+#endif
+            return log_density;
+        }
+        about = *x, *x = prior;
+        memcpy(s->outliers, now->outliers, sizeof s->outliers);
+        draw_line(OBSERVATION, row, &about, x, z);
+    }
+}
+
+// Smooth the rows in the ring and filter them again. If that fails, the ring is emptied instead.
+INLINE void revisit(State *s, const double *p) {
+    SCRATCH Gaussian smoothed[LAG + 1], x;
+    SCRATCH Linear z;
+    const int rows = s->count < LAG ? (int)s->count : LAG;
+    const uint64_t first = s->count - rows;
+    smoothed[rows] = s->x;
+    for (int k = rows - 1; k >= 0; k--) {
+        Past *past = s->ring + (first + k) % LAG;
+        smoothed[k] = past->x;
+        look_back(smoothed + k, &past->move, past->inflation.factor, smoothed + k + 1);
+    }
+    x = s->ring[first % LAG].x;
+    for (int k = 0; k < rows; k++) {
+        Past *past = s->ring + (first + k) % LAG;
+        const Row row = {p, past->inputs, past->index, past->dt};
+        Outliers outliers[M];
+        memcpy(outliers, past->outliers, sizeof outliers);
+        past->x = x;
+        draw_line(TRANSITION, row, smoothed + k, &x, &past->move);
+        inflate(&past->inflation, &x.spread, &past->move);
+        predict(&x, &past->move, past->inflation.factor, false);
+        if (is_blank(past->y)) continue;
+        draw_line(OBSERVATION, row, smoothed + k + 1, &x, &z);
+        take_in(row, &x, &z, past->y, outliers);
+    }
+    if (is_finite(&x)) s->x = x;
+    else s->count = 0;
+}
+
+INLINE bool stays_settled(UNUSED const State *s, UNUSED Row row, UNUSED const double *y) {
+    return false;
+}
+
+INLINE int step(State *s, Row row, const double *y, double *log_density, double *mean,
+                double *variance) {
+    Gaussian *x = &s->x;
+    Past *now = s->ring + s->count++ % LAG;
+    now->index = row.index, now->dt = row.dt, now->x = *x, now->inflation = s->inflation;
+    FOR(i, M) now->y[i] = y[i], now->outliers[i] = s->outliers[i];
+    FOR(i, INPUTS) now->inputs[i] = row.u[i];
+
+    SCRATCH Linear z;
+    draw_line(TRANSITION, row, x, x, &now->move);
+    predict_inflated(&s->inflater, &s->inflation, x, &now->move, false);
+    draw_line(OBSERVATION, row, x, x, &z);
+    forecast(row, x, &z, false, mean, variance);
+    const bool blank = is_blank(y);
+    *log_density = blank ? 0 : iterate_update(s, row, now, &z);
+    adapt(&s->inflater, row, blank, &x->spread, &s->inflation);
+    if (!blank && is_finite(x)) revisit(s, row.p);
+    return status_of(x, *log_density);
+}
+
+#include "passes.h"

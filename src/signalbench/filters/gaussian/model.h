@@ -1,0 +1,64 @@
+// The steps, on the model that kernel.py has printed. Besides its formulas, that says
+//   MATRICES   whether it is given as numbers instead
+//   INVARIANT  whether its slopes and noises depend on nothing but the parameters and row.dt
+//   CURVED     whether the transition's mean is other than affine
+//   ROBUST     whether any sensor has heavy tails. Then `tails` writes each one's `degrees` for
+//              robust.h, followed by its variance over the square of its scale.
+#pragma once
+
+#include "tuning.h"
+
+#include "row.h"
+
+#include "generated.h"
+
+#if MATRICES
+#include "matrices.h"
+#else
+#include "formulas.h"
+#endif
+#include "inflation.h"
+#include "robust.h"
+
+#define BURST_ALLOWED (ROBUST * LONGEST_BURST)  // for live.h
+
+// The settings are the inflation, whether a start is given, and then its mean and covariance.
+static inline int begin_at(const double *p, const double *settings, Gaussian *x) {
+    SCRATCH double own[N + N * N];
+    if (!settings[1]) initial_moments((Row){p, NULL, 1, 1}, own);
+    return load_gaussian(settings[1] ? settings + 2 : own, x) ? OK : NOT_FINITE;
+}
+
+// Each reading's mean and, unless `mean_only`, its variance, through the sensor's line z.
+INLINE void forecast(UNUSED Row row, Gaussian *x, Linear *z, bool mean_only, double *mean,
+                     double *variance) {
+    FOR(i, M) mean[i] = wrap(OBSERVATION, i, z->mean[i]);
+    if (mean_only) return;
+    double signal[STRIDE];
+    signal_variances(&x->spread, z, signal);
+#if ROBUST
+    double shape[2 * M];
+    tails(row, x->mean, NULL, shape);
+    FOR(i, M) variance[i] = signal[i] + shape[M + i] * z->noise[i][i];
+#else
+    FOR(i, M) variance[i] = signal[i] + z->noise[i][i];
+#endif
+}
+
+// Condition x on y, through the sensor's line z. Returns the log density of y.
+INLINE double update(UNUSED Row row, Gaussian *x, Linear *z, const double *y,
+                     UNUSED Outliers *outliers) {
+#if ROBUST
+    double shape[2 * M];
+    tails(row, x->mean, NULL, shape);
+    return robust_update(x, z, y, shape, outliers);
+#else
+    return gaussian_update(x, z, y);
+#endif
+}
+
+// The mean, the variances and the covariance.
+INLINE void describe_gaussian(Gaussian *x, double *out) {
+    covariance_of(&x->spread, out + 2 * N);
+    EACH(i) out[i] = x->mean[i], out[N + i] = out[2 * N + i * (N + 1)];
+}

@@ -1,0 +1,177 @@
+"""A Gaussian filter's pass over a series, and its live form."""
+
+import ctypes
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from signalbench.backends.c import build
+from signalbench.backends.c.series import Argument, invoke, sweep
+from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Belief, Prediction
+from signalbench.filters.angles import wrapped
+from signalbench.filters.divergence import impossible_row, lost_signal
+from signalbench.filters.gaussian.track import FULL, MOST_ENTRIES, Track, too_large
+from signalbench.filters.result import FilterResult, carries_covariance
+from signalbench.filters.stepping import Kernel, KernelStepper
+from signalbench.models.problem import Problem
+from signalbench.models.tracing import SymbolicModel
+
+WORK = 2**32  # rows x size³ in one call into C, since a settled covariance may come loose again
+NO_INFLATION = np.ones(1)
+
+
+class GaussianRun(FilterResult):
+    """What the passes of all kernels that are built on model.h share."""
+
+    def __init__(self, problem: Problem, kernel: Kernel) -> None:
+        self.problem, self.name, self._kernel = problem, kernel.name, kernel
+        self._states = problem.symbolic.state_size
+        own = kernel.parameters is problem.parameters
+        self._given = problem if own else replace(problem, parameters=kernel.parameters)
+        self.log_densities = np.empty(problem.steps)
+        self._expected = np.empty((2, *problem.y.shape))  # one-step means and variances
+
+    @property
+    def innovations(self) -> Array:
+        """(steps, observed): each observation's one-step error, in standard deviations."""
+        mean, variance = self._expected
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return wrapped(self.problem.y - mean, self.problem.symbolic.periods) / np.sqrt(variance)
+
+    def _diagnose(self) -> str:
+        problem, (mean, variance) = self.problem, self._expected
+        lost = lost_signal(
+            problem.y,
+            mean,
+            variance,
+            problem.symbolic.periods,
+            problem.first_scored,
+            self._kernel.burst,
+        )
+        return lost or impossible_row(self.log_densities, problem.first_scored)
+
+    def _library(self, filtering: bool) -> ctypes.CDLL:
+        return _library(self._kernel.source, self._kernel.header, filtering)[0]
+
+    def _new_state(self) -> np.ndarray:
+        return np.empty(_library(self._kernel.source, self._kernel.header, True)[1], np.int64)
+
+    def _sweep(self, function: Any, *arguments: Argument, backwards: bool = False) -> None:
+        most = max(WORK // max(self._states, self.problem.y.shape[1]) ** 3, 16)
+        status = sweep(function, self._given, *arguments, backwards=backwards, most=most)
+        if status == FULL:
+            remedy = "use sb.ensemble_kalman_filter, or fewer rows"
+            raise too_large(self.problem.steps, self._states, remedy)
+        if status:
+            raise self._kernel.failure(self.problem.symbolic, status)
+
+
+class KalmanRun(GaussianRun):
+    """A pass of a filter that carries one Gaussian; see passes.h."""
+
+    def __init__(self, problem: Problem, kernel: Kernel) -> None:
+        super().__init__(problem, kernel)
+        self._track = self._new_track()
+        # What `adapt` adds to each number of the track.
+        adapts = not (kernel.settings[0] or problem.symbolic.linear_dynamics)
+        self._added = np.zeros((1 + problem.steps, self._states)) if adapts else None
+        outputs = self._new_state(), self._track.block, self.log_densities, self._expected
+        self._sweep(self._library(filtering=True).filter, *self._inflation, *outputs)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._track.means()
+
+    @cached_property
+    def variance(self) -> Array:
+        return self._describe(self._track, full=False)[0]
+
+    @property
+    def covariance(self) -> Array | None:
+        """(steps, states, states)"""
+        if self.problem.steps * self._states**2 > MOST_ENTRIES:
+            raise too_large(self.problem.steps, self._states, "read .variance instead")
+        return self._describe(self._track, full=True)[1]
+
+    def _filter(self) -> Belief:
+        return self._belief(self._track)
+
+    def _smooth(self) -> Belief:
+        return self._belief(self._smoothed(*self._to_smooth))
+
+    def _paths(self, count: int, seed: int) -> Array:
+        drawn = np.random.default_rng(seed).standard_normal(
+            (self.problem.steps, count, self._states)
+        )
+        filtered, about = self._to_smooth
+        tracks = filtered.block, about and about.block, self._smoothed(filtered, about).block
+        paths = self._library(filtering=False).paths
+        self._sweep(paths, *self._inflation, *tracks, count, drawn, backwards=True)
+        return drawn.swapaxes(0, 1)
+
+    def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        library = self._library(filtering=False)
+        track, reached = self._track, 0
+        for horizon in horizons:
+            while reached < min(horizon, self.problem.steps):
+                inflation = (NO_INFLATION, None) if reached else self._inflation
+                ahead = self._new_track()
+                self._sweep(library.advance, *inflation, track.block, ahead.block)
+                track, reached = ahead, reached + 1
+            expected = self._expected.copy()
+            if reached > 1 or not np.isfinite(expected[0]).all():
+                self._sweep(library.observe, track.block, expected)
+            yield Prediction(self._belief(track), Belief(*expected))
+
+    @property
+    def _inflation(self) -> tuple[Array, Array | None]:
+        return self._kernel.settings, self._added
+
+    @property
+    def _to_smooth(self) -> tuple[Track, Track | None]:
+        """A filtered track, and that near which its lines fit, if that is another."""
+        return self._track, None
+
+    def _smoothed(self, filtered: Track, about: Track | None) -> Track:
+        smoothed, smooth = self._new_track(), self._library(filtering=False).smooth
+        tracks = filtered.block, about and about.block, smoothed.block
+        self._sweep(smooth, *self._inflation, *tracks, np.zeros(1, np.int64), backwards=True)
+        return smoothed
+
+    def _new_track(self) -> Track:
+        return Track(1 + self.problem.steps, self._states)
+
+    def _belief(self, track: Track) -> Belief:
+        full = carries_covariance(self.problem.steps, self._states)
+        variance, covariance = self._describe(track, full)
+        return Belief(track.means(), variance, covariance=covariance)
+
+    def _describe(self, track: Track, full: bool) -> tuple[Array, Array | None]:
+        shape = self.problem.steps, self._states
+        moments = np.empty(shape), np.empty((*shape, self._states)) if full else None
+        self._sweep(self._library(filtering=True).describe_track, track.block, *moments)
+        return moments
+
+
+class GaussianStepper(KernelStepper):
+    """For a kernel whose `describe` is `describe_gaussian`."""
+
+    def __init__(self, kernel: Kernel, symbolic: SymbolicModel) -> None:
+        self._states = symbolic.state_size
+        super().__init__(kernel, symbolic, self._states * (2 + self._states))
+
+    def _belief(self, described: Array) -> Belief:
+        rows = described.reshape(-1, self._states)
+        return Belief(rows[0], rows[1], covariance=rows[2:] if self._states > 1 else None)
+
+
+@cache
+def _library(source: Path, header: str, filtering: bool) -> tuple[ctypes.CDLL, int]:
+    """The filter and the words in its State, or else the passes that follow it."""
+    library = build.load(source, f"#define FILTERING {filtering:d}\n{header}")
+    return library, invoke(library.state_bytes) // 8 if filtering else 0
