@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -70,8 +71,17 @@ def test_a_failed_build_leaves_nothing_behind(source):
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
 def test_a_missing_compiler_says_what_to_install(monkeypatch, compiler):
     monkeypatch.setenv("CC", compiler)
-    with pytest.raises(MachineError, match="apt install build-essential"):
+    with pytest.raises(MachineError, match=r"extra `compiler`.*apt install build-essential"):
         build.check_compiler()
+
+
+@pytest.mark.skipif(not build.bundled_compiler(), reason="needs the extra `compiler`")
+def test_the_extras_compiler_serves_where_the_machines_does_not_work(source, monkeypatch, tmp_path):
+    (tmp_path / "cc").symlink_to(shutil.which("false"))  # as on a Mac without Xcode's tools
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    build.check_compiler()
+    assert "answer" in build.preprocessed("#ifdef __clang__\nanswer\n#endif\n")
 
 
 @pytest.mark.parametrize("mode", [0o770, 0o707], ids=oct)

@@ -16,8 +16,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def call(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+def call(*command, **options):
+    done = subprocess.run(command, **options, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
 
 
@@ -26,11 +26,23 @@ def assert_finished(results):
     assert (results / "report.html").exists()
 
 
+def without_compilers(folder):
+    """A PATH with only what a job's shell needs."""
+    folder.mkdir()
+    for name in ("bash", "sh", "env"):
+        (folder / name).symlink_to(shutil.which(name))
+    return str(folder)
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_init_then_run_in_an_empty_folder(tmp_path, source):
+    """The wheel brings its own compiler, to a machine that has none."""
+    machine = os.environ | {"SIGNALBENCH_CACHE": str(tmp_path / "cache")}
     if source == "wheel":
         call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, CHECKOUT)
-        (package,) = tmp_path.glob("*-py3-none-any.whl")
+        (wheel,) = tmp_path.glob("*-py3-none-any.whl")
+        package, machine["PATH"] = f"{wheel}[compiler]", without_compilers(tmp_path / "bin")
+        machine.pop("CC", None)
     else:
         package = f"git+{CHECKOUT.as_uri()}"
     environment, folder = tmp_path / "an environment", tmp_path / "my study"
@@ -39,8 +51,9 @@ def test_init_then_run_in_an_empty_folder(tmp_path, source):
     call(environment / "bin" / "pip", "install", "--no-compile", *constraints, package)
 
     folder.mkdir()
-    call(environment / "bin" / "signalbench", "init", cwd=folder)
-    call(environment / "bin" / "signalbench", "run", "study.yaml", "--cores", "2", cwd=folder)
+    program = environment / "bin" / "signalbench"
+    call(program, "init", cwd=folder, env=machine)
+    call(program, "run", "study.yaml", "--cores", "2", cwd=folder, env=machine)
     assert_finished(folder / "results" / "starter")
     shutil.rmtree(environment)
 

@@ -8,14 +8,14 @@
 // Mirrors the table that batch.py passes. A stride of zero serves all members with one row.
 typedef struct {
     const double *values;
-    long stride;
+    int64_t stride;
 } Table;
 
-void evaluate(long members, const Table *tables, uint64_t *stream, double *results) {
+void evaluate(int64_t members, const Table *tables, uint64_t *stream, double *results) {
     enum { LANES = sizeof(Value) / sizeof(double) };
     Value x[ARGUMENTS + 1];
-    for (long first = 0; first < members; first += LANES) {
-        const long count = members - first < LANES ? members - first : LANES;
+    for (int64_t first = 0; first < members; first += LANES) {
+        const int64_t count = members - first < LANES ? members - first : LANES;
         for (int i = 0; i < ARGUMENTS; i++) {
             const Table table = tables[sources[i][0]];
             const double *column = table.values + first * table.stride + sources[i][1];
@@ -29,7 +29,7 @@ void evaluate(long members, const Table *tables, uint64_t *stream, double *resul
 #if VECTORISED
         Value out[RESULTS];
         formula(x, stream, out);
-        for (long lane = 0; lane < count; lane++)
+        for (int64_t lane = 0; lane < count; lane++)
             for (int i = 0; i < RESULTS; i++) results[(first + lane) * RESULTS + i] = out[i][lane];
 #else
         (void)count;

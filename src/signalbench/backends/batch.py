@@ -11,10 +11,9 @@ matrices needs no compiler.
 [[1.0], [2.0]]
 """
 
-import ctypes
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +24,7 @@ from sympy import Expr
 
 from signalbench.backends.c import build
 from signalbench.backends.c.scalar import ScalarPrinter
-from signalbench.backends.c.series import STREAM_WORDS, address
+from signalbench.backends.c.series import STREAM_WORDS, address, invoke
 from signalbench.backends.c.vectorised import VectorPrinter
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
@@ -189,17 +188,15 @@ class Kernel:
         )
 
     @cached_property
-    def _evaluate(self) -> Callable[..., None]:
-        function = build.load(Path(__file__).with_name("batch.c"), self.header).evaluate
-        function.restype, function.argtypes = None, [ctypes.c_long, *[ctypes.c_void_p] * 3]
-        return function
+    def _evaluate(self) -> Any:
+        return build.load(Path(__file__).with_name("batch.c"), self.header).evaluate
 
     def __call__(
         self, x: Array, row: Row, *further: ArrayLike, random: np.random.Generator | None = None
     ) -> Array:
         """(members, results)"""
         given, members = (x, *row, *further), len(x)
-        tables, kept = (ctypes.c_long * (2 * self._groups))(), []
+        tables, kept = np.zeros(2 * self._groups, np.int64), []
         for group, width in self._widths.items():
             kept.append(array := np.ascontiguousarray(given[group], float))
             if array.size not in (width, members * width):
@@ -209,9 +206,9 @@ class Kernel:
         stream = None
         if self._random:
             assert random is not None
-            stream = random.bit_generator.random_raw(STREAM_WORDS).ctypes
+            stream = random.bit_generator.random_raw(STREAM_WORDS)
         results = np.empty((members, self._results))
-        self._evaluate(members, tables, stream, address(results))
+        invoke(self._evaluate, members, tables, stream, results)
         return results
 
 

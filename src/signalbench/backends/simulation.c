@@ -5,8 +5,8 @@
 
 // Rows `first` to `last` - 1, each from its own row of `noise`. Before row 0 come the normals of
 // x_0. Returns 0, or the row (from 1) at which a value was not finite.
-long simulate(const Series *series, long first, long last, const double *noise, uint64_t *stream,
-              double *start, double *states, double *observations) {
+int64_t simulate(const Series *series, int64_t first, int64_t last, const double *noise,
+                 uint64_t *stream, double *start, double *states, double *observations) {
     if (!first) {
         Row before = row_of(series, 0);
         before.index = 0, before.dt = 1;
@@ -15,7 +15,7 @@ long simulate(const Series *series, long first, long last, const double *noise, 
     }
     double x[STATES];
     for (int i = 0; i < STATES; i++) x[i] = first ? states[(first - 1) * STATES + i] : start[i];
-    for (long t = first; t < last; t++, noise += TRANSITION_NOISES + OBSERVATION_NOISES) {
+    for (int64_t t = first; t < last; t++, noise += TRANSITION_NOISES + OBSERVATION_NOISES) {
         double *y = observations + t * OBSERVED, zero = 0;
         draw_transition(row_of(series, t), x, noise, stream, x);
         draw_observation(row_of(series, t), x, noise + TRANSITION_NOISES, stream, y);

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from signalbench.backends.c import build, scalar
-from signalbench.backends.c.series import STREAM_WORDS, call
+from signalbench.backends.c.series import STREAM_WORDS, call, chunks, invoke
 from signalbench.backends.diagnosis import why_impossible_at
 from signalbench.backends.draws import InterpretedDraws, draws_of
 from signalbench.core.arrays import Array
@@ -103,9 +103,7 @@ def _compiled(problem: Problem, seed: int, states: Array) -> int:
     function = _library(symbolic).simulate
     stream = _generator(seed, SAMPLERS).bit_generator.random_raw(STREAM_WORDS)
     start, *each_row = (getattr(symbolic, part).noise_count for part in PARTS)
-    rows = max(1, BLOCK // max(1, sum(each_row)))
-    for first in range(0, problem.steps, rows):
-        last = min(first + rows, problem.steps)
+    for first, last in chunks(problem.steps, most=max(1, BLOCK // max(1, sum(each_row)))):
         noise = random.standard_normal((0 if first else start) + (last - first) * sum(each_row))
         if row := call(
             function, problem, first, last, noise, stream, states, states[1:], problem.y
@@ -153,8 +151,8 @@ def _accumulate(matrix: Array, states: Array) -> None:
             pass
         else:
             columns = np.ascontiguousarray(matrix.T)
-            sizes = map(ctypes.c_long, states.shape)
-            library.accumulate(*sizes, columns.ctypes, states.ctypes)
+            for first, last in chunks(len(states) - 1):
+                invoke(library.accumulate, 1 + last - first, len(matrix), columns, states[first:])
             return
     for t in range(1, len(states)):
         states[t] += matrix @ states[t - 1]

@@ -45,6 +45,14 @@ def load(source: Path, header: str = "", *, portable: bool = False) -> ctypes.CD
     return _load(_compiler(portable), cache_folder(), source, header)
 
 
+def preprocessed(text: str) -> str:
+    """C that includes no header of ours, after the compiler's preprocessor."""
+    done = _run([*_compiler(), "-E", "-P", "-x", "c", "-"], text)
+    if done.returncode:
+        raise MachineError(f"preprocessing failed:\n{done.stderr}")
+    return done.stdout
+
+
 def included(source: Path) -> set[Path]:
     """A C file, and the headers of ours that it includes at any depth."""
     return {source} | _included_by(source.read_text(), source.parent)

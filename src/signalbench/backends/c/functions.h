@@ -48,6 +48,11 @@ INLINE double modulo(double a, double b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+/* Brought within half a turn of zero, unless the period is 0. */
+INLINE double wrap_angle(double value, double period) {
+    return period ? value - period * rint(value / period) : value;
+}
+
 /* Derivative n + 1 of log Gamma(x), for x > 0: by recurrence up to 20, then Stirling's series. */
 SHARED double polygamma(double n, double x) {
     static const double bernoulli[] = {1 / 6., -1 / 30., 1 / 42., -1 / 30., 5 / 66.};

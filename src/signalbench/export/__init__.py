@@ -1,0 +1,1 @@
+"""A filter as a folder of plain C, to run without Python."""
