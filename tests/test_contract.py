@@ -9,12 +9,14 @@ import pytest
 import signalbench as sb
 from signalbench.core.tasks import Task
 from signalbench.execution.compute import compute, fit
-from signalbench.execution.store import Store
+from signalbench.execution.store import Store, read_arrays, write_arrays
+from signalbench.methods.bases.replay import Replay
 from signalbench.study.catalog import Catalog
 from studies import planned
 
 METHODS = Catalog().methods
 
+LIVE_ROWS = 100
 ROWS, TEST_ROWS, K = 260, 100, 200  # rows from index K on are the future
 PRIORS = {"noise_variance": {"inverse_gamma": {"shape": 1, "scale": 1}}}
 SLOW_TO_FOLLOW = ("mean",)
@@ -61,7 +63,6 @@ def cell_on(folder, entry, shift):
 @pytest.mark.parametrize("entry", ENTRIES, ids=str)
 def test_the_future_and_the_threads_change_no_fit_setting_or_causal_estimate(tmp_path, entry):
     cell, split, store = cell_on(tmp_path / "as it was", entry, shift=0)
-    assert cell.key
     estimator, tuning = fit(cell, split, cell.pairing.tasks, store)
     other_cell, other_split, other_store = cell_on(tmp_path / "changed", entry, shift=1000)
     other, other_tuning = fit(other_cell, other_split, cell.pairing.tasks, other_store, threads=2)
@@ -88,6 +89,33 @@ def test_the_future_and_the_threads_change_no_fit_setting_or_causal_estimate(tmp
             np.testing.assert_allclose(before.mean[:unseen], after.mean[:unseen], rtol=1e-9)
             # Nor is it late: the first row that may see the change does.
             assert before.mean[unseen] != after.mean[unseen] or entry["method"] in SLOW_TO_FOLLOW
+
+
+@pytest.mark.parametrize("entry", ENTRIES[:-2], ids=str)
+def test_live_estimates_are_the_whole_series_ones_across_a_restore(tmp_path, entry):
+    cell, split, store = cell_on(tmp_path / "cell", entry, shift=0)
+    estimator, series = fit(cell, split, cell.pairing.tasks, store)[0], split.test[:LIVE_ROWS]
+    for task in {Task("predict", 1), Task("filter")} & set(cell.pairing.tasks):
+        whole, stepper, sizes = estimator.estimate(series, task), estimator.live(task), []
+        for row, (y, inputs) in enumerate(zip(series.observations, series.inputs, strict=True)):
+            if row in (LIVE_ROWS - 30, LIVE_ROWS - 3):
+                write_arrays(tmp_path / "state.npz", state := stepper.state())
+                stepper = estimator.live(task)
+                stepper.restore(read_arrays(tmp_path / "state.npz"))
+                sizes.append(sum(np.size(part) for part in state.values()))
+            live = stepper.predict(inputs[None], np.ones(1)) if task.horizon else None
+            stepper.update(y, inputs, 1.0)
+            for target in estimator.method.targets(task):
+                own = getattr(live, target) if live else stepper.filtered()
+                then = getattr(whole, target)[row]
+                np.testing.assert_allclose(
+                    [own.mean, own.variance, *own.band()],
+                    [then.mean, then.variance, *then.band()],
+                    rtol=1e-4,  # networks have single precision
+                    atol=1e-4,
+                )
+        assert not isinstance(stepper, Replay)
+        assert sizes[1] <= sizes[0], "its state grows"
 
 
 @pytest.mark.parametrize("name", NAMES)

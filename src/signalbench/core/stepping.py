@@ -54,3 +54,36 @@ class Stepper(ABC):
             "this method cannot be exported: only the Kalman family, the bootstrap filter and "
             "networks that estimate states can"
         )
+
+
+class Wrapper(Stepper):
+    """Passes everything on to another stepper. A subclass changes what goes in or comes out."""
+
+    def __init__(self, inner: Stepper) -> None:
+        self.inner = inner
+
+    def update(self, y: Array, inputs: Array, dt: float) -> None:
+        self.inner.update(y, inputs, dt)
+
+    def filtered(self) -> Belief:
+        return self.inner.filtered()
+
+    def predict(self, inputs: Array, dt: Array) -> Estimate:
+        return self.inner.predict(inputs, dt)
+
+    def state(self) -> Learned:
+        return self.inner.state()
+
+    def restore(self, state: Learned) -> None:
+        self.inner.restore(state)
+
+    @property
+    def log_likelihood(self) -> float | None:  # type: ignore[override]
+        return self.inner.log_likelihood
+
+    @property
+    def unreliable(self) -> str:
+        return self.inner.unreliable
+
+    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
+        self.inner.export(folder, name, variance_scale)

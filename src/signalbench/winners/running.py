@@ -1,15 +1,14 @@
 """A stored winner as a live estimator, which gets each row as `Winner.estimate` would give it."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from signalbench.core.arrays import Array, Learned
-from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.beliefs import Estimate
 from signalbench.core.gaps import carry_forward
 from signalbench.core.packing import pack, unpack
-from signalbench.core.stepping import Stepper
+from signalbench.core.stepping import Stepper, Wrapper
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
 from signalbench.methods.bases.method import Estimator
@@ -20,7 +19,7 @@ from signalbench.winners.timing import Timing
 from signalbench.winners.winner import ONE_STEP, Winner
 
 
-def live_winner(winner: Winner) -> Live:
+def live_winner(winner: Winner, timing: Timing | None = None) -> Live:
     """At the start of a new recording."""
     record, data = winner.record, winner.record.data
     if record.task.kind == "smooth":
@@ -35,7 +34,7 @@ def live_winner(winner: Winner) -> Live:
         record.target,
         identity.digest(record.method, record.settings, winner.estimator.learned),
     )
-    return Live(stepper, signature, timing_of(winner))
+    return Live(stepper, signature, timing or timing_of(winner))
 
 
 def timing_of(winner: Winner) -> Timing:
@@ -52,12 +51,13 @@ def timing_of(winner: Winner) -> Timing:
     return Timing(even, step.step / unit.step, dates=unit, zone=zone)
 
 
-class _Delayed(Stepper):
+class _Delayed(Wrapper):
     """Holds a missing input at its last value, and gives measured inputs as late as the task."""
 
     def __init__(self, winner: Winner, estimator: Estimator, task: Task) -> None:
         record = winner.record
-        self._stepper, self._measured = estimator.live(task), len(record.data.inputs)
+        super().__init__(estimator.live(task))
+        self._measured = len(record.data.inputs)
         self._delay = (1 if task == ONE_STEP else record.input_delay) if self._measured else 0
         self._even = record.format == 1 or not (record.data.uneven or record.data.has_real_times)
         self._recent = np.empty((0, self._measured + len(record.data.known_inputs)))
@@ -70,11 +70,8 @@ class _Delayed(Stepper):
         if len(inputs):
             recent, given = self._followed_by(inputs[None])
             inputs = given[0]
-        self._stepper.update(y, inputs, 1.0 if self._even else dt)
+        self.inner.update(y, inputs, 1.0 if self._even else dt)
         self._recent = recent
-
-    def filtered(self) -> Belief:
-        return self._stepper.filtered()
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
         if self._measured and len(dt) > max(self._delay, 1):
@@ -82,25 +79,14 @@ class _Delayed(Stepper):
                 f"{len(dt)} steps ahead depend on inputs that have not been measured; use forecast"
             )
         given = self._followed_by(inputs)[1]
-        return self._stepper.predict(given, np.ones(len(dt)) if self._even else dt)
+        return self.inner.predict(given, np.ones(len(dt)) if self._even else dt)
 
     def state(self) -> Learned:
-        return self._stepper.state() | {"recent_inputs": self._recent}
+        return self.inner.state() | {"recent_inputs": self._recent}
 
     def restore(self, state: Learned) -> None:
-        self._stepper.restore({k: part for k, part in state.items() if k != "recent_inputs"})
+        self.inner.restore({k: part for k, part in state.items() if k != "recent_inputs"})
         self._recent = state["recent_inputs"]
-
-    @property
-    def log_likelihood(self) -> float | None:  # type: ignore[override]
-        return self._stepper.log_likelihood
-
-    @property
-    def unreliable(self) -> str:
-        return self._stepper.unreliable
-
-    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
-        self._stepper.export(folder, name, variance_scale)
 
     def _followed_by(self, inputs: Array) -> tuple[Array, Array]:
         """The rows to remember after these, and what the method is given for them."""

@@ -3,20 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from signalbench.core.arrays import Array, Learned
-from signalbench.core.beliefs import Belief, Estimate
-from signalbench.core.stepping import Stepper
+from signalbench.core.beliefs import Estimate
+from signalbench.core.stepping import Stepper, Wrapper
 from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, filled_inputs, prepare, refuse_impossible
 from signalbench.models.tracing import trace
 
 
-class ModelRows(Stepper):
+class ModelRows(Wrapper):
     """Hands a filter the model's own inputs, and refuses readings that the model cannot give.
 
     `make` starts the filter, from a problem whose one row is blank.
@@ -26,7 +25,7 @@ class ModelRows(Stepper):
         symbolic, timed = trace(model), trace(model, timed=True)
         blank = np.full((1, symbolic.observation_size), np.nan)
         problem = prepare(model, blank, np.zeros((1, symbolic.input_size)))
-        self._filter = make(replace(problem, symbolic=timed) if timed.uses_dt else problem)
+        super().__init__(make(replace(problem, symbolic=timed) if timed.uses_dt else problem))
         self._symbolic, self._row = symbolic, 0
         self._timed, self._input_size = timed.uses_dt, symbolic.input_size
         self._declared = bool(symbolic.known_inputs)
@@ -39,32 +38,18 @@ class ModelRows(Stepper):
             refuse_impossible(self._symbolic, y[None])
         if self._input_size and math.isnan(sum(inputs.tolist())):
             inputs = filled_inputs(self._symbolic, inputs[None], y[None])[0]
-        self._filter.update(y, inputs, dt if self._timed else 1.0)
+        self.inner.update(y, inputs, dt if self._timed else 1.0)
         self._row += 1
 
-    def filtered(self) -> Belief:
-        return self._filter.filtered()
-
     def predict(self, inputs: Array, dt: Array) -> Estimate:
-        return self._filter.predict(self._inputs(inputs), dt if self._timed else np.ones(len(dt)))
+        return self.inner.predict(self._inputs(inputs), dt if self._timed else np.ones(len(dt)))
 
     def state(self) -> Learned:
-        return self._filter.state() | {"model_row": np.array(self._row)}
+        return self.inner.state() | {"model_row": np.array(self._row)}
 
     def restore(self, state: Learned) -> None:
-        self._filter.restore({name: part for name, part in state.items() if name != "model_row"})
+        self.inner.restore({name: part for name, part in state.items() if name != "model_row"})
         self._row = int(state["model_row"])
-
-    @property
-    def log_likelihood(self) -> float | None:  # type: ignore[override]
-        return self._filter.log_likelihood
-
-    @property
-    def unreliable(self) -> str:
-        return self._filter.unreliable
-
-    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
-        self._filter.export(folder, name, variance_scale)
 
     def _inputs(self, given: Array) -> Array:
         """Of the next rows."""
