@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -48,13 +49,15 @@ def filters(problem: Problem, states: int) -> Iterator[tuple[str, Callable, Tole
     if problem.kind == "chain":
         yield "finite chain", sb.grid_filter, EXACT
     else:
-        yield from map(family, ("extended_kalman", "unscented_kalman"))
+        yield from map(family, ("extended_kalman", "unscented_kalman", "iterated_kalman"))
         tolerance = SAMPLED if problem.gaussian else APPROXIMATE
         yield "ensemble_kalman", sb.ensemble_kalman_filter, tolerance
         if states == 1:
             yield "grid", sb.grid_filter, SAMPLED
     if states <= MOST_SAMPLED_STATES:
         yield "bootstrap", sb.particle_filter, SAMPLED
+        if problem.kind != "chain":
+            yield "guided", partial(sb.particle_filter, proposal="guided"), SAMPLED
 
 
 def fault(belief: sb.Belief, truth: tuple[np.ndarray, np.ndarray], tolerance: Tolerance) -> str:
@@ -83,10 +86,11 @@ def filtering(problem: Problem, truth: Exact, name, function, tolerance) -> Iter
     off = abs(run.log_likelihood - truth.log_likelihood)
     wrong = fault(run.filtered(), truth.filtered, tolerance)
     wrong = wrong or fault(run.predict().state, truth.predicted, tolerance)
-    # An ensemble's likelihood is that of a Gaussian with its sample's moments.
-    if not wrong and not off <= tolerance.likelihood * (1 + (name == "ensemble_kalman") * 3):
-        wrong = f"its log-likelihood is off by {off:.3g}"
     yield classed(f"{name} filter", wrong, run.unreliable)
+    if np.isfinite(tolerance.likelihood):
+        flag = getattr(run.log_likelihood, "unreliable", "") or run.unreliable
+        wrong = "" if off <= tolerance.likelihood else f"off by {off:.3g}"
+        yield classed(f"{name} likelihood", wrong, flag)
     smoothed = run.smooth()
     yield classed(
         f"{name} smoother", fault(smoothed, truth.smoothed, tolerance), smoothed.unreliable

@@ -10,6 +10,7 @@ from .core.tasks import Task as Task
 from .errors import InputError as InputError
 from .errors import RunError as RunError
 from .filters.ensemble.filter import ensemble_kalman_filter as ensemble_kalman_filter
+from .filters.gaussian.iterated import iterated_kalman_filter as iterated_kalman_filter
 from .filters.gaussian.kalman import extended_kalman_filter as extended_kalman_filter
 from .filters.gaussian.kalman import kalman_filter as kalman_filter
 from .filters.gaussian.kalman import unscented_kalman_filter as unscented_kalman_filter
@@ -30,6 +31,7 @@ from .models.distributions import Bernoulli as Bernoulli
 from .models.distributions import Beta as Beta
 from .models.distributions import Binomial as Binomial
 from .models.distributions import Categorical as Categorical
+from .models.distributions import Censored as Censored
 from .models.distributions import Distribution as Distribution
 from .models.distributions import Exactly as Exactly
 from .models.distributions import Gamma as Gamma

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 
+from signalbench import system
 from signalbench.errors import InputError, RunError
 
 # Only the chosen command is imported, so that the help comes at once.
@@ -27,8 +28,8 @@ def program() -> int:
     """The command as a process of its own."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Thread pools only slow down work of this size, and take time to start.
-    for library in ("OMP", "OPENBLAS", "MKL"):
-        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    for name, value in system.ONE_THREAD.items():
+        os.environ.setdefault(name, value)
     gc.set_threshold(100_000)  # or collections take a tenth of the time of the imports
     status = main(sys.argv[1:])
     gc.freeze()  # so that leaving does not walk through all that the libraries hold

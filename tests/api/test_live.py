@@ -92,7 +92,7 @@ def test_a_bad_reading_is_refused_and_changes_nothing(readings, reading, cause):
 
 
 def test_on_an_even_clock_a_gap_is_missed_rows():
-    model, live = sb.NoisyAR1(phi=0.8), sb.live(sb.NoisyAR1(phi=0.8))
+    live = sb.live(model := sb.LinearGaussian(transition_matrix=0.8))
     means = [live.update(y, time=time).mean for y, time in ((1, 0.1), (2, 0.2), (3, 0.5))]
     np.testing.assert_allclose(
         means, sb.kalman_filter(model, [1, 2, np.nan, np.nan, 3]).mean[[0, 1, 4]]

@@ -124,7 +124,7 @@ def test_editing_a_plugin_recomputes_its_cells_and_reverting_computes_none(proje
 @pytest.mark.parametrize(
     ("file", "recomputed"),
     [
-        ("filters/particles/particles.c", ["bootstrap"]),
+        ("filters/particles/step.h", ["bootstrap"]),
         (
             "models/library/noisy_ar1.py",
             ["bootstrap", "kalman", "shrunk share=0.5", "shrunk share=1.0"],

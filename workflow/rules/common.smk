@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 from signalbench.dag.run import Run
+from signalbench.system import ONE_THREAD
 
 ROOT = Path(str(workflow.current_basedir)).parents[1]
 RUN = Run(workflow, default_study=ROOT / "config" / "config.yaml")
@@ -20,10 +21,8 @@ def command(script):
     -P keeps our scripts from hiding a plug-in's neighbours of the same names.
     """
     words = [sys.executable, "-P", ROOT / "scripts" / script, FOLDERS.snapshot]
-    return (
-        "exec env OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 "
-        + shlex.join(map(str, words))
-    )
+    held = [f"{name}={value}" for name, value in ONE_THREAD.items()]
+    return "exec env " + shlex.join([*held, *map(str, words)])
 
 
 def reported(category, *patterns):

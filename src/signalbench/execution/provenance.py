@@ -2,7 +2,6 @@
 
 import platform
 from datetime import UTC, datetime
-from functools import cache
 from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from packaging.requirements import Requirement
 
 from signalbench.study.file import with_paths
 from signalbench.study.plan import Plan
+from signalbench.system import cpu_name
 
 
 def describe_run(plan: Plan) -> dict[str, Any]:
@@ -41,11 +41,3 @@ def describe_run(plan: Plan) -> dict[str, Any]:
         "system": platform.platform(),
         "cpu": cpu_name(),
     }
-
-
-@cache
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return " ".join([*names[:1], platform.machine()])

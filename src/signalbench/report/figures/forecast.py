@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
-from signalbench.core.outliers import wild_rows
+from signalbench.core.outliers import outlier_rows
 from signalbench.core.series import Series
 from signalbench.evaluation.forecasts import Forecast
 from signalbench.report.figures import style
@@ -104,7 +104,7 @@ def draw(every: Sequence[Plotted], total: int = 0) -> Drawing:
 
 def _leave_out_wild_values(axes: Axes, observed: Array, belief: Belief | None) -> bool:
     """Scale the axis to the other values, which a wild one would flatten. Returns if it did."""
-    wild = wild_rows(Series(observed[:, None], np.empty((len(observed), 0))))[:, 0]
+    wild = outlier_rows(Series(observed[:, None], np.empty((len(observed), 0))))[:, 0]
     if not wild.any():
         return False
     ahead = (belief.mean, *band_of(belief)) if belief else ()

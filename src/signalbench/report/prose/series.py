@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from signalbench.core.outliers import wild_rows
+from signalbench.core.outliers import outlier_rows
 from signalbench.evaluation import direction, fits
 from signalbench.evaluation.findings import Findings, ScenarioResult
 from signalbench.evaluation.ranking import Ranking, name_of
@@ -87,7 +87,7 @@ def diagnostic(result: ScenarioResult, key: str) -> Any:
 
 
 def odd_values(findings: Findings, result: ScenarioResult) -> list[str]:
-    """The wild values among the training rows, each with its place in the file."""
+    """The outliers among the training rows, each with its place in the file."""
     data, training = (
         result.scenario.data,
         findings.results.split(result.cells[-1].cell.replicate).training,
@@ -97,7 +97,7 @@ def odd_values(findings: Findings, result: ScenarioResult) -> list[str]:
         f"{training.observations[row, index]:.10g}"
         + (f" in {data.column[index]}" if data.column[1:] else "")
         + f" ({data.recording.place(row)})"
-        for row, index in np.argwhere(wild_rows(training)).tolist()
+        for row, index in np.argwhere(outlier_rows(training)).tolist()
     ]
 
 

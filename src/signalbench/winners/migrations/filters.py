@@ -30,3 +30,11 @@ def from_format_1(fit: StoredFit, task: Task, models: Mapping[str, type[Model]])
             settings = {name: fit.settings[name] for name in _KALMAN_SETTINGS}
             return StoredFit("kalman", settings | {"start": "model"}, learned)
     return fit._replace(learned=learned)
+
+
+def from_format_2(fit: StoredFit) -> StoredFit:
+    """The Kalman family had no robust update, and no inflation unless it was given."""
+    if fit.method not in ("kalman", "extended_kalman", "unscented_kalman"):
+        return fit
+    inflation = {} if fit.method == "kalman" else {"inflation": 1.0}
+    return fit._replace(settings=inflation | dict(fit.settings) | {"robust": False})
