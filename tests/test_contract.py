@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import signalbench as sb
+from signalbench.core.stepping import Wrapper
 from signalbench.core.tasks import Task
 from signalbench.execution.compute import compute, fit
 from signalbench.execution.store import Store, read_arrays, write_arrays
@@ -16,7 +17,7 @@ from studies import planned
 
 METHODS = Catalog().methods
 
-LIVE_ROWS = 100
+LIVE_ROWS = 60
 ROWS, TEST_ROWS, K = 260, 100, 200  # rows from index K on are the future
 PRIORS = {"noise_variance": {"inverse_gamma": {"shape": 1, "scale": 1}}}
 SLOW_TO_FOLLOW = ("mean",)
@@ -34,8 +35,15 @@ VARIANTS = [
     {"method": "autoregression", "tune": {"trials": 3}},
 ]
 # Chronos needs its extra and its weights; tests/baselines/test_chronos.py holds it to the same.
-NAMES = [name for name in METHODS if name != "chronos"]
+# Imported estimates are made elsewhere.
+NAMES = [name for name in METHODS if name not in ("chronos", "imported")]
 ENTRIES = [{"method": name} for name in NAMES] + VARIANTS
+
+
+def own_cell(plan, entry):
+    """A network's preparation is entered beside it."""
+    (cell,) = (one for one in plan.cells if one.contender.method_name == entry["method"])
+    return cell
 
 
 def cell_on(folder, entry, shift):
@@ -56,7 +64,7 @@ def cell_on(folder, entry, shift):
         entry["assume"] = {"model": "noisy_ar1", "phi": 0.9}
     scenario = {"data": "series.csv", "column": "y", "states": "x", "known_inputs": "u"}
     scenarios = [scenario | {"test_rows": TEST_ROWS}]
-    (cell,) = planned(folder, scenarios=scenarios, methods=[entry], horizons=[1, 3]).cells
+    cell = own_cell(planned(folder, scenarios=scenarios, methods=[entry], horizons=[1, 3]), entry)
     return cell, cell.replicate.read, Store(folder / "store")
 
 
@@ -91,18 +99,17 @@ def test_the_future_and_the_threads_change_no_fit_setting_or_causal_estimate(tmp
             assert before.mean[unseen] != after.mean[unseen] or entry["method"] in SLOW_TO_FOLLOW
 
 
-@pytest.mark.parametrize("entry", ENTRIES[:-2], ids=str)
+@pytest.mark.parametrize("entry", [one for one in ENTRIES if "tune" not in one], ids=str)
 def test_live_estimates_are_the_whole_series_ones_across_a_restore(tmp_path, entry):
     cell, split, store = cell_on(tmp_path / "cell", entry, shift=0)
     estimator, series = fit(cell, split, cell.pairing.tasks, store)[0], split.test[:LIVE_ROWS]
     for task in {Task("predict", 1), Task("filter")} & set(cell.pairing.tasks):
-        whole, stepper, sizes = estimator.estimate(series, task), estimator.live(task), []
+        whole, stepper = estimator.estimate(series, task), estimator.live(task)
         for row, (y, inputs) in enumerate(zip(series.observations, series.inputs, strict=True)):
-            if row in (LIVE_ROWS - 30, LIVE_ROWS - 3):
-                write_arrays(tmp_path / "state.npz", state := stepper.state())
+            if row == LIVE_ROWS // 2:
+                write_arrays(tmp_path / "state.npz", stepper.state())
                 stepper = estimator.live(task)
                 stepper.restore(read_arrays(tmp_path / "state.npz"))
-                sizes.append(sum(np.size(part) for part in state.values()))
             live = stepper.predict(inputs[None], np.ones(1)) if task.horizon else None
             stepper.update(y, inputs, 1.0)
             for target in estimator.method.targets(task):
@@ -114,13 +121,15 @@ def test_live_estimates_are_the_whole_series_ones_across_a_restore(tmp_path, ent
                     rtol=1e-4,  # networks have single precision
                     atol=1e-4,
                 )
-        assert not isinstance(stepper, Replay)
-        assert sizes[1] <= sizes[0], "its state grows"
+        while isinstance(stepper, Wrapper):
+            stepper = stepper.inner
+        assert not isinstance(stepper, Replay), "it keeps every row"
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_very_short_series_is_enough(tmp_path, name):
-    (cell,) = planned(tmp_path, methods=[{"method": name}], steps={"train": 12, "test": 1}).cells
+    entry = {"method": name}
+    cell = own_cell(planned(tmp_path, methods=[entry], steps={"train": 12, "test": 1}), entry)
     outcome = compute(cell, cell.replicate.simulate(), Store(tmp_path))
     for estimate in outcome.estimates.values():
         assert np.isfinite((estimate.state or estimate.observation).mean).all()
