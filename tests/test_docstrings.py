@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import inspect
+import re
 
 import pytest
 
@@ -30,4 +31,5 @@ def test_a_public_function_has_its_parameters_and_an_example(name):
     function = getattr(sb, name)
     description, _, example = inspect.getdoc(function).partition(">>> ")
     assert f"{name}(" in example
-    assert [one for one in inspect.signature(function).parameters if one not in description] == []
+    headings = re.findall(r"^\s*((?:\**\w+, )*\**\w+) ?:", description, re.MULTILINE)
+    assert set(inspect.signature(function).parameters) <= set(re.findall(r"\w+", str(headings)))

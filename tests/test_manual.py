@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -57,3 +58,13 @@ def test_an_example_study_is_valid(clone, page):
     (path := Path("results/example/study.yaml")).parent.mkdir(parents=True)
     path.write_text(blocks(page, "yaml")[0])
     assert make_plan(read_study(path)).cells
+
+
+def test_the_c_program_prints_what_python_does(clone, capsys):
+    exec(blocks("docs/live.md", "python")[0], {})
+    Path("track.c").write_text(blocks("docs/live.md", "c")[0])
+    check, track = (
+        subprocess.check_output(line, shell=True, text=True)
+        for line in blocks("docs/live.md", "sh")[0].splitlines()
+    )
+    assert "Passed" in check and track == capsys.readouterr().out != ""
