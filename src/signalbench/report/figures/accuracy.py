@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -26,6 +27,7 @@ MARKS: dict[str, Look] = {
     "unreliable": {"color": style.GREY, "marker": "X"},
 }
 FLOOR: Look = {"color": "black", "linewidth": 0.8}
+SIGNALS = 18  # in the figure of error against time
 FURTHEST = 1e12  # a larger excess is drawn here
 PICKED = "A grid is shown at its best setting, which was picked on the test rows."
 
@@ -82,6 +84,31 @@ def cost(ranking: Ranking) -> Drawing | None:
     style.key(figure, looks)
     rest = " Small marks are the other settings of a grid." if _picked(tops) else ""
     return Drawing(figure, f"Lower and further left is better. Time covers all tasks.{rest}")
+
+
+def against_time(rankings: Sequence[Ranking]) -> Drawing | None:
+    """A panel for each signal, at the last of its settings."""
+    shown = [*{one.scenario.family: one for one in rankings if one.ranked}.values()][:SIGNALS]
+    if len(shown) < 2:
+        return None
+    title = f"{shown[0].doing}: error against the time for one reading"
+    figure, panels = style.panels(title, len(shown), 3, 2.1)
+    marked = set()
+    for axes, ranking in zip(panels, shown, strict=True):
+        tops = [one for one in ranking.tops if one.rank]
+        points = [(1e6 * max(o.mean("step_seconds"), 1e-9), _distance(ranking, o)[0]) for o in tops]
+        for one, point in zip(tops, points, strict=True):
+            marked.add(mark := one.side if one.status == "ok" else one.status)
+            axes.plot(*point, **MARKS[mark], linestyle="", alpha=0.8)
+        axes.axhline(0, **FLOOR)
+        style.log_axis(axes.xaxis, (microseconds for microseconds, _ in points))
+        style.excess_axis(axes.yaxis, (share for _, share in points))
+        axes.set_title(name(ranking.scenario.family))
+        axes.grid()
+    figure.supxlabel("Microseconds of CPU for one row, in a pass over the whole series")
+    figure.supylabel(_measure(shown[0]))
+    style.key(figure, [(mark, MARKS[mark] | {"linestyle": ""}) for mark in sorted(marked)])
+    return Drawing(figure, "Each mark is a method. Lower and further left is better.")
 
 
 def over_time(ranking: Ranking) -> Drawing | None:

@@ -1,11 +1,12 @@
-"""The map of a study: scenarios against methods, coloured by distance from the floor."""
+"""The maps of a study: scenarios against methods or sides, coloured by distance from the floor."""
 
 import math
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 from statistics import median
+from typing import get_args
 
 import numpy as np
 from matplotlib import colormaps
@@ -15,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from signalbench.evaluation.ranking import RankedMethod, Ranking
-from signalbench.methods.bases.method import Knows
+from signalbench.methods.bases.method import Knows, Side
 from signalbench.report import text
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
@@ -35,25 +36,51 @@ HANDED: dict[Knows, str] = {
 TRAINING = {"train_steps": "row", "train_sequences": "sequence"}
 COLUMN_INCHES, LETTER_INCHES = 0.42, 0.068
 
-Column = tuple[Knows, str]  # with a label
+Column = tuple[Knows, str]  # with a label or a side
 
 
 def overview(every: Sequence[Ranking]) -> Drawing | None:
+    """Of every method."""
     rankings = every[:ROWS]
-    entries = [_entries(ranking) for ranking in rankings]
-    columns, left_out = _columns(rankings, entries)
     if not any(ranking.ranked for ranking in rankings):
         return None
+    entries = [_entries(ranking) for ranking in rankings]
+    columns, left_out = _columns(rankings, entries)
+    caption = _caption(rankings, len(every) - len(rankings), left_out)
+    return Drawing(_map(rankings, entries, columns), caption)
+
+
+def by_side(every: Sequence[Ranking]) -> Drawing | None:
+    """For each thing that one may know, the best classical method, hybrid and network."""
+    rankings = every[:ROWS]
+    entries = [_best_of_sides(ranking) for ranking in rankings]
+    columns = [one for one in product(HANDED, get_args(Side)) if any(one in row for row in entries)]
+    if len({knows for knows, _ in columns}) < 2 or len({side for _, side in columns}) < 2:
+        return None
+    caption = _caption(rankings, len(every) - len(rankings), 0)
+    picked = " Each square names the best of its side, picked on the test rows."
+    return Drawing(_map(rankings, entries, columns, named=True), caption + picked)
+
+
+def _map(
+    rankings: Sequence[Ranking],
+    entries: list[dict[Column, RankedMethod]],
+    columns: list[Column],
+    named: bool = False,
+) -> Figure:
+    """If `named`, each square is large enough to say whose it is."""
     asked, rows = _rows(rankings)
     margin = 0.3 + LETTER_INCHES * max(map(len, rows))
-    width = max(style.WIDTH, margin + COLUMN_INCHES * len(columns))
-    figure = Figure(figsize=(width, 2.3 + 0.25 * len(rankings)), layout="constrained")
+    width = max(style.WIDTH, margin + COLUMN_INCHES * (1 + 1.2 * named) * len(columns))
+    figure = Figure(
+        figsize=(width, 2.3 + (0.25 + 0.1 * named) * len(rankings)), layout="constrained"
+    )
     axes = figure.add_subplot()
     distances = np.full((len(rankings), len(columns)), np.nan)
     for row, column in np.ndindex(distances.shape):
         if one := entries[row].get(columns[column]):
             distances[row, column] = _distance(rankings[row], one)
-            _annotate(axes, row, column, one, float(distances[row, column]))
+            _annotate(axes, row, column, one, float(distances[row, column]), named)
     shades = np.where(np.isnan(distances), np.nan, np.searchsorted([*STEPS], distances))
     norm = BoundaryNorm(np.arange(len(SHADES) + 1) - 0.5, len(SHADES))
     grid = np.arange(len(columns) + 1) - 0.5, np.arange(len(rankings) + 1) - 0.5
@@ -77,12 +104,18 @@ def overview(every: Sequence[Ranking]) -> Drawing | None:
         title="    ".join(_marks(rankings)),
         title_fontsize=8,
     )
-    return Drawing(figure, _caption(rankings, len(every) - len(rankings), left_out))
+    return figure
 
 
 def _entries(ranking: Ranking) -> dict[Column, RankedMethod]:
     """The best setting of each label."""
     return {(one.contender.method.knows, one.label): one for one in reversed(ranking.methods)}
+
+
+def _best_of_sides(ranking: Ranking) -> dict[Column, RankedMethod]:
+    """A method that is flagged comes after all that are not."""
+    methods = sorted(ranking.methods, key=lambda one: one.status != "ok")
+    return {(one.contender.method.knows, one.side): one for one in reversed(methods)}
 
 
 def _distance(ranking: Ranking, one: RankedMethod) -> float:
@@ -108,14 +141,19 @@ def _columns(
     return shown, len(entered) - len(shown)
 
 
-def _annotate(axes: Axes, row: int, column: int, one: RankedMethod, distance: float) -> None:
+def _annotate(
+    axes: Axes, row: int, column: int, one: RankedMethod, distance: float, named: bool
+) -> None:
     if one.rank:
         words = brief(distance) + ("!" if one.status == "unreliable" else "")
         ink = "white" if distance > 0.3 else "black"
     else:
         axes.add_patch(Rectangle((column - 0.47, row - 0.44), 0.94, 0.88, **FAILED, zorder=2))
         words, ink = "failed", "#8A3200"
-    axes.text(column, row, words, ha="center", va="center", color=ink, size=8, in_layout=False)
+    look: Look = {"ha": "center", "va": "center", "color": ink, "in_layout": False}
+    axes.text(column, row - 0.17 * named, words, size=8, **look)
+    if named:
+        axes.text(column, row + 0.24, name(one.label, 20), size=5.8, **look)
 
 
 def brief(share: float) -> str:
@@ -154,7 +192,9 @@ def _label(axes: Axes, rows: list[str], columns: list[Column], inches: float) ->
     """`inches` is the width of a column."""
     axes.set_yticks(range(len(rows)), rows)
     labels = [name(label, 26) for _, label in columns]
-    axes.set_xticks(range(len(labels)), labels, rotation=40, ha="right", rotation_mode="anchor")
+    slanted: Look = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    crowded = LETTER_INCHES * max(map(len, labels)) > inches
+    axes.set_xticks(range(len(labels)), labels, **slanted if crowded else {})
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
