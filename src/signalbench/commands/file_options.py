@@ -17,7 +17,13 @@ def add_file_options(parser: argparse.ArgumentParser, required: bool = True) -> 
         metavar="FILE",
         help="CSV, TSV, xlsx or Parquet",
     )
-    parser.add_argument("--id", metavar="NAME", help="the column that tells several series apart")
+    parser.add_argument(
+        "--id",
+        type=listed,
+        action="extend",
+        metavar="NAME",
+        help="the column that tells several series apart; repeat it for each further one",
+    )
     group = parser.add_argument_group("reading, where the file leaves something open")
     time = group.add_mutually_exclusive_group()
     time.add_argument("--time", metavar="NAME", help="the column of times (default: looked for)")

@@ -56,20 +56,39 @@ class FrameSource:
     def table(self, wanted: Sequence[str], options: ReadOptions) -> Table:
         from signalbench.data.reading.formats import read_frame
 
-        return read_frame(self.frame)
+        return read_frame(self.frame, wanted)
 
 
 def source_of(data: Any) -> Source:
-    """The source for a path, a data frame or a pandas series."""
+    """The source for a path, a data frame or a series."""
     if isinstance(data, str | os.PathLike):
         return FileSource(Path(data))
-    import pandas as pd
-
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return FrameSource(pd.DataFrame(data))
+    if (frame := as_pandas(data)) is not None:
+        return FrameSource(frame)
     if isinstance(data, Source):
         return data
-    raise InputError(f"the data must be a path or a pandas DataFrame, not a {type(data).__name__}")
+    raise InputError(
+        f"the data must be a path, or a pandas, Polars or Arrow frame, not a {type(data).__name__}"
+    )
+
+
+def as_pandas(data: Any) -> pd.DataFrame | None:
+    """A frame or a series of pandas, Polars or Arrow, without a copy; None for anything else."""
+    import pandas as pd
+    import pyarrow
+
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return pd.DataFrame(data)
+    for step in ("collect", "to_frame"):  # of a lazy frame, and of a series
+        data = getattr(data, step)() if hasattr(data, step) else data
+    if isinstance(data, pyarrow.ChunkedArray) or not hasattr(data, "__arrow_c_stream__"):
+        return None
+
+    def lazily(kind: pyarrow.DataType) -> pd.ArrowDtype | None:
+        plain = pyarrow.types.is_primitive(kind) and not pyarrow.types.is_temporal(kind)
+        return pd.ArrowDtype(kind) if plain else None
+
+    return pyarrow.table(data).to_pandas(types_mapper=lazily, date_as_object=False)
 
 
 def save_frame(
@@ -82,7 +101,8 @@ def save_frame(
     import pyarrow
     import pyarrow.parquet
 
-    table = source_of(frame).table((), ReadOptions())
+    everything = [str(name) for name in getattr(as_pandas(frame), "columns", ())]
+    table = source_of(frame).table(everything if names is None else names, ReadOptions())
     wanted = {*map(plain, table.names if names is None else names)}
     kept = [i for i, n in enumerate(table.names) if i < table.index_levels or plain(n) in wanted]
     pyarrow.parquet.write_table(pyarrow.table(table.columns, table.names).select(kept), path)

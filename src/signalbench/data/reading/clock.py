@@ -13,15 +13,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
+from signalbench.data.reading.calendars import calendar_of, next_times
 from signalbench.data.reading.cells import Cells, as_text
-from signalbench.data.reading.spacing import Spacing
+from signalbench.data.reading.dates import Stamps
+from signalbench.data.reading.spacing import Spacing, ticks_of
 
 DAY = np.timedelta64(1, "D")
 ZONE = re.compile(r"(?:(?<=:\d\d)|(?<=\.\d{3})|(?<=\.\d{6})|(?<=[AP]M)) ?(?![AP]M)[-+A-Z].*")
+OFFSET = re.compile(r"[+-]\d\d(:?)\d\d$")
 TOKEN = re.compile(r"[QWM]\d+|\d+|[A-Za-z]+|.")
 # The ways to write each field of a time. %q is the quarter, and %L the milliseconds.
 FIELDS = (
-    *("%Y %y %Y%m%d %Y%m", "%m %-m %b %B M%m", "%d %-d", "Q%q", "W%V", "%a %A"),
+    *("%Y %y %Y%m%d %Y%m %G %G%V", "%m %-m %b %B M%m", "%d %-d", "Q%q", "W%V", "%a %A"),
     *("%H %-H %I %-I", "%M", "%S", "%L %f", "%p"),
 )
 
@@ -39,6 +42,7 @@ class Clock:
     date_order: str | None = None  # if the dates depend on it
     zone: str | float | None = None  # its name, or the latest offset in seconds; ticks count UTC
     stored_style: dict[str, Any] | None = None
+    uneven: bool = False  # whether each row is a step, whatever its time
 
     @classmethod
     def restored(cls, step: Spacing, ticks: Array, style: dict[str, Any] | None) -> Self:
@@ -51,20 +55,37 @@ class Clock:
     def style(self) -> dict[str, Any]:
         """How to date and write further rows, in a form that JSON can hold."""
         if not len(self.local):
-            return self.stored_style or {}
+            return self.stored_style or ({"zone": self.zone} if self.zone else {})
         sample = np.unique(np.linspace(0, len(self.local) - 1, 30).astype(int))
         texts, dates = as_text(self.cells.take(sample)).to_pylist(), self.local[sample]
-        days = dates.astype("datetime64[D]")
+        days, recent = dates.astype("datetime64[D]"), self.local[-13:]
+        shifts = recent - self.step.start(self.ticks[self.given[-13:]])
+        # The 30th is cut short in February.
+        short = self.step.unit == "month" and pd.Timestamp(recent[-1]).is_month_end
         return {
             "form": _form(texts, dates.tolist(), self.date_order == "dmy"),
             "zone": self.zone,
-            "shift": (dates[-1] - self.step.start(self.ticks[-1:])[0]).item().total_seconds(),
+            "offsets": bool(OFFSET.search(texts[-1]) and ":" in texts[-1]),
+            "shift": (shifts.max() if short else shifts[-1]).item().total_seconds(),
             "at_ends": bool(((days + DAY).astype("datetime64[M]") > days).all()),
-        }
+        } | (calendar_of(self.local, self.step, self.uneven) if self._ends_given else {})
+
+    @property
+    def _ends_given(self) -> bool:
+        return bool(self.given[-1] == len(self.ticks) - 1)
 
     def ticks_to(self, ahead: int = 0) -> Array:
         """The ticks of the rows, and of `ahead` further ones."""
-        return np.append(self.ticks, self.ticks[-1] + self.step.step * np.arange(1, ahead + 1))
+        later = self.ticks[-1] + self.step.step * np.arange(1, ahead + 1)
+        if ahead and (times := next_times(self.style, ahead)) is not None:
+            times = self._localised(times) if self.zone and self.step.unit == "second" else times
+            instants = times.tz_convert(None) if times.tz else times
+            later = ticks_of(Stamps(instants.to_numpy("datetime64[us]"), None), self.step.unit)
+        elif self.step.unit == "number" and self.zone:  # seconds since 1970, a whole day apart
+            last = pd.Timestamp(self.ticks[-1], unit="s", tz=self.zone).tz_localize(None)
+            times = self._localised(last + pd.to_timedelta(later - self.ticks[-1], "s"))
+            later = times.as_unit("s").asi8
+        return np.append(self.ticks, later)
 
     def moments(self, ahead: int = 0) -> NDArray[Any]:
         """The same as numbers, or as datetime64 on the source's own wall clock."""
@@ -78,24 +99,37 @@ class Clock:
             moments = ends if self.style.get("at_ends") else np.minimum(moments, ends)
         elif self.step.unit == "second" and self.zone is not None:
             moments = self._zoned(ticks).tz_localize(None).to_numpy(copy=True)
+        if ahead and "offset" in self.style:
+            moments[-ahead:] = next_times(self.style, ahead)
         moments[self.given] = self.local
         return moments
 
     def labels(self, ahead: int = 0) -> list[str]:
         """The same as text in one style: the source's if it can be continued, or else ISO 8601."""
         moments, form = self.moments(ahead), self.style.get("form")
+        timed = self.step.unit == "second"
+        offsets = self.style.get("offsets", False) or isinstance(self.zone, float)
         if form is None and self.step.unit != "number":
-            offsets = self.step.unit == "second" and isinstance(self.zone, float)
-            times = self._zoned(self.ticks_to(ahead)) if offsets else pd.DatetimeIndex(moments)
-            return times.astype(str).tolist()
+            times = self._zoned(self.ticks_to(ahead)) if offsets and timed else moments
+            return pd.DatetimeIndex(times).astype(str).tolist()
         labels, added = np.empty(len(moments), object), np.ones(len(moments), bool)
         labels[self.given], added[self.given] = as_text(self.cells).to_pylist(), False
-        labels[added] = [_write(t, form) if form else f"{t:.15g}" for t in moments[added].tolist()]
+        later = moments[added].tolist()
+        if offsets and isinstance(self.zone, str):
+            ticks = self.ticks_to(ahead)[added]
+            later = self._zoned(ticks) if timed else self._localised(pd.DatetimeIndex(later))
+        labels[added] = [_write(time, form) if form else f"{time:.15g}" for time in later]
         return labels.tolist()
 
+    @property
+    def _tzinfo(self) -> Any:
+        return timezone(timedelta(seconds=self.zone)) if isinstance(self.zone, float) else self.zone
+
+    def _localised(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        return times.tz_localize(self._tzinfo, np.ones(len(times), bool), "shift_forward")
+
     def _zoned(self, ticks: Array) -> pd.DatetimeIndex:
-        zone = timezone(timedelta(seconds=self.zone)) if isinstance(self.zone, float) else self.zone
-        return pd.DatetimeIndex(self.step.start(ticks), tz="UTC").tz_convert(zone)
+        return pd.DatetimeIndex(self.step.start(ticks), tz="UTC").tz_convert(self._tzinfo)
 
 
 def _form(texts: Sequence[str], times: Sequence[datetime], day_first: bool) -> str | None:
@@ -124,5 +158,12 @@ def _form(texts: Sequence[str], times: Sequence[datetime], day_first: bool) -> s
 
 
 def _write(time: datetime, form: str) -> str:
+    if time.tzinfo:
+        offset = time.strftime("%z")
+        form = OFFSET.sub(lambda found: offset[:3] + found[1] + offset[3:], form)
+    if time.weekday() == 6:  # the first day of a week in US epidemiology
+        middle = time + timedelta(days=3)
+        week = (middle.timetuple().tm_yday + 6) // 7
+        form = form.replace("%G", str(middle.year)).replace("%V", f"{week:02}")
     form = form.replace("%q", str((time.month + 2) // 3))
     return time.strftime(form.replace("%L", f"{time.microsecond // 1000:03}"))

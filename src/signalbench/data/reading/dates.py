@@ -21,6 +21,7 @@ CLOCK = re.compile(
 )
 TIME_OF_DAY = r"\d\d?(?::\d\d| ?[ap]\.?m\b).*"
 STAMP = rf"(?s)^(?P<day>.*?)(?:(?:^|t|[_ ,]+|,? at )(?P<clock>{TIME_OF_DAY}))?$"
+WEEK = re.compile(r"(\d{4})([-_/ ]?w ?|[-_ ]?ew ?)?(\d\d|(?<=w)\d)")
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 WEEKDAYS = "mon|tue|wed|thu|fri|sat|sun"
 # Each rewrites a spelling into one that a format below reads.
@@ -30,7 +31,6 @@ SPELLINGS = (
     (r"[-/.,\s年月日]+", " "),
     (r"^q([1-4]) ?(\d{4})$", r"\2 q\1"),
     (r"^(\d{4}) ?q([1-4])$", lambda match: f"{match[1]} {3 * int(match[2]) - 2}"),
-    (r"^(\d{4}) ?w(\d\d)$", r"\1 w\2 1"),
     (r"^(\d{4}) ?m?(\d\d)$", r"\1 \2"),
     (r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3"),
     (r"^(\d\d?)([a-z]{3})(\d{4})$", r"\1 \2 \3"),
@@ -83,7 +83,7 @@ def read_dates(texts: Cells) -> dict[str, Stamps]:
     spelled = pd.Series(days, dtype=object)
     for pattern, replacement in SPELLINGS:
         spelled = spelled.str.replace(pattern, replacement, regex=True).str.strip()
-    plain = _parse(spelled, FORMATS, np.full(len(spelled), "NaT", "datetime64[us]"))
+    plain = _parse(spelled, FORMATS, _weeks(days))
     clock, offset = _duration(seconds), _duration(offsets) if zoned else None
     return {
         order: Stamps(_parse(spelled, formats, plain)[day_of] + clock, offset)
@@ -99,6 +99,33 @@ def in_zone(stamps: Stamps, zone: str) -> Stamps:
     instants = local.tz_localize(zone, ambiguous=first, nonexistent="NaT").tz_convert(None)
     offset = stamps.local - instants.to_numpy().astype("datetime64[us]")
     return Stamps(np.where(np.isnat(offset), np.datetime64("NaT"), stamps.local), offset)
+
+
+def _weeks(texts: list[str]) -> NDArray[Any]:
+    """The first day of each numbered week, such as 2024-W05, or 202405 if some pass 12; else NaT.
+
+    Week 1 holds January 4. Weeks start on Monday, unless they only follow each other when they
+    start on Sunday, as those of US epidemiology do.
+    """
+    days = np.full(len(texts), "NaT", "datetime64[us]")
+    found = {i: match for i, text in enumerate(texts) if (match := WEEK.fullmatch(text))}
+    if sum(not match[2] and int(match[3]) > 12 for match in found.values()) < min(2, len(texts)):
+        found = {i: match for i, match in found.items() if match[2]}
+    if not found:
+        return days
+    years, weeks = np.array([(int(match[1]), int(match[3])) for match in found.values()]).T
+    years = (years - 1970).astype("datetime64[Y]")
+
+    def starts(weekday: str) -> NDArray[Any]:
+        first = np.busday_offset(years + np.timedelta64(3, "D"), 0, "backward", weekday)
+        start = first + 7 * (weeks - 1)
+        return np.where((start + 3).astype(years.dtype) == years, start, np.datetime64("NaT"))
+
+    def faults(start: NDArray[Any]) -> tuple[int, int]:
+        return np.isnat(start).sum(), np.count_nonzero(np.diff(np.unique(start)).astype(int) != 7)
+
+    days[list(found)] = min(starts("Mon"), starts("Sun"), key=faults)
+    return days
 
 
 def _read_clock(text: str) -> tuple[float, float, bool]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from decimal import Decimal
-from itertools import islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ import pyarrow.parquet
 
 from signalbench.data.reading.cells import Cells
 from signalbench.data.reading.header import SEARCHED_LINES, find_headers, plain, width
+from signalbench.data.reading.needed import needed_cells, needed_columns
 from signalbench.data.reading.options import MOST_BYTES, MOST_ROWS, ReadOptions, check_size, option
 from signalbench.data.reading.table import SPACES, Table, grid_of, tabulate
 from signalbench.data.reading.text import read_text
@@ -41,9 +42,13 @@ def read_file(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
     if suffix in OTHER_FORMATS:
         raise InputError(f"{suffix} files are not read; save it as CSV, xlsx or Parquet")
     if suffix in (".parquet", ".pq"):
-        return _read_parquet(path)
+        return _read_parquet(path, wanted)
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, wanted, options.sheet)
+    with path.open("rb") as file:  # a row may take two lines, but none should be split in vain
+        blocks = iter(lambda: file.read(2**20), b"")
+        for lines in accumulate(max(block.count(b"\n"), block.count(b"\r")) for block in blocks):
+            check_size(lines // 2, MOST_ROWS, "rows")
     if options.encoding:
         try:
             text = path.read_bytes().decode(options.encoding)
@@ -61,9 +66,11 @@ def read_file(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
         raise InputError(f"{error}. If letters are garbled, {ENCODE}") from None
 
 
-def read_frame(frame: pd.DataFrame) -> Table:
+def read_frame(frame: pd.DataFrame, wanted: Sequence[str]) -> Table:
     """An index counts as columns, unless it is a nameless numbering of the rows."""
     check_size(len(frame), MOST_ROWS, "rows")
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    frame = frame.iloc[:, _needed(list(map(_name, frame.columns)), wanted, kinds)]
     levels = [frame.index.get_level_values(i) for i in range(frame.index.nlevels)]
     index = [
         (_index_name(level, frame), pd.Series(level))
@@ -72,10 +79,19 @@ def read_frame(frame: pd.DataFrame) -> Table:
         and (level.name is not None or level.dtype.kind not in "iuf")
     ]
     named = [*index, *frame.items()]
-    names = [" ".join(map(str, n if isinstance(n, tuple) else [n])).strip() for n, _ in named]
+    names = [_name(name) for name, _ in named]
     lines = np.arange(1, len(frame) + 1)
     columns = [_column(values) for _, values in named]
     return Table(names, columns, lines, np.full(len(frame), len(names)), "", "row", len(index))
+
+
+def _name(label: Any) -> str:
+    return " ".join(map(str, label if isinstance(label, tuple) else [label])).strip()
+
+
+def _needed(names: list[str], wanted: Sequence[str], kinds: list[str]) -> list[int]:
+    """By the NumPy kind of each column."""
+    return needed_columns(names, wanted, [k in "Mm" for k in kinds], [k in "OU" for k in kinds])
 
 
 def _index_name(level: pd.Index, frame: pd.DataFrame) -> Any:
@@ -109,12 +125,14 @@ def _read_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
                     f"sheets {title!r} and {others[0][0]!r} both have {wanted[0]!r}; "
                     f"choose one with {option('sheet', 'NAME')}"
                 )
-            header, *rows = [*views[title][start:], *sheets[title]]
+            header, *rows = views[title][start:]
+            kept, count = needed_cells(header, wanted, rows[:40:8]), width(header)
+            rows = [row[:count] for row in chain(rows, sheets[title])]
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
         raise InputError(f"it is not a sound xlsx workbook ({error})") from None
     while rows and not width(rows[-1]):
         rows.pop()
-    table = tabulate(header, grid_of(iter(rows)), np.arange(len(rows)) + start + 2)
+    table = tabulate(header, grid_of(iter(rows)), np.arange(len(rows)) + start + 2, kept)
     return replace(table, widths=np.full(len(rows), width(header)))
 
 
@@ -123,22 +141,31 @@ def _sheet_rows(values: Any, formulas: Any) -> Iterator[list[str]]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # some programs record them wrongly
     for cells, written in zip(values.rows, formulas.values, strict=True):
+        # A format in a far column pads the row with blanks, which are only counted.
+        filled = (index + 1 for index, one in enumerate(written) if one is not None)
+        count = max(islice(filled, len(written) - written.count(None)), default=0)
         yield [
             _text(formula if cell.value is None and cell.data_type == "n" else cell.value)
-            for cell, formula in zip(cells, written, strict=True)
+            for cell, formula in zip(cells[:count], written[:count], strict=True)
         ]
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path, wanted: Sequence[str]) -> Table:
     try:
         with pa.parquet.ParquetFile(path) as file:
             check_size(file.metadata.num_rows, MOST_ROWS, "rows")
-            return read_frame(file.read(use_threads=False).to_pandas(use_threads=False))
+            schema = file.schema_arrow
+            kinds = [pd.ArrowDtype(kind).kind for kind in schema.types]
+            kept = [schema.names[i] for i in _needed(schema.names, wanted, kinds)]
+            table = file.read(kept, use_threads=False, use_pandas_metadata=True)
+            return read_frame(table.to_pandas(use_threads=False, split_blocks=True), wanted)
     except pa.ArrowException as error:
         raise InputError(f"it is not a sound Parquet file ({error})") from None
 
 
 def _column(values: pd.Series) -> Cells:
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "iuf":
+        values = pa.table({"": values})[0].to_pandas()
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.PeriodDtype) and values.dtype.name.startswith("period[W"):

@@ -9,6 +9,12 @@ from signalbench.errors import InputError, unknown
 
 SEARCHED_LINES = 200
 WORDS = re.compile(r"\W*[^\W\d]")  # how no number starts
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_NAME = re.compile(
+    rf"(?i)(19|20)\d\d[-/ ]?[qwm]\d\d?|(19|20)\d\d[-/]\d\d?([-/]\d.*)?|\d\d?[-/.]\d\d?[-/.]\d\d+"
+    rf"|{MONTH}\W*\d+"
+)
+PERIOD_NAME = re.compile(rf"{DATE_NAME.pattern}|(19|20)\d\d|{MONTH}")
 
 
 def plain(name: str) -> str:
@@ -20,6 +26,12 @@ def position(names: Sequence[str], wanted: str) -> int:
     """Where a column is. Its exact name counts before a near one."""
     found = [i for i, name in enumerate(names) if name == wanted]
     found = found or [i for i, name in enumerate(names) if plain(name) == plain(wanted)]
+    shape = PERIOD_NAME if not found else DATE_NAME if DATE_NAME.fullmatch(wanted) else None
+    if shape and len(dates := [name for name in names if shape.fullmatch(name.strip())]) > 3:
+        raise InputError(
+            f"the times run across its columns, as {dates[0]!r} and {dates[1]!r} do; reshape it to "
+            "a row for each series and time, as pandas' melt or a spreadsheet's Unpivot does"
+        )
     if not found:
         raise unknown("column", wanted, [name.strip()[:60] for name in names[:50] if name])
     if len(found) > 1:
@@ -69,6 +81,9 @@ def _explain(views: Mapping[str, list[list[str]]], wanted: Sequence[str]) -> Non
     ]
     if not any(width(cells) for rows in views.values() for cells in rows):
         raise InputError("it is empty")
+    for cells in (cells for rows in views.values() for cells in rows[:5]):
+        if sum(bool(DATE_NAME.fullmatch(cell.strip())) for cell in cells) > max(3, len(cells) / 2):
+            position(cells, wanted[0])
     if not above_data:
         raise InputError(f"it has no header; add a first line that names {wanted[0]!r}")
     likeliest = max(above_data, key=lambda cells: sum(bool(WORDS.match(cell)) for cell in cells))

@@ -1,17 +1,19 @@
 """Several series in one long table."""
 
+import csv
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from signalbench.data.reading import timecolumn
-from signalbench.data.reading.cells import Cells, distinct, mostly
+from signalbench.data.reading.cells import Cells, distinct, joined, matches, mostly, replaced
 from signalbench.data.reading.header import plain
 from signalbench.data.reading.numbers import NUMBER
-from signalbench.data.reading.options import NO_TIME, ReadOptions, option
+from signalbench.data.reading.options import MOST_SERIES, NO_TIME, ReadOptions, check_size, option
 from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
@@ -21,11 +23,22 @@ ID_NAME = (
 )
 
 
-def rows_by_id(cells: Cells) -> dict[str, NDArray[Any]]:
-    """The rows of each series, in order of appearance."""
+def rows_by_id(columns: Sequence[Cells]) -> dict[str, NDArray[Any]]:
+    """The rows of each series, in order of appearance. With a part missing, its id is empty."""
+    cells = columns[0]
+    if len(columns) > 1:
+        parts = [replaced(replaced(one, '"', '""'), '(?s)^(.*[/"].*)$', r'"\1"') for one in columns]
+        blank = np.any([matches(one, "") for one in parts], axis=0)
+        cells = pc.if_else(blank, "", joined("/", *parts))
+    check_size(pc.count_distinct(cells).as_py(), MOST_SERIES, "series")
     codes, ids = distinct(cells)
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return dict(zip(ids, groups, strict=True))
+
+
+def parts_of(key: str) -> list[str]:
+    """Of an id from several columns, such as north/17."""
+    return next(csv.reader([key], delimiter="/"))
 
 
 def refuse_several(

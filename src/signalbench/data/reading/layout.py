@@ -15,6 +15,7 @@ from signalbench.errors import InputError
 
 SUMMARY = r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|somme|gesamt|mean|average)\b"
 DATE_PART = rf"\PL|({MONTHS}|{WEEKDAYS})[a-z]*|st|nd|rd|th|at|[apmqtw]"
+DATED = r".*\d\d?[-/.:]\d\d?[-/.:]\d.*"
 TIME = rf"({DATE_PART})*\d(({DATE_PART})*|:\d\d.*)"
 
 
@@ -34,8 +35,9 @@ def data_rows(
     table: Table, used: Sequence[int], valued: Mask, time: int | None, options: ReadOptions
 ) -> Table:
     """The table without the rows that are no data. `valued` rows have a used column's value."""
-    totals = valued & (_totals(table) if time is None else False)
-    doubtful = totals | _doubtful(table, valued, time)
+    labelled = valued & (_totals(table) if time is None else False)
+    labelled = labelled | _units(table, used, time)
+    doubtful = labelled | _doubtful(table, valued, time)
     if len(doubtful) and not doubtful.any():
         _check_widths(table, ~doubtful, used)
         return table
@@ -45,7 +47,7 @@ def data_rows(
     counted = 0 not in used and mostly(table.columns[0], NUMBER)  # so words there are out of place
     kinds = _kinds(part, used, valued[doubtful], void[doubtful], time, counted)
     blank[doubtful], comment[doubtful], text[doubtful] = kinds
-    text |= totals & ~comment
+    text |= labelled & ~comment
     single = len(table.names) == 1
     data = np.flatnonzero(~(comment | text | (blank & ~(single & (table.widths == 1)))))
     if not len(data):  # words throughout, which are refused by name later on
@@ -76,7 +78,20 @@ def data_rows(
     if (missing := kept & blank).any():
         first = f"{table.line_word} {table.lines[missing][0]}"
         notes.append(f"Blank rows count as missing values: {missing.sum()}, the first on {first}.")
-    return replace(table.select(kept), notes=notes)
+    return replace(table.select(kept), notes=[*table.notes, *notes])
+
+
+def _units(table: Table, used: Sequence[int], time: int | None) -> Mask:
+    """The first row, if it has words above columns of numbers, though some units are numbers."""
+    found = np.zeros(len(table.lines), bool)
+    if len(found) < 3 or (time is not None and matches(table.columns[time][:1], DATED).all()):
+        return found
+    numeric = [i for i, cells in enumerate(table.columns) if mostly(cells[1:], NUMBER)]
+    firsts = {i: table.columns[i][:1] for i in numeric}
+    words = {i for i, cell in firsts.items() if not (is_missing(cell) | matches(cell, FIGURE))[0]}
+    found[0] = len(words) > 1 and (bool(words & set(used)) or 2 * len(words) >= len(numeric))
+    found[0] |= time is None and len(numeric) > 1 and set(used) <= words
+    return found
 
 
 def _totals(table: Table) -> Mask:
@@ -115,9 +130,9 @@ def _kinds(
     blank = void & np.all(
         [is_missing(c) if is_typed(c) else matches(c, "") for c in columns], axis=0
     )
-    short = table.widths <= max(used)
+    short = table.widths <= table.position(max(used))
     # A row's own label may start with #, but then it has its values.
-    unfilled = (table.widths < len(columns)) & (short | ~(valued | void))
+    unfilled = (table.widths < table.position(-1)) & (short | ~(valued | void))
     comment = matches(first, r"#+(\s.*)?") | (matches(first, "#.*") & unfilled)
     if time is not None:
         untimed = is_missing(columns[time])
@@ -142,9 +157,9 @@ def _note(table: Table, left_out: Mask, where: str) -> str:
 
 def _check_widths(table: Table, rows: Mask, used: Sequence[int]) -> None:
     """Only empty cells at the end may be absent, and only where no value can have moved."""
-    widths, count = table.widths, len(table.names)
+    widths, count = table.widths, table.position(-1)
     lone_time = (widths == 1) & (0 not in used)
-    unused_end = (widths > max(used)) & (table.delimiter != " ")
+    unused_end = (widths > table.position(max(used))) & (table.delimiter != " ")
     if (odd := rows & ((widths > count) | ((widths < count) & ~(lone_time | unused_end)))).any():
         raise InputError(
             f"line {table.lines[odd][0]} has {widths[odd][0]} cells and the header has {count}; "

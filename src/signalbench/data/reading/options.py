@@ -11,6 +11,10 @@ from signalbench.errors import InputError
 MOST_ROWS = 1_000_000
 MOST_BYTES = 250_000_000  # a workbook counts unpacked
 MOST_COLUMNS = 50  # in use; the file may have more
+MOST_FILE_COLUMNS = 16_384  # as in a spreadsheet
+MOST_CELLS = 60_000_000  # of a text file
+MOST_SERIES = 15_000
+MOST_FILLED_VALUES = 5 * MOST_ROWS  # in the rows that fill gaps, over all series and used columns
 
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v,))
@@ -28,8 +32,8 @@ class ReadOptions(BaseModel):
         use_attribute_docstrings=True,
     )
 
-    id: str | None = None
-    """The column that says which series a row belongs to, in a file of several."""
+    id: str | tuple[str, ...] | None = None
+    """The column that says which series a row belongs to, or a list of them."""
     time: Literal[False] | str | None = None
     """The column of times. By default one is looked for; false takes the rows as they stand."""
     gaps: Literal["refuse", "missing", "zero", "ignore", "keep"] = "refuse"
@@ -50,12 +54,23 @@ class ReadOptions(BaseModel):
     encoding: str | None = None
     """The encoding of a text file; by default it is detected."""
 
+    @field_validator("id")
+    @classmethod
+    def _one_spelling(cls, names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return (
+            (names[0] if len(names) == 1 else names or None) if isinstance(names, tuple) else names
+        )
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, zone: str | None) -> str | None:
         if zone is not None and zone not in zoneinfo.available_timezones():
             raise ValueError(f"unknown time zone {zone!r}; use a name such as Europe/Oslo")
         return zone
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id,) if isinstance(self.id, str) else self.id or ()
 
     @property
     def uneven(self) -> bool:

@@ -111,8 +111,19 @@ def spacing_of(ticks: Array, unit: Unit, uneven: bool = False) -> Spacing:
         step = float(intervals[np.abs(intervals - step).argmin()])
     if unit in ("number", "second"):
         alike = np.abs(intervals / step - 1) <= (0.001 if uneven else 2 * JITTER)
-        step = float(f"{intervals[alike].mean():.9g}")
+        exact = 2 * np.count_nonzero(intervals == np.median(intervals[alike])) > alike.sum()
+        # A few days of 23 or 25 hours must not make the step a fraction.
+        step = float(f"{(np.median if exact else np.mean)(intervals[alike]):.9g}")
     return Spacing(unit, step)
+
+
+def finest(ticks: Array, usual: Spacing) -> Spacing:
+    """The longest step that every interval is a multiple of, for rows that are mostly absent."""
+    intervals = _intervals(ticks)
+    if (intervals % 1).any() or not np.isnan(usual.multiples(np.unique(ticks))).any():
+        return usual
+    step = float(np.gcd.reduce(intervals.astype(np.int64)))
+    return usual if usual.unit == "second" and step % 60 else Spacing(usual.unit, step)
 
 
 def _intervals(ticks: NDArray[Any]) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """The cells under a header, as every source hands them over."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, Self, TypeVar, cast
@@ -30,6 +30,7 @@ class Table:
     delimiter: str = ""
     line_word: str = "line"  # what messages call one
     index_levels: int = 0  # how many of the first columns were a frame's index
+    positions: Sequence[int] = ()  # in a line, of the columns and then of its end; or all were read
     notes: list[str] = field(default_factory=list)
     conversions: dict[Any, Any] = field(default_factory=dict)
 
@@ -38,6 +39,10 @@ class Table:
         if (index, convert) not in self.conversions:
             self.conversions[index, convert] = convert(self.columns[index])
         return cast(T, self.conversions[index, convert])
+
+    def position(self, index: int) -> int:
+        """Where a column is in its line. That of -1 is the header's width."""
+        return (self.positions or range(len(self.names) + 1))[index]
 
     def select(self, kept: Mask) -> Self:
         if kept.all():
@@ -64,16 +69,15 @@ def grid_of(rows: Iterator[list[str]]) -> Any:
     return pa.ListArray.from_arrays(grid.offsets, pc.utf8_trim(grid.values, SPACES))
 
 
-def tabulate(header: list[str], grid: Any, lines: NDArray[Any]) -> Table:
-    """Absent cells become blank ones, and blank cells past the header's end are dropped."""
-    names = [name.strip() for name in header[: width(header)]]
-    starts = np.asarray(grid.offsets)[:-1]
+def tabulate(header: list[str], grid: Any, lines: NDArray[Any], kept: Sequence[int]) -> Table:
+    """The `kept` columns. Absent cells become blank, and blank ones past the header are dropped."""
+    count, starts = width(header), np.asarray(grid.offsets)[:-1]
     widths = np.array(pc.list_value_length(grid).fill_null(0))
-    indices = (pa.array(starts + i, mask=widths <= i) for i in range(len(names)))
-    columns = [grid.values.take(index) for index in indices]
+    columns = [grid.values.take(pa.array(starts + i, mask=widths <= i)) for i in kept]
     columns = [cells.fill_null("") if cells.null_count else cells for cells in columns]
-    if (wide := widths > len(names)).any():
+    if (wide := widths > count).any():
         filled = np.cumsum(np.append(0, np.asarray(pc.binary_length(grid.values))))
-        spills = filled[(starts + widths)[wide]] > filled[starts[wide] + len(names)]
-        widths[wide] = np.where(spills, widths[wide], len(names))
-    return Table(names, columns, lines, widths)
+        spills = filled[(starts + widths)[wide]] > filled[starts[wide] + count]
+        widths[wide] = np.where(spills, widths[wide], count)
+    names = [header[i].strip() for i in kept]
+    return Table(names, columns, lines, widths, positions=[*kept, count])

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from signalbench.data.reading.cells import matches
-from signalbench.data.reading.header import SEARCHED_LINES, find_headers
-from signalbench.data.reading.options import MOST_ROWS, check_size
+from signalbench.data.reading.header import SEARCHED_LINES, find_headers, width
+from signalbench.data.reading.needed import needed_cells
+from signalbench.data.reading.options import MOST_CELLS, MOST_FILE_COLUMNS, MOST_ROWS, check_size
 from signalbench.data.reading.table import SPACES, Table, grid_of, tabulate
 from signalbench.errors import InputError
 
 # The first is in no text, so that a single column keeps its decimal commas.
 DELIMITERS = ("\x1f", "\t", ";", ",", "|", " ")
+SEARCHED_CHARACTERS = 500_000  # a header starts within so many
 BLOCK = 2**18  # bytes searched at once, so that they stay in the cache
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def read_text(text: str, wanted: Sequence[str]) -> Table:
-    head = [match[0] for match in islice(LINE.finditer(text), SEARCHED_LINES)]
+    first = islice(LINE.finditer(text), SEARCHED_LINES)
+    head = [match[0] for match in takewhile(lambda line: line.start() < SEARCHED_CHARACTERS, first)]
+    widest = max((line.count(mark) for line in head for mark in DELIMITERS[:-1]), default=0)
+    check_size(widest + 1, MOST_FILE_COLUMNS, "columns")
     records = {delimiter: list(_first_records(head, delimiter)) for delimiter in DELIMITERS}
     views = {delimiter: [cells for _, cells in found] for delimiter, found in records.items()}
     headers = find_headers(views, wanted)
@@ -34,13 +39,32 @@ def read_text(text: str, wanted: Sequence[str]) -> Table:
     delimiter = next((d for d in headers if d != " "), " ")
     skipped, header = records[delimiter][headers[delimiter]]
     header = header[1:] if delimiter == " " and header[0] == "#" else header
+    kept = needed_cells(header, wanted, views[delimiter][headers[delimiter] + 1 :][:40:8])
+    check_size(0 if delimiter == " " else text.count(delimiter), MOST_CELLS, "cells")
     content, start = text.encode(), len("".join(head[:skipped]).encode())
     simple = delimiter != " " and not any(line.endswith("\r") for line in head)
     if simple and (grid := _split(content, start, delimiter)) is not None:
-        lines = np.arange(len(grid))
+        lines, notes = np.arange(len(grid)), []
     else:
         grid, lines = _parse(content[start:], delimiter, skipped)
-    return replace(tabulate(header, grid, lines + skipped + 1), delimiter=delimiter)
+        notes = _swallowed(grid, lines + skipped + 1, delimiter, width(header))
+    table = tabulate(header, grid, lines + skipped + 1, kept)
+    return replace(table, delimiter=delimiter, notes=notes)
+
+
+def _swallowed(grid: Any, lines: Any, delimiter: str, count: int) -> list[str]:
+    """Two stray quotes make one cell of the rows between them. Plain cases of that are refused."""
+    long = np.flatnonzero(pc.match_substring(grid.values, "\n")) if len(grid.values) else []
+    notes = []
+    for index in long:
+        parts = grid.values[index].as_py().split("\n")
+        if sum(part.count(delimiter) for part in parts) >= (len(parts) - 1) * (count - 1):
+            line = lines[np.searchsorted(grid.offsets, index, side="right") - 1]
+            cause = f"a quote joins lines {line} to {line + len(parts) - 1} into one row"
+            if count > 1 and {part.count(delimiter) for part in parts[1:-1]} == {count - 1}:
+                raise InputError(f"{cause}, though they look like rows; remove the stray quotes")
+            notes.append(f"In the file, {cause}; if they are rows, remove the quotes.")
+    return notes[:3]
 
 
 def _first_records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -80,8 +104,8 @@ def _split(content: bytes, start: int, delimiter: str) -> Any:
     content = content if content.endswith(b"\n") else content + b"\n"
     body = np.frombuffer(content, np.uint8)[start:]
     blocks = ((at, body[at : at + BLOCK]) for at in range(0, len(body) + 1, BLOCK))
-    found = [at + np.flatnonzero((b == ord(delimiter)) | (b == ord("\n"))) for at, b in blocks]
-    ends = np.concatenate(found, dtype=np.int32)
+    marks = (at + np.flatnonzero((b == ord(delimiter)) | (b == ord("\n"))) for at, b in blocks)
+    ends = np.concatenate([found.astype(np.int32) for found in marks])
     rows = np.append(0, np.flatnonzero(body[ends] == ord("\n")) + 1)
     check_size(len(rows) - SEARCHED_LINES, MOST_ROWS, "rows")
     offsets = pa.py_buffer(np.append(np.int32(0), ends + 1))

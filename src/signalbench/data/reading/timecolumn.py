@@ -26,11 +26,11 @@ from signalbench.data.reading.table import Table
 
 # In the order in which they are looked for, so that of two columns `mm` the first is the month.
 PARTS = {
-    "year": "year|yr|yy|yyyy|jahr|année|año|ano",
+    "year": "(epi|mmwr|iso)?year|yr|yy|yyyy|jahr|année|año|ano",
     "month": "month|mon?|mm|monat|mois|mes",
     "day": "day|dd|dy|tag|jour|d[ií]a|doy|dayof(month|year)",
     "quarter": "quarter|qtr",
-    "week": "week|wk",
+    "week": "(epi|mmwr|iso)?(week|wk)",
     "hour": "hour|hr|hh|stunde|heure|hora|time|hhmm",
     "minute": "minute|min|mm|mn",
     "second": "second|sec|ss",
@@ -43,10 +43,11 @@ SURE_NAME = (
 # These may also name a temperature, a count of steps or a duration, so the values must run.
 LIKELY_NAME = (
     rf"(t|step|period|year|{'|'.join(CYCLES)}|monat|mois|mes|tag|jour)s?{UNIT}"
-    rf"|.*(time|timestamp|date|datum)(step|index)?{UNIT}"
+    rf"|.*(time|timestamp|date|datum|(year|epi|mmwr|iso)week)(step|index)?{UNIT}"
     r"|(time|elapsed|epoch|unix)(?!.*(left|remain|to)).*"
 )
 DIGIT_DATE = r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])"  # 202401 and 20240131 look like numbers
+DIGIT_WEEK = r"(19|20)\d\d(0[1-9]|[1-4]\d|5[0-3])"
 DIGIT_TIME = rf"{DIGIT_DATE}[0-3]\dt?[0-2]\d([0-5]\d){{0,2}}z?"
 DATE_SHAPE = (
     r".*(\b\d{4}[-/.]\d\d?[-/.]\d|\d[-/.]\d\d?[-/.]\d{4}\b|\d:\d\d).*|[\d. ]*\pL{3,}\W+(19|20)\d\d"
@@ -134,9 +135,9 @@ def completed(table: Table, index: int) -> tuple[Cells, list[int]]:
 def is_dated(cells: Cells) -> bool:
     """Whether times are dates rather than counts."""
     digits = rf"{DIGIT_DATE}([0-3]\d)?|[01]\d\.(19|20)\d\d"
-    return not mostly(cells, NUMBER) or (
-        mostly(cells, digits) and bool(matches(cells, digits).all())
-    )
+    if not mostly(cells, NUMBER):
+        return True
+    return any(mostly(cells, one) and matches(cells, one).all() for one in (digits, DIGIT_WEEK))
 
 
 def _parts(table: Table) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Putting rows on an even clock, oldest first, or saying why they do not fit one."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.data.reading import dates, timecolumn
+from signalbench.data.reading.calendars import DAY, zone_of
 from signalbench.data.reading.cells import as_text, is_missing
 from signalbench.data.reading.clock import Clock
 from signalbench.data.reading.dates import Stamps
 from signalbench.data.reading.numbers import NumberColumn
 from signalbench.data.reading.options import MOST_ROWS, NO_TIME, ReadOptions, check_size, option
-from signalbench.data.reading.spacing import Spacing, spacing_of, ticks_of, unit_of
+from signalbench.data.reading.spacing import Spacing, finest, spacing_of, ticks_of, unit_of
 from signalbench.data.reading.table import Table
 from signalbench.errors import InputError
 
@@ -33,8 +35,44 @@ class Timeline:
         self.cells, self.positions = timecolumn.completed(table, index)
         self.dated = timecolumn.is_dated(self.cells)
 
-    def place(self, rows: Rows, expected: Spacing | None) -> tuple[Clock, Rows, list[str]]:
-        """The clock of a series, its rows in time order, and notes. `expected` is a known step."""
+    def place(
+        self, rows: Rows, expected: Spacing | None, end: float = -np.inf
+    ) -> tuple[Clock, Rows, list[str]]:
+        """The clock of a series, its rows in time order, and notes.
+
+        `expected` is a known step. Rows are added up to the tick `end`.
+        """
+        ticks, spacing, stamps, date_order, zone = self._read(rows, expected)
+        notes = [f"Dates were read in the order {date_order}."] if date_order else []
+        order = self._order(rows, ticks, spacing, notes)
+        rows, ticks = rows[order], ticks[order]
+        steps = self._steps(rows, ticks, spacing, notes)
+        after = round(max(end - ticks[-1], 0) / spacing.step)
+        check_size(int(steps.sum()) + 1 + after, MOST_ROWS, "rows, with its gaps filled")
+        given = np.append(0, np.cumsum(steps.astype(int)))
+        if given[-1] >= len(given):
+            ticks = np.interp(np.arange(given[-1] + 1), given, ticks)
+        ticks = np.append(ticks, ticks[-1] + spacing.step * np.arange(1, after + 1))
+        whole = len(rows) == len(self.cells) and isinstance(order, slice)
+        cells = self.cells if whole else self.cells.take(rows)
+        local, uneven = stamps.local[order] if stamps else np.empty(0), self.options.uneven
+        clock = Clock(
+            self.name, spacing, ticks, given, cells, local, date_order, zone, None, uneven
+        )
+        return clock, rows, notes
+
+    def extent(self, rows: Rows, expected: Spacing | None = None) -> tuple[Spacing | None, float]:
+        """The step among those of the rows whose times can be read, and their last tick."""
+        with suppress(InputError):
+            if len(rows := rows[~np.isnan(self.parsed[rows])]):
+                ticks, spacing, *_ = self._read(rows, expected)
+                return spacing, ticks.max()
+        return None, -np.inf
+
+    def _read(
+        self, rows: Rows, expected: Spacing | None
+    ) -> tuple[Array, Spacing, Stamps | None, str | None, str | float | None]:
+        """The ticks and their step; and of dates, their stamps, order and zone."""
         unread = rows[np.isnan(self.parsed[rows])]
         if len(unread) and len(missing := unread[is_missing(self.cells.take(unread))]):
             raise self._refusal(missing[:1], "the time is missing; fill it in or remove the row")
@@ -48,20 +86,13 @@ class Timeline:
             stamps, date_order, zone = self._stamps(rows)
             unit = expected.unit if expected else unit_of(stamps)
             ticks = ticks_of(stamps, unit)
-        uneven = self.options.uneven
-        spacing = expected or spacing_of(ticks, unit if stamps else "number", uneven)
-        notes = [f"Dates were read in the order {date_order}."] if date_order else []
-        order = self._order(rows, ticks, spacing, notes)
-        rows, ticks = rows[order], ticks[order]
-        steps = self._steps(rows, spacing.multiples(ticks), spacing, notes)
-        check_size(int(steps.sum()) + 1, MOST_ROWS, "rows, with its gaps filled")
-        given = np.append(0, np.cumsum(steps.astype(int)))
-        if given[-1] >= len(given):
-            ticks = np.interp(np.arange(given[-1] + 1), given, ticks)
-        whole = len(rows) == len(self.cells) and isinstance(order, slice)
-        cells = self.cells if whole else self.cells.take(rows)
-        local = stamps.local[order] if stamps else np.empty(0)
-        return Clock(self.name, spacing, ticks, given, cells, local, date_order, zone), rows, notes
+        spacing = expected or spacing_of(ticks, unit if stamps else "number", self.options.uneven)
+        if self.options.gaps == "zero" and not expected:
+            spacing = finest(ticks, spacing)
+        if not stamps and spacing.step % DAY == 0 and 1e8 < ticks.min() <= ticks.max() < 1e10:
+            # Seconds since 1970, which may be local midnights.
+            zone = self.options.timezone or zone_of(ticks, (DAY / 2 - ticks) % DAY - DAY / 2)
+        return ticks, spacing, stamps, date_order, zone
 
     @property
     def parsed(self) -> NDArray[Any]:
@@ -107,7 +138,9 @@ class Timeline:
             raise self.table.refusal([row], self.name, cause)
         zone: str | float | None = self.options.timezone
         if stamps.offset is not None:
-            zone = stamps.offset[stamps.local.argmax()].item().total_seconds()
+            offsets = stamps.offset / np.timedelta64(1, "s")
+            zone = zone or zone_of(ticks_of(stamps, "second"), offsets)
+            zone = zone or float(offsets[stamps.local.argmax()])
         elif name := self.options.timezone:
             stamps = dates.in_zone(stamps, name)
             if len(skipped := rows[np.isnat(stamps.local)]):
@@ -141,14 +174,16 @@ class Timeline:
             raise self.table.refusal(pair, self.name, f"{cause}; {remedy}")
         if not keep and len(repeats := np.flatnonzero(np.diff(ticks[order]) == 0)):
             pair = rows[order[repeats[0] : repeats[0] + 2]]
-            remedy = ", or ".join(["keep one row for each time", *remedies])
+            several = "or name each column that tells its series apart with an --id"
+            remedy = ", or ".join([f"keep one row for each time, {several}", *remedies])
             cause = f"the time {self._text(pair[0])} is repeated; {remedy}"
             raise self.table.refusal(pair, self.name, cause)
         notes.append(f"The rows were {'out of order' if len(turns) else 'newest first'}; sorted.")
         return order
 
-    def _steps(self, rows: Rows, multiples: Array, spacing: Spacing, notes: list[str]) -> Array:
+    def _steps(self, rows: Rows, ticks: Array, spacing: Spacing, notes: list[str]) -> Array:
         """The number of steps from each row to the next, by the rule for gaps."""
+        multiples = spacing.multiples(ticks)
         odd = np.flatnonzero(multiples != 1)
         if not len(odd) or self.options.gaps == "keep":
             return np.ones(len(multiples))
@@ -166,11 +201,10 @@ class Timeline:
             return multiples
         at = uneven[0] if len(uneven) else odd[0]
         remedies = [f"{option('gaps', 'ignore')} to count each row as one step"]
+        if not np.isnan(finest(ticks, spacing).multiples(ticks)).any():
+            remedies.insert(0, f"{option('gaps', 'zero')} if no row means none, as of sales")
         if not len(uneven):
-            remedies[:0] = (
-                f"{option('gaps', 'missing')} to treat the gap as missing values",
-                "--gaps zero if no row means none, as of sales",
-            )
+            remedies.insert(0, f"{option('gaps', 'missing')} to treat the gap as missing values")
         if spacing.unit == "second" and spacing.step * (multiples[at] - 1) == 3600:
             remedies.append(f"{option('timezone', 'Area/City')} if clocks went forward")
         fault = "an uneven gap" if len(uneven) else f"a gap of {multiples[at]:.0f} steps"
