@@ -33,10 +33,11 @@ class FrameTypes:
         )
 
     def with_ids(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if not (self.numbered and "id" in frame):
+        name = "id" if "id" in frame else "recording"
+        if not (self.numbered and name in frame):
             return frame
-        ids = pd.to_numeric(frame.id.astype("string").str.lstrip("'"))
-        return frame.assign(id=ids if ids.hasnans else ids.to_numpy())
+        ids = pd.to_numeric(frame[name].astype("string").str.lstrip("'"))
+        return frame.assign(**{name: ids if ids.hasnans else ids.to_numpy()})
 
     def times(self, texts: pd.Series, unit: str) -> pd.Series:
         """`unit` is that of their clock's step."""

@@ -1,20 +1,24 @@
 """The rows that a winner predicts from: a new file's, after any stored ones that it continues."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.validation import build
+from signalbench.data.dataset import read_recordings
 from signalbench.data.reading.clock import Clock
+from signalbench.data.reading.header import plain
 from signalbench.data.reading.numbers import blank_missing_codes
 from signalbench.data.reading.recording import Recording, read, read_each
+from signalbench.data.reading.spacing import Spacing
 from signalbench.data.reading.timeline import LONGEST_HOLIDAY, skips_holidays
 from signalbench.data.settings import DataSettings
 from signalbench.data.sources import Source
 from signalbench.errors import InputError
+from signalbench.models.tracing import trace
 from signalbench.winners.winner import Winner
 
 
@@ -26,6 +30,7 @@ class Rows:
     clock: Clock | None  # of the rows after the `earlier` ones
     earlier_ticks: Array  # the times of the leading rows, which come from the winner's history
     offset: int = 0  # how many rows of the series precede the table
+    recording: str = ""  # its name, in a file of several runs
 
     @classmethod
     def stored(cls, winner: Winner) -> "Rows":
@@ -50,12 +55,16 @@ def read_rows(
 ) -> Iterator[tuple[Winner, Rows]]:
     """Each winner with its series in the source. `options` replace those of its own file."""
     data = build(DataSettings, winners[0].record.data.model_dump() | options)
+    model = winners[0].estimator.context.model
+    if data.gaps == "keep" and model is not None and not trace(model, timed=True).uses_dt:
+        data = data.model_copy(update={"gaps": "missing"})  # its rows must be whole steps apart
     needed = data.column + data.inputs + data.known_inputs
     if winners[0].record.id is None:
         if data.id:
             raise InputError("this winner is of one series; give it a file of that series alone")
-        recording = read(source, needed, data, winners[0].record.step)
-        yield winners[0], _rows(winners[0], recording, data, source.name, notes)
+        for name, recording in _runs(source, needed, data, winners[0].record.step).items():
+            rows = _rows(winners[0], recording, data, source.name, notes)
+            yield winners[0], replace(rows, recording=name)
         return
     by_id = {winner.record.id: winner for winner in winners}
     steps = {
@@ -72,6 +81,15 @@ def read_rows(
             notes.append(f"Series {name!r} is left out: {error}")
 
 
+def _runs(
+    source: Source, needed: Sequence[str], data: DataSettings, step: Spacing | None
+) -> dict[str, Recording]:
+    """A file without the column of recordings is one run."""
+    if data.recording and plain(data.recording) in map(plain, source.table(needed, data).names):
+        return read_recordings(data, source, needed, step)
+    return {"": read(source, needed, data, step)}
+
+
 def _rows(
     winner: Winner, recording: Recording, data: DataSettings, file: str, notes: list[str]
 ) -> Rows:
@@ -83,7 +101,7 @@ def _rows(
     earlier, ticks = _earlier_rows(winner, new, recording.clock)
     table = np.vstack([earlier, new])
     for name, values in zip(needed, table.T, strict=False):
-        if np.isnan(values).all():
+        if np.isnan(values).all() and not data.by_recording:  # a run may lack a sensor
             raise InputError(f"{file}: column {name!r} has no values")
     if len(earlier):
         notes.append("The file continues the fitted series, whose rows were used as history.")
@@ -103,7 +121,7 @@ def _blank_missing_codes(names: Sequence[str], rows: Array, history: Array) -> l
 def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> tuple[Array, Array]:
     """The stored rows that come before the file's, and their times, if it is the same series."""
     history, ticks, data = winner.history, winner.ticks, winner.record.data
-    if clock is None:
+    if clock is None or data.by_recording:  # every recording starts afresh
         return history[:0], ticks[:0]
     uneven, step = data.uneven, clock.step.step
     count = np.searchsorted(ticks, clock.ticks[0] - (0 if uneven else step / 2))

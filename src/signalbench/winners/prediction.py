@@ -56,7 +56,7 @@ def forecast(
     for winner, rows in read_rows(winners, source, options, notes) if source else series:
         belief, times = forecast_rows(winner, rows, steps)
         last = rows.offset + _known_rows(winner, rows) - rows.earlier
-        keys = {"time": times or np.arange(last + 1, last + steps + 1)}
+        keys = _run(rows, steps) | {"time": times or np.arange(last + 1, last + steps + 1)}
         parts.append(_columns(winner, keys, {"predicted": belief.mean, **_band(belief)}))
         if not rows.earlier and len(rows.table) < len(winner.history):
             notes.append(f"{NO_HISTORY}, so the forecast rests on its own rows alone.")
@@ -112,7 +112,7 @@ def _observed_rows(winner: Winner, table: Array) -> int:
 def _applied(winner: Winner, rows: Rows, notes: list[str]) -> dict[str, Any]:
     record, ahead = winner.record, winner.record.task.horizon
     table, ticks = rows.extended(ahead)
-    if not rows.earlier:
+    if not (rows.earlier or record.data.by_recording):
         notes.append(f"{NO_HISTORY}, so its first estimates are rough.")
     notes += _held_inputs(winner, rows.table, len(table))
     estimate = winner.estimate(table, ticks)
@@ -126,7 +126,8 @@ def _applied(winner: Winner, rows: Rows, notes: list[str]) -> dict[str, Any]:
     names = record.data.states if record.target == "state" else record.data.column
     values = {"observed": table[:, [record.data.names.index(name) for name in names]], **values}
     values = {name: part[rows.earlier :] for name, part in values.items()}
-    keys: dict[str, Any] = {"row": np.arange(1, len(table) - rows.earlier + 1)}
+    count = len(table) - rows.earlier
+    keys = _run(rows, count) | {"row": np.arange(1, count + 1)}
     if rows.clock:
         keys["time"] = rows.clock.labels(ahead)
     remarks = [f"Unreliable: {estimate.unreliable}"] if estimate.unreliable else []
@@ -176,6 +177,10 @@ def _held_inputs(winner: Winner, table: Array, needed: int) -> list[str]:
         "Known inputs were held at their last values past the end; to give others, "
         "add rows that have them and leave the series blank."
     ]
+
+
+def _run(rows: Rows, count: int) -> dict[str, Any]:
+    return {"recording": np.full(count, rows.recording)} if rows.recording else {}
 
 
 def _whose(winner: Winner) -> str:
