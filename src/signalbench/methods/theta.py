@@ -25,7 +25,10 @@ class Theta(Forecaster):
             zero = float(-preparation.centre[index] / preparation.scale[index])
             positive = not (series.observations[:, index] <= zero + 1e-9).any()
             multiplies = positive and preparation.transforms[index].power == 1
-            columns.append(theta.fit(series, index, periods, zero if multiplies else None))
+            # Logarithms are chosen without a season only where the growth is plainly steady.
+            steady = self.power is None and preparation.transforms[index].power == 0
+            share = 1.0 if steady else 0.5
+            columns.append(theta.fit(series, index, periods, zero if multiplies else None, share))
         return pack(theta.Columns(tuple(columns)))
 
     def predictor(self, learned: Learned) -> theta.Columns:

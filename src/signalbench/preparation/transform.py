@@ -12,7 +12,9 @@ POWERS = (1.0, 0.5, 0.0)
 MOST_ROWS = 30_000  # the latest so many choose
 EVIDENCE = 1.0  # the fall in deviance that a transform has to show
 LEAST_GROWTH = 1.2  # of the highest cycle's level over the lowest's
-LEAST_TREND, TREND_EVIDENCE = 1.5, 10.0  # the same without a season, between the end quarters
+# Without a season: the factor between the end quarters, and the fall in deviance. After the
+# greater factor any fall will do.
+LEAST_TREND, TREND_EVIDENCE, PLAIN_TREND = 1.5, 10.0, 5.0
 LEAST_CORRELATION = 0.5  # of the cycles' levels with their standard deviations
 LARGEST_LOG = 50.0  # keeps the far end of a long forecast's band finite
 
@@ -71,27 +73,29 @@ class BoxCox:
 
 
 def _straightest(column: Array) -> float:
-    """Zero if a series grows or decays by a steady share: a drift is then far likelier in logs.
+    """Zero if a series grows or decays by a steady share, and plainly not by a steady amount.
 
-    Each drift is judged with the moving average that suits it best. The Jacobian is that of the
-    level and not of each value, for the reason below.
+    Both drifts are fitted to the relative changes, each with the moving average that suits it.
     """
     rows = np.flatnonzero(np.isfinite(column))[-MOST_ROWS:]
     if len(rows) < 8:
         return 1.0
     column = column[rows]
     levels = np.array([np.median(part) for part in np.array_split(column, 4)])
-    if abs(np.log(levels[-1] / levels[0])) < np.log(LEAST_TREND):
+    if (factor := max(levels[-1] / levels[0], levels[0] / levels[-1])) < LEAST_TREND:
         return 1.0
 
-    def deviance(values: Array) -> float:
-        changes = np.diff(np.column_stack([values, rows]), axis=0)
-        tables = (gaps.discounted_sum(changes, weight).T for weight in (0, 0.4, 0.7, 0.9, 1))
-        least = min(y @ y - (x @ y) ** 2 / (x @ x) for y, x in tables)
-        return len(changes) * float(np.log(max(least, 1e-20)))
+    relative, apart = np.diff(np.log(column)), np.diff(rows)
 
-    scaled = column / np.exp(np.log(levels).mean())
-    return 0.0 if deviance(np.log(scaled)) + TREND_EVIDENCE < deviance(scaled) else 1.0
+    def deviance(drift: Array) -> float:
+        table = np.column_stack([relative, drift])
+        tables = (gaps.discounted_sum(table, weight).T for weight in (0, 0.4, 0.7, 0.9, 1))
+        least = min(y @ y - (x @ y) ** 2 / (x @ x) for y, x in tables)
+        return len(table) * float(np.log(max(least, 1e-20)))
+
+    smooth = np.exp(np.polyval(np.polyfit(rows, np.log(column), 2), rows[1:] - apart / 2))
+    lead = deviance(apart * smooth.min() / smooth) - deviance(apart)
+    return 0.0 if lead > TREND_EVIDENCE * (factor < PLAIN_TREND) else 1.0
 
 
 def _steadiest(column: Array, periods: Sequence[float]) -> float:
