@@ -24,7 +24,7 @@ CHUNK = 10_000  # rows solved at a time, since each has a matrix
 class Prior:
     """What is believed of the members before their errors in this sequence."""
 
-    rows: float = 3.0  # each one's own variance counts as so many errors
+    rows: float = 5.0  # each one's own variance counts as so many errors
     # Factors on their losses, from other evidence: (members,), or one for all.
     handicaps: Array = field(default_factory=lambda: np.ones(1))
 

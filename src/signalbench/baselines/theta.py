@@ -21,6 +21,8 @@ from signalbench.core.series import Series
 from signalbench.preparation.regression import LEAST_VARIANCE
 
 DISCOUNTS = (0.9, 1.0, 0.7, 0.5)  # of each earlier cycle, in a seasonal index
+SLOPE_SHARE = 0.5
+STEADY_CLIMB = 20.0  # a line's whole climb, in standard deviations about it
 LEAST_FACTOR = 0.02
 
 
@@ -123,8 +125,13 @@ class Columns:
         return by_horizon([c.predict(values[:, i], horizons, memory[i]) for i, c in columns])
 
 
-def fit(series: Series, index: int, periods: tuple[int, ...], zero: float | None, share: float) -> Column:
-    """With that `share` of the slope. `zero` is where its own zero lies, if seasons multiply."""
+def fit(
+    series: Series, index: int, periods: tuple[int, ...], zero: float | None, steady: bool
+) -> Column:
+    """`zero` is where the column's own zero lies, if its seasons may multiply.
+
+    Growth that was found `steady` keeps more of its slope, the closer it has held to its line.
+    """
     count = max(MOST_ROWS, 8 * max(periods, default=0))
     adjusted = pieces = [column for column, _ in latest_pieces(series, index, count)]
     seasons: list[Decomposition] = []
@@ -136,7 +143,12 @@ def fit(series: Series, index: int, periods: tuple[int, ...], zero: float | None
     plain = Series.of([Series(column[:, None], np.empty((len(column), 0))) for column in adjusted])
     simple = Components(False, False, (), False)
     smoothing = Sample(plain, 0, (), 1).fit(simple.polynomials, simple.start()).model
-    found = Column(tuple(seasons), replace(smoothing, constant=share * _slope(adjusted)))
+    slope, longest = _slope(adjusted), max(adjusted, key=len)
+    line = slope * np.arange(len(longest))
+    scatter = (STEADY_CLIMB * np.nanstd(longest - line) / (line[-1] or 1)) ** 2 if steady else 1
+    found = Column(
+        tuple(seasons), replace(smoothing, constant=max(SLOPE_SHARE, 1 - scatter) * slope)
+    )
     # Indices from the past alone are rougher than those of the fit, so the errors are measured.
     squares = np.concatenate([_squares(found, column) for column in pieces])
     ratio = np.mean(squares[len(squares) // 3 :]) if len(squares) > 3 else 2.0

@@ -14,6 +14,7 @@ from signalbench.evaluation.statistics import Errors
 from signalbench.study.contenders import Contender
 
 METRIC = "mase"
+FEW_SERIES = 10
 
 
 class OverallMethod(RankedMethod):
@@ -36,6 +37,21 @@ def rank_overall(rankings: list[Ranking]) -> list[Ranking]:
         if any(math.isfinite(one.mean(METRIC)) for one in ranking.ranked):
             by_question[ranking.question].append(ranking)
     return [_overall(by_question[one]) for one in sorted(by_question, key=lambda one: one.order)]
+
+
+def handicaps(rankings: list[Ranking]) -> dict[Contender, float]:
+    """Each method's held-out MSE over the series' median one, as a geometric mean over the file.
+
+    A series' own errors say much the same, so this counts half, and less among few series.
+    """
+    logs: dict[Contender, list[float]] = defaultdict(list)
+    for ranking in rankings:
+        losses = {one.contender: one.mean("mse") for one in ranking.ranked}
+        if losses and min(losses.values()) > 0:
+            usual = np.median(list(losses.values()))
+            for contender, loss in losses.items():
+                logs[contender].append(np.clip(math.log(loss / usual), -2, 2))
+    return {one: math.exp(sum(own) / (len(own) + FEW_SERIES) / 2) for one, own in logs.items()}
 
 
 def _overall(rankings: list[Ranking]) -> Ranking:

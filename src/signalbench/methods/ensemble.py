@@ -155,6 +155,12 @@ class Ensemble(Method):
             )
         return replace(end_to_end(parts), unreliable=parts[-1].unreliable)
 
+    @staticmethod
+    def handicapped(fitted: Estimator, handicaps: Sequence[float]) -> Estimator:
+        """With these factors on its members' losses, from how they did on other series."""
+        prior = pack(Prior(handicaps=np.array(handicaps)), "prior")
+        return replace(fitted, learned=fitted.learned | prior)
+
     @property
     def _blind(self) -> list[int]:
         return [index for index, member in enumerate(self.lineup) if isinstance(member, BLIND)]

@@ -33,7 +33,7 @@ class PreviousValue(Method):
         mean, scale = gaps.centre_and_scale(series.observations)
         learned = pack(preparation) | resumable.layout(training) | {"mean": mean}
         measured = cache(lambda lag: _mean_square_change(series, lag, scale))
-        for horizon in learned["horizons"]:
+        for horizon in {*learned["horizons"].tolist(), *(task.horizon for task in training.tasks)}:
             learned[f"variance_{horizon}"] = np.array([*map(measured, horizon + FURTHER)])
         return learned
 

@@ -27,8 +27,7 @@ class Theta(Forecaster):
             multiplies = positive and preparation.transforms[index].power == 1
             # Logarithms are chosen without a season only where the growth is plainly steady.
             steady = self.power is None and preparation.transforms[index].power == 0
-            share = 1.0 if steady else 0.5
-            columns.append(theta.fit(series, index, periods, zero if multiplies else None, share))
+            columns.append(theta.fit(series, index, periods, zero if multiplies else None, steady))
         return pack(theta.Columns(tuple(columns)))
 
     def predictor(self, learned: Learned) -> theta.Columns:

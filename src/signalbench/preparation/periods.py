@@ -1,5 +1,6 @@
 """Finding the whole periods with which a column repeats, from its values and its calendar."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from math import gcd
@@ -16,6 +17,8 @@ USEFUL_RATIO = 2.0  # below this F, the phases' means would add more error than 
 SHORTLIST = 4  # of the periods that the autocorrelations suggest, so many are tested
 CALENDAR_LEVEL = 0.1  # the p-value that a period of the calendar needs
 SEARCH_LEVEL = 0.002  # and that of the whole search for any other
+SHARING, SHARED_ROWS = 80, 1_000  # so many series of a file are searched together, by their latest
+SURE = 1e-6
 
 
 def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ...]:
@@ -47,6 +50,43 @@ def find_periods(column: Array, calendar: Sequence[float] = ()) -> tuple[int, ..
         found.append(period)
         residuals = _residuals(column, found)
     return tuple(sorted(found))
+
+
+def shared_calendar(columns: Sequence[Array], calendar: Sequence[float]) -> tuple[float, ...]:
+    """The calendar, with the periods that many of the series show together.
+
+    Each has its own pattern, so their tests are combined by Fisher's method. No one series counts
+    for more than `SURE`, or a few with a cycle of their own would speak for all.
+
+    >>> noise = np.random.default_rng(0).normal(size=(40, 24))
+    >>> shared_calendar(noise + np.resize([1, -1, 0.5, -0.5], 24), ())
+    (4.0,)
+    """
+    from scipy.special import chdtrc
+
+    chosen = np.unique(np.linspace(0, len(columns) - 1, SHARING).astype(int))
+    columns = [columns[index][-SHARED_ROWS:] for index in chosen]
+    periods, longest = list(calendar), int(np.median([len(one) for one in columns])) // 2
+    for _ in range(MOST_PERIODS - len(calendar)):
+        found = [round(period) for period in periods if period <= longest]
+        left = [_residuals(column, found) for column in columns]
+        peaks = Counter(
+            period
+            for one in left
+            if np.isfinite(one).any()
+            for period in _peaks(one, max(longest, 2))
+            if period not in found
+        )
+        if not (tried := [period for period, _ in peaks.most_common(2 * SHORTLIST)]):
+            break
+        p_values = np.array([[_p_value(one, period, found) for one in left] for period in tried])
+        evidence = -2 * np.log(np.maximum(p_values, 1e-99))
+        best = int(np.sqrt(evidence).sum(axis=1).argmax())
+        total = np.minimum(evidence[best], -2 * np.log(SURE)).sum()
+        if chdtrc(2 * len(left), total) > SEARCH_LEVEL / max(longest, 1) or total < 4 * len(left):
+            break
+        periods.append(float(tried[best]))
+    return tuple(sorted(periods))
 
 
 def _residuals(column: Array, found: list[int]) -> Array:

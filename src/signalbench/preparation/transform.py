@@ -14,7 +14,7 @@ EVIDENCE = 1.0  # the fall in deviance that a transform has to show
 LEAST_GROWTH = 1.2  # of the highest cycle's level over the lowest's
 # Without a season: the factor between the end quarters, and the fall in deviance. After the
 # greater factor any fall will do.
-LEAST_TREND, TREND_EVIDENCE, PLAIN_TREND = 1.5, 10.0, 5.0
+LEAST_TREND, TREND_EVIDENCE, PLAIN_TREND = 1.5, 10.0, 8.0
 LEAST_CORRELATION = 0.5  # of the cycles' levels with their standard deviations
 LARGEST_LOG = 50.0  # keeps the far end of a long forecast's band finite
 

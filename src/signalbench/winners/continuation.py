@@ -19,6 +19,7 @@ from signalbench.data.settings import DataSettings
 from signalbench.data.sources import Source
 from signalbench.errors import InputError
 from signalbench.models.tracing import trace
+from signalbench.winners.unranked import unranked_winner
 from signalbench.winners.winner import Winner
 
 
@@ -51,9 +52,16 @@ class Rows:
 
 
 def read_rows(
-    winners: Sequence[Winner], source: Source, options: dict[str, Any], notes: list[str]
+    winners: Sequence[Winner],
+    source: Source,
+    options: dict[str, Any],
+    notes: list[str],
+    fits_new: bool = False,
 ) -> Iterator[tuple[Winner, Rows]]:
-    """Each winner with its series in the source. `options` replace those of its own file."""
+    """Each winner with its series in the source. `options` replace those of its own file.
+
+    With `fits_new`, a series that has no winner gets one from its own rows.
+    """
     data = build(DataSettings, winners[0].record.data.model_dump() | options)
     model = winners[0].estimator.context.model
     if data.gaps == "keep" and model is not None and not trace(model, timed=True).uses_dt:
@@ -72,10 +80,12 @@ def read_rows(
     }
     for name, found in read_each(source, needed, data, steps).items():
         try:
-            if name not in by_id:
-                raise InputError("no winner is stored for it")
             if isinstance(found, InputError):
                 raise found
+            if name not in by_id:
+                if not fits_new or data.states:
+                    raise InputError("no winner is stored for it")
+                by_id[name] = unranked_winner(winners[0], name, found)
             yield by_id[name], _rows(by_id[name], found, data, source.name, notes)
         except InputError as error:
             notes.append(f"Series {name!r} is left out: {error}")
@@ -135,6 +145,8 @@ def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> tuple[Arr
     gap = 0 if uneven or holiday else int(steps) - 1
     between = ticks[count - 1] + step * np.arange(1, gap + 1)
     padded = np.pad(history[:count], [(0, gap), (0, 0)], constant_values=np.nan)
+    if data.gaps == "zero":
+        padded[count:, : len(data.column)] = 0
     return padded, np.append(ticks[:count], between)
 
 

@@ -11,10 +11,12 @@ import pandas as pd
 from signalbench import limits
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.data.reading.ids import parts_of
 from signalbench.data.sources import Source
 from signalbench.errors import InputError
 from signalbench.execution.results import belief_about
 from signalbench.winners.continuation import Rows, read_rows
+from signalbench.winners.unranked import UNRANKED
 from signalbench.winners.winner import Winner
 
 FIGURE_FORMATS = (".png", ".pdf", ".svg")
@@ -53,7 +55,14 @@ def forecast(
         raise InputError(f"{figure}: a figure's name ends in {' or '.join(FIGURE_FORMATS)}")
     notes, parts, forecasts = _introduction(winners), [], []
     series: Iterable[tuple[Winner, Rows]] = ((one, Rows.stored(one)) for one in winners)
-    for winner, rows in read_rows(winners, source, options, notes) if source else series:
+    for winner, rows in read_rows(winners, source, options, notes, True) if source else series:
+        if reason := lacks_known_inputs(winner, rows, steps):
+            if winner.record.id is None:
+                raise InputError(reason)
+            notes.append(f"Series {winner.record.id!r} is left out: {reason}")
+            continue
+        if winner.record.verdict == UNRANKED:
+            notes.append(f"{_whose(winner)}It was not compared, and is forecast by an ensemble.")
         belief, times = forecast_rows(winner, rows, steps)
         last = rows.offset + _known_rows(winner, rows) - rows.earlier
         keys = _run(rows, steps) | {"time": times or np.arange(last + 1, last + steps + 1)}
@@ -67,6 +76,17 @@ def forecast(
     if figure and forecasts:
         _draw(forecasts, figure)
     return _predictions(parts, notes)
+
+
+def lacks_known_inputs(winner: Winner, rows: Rows, steps: int) -> str:
+    """Why those steps cannot be forecast, or nothing. Winners of earlier formats hold the last."""
+    names, given = winner.record.data.known_inputs, len(rows.table) - _known_rows(winner, rows)
+    if not names or given >= steps or winner.record.format < 3:
+        return ""
+    return (
+        f"the known input {names[0]!r} is given for {given} of the {steps} steps; give a file that "
+        "ends with a row for each step, with its known inputs and the series left blank"
+    )
 
 
 def forecast_rows(winner: Winner, rows: Rows, steps: int) -> tuple[Belief, list[str]]:
@@ -196,6 +216,10 @@ def _columns(winner: Winner, keys: dict[str, Any], values: dict[str, Array]) -> 
     """A line for each row and estimated column."""
     record, (rows, width) = winner.record, values["predicted"].shape
     columns = {} if record.id is None else {"id": np.full(rows * width, record.id)}
+    if record.id is not None and len(record.data.ids) > 1:  # each part too, so that it joins
+        parts = zip(record.data.ids, parts_of(record.id), strict=True)
+        taken = ("id", "column", *keys, *values)
+        columns |= {name: np.full(rows * width, part) for name, part in parts if name not in taken}
     columns |= {name: np.repeat(part, width) for name, part in keys.items()}
     if width > 1:
         names = record.data.states if record.target == "state" else record.data.column

@@ -69,9 +69,10 @@ def grid_of(rows: Iterator[list[str]]) -> Any:
     return pa.ListArray.from_arrays(grid.offsets, pc.utf8_trim(grid.values, SPACES))
 
 
-def tabulate(header: list[str], grid: Any, lines: NDArray[Any], kept: Sequence[int]) -> Table:
-    """The `kept` columns. Absent cells become blank, and blank ones past the header are dropped."""
+def tabulate(header: list[str], grid: Any, lines: NDArray[Any], kept: Sequence[int] = ()) -> Table:
+    """The `kept` columns, or all. Absent cells become blank; blanks past the header are dropped."""
     count, starts = width(header), np.asarray(grid.offsets)[:-1]
+    kept = kept or range(count)
     widths = np.array(pc.list_value_length(grid).fill_null(0))
     columns = [grid.values.take(pa.array(starts + i, mask=widths <= i)) for i in kept]
     columns = [cells.fill_null("") if cells.null_count else cells for cells in columns]

@@ -20,7 +20,9 @@ from signalbench.methods.bases.method import Estimator, Training
 from signalbench.methods.bases.replay import Replay
 from signalbench.preparation.streaming import Source, Streamed
 
-ROWS_PER_STEP = 4  # the errors so many steps ahead are followed if there are rows enough
+# Errors h steps ahead overlap, so they are followed only where h times so many rows were fitted.
+# Short of that, a model's own variance at that step is the better guide.
+ROWS_PER_STEP = 24
 FURTHEST = 128
 
 
@@ -62,7 +64,7 @@ def layout(training: Training) -> Learned:
     """The number of columns, and the horizons whose errors set a forecast's bands and weights."""
     rows = max(one.stop - one.start for one in training.series.slices())
     doubling = (2**k for k in range(FURTHEST.bit_length()) if ROWS_PER_STEP * 2**k <= rows)
-    horizons = {1, *doubling, *(task.horizon for task in training.tasks)} - {0}
+    horizons = {1, *doubling}
     observed = training.series.observations.shape[1]
     return {"horizons": np.array(sorted(horizons)), "observed": np.array(observed)}
 
