@@ -99,7 +99,7 @@ def test_a_winner_keeps_only_the_rows_that_it_needs_and_says_how_many():
     assert len(np.load(results.folder / "winners/1.npz")["history"]) == record["history_rows"] < 60
 
 
-def test_rows_of_known_inputs_after_the_data_are_the_future(capsys):
+def test_rows_of_known_inputs_after_the_data_are_the_future():
     promotion = np.random.default_rng(0).integers(2, size=104).astype(float)
     frame = pd.DataFrame({"t": range(104), "promotion": promotion, "y": 10 + 5 * promotion})
     frame.loc[100:, "y"] = np.nan
@@ -107,9 +107,8 @@ def test_rows_of_known_inputs_after_the_data_are_the_future(capsys):
     found = results.forecast(4)
     assert found.time.tolist() == [100, 101, 102, 103]
     np.testing.assert_allclose(found.predicted, 10 + 5 * promotion[100:], atol=1e-3)
-    assert "held at their last values" not in capsys.readouterr().err
-    results.forecast(5)
-    assert "held at their last values" in capsys.readouterr().err
+    with pytest.raises(sb.InputError, match="'promotion' is given for 4 of the 5 steps"):
+        results.forecast(5)
 
 
 @pytest.mark.parametrize("horizon", [1, 4])

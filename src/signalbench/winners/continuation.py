@@ -108,7 +108,7 @@ def _rows(
     notes += recording.notes
     if not data.keep_codes:
         notes += _blank_missing_codes(needed, new, winner.history)
-    earlier, ticks = _earlier_rows(winner, new, recording.clock)
+    earlier, ticks = earlier_rows(winner, new, recording.clock)
     table = np.vstack([earlier, new])
     for name, values in zip(needed, table.T, strict=False):
         if np.isnan(values).all() and not data.by_recording:  # a run may lack a sensor
@@ -128,7 +128,7 @@ def _blank_missing_codes(names: Sequence[str], rows: Array, history: Array) -> l
     return notes
 
 
-def _earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> tuple[Array, Array]:
+def earlier_rows(winner: Winner, rows: Array, clock: Clock | None) -> tuple[Array, Array]:
     """The stored rows that come before the file's, and their times, if it is the same series."""
     history, ticks, data = winner.history, winner.ticks, winner.record.data
     if clock is None or data.by_recording:  # every recording starts afresh
@@ -155,3 +155,6 @@ def _disagree(then: Array, now: Array) -> bool:
     then, now = then[: len(now)], now[: len(then)]
     same = np.isclose(then, now, atol=0)
     return bool(np.sum(np.isfinite(then + now) & ~same) >= max(np.sum(same & (then != 0)), 1))
+
+
+_earlier_rows = earlier_rows
