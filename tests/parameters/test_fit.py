@@ -14,6 +14,7 @@ from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 import signalbench as sb
 from fitting import nile
 from signalbench.parameters import fit as fitting
+from signalbench.parameters import maximum_likelihood
 
 VARIANCES = ["process_variance", "noise_variance"]
 
@@ -34,7 +35,8 @@ def test_a_variance_has_its_closed_form_and_its_profile_interval():
         return 2 * (log_likelihood(variance) - log_likelihood(v)) - stats.chi2.ppf(0.95, 1)
 
     ends = [optimize.brentq(shortfall, variance, far) for far in (0.1, 1000)]
-    assert fit.parameters.loc["noise_variance"].tolist() == pytest.approx([variance, *ends], 2e-3)
+    exact = [variance, *ends, variance * np.sqrt(2 / len(y))]
+    assert fit.parameters.loc["noise_variance"].tolist() == pytest.approx(exact, 2e-3)
     assert fit.aic == pytest.approx(2 - 2 * log_likelihood(variance))
     assert (fit.log_likelihood_error, fit.unreliable) == (0, "")
     assert "Kalman filter" in repr(fit) and "noise_variance" in repr(fit)
@@ -142,21 +144,21 @@ def test_where_particles_cannot_be_weighted_an_approximation_says_that_it_is_one
     truth = sb.Lorenz(noise_variance=0, process_variance=0.5)
     y = sb.simulate(truth, 100).observations
     fit = sb.fit(truth.replace(process_variance=5), y, ["process_variance"])
-    assert fit.likelihood == "unscented Kalman filter, an approximation"
+    assert fit.likelihood.endswith("Kalman filter, an approximation")
     assert fit.model.process_variance == pytest.approx(0.5, rel=4 * np.sqrt(2 / y.size))
 
 
-def test_a_flow_without_process_noise_goes_straight_to_the_unscented_filter(monkeypatch):
+def test_a_flow_without_process_noise_goes_straight_to_a_kalman_filter(monkeypatch):
     monkeypatch.delattr(fitting, "ParticleLearner")
     y = sb.simulate(sb.Lorenz96(sites=8), 100).observations
     fit = sb.fit(sb.Lorenz96(sites=8, forcing=7), y, ["forcing"])
-    assert "unscented" in fit.likelihood and fit.model.forcing == pytest.approx(8, abs=0.2)
+    assert "Kalman" in fit.likelihood and fit.model.forcing == pytest.approx(8, abs=0.2)
 
 
 def test_a_likelihood_that_is_too_noisy_is_flagged(monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_NOISE", 1e-3)
-    model = sb.NoisyAR1(0.8)
-    fit = sb.fit(model, simulated(model, 8), ["noise_variance"], likelihood="ensemble_kalman")
+    monkeypatch.setattr(maximum_likelihood, "MOST_NOISE", 1e-3)
+    model = sb.SIR(1.9, 0.5, 1, 760 / 763, 10, 763, 3, reports="infected")
+    fit = sb.fit(model, simulated(model, 4), ["beta"])
     assert "standard deviation" in fit.unreliable
 
 

@@ -8,7 +8,6 @@ import signalbench as sb
 from signalbench.models.constraints import Simplex
 from signalbench.models.prior import as_prior
 from signalbench.models.space import ParameterSpace
-from signalbench.parameters.optimise import minimise
 
 THREE = sb.LinearGaussian(np.eye(3))
 GAMMA = {"gamma": {"shape": 2, "scale": 3}}
@@ -78,12 +77,12 @@ def test_a_list_of_priors_must_fit_the_parameter():
         ParameterSpace.with_priors(THREE, {"initial_mean": [GAMMA] * 2})
 
 
-def test_the_optimiser_leaves_a_plateau_and_needs_no_scales():
-    def cost(x):
-        return 50 * (np.exp(x[0]) - 2) ** 2 + ((x[1] - 1e9) / 1e7) ** 2 + (1e6 * x[2] - 1) ** 2
-
-    found = minimise(cost, [np.array([-40.0, 0, 0])])
-    assert found.converged and found.point == pytest.approx([np.log(2), 1e9, 1e-6], rel=1e-3)
+def test_draws_from_priors_keep_to_what_the_model_allows():
+    priors = {"phi": sb.Normal(0.5, 1), "sigma": GAMMA}
+    space = ParameterSpace.with_priors(sb.StochasticVolatility(), priors)
+    phi, sigma, _ = space.draw(2000, np.random.default_rng(0)).T
+    assert stats.kstest(phi, stats.truncnorm(-1.5, 0.5, 0.5).cdf).pvalue > 1e-3
+    assert stats.kstest(sigma, stats.gamma(2, scale=3).cdf).pvalue > 1e-3
 
 
 class Hidden(sb.Model):

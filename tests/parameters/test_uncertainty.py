@@ -7,10 +7,6 @@ import numpy as np
 import pytest
 
 import signalbench as sb
-from signalbench.execution.costs import filters  # noqa: F401 (it registers)
-from signalbench.execution.costs.base import Size, cost
-from signalbench.methods.bases.method import Method
-from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.extended_kalman import ExtendedKalman
@@ -211,9 +207,6 @@ def test_a_stored_pmmh_becomes_kalman_only_where_it_ran_that(model, proposal, ta
 def test_kalman_owes_nothing_to_the_other_filters():
     files, _ = identity.method_dependencies(Kalman)
     assert not {path.parent.name for path in files} & {"particles", "grid", "ensemble"}
-    for method in Catalog().methods.values():
-        if issubclass(method, ModelBased):
-            assert method.__mro__[1:3] == (ModelBased, Method)
 
 
 @pytest.mark.parametrize(
@@ -229,12 +222,34 @@ def test_settings_that_contradict_each_other_are_refused(settings, message):
         Bootstrap(**settings)
 
 
-def test_costs_follow_the_model():
-    def seconds(method, model):
-        return cost(method, Size(10_000, 10_000, (FILTER,), model)).seconds
+@pytest.mark.parametrize(
+    "method",
+    [Kalman(fit=VARIANCES, averaged_draws=4), Kalman(priors=PRIORS, draws=50, warm_up=50)],
+    ids=["fit", "priors"],
+)
+def test_a_live_filter_pools_its_draws_as_the_whole_series_does(method):
+    data = series(sb.simulate(sb.NoisyAR1(), 40))
+    fitted = trained(method, sb.NoisyAR1(), data)
+    whole, ahead = fitted.estimate(data, FILTER).state, fitted.estimate(data, PREDICT).observation
+    live, none = fitted.live(FILTER), np.empty((1, 0))
+    for t, y in enumerate(data.observations):
+        assert live.predict(none, np.ones(1)).observation.variance == pytest.approx(
+            ahead.variance[t]
+        )
+        live.update(y, none[0], 1.0)
+        np.testing.assert_allclose(live.filtered().band(), whole[t].band())
+        saved, live = live.state(), fitted.live(FILTER)
+        live.restore(saved)
 
-    pmmh = Pmmh(priors=PRIORS)
-    assert seconds(pmmh, sb.NonlinearGrowth()) > 56 * 60 > 20 * seconds(pmmh, sb.NoisyAR1())
-    assert seconds(Kalman(), sb.LinearGaussian(np.eye(60))) > 10 * seconds(Kalman(), sb.NoisyAR1())
-    grid = cost(GridFilter(points=4096), Size(100, 10**7, (FILTER,), sb.NoisyAR1()))
-    assert grid.megabytes > 2 * 8e-6 * 4096 * 10**7
+
+def test_a_new_sequence_is_filtered_with_the_spread_of_those_fitted_apart():
+    samples = [sb.simulate(sb.NoisyAR1(phi), 300) for phi in (-0.7, 0.9)]
+    data = sb.Series.of([*map(series, samples)])
+    apart, shared = (
+        trained(Kalman(fit=["phi"], per_series=own), sb.NoisyAR1(), data).estimate(data, PREDICT)
+        for own in (["phi"], [])
+    )
+    found = [one["estimate"] for one in apart.diagnostics["parameters"].values()]
+    assert found == pytest.approx([-0.7, 0.9], abs=0.2)
+    assert apart.diagnostics["aic"] < shared.diagnostics["aic"] - 10
+    assert apart.diagnostics["fitted"]["phi"] == pytest.approx(np.mean(found))

@@ -14,6 +14,12 @@ LOG_SECONDS = 30
 class _Bar(tqdm):
     monitor_interval = 0  # tqdm would otherwise leave a thread running
 
+    @property
+    def format_dict(self) -> Any:
+        """Work that outlasts its estimate stays at 99%."""
+        shown = super().format_dict
+        return shown | {"total": max(self.total, self.n / 0.99)} if self.total else shown
+
 
 class _Lines(_Bar):
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
@@ -29,10 +35,14 @@ def draws_bars() -> bool:
     return sys.stderr.isatty() or "ipykernel" in sys.modules or BARS_VARIABLE in os.environ
 
 
-def progress(description: str, total: float) -> Any:
-    """A context manager whose `update(amount)` counts towards `total`, and shows the time left."""
+def progress(description: str, total: float | None = None) -> Any:
+    """A context manager whose `update(amount)` counts towards `total`, and shows the time left.
+
+    Where no total is known, it shows the count of likelihoods and the time taken.
+    """
+    counting = "{desc}: {n:,} likelihoods in {elapsed}"
     if draws_bars():
-        layout = "{desc}: {percentage:3.0f}% |{bar:24}| {remaining} left"
+        layout = "{desc}: {percentage:3.0f}% |{bar:24}| {remaining} left" if total else counting
         return _Bar(
             desc=description,
             total=total,
@@ -42,7 +52,7 @@ def progress(description: str, total: float) -> Any:
             smoothing=0,
             miniters=0,
         )
-    layout = "{desc}: {percentage:.0f}% done, {remaining} left"
+    layout = "{desc}: {percentage:.0f}% done, {remaining} left" if total else counting
     return _Lines(
         desc=description,
         total=total,

@@ -45,15 +45,18 @@ def likelihoods(result: CellResult) -> dict[str, float]:
 
 
 def likelihood_rows(result: CellResult) -> int | None:
-    """After a diffuse start a likelihood omits the first rows, and compares only with its like."""
+    """After a diffuse start a likelihood omits the first rows, and compares only with its like.
+
+    An AIC counts them all.
+    """
     return result.diagnostics.get("likelihood_rows")
 
 
 def rival_models(result: ScenarioResult) -> tuple[str, list[CellResult]]:
     """A file's models with a likelihood, and the measure that orders them.
 
-    That is the first of AIC, the evidence and the likelihood that the most models have. Those on
-    the commonest number of rows come first, and among them the best.
+    That is the first of AIC, the evidence and the likelihood that the most models have. The best
+    comes first; by the last two measures, among those on the commonest number of rows.
     """
     cells = result.last_cells if result.scenario.data else []
     models = [one for one in cells if any(map(math.isfinite, likelihoods(one).values()))]
@@ -61,10 +64,10 @@ def rival_models(result: ScenarioResult) -> tuple[str, list[CellResult]]:
         ("aic", "log_evidence", "log_likelihood"),
         key=lambda key: sum(math.isfinite(likelihoods(one)[key]) for one in models),
     )
-    counts = Counter(map(likelihood_rows, models))
+    counts = Counter(map(likelihood_rows, models) if measure != "aic" else ())
 
     def order(one: CellResult) -> tuple[int, int, float]:
-        value, rows = likelihoods(one)[measure], likelihood_rows(one)
+        value, rows = likelihoods(one)[measure], None if measure == "aic" else likelihood_rows(one)
         badness = value if measure == "aic" else -value
         return -counts[rows], -(rows or 0), math.inf if math.isnan(value) else badness
 

@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
 from signalbench.filters.ensemble.filter import ensemble_objection, run_ensemble
+from signalbench.filters.gaussian.iterated import run_iterated
 from signalbench.filters.gaussian.kalman import gaussian_objection, linear_objection, run_filter
 from signalbench.filters.grid.filter import grid_objection, is_finite_chain, pairs_per_row, run_grid
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.particles.likelihood import objection as particle_objection
+from signalbench.filters.particles.likelihood import proposal_objection
 from signalbench.filters.result import FilterResult
 from signalbench.models.problem import Problem
 
@@ -26,8 +29,7 @@ Score = Callable[[Sequence[FilterResult]], float]
 CLEAR_GAIN = 5.0  # in log-likelihood
 POINTS = (64, 128, 256, 512, 1024, 2048)
 PARTICLES = (1024, 8192, 32768)
-FEWEST_MEMBERS = 200
-INFLATIONS = (1.01, 1.03, 1.1)  # they keep a filter on a chaotic signal with little process noise
+GUIDED_WORK = 5  # of one particle's step, in those of the bootstrap filter
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Candidate:
 
     @property
     def random(self) -> bool:
-        return self.method in ("bootstrap", "ensemble_kalman")
+        return self.method in ("bootstrap", "guided_particles", "ensemble_kalman")
 
     @property
     def how(self) -> str:
@@ -52,19 +54,26 @@ class Candidate:
                 return "finite-state filter"
             case "bootstrap", {"particles": particles}:
                 return f"particle filter with {particles:,} particles"
+            case "guided_particles", {"particles": particles}:
+                return f"guided particle filter with {particles:,} particles"
         name = f"{self.method.replace('_', ' ').replace('kalman', 'Kalman')} filter"
         inflation = self.settings.get("inflation")
         return f"{name} with inflation {inflation}" if inflation else name
 
-    def run(self, problem: Problem, seed: int = 0) -> FilterResult:
+    def run(self, problem: Problem, seed: int = 0, start: Array | None = None) -> FilterResult:
+        """A Kalman filter may `start` from a mean and a flattened covariance, in place of x_0."""
         match self.method:
             case "grid_filter":
                 return run_grid(problem, **self.settings)
             case "bootstrap":
                 return ParticleFilter(problem, seed=seed, **self.settings)
+            case "guided_particles":
+                return ParticleFilter(problem, seed=seed, proposal="guided", **self.settings)
+            case "iterated_kalman":
+                return run_iterated(problem, start=start, **self.settings)
             case "ensemble_kalman":
                 return run_ensemble(problem, seed=seed, **self.settings)
-        return run_filter(problem, self.method == "unscented_kalman", **self.settings)
+        return run_filter(problem, self.method == "unscented_kalman", start, **self.settings)
 
     def runs(self, problems: Sequence[Problem], seed: int = 0) -> list[FilterResult]:
         return [self.run(problem, seed + number) for number, problem in enumerate(problems)]
@@ -79,6 +88,7 @@ class Candidate:
     def work(self, problems: Sequence[Problem]) -> int:
         """Over all rows: a grid's pairs of points, or the steps of particles or members."""
         each = self.settings.get("particles") or self.settings.get("members", 1)
+        each *= GUIDED_WORK if self.method == "guided_particles" else 1
         if points := self.settings.get("points"):
             each = pairs_per_row(problems[0].symbolic, points)
         return each * sum(problem.steps for problem in problems)
@@ -94,6 +104,8 @@ def objection(method: str, problem: Problem) -> str:
             return grid_objection(symbolic, parameters)
         case "bootstrap":
             return particle_objection(symbolic, parameters)
+        case "guided_particles":
+            return proposal_objection(symbolic, "guided") or objection("bootstrap", problem)
         case "ensemble_kalman":
             return ensemble_objection(symbolic, parameters)
     return gaussian_objection(symbolic)
@@ -106,14 +118,14 @@ def candidates(problem: Problem) -> list[Candidate]:
         return [Candidate("kalman", "exact")]
     if is_finite_chain(symbolic) and not objection("grid_filter", problem):
         return [Candidate("grid_filter", "exact")]
-    members = max(FEWEST_MEMBERS, 2 * symbolic.state_size)
     found = [
         Candidate("grid_filter", "converging", {"points": POINTS[0]}),
         Candidate("extended_kalman", "approximate"),
         Candidate("unscented_kalman", "approximate"),
-        *(Candidate("unscented_kalman", "approximate", {"inflation": one}) for one in INFLATIONS),
+        Candidate("iterated_kalman", "approximate"),
         Candidate("bootstrap", "converging", {"particles": PARTICLES[0]}),
-        Candidate("ensemble_kalman", "approximate", {"members": members}),
+        Candidate("guided_particles", "converging", {"particles": PARTICLES[0]}),
+        Candidate("ensemble_kalman", "approximate"),
     ]
     return [one for one in found if not objection(one.method, problem)]
 
@@ -149,6 +161,8 @@ def choose(
         except InputError as error:
             refusals.append(error)
             continue
+        if sound and not score and "points" in rival.settings:
+            return rival  # a grid that resolves every row is as good as exact
         # A Gaussian's density is no rival for the probability of a count.
         comparable = bool(score) or not counts or rival.kind != "approximate"
         trials.append(((sound, comparable), -math.inf if math.isnan(value) else value, rival))

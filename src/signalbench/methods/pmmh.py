@@ -75,4 +75,6 @@ class Pmmh(ModelBased):
 
     def _samples(self, task: Task) -> bool:
         """Whether it runs its chains on the series that it is asked about."""
-        return task.kind == "smooth" and not self.fitted_parameters
+        return task.kind == "smooth" and not (
+            self.fitted_parameters or self.per_series or self.needs.states
+        )

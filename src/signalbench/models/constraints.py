@@ -20,8 +20,6 @@ from signalbench.models.formulas import depends
 from signalbench.models.prior import Prior, as_prior
 from signalbench.models.tracing import trace
 
-LARGEST_EXPONENT = 600.0
-
 
 class Interval(NamedTuple):
     """An open interval, with a map onto it from the real line that takes zero to `centre`."""
@@ -64,8 +62,8 @@ class Intervals:
         self._odds = 1 / np.where(below & above, self._width / (self._centre - self._anchor) - 1, 1)
 
     def values(self, free: Array) -> Array:
-        exponent = np.minimum(np.maximum(-free, -LARGEST_EXPONENT), LARGEST_EXPONENT)
-        curved = self._anchor + self._width / (np.exp(exponent) / self._odds + self._closed)
+        with np.errstate(all="ignore"):  # far out, a value reaches its interval's end
+            curved = self._anchor + self._width / (np.exp(-free) / self._odds + self._closed)
         return np.where(self.bounded, curved, self._centre + self._spread * free)
 
     def free(self, values: Array) -> Array:

@@ -172,6 +172,8 @@ class ParameterSpace:
 
     def spread(self, free: Array) -> Array:
         """From a point of the `shared` space."""
+        if not self.series:
+            return free
         pairs = zip(self.blocks, self.shared._own, strict=True)
         return np.concatenate([np.tile(free[own], block.copies) for block, own in pairs])
 
@@ -205,9 +207,9 @@ class ParameterSpace:
         """The model's whole parameter vector."""
         return self._vectors(self.coordinates(free))
 
-    def jacobian(self, free: Array) -> Array:
-        """(entries, size), of `entries` at one point."""
-        return self._pulled_back(self.coordinates(free), np.eye(len(self.indices)))
+    def jacobian(self, free: Array, entry: int | slice = slice(None)) -> Array:
+        """(entries, size), of `entries` at one point; or one entry's row of that."""
+        return self._pulled_back(self.coordinates(free), np.eye(len(self.indices))[entry])
 
     def slopes(self, coordinates: Array, by_parameter: Array) -> Array:
         """In the free numbers, from those in the parameter vector."""

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,7 +82,7 @@ def split_series(
 
         def part(what: str, value: Any) -> list[Any]:
             if value is None or len(value) != len(y):
-                return _one_each(what, value, list(groups))
+                return one_each(what, value, list(groups))
             if not hasattr(value, "iloc"):
                 return [np.asarray(value)[own] for own in groups.values()]
             if value.index.nlevels == 1:
@@ -96,7 +96,7 @@ def split_series(
     elif isinstance(y, Mapping) or _lists_series(y, observed):
         keys = list(y if isinstance(y, Mapping) else range(len(y)))
         given = {"y": y, "inputs": inputs, "times": times}
-        parts = [_one_each(what, value, keys) for what, value in given.items()]
+        parts = [one_each(what, value, keys) for what, value in given.items()]
     else:
         return {0: (y, inputs, times, start_time)}
     if not keys:
@@ -113,7 +113,7 @@ def _lists_series(y: Any, observed: int) -> bool:
     return any(len(one) != observed or np.ndim(one) > 1 for one in y)
 
 
-def _one_each(what: str, value: Any, keys: list[Hashable]) -> list[Any]:
+def one_each(what: str, value: Any, keys: Sequence[Hashable]) -> list[Any]:
     """From a list or a mapping with an item for each series. Anything else serves them all."""
     if isinstance(value, Mapping):
         if lacking := [key for key in keys if key not in value]:

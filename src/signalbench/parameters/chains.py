@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.models.space import ParameterSpace
+from signalbench.parameters.likelihood import Likelihood
+from signalbench.parameters.student_t import MultivariateT
 
 DEGREES = 4  # of the Student t from which jumps are drawn
-
-# From a parameter vector and a seed, the logarithm of the likelihood or of an unbiased estimate of
-# it. Several threads call it at once.
-Likelihood = Callable[[Array, int], float]
 
 
 def new_seed(random: np.random.Generator) -> int:
@@ -39,37 +36,11 @@ class Target:
 
 
 @dataclass(frozen=True)
-class StudentT:
-    """A multivariate t distribution, whose tails are meant to be heavier than the posterior's."""
-
-    centre: Array
-    root: Array  # Cholesky factor of the scale matrix
-
-    def draw(self, random: np.random.Generator) -> Array:
-        noise = random.standard_normal(len(self.centre))
-        return self.centre + self.root @ noise / math.sqrt(random.chisquare(DEGREES) / DEGREES)
-
-    def log_density(self, point: Array) -> float:
-        white = self._whitening @ (point - self.centre)
-        return self._log_peak - (DEGREES + len(point)) / 2 * math.log1p(white @ white / DEGREES)
-
-    @cached_property
-    def _whitening(self) -> Array:
-        return np.linalg.inv(self.root).astype(float)
-
-    @cached_property
-    def _log_peak(self) -> float:
-        size = len(self.centre)
-        volume = size / 2 * math.log(DEGREES * math.pi) + float(np.log(self.root.diagonal()).sum())
-        return math.lgamma((DEGREES + size) / 2) - math.lgamma(DEGREES / 2) - volume
-
-
-@dataclass(frozen=True)
 class MetropolisProposal:
     """Random-walk steps of mixed lengths and, once the posterior has been seen, jumps across it."""
 
     step_root: Array  # Cholesky factor of the covariance within a chain
-    jumps: StudentT | None = None
+    jumps: MultivariateT | None = None
 
     def propose(self, point: Array, random: np.random.Generator) -> tuple[Array, float]:
         """A new point, and log q(point | new) - log q(new | point)."""
@@ -85,8 +56,8 @@ class MetropolisProposal:
         within = _covariance(draws.points - means[:, None])
         within = (accepted * within + self.step_root @ self.step_root.T / 4) / (accepted + 4)
         total = within + _covariance(means - means.mean(axis=0))
-        wide = StudentT(means.mean(axis=0), np.linalg.cholesky(total)) if jumps else None
-        return MetropolisProposal(np.linalg.cholesky(within), wide)
+        wide = MultivariateT(means.mean(axis=0), np.linalg.cholesky(total), DEGREES)
+        return MetropolisProposal(np.linalg.cholesky(within), wide if jumps else None)
 
 
 @dataclass(frozen=True)

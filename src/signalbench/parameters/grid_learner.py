@@ -1,6 +1,7 @@
 """Learning parameters from a grid filter's likelihood."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
@@ -13,13 +14,12 @@ FIRST_POINTS = 64
 
 
 def grid_learner(problems: Sequence[Problem], most_points: int) -> FilterLearner:
-    def log_densities(problem: Problem, seed: int, start: Array | None) -> Array:
-        return coarsest_run(problem, most_points).log_densities
-
-    return FilterLearner(problems, log_densities)
+    return FilterLearner(problems, partial(coarsest_run, most_points))
 
 
-def coarsest_run(problem: Problem, most_points: int) -> GridRun | ChainRun:
+def coarsest_run(
+    most_points: int, problem: Problem, seed: int = 0, start: Array | None = None
+) -> GridRun | ChainRun:
     """On the fewest points that resolve every row. Fewer could overstate the likelihood."""
     points = min(FIRST_POINTS, most_points)
     while (run := run_grid(problem, points)).coarse:

@@ -3,36 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.errors import InputError, MachineError
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
-from signalbench.parameters.diffuse import DiffuseStart, scored_rows
+from signalbench.parameters.chain_score import chain_likelihood, chain_serves
+from signalbench.parameters.intervals import off_plateaus
+from signalbench.parameters.kalman_score import kalman_likelihood, kalman_serves
+from signalbench.parameters.likelihood import FilterLikelihood, Likelihood, Run, Surface
 from signalbench.parameters.maximum_likelihood import (
     REPEATS,
     ImpossibleSeries,
-    Likelihood,
     Maximum,
     Search,
-    counted,
     log_mean,
     maximise_exact,
     maximise_noisy,
     refuse_impossible,
 )
-from signalbench.parameters.optimise import minimise_roughly
 from signalbench.parameters.posterior import Posterior
 from signalbench.parameters.sampler import sample
-from signalbench.parameters.starts import relative_scales
-
-# Each row's log density given the earlier rows, from a problem, a seed and a diffuse start.
-LogDensities = Callable[[Problem, int, Array | None], Array]
+from signalbench.parameters.search import Top, maximise
 
 
 class Learner(Protocol):
@@ -46,60 +43,51 @@ class Learner(Protocol):
     def sample(self, space: ParameterSpace, seed: int, **chains: Any) -> Posterior: ...
 
 
+@dataclass(frozen=True)
 class FilterLearner:
-    """The likelihood that a Kalman, ensemble, grid or discrete filter gives, over all sequences.
+    """Learns by the likelihood of a filter's `run`, which is `noisy` if it depends on the seed."""
 
-    From a `diffuse` start it is conditional on the first observed rows, one for each state. It is
-    `noisy` if it depends on the seed.
-    """
-
-    def __init__(
-        self,
-        problems: Sequence[Problem],
-        log_densities: LogDensities,
-        diffuse: bool = False,
-        noisy: bool = False,
-    ) -> None:
-        self._sequences = [(problem, scored_rows(problem, diffuse)) for problem in problems]
-        self._log_densities, self._noisy, self._refusal = log_densities, noisy, ""
-        self._start = DiffuseStart(problems) if diffuse else lambda parameters: None
-
-    def log_likelihood(self, parameters: Array, seed: int) -> float:
-        """Minus infinity where the filter cannot run with these parameters."""
-        total, start = 0.0, self._start(parameters)
-        try:
-            for number, (problem, rows) in enumerate(self._sequences):
-                trial = replace(problem, parameters=parameters)
-                total += self._log_densities(trial, seed + number, start)[rows].sum()
-        except MachineError:
-            raise
-        except InputError as error:
-            self._refusal = str(error)
-            return -math.inf
-        return -math.inf if math.isnan(total) else float(total)
+    problems: Sequence[Problem]
+    run: Run
+    diffuse: bool = False
+    noisy: bool = False
 
     def measure(self, parameters: Array, seed: int) -> tuple[float, float]:
-        if self._noisy:
-            return repeated(self.log_likelihood, parameters, seed)
-        return self.log_likelihood(parameters, seed), 0.0
+        likelihood = self._likelihood(self.problems)
+        return repeated(likelihood, parameters, seed) if self.noisy else (likelihood(parameters), 0)
 
     def maximise(self, search: Search) -> Maximum:
-        try:
-            return self._maximise(search)
-        except ImpossibleSeries as error:
-            reason = f" (at the last of them, {self._refusal})" if self._refusal else ""
-            raise ImpossibleSeries(f"{error}{reason}") from None
+        likelihood = self._likelihood(self.problems)
+        search = guided(search, self.problems, self.diffuse)
+        if self.noisy:
+            near = approach(likelihood, search)
+            return maximise_noisy(likelihood, search, near.point, near.root)
+        if search.guide and _is_same(search.guide, likelihood):
+            return search.guide
+        return maximise_exact(self._likelihood, self.problems, search)
 
     def sample(self, space: ParameterSpace, seed: int, **chains: Any) -> Posterior:
-        return sample(self.log_likelihood, space, seed, **chains)
+        return sample(self._likelihood(self.problems), space, seed, **chains)
 
-    def _maximise(self, search: Search) -> Maximum:
-        if not self._noisy:
-            return maximise_exact(self.log_likelihood, search)
-        start = approach(self.log_likelihood, search, best_starts(self.log_likelihood, search)[0])
-        return maximise_noisy(
-            self.log_likelihood, search, start, np.random.default_rng(search.seed)
-        )
+    def _likelihood(self, problems: Sequence[Problem]) -> FilterLikelihood:
+        return FilterLikelihood(problems, self.run, self.diffuse)
+
+
+def guided(search: Search, problems: Sequence[Problem], diffuse: bool = False) -> Search:
+    """Guided by the top of the finite chain's or the extended Kalman filter's likelihood.
+
+    They are quick and have gradients. Where they are not exact, they mostly come near the top.
+    """
+    symbolic, space = problems[0].symbolic, search.space
+    if search.guide or not (chain_serves(symbolic) or kalman_serves(symbolic)):
+        return search
+    likelihood_of: Any = partial(kalman_likelihood, varying=space.indices, diffuse=diffuse)
+    if chain_serves(symbolic):
+        likelihood_of = partial(chain_likelihood, varying=space.indices)
+    try:
+        return replace(search, guide=maximise_exact(likelihood_of, problems, search))
+    except ImpossibleSeries:
+        return search
 
 
 def repeated(likelihood: Likelihood, parameters: Array, seed: int) -> tuple[float, float]:
@@ -108,18 +96,29 @@ def repeated(likelihood: Likelihood, parameters: Array, seed: int) -> tuple[floa
     return log_mean([likelihood(parameters, one) for one in seeds])
 
 
-def best_starts(likelihood: Likelihood, search: Search) -> list[Array]:
-    """The starts and the guess, where the likelihood is above zero, from the highest down."""
-    starts = [*search.starts] if search.guess is None else [search.guess, *search.starts]
-    with counted(likelihood, search.space, len(starts), lambda: search.seed) as log_likelihood:
-        values = np.array([log_likelihood(start) for start in starts])
-    refuse_impossible(search.space, values.max())
+def ranked_starts(likelihood: Likelihood, search: Search) -> list[Array]:
+    """The guide's top and the starts, where the likelihood is above zero, the highest first."""
+    starts = [search.guide.point, *search.points] if search.guide else search.points
+    surface = Surface(likelihood, search.space, search.seed)
+    with surface.watched("Finding a start for"):
+        values = np.array([surface(start) for start in starts])
+    refuse_impossible(search.space, values.max(), getattr(likelihood, "refusal", ""))
     return [starts[i] for i in np.argsort(-values, kind="stable") if values[i] > -math.inf]
 
 
-def approach(likelihood: Likelihood, search: Search, start: Array) -> Array:
-    """A point near the maximum of a noisy likelihood, whose seed is held fixed."""
-    space = search.space
-    with counted(likelihood, space, 60 * space.size, lambda: search.seed) as log_likelihood:
-        scales = relative_scales(space, start) / 2
-        return minimise_roughly(lambda free: -log_likelihood(free), start, scales).point
+def approach(likelihood: Likelihood, search: Search, start: Array | None = None) -> Top:
+    """Get near the top of a noisy likelihood, with its seed held fixed."""
+    start = ranked_starts(likelihood, search)[0] if start is None else start
+    surface = Surface(likelihood, search.space, search.seed)
+    with surface.watched("Fitting"):
+        top = maximise(surface, [start], searches=1, tolerance=0.5)
+        point, root = off_plateaus(surface, top, drop=0.5)
+    return top._replace(point=point, root=root)
+
+
+def _is_same(guide: Maximum, likelihood: Likelihood) -> bool:
+    """Whether the guide's likelihood is that one, at its top and beside it."""
+    surface, beside = Surface(likelihood, guide.surface.space), guide.point + guide.top.scales / 3
+    with np.errstate(all="ignore"):
+        pairs = [(surface(point), guide.surface(point)) for point in (guide.point, beside)]
+    return all(math.isclose(*pair, rel_tol=1e-9, abs_tol=1e-5) for pair in pairs)

@@ -1,35 +1,38 @@
 """Maximise a likelihood over a parameter space, and say how far off the maximum may be."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.core.progress import progress
 from signalbench.errors import InputError
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
-from signalbench.parameters.diffuse import scored_rows
-from signalbench.parameters.importance import (
-    LogLikelihood,
-    Proposal,
-    WeightedDraws,
-    importance_sample,
-)
-from signalbench.parameters.intervals import profile_intervals, sampled_intervals
-from signalbench.parameters.optimise import SETTLED, minimise
+from signalbench.models.tracing import Part
+from signalbench.parameters.diffuse import first_scored, observed_rows
+from signalbench.parameters.importance import Proposal, WeightedDraws, importance_sample
+from signalbench.parameters.intervals import off_plateaus, profile_intervals, sampled_intervals
+from signalbench.parameters.likelihood import Likelihood, Surface
 from signalbench.parameters.response_surface import find_peak
-from signalbench.parameters.starts import relative_scales
-
-Likelihood = Callable[[Array, int], float]  # the logarithm, from a parameter vector and a seed
+from signalbench.parameters.search import Top, maximise
 
 ESS = 60  # of the draws that stand for the parameters' uncertainty
-PRECISE_ESS = 250  # where a user waits for intervals that come from those draws
+PRECISE_ESS = 250  # where a user waits for intervals or forecasts that come from those draws
 REPEATS = 10  # of a noisy likelihood, at its maximum
 PRECISE_ERROR, MOST_REPEATS = 0.02, 200  # where a user will compare models by that value
+MOST_NOISE = 3.0  # the standard deviation of one estimate of the log-likelihood
+CONFIRMING_NOISE = (
+    0.2  # past it, estimates cannot tell whether an approximation has the right shape
+)
+FAR = 5.0  # a top that a guide misses by so much is not taken on trust
+NOTHING = 1e-6  # in log-likelihood
+CORRECTIONS, PROBE = 3, 1.5  # of a guide, each from probes so many standard errors from its top
+GROWTH = 1.5  # of the stretch of rows that is fitted, from one stage to the next
 
 
 class ImpossibleSeries(InputError):
@@ -38,91 +41,231 @@ class ImpossibleSeries(InputError):
 
 @dataclass(frozen=True)
 class Search:
-    """What to fit, and where to start."""
+    """What to fit, and where to start. Starts are points of `space.shared`."""
 
     space: ParameterSpace
-    starts: Sequence[Array]  # of free numbers; the best few are followed
+    starts: Sequence[Array]  # the best few are followed
     guess: Array | None  # the user's own start, which is always followed, and wins a tie
     seed: int
     precise: bool = False  # whether to spend more on a noisy likelihood than its bands need
+    guide: Maximum | None = None  # of a quick, deterministic likelihood that is near the one wanted
+
+    @property
+    def points(self) -> list[Array]:
+        """The guess and the starts, in the whole space."""
+        own = [] if self.guess is None else [self.guess]
+        return [self.space.spread(point) for point in (*own, *self.starts)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Maximum:
-    point: Array  # of free numbers
+    """The top of a likelihood. What it says of the uncertainty is computed at first use."""
+
+    surface: Surface
+    top: Top
     log_likelihood: float
-    error: float  # the Monte Carlo standard error of the log-likelihood
-    converged: bool
-    draws: WeightedDraws
-    intervals: Array  # (2, entries): the lower and upper ends
+    precise: bool
+    error: float = 0.0  # the Monte Carlo standard error of the log-likelihood
+    noise: float = 0.0  # the standard deviation of one value of the surface
     how: str = ""  # which likelihood it is, where the learner had a choice
-    noise: float = 0.0  # the standard deviation of one estimate of the log-likelihood
+    fault: str = ""  # of the filter that gave the likelihood
+
+    @property
+    def point(self) -> Array:
+        return self.top.point
+
+    @property
+    def parameters(self) -> Array:
+        return self.surface.space.parameters(self.point)
+
+    @property
+    def unreliable(self) -> str:
+        if self.noise > MOST_NOISE:
+            return (
+                f"one estimate of the log-likelihood has a standard deviation of {self.noise:.1f}, "
+                "which is too much to find its maximum by"
+            )
+        return self.fault or self.top.unreliable
+
+    @cached_property
+    def draws(self) -> WeightedDraws:
+        surface, top = self.surface, self.top
+        random = np.random.default_rng([surface.seed, 1])
+        ess = PRECISE_ESS if self.precise else ESS // 2 if self.noise else ESS
+        with surface.watched("Drawing the parameters of"):
+            if self.noise:
+                proposal = Proposal.about(top.point, 1.3 * top.root, on_free=True)
+            else:
+                proposal = Proposal.at_maximum(surface, top)
+            return importance_sample(
+                surface.afresh(random), surface.space, top, proposal, ess, random
+            )
+
+    @cached_property
+    def intervals(self) -> Array:
+        """(2, entries): the lower and upper ends."""
+        draws = self.draws if self.noise else None
+        with self.surface.watched("Finding the intervals of"):
+            if draws is None:
+                return profile_intervals(self.surface, self.top)
+            return sampled_intervals(self.surface, self.top, draws, self.noise)
+
+    @cached_property
+    def standard_errors(self) -> Array:
+        """From the curvature, by the delta method. An estimate on a bound has none."""
+        space, (lower, upper) = self.surface.space, self.intervals
+        errors = np.linalg.norm(space.jacobian(self.point) @ self.top.root, axis=1)
+        estimates = space.entries(self.point)
+        room = np.minimum(estimates - lower, upper - estimates)
+        width = np.where(np.isinf(upper - lower), 0, upper - lower)
+        errors = np.where(errors > 30 * np.abs(estimates), np.where(width, errors, np.inf), errors)
+        return np.where(room < 1e-3 * width, np.nan, errors)
 
 
-def maximise_exact(likelihood: Likelihood, search: Search) -> Maximum:
-    """For a likelihood that is a smooth function of the parameters alone."""
-    space, random = search.space, np.random.default_rng(search.seed)
-    expected = len(search.starts) + 100 + 150 * space.size + 25 * space.size**2
-    with counted(likelihood, space, expected, lambda: 0) as log_likelihood:
-
-        def cost(free: Array) -> float:
-            return -log_likelihood(free)
-
-        best = minimise(cost, search.starts)
-        if search.guess is not None:
-            own = minimise(cost, [search.guess])
-            best = own if own.cost < best.cost + SETTLED else best
-        refuse_impossible(space, -best.cost)
-        proposal = Proposal.at_maximum(log_likelihood, space, best.point)
-        draws = importance_sample(
-            log_likelihood, space, best.point, -best.cost, proposal, ESS, random
-        )
-        intervals = profile_intervals(log_likelihood, space, best.point, draws)
-    return Maximum(best.point, -best.cost, 0.0, best.converged, draws, intervals)
-
-
-def maximise_noisy(
-    likelihood: Likelihood, search: Search, start: Array, random: np.random.Generator
+def maximise_exact(
+    likelihood_of: Callable[[Sequence[Problem]], Likelihood],
+    problems: Sequence[Problem],
+    search: Search,
 ) -> Maximum:
-    """For a Monte Carlo estimate of the likelihood, from a `start` that is near the maximum."""
-    space, ess = search.space, PRECISE_ESS if search.precise else ESS // 2
-    widest, expected = relative_scales(space, start), 4 * ess + 10 * (space.size + 3) ** 2
-    with counted(likelihood, space, expected, lambda: int(random.integers(2**62))) as estimate:
-        peak = find_peak(estimate, start, widest / 10, widest, random)
-        point, logs = peak.point, [estimate(peak.point) for _ in range(REPEATS)]
-        at_start = [estimate(start) for _ in range(REPEATS)]
-        (top, error), (earlier, earlier_error) = log_mean(logs), log_mean(at_start)
-        if earlier > top + 3 * math.hypot(error, earlier_error):  # the quadratics have misled
-            point, logs = start, at_start
-        while search.precise and len(logs) < MOST_REPEATS and log_mean(logs)[1] > PRECISE_ERROR:
-            logs += [estimate(point) for _ in range(REPEATS)]
-        top, error = log_mean(logs)
-        refuse_impossible(space, top)
-        noise = float(np.std([one for one in logs if one > -math.inf]))
-        proposal = Proposal(point, 1.3 * peak.root, on_free=True)
-        draws = importance_sample(estimate, space, point, top, proposal, ess, random)
-    intervals = sampled_intervals(space, point, draws, top, noise)
-    return Maximum(point, top, error, peak.converged, draws, intervals, noise=noise)
+    """For a likelihood that is a smooth function of the parameters alone."""
+    space, likelihood = search.space, likelihood_of(problems)
+    surface, top = Surface(likelihood, space, search.seed), None
+    if search.guide:
+        with surface.watched("Fitting"):
+            guessed = surface(search.guide.point)
+            top = maximise(surface, [search.guide.point], surface.gradient, searches=1)
+        if not top.unreliable and top.value < guessed + FAR:
+            return _tidied(surface, top, search)
+    shared, starts = Surface(likelihood, space.shared, search.seed), list(search.starts)
+    with shared.watched("Fitting"):
+        starts += _on_growing_stretches(likelihood_of, problems, search)
+        # Regimes and nonlinear models have more local maxima, and gradients make searches cheap.
+        searches = 5 if shared.gradient and not space.symbolic.linear_gaussian else 3
+        found = maximise(shared, starts, shared.gradient, searches, guess=search.guess)
+    if space.series and found.value > -math.inf:
+        with surface.watched("Fitting each series to"):
+            found = maximise(surface, [space.spread(found.point)], surface.gradient, searches=1)
+    top = found if top is None or found.value > top.value else top
+    refuse_impossible(space, top.value, getattr(likelihood, "refusal", ""))
+    return _tidied(surface, top, search)
 
 
-@contextmanager
-def counted(
-    likelihood: Likelihood, space: ParameterSpace, expected: int, seeds: Callable[[], int]
-) -> Iterator[LogLikelihood]:
-    """The likelihood as a function of free numbers, under a progress bar for `expected` calls."""
-    left = float(expected)
+def _tidied(surface: Surface, top: Top, search: Search) -> Maximum:
+    """A variance that went to zero comes back as far as costs nothing: 1e-9, say, not 1e-200."""
+    with np.errstate(all="ignore"):
+        point, root = off_plateaus(surface, top, NOTHING)
+    if (point != top.point).any():
+        top = top._replace(point=point, value=surface(point), root=root)
+    return Maximum(surface, top, top.value, search.precise)
 
-    def log_likelihood(free: Array) -> float:
-        nonlocal left
-        done = min(1, 10 * left / expected)  # the bar slows down near its end, and never passes it
-        left -= done
-        bar.update(done)
-        parameters = space.allowed(free)
-        value = -math.inf if parameters is None else likelihood(parameters, seeds())
-        return value if math.isfinite(value) else -math.inf
 
-    with progress(f"Fitting {space.symbolic.name}", expected) as bar, np.errstate(all="ignore"):
-        yield log_likelihood
+def _on_growing_stretches(
+    likelihood_of: Callable[[Sequence[Problem]], Likelihood],
+    problems: Sequence[Problem],
+    search: Search,
+) -> list[Array]:
+    """Starts for dynamics without noise, such as a differential equation's.
+
+    A path with the wrong period drifts out of step with a long series, so the likelihood has a trap
+    at every period. Over less than a cycle it has none. So the first few rows are fitted, and then
+    ever more, each time from the last estimates.
+    """
+    space, first = search.space.shared, problems[0]
+    if not is_certain(first, "transition") or _is_static(first):
+        return []
+    seen = [observed_rows(problem) for problem in problems]
+    count, tops = max(2 * space.size // first.y.shape[1], first.symbolic.state_size + 3), []
+    while count < max(map(len, seen)):
+        stretches = [
+            first_rows(problem, rows[:count][-1] + 1)
+            for problem, rows in zip(problems, seen, strict=True)
+            if len(rows)
+        ]
+        surface = Surface(likelihood_of(stretches), space, search.seed)
+        own = tops[-1] if tops else search.guess
+        starts = [*tops[:-1], *search.starts]
+        tops.append(maximise(surface, starts, surface.gradient, 1, 5e-3, own).point)
+        count = math.ceil(GROWTH * count)
+    return tops
+
+
+def corrected(guide: Maximum, likelihood: Likelihood, search: Search) -> Maximum | None:
+    """The maximum of a noisy likelihood, if near its top the guide's has the same shape.
+
+    Where the two differ by more than a constant, the guide is tilted to match and climbed again.
+    """
+    surface, random = Surface(likelihood, search.space), np.random.default_rng(search.seed)
+    with surface.watched("Confirming the fit of"):
+        estimate = surface.afresh(random)
+        for _ in range(CORRECTIONS):
+            logs = [estimate(guide.point) for _ in range(REPEATS)]
+            noise, (centre, root) = float(np.std(logs, ddof=1)), local_axes(guide)
+            if not noise < CONFIRMING_NOISE or guide.unreliable:
+                return None
+            probes = [centre + side * PROBE * axis for axis in root.T for side in (-1, 1)]
+            gaps = np.array([estimate(probe) - guide.surface(probe) for probe in probes])
+            gaps -= np.mean(logs) - guide.top.value
+            if np.mean(gaps**2) < 2 * noise**2 + 0.005:
+                value, error = _measured(estimate, guide.point, logs, search.precise)
+                return replace(guide, log_likelihood=value, error=error)
+            if not np.isfinite(gaps).all():
+                return None
+            tilted = _Tilted(guide.surface, centre, root, (gaps[1::2] - gaps[::2]) / (2 * PROBE))
+            guide = _tidied(tilted, maximise(tilted, [centre], searches=1), search)
+    return None
+
+
+class _Tilted(Surface):
+    """With some slopes added along the columns of a root. They fade away from the centre."""
+
+    gradient = None
+
+    def __init__(self, level: Surface, centre: Array, root: Array, slopes: Array) -> None:
+        super().__init__(level.likelihood, level.space, level.seed)
+        self._level, self._centre, self._slopes = level, centre, slopes
+        self._whitening = np.linalg.inv(root)
+
+    def __call__(self, free: Array, seed: int | None = None) -> float:
+        white = self._whitening @ (free - self._centre)
+        return self._level(free) + float(self._slopes @ np.tanh(white / FAR)) * FAR
+
+
+def local_axes(maximum: Maximum) -> tuple[Array, Array]:
+    """A point near the top, and axes along which the likelihood falls by about a half."""
+    centre, root = off_plateaus(maximum.surface, maximum.top)
+    least = maximum.surface(centre) - 1.5
+    for axis in root.T:
+        for _ in range(20):  # along a ridge that bends, the curvature at the top says too little
+            if min(maximum.surface(centre + axis), maximum.surface(centre - axis)) > least:
+                break
+            axis /= 2
+    return centre, root
+
+
+def maximise_noisy(likelihood: Likelihood, search: Search, start: Array, root: Array) -> Maximum:
+    """For estimates of a likelihood, from near its top. `root` guesses that of the covariance."""
+    surface = Surface(likelihood, search.space, search.seed)
+    random = np.random.default_rng([search.seed, 2])
+    with surface.watched("Fitting"):
+        estimate = surface.afresh(random)
+        top = find_peak(estimate, start, root, search.space.maps.bounded, random)
+        logs, at_start = ([estimate(x) for _ in range(REPEATS)] for x in (top.point, start))
+        (value, error), (earlier, earlier_error) = log_mean(logs), log_mean(at_start)
+        if earlier > value + 3 * math.hypot(error, earlier_error):  # the quadratics have misled
+            top, logs = top._replace(point=start), at_start
+        value, error = _measured(estimate, top.point, logs, search.precise)
+    refuse_impossible(search.space, value)
+    noise = float(np.std([one for one in logs if one > -math.inf]))
+    return Maximum(surface, top._replace(value=value), value, search.precise, error, noise)
+
+
+def _measured(
+    estimate: Callable[[Array], float], point: Array, logs: list[float], precise: bool
+) -> tuple[float, float]:
+    """`log_mean`, after adding to the estimates if it must be precise."""
+    while precise and len(logs) < MOST_REPEATS and log_mean(logs)[1] > PRECISE_ERROR:
+        logs += [estimate(point) for _ in range(REPEATS)]
+    return log_mean(logs)
 
 
 def log_mean(logs: Sequence[float]) -> tuple[float, float]:
@@ -135,15 +278,43 @@ def log_mean(logs: Sequence[float]) -> tuple[float, float]:
     return top + math.log(ratios.mean()), float(error)
 
 
+def first_rows(problem: Problem, count: int) -> Problem:
+    y, inputs, dt = problem.y[:count], problem.inputs[:count], problem.dt[:count]
+    return replace(problem, y=y, inputs=inputs, dt=dt, index=None)
+
+
+def is_certain(problem: Problem, part: Part) -> bool:
+    """Whether that part of the model has no noise, whatever the unknown parameters."""
+    symbolic = problem.symbolic
+    if symbolic.covariance_fields:  # given by matrices, which may be too many to become symbols
+        system = symbolic.system(problem.parameters)
+        return not (
+            system.initial_covariance if part == "initial" else system.process_covariance
+        ).any()
+    variances = symbolic.fixed_variances(getattr(symbolic, part), problem.parameters)
+    return list(variances).count(0) == symbolic.state_size
+
+
+def _is_static(problem: Problem) -> bool:
+    """Whether the state never moves, as a series' random effects do not."""
+    symbolic = problem.symbolic
+    return symbolic.traceable and tuple(symbolic.transition.mean) == symbolic.state
+
+
 def check_rows(problems: Sequence[Problem], diffuse: bool) -> None:
-    if not any(len(scored_rows(problem, diffuse)) for problem in problems):
+    if not scored_count(problems, diffuse):
         least = 1 + problems[0].symbolic.state_size if diffuse else 1
         raise InputError(f"fitting needs at least {least} observed training rows")
 
 
-def refuse_impossible(space: ParameterSpace, log_likelihood: float) -> None:
+def scored_count(problems: Sequence[Problem], diffuse: bool) -> int:
+    return sum(int((observed_rows(one) >= first_scored(one, diffuse)).sum()) for one in problems)
+
+
+def refuse_impossible(space: ParameterSpace, log_likelihood: float, refusal: str = "") -> None:
     if log_likelihood == -math.inf:
         raise ImpossibleSeries(
             f"no starting value of {', '.join(space.names)} lets {space.symbolic.name} explain the "
             "series; check the model and its other parameters"
+            + (f" (at the last of them, {refusal})" if refusal else "")
         )

@@ -1,29 +1,44 @@
-"""Learning parameters from a particle filter's likelihood."""
+"""Learning parameters from a particle filter's likelihood.
 
+A deterministic likelihood is climbed first, where there is one. The particles then confirm its
+maximum, or correct it.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.particles.likelihood import ParticleLikelihood, Proposal
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.iterated_filtering import iterated_filtering
-from signalbench.parameters.learners import approach, best_starts, repeated
+from signalbench.parameters.learners import approach, guided, ranked_starts, repeated
+from signalbench.parameters.likelihood import Surface, at_parameters
 from signalbench.parameters.maximum_likelihood import (
+    FAR,
+    ImpossibleSeries,
     Maximum,
     Search,
+    corrected,
+    is_certain,
+    local_axes,
     maximise_exact,
     maximise_noisy,
 )
 from signalbench.parameters.pmmh import ParticlePosterior, run_pmmh
+from signalbench.parameters.search import Climb
 
 SEARCHES = 3  # how many of the best starts are followed
 MEASURING_PARTICLES = 2048
 # The log-likelihood's variance is brought below 1 while one estimate takes fewer particle-steps.
-CHEAP_WORK, LEAST_VARIANCE = 200_000, 0.03
+CHEAP_WORK, LEAST_VARIANCE = 200_000, 0.02
+RETUNINGS = 3  # a filter that was tuned far from the top is noisy there
 
 
 @dataclass(frozen=True)
@@ -42,40 +57,107 @@ class ParticleLearner:
         return repeated(likelihood.tuned(parameters, np.random.default_rng(seed)), parameters, seed)
 
     def maximise(self, search: Search) -> Maximum:
+        if has_one_path(self.problems[0]):
+            one_path = partial(ParticleLikelihood, particles=1, proposal="bootstrap")
+            return replace(maximise_exact(one_path, self.problems, search), how="model's only path")
+        search = laplace_guided(search, self.problems)
         rough = ParticleLikelihood(self.problems, self.particles, self.proposal)
-        if rough.exact:
-            return replace(maximise_exact(rough, search), how="twisted particle filter")
-        space, random = search.space, np.random.default_rng(search.seed)
-        starts = best_starts(rough, search)
-        if all(_ignores_seed(rough, space.parameters(start)) for start in starts[:SEARCHES]):
-            one_path = ParticleLikelihood(self.problems, 1, "bootstrap")
-            return replace(maximise_exact(one_path, search), how="model's only path")
-        starts = starts[: SEARCHES if search.precise else 1]
-        if rough.proposal == "twisted":
-            ends = [approach(rough, search, start) for start in starts]
-        else:
-            ends = [iterated_filtering(self.problems, space, start, random) for start in starts]
-        near = max(
-            (point for point in [*ends, starts[0]] if space.allowed(point) is not None),
-            key=lambda point: repeated(rough, space.parameters(point), search.seed)[0],
+        if rough.exact and search.guide:
+            return replace(search.guide, how="twisted particle filter")
+        maximum = self._maximise(rough, search)
+        runs = (
+            ParticleFilter(one, MEASURING_PARTICLES, search.seed)
+            for one in at_parameters(self.problems, maximum.parameters)
         )
-        tuned = rough.tuned(space.parameters(near), random)
-        work = tuned.particles * sum(problem.steps for problem in self.problems)
-        if work < CHEAP_WORK:
-            variance = max(work / CHEAP_WORK, LEAST_VARIANCE)
-            tuned = rough.tuned(space.parameters(near), random, variance=variance)
-        how = f"{tuned.proposal} particle filter with {tuned.particles:,} particles"
-        if rough.proposal == "bootstrap":
-            how += ", after iterated filtering"
-        return replace(maximise_noisy(tuned, search, near, random), how=how)
+        return replace(maximum, fault=next(filter(None, (run.undefined for run in runs)), ""))
 
     def sample(self, space: ParameterSpace, seed: int, **chains: Any) -> ParticlePosterior:
         filter_settings: dict[str, Any] = {"particles": self.particles, "proposal": self.proposal}
         return run_pmmh(self.problems, space, seed, **filter_settings, **chains)
 
+    def _maximise(self, rough: ParticleLikelihood, search: Search) -> Maximum:
+        random, guide = np.random.default_rng(search.seed), search.guide
+        near, how = self._approach(rough, search, random)
+        guide = guide if guide and near is guide.point else None
+        tuned = self._tuned(rough, search.space.parameters(near), random)
+        if guide and (same := corrected(guide, tuned, search)):
+            return replace(same, how=_described(tuned))
+        surface = Surface(tuned, search.space, search.seed)
+        with np.errstate(all="ignore"):
+            root = (
+                local_axes(guide)[1]
+                if guide
+                else np.diag(Climb(surface, near, None, 2.5).measure_axes()[0])
+            )
+        for _ in range(RETUNINGS):
+            maximum = maximise_noisy(tuned, search, near, root)
+            if not (maximum.unreliable or maximum.log_likelihood > _averaged(surface, near) + FAR):
+                break
+            near, root = maximum.point, maximum.top.root
+            tuned = self._tuned(rough, maximum.parameters, random)
+            surface = Surface(tuned, search.space, search.seed)
+        return replace(maximum, how=_described(tuned) + how)
 
-def _ignores_seed(likelihood: ParticleLikelihood, parameters: Array) -> bool:
-    """As it does where neither x_0 nor the transition is random, like a differential equation's."""
-    return likelihood.proposal == "bootstrap" and likelihood(parameters, 0) == likelihood(
-        parameters, 1
+    def _approach(
+        self, rough: ParticleLikelihood, search: Search, random: np.random.Generator
+    ) -> tuple[Array, str]:
+        """A point near the top, and how it was reached: the guide's, unless a start beats it."""
+        space, starts = search.space, ranked_starts(rough, search)
+        starts = starts[: SEARCHES if search.precise else 1]
+        if search.guide and any(start is search.guide.point for start in starts):
+            return search.guide.point, ""
+        surface = Surface(rough, space, search.seed)
+        if rough.proposal == "twisted" or space.series:
+            ends, how = [approach(rough, search, start).point for start in starts], ""
+        else:
+            ends = [iterated_filtering(self.problems, surface, start, random) for start in starts]
+            how = ", after iterated filtering"
+        return max([*ends, starts[0]], key=partial(_averaged, surface)), how
+
+    def _tuned(
+        self, rough: ParticleLikelihood, parameters: Array, random: np.random.Generator
+    ) -> ParticleLikelihood:
+        tuned = rough.tuned(parameters, random)
+        work = tuned.particles * sum(problem.steps for problem in self.problems)
+        if work >= CHEAP_WORK:
+            return tuned
+        return rough.tuned(parameters, random, variance=max(work / CHEAP_WORK, LEAST_VARIANCE))
+
+
+def has_one_path(problem: Problem) -> bool:
+    """Whether neither x_0 nor the transition is random, as for a differential equation."""
+    return is_certain(problem, "initial") and is_certain(problem, "transition")
+
+
+def laplace_guided(search: Search, problems: Sequence[Problem]) -> Search:
+    """`guided`, but by Laplace's approximation where the dynamics alone are linear-Gaussian."""
+    symbolic = problems[0].symbolic
+    if search.guide or symbolic.linear_gaussian or not symbolic.linear_dynamics:
+        return guided(search, problems)
+    try:
+        return replace(search, guide=maximise_exact(_Laplace, problems, search))
+    except ImpossibleSeries:
+        return guided(search, problems)
+
+
+class _Laplace:
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        self._particles = ParticleLikelihood(problems)
+
+    def __call__(self, parameters: Array, seed: int) -> float:
+        twisted = self._particles.proposal == "twisted"
+        return self._particles.laplace(parameters) if twisted else -math.inf
+
+
+def _averaged(surface: Surface, point: Array) -> float:
+    """The log-likelihood from several runs, or minus infinity at a point that is ruled out."""
+    parameters = surface.space.allowed(point)
+    return (
+        -math.inf
+        if parameters is None
+        else repeated(surface.likelihood, parameters, surface.seed)[0]
     )
+
+
+def _described(likelihood: ParticleLikelihood) -> str:
+    return f"{likelihood.proposal} particle filter with {likelihood.particles:,} particles"

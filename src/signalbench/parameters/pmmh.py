@@ -9,31 +9,38 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.progress import progress
 from signalbench.filters.particles.likelihood import ParticleLikelihood, Proposal
 from signalbench.filters.result import state_columns
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem, prepare
+from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
+from signalbench.parameters.data import Data
 from signalbench.parameters.posterior import Posterior
+from signalbench.parameters.predictive import Predictive
 from signalbench.parameters.sampler import sample
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FILTERS, PATHS_EACH = 250, 4  # behind the state's mean and band
+ARVIZ_ROWS, ARVIZ_WORK = 2**24, 2**30  # over all draws: rows, and particle-steps or pairs of points
 
 
-class ParticlePosterior(Posterior):
+@dataclass(frozen=True, repr=False, eq=False)
+class ParticlePosterior(Posterior, Predictive):
     """Draws of the unknown parameters, and through them the states given all rows."""
+
+    data: Data
 
     @property
     def proposal(self) -> Proposal:
@@ -66,8 +73,73 @@ class ParticlePosterior(Posterior):
         """The `states`, with the columns of a filter's `to_frame` and the index of a pandas `y`."""
         import pandas as pd
 
-        first, *others = self._likelihood.problems
-        return pd.DataFrame(state_columns(self.states), index=None if others else first.index)
+        rows = [pd.RangeIndex(p.steps) if p.index is None else p.index for p in self.data.problems]
+        if rows[1:]:
+            parts = [pd.Series(index=own, dtype=float) for own in rows]
+            rows = [pd.concat(parts, keys=self.data.names, names=["series"]).index]
+        return pd.DataFrame(state_columns(self.states), index=rows[0])
+
+    def to_arviz(self) -> Any:
+        """An `xarray.DataTree` for ArviZ. Rows of several series are laid end to end.
+
+        `log_likelihood` has each observed row's density given the earlier ones, and
+        `posterior_predictive` whole new series. Where they would be too large, they are thinned.
+        """
+        from arviz_base import from_dict
+
+        history, problems = self.history, self.data.problems
+        y = np.concatenate([problem.y for problem in problems])
+        work = max(len(y) / ARVIZ_ROWS, self._filter.work(problems) / ARVIZ_WORK)
+        kept = np.arange(0, history.seeds.shape[1], max(int(work * history.seeds.size), 1))
+        points = history.points[:, kept].reshape(len(history.seeds) * len(kept), -1)
+        distinct, places = np.unique(points, axis=0, return_inverse=True)
+        densities, seen = [], ~np.isnan(y).all(axis=1)
+        with progress("Pointwise likelihoods", len(distinct)) as bar:
+            for parameters in self.space.parameters(distinct):
+                densities.append(np.concatenate([r.log_densities for r in self._runs(parameters)]))
+                bar.update()
+        leading = len(history.seeds), len(kept)
+        groups = {
+            "posterior": {name: self.draws[name] for name in self.space.names},
+            "sample_stats": {"lp": history.log_densities, "accepted": history.accepted},
+        }
+        by_row = {
+            "log_likelihood": np.array(densities)[places].reshape(*leading, -1),
+            "posterior_predictive": self._replicated(points).reshape(*leading, *y.shape),
+        }
+        pointwise = {name: {"y": values[:, :, seen]} for name, values in by_row.items()}
+        tree, coords = from_dict(groups), {"draw": kept, "row": np.flatnonzero(seen)}
+        for name, group in (pointwise | {"observed_data": {"y": y[seen]}}).items():
+            wide = name != "log_likelihood" and y.shape[1] > 1
+            values = group["y"] if wide or name == "log_likelihood" else group["y"][..., 0]
+            dims = {"y": ["row", "column"] if wide else ["row"]}
+            tree[name] = from_dict({name: {"y": values}}, coords=coords, dims=dims)[name]
+        return tree
+
+    def _replicated(self, points: Array) -> Array:
+        """(points, rows, observed): new series from x_0 on, like those of the data."""
+        random, rows = np.random.default_rng(self.history.seeds[:, 0]), []
+        for number, problem in enumerate(self.data.problems):
+            model, vectors = batch.functions(problem.symbolic), self._vectors(number, points)
+            x = np.zeros((len(points), problem.symbolic.state_size))
+            x = model.initial.draw(x, batch.row(problem, 0, vectors), random)
+            for t in range(problem.steps):
+                x = model.transition.draw(x, row := batch.row(problem, t, vectors), random)
+                rows.append(model.observation.draw(x, row, random))
+        return np.stack(rows, axis=1)
+
+    @cached_property
+    def _estimate(self) -> tuple[Array, Array]:
+        """The draws' median is allowed, unless the model ties its parameters together."""
+        points = self.points
+        spread = (points - points.mean(axis=0)) / np.sqrt(len(points))
+        middle = np.median(points, axis=0)
+        if self.space.allowed(middle) is None:
+            middle = points[self.history.log_densities.argmax()]
+        return middle, np.linalg.qr(spread, mode="r").T
+
+    def _drawn(self, count: int) -> Array:
+        return self.points[np.linspace(0, len(self.points) - 1, count).astype(int)]
 
     @property
     def _likelihood(self) -> ParticleLikelihood:
@@ -81,28 +153,31 @@ class ParticlePosterior(Posterior):
 
 def pmmh(
     model: Model,
-    y: ArrayLike,
+    y: Any,
     priors: Mapping[str, Any] | None = None,
     seed: int = 0,
     *,
+    per_series: Sequence[str] = (),
     particles: int | None = None,
     proposal: Proposal | None = None,
     chains: int = 4,
     draws: int | None = None,
     warm_up: int = 500,
     threads: int | None = None,
-    inputs: ArrayLike | None = None,
-    times: ArrayLike | None = None,
+    inputs: Any = None,
+    times: Any = None,
     start_time: Any = None,
 ) -> ParticlePosterior:
     """Sample the parameters that have priors, and the states. With no priors, the states alone.
 
     Args:
         model: Its own values of the parameters that have priors are never used.
-        y: The observations, (steps,) or (steps, dim). NaN is a missing value.
+        y: The observations, (steps,) or (steps, dim). NaN is a missing value. Several series come
+            as for `fit`, and so do their `inputs` and `times`.
         priors: By the parameter's name. A vector or matrix takes one prior for all its entries,
             or a list.
         seed: Decides every draw.
+        per_series: Those of the priors' names that each series has its own value of.
         particles: Of the filter inside the chains; left out, chosen by pilot runs.
         proposal: "twisted" or "bootstrap"; left out, whichever the pilot runs find cheaper.
         chains: How many chains to run.
@@ -119,9 +194,11 @@ def pmmh(
     >>> posterior.draws["phi"].mean().round(1).item(), posterior.unreliable
     (0.7, '')
     """
-    return run_pmmh(
-        [prepare(model, y, inputs, times, start_time)],
-        ParameterSpace.with_priors(model, {} if priors is None else priors),
+    data = Data.of(model, y, inputs, times, start_time)
+    own = [per_series] if isinstance(per_series, str) else [*per_series]
+    posterior = run_pmmh(
+        data.problems,
+        ParameterSpace.with_priors(model, {} if priors is None else priors, own, data.names),
         seed,
         particles=particles,
         proposal=proposal,
@@ -130,6 +207,7 @@ def pmmh(
         warm_up=warm_up,
         threads=threads,
     )
+    return replace(posterior, data=data)
 
 
 def run_pmmh(
@@ -146,4 +224,5 @@ def run_pmmh(
     unknown = [replace(problem, parameters=space.known) for problem in problems]
     rough = ParticleLikelihood(unknown, particles, proposal, stop)
     posterior = sample(rough, space, seed, tune=rough.tuned, stop=stop, **settings)
-    return ParticlePosterior(posterior.target, posterior.history)
+    data = Data(space.given, unknown, range(len(problems)), [np.nan] * len(problems))
+    return ParticlePosterior(posterior.target, posterior.history, data)

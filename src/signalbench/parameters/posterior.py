@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -33,7 +33,8 @@ class _Entries(dict[str, Array]):
     def __missing__(self, name: str) -> Array:
         shape = self.shapes[name]
         own = [values for label, values in self.items() if label.partition("[")[0] == name]
-        return np.stack(own, axis=-1).reshape(*own[0].shape, *shape)
+        whole = len(own) == math.prod(shape)
+        return np.stack(own, axis=-1).reshape(*own[0].shape, *(shape if whole else [-1]))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,7 +57,10 @@ class Posterior:
     def draws(self) -> dict[str, Array]:
         """Each is (chains, draws). A matrix `a` has the keys `a[0,0]`, ..., and answers to `a`."""
         columns = np.moveaxis(self.space.entries(self.history.points), -1, 0)
-        shapes = {block.name: block.domain.shape for block in self.space.blocks}
+        shapes = {
+            name: (copies, *domain.shape) if copies > 1 else domain.shape
+            for name, domain, copies, _ in self.space.blocks
+        }
         return _Entries(dict(zip(self.space.labels, columns, strict=True)), shapes)
 
     @property
@@ -108,16 +112,6 @@ class Posterior:
         columns = ["mean", "sd", "lower", "upper", "ess", "r_hat"]
         return pd.DataFrame(rows, pd.Index(list(self.draws), name="parameter"), columns)
 
-    def to_arviz(self) -> Any:
-        """An `xarray.DataTree` for ArviZ, with the groups `posterior` and `sample_stats`."""
-        from arviz_base import from_dict
-
-        groups = {
-            "posterior": {name: self.draws[name] for name in self.space.names},
-            "sample_stats": {"lp": self.history.log_densities, "accepted": self.history.accepted},
-        }
-        return from_dict(groups)
-
     def __repr__(self) -> str:
         lines = [self._heading()]
         if self.draws:
@@ -150,7 +144,7 @@ class Posterior:
         proposal, log_weights = tiny.adapted(self.history, jumps=True).jumps, []
         assert proposal is not None
         random = np.random.default_rng(self.history.seeds[:, -1])
-        with progress("Evidence", EVIDENCE_ROUND) as bar:
+        with progress("Evidence") as bar:
             for _ in range(EVIDENCE_ROUNDS):
                 for _ in range(EVIDENCE_ROUND):
                     point = proposal.draw(random)
@@ -164,7 +158,6 @@ class Posterior:
                 error = float(weights.std() / weights.mean() / math.sqrt(len(weights)))
                 if error <= EVIDENCE_ERROR:
                     break
-                bar.total += EVIDENCE_ROUND
         return peak + math.log(weights.mean()), error
 
 

@@ -13,9 +13,9 @@ from signalbench.core.arrays import Array, Learned
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.maximum_likelihood import Maximum
 from signalbench.parameters.posterior import NOISE, Posterior, unmixed
+from signalbench.parameters.search import STILL_RISING
 
 TRACE_LENGTH = 200
-STILL_RISING = "the likelihood was still rising when the search for its maximum stopped"
 
 
 def of_point(space: ParameterSpace, point: Array) -> Learned:
@@ -26,10 +26,10 @@ def of_point(space: ParameterSpace, point: Array) -> Learned:
 
 def of_maximum(space: ParameterSpace, maximum: Maximum, draws: int) -> Learned:
     return {
-        "parameters": space.parameters(maximum.point),
-        "draws": space.parameters(maximum.draws.resampled(draws)),
+        "parameters": _typical(maximum.parameters),
+        "draws": _vectors(space, maximum.draws.resampled(draws)),
         "summary": np.vstack([space.entries(maximum.point), maximum.intervals]),
-        "converged": np.array(int(maximum.converged)),
+        "fault": np.frombuffer(maximum.unreliable.encode(), np.uint8),
         "log_likelihood": np.array([maximum.log_likelihood, maximum.error]),
     }
 
@@ -53,7 +53,7 @@ def of_posterior(posterior: Posterior, draws: int) -> Learned:
         # Evenly spaced quantiles of the first parameter represent it better than a random few.
         points = posterior.points[posterior.points[:, 0].argsort(kind="stable")]
         middles = (np.arange(draws) + 0.5) / draws
-        kept["draws"] = posterior.space.parameters(points[(middles * len(points)).astype(int)])
+        kept["draws"] = _vectors(posterior.space, points[(middles * len(points)).astype(int)])
     return kept
 
 
@@ -61,6 +61,8 @@ def unreliable(space: ParameterSpace, kept: Learned) -> str:
     """Why the search or the chains cannot be trusted, or nothing."""
     if "ess" in kept:
         return unmixed(space.labels or [NOISE], kept["ess"].tolist(), kept["r_hat"].tolist())
+    if "fault" in kept:
+        return kept["fault"].astype(np.uint8).tobytes().decode()
     return "" if kept.get("converged", 1) else STILL_RISING
 
 
@@ -84,8 +86,22 @@ def diagnostics(space: ParameterSpace, kept: Learned) -> dict[str, Any]:
         if error:
             found["log_likelihood_error"] = error
         if "ess" not in kept:
-            found["aic"] = 2 * space.size - 2 * value
+            found["aic"] = 2 * space.size - 2 * (value + float(kept.get("start_allowance", 0)))
     return found
+
+
+def _typical(parameters: Array) -> Array:
+    """For a new series, whose own parameters are not known: the mean of the training series'."""
+    return np.atleast_2d(parameters).mean(axis=0)
+
+
+def _vectors(space: ParameterSpace, points: Array) -> Array:
+    """One for each point. Where the series have their own, they take turns."""
+    vectors = space.parameters(points)
+    if not space.series:
+        return vectors
+    turns = np.linspace(0, len(space.series), len(points), endpoint=False).astype(int)
+    return vectors[np.arange(len(points)), np.random.default_rng(0).permutation(turns)]
 
 
 def _chains(space: ParameterSpace, kept: Learned) -> dict[str, Any]:

@@ -1,38 +1,31 @@
 """Find the maximum of a noisy log-likelihood, by fitting quadratics to clouds of estimates."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.parameters.importance import LogLikelihood
+from signalbench.parameters.search import STILL_RISING, Top
 
 MOST_ROUNDS = 15
 CLOUD = 0.8  # the spread of each round's points, in standard errors
 GROWTH = 2.0  # the most by which a round widens the cloud, and a quarter of the most it narrows it
 
 
-class Peak(NamedTuple):
-    point: Array
-    root: Array  # of the inverse curvature there
-    converged: bool
-
-
 def find_peak(
     log_likelihood: LogLikelihood,
     start: Array,
-    scales: Array,
-    widest: Array,
+    root: Array,
+    bounded: np.ndarray,
     random: np.random.Generator,
-) -> Peak:
+) -> Top:
     """Take Newton steps within a trust region, until three in a row gain nothing.
 
-    `scales` are guesses at the standard errors. Along a ridge the cloud grows no wider than
-    `widest`. Earlier points that lie within the present cloud are used again.
+    `root` guesses that of the covariance. Along a ridge the cloud's spread stays within 1 in the
+    `bounded` axes, which are logarithms or logits. Earlier points within the cloud are used again.
     """
     size = len(start)
     terms = (size + 1) * (size + 2) // 2
-    point, root, radius, quiet = start, np.diag(scales), 2.0, 0
+    point, root, radius, quiet = start, _confined(root, bounded), 2.0, 0
     points, values = np.empty((0, size)), np.empty(0)
     for _ in range(MOST_ROUNDS):
         half = CLOUD * random.standard_normal((terms + 4, size))
@@ -55,11 +48,17 @@ def find_peak(
         settled = slope @ step < 0.3 and bends.max() < 3
         point, quiet = point + root @ step, quiet + 1 if settled else 0
         root = root @ axes / np.sqrt(np.clip(bends, 1 / GROWTH**2, (4 * GROWTH) ** 2))
-        directions, widths, _ = np.linalg.svd(root / widest[:, None])
-        root = widest[:, None] * directions * np.minimum(widths, 1)
+        root = _confined(root, bounded)
         if quiet == 3:
             break
-    return Peak(point, root, quiet > 0)
+    return Top(point, np.nan, root, np.linalg.norm(root, axis=1), "" if quiet else STILL_RISING)
+
+
+def _confined(root: Array, bounded: np.ndarray) -> Array:
+    if not bounded.any():
+        return root
+    _, widths, axes = np.linalg.svd(root[bounded])
+    return root @ axes.T / np.pad(np.maximum(widths, 1), (0, (~bounded).sum()), constant_values=1)
 
 
 def _quadratic(points: Array, values: Array) -> tuple[Array, Array]:

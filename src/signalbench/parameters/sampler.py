@@ -22,13 +22,13 @@ from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chains import (
     Chain,
     Draws,
-    Likelihood,
     MetropolisProposal,
     Target,
     new_seed,
 )
-from signalbench.parameters.optimise import axis_scales, minimise
+from signalbench.parameters.likelihood import Likelihood
 from signalbench.parameters.posterior import LEAST_ESS, Posterior
+from signalbench.parameters.search import Climb, maximise
 
 MOST_CHAINS, MOST_DRAWS = 64, 1_000_000
 ROUND, MOST_ROUNDS = 500, 20  # unless told how many draws to take, chains go on round by round
@@ -36,9 +36,8 @@ AIMED_ESS, AIMED_R_HAT = 500, 1.02
 WINDOWS = (1, 1, 2, 2, 4)  # the shares of the warm-up, after each of which the proposal adapts
 RETUNED_WINDOW = 3  # by its start, the chains have found the bulk of the posterior
 SEARCHES = 5
-SIMPLEX_SIZE = 3  # with more parameters, a simplex alone stops far from the mode
 NEGLIGIBLE = 30  # a difference in log density
-CLEAR_OF_NOISE = 200  # a change in log density, beside which an estimate's noise is nothing
+CLEAR_OF_NOISE = 2.5  # jumps in log density that an estimate's noise seldom exceeds
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 Tune = Callable[[Array, np.random.Generator], Likelihood]
@@ -129,17 +128,17 @@ class _Sampler:
 
         with progress("Finding the mode", len(streams)) as bar:
             modes = self.each(search, streams)
-        cost = self._cost(new_seed(self.random))
-        ranked = sorted(((cost(mode), mode) for mode in modes), key=lambda pair: pair[0])
-        lowest, best = ranked[0]
+        density = self._density(new_seed(self.random))
+        ranked = sorted(((density(mode), mode) for mode in modes), key=lambda pair: -pair[0])
+        highest, best = ranked[0]
         self.chains = [
-            Chain(mode if value < lowest + NEGLIGIBLE else best, stream)
+            Chain(mode if value > highest - NEGLIGIBLE else best, stream)
             for (value, mode), stream in zip(ranked, streams, strict=True)
         ]
         self._aim(best)
-        cost = self._cost(new_seed(self.random))
-        scales = axis_scales(lambda point: cost(point) / CLEAR_OF_NOISE, best)
-        self.proposal = MetropolisProposal(np.diag(scales) / math.sqrt(CLEAR_OF_NOISE))
+        with np.errstate(all="ignore"):
+            climb = Climb(self._density(new_seed(self.random)), best, tolerance=CLEAR_OF_NOISE)
+            self.proposal = MetropolisProposal(np.diag(climb.measure_axes()[0]))
 
     def run(self, warm_up: int, draws: int | None) -> Posterior:
         # The states alone converge long before parameters would.
@@ -185,41 +184,36 @@ class _Sampler:
         if self.stop.is_set():
             raise CancelledError
 
-    def _cost(self, seed: int) -> Callable[[Array], float]:
-        """The negative log density under one seed. It is always finite, as a simplex needs."""
+    def _density(self, seed: int) -> Callable[[Array], float]:
+        """The log density under one seed."""
 
-        def cost(point: Array) -> float:
+        def density(point: Array) -> float:
             self._check_stop()
-            return min(-self.target.log_density(point, seed), 1e300)
+            return self.target.log_density(point, seed)
 
-        return cost
+        return density
 
     def _search(self, random: np.random.Generator) -> Array:
         """A point near a mode, reached from the best of some points scattered over the prior."""
-        from scipy.optimize import minimize
-
-        size, cost = self.space.size, self._cost(new_seed(random))
+        size, density = self.space.size, self._density(new_seed(random))
         if not size:
             return np.empty(0)
         # Some points lie very far out, for a vague prior that is centred nowhere near the data.
-        reach = np.resize([1, 2, 4, 8], (16 * size, 1))
-        start = min([np.zeros(size), *random.standard_normal((16 * size, size)) * reach], key=cost)
-        if cost(start) == 1e300:
+        spreads = np.resize([1, 2, 4, 8], (16 * size, 1))
+        scattered = random.standard_normal((16 * size, size)) * spreads
+        start = max([np.zeros(size), *scattered], key=density)
+        if density(start) == -math.inf:
             raise InputError(
                 f"no parameters drawn from the priors let {self.space.symbolic.name} explain the "
                 "series; check the priors and the model"
             )
-        if size > SIMPLEX_SIZE and cost(start) == self._cost(new_seed(random))(start):
-            return minimise(cost, [start]).point  # an exact likelihood has slopes to follow
-        # Where a variance is far too small to matter, the density is flat and a search stalls. So
-        # after each, look a long way along every axis.
+        exact = math.isclose(density(start), self._density(new_seed(random))(start))
+        # Where a variance is far too small to matter, its prior alone makes a mode. So after each
+        # search, look a long way along every axis.
         leaps = np.concatenate([distance * np.eye(size) for distance in range(-36, 37, 3)])
         for _ in range(SEARCHES):
-            simplex = start + np.vstack([np.zeros(size), np.eye(size)])
-            limits = {"initial_simplex": simplex, "maxfev": 100 * size, "xatol": 0.05, "fatol": 0.5}
-            found = minimize(cost, start, method="Nelder-Mead", options=limits)
-            start = min(found.x + leaps, key=cost)
-            if found.fun - cost(start) < 0.1:
+            top = maximise(density, [start], searches=1, tolerance=5e-3 if exact else 0.5)
+            if density(start := max(top.point + leaps, key=density)) < top.value + 0.1:
                 break
         return start
 

@@ -18,6 +18,7 @@ Gradient = Callable[[Array], tuple[float, Array]]
 
 MOST_ROUNDS = 12
 MOST_TOPS = 5  # each new local maximum earns more searches, up to so many
+RIDGE = 20  # a standard error, over that with all else held fixed
 ROUGH = 1e-2  # from this tolerance on, slopes are taken over long steps only
 STILL_RISING = "the likelihood was still rising when the search for its maximum stopped"
 AT_A_WALL = "the likelihood rises up to values that the model rules out, so it has no maximum"
@@ -99,8 +100,12 @@ class Climb:
         return Top(self.point, self.value, root, scales, unreliable)
 
     def to_top(self, known: Sequence[Top] = ()) -> Top:
-        """It stops early on coming within a standard error of a top that is `known`."""
-        nearby = [(top, np.linalg.pinv(top.root / top.scales[:, None])) for top in known]
+        """It stops early on coming within a standard error of a top that is `known`.
+
+        A ridge or a plateau does not count, since a higher top may lie just beside it.
+        """
+        shapes = [(top, top.root / top.scales[:, None]) for top in known]
+        nearby = [(top, np.linalg.inv(root)) for top, root in shapes if abs(root).max() < RIDGE]
 
         def reached() -> Top | None:
             for top, whitening in nearby:
@@ -116,7 +121,7 @@ class Climb:
             self._root = self._whitening(
                 scales, self._curvature(scales) if number else correlations
             )
-            level = self.ascend(self._root, precise=number > 0, stop=reached)
+            level = self.ascend(self._root, number > 0, self._tolerance / 50, reached)
             if top := reached():
                 return top
             if number and self.value - before < self._tolerance:
@@ -160,21 +165,24 @@ class Climb:
             if np.size(rise) == np.size(self._terms) > 2 * size:
                 rises.append(np.ravel(rise - self._terms))
         self._scales = scales
-        if len(rises) < size or not np.isfinite(scores := np.array(rises)).all():
+        if len(rises) < max(size, 2) or not np.isfinite(scores := np.array(rises)).all():
             return scales, None
         scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-300
         return scales, scores @ scores.T + 0.01 * np.eye(size)
 
     def ascend(
-        self, root: Array, precise: bool = True, stop: Callable[[], object] = lambda: None
+        self, root: Array, precise: bool, least: float, stop: Callable[[], object] = lambda: None
     ) -> bool:
-        """Take BFGS steps from the covariance root root'. Says whether the slope is now level."""
+        """Take BFGS steps from the covariance root root'. Says whether the slope is now level.
+
+        It goes on while a step promises the `least` gain, and `stop` gives nothing.
+        """
         point, size, radius = self.point, root.shape[1], 3.0
         value, slope = self._slope(point, root, precise)
         inverse, self._blocked = np.eye(size), False
         for _ in range(30 + 2 * min(size, 50)):
             step = inverse @ slope
-            if not (promise := float(slope @ step)) > self._tolerance / 50:
+            if not (promise := float(slope @ step)) > least:
                 return math.isfinite(promise)
             length = math.sqrt(step @ step)
             share, direction = min(1, radius / length), root @ step

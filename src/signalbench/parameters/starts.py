@@ -11,25 +11,27 @@ from signalbench.models.constraints import Domain, Interval
 from signalbench.models.space import ParameterSpace
 
 STARTS_PER_NUMBER, MOST_STARTS = 30, 200
+LINEAR_SHARE = 0.25  # of those, for a linear-Gaussian model, whose likelihood has wide basins
 
 
 def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
-    """Points of free numbers that depend on the observations' scales, and on nothing else.
+    """Points of `space.shared` that depend on the observations' scales, and on nothing else.
 
     A positive parameter may be a variance, a standard deviation or a pure number, and any other a
     coefficient or a level. Where the combinations are too many, some are picked at random.
     """
+    space = space.shared
     level, variance, change = column_scales(y).mean(axis=1).tolist()
     sizes = (change / 3, change / 30, math.sqrt(change / 3), 0.3, 3.0)
     spread = math.sqrt(variance)
-    numbers = (-0.5, 0.5, 0.9, 1.0, level, level - spread, level + spread)
+    numbers = (0.0, -0.5, 0.5, 0.9, 1.0, level, level - spread, level + spread)
     alike = [
         [one for block in space.blocks for one in _guesses(block.domain, size, number)]
         for size in sizes
         for number in numbers
     ]
     choices = [np.unique(column) for column in np.transpose(alike)]
-    most = min(STARTS_PER_NUMBER * space.size, MOST_STARTS)
+    most = _count(space)
     if math.prod(map(len, choices)) <= most:
         return list(space.free(np.array(list(itertools.product(*choices)))))
     random = np.random.default_rng(0)
@@ -38,16 +40,11 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
 
 
 def starts_around(space: ParameterSpace, point: Array, random: np.random.Generator) -> list[Array]:
-    """Points scattered about one, some near and some far."""
-    distances = np.resize([0.3, 1.0, 2.0], (min(10 * space.size, MOST_STARTS), 1))
-    noise = random.standard_normal((len(distances), space.size))
-    return list(point + distances * relative_scales(space, point) * noise)
-
-
-def relative_scales(space: ParameterSpace, point: Array) -> Array:
-    """Steps in the free numbers that change each coordinate by about its own size."""
-    pairs = zip(space.intervals, np.abs(point).tolist(), strict=True)
-    return np.array([1.0 if interval.bounds else 0.5 * size or 0.1 for interval, size in pairs])
+    """Points of `space.shared` that are scattered about one, some near and some far."""
+    space = space.shared
+    distances = np.resize([0.3, 1.0, 2.0], (max(_count(space) // 3, 3), 1))
+    spreads = np.where(space.maps.bounded, 1, np.where(point, np.abs(point) / 2, 0.3))
+    return list(point + distances * spreads * random.standard_normal((len(distances), space.size)))
 
 
 def column_scales(y: Array) -> Array:
@@ -61,6 +58,11 @@ def column_scales(y: Array) -> Array:
         else:
             scales.append((level, level**2 or 1.0, level**2 or 1.0))
     return np.array(scales).T
+
+
+def _count(space: ParameterSpace) -> int:
+    share = LINEAR_SHARE if space.symbolic.linear_gaussian else 1
+    return int(share * min(STARTS_PER_NUMBER * space.size, MOST_STARTS))
 
 
 def _guesses(domain: Domain, size: float, number: float) -> Iterator[float]:

@@ -106,7 +106,7 @@ def likelihoods(result: ScenarioResult) -> Table:
     ]
     note = "On the training rows. A lower AIC is better; so is a higher likelihood or evidence."
     if len(set(map(fits.likelihood_rows, models))) > 1:
-        note += " Only models whose likelihoods cover the same number of rows can be compared."
+        note += " Likelihoods and evidences compare only on the same number of rows; AICs always."
     return Table.of("Models by likelihood", rows, note)
 
 

@@ -16,25 +16,22 @@ from signalbench.core.tasks import Task
 from signalbench.errors import InputError
 from signalbench.filters.pooling import Averaged, Beliefs, Widened
 from signalbench.filters.result import FilterResult
+from signalbench.methods.bases import prepared
 from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
 from signalbench.methods.bases.method import Context, Estimator, Method, Needs, Training
 from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.bases.pooled import Pooled
 from signalbench.models.base import Model
+from signalbench.models.formulas import depends
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace, read_priors
 from signalbench.models.tracing import trace
 from signalbench.parameters import record, to_states
-from signalbench.parameters.diffuse import DiffuseStart, scored_rows, sets_start
+from signalbench.parameters.diffuse import DiffuseStart, sets_start, start_allowance
 from signalbench.parameters.learners import FilterLearner, Learner
-from signalbench.parameters.maximum_likelihood import Search, check_rows
-from signalbench.parameters.misfit import (
-    FAR_START,
-    misfit,
-    standardised_errors,
-    starts_far,
-    worst_autocorrelation,
-)
+from signalbench.parameters.likelihood import at_parameters
+from signalbench.parameters.maximum_likelihood import Search, check_rows, scored_count
+from signalbench.parameters.misfit import misfit, signs_of_misfit
 from signalbench.parameters.sampler import MOST_CHAINS, MOST_DRAWS
 from signalbench.parameters.starts import starts_from_data
 
@@ -55,6 +52,9 @@ class ModelBased(Method):
     # Under another name here, because `fit` is also what every method does.
     fitted_parameters: tuple[str, ...] = Field((), alias="fit")
     """Parameters to learn from the training series, by maximum likelihood."""
+    per_series: tuple[str, ...] = ()
+    """Those learned for each training sequence apart. A new one is filtered with their mean, and
+    its bands allow for their spread."""
     fit_to: Literal["observations", "states"] = "observations"
     """With `states`, tune `fit`, or else the noise, to the training series' true states."""
     priors: dict[str, dict[str, Any] | list[Any]] = Field(default_factory=dict)
@@ -84,6 +84,8 @@ class ModelBased(Method):
             raise ValueError("give either fit, for maximum likelihood, or priors")
         if self.fit_to == "states" and self.priors:
             raise ValueError("fit_to: states tunes the parameters under fit, and takes no priors")
+        if self.per_series and (self.fit_to == "states" or not self.unknowns):
+            raise ValueError("per_series names some of the parameters under fit or priors")
         if len(set(self.unknowns)) < len(self.unknowns):
             raise ValueError("fit names a parameter twice")
         if self.start == "diffuse" and not self.wide_start:
@@ -100,11 +102,7 @@ class ModelBased(Method):
 
     def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
         """The likelihood by which it learns."""
-
-        def log_densities(problem: Problem, seed: int, start: Array | None) -> Array:
-            return self.run(problem, seed, start).log_densities
-
-        return FilterLearner(problems, log_densities, diffuse, self.noisy)
+        return FilterLearner(problems, self.run, diffuse, self.noisy)
 
     def averaged(self, problem: Problem, draws: Array, seed: int, start: Array | None) -> Beliefs:
         """The filter, averaged over draws of the parameter vector."""
@@ -155,12 +153,12 @@ class ModelBased(Method):
             return "the model has no noise among its fields to tune; name parameters under fit"
         return ""
 
-    def parameter_space(self, model: Model) -> ParameterSpace:
+    def parameter_space(self, model: Model, sequences: int = 1) -> ParameterSpace:
         if self.priors:
-            return ParameterSpace.with_priors(model, self.priors)
+            return ParameterSpace.with_priors(model, self.priors, self.per_series, range(sequences))
         if self.fit_to == "states" and not self.fitted_parameters:
             return ParameterSpace.of(model, to_states.noise_parameters(model))
-        return ParameterSpace.of(model, self.fitted_parameters)
+        return ParameterSpace.of(model, self.fitted_parameters, self.per_series, range(sequences))
 
     def chain_settings(self, context: Context) -> dict[str, Any]:
         return self.model_dump(include={"chains", "draws", "warm_up"}) | {
@@ -168,6 +166,20 @@ class ModelBased(Method):
         }
 
     def learn(self, training: Training) -> Learned:
+        """To predict a file, it gets the forecasters' help with outliers and bands."""
+        assert training.context.model is not None
+        symbolic = trace(training.context.model)
+        predicts = training.states is None and any(
+            task.kind == "predict" for task in training.tasks
+        )
+        if not (predicts and self._names_model) or any(symbolic.periods):
+            return self._learn(training)
+        # Under heavy tails or a changing spread, large values are what the model is about.
+        sensor = None if symbolic.linear_gaussian else symbolic.observation
+        plain = not sensor or (sensor.is_normal and not depends(sensor.variance, symbolic.state))
+        return prepared.learn(training, lambda blanked: self._learn(blanked if plain else training))
+
+    def _learn(self, training: Training) -> Learned:
         context, model = training.context, training.context.model
         assert model is not None
         diffuse = self._diffuse(model)
@@ -177,24 +189,32 @@ class ModelBased(Method):
         if self.fit_to == "states":
             return self._tune(problems, diffuse, training)
         learned, parameters = self._learn_parameters(problems, diffuse, context)
-        rows = sum(len(scored_rows(problem, diffuse)) for problem in problems)
-        learned["likelihood_rows"] = np.array(rows)
-        if diffuse:
-            learned["start"] = DiffuseStart(problems)(parameters)
+        learned["likelihood_rows"] = np.array(scored_count(problems, diffuse))
+        if self.per_series:
+            learned["sequences"] = np.array(len(problems))
+        fitted, space = at_parameters(problems, parameters), self.parameter_space(model)
+        start = DiffuseStart(problems) if diffuse else None
+        if start:
+            learned["start"] = start(fitted[0].parameters)
+        if not self.priors and (diffuse or not sets_start(space.symbolic, space.names)):
+            learned["start_allowance"] = np.array(start_allowance(fitted, start))
         if self.fitted_parameters or (self.priors and self.assume):
-            fitted = [replace(problem, parameters=parameters) for problem in problems]
-            errors = [self._errors(one, context.seed, learned.get("start")) for one in fitted]
-            learned["autocorrelation"] = np.array(worst_autocorrelation(np.vstack(errors)))
-            learned["far_starts"] = np.mean([*map(starts_far, fitted, errors)], keepdims=True)
+            runs = [self.run(one, context.seed, learned.get("start")) for one in fitted]
+            learned |= signs_of_misfit(runs, space, diffuse)
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
+        if task.kind == "predict":
+            return self.predict(fitted, series, [task.horizon])[0]
         return self.reported(answer(self._beliefs(fitted, series), task), fitted)
 
     def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
-        predictions = self._beliefs(fitted, series).predictions(horizons)
-        estimates = [Estimate(p.state, p.observation, p.state.unreliable) for p in predictions]
-        return [self.reported(estimate, fitted) for estimate in estimates]
+        def own(rows: Series) -> list[Estimate]:
+            predictions = self._beliefs(fitted, rows).predictions(horizons)
+            estimates = [Estimate(p.state, p.observation, p.state.unreliable) for p in predictions]
+            return [self.reported(estimate, fitted) for estimate in estimates]
+
+        return prepared.predict(fitted.learned, series, horizons, own)
 
     def live(self, fitted: Estimator, task: Task) -> Stepper:
         model, seed, learned = fitted.context.model, fitted.context.seed, fitted.learned
@@ -212,26 +232,25 @@ class ModelBased(Method):
             problem = replace(problem, parameters=np.array(point, float))
             return Pooled(problem, draws, make, "parameters" in learned, fault)
 
-        return ModelRows(model, pooled if {"parameters", "draws"} & set(learned) else make)
+        start = pooled if {"parameters", "draws"} & set(learned) else make
+        return prepared.live(learned, task, lambda: ModelRows(model, start))
 
     def reported(self, estimate: Estimate, fitted: Estimator) -> Estimate:
         """With what was learned as its diagnostics, and any reason not to trust that."""
-        assert fitted.context.model is not None
-        space, learned = self.parameter_space(fitted.context.model), fitted.learned
+        space, learned = self._learned_space(fitted), fitted.learned
         reason = record.unreliable(space, learned) or estimate.unreliable
         reason = reason or self._fault(fitted, predicts=bool(estimate.observation))
         return replace(estimate, unreliable=reason, diagnostics=record.diagnostics(space, learned))
 
     def _fault(self, fitted: Estimator, predicts: bool) -> str:
         """Why not to trust what was learned."""
-        assert fitted.context.model is not None
-        reason = record.unreliable(self.parameter_space(fitted.context.model), fitted.learned)
+        reason = record.unreliable(self._learned_space(fitted), fitted.learned)
         # No model is right for a file. Its predictions are judged by their errors, which are seen.
-        if reason or (predicts and self._names_model):
-            return reason
-        if fitted.learned.get("far_starts", 0) > 0.5:
-            return FAR_START
-        return misfit(float(fitted.learned.get("autocorrelation", 0)))
+        return reason if reason or (predicts and self._names_model) else misfit(fitted.learned)
+
+    def _learned_space(self, fitted: Estimator) -> ParameterSpace:
+        assert fitted.context.model is not None
+        return self.parameter_space(fitted.context.model, int(fitted.learned.get("sequences", 1)))
 
     @property
     def _names_model(self) -> bool:
@@ -243,20 +262,23 @@ class ModelBased(Method):
             return self.start == "diffuse"
         symbolic = trace(model)
         possible = self.wide_start and self._names_model and symbolic.linear_gaussian
-        return possible and not sets_start(symbolic, (*self.assume, *self.unknowns))
+        return possible and not sets_start(
+            symbolic, (*self.assume, *self.parameter_space(model).names)
+        )
 
     def _learn_parameters(
         self, problems: Sequence[Problem], diffuse: bool, context: Context
     ) -> tuple[Learned, Array]:
         """The record, and the one parameter vector that best stands for it."""
         assert context.model is not None
-        learner, space = self.learner(problems, diffuse), self.parameter_space(context.model)
+        learner = self.learner(problems, diffuse)
+        space = self.parameter_space(context.model, len(problems))
         if self.fitted_parameters:
             check_rows(problems, diffuse)
             starts = starts_from_data(space, np.vstack([problem.y for problem in problems]))
             search = Search(space, starts, self._guess(context.model, space), context.seed)
-            learned = record.of_maximum(space, learner.maximise(search), self.averaged_draws)
-            return learned, learned["parameters"]
+            maximum = learner.maximise(search)
+            return record.of_maximum(space, maximum, self.averaged_draws), maximum.parameters
         learned, parameters = {}, space.known
         if self.priors:
             posterior = learner.sample(space, context.seed, **self.chain_settings(context))
@@ -288,10 +310,7 @@ class ModelBased(Method):
         if not self._names_model:
             return None
         given = {name: value for name, value in self.assume.items() if name != "model"}
-        return space.locate(space.symbolic.values(type(model)(**given)))
-
-    def _errors(self, problem: Problem, seed: int, start: Array | None) -> Array:
-        return standardised_errors(problem, self.run(problem, seed, start).predict(1).observation)
+        return space.shared.locate(space.symbolic.values(type(model)(**given)))
 
     def _beliefs(self, fitted: Estimator, series: Series) -> Beliefs:
         model, seed, learned = fitted.context.model, fitted.context.seed, fitted.learned
