@@ -1,5 +1,6 @@
-"""Every C file compiles without a warning."""
+"""Every C file compiles without a warning, and links for a Mac."""
 
+import os
 import shutil
 import subprocess
 
@@ -54,6 +55,11 @@ def headers(source):
     return [""]
 
 
+each_source = pytest.mark.parametrize(
+    "source", sorted(build.FOLDER.parents[1].rglob("*.c")), ids=lambda path: path.name
+)
+
+
 # GCC finds some faults only while it optimises; Clang finds all of its own before that.
 @pytest.mark.parametrize(
     "command",
@@ -63,9 +69,7 @@ def headers(source):
         "aarch64-linux-gnu-gcc -O1 -S",
     ],
 )
-@pytest.mark.parametrize(
-    "source", sorted(build.FOLDER.parents[1].rglob("*.c")), ids=lambda path: path.name
-)
+@each_source
 def test_no_warnings(source, command, tmp_path):
     compiler, *mode = command.split()
     if not shutil.which(compiler):
@@ -77,3 +81,19 @@ def test_no_warnings(source, command, tmp_path):
             [compiler, *flags, source], cwd=tmp_path, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(
+    not os.environ.get("SIGNALBENCH_TEST_INSTALLS"),
+    reason="the extra's compiler first builds its own libraries; set SIGNALBENCH_TEST_INSTALLS=1",
+)
+@each_source
+def test_it_links_for_macos_on_arm(source, tmp_path):
+    """The linker refuses any symbol that macOS lacks."""
+    for header in headers(source):
+        (tmp_path / "generated.h").write_text(header)
+        flags = ["-target", "aarch64-macos", *build.FLAGS, "-O1", "-I.", "-I", build.FOLDER]
+        command = [*build.bundled_compiler(), *flags, "-shared", source, "-lm", "-o", "kernel"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert (tmp_path / "kernel").read_bytes()[:8].hex() == "cffaedfe0c000001"  # Mach-O, arm64

@@ -45,6 +45,7 @@ class Everything(sb.Model):
     noise: sb.Matrix = ((1.0, 0.2), (0.2, 2.0))
     passes: int = 3
     label: str = "a"
+    units: dict = Field(default_factory=lambda: {"level": ["m"]})
 
     def initial(self):
         return [sb.Bernoulli(0.5), sb.Normal([0, 1], sympy.exp(self.rate - 1000.0) + 1)]

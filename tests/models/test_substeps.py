@@ -1,6 +1,8 @@
 """Draws, loops and differential equations within one row, against exact answers."""
 
 import itertools
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -241,3 +243,43 @@ def test_the_extended_filter_is_exact_for_linear_draws_and_diffusions():
     run, truth = sb.extended_kalman_filter(Kicked(np.eye(2)), y), sb.kalman_filter(exact, y)
     np.testing.assert_allclose(run.mean, truth.mean, atol=0.01)
     np.testing.assert_allclose(run.variance, truth.variance, rtol=5e-3)
+
+
+class Dose(sb.Model):
+    absorption: sb.Variance = 4.0
+    elimination: sb.Variance = 0.2
+
+    def initial(self):
+        return sb.Exactly([10, 0])
+
+    def transition(self, x, step):
+        def rates(x):
+            return [-self.absorption * x[0], self.absorption * x[0] - self.elimination * x[1]]
+
+        return sb.Exactly(step.integrate(rates, x))
+
+    def observation(self, x, step):
+        return sb.Normal(x[1], 1e-6)
+
+
+def test_rates_are_fitted_across_gaps_far_longer_than_their_time_scales():
+    times = np.array([0.2, 0.5, 1, 2, 5, 11, 30])
+    y = 10 * 4 / 3.8 * (np.exp(-0.2 * times) - np.exp(-4 * times))
+    fit = sb.fit(Dose(1, 1), y, ["absorption", "elimination"], times=times, start_time=0)
+    assert (fit.model.absorption, fit.model.elimination) == pytest.approx((4, 0.2), rel=1e-3)
+
+
+def test_ctrl_c_stops_a_simulation_of_slow_rows():
+    """A whole block of normal numbers would last for half a minute."""
+    model = sb.LorenzFlow(substeps=300_000)
+    sb.simulate(model, 2)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        began = time.thread_time()
+        with pytest.raises(KeyboardInterrupt):
+            sb.simulate(model, 100_000)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert time.thread_time() - began < 1

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import sys
+import tokenize
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
@@ -31,9 +33,7 @@ Variance = Annotated[float, pydantic.Field(ge=0)]
 Vector = Annotated[tuple[float, ...], pydantic.Field(min_length=1), _rectangular(1)]
 Matrix = Annotated[tuple[tuple[float, ...], ...], pydantic.Field(min_length=1), _rectangular(2)]
 
-_CONFIG = pydantic.ConfigDict(
-    extra="forbid", allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True
-)
+_CONFIG = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
 
 
 @dataclass_transform(frozen_default=True)
@@ -50,8 +50,9 @@ class Model(ABC):
 
     def __init_subclass__(cls) -> None:
         _refuse_ignored(cls)
+        config = _CONFIG | pydantic.ConfigDict(use_attribute_docstrings=_has_source(cls))
         try:
-            pydantic.dataclasses.dataclass(cls, frozen=True, config=_CONFIG)
+            pydantic.dataclasses.dataclass(cls, frozen=True, config=config)
         except (pydantic.PydanticSchemaGenerationError, ValueError) as error:
             raise InputError(
                 f"a field of {cls.__name__} cannot be used. Annotate an array as sb.Vector or "
@@ -120,6 +121,22 @@ class Model(ABC):
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **values)
         return changed
+
+
+def _has_source(cls: type[Model]) -> bool:
+    """Whether pydantic can read its fields' docstrings, and those of its parents.
+
+    From Python 3.13 it goes by a line number, which leads astray for a class from `type` or `exec`.
+    """
+    if sys.version_info < (3, 13):
+        return True
+    parents = (vars(parent).get("__pydantic_config__") for parent in cls.__mro__[1:])
+    if not all(config.get("use_attribute_docstrings") for config in parents if config):
+        return False
+    try:
+        return f"class {cls.__name__}" in inspect.getsource(cls)
+    except (OSError, TypeError, SyntaxError, tokenize.TokenError):
+        return False
 
 
 def _refuse_ignored(cls: type[Model]) -> None:

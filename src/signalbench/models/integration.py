@@ -103,7 +103,7 @@ def flow(random: Randomness, f: Field, x: Any, duration: Expr) -> np.ndarray:
     def substep(x: np.ndarray, rates: np.ndarray, share: Expr) -> tuple[Any, Expr, Expr]:
         pace = _fastest_rate(rates, x) * abs(duration)
         if is_affine(rates, x):
-            share = _shortened(share, pace / LINEAR_STEP, 1 / MOST_PASSES)
+            share = _shortened(share, pace / LINEAR_STEP, SHORTEST)
             return runge_kutta(random, f, x, share * duration, 1), share, sympy.S.One
         share = _shortened(share, pace, SHORTEST_FORESEEN)
         whole, halves = (runge_kutta(random, f, x, share * duration / n, n) for n in (1, 2))
@@ -128,7 +128,7 @@ def noisy_flow(
     def substep(x: np.ndarray, rates: np.ndarray, share: Expr) -> tuple[Any, Expr, Expr]:
         linear, spread = is_affine(rates, x), g(x)
         pace = _fastest_rate(rates, x) * duration / LINEAR_STEP
-        share = _shortened(share, pace, 1 / MOST_PASSES if linear else SHORTEST)
+        share = _shortened(share, pace, SHORTEST)
         rows = np.broadcast_to(spread, len(x))[:, None] if spread.ndim < 2 else spread
         own = (gradients(list(row), [state]) for state, row in zip(x, rows, strict=True))
         gain = sympy.Add(*(slope**2 for row in own for entry in row for slope in entry.values()))
@@ -163,7 +163,7 @@ def _over_duration(
         return [*moved, Held(left - done), Held(trial)]
 
     start = [*x, sympy.S.One, first]
-    return looped(random, advance, start, MOST_PASSES + 1, lambda values: values[-2] > 0)[:-2]
+    return looped(random, advance, start, MOST_PASSES, lambda values: values[-2] > 0)[:-2]
 
 
 def _fastest_rate(rates: np.ndarray, x: np.ndarray) -> Expr:

@@ -12,6 +12,7 @@ no code from them. What is not a formula stays behind: helpers, and checks in `_
 (0.5, True)
 """
 
+import dataclasses
 import json
 import keyword
 from collections.abc import Mapping
@@ -173,7 +174,7 @@ def _class(name: str, values: dict[str, Any], described: dict[str, Any], source:
     own = [key for key in described["fields"] if tapes or key not in LinearSystem._fields]
     body = {
         "state_names": tuple(described["state_names"]),
-        **{key: values[key] for key in described["fields"]},
+        **{key: _default(values[key]) for key in described["fields"]},
         "__annotations__": {
             key: _annotation(values[key], limits.get(key))
             if key in own
@@ -189,6 +190,10 @@ def _class(name: str, values: dict[str, Any], described: dict[str, Any], source:
     parameters = [key for key in described["fields"] if key in limits]
     replayed = {"_tapes": tapes, "_parameters": parameters, "input_count": described["input_count"]}
     return type(name, (_Replayed,), replayed | body)
+
+
+def _default(value: Any) -> Any:
+    return dataclasses.field(default_factory=value.copy) if isinstance(value, dict) else value
 
 
 def _annotation(stored: Any, limits: Mapping[str, float] | None) -> Any:
@@ -213,4 +218,6 @@ def _annotation(stored: Any, limits: Mapping[str, float] | None) -> Any:
 
 
 def _tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tuples(entry) for key, entry in value.items()}
     return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value
