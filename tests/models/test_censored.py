@@ -16,7 +16,7 @@ from signalbench.models.stored import from_data, to_data
 
 
 def log_density(distribution, value):
-    return distribution.log_density([sympy.Float(value)]).results
+    return distribution.log_density([sympy.Float(value)])
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from signalbench.backends.c.vectorised import VectorPrinter
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.distributions import Distribution
-from signalbench.models.formulas import Program, is_random, jacobian, results_of, symbols
+from signalbench.models.formulas import as_formulas, is_random, jacobian, symbols
 from signalbench.models.linear import cholesky
 from signalbench.models.nodes import free_symbols
 from signalbench.models.problem import Problem
@@ -159,11 +159,11 @@ class Kernel:
     def __init__(
         self,
         symbolic: SymbolicModel,
-        program: Program | Iterable[Expr],
+        program: Iterable[Expr],
         *further: tuple[Any, ...],
         vectorised: bool = True,
     ) -> None:
-        results = results_of(program)
+        results = as_formulas(program)
         groups = [symbolic.state, symbolic.parameters, symbolic.inputs, [INDEX], [DT], *further]
         used = free_symbols(results)
         sources = {

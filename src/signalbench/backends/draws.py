@@ -4,16 +4,16 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from sympy import Symbol
+from sympy import Expr, Symbol
 
-from signalbench.models.formulas import Program, is_random, symbols
+from signalbench.models.formulas import is_random, symbols
 from signalbench.models.interpreter import python_function
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import DT, INDEX, PARTS, Part, SymbolicModel
 
 
 class Draws(NamedTuple):
-    programs: dict[Part, Program]
+    programs: dict[Part, list[Expr]]
     noise: tuple[Symbol, ...]  # the standard normals that they take
     uses_samplers: bool  # whether they draw anything else
 
@@ -36,7 +36,7 @@ class InterpretedDraws:
         self._parameters, (programs, noise, _) = problem.parameters.tolist(), draws_of(symbolic)
         arguments = [symbolic.parameters, symbolic.state, symbolic.inputs, INDEX, DT, noise]
         self._formulas = {
-            part: python_function(arguments, program.results, functions, symbolic.name)
+            part: python_function(arguments, program, functions, symbolic.name)
             for part, program in programs.items()
         }
 

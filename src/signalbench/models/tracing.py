@@ -233,7 +233,7 @@ class SymbolicModel:
                 case = self._call(part, iter(values))
             if not all(draw.distribution.has_density for draw in case.draws):
                 return None
-            logs = (draw.distribution.log_density(draw.values).results[0] for draw in case.draws)
+            logs = (draw.distribution.log_density(draw.values)[0] for draw in case.draws)
             returned = case.distribution.observed() if part == "observation" else case.distribution
             cases.append((sympy.exp(Named(sympy.Add(*logs))), returned))
         return cases

@@ -7,11 +7,11 @@ from typing import ClassVar
 from sympy import Expr, Symbol
 
 from signalbench.errors import InputError
-from signalbench.models.formulas import Program, results_of
+from signalbench.models.formulas import as_formulas
 from signalbench.models.printing import Printer
 from signalbench.models.tracing import DT, INDEX, SymbolicModel
 
-Formulas = Mapping[str, Program | Iterable[Expr]]
+Formulas = Mapping[str, Iterable[Expr]]
 
 # Optimising takes about a second for this many statements, and grows faster than their number.
 MOST_OPTIMISED = 3000
@@ -55,9 +55,9 @@ class ScalarPrinter(Printer):
             "its variance or its density; use particles or an ensemble"
         )
 
-    def function(self, heading: str, program: Program | Iterable[Expr]) -> str:
+    def function(self, heading: str, program: Iterable[Expr]) -> str:
         """The whole function, which writes its results to `out`."""
-        names = self.results(results_of(program))
+        names = self.results(as_formulas(program))
         zero = self.literal(0)
         if names.count(zero) > 64:  # as in a large diagonal matrix
             self._line("result", self._open(len(names)), zero)

@@ -13,7 +13,7 @@ from sympy import Basic, Expr, Piecewise, Symbol
 from signalbench.backends.c import scalar
 from signalbench.backends.c.scalar import Formulas, ScalarPrinter
 from signalbench.models.distributions.randomness import PoissonQuantile
-from signalbench.models.formulas import Program, results_of
+from signalbench.models.formulas import as_formulas
 from signalbench.models.nodes import RANDOM, Bound, Loop, Sample, free_symbols, walk
 from signalbench.models.tracing import SymbolicModel
 
@@ -132,7 +132,7 @@ def _draws_counts(expressions: Iterable[Expr]) -> bool:
 
 def source(
     symbolic: SymbolicModel,
-    vector: Mapping[str, Program | Sequence[Expr]],
+    vector: Mapping[str, Sequence[Expr]],
     scalars: Formulas,
     z: Sequence[Symbol],
     value: Sequence[Symbol],
@@ -145,10 +145,10 @@ def source(
     formulas named in `on_blocks` take and give blocks of vectors if they draw counts.
     """
     arrays = {"x": symbolic.state if x is None else x, "z": z}
-    plain: dict[str, Program | Iterable[Expr]] = dict(scalars)
+    plain: dict[str, Iterable[Expr]] = dict(scalars)
     functions = ['#include "samplers.h"\n']
     for name, program in vector.items():
-        blocked = name in on_blocks and _draws_counts(results_of(program))
+        blocked = name in on_blocks and _draws_counts(as_formulas(program))
         place = "{}[{} * BLOCK + part]" if blocked else "{}[{}]"
         places = {s: place.format(k, i) for k, group in arrays.items() for i, s in enumerate(group)}
         printer = (_BlockPrinter if blocked else _ParticlePrinter)(symbolic.name, places)

@@ -232,7 +232,7 @@ class Distribution(ABC):
 
     def description(self, noise: Sequence[Expr]) -> Program:
         """The means, the variances and a draw. Without moments, the draw stands for the mean."""
-        draw = self.draw(noise[: self.noise_count]).results
+        draw = self.draw(noise[: self.noise_count])
         mean, variance = self.known_moments or (draw, [sympy.S.Zero] * self.size)
         return Program([], [*mean, *variance, *draw])
 

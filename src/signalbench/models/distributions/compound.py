@@ -75,4 +75,4 @@ class Compound(Distribution):
 
     def description(self, noise: Sequence[Expr]) -> Program:
         inner = dict(zip(self.normals, noise[self.given.noise_count :], strict=False))
-        return Program([], substituted(self.given.description(noise).results, inner))
+        return Program([], substituted(self.given.description(noise), inner))
