@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from scipy.stats import nbinom
 
 from fitting import series
+from signalbench.core.memory import Memory
 from signalbench.networks.decoding import Decoder
 from signalbench.networks.encoding import Encoder
 from signalbench.networks.memory import delay_line, gamma_memory
@@ -29,20 +30,22 @@ def noisy_ar1(phi, noise_variance, steps, seed=0):
 
 
 def test_the_delay_line_holds_the_latest_rows_oldest_first():
-    taps = delay_line(torch.tensor([[1.0, 10], [2, 20], [3, 30]]), 2)
+    taps = delay_line(np.array([[1.0, 10], [2, 20], [3, 30]]), 2, Memory())
     assert taps.tolist() == [[[0, 0], [1, 10]], [[1, 10], [2, 20]], [[2, 20], [3, 30]]]
 
 
 def test_the_gamma_memory_at_its_limit_is_the_delay_line():
-    rows = torch.randn(40, 3)
-    assert torch.equal(gamma_memory(rows, 7, 1.0), delay_line(rows, 7))
+    rows = torch.randn(40, 3).numpy()
+    assert torch.equal(gamma_memory(rows, 7, 1.0, Memory()), delay_line(rows, 7, Memory()))
 
 
 @pytest.mark.parametrize("mu", [0.2, 0.7])
 def test_gamma_taps_respond_as_negative_binomials_of_depth_k_over_mu(mu):
-    responses = gamma_memory(torch.eye(400, 1).double(), 5, mu)[:, :, 0].flip(1).numpy()
+    responses = gamma_memory(np.eye(400, 1), 5, mu, Memory())[:, :, 0].flip(1).numpy()
     for k in range(1, 5):
-        np.testing.assert_allclose(responses[:, k], nbinom.pmf(np.arange(400) - k, k, mu), 0, 1e-12)
+        np.testing.assert_allclose(
+            responses[:, k], nbinom.pmf(np.arange(400) - k, k, mu), 1e-7, 1e-12
+        )
         assert np.arange(400) @ responses[:, k] == pytest.approx(k / mu)
 
 
@@ -77,7 +80,7 @@ def test_features_and_targets_stay_in_range_however_far_a_series_strays(integrat
     values = np.random.default_rng(0).normal(size=(20_000, 1))
     for _ in range(integrations):
         values = values.cumsum(axis=0)
-    encoder = Encoder.fit(series(values[:500]), None, "auto")
+    encoder = Encoder().with_columns(series(values[:500]), True, "auto", False)
     decoder = Decoder.fit([encoder.encode(series(values[:500]), horizon)], values[:500], True)
     encoded = encoder.encode(series(values), horizon)
     targets = decoder.targets(encoded, values)

@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch import nn
 
-from signalbench.networks.architectures.fused_lstm import WIDEST_FUSED, WindowLSTM
+from signalbench.networks.architectures.fused_lstm import WIDEST_FUSED, StatefulLSTM, WindowLSTM
 from signalbench.networks.architectures.lstm_kernel import KEEP_NONE, Shape, library
+from signalbench.networks.heads import head_for
 
 # inputs, hidden units, layers, outputs, batch, lags
 SIZES = [
@@ -68,9 +69,41 @@ def test_the_direct_gradient_equals_autograds(sizes, missing):
     present = torch.rand(targets.shape) >= missing
     loss = nn.functional.mse_loss(plain(windows.double())[present], targets.double()[present])
     exact = nn.utils.parameters_to_vector(torch.autograd.grad(loss, list(plain.parameters())))
-    gradient = ours.mse_gradient(windows, targets.where(present, torch.nan))
+    gradient = ours.fused_gradient(windows, targets.where(present, torch.nan))
     for _ in range(2):  # it replaces the last result, and does not add to it
         assert (gradient() - exact).abs().max() <= 1e-5 * exact.abs().max()
+
+
+@pytest.mark.parametrize("sizes", [(3, 7, 2, 2, 33, 4), (1, 32, 1, 4, 5, 25), (19, 17, 3, 6, 1, 1)])
+@pytest.mark.parametrize("learns_variance", [False, True])
+@pytest.mark.parametrize("kind", [torch.float32, torch.float64])
+def test_with_a_state_it_equals_torchs_lstm_under_either_head(sizes, learns_variance, kind):
+    inputs, units, layers, outputs, batch, length = sizes
+    torch.manual_seed(0)
+    ours = StatefulLSTM(inputs, units, layers, outputs).to(kind)
+    torch.manual_seed(0)
+    lstm, linear = nn.LSTM(inputs, units, layers, batch_first=True), nn.Linear(units, outputs)
+    rows, start = torch.randn(batch, length, inputs), torch.randn(batch, layers, 2, units)
+    targets = torch.randn(batch, length, outputs // (1 + learns_variance))
+    targets[torch.rand(targets.shape) < 0.2] = torch.nan
+    hidden, last = lstm(rows, tuple(start.permute(2, 1, 0, 3).contiguous()))
+    exact, known = linear(hidden), ~targets.isnan()
+    losses = (exact[..., : targets.shape[2]] - targets)[known] ** 2
+    if learns_variance:
+        variance = exact[..., targets.shape[2] :][known].exp() + 1e-5
+        losses = variance.detach().sqrt() * (losses / variance + variance.log())
+    parts = torch.autograd.grad(losses.mean(), [*lstm.parameters(), *linear.parameters()])
+    rows, state = rows.to(kind), start.flatten(1).to(kind)
+    found, moved = ours(rows[:, :, None], state)
+    slopes = head_for(learns_variance).slopes(found.detach(), targets)
+    by_autograd = torch.autograd.grad(found, ours.weights, slopes)[0]
+    direct = ours.fused_gradient(rows, targets.to(kind), state)()
+    for one, other in [
+        (found, exact),
+        *((one, torch.stack(last).permute(2, 1, 0, 3).flatten(1)) for one in (moved, state)),
+        *((one, nn.utils.parameters_to_vector(parts)) for one in (by_autograd, direct)),
+    ]:
+        torch.testing.assert_close(one.float(), other, rtol=1e-4, atol=1e-5)
 
 
 def test_double_precision_goes_through_torch():
@@ -164,4 +197,4 @@ def test_windows_of_a_wrong_shape_are_refused(shape):
 
 def test_targets_of_a_wrong_shape_are_refused():
     with pytest.raises(ValueError, match=r"targets must be \(4, 1\)"):
-        WindowLSTM(2, 3, 1, 1).mse_gradient(torch.zeros(4, 3, 2), torch.zeros(4))
+        WindowLSTM(2, 3, 1, 1).fused_gradient(torch.zeros(4, 3, 2), torch.zeros(4))

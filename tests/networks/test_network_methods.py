@@ -13,8 +13,6 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.core.validation import build
 from signalbench.errors import InputError
-from signalbench.execution.costs import networks
-from signalbench.execution.costs.base import Size
 from signalbench.methods.bases.method import Context, Training
 from signalbench.methods.bases.network import Network
 from signalbench.study.catalog import Catalog
@@ -375,6 +373,29 @@ def test_a_users_own_module_trains_on_the_same_path():
         predicted(Own(extra_outputs=1), NOISE)
 
 
+class Restless(nn.Linear):
+    """Moves its weights to new memory whenever it runs, as `nn.LSTM` does on a GPU."""
+
+    def forward(self, windows):
+        self.weight.data, self.bias.data = self.weight.data.clone(), self.bias.data.clone()
+        return super().forward(windows.flatten(1))
+
+
+def test_a_module_that_moves_its_weights_learns_as_one_that_does_not():
+    class Moving(sb.Network):
+        moves: bool
+
+        def module(self, lags, inputs, outputs):
+            if self.moves:
+                return Restless(lags * inputs, outputs)
+            return nn.Sequential(nn.Flatten(), nn.Linear(lags * inputs, outputs))
+
+    values = NOISE[:500] + NOISE[1:501]
+    moving, still = (predicted(Moving(moves=one, rounds=3), values) for one in (True, False))
+    np.testing.assert_array_equal(moving.observation.mean, still.observation.mean)
+    assert later_mse(moving, values, 10) < 0.7 * values.var()
+
+
 @pytest.mark.parametrize(
     ("name", "settings", "reason"),
     [
@@ -394,31 +415,16 @@ def test_a_users_own_module_trains_on_the_same_path():
         ("elman", {"weight_drift": 0.1}, "belong to learning_rule: ekf"),
         ("elman", {"learning_rule": "rtrl", "sequence_length": 5}, "at every row"),
         ("elman", {"learning_rule": "rtrl", "accelerator": "gpu"}, "on the CPU"),
+        ("lstm", {"assume": {"phi": 0.5}}, "learns_from: simulator"),
+        ("lstm", {"updates": 100}, "learns_from: states or simulator"),
+        ("lstm", {"training": "online", "learns_from": "simulator"}, "hidden"),
+        ("elman", {"learning_rule": "ekf", "learns_variance": True}, "cannot learn the variance"),
         ("lstm", {"batch_size": 100_000, "lags": 1000}, "gigabytes"),
     ],
 )
 def test_a_senseless_combination_is_refused_with_the_reason(name, settings, reason):
     with pytest.raises(InputError, match=reason):
         method(name, **settings)
-
-
-@pytest.mark.parametrize(
-    "settings", [{"hidden_units": 512}, {"learning_rule": "ekf"}, {"lags": 1000, "layers": 8}]
-)
-def test_a_costlier_network_asks_for_more_time(settings):
-    plain, costly = (
-        networks.cost(method("tlfn", **one), Size(10_000, 10_000)).seconds for one in ({}, settings)
-    )
-    assert costly > 2 * plain
-
-
-def test_the_cost_counts_a_network_for_each_task_and_two_to_smooth():
-    lstm = method("lstm", learns_from="states")
-    one, all_three = (
-        networks.cost(lstm, Size(10_000, 10_000, tasks)).seconds
-        for tasks in ((FILTER,), (PREDICT, FILTER, SMOOTH))
-    )
-    assert all_three == pytest.approx(4 * one)
 
 
 def test_too_many_weights_for_the_ekf_are_refused():

@@ -2,8 +2,6 @@
 
 import logging
 import signal
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -13,11 +11,10 @@ import torch
 import signalbench as sb
 from fitting import series
 from signalbench.methods.tlfn import TLFN
-from signalbench.networks import settings
 from signalbench.networks.devices import choose_device, isolated
 
 TASK = sb.Task("predict", 1)
-VALUES = np.random.default_rng(0).normal(size=settings.FEWEST_TRAINER_ROWS)
+VALUES = np.random.default_rng(0).normal(size=300)
 
 
 def learn(values=VALUES, progress=lambda round, loss: None):
@@ -34,8 +31,7 @@ def process_state():
     )
 
 
-@pytest.mark.parametrize("rows", [100, len(VALUES)])
-def test_ctrl_c_raises_and_leaves_the_process_as_it_was(rows):
+def test_ctrl_c_raises_and_leaves_the_process_as_it_was():
     learn()  # imports
     before = process_state()
 
@@ -44,28 +40,10 @@ def test_ctrl_c_raises_and_leaves_the_process_as_it_was(rows):
         signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        learn(VALUES[:rows], interrupt)
+        learn(VALUES, interrupt)
     assert process_state() == before
-    learn(VALUES[:rows])
+    learn(VALUES)
     assert process_state() == before
-
-
-def test_the_weights_are_the_same_with_and_without_a_trainer(monkeypatch):
-    with_trainer = learn()
-    monkeypatch.setattr(settings, "FEWEST_TRAINER_ROWS", 10**9)
-    np.testing.assert_equal(learn(), with_trainer)
-
-
-def test_a_short_series_needs_neither_lightning_nor_torchs_compiler():
-    code = """
-import sys, numpy as np, signalbench as sb
-from signalbench.methods.tlfn import TLFN
-y, task = np.sin(np.arange(144.0))[:, None], sb.Task("predict", 1)
-series = sb.Series(y, y[:, :0])
-TLFN().fit(sb.Training(series, (task,), sb.Context(0))).estimate(series, task)
-print(sorted({"torch", "torch._dynamo", "pytorch_lightning"} & set(sys.modules)))
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['torch']\n"
 
 
 def test_auto_takes_the_cpu_even_beside_a_gpu(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 
+from signalbench.core.memory import Memory
 from signalbench.errors import InputError
 from signalbench.networks.examples import Examples
 from signalbench.networks.memory import delay_line
@@ -36,7 +37,8 @@ def make_rule(name, rows=ROWS, delay=1, missing=0.2, idle=0, starts=(0,), **sett
         settings = {"hidden_units": 4} | settings
     settings = Catalog().method(name)(**settings).training_settings()
     network = settings.module(LAGS, INPUTS, OUTPUTS).double()
-    windows = delay_line(torch.randn(rows, INPUTS).double(), getattr(network, "reach", LAGS))
+    taps = getattr(network, "receptive_field", LAGS)
+    windows = delay_line(torch.randn(rows, INPUTS).numpy(), taps, Memory()).double()
     targets = torch.randn(rows, OUTPUTS).double()
     targets[torch.rand(targets.shape) < missing] = torch.nan
     targets[rows - idle :] = torch.nan
@@ -264,7 +266,8 @@ def test_no_state_or_gradient_crosses_into_another_sequence(learning_rule):
 def test_validation_scores_each_held_out_row_once_within_its_own_sequence(first):
     rule = make_rule("elman", rows=180, starts=STARTS)
     examples = rule.examples
-    errors = frozen_outputs(rule.network, examples.windows, STARTS) - examples.targets
+    sequences = examples.windows.tensor_split(STARTS[1:])
+    errors = torch.cat([frozen_outputs(rule.network, one) for one in sequences]) - examples.targets
     with torch.no_grad():
         loss = rule.loss(examples, first)
     assert loss == pytest.approx(float(errors[first:].square().nanmean()), rel=1e-6)

@@ -5,7 +5,6 @@ import pytest
 
 import signalbench as sb
 from signalbench.methods.lstm import LSTM
-from signalbench.preparation.polar import Polar, find_polar
 
 FILTER = sb.Task("filter")
 MODEL = sb.LinearGaussian(
@@ -38,13 +37,3 @@ def test_an_lstm_tracks_nearly_as_well_as_kalman_from_the_first_row():
         ours, floor = (np.mean((one - truth)[rows] ** 2, axis=0) for one in (belief.mean, best))
         assert (ours < 1.1 * floor).all()
         assert np.mean(((lower < truth) & (truth < upper))[rows]) == pytest.approx(0.95, abs=0.03)
-
-
-@pytest.mark.parametrize("full_turn", [2 * np.pi, 360])
-def test_a_range_and_bearing_are_recognised_and_positions_are_left_alone(full_turn):
-    random = np.random.default_rng(0)
-    states = random.normal(size=(500, 2))
-    x, y = (states - [0.5, 0] + 0.01 * random.normal(size=(500, 2))).T
-    polar = np.column_stack([np.arctan2(x, y) * full_turn / (2 * np.pi), np.hypot(x, y)])
-    assert find_polar(polar, states) == Polar(1, 0, full_turn)
-    assert find_polar(np.column_stack([x, y]), states) is None

@@ -39,6 +39,10 @@ class Memory:
         other._branches = {name: branch.copy() for name, branch in self._branches.items()}
         return other
 
+    def clear(self) -> None:
+        """Forget all the rows so far."""
+        self.kept, self._branches = {}, {}
+
     def arrays(self) -> Learned:
         """All that it holds, by path."""
         branches = self._branches.items()

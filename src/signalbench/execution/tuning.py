@@ -1,6 +1,5 @@
 """Choosing a method's settings with Optuna, on the last quarter of its training series."""
 
-import fcntl
 import json
 import math
 from collections.abc import Callable
@@ -13,14 +12,14 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from signalbench.core.arrays import Array
+from signalbench import system
 from signalbench.core.progress import say
 from signalbench.core.tasks import Target
 from signalbench.data.split import Split
 from signalbench.errors import InputError
-from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.truth import Truth
 from signalbench.execution.faults import describe, is_machine_fault
+from signalbench.methods.bases.assumed import named_states, state_columns, state_periods
 from signalbench.methods.bases.method import Method, Training
 from signalbench.models.base import Model
 from signalbench.study.file import Steps
@@ -58,7 +57,7 @@ def tune(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     journal.parent.mkdir(parents=True, exist_ok=True)
     with journal.open("a+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        system.lock(file)
         file.seek(0)
         file.truncate(file.read().rfind(b"\n") + 1)  # a kill can leave half a line
         try:
@@ -106,7 +105,9 @@ def validation_loss(method: Method, training: Training, scenario: Scenario, rank
 
     With several tasks, the geometric mean of their losses, so that none dominates by its scale.
     """
-    series, states = training.series, training.states
+    series, states, model = training.series, training.states, training.context.model
+    if getattr(method, "learns_from", "") == "simulator" and scenario.data is None:
+        series, states = method.simulated(training)  # type: ignore[attr-defined]
     cut = round(len(series) * (1 - VALIDATION_SHARE))
     target: Target = "observation" if states is None else "state"
     tasks = tuple(task for task in training.tasks if target in method.targets(task))
@@ -115,24 +116,27 @@ def validation_loss(method: Method, training: Training, scenario: Scenario, rank
     earlier = replace(
         training, series=series[:cut], states=None if states is None else states[:cut], tasks=tasks
     )
-
-    def later(values: Array) -> Array:
-        return np.where(np.arange(len(values))[:, None] < cut, np.nan, values)
-
-    scored = replace(series, observations=later(series.observations))
-    split = Split(
-        earlier.series, scored, earlier.states, None if states is None else later(states), 0
-    )
-    estimator, metric, losses = method.fit(earlier), METRICS[rank_by], []
+    names = scenario.data.states if scenario.data and states is not None else ()
+    true = series.observations if states is None else states
+    true = true[:, state_columns(model, names)] if names else true
+    later = np.where(np.arange(len(true))[:, None] < cut, np.nan, true)
+    scored = replace(series, observations=later) if states is None else series
+    split = Split(earlier.series, scored, true[:cut], later, first_scored=0)
+    estimator, losses = method.fit(earlier), []
     with np.errstate(all="ignore"):
-        truth = Truth(scenario, split, target, scenario.model or training.context.model)
+        truth = Truth(
+            scenario,
+            split,
+            target,
+            scenario.model or model,
+            state_periods(model, names) if names else (),
+        )
         for task in tasks:
             belief = getattr(estimator.estimate(series, task), target)
+            belief = named_states(belief, model, names) if names else belief
             if failure := truth.failure(belief.mean):
                 raise FloatingPointError(failure)
-            losses.append(
-                truth.blocks(belief, metric, truth.mixed_units or metric.scale_free).sum()
-            )
+            losses.append(truth.loss(belief, rank_by).sum())
     loss = float(np.prod(np.power(losses, 1 / len(losses))))
     if not math.isfinite(loss):
         raise FloatingPointError("the validation loss is not finite")

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from signalbench.hybrid.sizes import HIDDEN_WIDTH, INPUT_WIDTH
 
 
-class Memory(NamedTuple):
+class Covariances(NamedTuple):
     """What stands for the covariances of the process noise, the state and the innovation."""
 
     process: Tensor
@@ -42,13 +42,18 @@ class GainNetwork(nn.Module):
         self.gain.weight *= 0.01
         self.gain.bias.copy_(gain.ravel())
 
-    def first_memory(self, streams: int) -> Memory:
+    def first_memory(self, streams: int) -> Covariances:
         states, observed = (torch.eye(size).ravel().expand(streams, -1) for size in self.shape)
-        return Memory(states, torch.zeros_like(states), observed)
+        return Covariances(states, torch.zeros_like(states), observed)
 
     def forward(
-        self, change: Tensor, innovation: Tensor, evolution: Tensor, update: Tensor, memory: Memory
-    ) -> tuple[Tensor, Memory]:
+        self,
+        change: Tensor,
+        innovation: Tensor,
+        evolution: Tensor,
+        update: Tensor,
+        memory: Covariances,
+    ) -> tuple[Tensor, Covariances]:
         """The gain, (streams, states, observed), from the directions of four differences.
 
         They are the observation less the one before and less its prediction, and the last estimate
@@ -60,7 +65,7 @@ class GainNetwork(nn.Module):
         spread = self.innovation(_joined(self.of_state(state), seen), memory.innovation)
         gain = self.gain(self.head(_joined(state, spread)))
         state = self.posterior(_joined(state, self.of_gain(_joined(spread, gain))))
-        return gain.view(-1, *self.shape), Memory(process, state, spread)
+        return gain.view(-1, *self.shape), Covariances(process, state, spread)
 
 
 def _dense(inputs: int, outputs: int) -> nn.Module:

@@ -6,7 +6,7 @@ x_t = f(x_{t-1}) + K_t (y_t - h(f(x_{t-1})))
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,13 +19,17 @@ from signalbench.backends.torch import mean
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.gaps import age, shifted
+from signalbench.core.stepping import Stepper
+from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import lost_signal
-from signalbench.hybrid.gain import GainNetwork, Memory
+from signalbench.hybrid.gain import Covariances, GainNetwork
 from signalbench.hybrid.rows import Indices, Rows
 from signalbench.models.problem import Problem
+from signalbench.networks.devices import isolated
 
 ASTRAY = 1e6  # standard deviations from the training states, at which the filter starts afresh
+RESTARTED = "the filter diverged at row {}, and started afresh"
 
 
 class Scales(NamedTuple):
@@ -93,15 +97,20 @@ class Recursion:
         while True:
             yield x
             before = np.where(rows.positions[t, None] > 0, shifted(x, 1), rows.x0)
-            x = rows.transition.mean(before, rows[t])
-            x[self.astray(x)] = self.scales.centre
+            x = self.moved(before, t)
+
+    def moved(self, x: Array, t: Indices) -> Array:
+        """To the rows `t` from the ones before, by the model alone."""
+        x = self.rows.transition.mean(x, self.rows[t])
+        x[self.astray(x)] = self.scales.centre
+        return x
 
     def _step(self, streams: Streams, t: Indices) -> Streams:
         rows, row = self.rows, self.rows[t]
         prior = mean(rows.transition, streams.x, row)
         error = torch.from_numpy(self._y[t]) - mean(rows.observation, prior, row)
         innovation = unwound(error, rows.periods) * torch.from_numpy(self._weights[t])
-        change, memory = torch.from_numpy(self._changes[t]), Memory(*streams[3:])
+        change, memory = torch.from_numpy(self._changes[t]), Covariances(*streams[3:])
         gain, memory = self.network(change, innovation, streams.evolution, streams.update, memory)
         update = (gain * innovation[:, None]).sum(dim=2)
         x = unwound(prior + update * self._unit, rows.state_periods)
@@ -124,31 +133,102 @@ class FittedKalmanNet:
     scales: Scales
     state_variances: Array  # (ages, states): by the rows since the last observation used
     observation_variances: Array  # (ages, observed)
+    parameters: Array | None = None  # the model's, where priors stood in for some in training
+
+    def network(self) -> GainNetwork:
+        network = GainNetwork(len(self.scales.state), len(self.scales.observation))
+        network.load_state_dict({name: torch.tensor(one) for name, one in self.weights.items()})
+        return network
+
+    def rows(self, problem: Problem, first: int = 0) -> Rows:
+        known = problem.parameters if self.parameters is None else self.parameters
+        return Rows([replace(problem, parameters=known)], first)
+
+    def beliefs(self, rows: Rows, x: Array, t: Indices, ages: Indices) -> tuple[Belief, Belief]:
+        """About the states and the observations of the rows `t`, so long after the last reading."""
+        ages = np.minimum(ages, len(self.state_variances) - 1)
+        y = wrapped(rows.observation.mean(x, rows[t]), rows.periods)
+        state = Belief(wrapped(x, rows.state_periods), self.state_variances[ages])
+        return state, Belief(y, self.observation_variances[ages])
 
     def estimates(self, problem: Problem, horizons: Sequence[int]) -> list[Estimate]:
         """For one sequence. At a horizon of 0 it filters."""
-        rows, t = Rows([problem]), np.arange(problem.steps)
-        network = GainNetwork(len(self.scales.state), len(self.scales.observation))
-        network.load_state_dict({name: torch.tensor(one) for name, one in self.weights.items()})
-        recursion = Recursion(network, self.scales, rows)
+        rows, t = self.rows(problem), np.arange(problem.steps)
+        recursion = Recursion(self.network(), self.scales, rows)
         with torch.inference_mode():
             filtered = recursion.run(recursion.start(rows.x0[None]), t[:, None])[0][:, 0].numpy()
-        reach = {horizon: min(horizon, len(t)) for horizon in (1, *horizons)}
-        ahead = enumerate(islice(recursion.ahead(filtered, t), max(reach.values()) + 1))
-        means = {horizon: x for horizon, x in ahead if horizon in reach.values()}
+        steps = {horizon: min(horizon, len(t)) for horizon in (1, *horizons)}
+        ahead = enumerate(islice(recursion.ahead(filtered, t), max(steps.values()) + 1))
+        means = {horizon: x for horizon, x in ahead if horizon in steps.values()}
         seen = np.where(np.isnan(rows.y).all(axis=1, keepdims=True), np.nan, 0)
 
         def beliefs(horizon: int) -> tuple[Belief, Belief]:
-            x, last = means[reach[horizon]], len(self.state_variances) - 1
-            ages = np.minimum(age(seen, horizon)[:, 0], last)
-            y = wrapped(rows.observation.mean(x, rows[t]), rows.periods)
-            state = Belief(wrapped(x, rows.state_periods), self.state_variances[ages])
-            return state, Belief(y, self.observation_variances[ages])
+            return self.beliefs(rows, means[steps[horizon]], t, age(seen, horizon)[:, 0])
 
         expected = beliefs(1)[1]
         assert expected.variance is not None
         reason = lost_signal(rows.y, expected.mean, expected.variance, rows.periods.tolist())
         if recursion.restarted:
-            reason = f"the filter diverged at row {recursion.restarted[0] + 1}, and started afresh"
+            reason = RESTARTED.format(recursion.restarted[0] + 1)
         pairs = zip(horizons, map(beliefs, horizons), strict=True)
         return [Estimate(x, y if horizon else None, reason) for horizon, (x, y) in pairs]
+
+
+class LiveKalmanNet(Stepper):
+    """The same `Recursion`, on each new row and the one before it."""
+
+    def __init__(self, fitted: FittedKalmanNet, problem: Problem) -> None:
+        self._fitted, self._problem = fitted, problem
+        with isolated(0):
+            self._network, rows = fitted.network(), fitted.rows(problem)
+        streams = Recursion(self._network, fitted.scales, rows).start(rows.x0[None])
+        self._kept = self._arrays(streams, problem.y[0], 0, 0, 0)
+
+    def update(self, y: Array, inputs: Array, dt: float) -> None:
+        kept, (row, age, restarted) = self._kept, self._kept["counts"]
+        rows = self._rows(
+            np.stack([kept["y"], y]), np.stack([inputs, inputs]), np.full(2, dt), row - 1
+        )
+        recursion = Recursion(self._network, self._fitted.scales, rows)
+        with torch.inference_mode():
+            streams = Streams(*(torch.tensor(kept[name]) for name in Streams._fields))
+            streams = recursion.run(streams, np.ones((1, 1), int))[1]
+        restarted = restarted or (row + 1) * len(recursion.restarted)
+        self._kept = self._arrays(streams, y, row + 1, (age + 1) * np.isnan(y).all(), restarted)
+
+    def filtered(self) -> Belief:
+        fitted, periods = self._fitted, self._problem.symbolic.state_periods
+        age = min(self._kept["counts"][1], len(fitted.state_variances) - 1)
+        return Belief(
+            wrapped(self._kept["x"][0].copy(), periods), fitted.state_variances[age].copy()
+        )
+
+    def predict(self, inputs: Array, dt: Array) -> Estimate:
+        x, (row, age, _), steps = self._kept["x"], self._kept["counts"], len(dt)
+        rows = self._rows(self._problem.y.repeat(steps, axis=0), inputs, dt, row)
+        recursion = Recursion(self._network, self._fitted.scales, rows)
+        for t in np.arange(steps)[:, None]:
+            x = recursion.moved(x, t)
+        state, observation = self._fitted.beliefs(rows, x, t, np.array([age + steps]))
+        return Estimate(state[0], observation[0], self.unreliable)
+
+    def state(self) -> Learned:
+        return {name: part.copy() for name, part in self._kept.items()}
+
+    def restore(self, state: Learned) -> None:
+        if any(np.shape(state.get(name)) != part.shape for name, part in self._kept.items()):
+            raise InputError("that state is not this filter's")
+        self._kept = {name: np.array(state[name], part.dtype) for name, part in self._kept.items()}
+
+    @property
+    def unreliable(self) -> str:
+        return RESTARTED.format(row) if (row := self._kept["counts"][2]) else ""
+
+    def _rows(self, y: Array, inputs: Array, dt: Array, first: int) -> Rows:
+        return self._fitted.rows(replace(self._problem, y=y, inputs=inputs, dt=dt), first)
+
+    @staticmethod
+    def _arrays(streams: Streams, y: Array, *counts: int) -> Learned:
+        """The counts are the rows read, those since a reading, and the first to diverge."""
+        arrays = {name: np.array(part.numpy()) for name, part in streams._asdict().items()}
+        return arrays | {"y": y.copy(), "counts": np.array(counts)}

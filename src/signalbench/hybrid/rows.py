@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.core.gaps import shifted
-from signalbench.hybrid.model import periods_of
 from signalbench.models.problem import Problem
 
 Indices = NDArray[np.intp]
@@ -18,14 +17,15 @@ Indices = NDArray[np.intp]
 class Rows:
     """Sequences laid end to end, with the model's functions on any of their rows."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[Problem], first: int = 0) -> None:
+        """`first` is how many rows of each sequence came before these."""
         symbolic = max((problem.symbolic for problem in problems), key=lambda one: one.uses_dt)
         self.symbolic = symbolic
         self.initial, self.transition, self.observation = batch.functions(symbolic)
-        self.state_periods = periods_of(symbolic, "transition")
-        self.periods = periods_of(symbolic, "observation")
+        self.state_periods = np.array(symbolic.state_periods, float)
+        self.periods = np.array(symbolic.periods, float)
         self.y = np.vstack([problem.y for problem in problems])
-        self.positions = np.concatenate([np.arange(problem.steps) for problem in problems])
+        self.positions = first + np.concatenate([np.arange(problem.steps) for problem in problems])
         self._parameters = problems[0].parameters
         self.inputs = np.vstack([problem.inputs for problem in problems])
         self._dt = np.concatenate([problem.dt for problem in problems])

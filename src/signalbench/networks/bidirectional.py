@@ -31,7 +31,7 @@ class OverWindow(nn.Module):
 
     def __init__(self, network: Recurrent, lags: int, length: int) -> None:
         super().__init__()
-        self.network, self.lags, self.reach = network, lags, lags + length - 1
+        self.network, self.lags, self.receptive_field = network, lags, lags + length - 1
 
     def forward(self, windows: Tensor) -> Tensor:
         return self.network(windows.unfold(1, self.lags, 1).transpose(2, 3))[0][:, -1]

@@ -41,11 +41,17 @@ class Decoder:
         return cls(np.eye(2 * observed, observed)[None], np.zeros(shape), np.ones(shape), True)
 
     @classmethod
+    def for_observer(cls, error: Array) -> Self:
+        """Its estimates are the anchors, and its root mean square `error` is the scale."""
+        return cls(np.eye(2 * len(error), len(error))[None], 0 * error[None], error[None])
+
+    @classmethod
     def fit(cls, sequences: Sequence[Encoded], truth: Array, is_observed: bool) -> Self:
         known = np.vstack([np.hstack([one.levels, one.slopes]) for one in sequences])
         unseen = np.vstack([one.unseen for one in sequences])
         lengths = [len(one.levels) for one in sequences]
-        opening = min(OPENING_ROWS, min(lengths) // 2) if len(lengths) >= FEWEST_SEQUENCES else 0
+        settles = len(lengths) >= FEWEST_SEQUENCES and np.ptp(known, axis=0).any()  # as levels do
+        opening = min(OPENING_ROWS, min(lengths) // 2) if settles else 0
         positions = np.concatenate([np.minimum(np.arange(n), opening) for n in lengths])
         loadings = np.zeros((opening + 1, known.shape[1], truth.shape[1]))
         offset, scale = np.zeros((2, opening + 1, truth.shape[1]))
@@ -79,22 +85,22 @@ class Decoder:
         if self.pooled:
             scaled = scaled.clip(-WIDEST_POOLED, WIDEST_POOLED)
         # Before a column's first value its level is a guess, and may be off by any amount.
-        guessed = encoded.unseen @ (self.loadings[-1, : encoded.unseen.shape[1]] != 0)
+        guessed = encoded.unseen @ (self.loadings[-1, : encoded.unseen.shape[-1]] != 0)
         return torch.from_numpy(np.where(guessed, np.nan, scaled)).float()
 
     def estimates(self, encoded: Encoded, outputs: torch.Tensor) -> Array:
         return self._anchors(encoded) + self.scales(encoded) * outputs.double().numpy()
 
     def scales(self, encoded: Encoded) -> Array:
-        scales = self.scale[np.minimum(np.arange(len(encoded.levels)), len(self.scale) - 1)]
+        scales = self.scale[np.minimum(encoded.positions, len(self.scale) - 1)]
         return scales * encoded.units if self.pooled else scales
 
     def _anchors(self, encoded: Encoded) -> Array:
-        known = np.hstack([encoded.levels, encoded.slopes])
+        known = np.concatenate([encoded.levels, encoded.slopes], axis=-1)
         anchors = self.offset[-1] + known @ self.loadings[-1]
-        rows = min(len(known), len(self.scale) - 1)
-        own = np.einsum("tk,tko->to", known[:rows], self.loadings[:rows])
-        anchors[:rows] = self.offset[:rows] + own
+        if len(first := encoded.positions[encoded.positions < len(self.scale) - 1]):
+            own = np.einsum("tk,tko->to", known[: len(first)], self.loadings[first])
+            anchors[: len(first)] = self.offset[first] + own
         return anchors
 
 

@@ -9,15 +9,16 @@ import torch
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
-from signalbench.core.gaps import delayed
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.errors import InputError
+from signalbench.networks.aids.observer import Observed, Observer
+from signalbench.networks.aids.readings import Conversion, Ranks
 from signalbench.networks.memory import delay_line, gamma_memory
 from signalbench.preparation.angles import is_angle, unwrapped
 from signalbench.preparation.imputation import Imputer
 from signalbench.preparation.levels import Tracker
-from signalbench.preparation.polar import Polar, find_polar
-from signalbench.preparation.sampling import MOST_SEQUENCES, on_own_scale, spread_over
+from signalbench.preparation.sampling import MOST_SEQUENCES, on_own_scale, spread_over, unseen_rows
 from signalbench.preparation.scaling import ColumnScaling
 from signalbench.preparation.seasons import (
     LEAST_LEVEL_GAIN,
@@ -37,33 +38,38 @@ MOST_NARROW_COLUMNS = 8
 # logarithm of a spiky, steady one would raise its squared error.
 LEAST_GROWTH = 4.0
 NOMINAL_PERIOD = 4  # the rows in which its level and spread are then measured
+LONGEST_RESPONSE = 4096  # rows of a gap, past which its variance goes on growing in a line
 START_DECAY = 0.85  # of the feature that tells how lately the sequence began
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """One sequence as it is known `horizon` rows before each row; its inputs are known in time.
+    """A sequence as it is known `horizon` rows before each row; its inputs are known in time.
 
-    All but the features are (steps, observed), on the transformed scale.
+    From `levels` on, they are (steps, observed) on the transformed scale. With an observer they are
+    (steps, states), or (steps, sequences, states).
     """
 
-    features: Array  # (steps, count)
-    levels: Array  # where the preprocessing alone expects the observations
+    features: Array  # (steps, streams, count), with a stream for each site of each sequence
+    positions: NDArray[np.intp]  # of the rows in their sequence
+    levels: Array  # where the preprocessing alone expects them
     slopes: Array
     units: Array  # one, or for a pooled series its own running scale
     unseen: NDArray[np.bool_]  # there has been nothing to set the level by
     inflation: Array  # the factor by which a gap raises the variance
 
-    def windows(self, taps: int, gamma: float, both_ways: bool) -> torch.Tensor:
+    def windows(self, taps: int, gamma: float, both_ways: bool, memory: Memory) -> torch.Tensor:
         """With `both_ways`, a window of the rows to come lies beside that of the past ones."""
 
-        def remember(rows: torch.Tensor) -> torch.Tensor:
-            return delay_line(rows, taps) if gamma == 1 else gamma_memory(rows, taps, gamma)
+        def remember(rows: Array, memory: Memory) -> torch.Tensor:
+            if gamma == 1:
+                return delay_line(rows, taps, memory)
+            return gamma_memory(rows, taps, gamma, memory)
 
-        rows = torch.from_numpy(self.features).float()
+        past = remember(self.features, memory)
         if both_ways:
-            return torch.cat([remember(rows), remember(rows.flip(0)).flip(0)], dim=2)
-        return remember(rows)
+            return torch.cat([past, remember(self.features[::-1], Memory()).flip(0)], dim=-1)
+        return past
 
 
 @dataclass(frozen=True)
@@ -114,77 +120,87 @@ class ColumnEncoder:
             imputer, scaled = replace(imputer, mean=0.0), replace(scaled, pooled=True)
         return cls(transform, seasons, imputer, scaled)
 
-    def transformed(self, values: Array) -> Array:
-        """One sequence, on the scale on which it is predicted."""
-        return unwrapped(values) if self.unwraps else self.transform.forward(values)
+    def transformed(self, values: Array, memory: Memory) -> Array:
+        """On the scale on which it is predicted."""
+        return unwrapped(values, memory) if self.unwraps else self.transform.forward(values)
 
-    def input_features(self, values: Array) -> Array:
-        return self._flagged(self.scaling.apply(values, self.imputer, True).features, values)
+    def input_features(self, values: Array, memory: Memory) -> Array:
+        return self._flagged(
+            self.scaling.apply(values, self.imputer, True, memory).features, values
+        )
 
-    def encode(self, values: Array, horizon: int) -> tuple[Array, ...]:
-        """An observed column's part of each field of `Encoded`."""
-        values, tracker = self.transformed(values), self.scaling.tracker
-        remainder, seasonal = adjusted(values, self.seasons, horizon)
-        scaled = self.scaling.apply(remainder, self.imputer, False)
+    def encode(self, values: Array, horizon: int, memory: Memory) -> tuple[Array, ...]:
+        """An observed column's features, and its part of the later fields of `Encoded`."""
+
+        def late(name: str, part: Array, first: float = 0.0) -> Array:
+            return memory["late"][name].delayed(part, horizon, first) if horizon else part
+
+        values, tracker = self.transformed(values, memory["turns"]), self.scaling.tracker
+        remainder, seasonal = adjusted(values, self.seasons, horizon, memory["seasons"])
+        scaled = self.scaling.apply(remainder, self.imputer, False, memory["scaled"])
         ahead = scaled.level + tracker.climb(scaled.slope, horizon)
-        levels = delayed(ahead, horizon, tracker.centre) + seasonal
-        unseen = delayed(np.cumsum(~np.isnan(remainder)), horizon) == 0
-        units = delayed(scaled.unit, horizon, 1.0)
+        levels = late("levels", ahead, tracker.centre) + seasonal
+        seen = np.arange(len(values)) >= unseen_rows(remainder, memory["seen"])
+        unseen, units = late("seen", seen) == 0, late("units", scaled.unit, 1.0)
         if self.seasons:  # until a whole cycle is in, the last value stands in
             plain = replace(self.scaling, tracker=Tracker(tracker.centre, gain=1.0))
-            latest = plain.apply(values, Imputer(), False)
-            levels = np.where(unseen, delayed(latest.level, horizon, tracker.centre), levels)
-            units = np.where(unseen, delayed(latest.unit, horizon, 1.0), units)
+            latest = plain.apply(values, Imputer(), False, memory["latest"])
+            levels = np.where(unseen, late("last", latest.level, tracker.centre), levels)
+            units = np.where(unseen, late("last_unit", latest.unit, 1.0), units)
+        gap = np.minimum(memory["gap"].age(values), memory.rows(len(values)))
         return (
-            delayed(self._flagged(scaled.features, values), horizon),
+            late("features", self._flagged(scaled.features, values)),
             levels,
-            delayed(scaled.slope, horizon),
+            late("slopes", scaled.slope),
             units,
             unseen,
-            delayed(self._inflation(np.isnan(values), max(horizon, 1)), horizon, 1.0),
+            late("inflation", grown(self.growth(gap.max(), horizon), gap), 1.0),
         )
+
+    def growth(self, longest: int, horizon: int) -> Array:
+        """The factor by which the variance rises, after gaps of up to so many rows."""
+        if not longest:
+            return np.ones(1)
+        ahead = max(horizon, 1)
+        response = self.imputer.impulse_response(ahead + min(longest, LONGEST_RESPONSE))
+        for season in self.seasons:
+            response = season.restored(response)
+        growth = np.cumsum(response**2)[ahead - 1 :]
+        return growth / growth[0]
 
     def _flagged(self, features: Array, values: Array) -> Array:
         return np.column_stack([features, np.isnan(values)]) if self.flags_gaps else features
 
-    def _inflation(self, missing: NDArray[np.bool_], ahead: int) -> Array:
-        rows = np.arange(len(missing))
-        if not missing.any():
-            return np.ones(len(rows))
-        gap = rows - np.maximum.accumulate(np.where(missing, 0, rows))
-        response = self.imputer.impulse_response(ahead + gap.max())
-        for season in self.seasons:
-            response = season.restored(response)
-        growth = np.cumsum(response**2)[ahead - 1 :]
-        return growth[gap] / growth[0]
-
 
 @dataclass(frozen=True)
 class Encoder:
-    columns: tuple[ColumnEncoder, ...]  # of each observed column, and then of each input
-    polar: Polar | None = None
-    marks_start: bool = False  # with many sequences, the network is told of their first rows
+    """Either each column has its own steps, or an observer reads them all."""
 
-    @classmethod
-    def fit(cls, series: Series, states: Array | None, scaling: str, pooled: bool = False) -> Self:
+    columns: tuple[ColumnEncoder, ...] = ()  # of each observed column, and then of each input
+    conversion: Conversion | None = None
+    marks_start: bool = False  # with many sequences, the network is told of their first rows
+    observer: Observer | None = None
+    ranks: Ranks | None = None
+    usual_step: float = 0.0  # if not zero, the time since the last row is one more input
+
+    def with_columns(self, series: Series, predicts: bool, scaling: str, pooled: bool) -> Self:
+        """Fitted to a series that is already `read`. `predicts` is whether it is the target."""
         observed = series.observations.shape[1]
         if scaling == "none":
-            return cls((ColumnEncoder(),) * (observed + series.inputs.shape[1]))
-        polar = None if states is None else find_polar(series.observations, states)
-        observations = polar.converted(series.observations) if polar else series.observations
+            return replace(self, columns=(ColumnEncoder(),) * (observed + series.inputs.shape[1]))
         if scaling == "auto" and observed > MOST_NARROW_COLUMNS:
             scaling = "wide"
         columns = []
-        for index, values in enumerate(np.hstack([observations, series.inputs]).T):
+        for index, values in enumerate(np.hstack([series.observations, series.inputs]).T):
             if np.isfinite(values).sum() < 2:
                 raise InputError("a column has fewer than two values in the training rows")
             sequences = [values[rows] for rows in series.slices()]
-            if index < observed and states is None:
+            if index < observed and predicts:
                 column = ColumnEncoder.fit_predicted(sequences, series.calendar, scaling, pooled)
             else:
                 column = ColumnEncoder.fit(sequences, scaling)
             columns.append(replace(column, flags_gaps=bool(np.isnan(values).any())))
-        return cls(tuple(columns), polar, marks_start=len(series.starts) > 1)
+        return replace(self, columns=tuple(columns))
 
     def lags(self, steps: int, observed: int, predicts_observations: bool) -> int:
         """Enough for the autoregressions that fill the gaps.
@@ -198,21 +214,111 @@ class Encoder:
         ample = USUAL_LAGS if len(self.columns) > observed else max(2 * needed, FEWEST_LAGS)
         return max(needed, min(ample, USUAL_LAGS, steps // 10))
 
-    def encode(self, sequence: Series, horizon: int) -> Encoded:
-        observations = sequence.observations
-        if self.polar:
-            observations = self.polar.converted(observations)
-        observed = zip(self.columns, observations.T, strict=False)
-        features, *rest = zip(*(c.encode(values, horizon) for c, values in observed), strict=True)
-        inputs = zip(self.columns[observations.shape[1] :], sequence.inputs.T, strict=True)
-        features += tuple(column.input_features(values) for column, values in inputs)
-        if self.marks_start:
-            features += (START_DECAY ** np.minimum(np.arange(len(sequence)), 100),)
-        return Encoded(*map(np.column_stack, (features, *rest)))
+    def aids(self) -> list[str]:
+        """In words, what the network is given beyond standardised columns."""
+        trackers = [column.scaling.tracker for column in self.columns]
+        periods = sorted({season.period for column in self.columns for season in column.seasons})
+        aids = {
+            "a running level": any(one.gain for one in trackers),
+            "a running slope": any(one.slope_gain or one.is_line for one in trackers),
+            **{f"a season of {period} rows": True for period in periods},
+            "a power transform": any(column.transform.power != 1 for column in self.columns),
+            "unwrapped angles": any(column.unwraps for column in self.columns),
+            "converted measurements": self.conversion,
+            "the readings' ranks": self.ranks,
+            "an observer to correct": self.observer,
+            "weights shared around a ring": self.observer and len(self.observer.reads) > 1,
+        }
+        return [name for name, given in aids.items() if given]
 
-    def transformed(self, sequence: Series) -> Array:
-        pairs = zip(self.columns, sequence.observations.T, strict=False)
-        return np.column_stack([column.transformed(values) for column, values in pairs])
+    def read(self, observations: Array, inputs: Array, dt: Array) -> tuple[Array, Array]:
+        """The readings once converted, and the inputs with any time step, which may be NaN."""
+        if self.usual_step:
+            inputs = np.concatenate([inputs, np.nan_to_num(dt, nan=self.usual_step)[..., None]], -1)
+        return self.conversion.converted(observations) if self.conversion else observations, inputs
+
+    def encode(self, sequence: Series, horizon: int, memory: Memory | None = None) -> Encoded:
+        memory = memory or Memory()
+        rows = memory.rows(len(sequence))
+        dt = times = rows * 1.0 if sequence.times is None else sequence.times
+        if self.usual_step:
+            dt = times - memory["time"].delayed(times, 1, np.nan)
+        y, inputs = self.read(sequence.observations, sequence.inputs, dt)
+        if self.observer:
+            features, _, *rest = vars(
+                self.observe(y[:, None], inputs[:, None], horizon, memory)
+            ).values()
+            return Encoded(features, rows, *(part[:, 0] for part in rest))
+        observed = enumerate(zip(self.columns, y.T, strict=False))
+        parts = [column.encode(values, horizon, memory[k]) for k, (column, values) in observed]
+        own, *rest = zip(*parts, strict=True)
+        known = enumerate(zip(self.columns[y.shape[1] :], inputs.T, strict=True), y.shape[1])
+        own += tuple(column.input_features(values, memory[k]) for k, (column, values) in known)
+        features = self._extended(np.column_stack(own)[:, None], y, rows, horizon, memory)
+        return Encoded(features, rows, *map(np.column_stack, rest))
+
+    def observe(self, y: Array, inputs: Array, horizon: int, memory: Memory) -> Encoded:
+        """Sequences that are already `read`, side by side, through the observer."""
+        observer = self.observer
+        assert observer is not None
+        (n, m), rows = observer.sizes, memory["rows"].rows(len(y))
+
+        def late(name: str, part: Array) -> Array:
+            return memory["late"][name].delayed(part, horizon) if horizon else part
+
+        inputs = memory["inputs"].carry_forward(inputs, observer.centre[n + m :])
+        found, ages = observer.run(y, inputs, memory["observer"]), memory["ages"].age(y)
+        x, start = found.estimates, observer.start[:n]
+        for step in range(horizon):
+            moved = observer.moved(memory["ahead"][step].delayed(x, 1, start), found.rows)
+            x = np.where(rows[:, None, None] > 0, moved, start)
+        past = Observed(late("rows", found.rows), late("estimates", found.estimates))
+        features = observer.features(past, late("ages", ages), Observed(found.rows, x))
+        features = features.reshape(len(y), -1, features.shape[-1])
+        # The error that a gap left takes some rows to die away.
+        age = ages.max(axis=2)
+        excess = (
+            grown(observer.growth, age + horizon) / grown(observer.growth, np.array(horizon)) - 1
+        )
+        ended = (age < memory["age"].delayed(age, 1))[..., None] * memory["excess"].delayed(
+            excess, 1
+        )
+        excess += memory["left"].discounted_sum(observer.recovery * ended, observer.recovery)
+        readings = memory["readings"].discounted_sum(1.0 * ~np.isnan(y).all(axis=2, keepdims=True))
+        return Encoded(
+            self._extended(features, y, rows, horizon, memory),
+            rows[:, None],
+            x,
+            np.zeros_like(x),
+            np.ones_like(x),
+            np.broadcast_to(late("readings", readings) <= observer.settling, x.shape),
+            1 + late("excess", excess),
+        )
+
+    def transformed(self, sequence: Series, memory: Memory | None = None) -> Array:
+        kept, pairs = memory or Memory(), zip(self.columns, sequence.observations.T, strict=False)
+        return np.column_stack([one.transformed(y, kept[k]) for k, (one, y) in enumerate(pairs)])
+
+    def _extended(
+        self, features: Array, y: Array, rows: NDArray[np.intp], horizon: int, memory: Memory
+    ) -> Array:
+        parts, shape = [features], features.shape[:2]
+        if self.marks_start:
+            parts.append(
+                np.broadcast_to(START_DECAY ** rows.clip(max=100)[:, None, None], (*shape, 1))
+            )
+        if self.ranks:
+            parts.append(
+                memory["ranks"].delayed(self.ranks.features(y), horizon).reshape(*shape, -1)
+            )
+        return np.concatenate(parts, axis=2)
+
+
+def grown(growth: Array, ages: NDArray[np.intp]) -> Array:
+    """The entries for these ages, and past the last one in proportion to the age."""
+    last = len(growth) - 1
+    beyond = np.maximum(ages / max(last, 1), 1)
+    return growth[np.minimum(ages, last)] * beyond.reshape(ages.shape + (1,) * (growth.ndim - 1))
 
 
 def _growth(values: Array) -> float:

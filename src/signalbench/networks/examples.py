@@ -30,6 +30,14 @@ class Examples:
             tuple(accumulate(map(len, sequences[:-1]), initial=0)),
         )
 
+    @classmethod
+    def of_streams(cls, windows: Tensor, targets: Tensor, delay: int) -> Self:
+        """From (steps, streams, taps, inputs), and targets with as many first rows."""
+        steps, streams = windows.shape[:2]
+        parts = windows, targets.reshape(steps, streams, -1)
+        windows, targets = (part.transpose(0, 1).flatten(0, 1) for part in parts)
+        return cls(windows, targets, delay, tuple(range(0, steps * streams, steps)))
+
     def __len__(self) -> int:
         return len(self.targets)
 
@@ -68,8 +76,3 @@ class Examples:
     @cached_property
     def _edges(self) -> Tensor:
         return torch.tensor([*self.starts, len(self)])
-
-
-def errors(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Zero where the target is missing. An output that is NaN otherwise stays so."""
-    return torch.where(targets.isnan(), 0, outputs - targets)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief
+from signalbench.core.memory import Memory
 from signalbench.core.outliers import blanked
 from signalbench.core.series import Series
 from signalbench.errors import InputError
@@ -18,14 +19,15 @@ from signalbench.networks.decoding import Decoder
 from signalbench.networks.devices import choose_device
 from signalbench.networks.encoding import Encoded, Encoder
 from signalbench.networks.examples import Examples
+from signalbench.networks.heads import MeanHead, head_for
+from signalbench.networks.online import predict_online
 from signalbench.networks.rules.base import LearningRule, frozen_outputs
 from signalbench.networks.rules.choice import rule_class
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
-from signalbench.networks.training import DIVERGED, predict_online
+from signalbench.networks.training import DIVERGED
 from signalbench.preparation.angles import whole_turns
 from signalbench.preparation.calibration import NORMAL_QUANTILES, calibrate, never_negative, widened
-from signalbench.preparation.sampling import MOST_ROWS
 from signalbench.preparation.variance import VarianceModel
 
 
@@ -43,37 +45,69 @@ class FittedNetwork:
     marginal: Array  # (outputs,): the least variance for rows with nothing to go by
     weights: Learned = field(default_factory=dict)  # none if it starts untrained
     carried: Learned = field(default_factory=dict)  # what its rule needs to go on learning
-    wild: Array = field(default_factory=lambda: np.zeros(0))  # see `core.outliers.wild_values`
+    outliers: Array = field(default_factory=lambda: np.zeros(0))  # see `core.outliers.blanked`
     calibrates: bool = False  # whether its bands adapt to its errors so far
     nonnegative: NDArray[np.bool_] | None = None  # (outputs,): those to cut off at zero
     trained_rows: int = 0  # of a training sequence, on average; zero if not known
+    ample: bool = False  # whether it has `TrainingSettings.ample`
+    redrawn: bool = False  # whether it was trained with the sensor's errors drawn afresh
+    variance_power: float = (
+        1.0  # of the head's variance, below 1 if that varies more than it should
+    )
+    learned_inflation: float = 1.0  # the most that a gap raised the variance by in its training
+    shape: Array | None = None  # (outputs, levels): quantiles of its standardised errors
+    places: NDArray[np.intp] | None = None  # of each state among its outputs; -1 if it has no truth
 
-    def estimate(self, settings: TrainingSettings, sequence: Series) -> Belief:
-        _, belief = self._run(settings, blanked(sequence, self.wild))
-        return self._in_own_units(belief, sequence)
+    def own(self, settings: TrainingSettings) -> TrainingSettings:
+        """The method's settings as they apply to it."""
+        return settings.ample if self.ample and settings.ample else settings
+
+    def estimate(
+        self,
+        settings: TrainingSettings,
+        sequence: Series,
+        memory: Memory | None = None,
+        network: nn.Module | None = None,
+    ) -> Belief:
+        """Of a whole sequence, or with a `memory` of its next rows. `network` is from `build`."""
+        kept = memory or Memory()
+        cleaned = blanked(sequence, self.outliers, kept["outliers"])
+        belief = self._run(settings, network or self.build(settings), cleaned, memory)
+        belief = self._in_own_units(belief, sequence, kept["negative"])
+        if self.places is None:
+            return belief
+        parts: dict[str, Any] = {k: part[:, self.places] for k, part in belief.arrays().items()}
+        for part in parts.values():
+            part[:, self.places < 0] = np.nan
+        return Belief(**parts)
 
     def forecast(self, settings: TrainingSettings, sequence: Series, future: Series) -> Belief:
         """Each step from the last one's prediction, with the band of a gap that long, widened."""
-        whole = blanked(sequence.followed_by(future), self.wild)
-        network, belief = self._run(settings, whole)
-        path = replace(whole, observations=whole.observations.copy())
-        mean, first = belief.mean.copy(), max(len(sequence) - MOST_ROWS, 0)
-        state = None
+        whole, network = blanked(sequence.followed_by(future), self.outliers), self.build(settings)
+        belief, memory = self._run(settings, network, whole, None), Memory()
+
+        def means(rows: Series, memory: Memory) -> Array:
+            encoded = self.encoder.encode(rows, 1, memory["encoder"])
+            windows = self.windows(settings, network, encoded, memory["windows"])
+            outputs = frozen_outputs(network, windows, memory["network"])
+            return self.decoder.estimates(encoded, self.head(settings).mean(outputs[:, 0]))
+
+        mean = belief.mean.copy()
+        means(whole[: len(sequence)], memory)
         for row in range(len(sequence), len(whole)):
-            encoded = self.encoder.encode(path[first : row + 1], 1)
-            windows = self.windows(settings, network, encoded)
-            output, state = _latest_output(network, windows, state)
-            mean[row] = self.decoder.estimates(encoded, output.expand(len(windows), -1))[-1]
-            path.observations[row] = self._untransformed(mean[row : row + 1])
-        if not np.isfinite(mean).all():
-            raise FloatingPointError("the network's forecast diverged; ask for fewer steps")
+            mean[row] = predicted = means(whole[row : row + 1], memory.copy())
+            if not np.isfinite(predicted).all():
+                raise FloatingPointError("the network's forecast diverged; ask for fewer steps")
+            means(
+                replace(whole[row : row + 1], observations=self._untransformed(predicted)), memory
+            )
         quantiles = belief.quantiles
         if quantiles is not None:
             quantiles = quantiles + (mean - belief.mean)[..., None]
         beyond = np.maximum(np.arange(len(whole)) - len(sequence), 0)[:, None]
-        reach = beyond / (self.trained_rows or len(sequence))
-        belief = widened(replace(belief, mean=mean, quantiles=quantiles), reach)
-        return self._in_own_units(belief, whole)[len(sequence) :]
+        share = beyond / (self.trained_rows or len(sequence))
+        belief = widened(replace(belief, mean=mean, quantiles=quantiles), share)
+        return self._in_own_units(belief, whole, Memory())[len(sequence) :]
 
     def diagnostics(self) -> dict[str, Any]:
         columns = self.encoder.columns
@@ -81,11 +115,17 @@ class FittedNetwork:
             "lags": self.lags,
             "level_gains": [column.scaling.tracker.gain for column in columns],
             "periods": [sorted(season.period for season in column.seasons) for column in columns],
+            "given": self.encoder.aids() + ["sensor errors drawn afresh"] * self.redrawn,
         }
 
-    def build(self, settings: TrainingSettings, encoded: Encoded) -> nn.Module:
+    def head(self, settings: TrainingSettings) -> MeanHead:
+        return head_for(settings.learns_variance)
+
+    def build(self, settings: TrainingSettings) -> nn.Module:
         """Its torch module, with its weights if it has any."""
-        inputs, outputs = encoded.features.shape[1], len(self.variance_models)
+        _, sites, inputs = self.encoder.encode(self.blank_row(), 0).features.shape
+        settings = self.own(settings)
+        outputs = len(self.variance_models) // sites * self.head(settings).width
 
         def one_way(outputs: int) -> nn.Module:
             network = settings.module(self.lags, inputs, outputs)
@@ -97,27 +137,38 @@ class FittedNetwork:
         if self.weights:
             network.load_state_dict({name: torch.tensor(a) for name, a in self.weights.items()})
             return network
-        windows = self.windows(settings, network, encoded)[:2]
-        if (shape := tuple(frozen_outputs(network, windows).shape)) != (len(windows), outputs):
+        windows = torch.zeros(2, self.taps(network), inputs * (1 + self.smooths))
+        if (shape := tuple(frozen_outputs(network, windows).shape)) != (2, outputs):
             raise InputError(
                 f"the module must map (batch, {windows.shape[1]}, {inputs}) to (batch, {outputs}), "
-                f"but gave {shape} for a batch of {len(windows)}"
+                f"but gave {shape} for a batch of 2"
             )
         return network
 
-    def windows(self, settings: TrainingSettings, network: nn.Module, encoded: Encoded) -> Tensor:
-        taps = getattr(getattr(network, "earlier", network), "reach", self.lags)
-        return encoded.windows(taps, settings.gamma, self.smooths)
+    def blank_row(self) -> Series:
+        """One with as many readings and inputs as it takes, all missing."""
+        encoder = self.encoder
+        observed, read = self.decoder.loadings.shape[1] // 2, len(encoder.columns)
+        if encoder.observer:
+            n, observed = encoder.observer.sizes
+            read = len(encoder.observer.centre) - n
+        inputs = read - observed - bool(encoder.usual_step)
+        observed = len(encoder.conversion.frequencies) if encoder.conversion else observed
+        return Series(np.full((1, observed), np.nan), np.full((1, inputs), np.nan))
 
-    def examples(
-        self, settings: TrainingSettings, network: nn.Module, encoded: Encoded, truth: Array
-    ) -> Examples:
-        windows = self.windows(settings, network, encoded)
-        return Examples(windows, self.decoder.targets(encoded, truth), self.horizon)
+    def taps(self, network: nn.Module) -> int:
+        return getattr(getattr(network, "earlier", network), "receptive_field", self.lags)
+
+    def windows(
+        self, settings: TrainingSettings, network: nn.Module, encoded: Encoded, memory: Memory
+    ) -> Tensor:
+        """(steps, streams, taps, inputs)"""
+        return encoded.windows(self.taps(network), settings.gamma, self.smooths, memory)
 
     def rule(
         self, settings: TrainingSettings, network: nn.Module, examples: Examples
     ) -> LearningRule:
+        settings = self.own(settings)
         if self.weights and settings.optimizer == "ftrl":
             # Its first step would forget the trained weights, and its later ones are Adagrad's.
             settings = replace(settings, optimizer="adagrad")
@@ -130,42 +181,64 @@ class FittedNetwork:
             rule.carried[name][...] = array
         return rule
 
-    def inflation(self, encoded: Encoded) -> Array:
-        return encoded.inflation if self.is_observed else encoded.inflation.mean(1, keepdims=True)
+    def spread(self, settings: TrainingSettings, encoded: Encoded, outputs: Tensor) -> Array:
+        """(steps, outputs): each row's variance in scaled units, but for a constant factor."""
+        learned = self.head(settings).variance(outputs).flatten(1).double().numpy()
+        inflation = np.maximum(self.inflation(encoded) / self.learned_inflation, 1)
+        return learned**self.variance_power * inflation
 
-    def _run(self, settings: TrainingSettings, sequence: Series) -> tuple[nn.Module, Belief]:
-        """The network as the last row leaves it, and the belief on the transformed scale."""
-        encoded = self.encoder.encode(sequence, self.horizon)
-        truth = np.full((len(sequence), len(self.variance_models)), np.nan)
+    def inflation(self, encoded: Encoded) -> Array:
+        own = self.is_observed or self.encoder.observer  # whether each output has its own
+        return encoded.inflation if own else encoded.inflation.mean(1, keepdims=True)
+
+    def _run(
+        self, settings: TrainingSettings, network: nn.Module, rows: Series, live: Memory | None
+    ) -> Belief:
+        """On the transformed scale. A network that learns is left as the last row leaves it."""
+        memory, head = live or Memory(), self.head(settings)
+        encoded = self.encoder.encode(rows, self.horizon, memory["encoder"])
+        truth = np.full((len(rows), len(self.variance_models)), np.nan)
         if self.is_observed:
-            truth = self.encoder.transformed(sequence)
-        network = self.build(settings, encoded)
-        examples = self.examples(settings, network, encoded, truth)
+            truth = self.encoder.transformed(rows, memory["truth"])
+        windows = self.windows(settings, network, encoded, memory["windows"])
+        targets = self.decoder.targets(encoded, truth)
         if settings.learns_while_predicting:
-            outputs = predict_online(self.rule(settings, network, examples))
+            outputs = predict_online(
+                lambda examples: self.rule(settings, network, examples),
+                settings,
+                Examples(windows[:, 0], targets, self.horizon),
+                live and live["network"],
+            )[:, None]
         else:
-            outputs = frozen_outputs(network, examples.windows)
+            outputs = frozen_outputs(network, windows, memory["network"])
+        network.cpu()
         if not outputs.isfinite().all():
             raise FloatingPointError(DIVERGED)
-        inflation = self.inflation(encoded)
-        pairs = zip(self.variance_models, squared_errors(outputs, examples, inflation), strict=True)
-        variance = np.column_stack([model.variances(own, self.horizon) for model, own in pairs])
-        variance *= inflation * self.decoder.scales(encoded) ** 2
+        means, spread = head.mean(outputs).flatten(1), self.spread(settings, encoded, outputs)
+        squares = (means.double() - targets).numpy() ** 2 / spread
+        factors = [
+            model.variances(squares[:, k], self.horizon, memory["variance"][k])
+            for k, model in enumerate(self.variance_models)
+        ]
+        variance = np.column_stack(factors) * spread * self.decoder.scales(encoded) ** 2
         blind = encoded.unseen if self.is_observed else encoded.unseen.all(axis=1, keepdims=True)
         variance = np.where(blind, np.maximum(variance, self.marginal), variance)
-        belief = Belief(self.decoder.estimates(encoded, outputs), variance)
+        belief = Belief(self.decoder.estimates(encoded, means), variance)
         if self.calibrates:
-            belief = calibrate(belief, np.where(blind, np.nan, truth), self.horizon)
-        elif self._reshapes:  # only quantiles can be transformed and cut off
-            offsets = np.sqrt(variance)[..., None] * NORMAL_QUANTILES
-            belief = replace(belief, quantiles=belief.mean[..., None] + offsets)
-        return network.cpu(), belief
+            return calibrate(belief, np.where(blind, np.nan, truth), self.horizon, memory["bands"])
+        if (
+            self._reshapes or self.shape is not None
+        ):  # only quantiles can be transformed and cut off
+            shape = NORMAL_QUANTILES if self.shape is None else self.shape
+            offsets = np.sqrt(variance)[..., None] * shape
+            return replace(belief, quantiles=belief.mean[..., None] + offsets)
+        return belief
 
     @property
     def _reshapes(self) -> bool:
         return self.nonnegative is not None and (self.is_observed or bool(self.nonnegative.any()))
 
-    def _in_own_units(self, belief: Belief, sequence: Series) -> Belief:
+    def _in_own_units(self, belief: Belief, sequence: Series, memory: Memory) -> Belief:
         if self.nonnegative is None or not self._reshapes:
             return belief
         assert belief.variance is not None and belief.quantiles is not None
@@ -179,25 +252,8 @@ class FittedNetwork:
             belief.variance * slopes**2,
             quantiles=self._untransformed(belief.quantiles - turns[..., None]),
         )
-        return never_negative(belief, sequence.observations, self.horizon, self.nonnegative)
+        return never_negative(belief, sequence.observations, self.horizon, self.nonnegative, memory)
 
     def _untransformed(self, values: Array) -> Array:
         columns = zip(self.encoder.columns, values.swapaxes(0, 1), strict=False)
         return np.stack([column.transform.inverse(own) for column, own in columns], axis=1)
-
-
-def squared_errors(outputs: Tensor, examples: Examples, inflation: Array) -> Array:
-    """(outputs, steps), as they would be without the gaps before them."""
-    return ((outputs.double() - examples.targets).numpy() ** 2 / inflation).T
-
-
-@torch.no_grad()
-def _latest_output(
-    network: nn.Module, windows: Tensor, state: Tensor | None
-) -> tuple[Tensor, Tensor | None]:
-    """For the last row, with a recurrent network's state after it. `state` is the one before."""
-    if not isinstance(network, Recurrent):
-        return frozen_outputs(network, windows[-1:]), None
-    rows = windows if state is None else windows[-1:]
-    outputs, state = network.eval()(rows[None].to(next(network.parameters())), state)
-    return outputs[0, -1:], state

@@ -1,31 +1,59 @@
 """Fitting a network for one task: the path that all of them share."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from signalbench.core.arrays import Array
-from signalbench.core.outliers import LONGEST_RUN, blanked, wild_values
+from signalbench.core.beliefs import LEVELS
+from signalbench.core.memory import Memory
+from signalbench.core.outliers import blanked, find_outliers
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
+from signalbench.networks.aids.observer_fitting import FEWEST_SEQUENCES, fit_observer
+from signalbench.networks.aids.readings import Conversion, Ranks
 from signalbench.networks.decoding import Decoder
-from signalbench.networks.encoding import USUAL_LAGS, Encoded, Encoder
+from signalbench.networks.encoding import USUAL_LAGS, Encoded, Encoder, grown
 from signalbench.networks.examples import Examples
-from signalbench.networks.fitted import FittedNetwork, squared_errors
-from signalbench.networks.rules.base import frozen_outputs
+from signalbench.networks.fitted import FittedNetwork
+from signalbench.networks.rules.base import EASING_ROUNDS, frozen_outputs
 from signalbench.networks.settings import TrainingSettings
-from signalbench.networks.training import train_offline
+from signalbench.networks.sources import Draws, Redrawn, Simulator, Source, steps_of
+from signalbench.networks.training import Schedule, train
 from signalbench.preparation.sampling import MOST_ROWS
-from signalbench.preparation.variance import UNTRAINED, VarianceModel
+from signalbench.preparation.variance import UNTRAINED, VarianceModel, variance_power
 
 MOST_HELD_OUT = 10_000  # rows
-LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well reach
+SIMULATED_ROWS = 50_000  # on which the preparation is fitted, and the last of which validate
+# By default: on a simulator, and on redrawn errors for each of a site's training rows.
+UPDATES, UPDATES_PER_ROW = 12_000, 0.25
+ROUND_UPDATES, ROUND_ROWS = 250, 1000  # on fresh rows; the latter for the row-by-row rules
+MOST_DRAWN = 2**25  # values in a round's windows; a round that needs more goes over them again
+DIVERGED_ABOVE = 1000  # times the loss of always answering zero
+UNEVEN = 0.01  # the spread of the time steps, over their mean, from which they are an input
+LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well attain
 SURE_F = 40.0
 LEAST_SHARE = 0.2
+
+
+class Lesson(NamedTuple):
+    """One sequence's rows, as the network reads them."""
+
+    encoded: Encoded
+    windows: Tensor  # (steps, streams, taps, inputs)
+    targets: Tensor
+    first: int  # in the series
+
+    def rows(self, start: int, stop: int) -> slice:
+        """Its own among those rows of the series."""
+        return slice(max(start - self.first, 0), max(stop - self.first, 0))
 
 
 def fit_network(
@@ -34,91 +62,280 @@ def fit_network(
     states: Array | None,
     task: Task,
     report: Callable[[int, float], None],
+    random: np.random.Generator,
+    simulator: Simulator | None = None,
 ) -> FittedNetwork:
     """The preprocessing, and unless it is to start untrained, the weights.
 
-    The target is `states`, or else the observations. `report` gets each round's validation loss.
+    The target is `states`, or else the observations. With a `simulator`, they are a `sample` of it.
+    `report` gets each round's validation loss.
     """
-    is_observed, observed = states is None, series.observations.shape[1]
-    wild, nonnegative, lags = np.zeros(0), None, USUAL_LAGS
-    if settings.scaling != "none":
-        series, states, wild = _without_wild_values(series, states, settings.pooled)
-    encoder = Encoder.fit(series, states, settings.scaling, settings.pooled)
-    sequences = [encoder.encode(one, task.horizon) for one in series.sequences()]
-    truth = states
-    if truth is None:
-        truth = np.vstack([encoder.transformed(one) for one in series.sequences()])
-    decoder, marginal = Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
-    if settings.scaling != "none":
-        if settings.pooled:
-            decoder = Decoder.for_pooled(observed)
-        else:
-            decoder = Decoder.fit(sequences, truth, is_observed)
-        marginal = np.nanvar(truth, axis=0)
-        if decoder.knows_opening or settings.pooled:  # their first rows have scales of their own
-            marginal *= 0
-        lags = encoder.lags(len(truth), observed, is_observed)
-        if is_observed:
+    outliers, places = np.zeros(0), None
+    if states is not None and not (known := ~np.isnan(states).all(axis=0)).all():
+        if not known.any():
+            raise InputError("no state has a true value in the training rows")
+        states, places = states[:, known], np.where(known, known.cumsum() - 1, -1)
+    if settings.scaling != "none" and not simulator:
+        series, states, outliers = _without_outliers(series, states, settings.pooled)
+    fitted, cut = _prepared(settings, series, states, task)
+    fitted, encoder = replace(fitted, outliers=outliers, places=places), fitted.encoder
+    if settings.training == "online":
+        return fitted
+    source: Source | None = simulator
+    if not source and encoder.observer and "redrawing" in settings.aids and not encoder.conversion:
+        assert states is not None
+        recorded = Draws.of(series[:cut], states[:cut])
+        inputs = encoder.read(recorded.observations, recorded.inputs, recorded.dt)[1]
+        inputs = Memory().carry_forward(
+            inputs, encoder.observer.centre[sum(encoder.observer.sizes) :]
+        )
+        source = Redrawn.of(recorded, inputs, encoder.observer) if settings.rounds else None
+    if simulator and "ranks" in settings.aids and not encoder.observer:
+        readings = encoder.read(series.observations, series.inputs, steps_of(series))[0]
+        if not any(column.scaling.tracker.drifts for column in encoder.columns):
+            fitted = replace(fitted, encoder=replace(encoder, ranks=Ranks.fit(readings)))
+    fitted = replace(
+        fitted,
+        ample=bool(source or encoder.observer) and not fitted.smooths,
+        redrawn=isinstance(source, Redrawn),
+    )
+    if source:  # whose many starts the network can learn from
+        fitted = replace(fitted, encoder=replace(fitted.encoder, marks_start=True))
+    fitted = replace(fitted, lags=fitted.own(settings).lags or fitted.lags)
+    return _Fitting(fitted, settings, source, random).trained(series, states, cut, report)
+
+
+def sample(simulator: Simulator, random: np.random.Generator) -> tuple[Series, Array]:
+    """Enough of its sequences to fit a preparation on, and their states."""
+    count = max(SIMULATED_ROWS // simulator.steps, math.ceil(1.3 * FEWEST_SEQUENCES))
+    return simulator.draw(count, random).end_to_end()
+
+
+def _prepared(
+    settings: TrainingSettings, series: Series, states: Array | None, task: Task
+) -> tuple[FittedNetwork, int]:
+    """All but the network itself, and the first held-out row if that had to be settled."""
+    encoder, plain = Encoder(), settings.scaling == "none"
+    dt, observer, cut = steps_of(series), None, 0
+    if not plain:
+        encoder = Encoder(marks_start=len(series.starts) > 1)
+    if states is not None and not plain:
+        if len(steps := dt[~np.isnan(dt)]) and steps.std() > UNEVEN * steps.mean():
+            encoder = replace(encoder, usual_step=float(steps.mean()))
+        if "conversion" in settings.aids:
+            encoder = replace(encoder, conversion=Conversion.fit(series.observations, states))
+    readings, inputs = encoder.read(series.observations, series.inputs, dt)
+    read = replace(series, observations=readings, inputs=inputs)
+    if states is not None and "observer" in settings.aids:
+        cut = _first_held_out(series, states, settings.validation_share)
+        observer = fit_observer(read, states, cut, "sharing" in settings.aids)
+    if observer:
+        error = observer.error * np.sqrt(grown(observer.growth, np.array(task.horizon)))
+        parts = replace(encoder, observer=observer), Decoder.for_observer(error), observer.unsettled
+    if not observer or len(observer.reads) == 1:
+        encoder = encoder.with_columns(read, states is None, settings.scaling, settings.pooled)
+        decoder, marginal = _decoder(settings, encoder, series, states, task.horizon)
+        # The observer must do clearly better than the columns' own levels, which are simpler.
+        if not observer or np.log(error / decoder.scale[-1]).mean() > np.log(0.9):
+            parts, cut = (encoder, decoder, marginal), 0
+    encoder, decoder, marginal = parts
+    nonnegative, lags = None, USUAL_LAGS
+    if not plain:
+        lags = encoder.lags(len(series), readings.shape[1], states is None)
+        if states is None:
             nonnegative = np.logical_or(settings.pooled, ~(series.observations < 0).any(axis=0))
         else:
-            nonnegative = _counts(truth)
+            nonnegative = _counts(states)
     fitted = FittedNetwork(
         encoder,
         decoder,
         task.horizon,
         smooths=task.kind == "smooth",
-        is_observed=is_observed,
+        is_observed=states is None,
         lags=settings.lags or lags,
-        variance_models=(UNTRAINED,) * truth.shape[1],
+        variance_models=(UNTRAINED,) * len(marginal),
         marginal=marginal,
-        wild=wild,
         nonnegative=nonnegative,
-        trained_rows=len(series) // len(sequences),
+        trained_rows=len(series) // len(series.starts),
     )
-    if settings.training == "online":
-        return fitted
-    truths = [truth[rows] for rows in series.slices()]
-    return _trained(fitted, settings, sequences, truths, report)
+    return fitted, cut
 
 
-def _trained(
-    fitted: FittedNetwork,
-    settings: TrainingSettings,
-    sequences: Sequence[Encoded],
-    truths: Sequence[Array],
-    report: Callable[[int, float], None],
-) -> FittedNetwork:
-    """Train on the earlier rows, until the latest ones show no more progress."""
-    network = fitted.build(settings, sequences[0])
-    pairs = zip(sequences, truths, strict=True)
-    examples = Examples.of([fitted.examples(settings, network, *pair) for pair in pairs])
-    first = _first_held_out(examples, settings.validation_share)
-    rule = fitted.rule(settings, network, examples[:first])
-    units = float(np.mean(fitted.decoder.scale[-1] ** 2))  # so that scalings can be compared
-    train_offline(
-        rule,
-        examples.to(rule.weights.device),
-        first,
-        lambda round, loss: report(round, loss * units),
-    )
-    recent = examples[-MOST_ROWS:]
-    outputs = frozen_outputs(network.cpu(), recent.windows, recent.starts)
-    inflation = np.vstack([fitted.inflation(one) for one in sequences])[-MOST_ROWS:]
-    held_out = len(examples) - first
-    if settings.scaling != "none" and not settings.keep_learning:
-        share = _shrinkage(outputs[-held_out:].numpy(), recent.targets[-held_out:].numpy())
-        fitted = replace(
-            fitted, decoder=replace(fitted.decoder, scale=share * fitted.decoder.scale)
+def _decoder(
+    settings: TrainingSettings, encoder: Encoder, series: Series, states: Array | None, horizon: int
+) -> tuple[Decoder, Array]:
+    """For an encoder of columns, and each target's variance where there is nothing to go by."""
+    truth, observed = states, series.observations.shape[1]
+    if truth is None:
+        truth = np.vstack([encoder.transformed(one) for one in series.sequences()])
+    if settings.scaling == "none":
+        return Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
+    if settings.pooled:
+        return Decoder.for_pooled(observed), np.zeros(observed)
+    sequences = [encoder.encode(one, horizon) for one in series.sequences()]
+    decoder = Decoder.fit(sequences, truth, states is None)
+    return decoder, np.nanvar(truth, axis=0) * (not decoder.knows_opening)
+
+
+class _Fitting:
+    """Trains on the earlier rows or on a source's fresh ones, and validates on the latest."""
+
+    def __init__(
+        self,
+        fitted: FittedNetwork,
+        settings: TrainingSettings,
+        source: Source | None,
+        random: np.random.Generator,
+    ) -> None:
+        self.fitted, self.settings, self.source = fitted, fitted.own(settings), source
+        self.network: nn.Module = fitted.build(settings)
+        self.random = random
+
+    def trained(
+        self, series: Series, states: Array | None, cut: int, report: Callable[[int, float], None]
+    ) -> FittedNetwork:
+        fitted, settings, end = self.fitted, self.settings, len(series)
+        simulated = isinstance(self.source, Simulator)
+        sites = len(fitted.encoder.observer.reads) if fitted.encoder.observer else 1
+        if simulated:
+            cut = end - min(end // 5, MOST_HELD_OUT if sites == 1 else MOST_HELD_OUT // 10)
+        lessons = self._lessons(series, states, cut if simulated else 0)
+        if not cut:
+            targets = np.vstack([one.targets for one in lessons])
+            cut = _first_held_out(series, targets, settings.validation_share)
+        if sites == 1:  # a recurrent network then comes to the held-out rows through the others
+            examples = self._examples(lessons, 0, end)
+        else:
+            examples = self._examples(lessons, cut, end)
+        first = len(examples) - sites * (end - cut)
+        carried = {}
+        if settings.rounds:
+            earlier = examples if self.source else self._examples(lessons, 0, cut)
+            rule = fitted.rule(settings, self.network, earlier)
+            validation = examples.to(rule.weights.device)
+            schedule, updates = self._schedule(examples, first, cut * sites)
+            units = float(
+                np.mean(fitted.decoder.scale[-1] ** 2)
+            )  # so that scalings can be compared
+
+            def prepare() -> None:
+                if self.source:
+                    rule.feed(
+                        self._drawn(updates, examples, sites).to(rule.weights.device), updates
+                    )
+
+            train(
+                rule,
+                schedule,
+                lambda: rule.loss(validation, first),
+                lambda round, loss: report(round, loss * units),
+                prepare,
+            )
+            carried = rule.carried if settings.keep_learning else {}
+        weights = {name: part.numpy() for name, part in self.network.cpu().state_dict().items()}
+        return replace(self._calibrated(lessons, cut, end), weights=weights, carried=carried)
+
+    def _schedule(self, examples: Examples, first: int, rows: int) -> tuple[Schedule, int]:
+        """And on fresh rows, the updates in a round."""
+        settings = self.settings
+        limit = DIVERGED_ABOVE * (1 + float(examples.targets[first:].square().nanmean()))
+        if self.source:
+            updates = UPDATES
+            if not isinstance(self.source, Simulator):
+                updates = min(updates, math.ceil(UPDATES_PER_ROW * rows))
+            updates = settings.updates or updates
+            rounds = math.ceil(updates / (ROUND_ROWS if settings.row_by_row else ROUND_UPDATES))
+            schedule = Schedule(min(rounds, settings.rounds), anneals=True, limit=limit)
+            return schedule, math.ceil(updates / rounds)
+        # Among few rows, a small gain is likely to be luck. The margin is that of AIC.
+        margin = math.exp(-2 / (len(examples) - first))
+        easing = EASING_ROUNDS * (settings.curriculum or settings.teacher_forcing)
+        return Schedule(settings.rounds, settings.patience, False, margin, easing, limit), 0
+
+    def _drawn(self, updates: int, like: Examples, sites: int) -> Examples:
+        """Fresh ones for a round."""
+        assert self.source is not None
+        fitted, size = self.fitted, 1 if self.settings.row_by_row else self.settings.batch_size
+        rows = min(updates * size, MOST_DRAWN // like.windows[0].numel())
+        draws = self.source.draw(math.ceil(rows / (self.source.steps * sites)), self.random)
+        if not fitted.encoder.observer:
+            series, states = draws.end_to_end()
+            lessons = self._lessons(series, None if fitted.is_observed else states, 0)
+            return self._examples(lessons, 0, len(series))
+        dt = np.vstack([np.nan * draws.dt[:1], draws.dt[1:]])
+        read = fitted.encoder.read(draws.observations, draws.inputs, dt)
+        encoded = fitted.encoder.observe(*read, fitted.horizon, Memory())
+        windows = fitted.windows(self.settings, self.network, encoded, Memory())
+        targets = fitted.decoder.targets(encoded, draws.states)
+        return Examples.of_streams(windows, targets, fitted.horizon)
+
+    def _lessons(self, series: Series, states: Array | None, start: int) -> list[Lesson]:
+        """Of the sequences that have rows from `start` on."""
+        fitted, lessons = self.fitted, []
+        for rows in series.slices()[bisect_right(series.starts, start) - 1 :]:
+            sequence = replace(series, starts=(0,))[rows]
+            encoded = fitted.encoder.encode(sequence, fitted.horizon)
+            truth = fitted.encoder.transformed(sequence) if states is None else states[rows]
+            windows = fitted.windows(self.settings, self.network, encoded, Memory())
+            lessons.append(
+                Lesson(encoded, windows, fitted.decoder.targets(encoded, truth), rows.start)
+            )
+        return lessons
+
+    def _examples(self, lessons: Sequence[Lesson], start: int, stop: int) -> Examples:
+        parts = (
+            (one.windows[one.rows(start, stop)], one.targets[one.rows(start, stop)])
+            for one in lessons
         )
-        recent = replace(recent, targets=recent.targets / recent.targets.new_tensor(share))
-    squares = squared_errors(outputs, recent, inflation)
-    return replace(
-        fitted,
-        variance_models=tuple(VarianceModel.fit(own, held_out) for own in squares),
-        weights={name: part.numpy() for name, part in network.state_dict().items()},
-        carried=rule.carried if settings.keep_learning else {},
-        calibrates=fitted.is_observed,
-    )
+        return Examples.of(
+            [Examples.of_streams(*one, self.fitted.horizon) for one in parts if len(one[0])]
+        )
+
+    def _calibrated(self, lessons: Sequence[Lesson], cut: int, end: int) -> FittedNetwork:
+        """With as much of the network's correction, and such bands, as held-out rows bear out."""
+        fitted, settings, head = self.fitted, self.settings, self.fitted.head(self.settings)
+        if settings.learns_variance:  # it has learned what the gaps of its training rows do
+            inflations = (
+                fitted.inflation(one.encoded)[~one.targets.isnan().numpy().all(axis=1)]
+                for one in lessons
+            )
+            fitted = replace(
+                fitted, learned_inflation=max(float(one.max(initial=1)) for one in inflations)
+            )
+        parts = []
+        for one in lessons:
+            if len(windows := one.windows[(rows := one.rows(end - MOST_ROWS, end))]):
+                outputs = frozen_outputs(self.network, windows)
+                own = (
+                    part.flatten(1).numpy() for part in (head.mean(outputs), head.variance(outputs))
+                )
+                inflation = np.maximum(
+                    fitted.inflation(one.encoded)[rows] / fitted.learned_inflation, 1
+                )
+                parts.append((*own, one.targets[rows].numpy(), inflation))
+        means, learned, targets, inflation = (
+            np.vstack(one).astype(float) for one in zip(*parts, strict=True)
+        )
+        held_out = slice(cut - end, None)
+        if settings.scaling != "none" and not settings.keep_learning and not self.source:
+            share = _shrinkage(means[held_out], targets[held_out])
+            decoder = replace(fitted.decoder, scale=share * fitted.decoder.scale)
+            fitted, targets = replace(fitted, decoder=decoder), targets / share
+        squares = (means - targets) ** 2 / inflation
+        power = (
+            variance_power(squares[held_out], learned[held_out])
+            if settings.learns_variance
+            else 1.0
+        )
+        squares /= learned**power
+        models = tuple(VarianceModel.fit(own, end - cut) for own in squares.T)
+        fitted = replace(
+            fitted, variance_models=models, variance_power=power, calibrates=fitted.is_observed
+        )
+        if isinstance(self.source, Simulator) and not fitted.is_observed:
+            errors = np.sign(targets - means) * np.sqrt(squares / [one.usual for one in models])
+            fitted = replace(fitted, shape=np.nanquantile(errors[held_out], LEVELS, axis=0).T)
+        return fitted
 
 
 def _shrinkage(outputs: Array, targets: Array) -> Array:
@@ -144,33 +361,29 @@ def _counts(states: Array) -> NDArray[np.bool_]:
     return ((known >= 0) & (known % 1 == 0)).all(axis=0) & (np.nanmin(states, axis=0) == 0)
 
 
-def _first_held_out(examples: Examples, share: float) -> int:
+def _first_held_out(series: Series, targets: Array, share: float) -> int:
     """The latest rows validate, as whole sequences unless that would take twice as many."""
-    usable = examples.usable_rows()
+    usable = np.flatnonzero(~np.isnan(targets).all(axis=1))
     if len(usable) < 2:
         raise InputError("the training series is too short to train a network at this horizon")
     held_out = np.clip(round(share * len(usable)), 1, min(MOST_HELD_OUT, len(usable) - 1))
     first = int(usable[-held_out])
-    start = examples.starts[bisect_right(examples.starts, first) - 1]
+    start = series.starts[bisect_right(series.starts, first) - 1]
     return start if usable[0] < start and first - start <= held_out else first
 
 
-def _without_wild_values(
+def _without_outliers(
     series: Series, states: Array | None, pooled: bool
 ) -> tuple[Series, Array | None, Array]:
-    """Both with NaN for their wild values, and those of the series, for `blanked`."""
+    """Both with NaN for their outliers, and those of the series, for `blanked`."""
     if pooled:
-        wild = np.vstack([wild_values(one) for one in series.sequences()])
-        columns = np.hstack([series.observations, series.inputs]).T
-        for values, column in zip(wild.T, columns, strict=True):
-            # What is wild in one series, such as a zero, may be usual in another.
-            values[[np.count_nonzero(column == one) > LONGEST_RUN for one in values]] = np.nan
-        return blanked(series, wild), states, wild
-    # Among the inputs, a state's spike that the observations show is not taken for a wild value.
+        outliers = np.vstack([find_outliers(one) for one in series.sequences()])
+        return blanked(series, outliers), states, outliers
+    # Among the inputs, a state's spike that the observations show is not taken for an outlier.
     inputs = series.inputs if states is None else np.hstack([series.inputs, states])
     together = replace(series, inputs=inputs)
-    wild = wild_values(together)
-    together, count = blanked(together, wild), series.inputs.shape[1]
+    outliers = find_outliers(together)
+    together, count = blanked(together, outliers), series.inputs.shape[1]
     series = replace(together, inputs=together.inputs[:, :count])
     states = None if states is None else together.inputs[:, count:]
-    return series, states, wild[:, : series.observations.shape[1] + count]
+    return series, states, outliers[..., : series.observations.shape[1] + count]

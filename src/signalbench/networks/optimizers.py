@@ -59,7 +59,9 @@ class FTRLProximal(Adagrad):
     leaves Adagrad's steps, except that the first keeps only the share 1 - sqrt(0.1 / n) of w.
     """
 
-    _started = False
+    def __init__(self, weights: Tensor, learning_rate: float, weight_decay: float = 0.0) -> None:
+        super().__init__(weights, learning_rate, weight_decay)
+        self._started = False
 
     def step(self, gradient: Tensor) -> None:
         if not self._started:

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 if TYPE_CHECKING:
     from torch import nn
 
 ROW_BY_ROW = ("temporal_backpropagation", "rtrl", "ekf")  # the rules that update at every row
-# On fewer rows, offline training takes less time than importing Lightning does.
-FEWEST_TRAINER_ROWS = 2000
+Aid = Literal["conversion", "ranks", "observer", "sharing", "redrawing"]
+AIDS: tuple[Aid, ...] = get_args(Aid)
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    """The fields of `methods.network.Network`, which documents them, with defaults resolved."""
+    """The fields of the method `Network`, which documents them, with defaults resolved."""
 
     module: Callable[[int, int, int], nn.Module]  # from lags, inputs and outputs
     training: str
     learning_rule: str
     keep_learning: bool
+    learns_variance: bool
     pooled: bool
     scaling: str
+    aids: tuple[Aid, ...]
     lags: int | None
     optimizer: str
     learning_rate: float
@@ -32,6 +34,7 @@ class TrainingSettings:
     update_threshold: float
     batch_size: int
     rounds: int
+    updates: int | None
     patience: int
     validation_share: float
     curriculum: bool
@@ -42,6 +45,8 @@ class TrainingSettings:
     # Only some networks have these.
     gamma: float = 1.0
     sequence_length: int = 1
+    # What takes their place where rows are plentiful: fresh at each update, or beside an observer.
+    ample: TrainingSettings | None = None
 
     @property
     def learns_while_predicting(self) -> bool:
@@ -50,9 +55,3 @@ class TrainingSettings:
     @property
     def row_by_row(self) -> bool:
         return self.learning_rule in ROW_BY_ROW
-
-    def uses_trainer(self, rows: int) -> bool:
-        """Whether Lightning runs its training on so many rows. The weights are the same without."""
-        return (
-            self.learns_while_predicting or self.accelerator == "gpu" or rows >= FEWEST_TRAINER_ROWS
-        )

@@ -1,25 +1,23 @@
 """The form of a network that carries a state from row to row."""
 
-from abc import ABC, abstractmethod
-
 import torch
 from torch import Tensor, nn
 
 
-class Recurrent(nn.Module, ABC):
+class Recurrent(nn.Module):
     """state(t) = advance(row t, state(t - 1)) from a zero state; output(t) = read_out(state(t)).
 
     A row is a flattened window. For RTRL and EKF training, the two maps may use only the
-    operations that `rules.sensitivity` knows.
+    operations that `rules.sensitivity` knows. A network that needs neither may replace `forward`.
     """
 
     state_size: int
 
-    @abstractmethod
-    def advance(self, row: Tensor, state: Tensor) -> Tensor: ...
+    def advance(self, row: Tensor, state: Tensor) -> Tensor:
+        raise NotImplementedError
 
-    @abstractmethod
-    def read_out(self, state: Tensor) -> Tensor: ...
+    def read_out(self, state: Tensor) -> Tensor:
+        raise NotImplementedError
 
     def forward(
         self, windows: Tensor, state: Tensor | None = None, teacher: Tensor | None = None

@@ -1,91 +1,71 @@
-"""Applying a learning rule: offline with early stopping, or online while predicting."""
+"""The one offline training loop: rounds of updates under Lightning, each of them validated."""
 
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor
 
-from signalbench.networks.examples import Examples
-from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
+from signalbench.networks.descent import Descent
 
 DIVERGED = "the network diverged; lower learning_rate"
 STALE_ROUNDS = 3  # without progress, after which the learning rate is halved
-DIVERGED_ABOVE = 1000  # times the loss of always answering zero
-BLOCKS_IN_A_STEP = 10  # of the Trainer, online
 
 
-class EarlyStopping:
-    """Validates each round's mean weights, keeps the best, and slows and stops on a plateau."""
-
-    def __init__(
-        self,
-        rule: LearningRule,
-        examples: Examples,
-        first: int,
-        report: Callable[[int, float], None],
-    ) -> None:
-        self.rule, self.examples, self.first, self.report = rule, examples, first, report
-        self.best, self.lowest, self.stale = rule.network.state_dict(), math.inf, 0
-        self.limit = DIVERGED_ABOVE * (1 + float(examples.targets[first:].square().nanmean()))
-        # Among few rows, a small gain is likely to be luck. The margin is that of AIC.
-        self.margin = math.exp(-2 / (len(examples) - first))
-
-    @torch.no_grad()
-    def stops_after(self, round: int) -> bool:
-        rule, settings = self.rule, self.rule.settings
-        latest = rule.weights.clone()
-        rule.weights.copy_(rule.average)
-        rule.network.eval()
-        loss = rule.loss(self.examples, self.first)
-        if not loss < self.limit:
-            raise FloatingPointError(DIVERGED)
-        easing = (settings.curriculum or settings.teacher_forcing) and round < EASING_ROUNDS
-        if not easing:
-            self.stale += 1
-        if loss < self.margin * self.lowest:
-            self.best, self.lowest, self.stale = copy.deepcopy(rule.network.state_dict()), loss, 0
-        rule.weights.copy_(latest)
-        self.report(round, loss)
-        if self.stale and self.stale % STALE_ROUNDS == 0:
-            rule.optimizer.learning_rate /= 2
-        return self.stale >= settings.patience
+@dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    patience: float = math.inf  # the rounds without progress that end it early
+    anneals: bool = False  # the learning rate falls to zero along a cosine, and not on plateaus
+    margin: float = 1.0  # progress is a loss under this share of the best
+    easing: int = 0  # the first rounds, which patience does not count
+    limit: float = math.inf  # a loss past it is divergence
 
 
-def train_offline(
-    rule: LearningRule, examples: Examples, first: int, report: Callable[[int, float], None]
+def train(
+    descent: Descent,
+    schedule: Schedule,
+    validate: Callable[[], float],
+    report: Callable[[int, float], None],
+    prepare: Callable[[], None] = lambda: None,
 ) -> None:
-    """Leave the network with the weights that did best on the examples from row `first` on."""
-    stopping = EarlyStopping(rule, examples, first, report)
+    """Leave the network with the mean weights of the round that validated best.
 
-    def train_round(round: int) -> bool:
-        rule.network.train()
-        rule.train(round)
-        return stopping.stops_after(round)
-
-    if rule.settings.rounds and rule.settings.uses_trainer(len(examples)):
-        from signalbench.networks import lightning
-
-        lightning.run(rule.network, train_round, rule.settings.rounds)
-    else:
-        for round in range(rule.settings.rounds):
-            if train_round(round):
-                break
-    rule.network.load_state_dict(stopping.best)
-
-
-def predict_online(rule: LearningRule) -> Tensor:
-    """The outputs for all the rule's examples, made while it learns from them."""
+    `prepare` is called before each round, to draw its rows.
+    """
     from signalbench.networks import lightning
 
-    size, blocks = rule.settings.batch_size, []
-    starts = range(0, len(rule.examples), size)
+    network, optimizer = descent.network, descent.optimizer
+    best, lowest, stale, rate = (
+        copy.deepcopy(network.state_dict()),
+        math.inf,
+        0,
+        optimizer.learning_rate,
+    )
 
-    def follow_blocks(step: int) -> bool:
-        for start in starts[step * BLOCKS_IN_A_STEP :][:BLOCKS_IN_A_STEP]:
-            blocks.append(rule.follow(start, start + size).cpu())
-        return False
+    def train_round(round: int) -> bool:
+        nonlocal best, lowest, stale
+        if schedule.anneals:
+            optimizer.learning_rate = rate * (1 + math.cos(math.pi * round / schedule.rounds)) / 2
+        prepare()
+        network.train()
+        descent.train(round)
+        latest = descent.weights.clone()
+        descent.assign(descent.average)
+        network.eval()
+        with torch.no_grad():
+            loss = validate()
+        if not loss < schedule.limit:
+            raise FloatingPointError(DIVERGED)
+        stale += round >= schedule.easing
+        if loss < schedule.margin * lowest:
+            best, lowest, stale = copy.deepcopy(network.state_dict()), loss, 0
+        descent.assign(latest)
+        report(round, loss)
+        if stale and stale % STALE_ROUNDS == 0:
+            optimizer.learning_rate /= 2
+        return stale >= schedule.patience
 
-    lightning.run(rule.network, follow_blocks, math.ceil(len(starts) / BLOCKS_IN_A_STEP))
-    return torch.cat(blocks)
+    lightning.run(network, train_round, schedule.rounds)
+    network.load_state_dict(best)

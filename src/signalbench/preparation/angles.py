@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.memory import Memory
 
 TURN = 2 * np.pi
 
@@ -19,10 +20,12 @@ def is_angle(sequences: Sequence[Array]) -> bool:
     return bool(TURN - np.median(changes[wraps]) < min(TURN / 8, changes[~wraps].max(initial=0)))
 
 
-def unwrapped(angles: Array) -> Array:
+def unwrapped(angles: Array, memory: Memory | None = None) -> Array:
     """One sequence, each value within half a turn of the last that is present."""
-    values, present = angles.copy(), ~np.isnan(angles)
-    values[present] = np.unwrap(angles[present])
+    memory, values, present = memory or Memory(), angles.copy(), ~np.isnan(angles)
+    before = memory.kept.get("last", angles[:0])
+    turned = np.unwrap(np.append(before, angles[present]))
+    values[present], memory.kept["last"] = turned[len(before) :], turned[-1:]
     return values
 
 

@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from signalbench.core.arrays import Array
 from signalbench.core.gaps import past
+from signalbench.core.memory import Memory
 from signalbench.preparation.regression import MOST_LAGS, Regression, best_regression
 from signalbench.preparation.sampling import side_by_side
 
@@ -42,15 +43,18 @@ class Imputer:
             imputer = cls(_stable(fit.weights[: fit.size]), differenced, mean)
         return imputer
 
-    def fill(self, values: Array) -> Array:
-        """A copy with predictions in the gaps. `values` starts with one that is present."""
-        filled, order = values.copy(), len(self.coefficients)
-        for row in np.flatnonzero(np.isnan(values)):
+    def fill(self, values: Array, memory: Memory | None = None) -> Array:
+        """A copy with predictions in the gaps. The sequence starts with a value that is present."""
+        memory, order = memory or Memory(), len(self.coefficients)
+        before = memory.kept.get("latest", values[:0])
+        filled = np.append(before, values)
+        for row in np.flatnonzero(np.isnan(filled)):
             recent = filled[max(row - order - 1, 0) : row]
             terms = (np.diff(recent) if self.differenced else recent)[::-1][:order] - self.mean
             step = self.mean + terms @ self.coefficients[: len(terms)]
             filled[row] = recent[-1] + step if self.differenced else step
-        return filled
+        memory.kept["latest"] = filled[-order - 1 :].copy()
+        return filled[len(before) :]
 
     def impulse_response(self, steps: int) -> Array:
         """How an innovation of one moves the column, in that row and the later ones."""

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from signalbench.core.arrays import Array
-from signalbench.core.gaps import delayed, discounted_sum, past
+from signalbench.core.gaps import past
+from signalbench.core.memory import Memory
 
 GAINS = np.geomspace(0.01, 1, 25)
 # Dickey and Fuller's t at 0.1%. Mistaking a drift for a stationary series is the costly error.
@@ -18,33 +19,46 @@ QUICK_GAIN = 0.5  # a level that moves this quickly follows a shift by itself
 GAIN_AFTER_SHIFT = 0.03  # of a column that had been stationary
 
 
-def running_mean(values: Array, gain: float) -> Array:
+def running_mean(values: Array, gain: float, memory: Memory | None = None) -> Array:
     """The mean of the rows so far, with weights that fall by 1 - gain for each row of age."""
-    weights = discounted_sum(_ones(values), 1 - gain)
-    return values[:1] + discounted_sum(values - values[:1], 1 - gain) / weights
+    origin, sums, weights = _sums(values, 1 - gain, memory or Memory())
+    return origin + sums / weights
 
 
-def running_line(values: Array, gain: float) -> tuple[Array, Array]:
+def running_line(values: Array, gain: float, memory: Memory | None = None) -> tuple[Array, Array]:
     """The end and the slope of the least-squares line through the rows so far, weighted likewise.
 
     This is Brown's double exponential smoothing, exact from the second row on.
     """
-    discount = 1 - gain
+    discount, kept = 1 - gain, memory or Memory()
 
-    def with_age(sums: Array) -> Array:
+    def with_age(sums: Array, name: str) -> Array:
         """From the sums of weight x value, those of weight x age x value."""
-        return discount * delayed(discounted_sum(sums, discount), 1)
+        return discount * kept[name]["lag"].delayed(kept[name].discounted_sum(sums, discount), 1)
 
-    weights = discounted_sum(_ones(values), discount)
-    sums, ages = discounted_sum(values - values[:1], discount), with_age(weights)
+    origin, sums, weights = _sums(values, discount, kept)
+    ages = with_age(weights, "ages")
+    totals = sums, weights, ages, with_age(ages, "squares"), with_age(sums, "moment")
+    level, slope = line_through(*totals)
+    return origin + level, slope
+
+
+def line_through(
+    sums: Array, weights: Array, ages: Array, aged_ages: Array, aged_sums: Array
+) -> tuple[Array, Array]:
+    """The end and the slope from discounted sums, of which the last three are weighted by age."""
     mean_age = ages / weights
-    age_squares = 2 * with_age(ages) + ages - ages * mean_age  # about their mean
-    slope = (mean_age * sums - with_age(sums)) / np.where(age_squares > 0, age_squares, np.inf)
-    return values[:1] + sums / weights + slope * mean_age, slope
+    age_squares = 2 * aged_ages + ages - ages * mean_age  # about their mean; zero for one row
+    slope = (mean_age * sums - aged_sums) * (age_squares > 0) / (age_squares + (age_squares <= 0))
+    return sums / weights + slope * mean_age, slope
 
 
-def _ones(values: Array) -> Array:
-    return np.ones((len(values),) + (1,) * (values.ndim - 1))
+def _sums(values: Array, discount: float, memory: Memory) -> tuple[Array, Array, Array]:
+    """The first row, the discounted sums of the rows less it, and those of their weights."""
+    origin = memory.kept.setdefault("origin", values[:1].copy()) if len(values) else values
+    ones = np.ones((len(values),) + (1,) * (values.ndim - 1))
+    sums = memory["sums"].discounted_sum(values - origin, discount)
+    return origin, sums, memory["weights"].discounted_sum(ones, discount)
 
 
 class Track(NamedTuple):
@@ -113,42 +127,48 @@ class Tracker:
             bounds.append(float(max(6 * usual, 1.5 * np.nanmax(medians))))
         return replace(self, shift_bounds=tuple(bounds))
 
-    def track(self, values: Array) -> Track:
+    def track(self, values: Array, memory: Memory | None = None) -> Track:
         """After each level shift in one sequence, it starts afresh from the shift's first rows."""
-        track, found = self._unbroken(values), None
-        if self.shift_bounds:
-            found = self._first_shift(track.innovations)
-        moved, start = replace(self, gain=self.gain or GAIN_AFTER_SHIFT), 0
-        while found:
-            start, detected, span = start + found[0], start + found[1], 256
-            while True:  # looking ever further ahead keeps the work linear in the rows
-                part = moved._unbroken(values[start : start + span])
-                found = self._first_shift(part.innovations)
-                if found or start + span >= len(values):
-                    break
-                span *= 4
-            for whole, own in zip(track, part, strict=True):
-                whole[detected : start + span] = own[detected - start :]
-        return track
+        memory, longest = memory or Memory(), max(SHIFT_RUNS)
+        if not self.shift_bounds:
+            return self._unbroken(values, memory)
+        rows, run = memory.with_past(values, longest), memory["run"]
+        track, moved = np.zeros((3, len(rows))), replace(self, gain=self.gain or GAIN_AFTER_SHIFT)
+        start, answered, span = longest, longest, len(values)
+        while start < len(rows):  # looking ever further ahead keeps the work linear in the rows
+            tracker = moved if "shifted" in memory.kept else self
+            part = np.array(tracker._unbroken(rows[start : start + span], run))
+            stop = start + part.shape[1]
+            track[:, answered:stop] = part[:, answered - start :]
+            recent = np.append(run.kept.get("innovations", []), part[-1])
+            if found := self._first_shift(recent):
+                start, detected = (stop - len(recent) + row for row in found)
+                answered, span, memory.kept["shifted"] = max(answered, detected), 256, np.ones(())
+                run.clear()
+            else:
+                start, answered, span = stop, max(answered, stop), 4 * span
+                run.kept["innovations"] = recent[1 - longest :]
+        return Track(*track[:, longest:])
 
     def climb(self, slope: Array, horizon: int) -> Array:
         """The change that is expected of the level in so many rows."""
         return (1 + (horizon - 1) * (1 if self.is_line else self.gain)) * slope
 
-    def _unbroken(self, values: Array) -> Track:
+    def _unbroken(self, values: Array, memory: Memory) -> Track:
         slope = np.zeros(values.shape)
         if not self.gain:
             return Track(slope + self.centre, slope, values - self.centre)
         if self.is_line:
-            level, slope = running_line(values, self.gain)
-            innovations = values - delayed(level + slope, 1, values[:1])
-            innovations[:2] *= 0  # it takes two rows to expect anything
+            level, slope = running_line(values, self.gain, memory["line"])
+            innovations = values - memory["expected"].delayed(level + slope, 1, values[:1])
+            innovations[memory.rows(len(values)) < 2] *= 0  # it takes two rows to expect anything
             return Track(level, slope, innovations)
-        level = running_mean(values, self.gain)
-        errors = values - delayed(level, 1, values[:1])
-        if self.slope_gain:
-            slope = running_mean(errors, self.slope_gain)
-        return Track(level, slope, errors - delayed(slope, 1))
+        level = running_mean(values, self.gain, memory["level"])
+        errors = values - memory["expected"].delayed(level, 1, values[:1])
+        if not self.slope_gain:
+            return Track(level, slope, errors)
+        slope = running_mean(errors, self.slope_gain, memory["slope"])
+        return Track(level, slope, errors - memory["climb"].delayed(slope, 1))
 
     def _first_shift(self, innovations: Array) -> tuple[int, int] | None:
         """The row from which to start afresh, and the later one at which the shift is plain."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.memory import Memory
 
 MOST_ROWS = 20_000  # more would not sharpen so few parameters
 MOST_SEQUENCES = 200
@@ -36,3 +37,11 @@ def on_own_scale(values: Array) -> Array:
     if len(present) < 2:
         return values * 0
     return (values - present.mean()) / (np.abs(np.diff(present)).mean() or 1.0)
+
+
+def unseen_rows(values: Array, memory: Memory) -> int:
+    """How many of a column's rows come before the first value of its sequence."""
+    count = 0 if memory.kept else int(np.append(~np.isnan(values), True).argmax())
+    if count < len(values):
+        memory.kept["seen"] = np.ones(())
+    return count

@@ -11,9 +11,10 @@ from typing import Self
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.memory import Memory
 from signalbench.preparation.imputation import Imputer
-from signalbench.preparation.levels import Tracker, running_mean
-from signalbench.preparation.sampling import side_by_side
+from signalbench.preparation.levels import Track, Tracker, running_mean
+from signalbench.preparation.sampling import side_by_side, unseen_rows
 
 # A stationary column also gets a level if that leaves under this share of its variance.
 SMOOTH_BELOW, SMOOTH_BELOW_IF_WIDE = 0.1, 0.8
@@ -88,29 +89,25 @@ class ColumnScaling:
             tracker = tracker.watching_for_shifts(table)
         return replace(fitted, tracker=tracker)
 
-    def apply(self, values: Array, imputer: Imputer, is_input: bool) -> ScaledColumn:
+    def apply(
+        self, values: Array, imputer: Imputer, is_input: bool, memory: Memory | None = None
+    ) -> ScaledColumn:
         """Rows before the first value have zero features, and the centre as their level."""
-        first = int(np.append(~np.isnan(values), True).argmax())
-        tracker, filled = self.tracker, imputer.fill(values[first:])
-        level, slope, innovations = tracker.track(filled)
-        features, unit = [], np.ones(len(filled))
+        memory, count = memory or Memory(), len(values)
+        first = unseen_rows(values, memory["first"])
+        if first == count:  # a stand-in gives the shapes
+            values, memory = np.append(values, 0), Memory()
+        tracker, filled = self.tracker, imputer.fill(values[first:], memory["filled"])
+        level, slope, innovations = track = tracker.track(filled, memory["track"])
         if self.pooled:
-            unit = _running_unit(innovations, level)
-            features = [innovations / unit, running_mean(innovations, UNIT_GAIN) / unit]
-        elif not tracker.gain:
-            features = [innovations * self.factor]
+            unit = _running_unit(innovations, level, memory["unit"])
+            bias = running_mean(innovations, UNIT_GAIN, memory["bias"])
+            features = [innovations / unit, bias / unit]
         else:
-            if not tracker.drifts:
-                features.append((filled - tracker.centre) * self.factor)
-            elif is_input:  # its size may matter in itself, as a set point's does
-                features.append((filled.clip(self.low, self.high) - tracker.centre) * self.factor)
-            features.append((innovations - self.innovation_centre) * self.innovation_factor)
-            if self.slope_factor:
-                standard = (slope - self.slope_centre) * self.slope_factor
-                features.append(standard.clip(-WIDEST_SLOPE, WIDEST_SLOPE))
+            features, unit = self.features(filled, track, is_input), np.ones(len(filled))
 
         def padded(part: Array, before: float = 0.0) -> Array:
-            return np.concatenate([np.full((first, *part.shape[1:]), before), part])
+            return np.concatenate([np.full((first, *part.shape[1:]), before), part])[:count]
 
         return ScaledColumn(
             padded(np.column_stack(features)),
@@ -119,10 +116,26 @@ class ColumnScaling:
             padded(unit, 1.0),
         )
 
+    def features(self, filled: Array, track: Track, is_input: bool) -> list[Array]:
+        """Unless it is pooled."""
+        tracker, features = self.tracker, []
+        if not tracker.gain:
+            return [track.innovations * self.factor]
+        if not tracker.drifts:
+            features.append((filled - tracker.centre) * self.factor)
+        elif is_input:  # its size may matter in itself, as a set point's does
+            features.append((filled.clip(self.low, self.high) - tracker.centre) * self.factor)
+        features.append((track.innovations - self.innovation_centre) * self.innovation_factor)
+        if self.slope_factor:
+            standard = (track.slope - self.slope_centre) * self.slope_factor
+            features.append(standard.clip(-WIDEST_SLOPE, WIDEST_SLOPE))
+        return features
 
-def _running_unit(innovations: Array, level: Array) -> Array:
+
+def _running_unit(innovations: Array, level: Array, memory: Memory) -> Array:
     """Until a series has moved, a tenth of its size stands in."""
-    unit = np.append(0, running_mean(np.abs(innovations[1:]), UNIT_GAIN))[: len(level)]
+    later, unit = memory.rows(len(level)) > 0, np.zeros(len(level))
+    unit[later] = running_mean(np.abs(innovations[later]), UNIT_GAIN, memory)
     size = np.where(level == 0, 1, np.abs(level))
     return np.where(unit > 1e-12 * size * (level != 0), unit, size / 10)
 

@@ -15,9 +15,10 @@ from scipy.signal import lfilter
 
 from signalbench.core.arrays import Array
 from signalbench.core.gaps import delayed
+from signalbench.core.memory import Memory
 from signalbench.preparation.levels import running_mean
 from signalbench.preparation.periods import find_periods
-from signalbench.preparation.sampling import side_by_side, spread_over
+from signalbench.preparation.sampling import side_by_side, spread_over, unseen_rows
 
 GAINS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8)
 WEIGHTS = (1.0, 0.6, 0.3)
@@ -36,22 +37,24 @@ class Season:
     weight: float = 1.0  # the share of that mean that is trusted
     limit: float = np.inf  # a change counts as no further than this from the last cycles' median
 
-    def component(self, values: Array) -> Array:
+    def component(self, values: Array, memory: Memory) -> Array:
         """The seasonal part, NaN in the first cycle. Row t needs only the rows up to t - period."""
-        first = int(np.append(~np.isnan(values), True).argmax())
-        component = np.full(len(values), np.nan)
-        component[first:] = self._component(_filled(values[first:], self.period))
+        first, component = unseen_rows(values, memory["first"]), np.full(len(values), np.nan)
+        if first < len(values):
+            filled = _filled(values[first:], self.period, memory["filled"])
+            component[first:] = self._component(filled, memory)
         return component
 
-    def projected(self, component: Array, horizon: int) -> Array:
+    def projected(self, component: Array, horizon: int, memory: Memory) -> Array:
         """Row t of the component, as it is expected from the rows up to t - horizon."""
         cycles = (horizon - 1) // self.period
         if cycles < 1:
             return component
-        climb = delayed(component, horizon - self.period, np.nan) - delayed(
-            component, horizon, np.nan
+        lags = cycles * self.period, horizon - self.period, horizon
+        same, late, early = (
+            memory[k].delayed(component, lag, np.nan) for k, lag in enumerate(lags)
         )
-        return delayed(component, cycles * self.period, np.nan) + cycles * climb
+        return same + cycles * (late - early)
 
     def restored(self, response: Array) -> Array:
         """From an impulse response of the adjusted column to that of the column itself."""
@@ -59,31 +62,30 @@ class Season:
         now = lag[::-1]
         return lfilter(now - kept * lag, now - (kept + self.weight * self.gain) * lag, response)
 
-    def _component(self, filled: Array) -> Array:
+    def _component(self, filled: Array, memory: Memory) -> Array:
         """Along the first axis, without gaps."""
-        changes = self._changes(filled)
+        changes, period = filled - memory["last"].delayed(filled, 1, np.nan), self.period
         if np.isfinite(self.limit):
-            usual = _recent_median(changes)
+            usual = _recent_median(changes, period, memory["recent"])
             changes = np.where(
                 np.isnan(usual), changes, changes.clip(usual - self.limit, usual + self.limit)
             )
-        expected = running_mean(changes, self.gain).reshape(-1, *filled.shape[1:])
-        steps = np.concatenate([np.zeros((1, *filled.shape[1:])), expected])[: len(filled)]
-        return delayed(self.weight * np.cumsum(steps, axis=0), self.period, np.nan)
-
-    def _changes(self, filled: Array) -> Array:
-        """(cycles, period, ...): from each row to the next."""
-        changes, rest = np.diff(filled, axis=0), filled.shape[1:]
-        padding = np.full((-len(changes) % self.period, *rest), np.nan)
-        return np.concatenate([changes, padding]).reshape(-1, self.period, *rest)
+        known = ~np.isnan(changes)  # all but the first
+        sums = memory["sums"].discounted_sum(np.where(known, changes, 0), 1 - self.gain, period)
+        weights = memory["weights"].discounted_sum(1.0 * known, 1 - self.gain, period)
+        climbed = memory["climbed"].discounted_sum(sums / np.maximum(weights, 1))
+        return memory["cycle"].delayed(self.weight * climbed, period, np.nan)
 
 
-def adjusted(values: Array, seasons: Sequence[Season], horizon: int = 1) -> tuple[Array, Array]:
+def adjusted(
+    values: Array, seasons: Sequence[Season], horizon: int = 1, memory: Memory | None = None
+) -> tuple[Array, Array]:
     """The column without its seasons, and their sum as it is expected `horizon` rows before."""
-    expected = np.zeros(len(values))
-    for season in seasons:
-        component = season.component(values)
-        values, expected = values - component, expected + season.projected(component, horizon)
+    memory, expected = memory or Memory(), np.zeros(len(values))
+    for number, season in enumerate(seasons):
+        component = season.component(values, memory[number])
+        values = values - component
+        expected = expected + season.projected(component, horizon, memory[number]["ahead"])
     return values, expected
 
 
@@ -118,19 +120,19 @@ def _fit_season(table: Array, period: int) -> tuple[float, Season]:
     counted[:2] = False
     if counted.sum() < max(period, 6):
         return -np.inf, Season(period, 1.0)
-    filled = np.column_stack([_filled(one, period) for one in table.T])
+    filled = np.column_stack([_filled(one, period, Memory()) for one in table.T])
     filled = (filled - filled[:1]) / (np.nanstd(np.diff(table, axis=0)) or 1.0)
     errors = {}
     for gain in GAINS:
-        component = Season(period, gain)._component(filled)
+        component = Season(period, gain)._component(filled, Memory())
         for weight in WEIGHTS:
             remainder = (filled - weight * component)[period:]
             errors[Season(period, gain, weight)] = _smoothing_error(remainder, counted)
     season = min(errors, key=errors.__getitem__)
     rows, unadjusted = counted.sum(), _smoothing_error(filled[period:], counted)
     improvement = float(np.log(unadjusted / errors[season]) - 2 * np.log(rows) / rows)
-    changes = season._changes(table)
-    distances = np.abs(changes - _recent_median(changes))
+    changes = np.diff(table, axis=0)
+    distances = np.abs(changes - _recent_median(changes, period, Memory()))
     if np.isfinite(distances).sum() >= 20:
         season = replace(season, limit=3 * float(np.nanquantile(distances, 0.95)) or np.inf)
     return improvement, season
@@ -147,16 +149,19 @@ def _smoothing_error(table: Array, counted: NDArray[np.bool_]) -> float:
     return max(min(squares) / counted.sum(), 1e-12)
 
 
-def _filled(values: Array, period: int) -> Array:
-    """Across a gap, it changes as it did a cycle earlier. `values` starts with one present."""
-    filled = values.copy()
-    for row in np.flatnonzero(np.isnan(values)):
+def _filled(values: Array, period: int, memory: Memory) -> Array:
+    """Across a gap, it changes as it did a cycle earlier. The sequence starts with a value."""
+    before = memory.kept.get("latest", values[:0])
+    filled = np.append(before, values)
+    for row in np.flatnonzero(np.isnan(filled)):
         change = filled[row - period] - filled[row - period - 1] if row > period else 0
         filled[row] = filled[row - 1] + change
-    return filled
+    memory.kept["latest"] = filled[-period - 1 :].copy()
+    return filled[len(before) :]
 
 
-def _recent_median(changes: Array) -> Array:
-    """Of the three cycles before each, or NaN."""
-    a, b, c = (delayed(changes, lag, np.nan) for lag in (1, 2, 3))
+def _recent_median(changes: Array, period: int, memory: Memory) -> Array:
+    """Of the same phase in the three cycles before each row, or NaN."""
+    rows = memory.with_past(changes, 3 * period, np.nan)
+    a, b, c = (rows[cycle * period :][: len(changes)] for cycle in range(3))
     return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.core.gaps import delayed, discounted_sum
+from signalbench.core.memory import Memory
 
 FEWEST_ERRORS = 50  # fewer held-out ones may be small by luck, so earlier rows count too
 
@@ -30,12 +30,26 @@ class VarianceModel:
             float(max(squares[-count:].mean(), squares[-max(count, FEWEST_ERRORS) :].mean()))
         )
 
-    def variances(self, squares: Array, delay: int) -> Array:
+    def variances(self, squares: Array, delay: int, memory: Memory) -> Array:
         """For each row, from the squared errors up to `delay` rows before it."""
-        known = ~np.isnan(squares)
-        moves = self.gain * discounted_sum(np.append(0, squares[known] - self.usual), 1 - self.gain)
-        return self.usual + self.share * delayed(moves[np.cumsum(known)], delay)
+        if not self.share:
+            return np.full(len(squares), self.usual)
+        known, moves = ~np.isnan(squares), squares - self.usual
+        moves[known] = self.gain * memory["sum"].discounted_sum(moves[known], 1 - self.gain)
+        return self.usual + self.share * memory["last"].carry_forward(moves, 0.0, delay)
 
 
 # For a network with no errors to go by yet.
 UNTRAINED = VarianceModel(usual=1.0, share=1 - 1e-9)
+
+
+def variance_power(squares: Array, variances: Array) -> float:
+    """The power of a head's variances, from 0 to 1, that makes these squared errors likeliest."""
+    known = ~np.isnan(squares)
+    counts = np.maximum(known.sum(axis=0), 1)
+
+    def deviance(power: float) -> float:
+        factors = np.nansum(squares / variances**power, axis=0) / counts
+        return float(counts @ np.log(factors + 1e-14) + power * np.log(variances[known]).sum())
+
+    return min(np.linspace(0, 1, 11).tolist(), key=deviance)

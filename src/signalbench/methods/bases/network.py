@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, field_validator, model_validator
 
-from signalbench.core.arrays import Learned
+from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.packing import pack, unpack
 from signalbench.core.series import Series
-from signalbench.core.tasks import Task
+from signalbench.core.stepping import Stepper
+from signalbench.core.tasks import Target, Task
 from signalbench.errors import InputError
+from signalbench.methods.bases import network_simulation as simulation
 from signalbench.methods.bases.method import Estimator, Method, Needs, Training
+from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.bases.network_checks import check_combination
-from signalbench.networks.settings import ROW_BY_ROW, TrainingSettings
+from signalbench.models.base import Model
+from signalbench.networks.settings import AIDS, ROW_BY_ROW, Aid, TrainingSettings
 
 if TYPE_CHECKING:
     from torch import nn
@@ -26,6 +32,7 @@ if TYPE_CHECKING:
 
 RuleName = Literal["bptt", "truncated_bptt", "temporal_backpropagation", "rtrl", "ekf"]
 LEARNING_RATES = {"adam": 0.01, "adagrad": 0.1, "ftrl": 0.1, "sgd": 0.05}
+AMPLE_BATCH = 800
 
 
 class Network(Method):
@@ -33,8 +40,18 @@ class Network(Method):
 
     training: Literal["offline", "online"] = "offline"
     """On the training series with early stopping, or from scratch while it predicts."""
-    learns_from: Literal["observations", "states"] = "observations"
-    """With the true states of the training series it also filters and smooths."""
+    learns_from: Literal["observations", "states", "simulator"] = "observations"
+    """With true states to train on, or a model to simulate, it also filters and smooths."""
+    assume: dict[str, Any] = Field(default_factory=dict)
+    """For the simulator: parameter values to use; with `model: name`, another model."""
+    priors: dict[str, dict[str, Any] | list[Any]] = Field(default_factory=dict)
+    """For the simulator: the parameters that each sequence draws anew, with a prior for each."""
+    updates: int | None = Field(None, ge=1, le=10_000_000)
+    """On fresh rows, the updates that it trains for; by default 12,000 on a simulator."""
+    learns_variance: bool | None = None
+    """Whether it also estimates its error's variance; by default, if given states or a model."""
+    aids: tuple[Aid, ...] = AIDS
+    """What it may be given for states, where that helps. With none, it only has its `scaling`."""
     pooled: bool = False
     """With `id`, train one network on all the series together, each on its own scale."""
     scaling: Literal["auto", "standard", "level", "none"] = "auto"
@@ -54,7 +71,7 @@ class Network(Method):
     update_threshold: float = Field(0.0, ge=0)
     """Errors smaller than this, in scaled units, change no weight."""
     batch_size: int | None = Field(None, ge=1, le=100_000)
-    """The rows in an update; by default 100, or 400 for a recurrent network."""
+    """The rows in an update; by default 100, 400 if recurrent, or 800 where rows are ample."""
     optimizer_steps: int = Field(10, ge=1, le=10_000)
     """While it predicts, the steps taken on each block of `batch_size` rows."""
     rounds: int = Field(150, ge=1, le=100_000)
@@ -88,6 +105,14 @@ class Network(Method):
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         """A new module from (batch, lags, inputs), oldest row first, to (batch, outputs)."""
 
+    def where_ample(self, settings: TrainingSettings) -> TrainingSettings:
+        """Its settings for rows that are fresh at each update, or that an observer has prepared."""
+        if self.batch_size or settings.row_by_row:
+            return settings
+        return replace(settings, batch_size=AMPLE_BATCH if self.is_recurrent else AMPLE_BATCH // 4)
+
+    _read_priors = field_validator("priors")(simulation.readable)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         check_combination(self)
@@ -95,7 +120,14 @@ class Network(Method):
 
     @property
     def needs(self) -> Needs:
+        if self.learns_from == "simulator":
+            return Needs(model=True, parameters=not (self.assume or self.priors))
         return Needs(states=self.learns_from == "states")
+
+    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
+        if not self.needs.model:
+            return None
+        return simulation.given_model(self.assume, self.priors, truth, models)
 
     @property
     def wants_gpu(self) -> bool:
@@ -110,7 +142,7 @@ class Network(Method):
         row_by_row = self.training_settings().row_by_row
         if task.kind == "smooth" and (row_by_row or self.teacher_forcing or self.curriculum):
             return False
-        return task.kind == "predict" or self.learns_from == "states"
+        return task.kind == "predict" or self.learns_from != "observations"
 
     def preparation(self) -> Method | None:
         """The method that is its data path with no network, if that path does anything."""
@@ -138,41 +170,60 @@ class Network(Method):
             "weight_decay": 0.0 if online else 0.01,
             "batch_size": 400 if self.is_recurrent and rule not in ROW_BY_ROW else 100,
             "lags": None,
+            "updates": None,
+            "learns_variance": self.learns_from != "observations" and rule not in ROW_BY_ROW,
         }
         names = {field.name for field in fields(TrainingSettings)}
         values |= {name: value for name, value in self if name in names and value is not None}
-        return TrainingSettings(module=self.module, **values)
+        if self.scaling not in ("auto", "level"):
+            values["aids"] = ()
+        settings = TrainingSettings(module=self.module, **values)
+        return replace(settings, ample=self.where_ample(settings))
 
     def preload(self, rows: int) -> None:
-        """Import what training on so many rows needs, so that a timed fit does not include it."""
+        """Import what training needs, so that a timed fit does not include it."""
         from signalbench.networks import fitting  # noqa: F401
 
-        if self.training_settings().uses_trainer(rows):
+        if self.training_settings().rounds:
             from signalbench.networks import lightning  # noqa: F401
 
-    def learn(self, training: Training) -> Learned:
-        """One network for each task, so that adding a task changes no other's estimates."""
-        from signalbench.networks.devices import isolated
-        from signalbench.networks.fitting import fit_network
+    def simulated(self, training: Training) -> tuple[Series, Array]:
+        """Sequences of its simulator and their states, on which its settings can be tuned."""
+        return simulation.for_tuning(training, self.priors)
 
-        states = training.states if self.learns_from == "states" else None
-        settings = self.training_settings()
+    def learn(self, training: Training) -> Learned:
+        """One network for each task and target, so that adding one changes no other's estimates."""
+        from signalbench.networks.devices import isolated
+        from signalbench.networks.fitting import fit_network, sample
+
+        settings, seed = self.training_settings(), training.context.seed
+        simulator = simulation.simulator(training, self.priors) if self.needs.model else None
         learned: Learned = {}
         for task in training.tasks:
-            with isolated(training.context.seed, self.accelerator):
-                network = fit_network(settings, training.series, states, task, training.progress)
-            learned |= pack(network, _name(task))
+            for target in self.targets(task):
+                random, series, states = (
+                    np.random.default_rng(seed),
+                    training.series,
+                    training.states,
+                )
+                if simulator:
+                    series, states = sample(simulator, random)
+                given = series, states if target == "state" else None, task, training.progress
+                with isolated(seed, self.accelerator):
+                    network = fit_network(settings, *given, random, simulator)
+                learned |= pack(network, self._name(task, target))
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         from signalbench.networks.devices import isolated
 
-        network = _unpacked(fitted, task)
+        networks, series = self._networks(fitted, task), self._as_read(fitted, series)
         with isolated(fitted.context.seed, self.accelerator):
-            belief = network.estimate(self.training_settings(), series)
-        if self.learns_from == "states":
-            return Estimate(state=belief, diagnostics=network.diagnostics())
-        return Estimate(observation=belief, diagnostics=network.diagnostics())
+            beliefs = {
+                k: one.estimate(self.training_settings(), series) for k, one in networks.items()
+            }
+        diagnostics = next(iter(networks.values())).diagnostics()
+        return Estimate(beliefs.get("state"), beliefs.get("observation"), diagnostics=diagnostics)
 
     def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
         """The one-step network, fed its own predictions."""
@@ -180,18 +231,36 @@ class Network(Method):
 
         if self.learns_from == "states":
             raise InputError("a network that learns from states cannot forecast the observations")
-        network = _unpacked(fitted, Task("predict", 1))
+        network = self._networks(fitted, Task("predict", 1))["observation"]
+        whole = self._as_read(fitted, series.followed_by(future))
         with isolated(fitted.context.seed, self.accelerator):
-            return network.forecast(self.training_settings(), series, future)
+            rows = len(series)
+            return network.forecast(self.training_settings(), whole[:rows], whole[rows:])
 
+    def live(self, fitted: Estimator, task: Task) -> Stepper:
+        from signalbench.networks.live import LiveNetwork
 
-def _name(task: Task) -> str:
-    return f"{task.kind}_{task.horizon}"
+        context, settings = fitted.context, self.training_settings()
+        stepper = LiveNetwork(self._networks(fitted, task), settings, context.seed)
+        if not self.needs.model or context.model is None:
+            return stepper
+        return ModelRows(context.model, lambda problem: stepper)
 
+    def _as_read(self, fitted: Estimator, series: Series) -> Series:
+        model = fitted.context.model
+        return simulation.as_simulated(model, series) if self.needs.model and model else series
 
-def _unpacked(fitted: Estimator, task: Task) -> FittedNetwork:
-    from signalbench.networks.fitted import FittedNetwork
+    def _name(self, task: Task, target: Target) -> str:
+        """Under which a network is stored."""
+        further = target != self.targets(task)[0]
+        return f"{task.kind}_{task.horizon}" + f"_{target}" * further
 
-    if f"{_name(task)}.lags" not in fitted.learned:
-        raise InputError(f"it was not fitted for {task.kind} at horizon {task.horizon}")
-    return unpack(FittedNetwork, fitted.learned, _name(task))
+    def _networks(self, fitted: Estimator, task: Task) -> dict[Target, FittedNetwork]:
+        from signalbench.networks.fitted import FittedNetwork
+
+        names = {target: self._name(task, target) for target in self.targets(task)}
+        if any(f"{name}.lags" not in fitted.learned for name in names.values()):
+            raise InputError(f"it was not fitted for {task.kind} at horizon {task.horizon}")
+        return {
+            target: unpack(FittedNetwork, fitted.learned, name) for target, name in names.items()
+        }

@@ -23,8 +23,8 @@ def check_combination(network: Network) -> None:
     settings, given = network.training_settings(), set(network.model_dump(exclude_defaults=True))
     rule, live = settings.learning_rule, settings.learns_while_predicting
     online, recurrent = network.training == "online", network.is_recurrent
-    from_states = network.learns_from == "states"
-    units = getattr(network, "hidden_units", 1) * getattr(network, "layers", 1)
+    from_states, simulates = network.learns_from != "observations", network.needs.model
+    units = (getattr(network, "hidden_units", 1) or 32) * getattr(network, "layers", 1)
     activations = settings.batch_size * (network.lags or 1) * units
     offline_only = {"rounds", "patience", "validation_share", "keep_learning"}
     unused = sorted(given & (offline_only | {"teacher_forcing", "curriculum"}))
@@ -37,6 +37,18 @@ def check_combination(network: Network) -> None:
         (
             live and from_states,
             "it cannot learn from states while it predicts, since they are hidden then",
+        ),
+        (
+            not simulates and bool(given & {"assume", "priors"}),
+            "assume and priors are for the model of learns_from: simulator",
+        ),
+        (
+            not from_states and bool(given & {"updates", "aids"}),
+            "updates and aids are for learns_from: states or simulator; set rounds or scaling",
+        ),
+        (
+            settings.learns_variance and rule in ROW_BY_ROW,
+            f"{rule} lowers the squared error alone, so it cannot learn the variance",
         ),
         (
             online and bool(unused),

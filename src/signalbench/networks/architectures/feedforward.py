@@ -41,7 +41,7 @@ class Distributed(nn.Module):
 
     def __init__(self, sizes: list[int], taps: list[int]) -> None:
         super().__init__()
-        self.taps, self.reach = taps, sum(taps) - len(taps) + 1
+        self.taps, self.receptive_field = taps, sum(taps) - len(taps) + 1
         shapes = zip(taps, pairwise(sizes), strict=True)
         self.layers = nn.ModuleList(nn.Linear(count * a, b) for count, (a, b) in shapes)
         shrink(self.layers[0])

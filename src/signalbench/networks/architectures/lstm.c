@@ -1,4 +1,5 @@
-/* A stacked LSTM over windows, from a zero state, with a linear read-out of its last output.
+/* A stacked LSTM over windows, from a zero state, with a linear read-out of its last output. If it
+ * is `stateful`, it goes on from a state that the caller keeps, and is read out at every time.
  *
  *     i, f, g, o = x W_ih' + b_ih + h W_hh' + b_hh
  *     c = sigmoid(f) c + sigmoid(i) tanh(g);   h = sigmoid(o) tanh(c)
@@ -7,6 +8,8 @@
  * the read-out's weights and biases. Windows go through in tiles that fit the first-level cache.
  * The caller owns all memory: `lstm_workspace` floats, which carry a forward pass to its backward
  * pass. */
+#include <stdint.h>
+
 #include "dense.h"
 
 #ifdef __SSE__
@@ -14,14 +17,18 @@
 #endif
 
 #define TILE 32 /* windows; a multiple of BLOCK_ROWS */
+/* As in heads.py. */
+#define LEAST_VARIANCE 1e-5f
+#define LARGEST_LOG_VARIANCE 20.f
 
 /* Whose activations are kept for a backward pass. */
 enum Keep { KEEP_NONE, KEEP_ALL, KEEP_TILE };
 
 typedef struct {
-    long inputs, units, layers, outputs;
-    long windows, lags;
-    long keep; /* a Keep */
+    int64_t inputs, units, layers, outputs;
+    int64_t windows, lags;
+    int64_t keep; /* a Keep */
+    int64_t stateful;
 } Shape;
 
 /* A map with a bias. A layer has a second of each, for its own previous output. */
@@ -45,6 +52,9 @@ typedef struct {
 typedef struct {
     float *x, *gates, *c, *squashed, *h;
 } Record;
+
+/* The times of a window that are read out, which are its last. */
+INLINE long read_times(Shape s) { return s.stateful ? s.lags : 1; }
 
 static float *take(Network *net, float *workspace, long count) {
     net->size += count;
@@ -81,22 +91,24 @@ static Network lay_out(Shape s, Layer *layers, float *workspace) {
         layer->bias_gradient = take(&net, workspace, layer->input.y_width);
     }
     long x_size = TILE * layers[0].input.x_width, h_size = TILE * net.width;
-    net.y = take(&net, workspace, TILE * layers[s.layers].input.y_width);
+    net.y = take(&net, workspace, read_times(s) * TILE * layers[s.layers].input.y_width);
     net.dh = take(&net, workspace, s.keep ? s.lags * h_size : 0);
     net.dc = take(&net, workspace, h_size);
     net.dgates = take(&net, workspace, 4 * h_size);
     net.dx = take(&net, workspace, x_size);
     long step_size = x_size + s.layers * 7 * h_size, tiles = round_up(s.windows, TILE) / TILE;
     net.time_stride = s.keep ? step_size : 0;
-    net.tile_stride = s.keep == KEEP_ALL ? s.lags * step_size : 0;
-    net.records = take(&net, workspace, step_size + (s.lags - 1) * net.time_stride +
+    net.tile_stride = s.keep == KEEP_ALL ? (s.stateful + s.lags) * step_size : 0;
+    net.records = take(&net, workspace, step_size + (s.stateful + s.lags - 1) * net.time_stride +
                                             (tiles - 1) * net.tile_stride);
     return net;
 }
 
+/* The time -1 holds the state that a stateful network goes on from. */
 INLINE Record record(const Network *net, long first, long t, long layer) {
     long x_size = TILE * net->layers[0].input.x_width, h_size = TILE * net->width;
-    float *x = net->records + first / TILE * net->tile_stride + t * net->time_stride;
+    float *x = net->records + first / TILE * net->tile_stride;
+    x += (t + net->shape.stateful) * net->time_stride;
     float *gates = x + x_size + layer * 7 * h_size;
     return (Record){layer ? gates - h_size : x, gates, gates + 4 * h_size, gates + 5 * h_size,
                     gates + 6 * h_size};
@@ -189,11 +201,26 @@ INLINE void copy_rows(float *to, long to_stride, const float *from, long from_st
         for (long row = 0; row < rows; row++) to[row * to_stride + k] = from[row * from_stride + k];
 }
 
-/* From the `count` windows that start at `first` to their outputs in y. */
-static void tile_forward(const Network *net, long first, long count, const float *windows) {
+/* One tile's outputs at the `time`-th of its `read_times`, or their gradient. */
+INLINE float *outputs_at(const Network *net, long time) {
+    return net->y + time * TILE * net->layers[net->shape.layers].input.y_width;
+}
+
+/* From the `count` windows that start at `first` to their outputs in y. `state`, which is
+ * (windows, layers, 2, units) with h before c, is moved on to the last time. */
+static void tile_forward(const Network *net, long first, long count, const float *windows,
+                         float *state) {
     Shape s = net->shape;
+    const Layer *out = net->layers + s.layers;
     /* Whole blocks, filled up with zeros, give every window the very same instructions. */
     long rows = round_up(count, BLOCK_ROWS), x_width = net->layers[0].input.x_width;
+    long state_size = 2 * s.layers * s.units, unread = s.lags - read_times(s);
+    for (long part = 0; s.stateful && part < 2 * s.layers; part++) {
+        Record start = record(net, first, -1, part / 2);
+        float *to = memset(part % 2 ? start.c : start.h, 0, rows * net->width * sizeof(float));
+        copy_rows(to, net->width, state + first * state_size + part * s.units, state_size, count,
+                  s.units);
+    }
     for (long t = 0; t < s.lags; t++) {
         float *x = record(net, first, t, 0).x;
         memset(x + count * x_width, 0, (rows - count) * x_width * sizeof(float));
@@ -202,26 +229,34 @@ static void tile_forward(const Network *net, long first, long count, const float
         for (long l = 0; l < s.layers; l++) {
             const Layer *layer = net->layers + l;
             Record now = record(net, first, t, l);
-            Record before = t ? record(net, first, t - 1, l) : (Record){0};
+            Record before = t || s.stateful ? record(net, first, t - 1, l) : (Record){0};
             dense_forward(&layer->input, rows, now.x, layer->bias, now.gates);
-            if (t) dense_forward(&layer->recurrent, rows, before.h, NULL, now.gates);
+            if (before.h) dense_forward(&layer->recurrent, rows, before.h, NULL, now.gates);
             cell_forward(now, before.c, rows, net->width);
         }
+        if (t >= unread)
+            dense_forward(&out->input, rows, record(net, first, t, s.layers - 1).h, out->bias,
+                          outputs_at(net, t - unread));
     }
-    const Layer *out = net->layers + s.layers;
-    const float *last = record(net, first, s.lags - 1, s.layers - 1).h;
-    dense_forward(&out->input, rows, last, out->bias, net->y);
+    for (long part = 0; s.stateful && part < 2 * s.layers; part++) {
+        Record end = record(net, first, s.lags - 1, part / 2);
+        copy_rows(state + first * state_size + part * s.units, state_size, part % 2 ? end.c : end.h,
+                  net->width, count, s.units);
+    }
 }
 
 /* From the gradient in y to the tile's share of the layers' gradients, and to its dwindows. */
 static void tile_backward(const Network *net, long first, long rows, float *dwindows) {
     Shape s = net->shape;
     const Layer *out = net->layers + s.layers;
-    long h_size = TILE * net->width, y_width = out->input.y_width;
-    for (long row = 0; row < rows; row++)
-        for (long k = 0; k < y_width; k++) out->bias_gradient[k] += net->y[row * y_width + k];
-    dense_accumulate(&out->input, rows, record(net, first, s.lags - 1, s.layers - 1).h, net->y);
-    dense_backward(&out->input, rows, net->y, NULL, net->dh + (s.lags - 1) * h_size);
+    long h_size = TILE * net->width, y_width = out->input.y_width, unread = s.lags - read_times(s);
+    for (long t = unread; t < s.lags; t++) {
+        const float *dy = outputs_at(net, t - unread);
+        for (long row = 0; row < rows; row++)
+            for (long k = 0; k < y_width; k++) out->bias_gradient[k] += dy[row * y_width + k];
+        dense_accumulate(&out->input, rows, record(net, first, t, s.layers - 1).h, dy);
+        dense_backward(&out->input, rows, dy, NULL, net->dh + t * h_size);
+    }
 
     /* Once a layer has used its dh at some time, the layer below's takes the place. */
     for (long l = s.layers - 1; l >= 0; l--) {
@@ -229,14 +264,14 @@ static void tile_backward(const Network *net, long first, long rows, float *dwin
         memset(net->dc, 0, rows * net->width * sizeof(float));
         for (long t = s.lags - 1; t >= 0; t--) {
             Record now = record(net, first, t, l);
-            Record before = t ? record(net, first, t - 1, l) : (Record){0};
+            Record before = t || s.stateful ? record(net, first, t - 1, l) : (Record){0};
             float *dh = net->dh + t * h_size;
             cell_backward(now, before.c, rows, net->width, dh, net->dc, net->dgates,
                           layer->bias_gradient);
             dense_accumulate(&layer->input, rows, now.x, net->dgates);
+            if (before.h) dense_accumulate(&layer->recurrent, rows, before.h, net->dgates);
             if (t) {
-                const float *from_above = l + 1 < s.layers ? dh - h_size : NULL;
-                dense_accumulate(&layer->recurrent, rows, before.h, net->dgates);
+                const float *from_above = l + 1 < s.layers || s.stateful ? dh - h_size : NULL;
                 dense_backward(&layer->recurrent, rows, net->dgates, from_above, dh - h_size);
             }
             if (l || dwindows)
@@ -282,66 +317,86 @@ INLINE long tile_size(const Shape *s, long first) {
     return s->windows - first < TILE ? s->windows - first : TILE;
 }
 
-long lstm_workspace(const Shape *s) {
+/* Replace one row's outputs by the slopes of its head's loss, as in heads.py, times `share`. If
+ * there are twice as many outputs as targets, the later ones are log variances. */
+INLINE void to_slopes(float *y, long outputs, const float *targets, long count, float share) {
+    for (long k = 0; k < count; k++) {
+        int known = !isnan(targets[k]);
+        float error = known ? y[k] - targets[k] : 0;
+        y[k] = error * (2 * share);
+        if (outputs > count) {
+            float learned = expf(fminf(y[count + k], LARGEST_LOG_VARIANCE));
+            float variance = learned + LEAST_VARIANCE, deviation = sqrtf(variance);
+            y[k] /= deviation;
+            y[count + k] = known * share * learned / deviation * (1 - error * error / variance);
+        }
+    }
+}
+
+int64_t lstm_workspace(const Shape *s) {
     Layer layers[s->layers + 1];
     return lay_out(*s, layers, NULL).size;
 }
 
-/* windows: (windows, lags, inputs). outputs: (windows, outputs). */
-void lstm_forward(const Shape *s, const float *parameters, const float *windows, float *outputs,
-                  float *workspace) {
+/* windows: (windows, lags, inputs). outputs: (windows, read_times, outputs). */
+void lstm_forward(const Shape *s, const float *parameters, const float *windows, float *state,
+                  float *outputs, float *workspace) {
     Layer layers[s->layers + 1];
     Network net = lay_out(*s, layers, workspace);
-    long y_width = layers[s->layers].input.y_width;
+    long y_width = layers[s->layers].input.y_width, times = read_times(*s);
     unsigned mode = flush_subnormals();
     prepare_forward(&net, parameters);
     for (long first = 0; first < s->windows; first += TILE) {
         long rows = tile_size(s, first);
-        tile_forward(&net, first, rows, windows);
-        copy_rows(outputs + first * s->outputs, s->outputs, net.y, y_width, rows, s->outputs);
+        tile_forward(&net, first, rows, windows, state);
+        for (long t = 0; t < times; t++)
+            copy_rows(outputs + (first * times + t) * s->outputs, times * s->outputs,
+                      outputs_at(&net, t), y_width, rows, s->outputs);
     }
     restore_mode(mode);
 }
 
 /* After a forward pass with KEEP_ALL: from the gradient of the outputs to those of the parameters
- * and, unless NULL, of the windows. */
+ * and, unless NULL, of the windows. None goes back into the state. */
 void lstm_backward(const Shape *s, const float *parameters, const float *doutputs,
                    float *dparameters, float *dwindows, float *workspace) {
     Layer layers[s->layers + 1];
     Network net = lay_out(*s, layers, workspace);
-    long y_width = layers[s->layers].input.y_width;
+    long y_width = layers[s->layers].input.y_width, times = read_times(*s);
     unsigned mode = flush_subnormals();
     prepare_backward(&net, parameters);
-    memset(net.y, 0, TILE * y_width * sizeof(float));
+    memset(net.y, 0, times * TILE * y_width * sizeof(float));
     for (long first = 0; first < s->windows; first += TILE) {
         long rows = tile_size(s, first);
-        copy_rows(net.y, y_width, doutputs + first * s->outputs, s->outputs, rows, s->outputs);
+        for (long t = 0; t < times; t++)
+            copy_rows(outputs_at(&net, t), y_width, doutputs + (first * times + t) * s->outputs,
+                      times * s->outputs, rows, s->outputs);
         tile_backward(&net, first, rows, dwindows);
     }
     write_gradient(&net, dparameters);
     restore_mode(mode);
 }
 
-/* The gradient of the mean squared error over the targets that are not NaN, with KEEP_TILE. Each
- * tile goes backward straight after going forward, while its activations are in the cache. */
-void lstm_mse_gradient(const Shape *s, const float *parameters, const float *windows,
-                       const float *targets, float *dparameters, float *workspace) {
+/* The gradient of the mean loss over the targets that are not NaN, with KEEP_TILE. They are
+ * (windows, read_times, count). Each tile goes backward straight after going forward, while its
+ * activations are in the cache. */
+void lstm_gradient(const Shape *s, int64_t count, const float *parameters, const float *windows,
+                   float *state, const float *targets, float *dparameters, float *workspace) {
     Layer layers[s->layers + 1];
     Network net = lay_out(*s, layers, workspace);
-    long y_width = layers[s->layers].input.y_width, present = 0;
+    long y_width = layers[s->layers].input.y_width, times = read_times(*s), present = 0;
     unsigned mode = flush_subnormals();
-    for (long k = 0; k < s->windows * s->outputs; k++) present += !isnan(targets[k]);
+    for (long k = 0; k < s->windows * times * count; k++) present += !isnan(targets[k]);
     prepare_forward(&net, parameters);
     prepare_backward(&net, parameters);
     for (long first = 0; first < s->windows; first += TILE) {
         long rows = tile_size(s, first);
-        tile_forward(&net, first, rows, windows);
-        for (long row = 0; row < rows; row++)
-            for (long k = 0; k < s->outputs; k++) {
-                float *y = net.y + row * y_width + k;
-                float target = targets[(first + row) * s->outputs + k];
-                *y = isnan(target) ? 0 : (*y - target) * (2.f / present);
-            }
+        tile_forward(&net, first, rows, windows, state);
+        for (long t = 0; t < times; t++)
+            for (long row = 0; row < rows; row++)
+                to_slopes(outputs_at(&net, t) + row * y_width, s->outputs,
+                          targets + ((first + row) * times + t) * count, count,
+                          present ? 1.f / present : 0);
         tile_backward(&net, first, rows, NULL);
     }
     write_gradient(&net, dparameters);

@@ -14,8 +14,8 @@ class Shape(ctypes.Structure):
     """The sizes of one call."""
 
     _fields_ = tuple(
-        (name, ctypes.c_long)
-        for name in ("inputs", "units", "layers", "outputs", "windows", "lags", "keep")
+        (name, ctypes.c_int64)
+        for name in ("inputs", "units", "layers", "outputs", "windows", "lags", "keep", "stateful")
     )
 
 
@@ -23,12 +23,12 @@ class Shape(ctypes.Structure):
 def library() -> ctypes.CDLL:
     """The functions that end lstm.c, with their argument types set."""
     loaded = build.load(Path(__file__).with_name("lstm.c"))
-    for function, arrays, result in (
-        (loaded.lstm_workspace, 0, ctypes.c_long),
-        (loaded.lstm_forward, 4, None),
-        (loaded.lstm_backward, 5, None),
-        (loaded.lstm_mse_gradient, 5, None),
+    for function, counts, arrays, result in (
+        (loaded.lstm_workspace, 0, 0, ctypes.c_int64),
+        (loaded.lstm_forward, 0, 5, None),
+        (loaded.lstm_backward, 0, 5, None),
+        (loaded.lstm_gradient, 1, 6, None),
     ):
-        function.argtypes = [ctypes.POINTER(Shape), *[ctypes.c_void_p] * arrays]
-        function.restype = result
+        further = [ctypes.c_int64] * counts + [ctypes.c_void_p] * arrays
+        function.argtypes, function.restype = [ctypes.POINTER(Shape), *further], result
     return loaded

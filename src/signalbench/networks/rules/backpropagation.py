@@ -12,28 +12,31 @@ from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
 FEWEST_UPDATES, MOST_UPDATES = 20, 400  # in a round, which is otherwise one pass over the rows
 
 
-def _updates(rows: int, rows_per_update: int) -> range:
-    return range(min(max(rows // rows_per_update, FEWEST_UPDATES), MOST_UPDATES))
+class _Batched(LearningRule):
+    def _updates(self, rows: int, rows_per_update: int) -> range:
+        return range(
+            self.updates or min(max(rows // rows_per_update, FEWEST_UPDATES), MOST_UPDATES)
+        )
 
 
-class Windows(LearningRule):
+class Windows(_Batched):
     """Back-propagation through each window, for a network that keeps no state between rows."""
 
     def _train(self, round: int) -> None:
         windows, targets = self.examples.windows, self.examples.targets
         usable = self.examples.usable_rows()
         size, order = min(self.settings.batch_size, len(usable)), usable[:0]
-        for _ in _updates(len(usable), size):
+        for _ in self._updates(len(usable), size):
             if len(order) < size:
                 order = usable[torch.randperm(len(usable))]
             rows, order = order[:size], order[size:]
             self._descend(self._gradient_on(windows[rows], targets[rows])())
 
-    def follow(self, start: int, stop: int) -> Tensor:
+    def follow(self, start: int, stop: int, opens: bool = True) -> Tensor:
         """The thesis's protocol: `optimizer_steps` steps on the last block, then predict this."""
         known = max(start - self.examples.delay + 1, 0)
         block = self.examples[max(known - self.settings.batch_size, 0) : known]
-        if not block.targets.isnan().all():
+        if opens and not block.targets.isnan().all():
             self._learn(block.windows.contiguous(), block.targets.contiguous())
         with torch.no_grad():
             return self.network.eval()(self.examples.windows[start:stop].contiguous())
@@ -44,17 +47,16 @@ class Windows(LearningRule):
         for _ in range(self.settings.optimizer_steps):
             if (gradient := current_gradient()) is None:
                 break
-            self.optimizer.step(gradient)
+            self.step(gradient)
 
     def _gradient_on(self, windows: Tensor, targets: Tensor) -> Callable[[], Tensor | None]:
         """A function that gives this batch's gradient at the weights of the moment."""
-        direct = getattr(self.network, "mse_gradient", None)
-        if direct and not self.settings.update_threshold:
-            return direct(windows, targets)
+        if self._fused:
+            return self._fused(windows, targets)
         return lambda: self._gradient(self.network(windows), targets)
 
 
-class _Unfolding(LearningRule):
+class _Unfolding(_Batched):
     def _length(self, round: int) -> int:
         """A curriculum lengthens the sequences in equal steps."""
         share = min((round + 1) / EASING_ROUNDS, 1) if self.settings.curriculum else 1
@@ -68,6 +70,12 @@ class _Unfolding(LearningRule):
     def _train_on(self, firsts: Tensor, round: int, state: Tensor | None = None) -> Tensor:
         """One step on the segments that start at these rows. Returns their last states."""
         windows, targets = self.examples.segments(firsts, self._length(round))
+        if self._fused:
+            state = (
+                windows.new_zeros(len(firsts), self.network.state_size) if state is None else state
+            )
+            self._descend(self._fused(windows.flatten(2), targets, state)())
+            return state
         outputs, last = self.network(windows, state, self._teacher(targets, round))
         self._descend(self._gradient(outputs, targets))
         return last.detach()
@@ -81,7 +89,7 @@ class Epochwise(_Unfolding):
 
     def _train(self, round: int) -> None:
         cuts = self.examples.cuts(self.settings.sequence_length)
-        for _ in _updates(len(cuts), self._streams):
+        for _ in self._updates(len(cuts), self._streams):
             self._train_on(cuts[torch.randperm(len(cuts))[: self._streams]], round)
 
     def _validation_segments(self, examples: Examples, first: int) -> tuple[Tensor, Tensor]:
@@ -100,16 +108,19 @@ class Truncated(_Unfolding):
     goes on with the next, from a zero state.
     """
 
-    _state: Tensor | None = None
+    def feed(self, examples: Examples, updates: int | None = None) -> None:
+        super().feed(examples, updates)
+        self._state: Tensor | None = None
 
     def _train(self, round: int) -> None:
         examples, length = self.examples, self._length(round)
         rows, single = len(examples), len(examples.starts) == 1
         if self._state is None:
             self._firsts = torch.arange(self._streams) * rows // self._streams
-            if len(examples.starts) >= self._streams > 1:
+            # On fresh rows they are left out of step, so that every update sees every stage.
+            if len(examples.starts) >= self._streams > 1 and not self.updates:
                 self._firsts = examples.bounds(self._firsts)[0]
-        for _ in _updates(rows, self._streams * length):
+        for _ in self._updates(rows, self._streams * length):
             state = self._train_on(self._firsts, round, self._state)
             stops = examples.bounds(self._firsts)[1]
             self._firsts += length

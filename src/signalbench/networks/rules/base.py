@@ -1,49 +1,66 @@
 """What every learning rule has."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from signalbench.core.arrays import Learned
-from signalbench.networks.examples import Examples, errors
-from signalbench.networks.optimizers import make_optimizer
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.memory import Memory
+from signalbench.networks.descent import Descent
+from signalbench.networks.examples import Examples
+from signalbench.networks.heads import head_for
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
 
 EASING_ROUNDS = 10  # over which a curriculum lengthens, and teacher forcing fades
-LONGEST_GRADIENT = 1.0  # in offline training, so that an outlier cannot wreck the weights
 WARM_UP = 50  # rows that a recurrent network runs before those that validate it
 CHUNK = 512  # rows estimated at a time
 
 
-class LearningRule(ABC):
+class Progress(NamedTuple):
+    """Where a rule that learns while it predicts has got to."""
+
+    optimizer: Learned  # with the weights
+    carried: Learned
+    waiting: tuple[tuple[Array, ...], ...] = ()  # for each row whose target is not yet known
+    own: tuple[tuple[Array, ...], ...] = ()  # whatever else the rule keeps
+
+
+class LearningRule(Descent):
     """Trains a network on examples: offline in rounds, or online while it predicts them."""
 
     def __init__(self, network: nn.Module, settings: TrainingSettings, examples: Examples) -> None:
-        self.network, self.settings, self.examples = network, settings, examples
-        self.parameters = [part for part in network.parameters() if part.requires_grad]
-        self.weights = flat_weights(self.parameters)
-        self.optimizer = make_optimizer(
-            settings.optimizer, self.weights, settings.learning_rate, settings.weight_decay
-        )
-        # The mean of the weights over a round has less of the steps' noise than the last has.
-        self.average = self.weights.detach().clone()
-        self._averaged = 0
+        super().__init__(network, settings.optimizer, settings.learning_rate, settings.weight_decay)
+        self.settings, self.head = settings, head_for(settings.learns_variance)
         self.carried: Learned = {}  # what it needs, beside the weights, to resume on another series
+        self.feed(examples)
 
-    def train(self, round: int) -> None:
-        """One round of offline training, counted from zero."""
-        self._averaged = 0
-        self._train(round)
+    def feed(self, examples: Examples, updates: int | None = None) -> None:
+        """The rows of the rounds to come. With `updates` they are fresh, for a round of so many."""
+        self.examples, self.updates = examples, updates
 
-    @abstractmethod
-    def _train(self, round: int) -> None: ...
+    def follow(self, start: int, stop: int, opens: bool = True) -> Tensor:
+        """Predict these rows, the next in order, learning from each target once it is known.
 
-    def follow(self, start: int, stop: int) -> Tensor:
-        """Predict these rows, the next in order, learning from each target once it is known."""
+        They lie within one block of `batch_size` rows, which the first of them `opens` or not.
+        """
         raise NotImplementedError
+
+    def progress(self) -> Progress:
+        return Progress(
+            {k: np.asarray(one) for k, one in vars(self.optimizer).items()}, self.carried
+        )
+
+    def resume(self, progress: Progress) -> None:
+        for name, array in progress.optimizer.items():
+            if isinstance(own := getattr(self.optimizer, name), Tensor):
+                own.copy_(torch.tensor(array))
+            else:
+                setattr(self.optimizer, name, array.item())
+        for name, array in progress.carried.items():
+            self.carried[name][...] = array
 
     def loss(self, examples: Examples, first: int) -> float:
         """The mean squared error from row `first` on, with the weights as they are."""
@@ -53,7 +70,7 @@ class LearningRule(ABC):
         else:
             outputs = frozen_outputs(self.network, examples.windows[first:])
             targets = examples.targets[first:]
-        return float(errors(outputs, targets).square().sum() / (~targets.isnan()).sum())
+        return float(self.head.squared_error(outputs, targets))
 
     def _validation_segments(self, examples: Examples, first: int) -> tuple[Tensor, Tensor]:
         """Side by side, which is far quicker than one run through all the rows."""
@@ -64,28 +81,22 @@ class LearningRule(ABC):
         targets[(offsets < 0) | (offsets >= WARM_UP)] = torch.nan
         return windows, targets
 
-    def _remember_weights(self) -> None:
-        self._averaged += 1
-        self.average.lerp_(self.weights.detach(), 1 / self._averaged)
-
     def _gradient(self, outputs: Tensor, targets: Tensor) -> Tensor | None:
-        """That of the mean squared error, or None if no error reaches the threshold."""
-        error = errors(outputs, targets)
-        if self.settings.update_threshold:
-            error = error.masked_fill(error.abs() < self.settings.update_threshold, 0)
-        if not error.any():
-            return None
-        slopes = error.detach() * (2 / (~targets.isnan()).sum())
-        parts = torch.autograd.grad(outputs, self.parameters, slopes, materialize_grads=True)
-        return torch.cat([part.flatten() for part in parts])
+        """That of the head's loss, or None if no error reaches the threshold."""
+        slopes = self.head.slopes(outputs.detach(), targets)
+        if threshold := self.settings.update_threshold:
+            large = self.head.errors(outputs, targets).abs() >= threshold
+            slopes *= torch.cat([large] * self.head.width, dim=-1)
+        return self._backward(outputs, slopes) if slopes.any() else None
 
-    def _descend(self, gradient: Tensor | None) -> None:
-        """One offline step."""
-        if gradient is not None:
-            if (length := float(gradient.norm())) > LONGEST_GRADIENT:
-                gradient *= LONGEST_GRADIENT / length
-            self.optimizer.step(gradient)
-        self._remember_weights()
+    @property
+    def _fused(self) -> Any:
+        """The network's own way to the gradient, if it has one that applies."""
+        return (
+            None
+            if self.settings.update_threshold
+            else getattr(self.network, "fused_gradient", None)
+        )
 
     def _teacher(self, targets: Tensor, round: int) -> Tensor | None:
         """The targets to force: all at first and then ever fewer, since estimating has none."""
@@ -94,30 +105,18 @@ class LearningRule(ABC):
         return targets.masked_fill(torch.rand_like(targets) < round / EASING_ROUNDS, torch.nan)
 
 
-def flat_weights(parameters: list[nn.Parameter]) -> Tensor:
-    """One tensor that the parameters become views of.
-
-    An optimizer's step on a small network costs by the tensor rather than by the weight.
-    """
-    if len(parameters) == 1 and parameters[0].dim() == 1:
-        return parameters[0]
-    flat = nn.Parameter(nn.utils.parameters_to_vector(parameters).detach())
-    nn.utils.vector_to_parameters(flat.data, parameters)
-    return flat
-
-
 @torch.no_grad()
-def frozen_outputs(network: nn.Module, windows: Tensor, starts: Sequence[int] = (0,)) -> Tensor:
-    """The outputs for consecutive rows. A recurrent network's state runs through each sequence."""
+def frozen_outputs(network: nn.Module, windows: Tensor, memory: Memory | None = None) -> Tensor:
+    """The outputs for consecutive rows, (steps, ..., taps, inputs), of one or more streams."""
     network.eval()
-    outputs, recurrent = [], isinstance(network, Recurrent)
-    for sequence in windows.tensor_split(list(starts[1:]) if recurrent else []):
-        state = None
-        for chunk in sequence.split(CHUNK):
-            chunk = chunk.to(next(network.parameters())).contiguous()
-            if recurrent:
-                (output,), state = network(chunk[None], state)
-            else:
-                output = network(chunk)
-            outputs.append(output)
-    return torch.cat(outputs)
+    kept, weights, outputs = (memory or Memory()).kept, next(network.parameters()), []
+    streams = windows.reshape(len(windows), -1, *windows.shape[-2:])
+    for chunk in streams.split(max(CHUNK // streams.shape[1], 1)):
+        if isinstance(network, Recurrent):
+            state = torch.tensor(kept["state"]).to(weights) if kept else None
+            output, state = network(chunk.transpose(0, 1).to(weights).contiguous(), state)
+            kept["state"] = state.cpu().numpy()
+            outputs.append(output.transpose(0, 1).flatten(0, 1))
+        else:
+            outputs.append(network(chunk.flatten(0, 1).to(weights).contiguous()))
+    return torch.cat(outputs).unflatten(0, windows.shape[:-2])

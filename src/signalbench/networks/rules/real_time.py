@@ -9,6 +9,7 @@ from torch import nn
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.networks.examples import Examples
+from signalbench.networks.rules.base import Progress
 from signalbench.networks.rules.row_by_row import RowByRow
 from signalbench.networks.rules.sensitivity import WeightLayout
 from signalbench.networks.settings import TrainingSettings
@@ -29,6 +30,13 @@ class _Sensitive(RowByRow):
 
     def restart(self) -> None:
         self.state: Any = self.layout.constant(np.zeros(getattr(self.network, "state_size", 0)))
+
+    def progress(self) -> Progress:
+        return super().progress()._replace(own=((self.state.table,),))
+
+    def resume(self, progress: Progress) -> None:
+        super().resume(progress)
+        self.state.table[...] = progress.own[0][0]
 
     def predict(self, window: Array, teacher: Array | None) -> tuple[Array, Any]:
         """The trace is the Jacobian (outputs, weights), and the outputs' part that it explains."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from signalbench.core.arrays import Array
 from signalbench.networks.examples import Examples
-from signalbench.networks.rules.base import LearningRule
+from signalbench.networks.rules.base import LearningRule, Progress
 from signalbench.networks.settings import TrainingSettings
 
 ROUND_ROWS = 1000  # a longer series takes several rounds, and a shorter one is repeated
@@ -24,10 +24,21 @@ class RowByRow(LearningRule):
         super().__init__(network.double(), settings, examples)
         self._gradient_tensor = torch.zeros_like(self.weights)
         # Views, through which NumPy reads and writes torch's memory.
-        self.values, self.gradient = self.weights.detach().numpy(), self._gradient_tensor.numpy()
+        self.values, self.gradient = self.weights.numpy(), self._gradient_tensor.numpy()
+
+    def feed(self, examples: Examples, updates: int | None = None) -> None:
+        super().feed(examples, updates)
         self._windows, self._targets = examples.windows.numpy(), examples.targets.numpy()
-        self._waiting: deque[tuple[int, Array, Any]] = deque()
+        self._waiting: deque[tuple[Array, ...]] = deque()  # a row's target, outputs and trace
         self._starts, self._next = set(examples.starts), 0
+
+    def progress(self) -> Progress:
+        return super().progress()._replace(waiting=tuple(self._waiting))
+
+    def resume(self, progress: Progress) -> None:
+        super().resume(progress)
+        self.restart()
+        self._waiting, self._starts = deque(progress.waiting), set()
 
     @abstractmethod
     def restart(self) -> None:
@@ -41,12 +52,13 @@ class RowByRow(LearningRule):
     def learn(self, error: Array, counted: Array, trace: Any) -> None:
         """From the outputs less their targets, which are zero where not `counted`."""
 
-    def follow(self, start: int, stop: int) -> Tensor:
+    def follow(self, start: int, stop: int, opens: bool = True) -> Tensor:
         rows = range(start, min(stop, len(self.examples)))
         return torch.from_numpy(np.array([self._visit(row, self.examples.delay) for row in rows]))
 
     def _train(self, round: int) -> None:
-        rows = [(self._next + index) % len(self.examples) for index in range(ROUND_ROWS)]
+        count = self.updates or ROUND_ROWS
+        rows = [(self._next + index) % len(self.examples) for index in range(count)]
         self._next = rows[-1] + 1
         teacher = self._teacher(self.examples.targets[rows], round)
         for index, row in enumerate(rows):
@@ -58,10 +70,10 @@ class RowByRow(LearningRule):
         if row in self._starts:
             self.restart()
         outputs, trace = self.predict(self._windows[row], teacher)
-        self._waiting.append((row, outputs, trace))
+        self._waiting.append((self._targets[row], outputs, *trace))
         if len(self._waiting) >= delay:
-            due, predicted, trace = self._waiting.popleft()
-            error = predicted - self._targets[due]
+            target, predicted, *trace = self._waiting.popleft()
+            error = predicted - target
             counted = np.abs(error) >= self.settings.update_threshold  # false if either is NaN
             self.learn(np.where(counted, error, 0), counted, trace)
         return outputs
@@ -70,4 +82,4 @@ class RowByRow(LearningRule):
         """Down `gradient`, unless it is zero."""
         if length := np.sqrt(self.gradient @ self.gradient):
             self.gradient *= min(1, LONGEST_GRADIENT / length)
-            self.optimizer.step(self._gradient_tensor)
+            self.step(self._gradient_tensor)

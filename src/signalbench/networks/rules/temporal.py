@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.networks.rules.base import Progress
 from signalbench.networks.rules.row_by_row import RowByRow
 
 
@@ -37,8 +38,17 @@ class TemporalBackpropagation(RowByRow):
         ]
         # Before the series its inputs are zero, and the biases alone drive the later layers.
         self.history: deque[list[Array]] = deque(maxlen=self.delays[0] + 1)
-        for _ in range(network.reach):
+        for _ in range(network.receptive_field):
             self.history.append(self.predict(np.zeros_like(self.lines[0]), None)[1])
+
+    def progress(self) -> Progress:
+        own = tuple(map(tuple, (self.lines, self.sums, *self.history)))
+        return super().progress()._replace(own=own)
+
+    def resume(self, progress: Progress) -> None:
+        super().resume(progress)
+        self.lines, self.sums, *history = ([one.copy() for one in part] for part in progress.own)
+        self.history.extend(history)
 
     def predict(self, window: Array, teacher: Array | None) -> tuple[Array, Any]:
         """The trace is the content of every layer's filters."""

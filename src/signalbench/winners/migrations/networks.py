@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from signalbench.winners.migrations.stored import StoredFit
 
 # From format 1's names for the learned arrays, after the task's, to today's.
@@ -30,4 +32,31 @@ def from_format_1(fit: StoredFit) -> StoredFit:
             for old, new in () if field.startswith("weights.") else _RENAMED:
                 name = re.sub(old, new, name)
             learned[name] = array
+    return fit._replace(learned=learned)
+
+
+def from_format_2(fit: StoredFit) -> StoredFit:
+    """A fit of any other method comes back unchanged. A user's own network is migrated too."""
+    tasks = [
+        name.removesuffix(".is_observed") for name in fit.learned if name.endswith(".is_observed")
+    ]
+    tasks = [task for task in tasks if f"{task}.decoder.loadings" in fit.learned]
+    learned = dict(fit.learned)
+    for task in tasks:
+        if f"{task}.wild" in learned:
+            learned[f"{task}.outliers"] = learned.pop(f"{task}.wild")
+        prefix = f"{task}.encoder.polar."
+        polar = {name: learned.pop(name).ravel() for name in fit.learned if name.startswith(prefix)}
+        if f"{prefix}full_turn" in polar:  # a range and a bearing, as two products
+            (distance,), (angle,), (turn,) = (
+                polar[prefix + name] for name in ("range_column", "bearing_column", "full_turn")
+            )
+            count = learned[f"{task}.decoder.loadings"].shape[1] // 2
+            factors = np.column_stack([1 + np.arange(count), np.zeros((count, 2), int)])
+            factors[distance, :2] = 1 + distance, 1 + count + angle
+            factors[angle, :2] = 1 + distance, 1 + 2 * count + angle
+            learned[f"{task}.encoder.conversion.factors"] = factors
+            learned[f"{task}.encoder.conversion.frequencies"] = np.full(count, 2 * np.pi / turn)
+    if tasks and not learned[f"{tasks[0]}.is_observed"]:
+        return fit._replace(learned=learned, settings=fit.settings | {"learns_variance": False})
     return fit._replace(learned=learned)

@@ -23,4 +23,5 @@ def migrated(
     if format < 3:
         fit = baselines.with_members(fit, lambda one: migrated(one, format, task, models))
         fit = baselines.from_format_2(fit)
+        fit = networks.from_format_2(fit)
     return fit
