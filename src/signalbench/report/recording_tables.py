@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 
-from signalbench.evaluation.ranking import RankedMethod, Ranking
+from signalbench.evaluation import fits
+from signalbench.evaluation.findings import ScenarioResult
+from signalbench.evaluation.ranking import RankedMethod, Ranking, name_of
 from signalbench.evaluation.recordings import Tally, scored_columns
 from signalbench.evaluation.scoring import CellResult
 from signalbench.evaluation.selection import CONFIDENCE, Candidate, Selection
 from signalbench.evaluation.winner import winner_of
+from signalbench.methods.bases.assumed import assumed_model
 from signalbench.report import text
 from signalbench.report.layout import Entry, Table, TableRow
 
@@ -73,7 +76,7 @@ def choice(selection: Selection) -> Table:
 
     note = (
         f"Each method was fitted to part of the training rows and run on the rest. Errors are "
-        f"relative to those of {reference}, averaged over the states."
+        f"relative to those of “{reference}”, averaged over the states."
     )
     if given:
         note += (
@@ -81,6 +84,26 @@ def choice(selection: Selection) -> Table:
             "on a recording entered half way, if the model's initial state allows for such a start."
         )
     return Table("Held-out training rows", [*map(row, selection.candidates)], note)
+
+
+def parameters(result: ScenarioResult) -> Table:
+    """Each fitted number of the last fits, beside the value that the study gave it."""
+    rows = []
+    for one in result.last_cells:
+        assume = getattr(one.cell.contender.method, "assume", {})
+        model = assumed_model(assume, None, one.cell.pairing.catalog.models)
+        for name, estimate, *_ in fits.parameters(one):
+            given = getattr(model, name, None)
+            rows.append(
+                {
+                    "Method": Entry(name_of(one.cell.contender)),
+                    "Parameter": Entry(name),
+                    "Given": Entry.number(given) if isinstance(given, int | float) else Entry(""),
+                    "Fitted": Entry.number(estimate),
+                }
+            )
+    note = "The last fit's; parameters.csv has all." if result.replicates > 1 else ""
+    return Table.of("Fitted parameters", rows, note)
 
 
 def changes(result: CellResult) -> Table:

@@ -46,7 +46,7 @@ def errors_in_time(results: Results, ranking: Ranking, shown: list[RankedMethod]
     columns = scored_columns(ranking)[:STATES]
     runs = [list(islice(_runs(results, ranking, one), RUNS)) for one in shown]
     across, periods = len(runs[0]), shown[0].scores[0].cell.pairing.periods
-    title = f"{ranking.scenario.name}: the error of {shown[0].label} against time"
+    title = f"{ranking.scenario.name}: the error of “{shown[0].label}” against time"
     figure, panels = style.panels(title, across * len(columns), across, 1.6 if columns[1:] else 2.4)
     for index, column in enumerate(columns):
         row, sizes = panels[index * across :][:across], []
@@ -79,7 +79,8 @@ def by_recording(ranking: Ranking, shown: list[RankedMethod]) -> Drawing | None:
     columns = scored_columns(ranking)[:STATES]
     title = f"{ranking.scenario.name}: RMSE by recording"
     figure, panels = style.panels(title, len(columns), 3, 0.9 + 0.3 * len(names))
-    looks = [style.look(place) | {"linestyle": ""} for place in range(len(methods))]
+    places = [1, 0, *range(2, METHODS)][: len(methods)]  # the winner is red here too
+    looks = [style.look(place) | {"linestyle": ""} for place in places]
     for index, (axes, column) in enumerate(zip(panels, columns, strict=True)):
         errors = np.array([[own[run].rmse[index] for run in names] for own in tallies])
         offsets = np.linspace(-0.25, 0.25, len(methods)) * (len(methods) > 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from signalbench.evaluation.findings import Findings, ScenarioResult
 from signalbench.evaluation.selection import select
 from signalbench.evaluation.winner import winner_and_given
-from signalbench.report import fit_tables, recording_tables, text
+from signalbench.report import recording_tables, text
 from signalbench.report.figures.gallery import Picture
 from signalbench.report.page import shared
 from signalbench.report.page.blocks import (
@@ -71,4 +71,4 @@ def _changes(result: ScenarioResult) -> Iterator[Block]:
                 Heading(f"Equations of {one.cell.contender.label}"),
                 Code("\n".join(equations)),
             )
-    yield from titled(fit_tables.parameters(result), "parameters.csv has the rest")
+    yield from titled(recording_tables.parameters(result), "parameters.csv has the rest")

@@ -19,15 +19,15 @@ def opening(result: ScenarioResult) -> list[str]:
     if ranking is None or not ranking.ranked:
         return [_extent(result), *([f"{ranking.doing}, every method failed."] if ranking else [])]
     winner, selection = winner_of(ranking), select(ranking)
-    sentences = [_extent(result), _choice(selection) if selection else f"{winner.name} wins."]
+    sentences = [_extent(result), _choice(selection) if selection else f"“{winner.name}” wins."]
     test = f"On the test rows its RMSE is {_errors(ranking, winner)}"
     if selection and selection.given and selection.given is not winner:
-        test += f", where {selection.given.name} has {_errors(ranking, selection.given)}"
+        test += f", where “{selection.given.name}” has {_errors(ranking, selection.given)}"
     if not np.isnan(coverage := winner.mean("coverage")):
         test += f"; its 95% bands hold {percent(coverage)}"
     sentences.append(f"{test}.")
     if winner.verdict == "worse":
-        sentences.append(f"There {ranking.ranked[0].name} does better, but they took no part.")
+        sentences.append(f"There “{ranking.ranked[0].name}” does better, which played no part.")
     return sentences
 
 
@@ -37,7 +37,7 @@ def band_warnings(result: ScenarioResult) -> Iterator[str]:
     tally = Tally.of(winner := winner_of(ranking))
     columns = zip(scored_columns(ranking), tally.coverage, tally.values, strict=True)
     if short := [f"{percent(c)} of {k}" for k, c, n in columns if too_few_inside(c, int(n))]:
-        yield f"Warning: the 95% bands of {winner.label} held only {listing(short)}."
+        yield f"Warning: the 95% bands of “{winner.label}” held only {listing(short)}."
     errors = winner.scores[-1].held_out
     if select(ranking) and (errors is None or np.isnan(errors.factors).all()):
         yield "Warning: there were too few training rows to calibrate its bands."
@@ -77,16 +77,16 @@ def _extent(result: ScenarioResult) -> str:
 def _choice(selection: Selection) -> str:
     winner, given = selection.winner, selection.given
     if given is None:
-        return f"The winner is {winner.name}, with the lowest error on held-out training rows."
+        return f"The winner is “{winner.name}”, with the lowest error on held-out training rows."
     if winner is given:
         return (
-            f"The winner is {given.name}, the filter on your model as it stands: on held-out "
+            f"The winner is “{given.name}”, the filter on your model as it stands: on held-out "
             "training rows, no other is shown to do better."
         )
     ratio = next(one.ratio for one in selection.candidates if one.method is winner)
     return (
-        f"The winner is {winner.name}: on held-out training rows, its squared error was "
-        f"{percent(1 - ratio)} below that of {given.name}, the filter on your model as it stands."
+        f"The winner is “{winner.name}”: on held-out training rows, its squared error was "
+        f"{percent(1 - ratio)} below that of “{given.name}”, the filter on your model as it stands."
     )
 
 
