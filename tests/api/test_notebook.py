@@ -111,8 +111,8 @@ def test_a_mistake_in_a_study_is_an_error_with_its_message(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     with pytest.raises(sb.InputError, match=r"^method 1: unknown method 'kalmann'"):
         sb.run_study(SMALL | {"methods": [{"method": "kalmann"}]})
-    with pytest.raises(sb.InputError, match="not a NoisyAR1"):
-        sb.run_study(SMALL | {"scenarios": [{"model": sb.NoisyAR1()}]})
+    with pytest.raises(sb.InputError, match="not a range"):
+        sb.run_study(SMALL | {"scenarios": [{"model": "noisy_ar1", "phi": range(2)}]})
     assert not list(tmp_path.glob("results"))
 
 

@@ -16,19 +16,19 @@ from signalbench.methods.bases.calibrated import stretched
 LEARNERS = [str(Path(__file__).with_name("learners.py"))]
 
 
-@pytest.mark.parametrize(("count", "between"), [(3, 0), (2, 0.5), (6, 1)])
-def test_a_calibrated_band_holds_95_per_cent_of_new_runs(count, between):
+@pytest.mark.parametrize(
+    ("count", "between", "slack"), [(3, 0, 0.005), (2, 0.5, 0.012), (6, 1, 0.012), (3, 2, 0.03)]
+)
+def test_a_calibrated_band_holds_95_per_cent_of_new_runs(count, between, slack):
     """Each run's errors have an offset of their own, of this standard deviation."""
     random, held = np.random.default_rng(count), []
     for _ in range(300):
-        errors = 3 * (
-            random.normal(size=(count, 8, 25)) + between * random.normal(size=(count, 1, 1))
-        )
-        half_width = Z95 * band_factor(np.abs(errors)) ** 0.5
+        errors = 3 * (random.normal(size=(count, 200)) + between * random.normal(size=(count, 1)))
+        half_width = Z95 * band_factor(errors) ** 0.5
         held.append(
             np.mean(3 * np.hypot(1, between) * np.abs(random.normal(size=500)) < half_width)
         )
-    assert np.mean(held) == pytest.approx(0.95, abs=0.012)
+    assert np.mean(held) == pytest.approx(0.95, abs=slack)
 
 
 def test_every_form_of_spread_is_stretched_alike():

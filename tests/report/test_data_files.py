@@ -109,4 +109,4 @@ def test_with_true_states_the_headline_is_estimating_them(tmp_path):
     rows = sheet(tmp_path, "predictions", "label == 'doubler'")
     assert set(rows.column) == {"price"}
     np.testing.assert_allclose(rows.observed - rows.predicted, 0.5)
-    assert "Filtering price on 60 test rows" in printed(findings)
+    assert "the last 60 were tested on. The winner is “doubler”" in printed(findings)

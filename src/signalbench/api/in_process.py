@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from signalbench.api.summary import finished
 from signalbench.core.progress import progress, say
 from signalbench.errors import RunError
@@ -16,6 +14,7 @@ from signalbench.execution.store import Store
 from signalbench.study import identity
 from signalbench.study.cells import Cell
 from signalbench.study.plan import Plan
+from signalbench.system import one_thread
 
 MOST_SECONDS = 60  # by the cells' own estimates
 
@@ -58,7 +57,7 @@ def run_in_process(plan: Plan, folders: Folders, stamp: Path | None = None) -> N
         for cell in todo:  # first, since only the thread pools of loaded libraries can be limited
             identity.import_code(type(cell.contender.method))
         # As in a job, since the order of a sum would otherwise follow the cores.
-        with threadpool_limits(1):
+        with one_thread():
             lost = worker.fill(_with_progress(plan.study.name, todo), Results(plan, store))
             results = Results(plan, store, snapshot.run, lost)
             earlier = finished(stamp, folders) if stamp and not missing else None

@@ -16,6 +16,11 @@ STARTERS = {
         "my_model.py": "config/starters/my_model.py",
     },
     "data": {"study.yaml": "config/starters/data.yaml", "nile.csv": "examples/nile.csv"},
+    "recordings": {
+        "study.yaml": "config/starters/recordings.yaml",
+        "rover.py": "config/starters/rover.py",
+        "rover.csv": "examples/rover.csv",
+    },
 }
 
 
@@ -25,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--starter",
         choices=STARTERS,
         default="simulation",
-        help="a built-in simulation (the default), a model of your own, or a data file",
+        help="a built-in simulation (the default), your own model, a series, or recordings",
     )
 
 

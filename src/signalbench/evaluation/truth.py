@@ -14,6 +14,7 @@ from signalbench.core.tasks import Target
 from signalbench.data.split import Split
 from signalbench.evaluation.metrics import METRICS, Metric, covered, squared_error
 from signalbench.evaluation.statistics import FEWEST_BLOCKS
+from signalbench.filters.angles import wrapped
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
 from signalbench.study.scenarios import Scenario
@@ -149,7 +150,7 @@ class Truth:
         parts = {k: part[self._indices] for k, part in belief.arrays().items()}
         truth = self._values
         if self._periods.any():
-            truth = truth - self._turns(truth - parts["mean"])
+            truth = parts["mean"] + self._wrapped(truth - parts["mean"])
         scored = Belief(**{k: part[:, self._components] for k, part in parts.items()})
         if scored.covariance is not None:
             scored = replace(scored, covariance=scored.covariance[..., self._components])
@@ -172,13 +173,7 @@ class Truth:
         return np.add.reduceat(rows, self._edges) / self._count
 
     def _wrapped(self, difference: Array) -> Array:
-        """An angle's difference is taken the short way round."""
-        return difference - self._turns(difference) if self._periods.any() else difference
-
-    def _turns(self, difference: Array) -> Array:
-        """The whole turns in each angle's difference; zero for other components."""
-        periods = self._periods
-        return np.where(periods > 0, periods * np.round(difference / periods), 0)
+        return wrapped(difference, self._periods)
 
     def _seasonal_naive_error(self, split: Split, training: Array) -> Array:
         """MASE's divisor: the mean change over the calendar's shortest season, or else one row."""

@@ -1,6 +1,5 @@
 """Locks that end with their process, however it ends."""
 
-import fcntl
 import os
 import signal
 import threading
@@ -12,6 +11,7 @@ from typing import IO
 
 from signalbench.errors import InputError
 from signalbench.execution.store import Store
+from signalbench.system import lock
 
 PATIENCE_SECONDS = 2  # a run that was just stopped needs a moment to let go
 
@@ -20,7 +20,7 @@ def lock_store(store: Store) -> IO[str]:
     """Hold the store until the returned file is closed."""
     store.root.mkdir(parents=True, exist_ok=True)
     file, deadline = (store.root / "lock").open("a"), time.monotonic() + PATIENCE_SECONDS
-    while not _acquired(file, fcntl.LOCK_EX):
+    while not lock(file, wait=False):
         if time.monotonic() > deadline:
             file.close()
             raise InputError(
@@ -38,36 +38,28 @@ def waiting_for(path: Path, shared: bool = False) -> Iterator[None]:
         yield
         return
     with path.open("r" if shared else "a") as file:
-        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        lock(file, shared=shared)
         yield
 
 
 def hold_lifeline(path: Path) -> IO[str]:
     """The run's end of a lifeline. Its jobs live until the returned file is closed."""
     file = path.open("a")
-    fcntl.flock(file, fcntl.LOCK_EX)
+    lock(file)
     return file
 
 
 def follow_lifeline(path: Path) -> None:
     """End this job's process as soon as its run has ended, on this machine or another."""
     file = path.open()
-    if _acquired(file, fcntl.LOCK_SH):
+    if lock(file, shared=True, wait=False):
         raise InputError(
             "the run that started this job has ended, or the folder of results is on a file "
             "system that does not share flock between machines"
         )
 
     def watch() -> None:
-        fcntl.flock(file, fcntl.LOCK_SH)
+        lock(file, shared=True)
         os.kill(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def _acquired(file: IO[str], kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -4,6 +4,7 @@ Whole recordings are held out in turn, and a lone one is followed forwards in ti
 calibrate the bands and choose the winner, so the test rows play no part in either.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -62,9 +63,9 @@ class _Compared(NamedTuple):
 
     @np.errstate(divide="ignore", invalid="ignore")
     def deviations(self, errors: Array) -> Array:
-        """The sizes of these errors in standard deviations, were the band a normal one."""
+        """These errors in standard deviations, were the band a normal one."""
         half_widths = np.where(errors > 0, self.above, self.below)
-        return np.where(errors == 0, 0, Z95 * np.abs(errors / half_widths))
+        return np.where(errors == 0, 0, Z95 * errors / np.abs(half_widths))
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Validation:
         size = len(self.columns)
         squares = np.full((len(fits), STRETCHES, size), np.nan)
         late_squares, late_misses = squares[:, 0].copy(), squares[:, 0, 0].copy()
-        misses: list[list[Array]] = []
+        misses = defaultdict(list)  # by sequence
         for index, (fit, part) in enumerate(fits):
             if not (fit and (found := _attempt(self._compared, fit, task, part.rows, part.first))):
                 continue
@@ -133,14 +134,13 @@ class Validation:
             ]
             # Another fit may state its spread on another scale, and it is this one's that counts.
             if own := _attempt(self._compared, estimator, task, part.rows, part.first):
-                misses.append(np.array_split(own.deviations(found.errors), STRETCHES))
+                misses[part.sequence].append(own.deviations(found.errors))
             middle = (part.first + part.rows.stop) // 2
             if late := _attempt(self._compared, fit, task, slice(middle, part.rows.stop), middle):
                 late_squares[index] = np.nansum(late.errors**2, axis=0)
                 late_misses[index] = _attempt(self._surprise, fit, task, middle, part.rows.stop)
-        factors = [
-            band_factor([[one[:, i] for one in part] for part in misses]) for i in range(size)
-        ]
+        runs = [np.vstack(parts) for parts in misses.values()]
+        factors = [band_factor([run[:, index] for run in runs]) for index in range(size)]
         sequences = np.array([part.sequence for _, part in fits], float)
         return HeldOutErrors(sequences, squares, late_squares, late_misses, np.array(factors))
 
@@ -151,7 +151,11 @@ class Validation:
         unread = replace(series, observations=np.broadcast_to(np.nan, series.observations.shape))
         blind = replace(self, training=replace(self.training, series=unread))
         found = blind._compared(fit, task, slice(first, stop), first)
-        return np.nan_to_num(found.deviations(found.errors)).max(initial=0) if found else np.nan
+        return (
+            np.abs(np.nan_to_num(found.deviations(found.errors))).max(initial=0)
+            if found
+            else np.nan
+        )
 
     def _compared(self, fit: Estimator, task: Task, rows: slice, first: int) -> _Compared | None:
         """On the rows with truth from `first` on."""
@@ -168,26 +172,36 @@ class Validation:
         return _Compared(errors, mean - lower[:, self.columns], upper[:, self.columns] - mean)
 
 
-def band_factor(parts: Sequence[Sequence[Array]]) -> float:
+def band_factor(runs: Sequence[Array]) -> float:
     """What to multiply a variance by, so that its band holds 95% of new errors like these.
 
-    Each part is a list of stretches of errors, in standard deviations. Errors last, and differ from
-    run to run, so their 95% point is uncertain. It is widened as a normal band is to Student's,
-    with the degrees of freedom that the scatter of their mean square implies (Satterthwaite, 1946).
+    They are each run's, in standard deviations. Errors last, and differ in size from run to run, so
+    their 95% point is uncertain. It is widened as a normal band is to Student's, with the degrees
+    of freedom of their mean square (Satterthwaite, 1946).
     """
-    parts = [[one[np.isfinite(one)] for one in part] for part in parts]
-    every = np.concatenate([np.empty(0), *(one for part in parts for one in part)])
-    if not every.any():
+    runs = [kept for run in runs if len(kept := run[np.isfinite(run)])]
+    sizes = np.abs(np.concatenate([np.empty(0), *runs]))
+    if not sizes.any():
         return np.nan
-    point = np.quantile(every, LEVEL, method="weibull") or every.max()
-    sums = np.array([[np.sum(np.minimum(one / point, 1) ** 2) for one in part] for part in parts])
-    counts = np.array([[len(one) for one in part] for part in parts])
-    excess = sums / sums.sum() - counts / counts.sum()
-    freedom = float(len(every))
-    for units, sizes in ((excess.ravel(), counts.ravel()), (excess.sum(1), counts.sum(1))):
-        if (count := np.count_nonzero(sizes)) > 1 and (scatter := units @ units) > 0:
-            freedom = min(freedom, 2 * (count - 1) / count / scatter)
-    return float(point * special.stdtrit(max(freedom, 2), (1 + LEVEL) / 2) / Z95**2) ** 2
+    point = np.quantile(sizes, LEVEL, method="weibull") or sizes.max()
+    runs = [np.clip(run / point, -1, 1) for run in runs]  # the largest do not move that point
+    stretches = [one for run in runs for one in np.array_split(run, min(STRETCHES, len(run)))]
+    spread = max(_scatter(runs), _scatter(stretches), _persistence(runs))
+    return float(point * special.stdtrit(max(2 / spread, 2), (1 + LEVEL) / 2) / Z95**2) ** 2
+
+
+def _scatter(groups: Sequence[Array]) -> float:
+    """The relative variance of the mean square, were these groups of errors independent."""
+    squares, counts = np.array([(one @ one, len(one)) for one in groups]).T
+    excess = squares / squares.sum() - counts / counts.sum()
+    return float(excess @ excess) * len(groups) / max(len(groups) - 1, 1)
+
+
+def _persistence(runs: Sequence[Array]) -> float:
+    """The same from their autocovariances (Bartlett, 1946). An offset never scatters, but lasts."""
+    spectra = (np.abs(np.fft.fft(run, 2 * len(run))) ** 2 for run in runs)
+    variance = sum(2 * np.mean(power**2) / (len(power) / 2) for power in spectra)
+    return float(variance / sum(run @ run for run in runs) ** 2)
 
 
 def _attempt(call: Callable[..., T], *arguments: object) -> T | None:

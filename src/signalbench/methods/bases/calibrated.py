@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from signalbench.core.arrays import Array, Learned
+from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Estimate
-from signalbench.core.stepping import Stepper
+from signalbench.core.stepping import Stepper, Wrapper
 
 
 def calibrated(estimate: Estimate, factors: Array | None) -> Estimate:
@@ -35,32 +35,16 @@ def stretched(belief: Belief, factors: Array) -> Belief:
     return replace(belief, **(parts or {"variance": factors * np.ones_like(mean)}))  # type: ignore[arg-type]
 
 
-class CalibratedStepper(Stepper):
-    def __init__(self, stepper: Stepper, factors: Array) -> None:
-        self._stepper, self._factors = stepper, factors
-
-    @property
-    def log_likelihood(self) -> float | None:  # type: ignore[override]
-        return self._stepper.log_likelihood
-
-    def update(self, y: Array, inputs: Array, dt: float) -> None:
-        self._stepper.update(y, inputs, dt)
+class CalibratedStepper(Wrapper):
+    def __init__(self, inner: Stepper, factors: Array) -> None:
+        super().__init__(inner)
+        self._factors = factors
 
     def filtered(self) -> Belief:
-        return stretched(self._stepper.filtered(), self._factors)
+        return stretched(self.inner.filtered(), self._factors)
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
-        return calibrated(self._stepper.predict(inputs, dt), self._factors)
-
-    def state(self) -> Learned:
-        return self._stepper.state()
-
-    def restore(self, state: Learned) -> None:
-        self._stepper.restore(state)
-
-    @property
-    def unreliable(self) -> str:
-        return self._stepper.unreliable
+        return calibrated(self.inner.predict(inputs, dt), self._factors)
 
     def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
-        self._stepper.export(folder, name, variance_scale=self._factors)
+        self.inner.export(folder, name, self._factors)

@@ -80,9 +80,14 @@ def fitted_models(result: ScenarioResult) -> Iterator[Block]:
 
 
 def alert(findings: Findings) -> list[Block]:
-    if not findings.flagged:
+    """Weights that are never resampled collapse, which is what `sis` is there to show."""
+    labels = text.listing(
+        one.label
+        for one in findings.flagged
+        if one.status == "failed" or one.cells[0].cell.contender.method_name != "sis"
+    )
+    if not labels:
         return []
-    labels = text.listing(one.label for one in findings.flagged)
     pointer = f"See “Failed or left out” for {labels}."
     return paragraph([failures.tally(findings), pointer], "alert")
 
