@@ -24,7 +24,7 @@ from signalbench.core.progress import say
 from signalbench.core.validation import build
 from signalbench.data.dataset import Dataset, load_dataset
 from signalbench.data.settings import DataSettings
-from signalbench.data.sources import save_frame, source_of
+from signalbench.data.sources import as_pandas, save_frame, source_of
 from signalbench.errors import InputError
 from signalbench.execution.folders import Folders
 from signalbench.execution.locks import lock_store
@@ -45,7 +45,7 @@ def compare(
     data: Data | Several,
     column: str | Sequence[str],
     time: str | bool | None = None,
-    id: str | None = None,
+    id: str | Sequence[str] | None = None,
     methods: Sequence[str | dict[str, Any]] | None = None,
     horizon: int = 1,
     test_rows: int | None = None,
@@ -67,7 +67,7 @@ def compare(
             or a pattern of files holds one recording in each.
         column: The series; or several, to predict together. With `states`, the readings.
         time: The column of times. By default one is looked for, in the index too.
-        id: The column that tells many series apart.
+        id: The column that tells many series apart, or a list of them.
         methods: Names, or entries as in a study, in place of the default line-up.
         horizon: How many steps ahead the ranked predictions are.
         test_rows: Hold out exactly this many last rows; by default 30%, from up to three origins.
@@ -170,8 +170,9 @@ def _frames(data: Data | Several) -> dict[Any, Any]:
 def _stacked(frames: dict[Any, Any], recording: str) -> Data:
     import pandas as pd
 
-    if not all(isinstance(frame, pd.DataFrame) for frame in frames.values()):
-        raise InputError("several recordings must be all paths, or all pandas DataFrames")
+    frames = {name: as_pandas(frame) for name, frame in frames.items()}
+    if any(frame is None for frame in frames.values()):
+        raise InputError("several recordings must be all paths, or all data frames")
     parts = [f if recording in f else f.assign(**{recording: name}) for name, f in frames.items()]
     return pd.concat(parts, ignore_index=all(isinstance(f.index, pd.RangeIndex) for f in parts))
 
@@ -246,7 +247,7 @@ def _study(name: str, scenario: dict[str, Any], horizon: int) -> dict[str, Any]:
 def _parquet(frame: Any, dataset: Dataset) -> bytes:
     """The columns in use."""
     first, content = dataset.scenarios[0], io.BytesIO()
-    keys = filter(None, (first.settings.id, first.settings.recording))
+    keys = filter(None, (*first.settings.ids, first.settings.recording))
     save_frame(frame, content, (*first.names, *first.recording.time_columns, *keys))
     return content.getvalue()
 

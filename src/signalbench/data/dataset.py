@@ -19,6 +19,7 @@ from signalbench.core.validation import build, within
 from signalbench.data.files import files_of, is_pattern, recording_names
 from signalbench.data.reading.spacing import Spacing
 from signalbench.data.settings import DataSettings
+from signalbench.data.siblings import Siblings
 from signalbench.data.sources import FileSource, Source
 from signalbench.data.split import Split, training_rows
 from signalbench.errors import InputError, unknown
@@ -39,6 +40,7 @@ class DataScenario:
     settings: DataSettings
     recordings: dict[str, Recording]  # by name
     id: str | None = None  # among several of one source
+    siblings: Siblings | None = None  # those others
 
     @property
     def recording(self) -> Recording:
@@ -131,7 +133,7 @@ class DataScenario:
         """The folds; or up to `replicates` rolling origins, whose stretches are the test rows."""
         if self.folds:
             return [self._holding_out(fold) for fold in self.folds]
-        series, rows = self._series(self.recording), len(self.recording)
+        series, rows = self._shared(whole=False), len(self.recording)
         test_rows = self.test_rows(horizon)
         scored = np.isfinite(self.recording.stack(self.column + self.states))
         for count in range(min(replicates, test_rows // LEAST_ROWS_PER_ORIGIN), 1, -1):
@@ -147,7 +149,7 @@ class DataScenario:
         if self.folds:
             split = self._of_recordings(tuple(self.recordings), tuple(self.recordings))
             return replace(split, first_scored=self.rows)
-        return self._split(self._series(self.recording), 0, self.rows, self.rows)
+        return self._split(self._shared(whole=True), 0, self.rows, self.rows)
 
     def check(self, horizon: int) -> None:
         """Refuse data that cannot be compared."""
@@ -190,6 +192,13 @@ class DataScenario:
     def _series(self, recording: Recording) -> Series:
         table, clock = recording.stack(self.names), recording.clock
         return self.settings.series(table, *((clock.ticks, clock.step) if clock else (None, None)))
+
+    def _shared(self, whole: bool) -> Series:
+        """The lone recording, with the seasons that the file's series show together."""
+        series = self._series(self.recording)
+        if self.siblings and not self.states:
+            return replace(series, calendar=self.siblings.calendar(self.recording, whole))
+        return series
 
     def _split(self, series: Series, horizon: int, start: int, stop: int) -> Split:
         trained, states = training_rows(start, horizon, stop), self.recording.stack(self.states)
@@ -260,15 +269,18 @@ def load_dataset(settings: DataSettings, source: Source | None = None, horizon: 
     source = source or FileSource(settings.data)
     if settings.id is None:
         return _of_recordings(settings, read_recordings(settings, source), source.name, horizon)
-    dataset = Dataset([], {})
+    dataset, siblings = Dataset([], {}), Siblings()
     for key, found in read_each(source, settings.names, settings).items():
         try:
             if isinstance(found, InputError):
                 raise found
             scenario = DataScenario(settings, {"": found}, key)
             scenario.check(horizon)
-            dataset.scenarios.append(scenario)
+            dataset.scenarios.append(replace(scenario, siblings=siblings))
+            siblings.add(found, settings.column, scenario.test_rows(horizon))
         except InputError as error:
+            if not isinstance(found, InputError):
+                siblings.unranked[key] = found
             dataset.skipped[key] = str(error)
     if not dataset.scenarios:
         key, reason = next(iter(dataset.skipped.items()))

@@ -55,7 +55,7 @@ class DataSettings(ReadOptions):
                 "id makes separate problems, and recordings are runs of one; give each problem "
                 "with its recordings a scenario of its own"
             )
-        names = (*self.names, *filter(None, (self.id, self.recording)))
+        names = (*self.names, *self.ids, *filter(None, [self.recording]))
         seen = [plain(name) for name in names]
         for index, name in enumerate(names):
             if seen[index] in seen[:index]:

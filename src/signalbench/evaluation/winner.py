@@ -1,9 +1,11 @@
 """Which method of each data scenario is refitted and stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from signalbench.core.tasks import Target, Task
 from signalbench.evaluation.findings import Findings
+from signalbench.evaluation.overall import handicaps
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.selection import select
 from signalbench.study.contenders import Contender
@@ -19,6 +21,7 @@ class Choice:
     task: Task
     target: Target
     verdict: str
+    handicaps: Mapping[Contender, float] | None = None  # of each, over a file of many series
 
 
 def winner_of(ranking: Ranking) -> RankedMethod:
@@ -55,13 +58,16 @@ def kept_as_scored(choice: Choice) -> bool:
 
 def choose_winners(findings: Findings) -> list[Choice]:
     """The winner of each data scenario's headline question."""
-    choices = []
+    choices, shared = [], {}
+    for panel in findings.panels:
+        shared[panel.name] = handicaps([one.headline for one in panel.series if one.headline])
     for result in findings.scenarios:
         ranking = result.headline
         if result.scenario.data and ranking and ranking.ranked:
             one = winner_of(ranking)
             if one.contender.method.checks_causality:
+                scenario, factors = result.scenario, shared.get(result.scenario.family)
                 choices.append(
-                    Choice(result.scenario, one.contender, *ranking.question, one.verdict)
+                    Choice(scenario, one.contender, *ranking.question, one.verdict, factors)
                 )
     return choices

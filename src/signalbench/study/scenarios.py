@@ -205,7 +205,8 @@ def _recorded(
     if settings.id is None:
         return [Scenario(entry, name, family, point, study.steps, data=dataset.scenarios[0])]
     notes += (
-        f"Series {one!r} of {name} is left out: {why}." for one, why in dataset.skipped.items()
+        f"Series {one!r} of {name} is left out of the ranking: {why}."
+        for one, why in dataset.skipped.items()
     )
     return [
         Scenario(entry, f"{name} {one.id}", name, {}, study.steps, data=one, id=one.id)

@@ -1,6 +1,7 @@
 """Storing each data scenario's chosen method, refitted on all its rows unless it need not be."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +10,22 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.core.progress import progress, say
 from signalbench.core.tasks import Task
+from signalbench.data.siblings import Siblings
+from signalbench.errors import InputError
 from signalbench.evaluation.forecasts import Forecast
 from signalbench.evaluation.winner import Choice, kept_as_scored
 from signalbench.execution import compute
 from signalbench.execution.store import Store
 from signalbench.methods.bases.method import Estimator
+from signalbench.methods.ensemble import Ensemble
 from signalbench.study import identity
 from signalbench.study.cells import Cell, Pool
 from signalbench.study.plan import Plan
 from signalbench.study.scenarios import Replicate, Scenario
 from signalbench.winners.continuation import Rows
 from signalbench.winners.future_inputs import INPUT_ROWS
-from signalbench.winners.prediction import forecast_rows
+from signalbench.winners.prediction import forecast_rows, lacks_known_inputs
+from signalbench.winners.unranked import unranked_winner
 from signalbench.winners.winner import FORMAT, ONE_STEP, PROBE_ROWS, Record, Winner
 
 SHOWN_FORECASTS = 6  # the report draws no more
@@ -57,16 +62,31 @@ def store_winners(
 ) -> dict[Scenario, Forecast]:
     """Write folder/winners/, with a pair of files for each choice. Returns forecasts to show."""
     forecasts: dict[Scenario, Forecast] = {}
+    files: dict[Siblings, Winner] = {}
     winners = refit_winners(plan, store, choices)
     for number, (choice, winner) in enumerate(zip(choices, winners, strict=True), 1):
         _with_needed_history(winner).save(folder / "winners" / f"{number}.json")
         predicts = choice.task.kind == "predict" and choice.target == "observation"
         if choice.scenario.data and choice.scenario.data.folds:
             continue
-        if predicts and (choice.scenario.id is None or len(forecasts) < SHOWN_FORECASTS):
-            belief, times = forecast_rows(winner, Rows.stored(winner), max(plan.study.horizons))
+        if predicts and choice.scenario.data and choice.scenario.data.siblings:
+            files.setdefault(choice.scenario.data.siblings, winner)
+        shown = choice.scenario.id is None or len(forecasts) < SHOWN_FORECASTS
+        rows, steps = Rows.stored(winner), max(plan.study.horizons)
+        if predicts and shown and not lacks_known_inputs(winner, rows, steps):
+            belief, times = forecast_rows(winner, rows, steps)
             forecasts[choice.scenario] = Forecast(winner.record.label, belief, times)
+    for number, winner in enumerate(_unranked(files), len(choices) + 1):
+        _with_needed_history(winner).save(folder / "winners" / f"{number}.json")
     return forecasts
+
+
+def _unranked(files: dict[Siblings, Winner]) -> Iterator[Winner]:
+    """For each series that could be read but not compared, after one winner of its file."""
+    for siblings, like in files.items():
+        for id, recording in siblings.unranked.items():
+            with suppress(InputError):  # it has no values, as the plan's notes have said
+                yield unranked_winner(like, id, recording, siblings.calendar(recording, True))
 
 
 def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
@@ -83,6 +103,10 @@ def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
         estimator = one_step = _refit(cell, (choice.task, ONE_STEP), store)
     else:
         estimator, one_step = (_refit(cell, (task,), store) for task in (choice.task, ONE_STEP))
+    if choice.handicaps and cell.members:
+        factors = [choice.handicaps.get(member.contender, 1.0) for member in cell.members]
+        estimator = Ensemble.handicapped(estimator, factors)
+        one_step = one_step and Ensemble.handicapped(one_step, factors)
     clock, settings = data.recording.clock, data.settings
     known = {"date_order": settings.date_order or clock.date_order} if clock else {}
     record = Record(
