@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from signalbench.core.series import Series
 from signalbench.data.dataset import load_dataset
 from signalbench.data.settings import DataSettings
 from signalbench.errors import InputError
@@ -58,4 +59,4 @@ def test_too_little_to_train_or_score_on_is_refused(save, values, settings, mess
 
 def test_a_third_of_the_training_changes_lie_in_the_default_band(save):
     data = scenario(data=save(y=ROWS), column="y")
-    assert data.band(ROWS[:11, None].cumsum(axis=0), 1) == 4
+    assert data.stay_band(Series(ROWS[:11, None].cumsum(axis=0), np.empty((11, 0))), 1) == 4

@@ -12,7 +12,7 @@ from signalbench.evaluation.recordings import is_recorded
 from signalbench.evaluation.winner import winner_and_given
 from signalbench.report import text
 from signalbench.report.figures import accuracy, estimates, fitting, forecast, recordings, style
-from signalbench.report.figures.overview import overview
+from signalbench.report.figures.overview import by_side, overview
 from signalbench.report.figures.style import Drawing
 from signalbench.report.sweeps import find_sweeps
 
@@ -80,6 +80,7 @@ def left_out(findings: Findings) -> Iterator[str]:
 def _of_study(findings: Findings) -> Named:
     several = len(findings.headlines) > 1
     if several:
+        yield "sides", by_side(findings.headlines)
         yield "map", overview(findings.headlines)
     elif not findings.only_files:
         yield "map", overview(findings.scenarios[0].rankings)
@@ -89,6 +90,9 @@ def _of_study(findings: Findings) -> Named:
         return
     others = [one for one in findings.by_question.values() if several and one != findings.headlines]
     for rankings in others[:MAPS]:
+        if rankings[0].question.task.kind == "filter":
+            yield "sides filter", by_side(rankings)
+            yield "time filter", accuracy.against_time(rankings)
         yield f"map {rankings[0].question.slug}", overview(rankings)
     yield "series", estimates.series(findings.results, findings.singles, SERIES)
 
