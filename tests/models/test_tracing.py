@@ -336,3 +336,11 @@ def test_an_observation_of_the_state_itself_is_recognised():
     assert not sb.Lorenz(rotation=1).observes_state
     assert not sb.NonlinearGrowth().observes_state
     assert not sb.StochasticVolatility().observes_state
+
+
+def test_a_covariance_is_fixed_unless_it_moves_with_the_state():
+    def noise(model):
+        return trace(model).fixed_covariance("observation", trace(model).values(model))
+
+    assert noise(sb.NoisyAR1(noise_variance=3)) == noise(sb.LinearGaussian(noise_covariance=3)) == 3
+    assert noise(sb.Ricker()) is None

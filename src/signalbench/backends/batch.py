@@ -30,7 +30,7 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.distributions import Distribution
 from signalbench.models.formulas import as_formulas, is_random, jacobian, symbols
-from signalbench.models.linear import cholesky
+from signalbench.models.linear import COVARIANCES, cholesky
 from signalbench.models.nodes import free_symbols
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import DT, INDEX, PARTS, Part, SymbolicModel
@@ -265,8 +265,7 @@ class _Matrices(Conditional):
         return values.reshape(*values.shape[:-1], *self.symbolic.shapes[name])
 
     def _noise(self, row: Row) -> Array:
-        kind = {"initial": "initial", "transition": "process", "observation": "noise"}[self.part]
-        return self._field(f"{kind}_covariance", row)
+        return self._field(COVARIANCES[self.part], row)
 
     def _factor(self, covariance: Array) -> Array:
         if covariance.ndim == 3:

@@ -7,7 +7,11 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.models.distributions.normal import SINGULAR
 
-COVARIANCES = ("process_covariance", "noise_covariance", "initial_covariance")
+COVARIANCES = {
+    "transition": "process_covariance",
+    "observation": "noise_covariance",
+    "initial": "initial_covariance",
+}
 
 
 class LinearSystem(NamedTuple):

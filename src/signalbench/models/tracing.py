@@ -70,6 +70,7 @@ class SymbolicModel:
             self.parameter_count = self.slots[name].stop
         self._model, self._timed = model, timed
         self._fixed_variances: dict[Hashable, Callable[..., list[float]]] = {}
+        self._fixed_covariances: dict[Part, Any] = {}  # the function, or False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Traced again on arrival, so that a result can be sent to another process."""
@@ -317,6 +318,16 @@ class SymbolicModel:
             self._fixed_variances[key] = to_python([self.parameters], fixed)
         return self._fixed_variances[key](values.tolist())
 
+    def fixed_covariance(self, part: Part, values: Array) -> Array | None:
+        """That of one of the distributions, if it follows from the parameters alone."""
+        if part not in self._fixed_covariances:
+            own = getattr(self, part)
+            fixed = own.has_moments and free_symbols(own.covariance) <= set(self.parameters)
+            self._fixed_covariances[part] = fixed and to_python([self.parameters], own.covariance)
+        if evaluate := self._fixed_covariances[part]:
+            return np.reshape(evaluate(values.tolist()), (getattr(self, part).size, -1))
+        return None
+
     def declared_inputs(self, steps: int, before: int = 0) -> Array:
         """The known inputs of the rows that follow the first `before`, of shape (steps, count)."""
         inputs = np.empty((steps, len(self.known_inputs)))
@@ -425,7 +436,7 @@ class MatrixModel(SymbolicModel):
 
     has_matrices = linear_dynamics = linear_gaussian = True
     uses_dt = False
-    covariance_fields = COVARIANCES
+    covariance_fields = tuple(COVARIANCES.values())
     known_inputs = ()
     finite_states = None
 
@@ -460,10 +471,13 @@ class MatrixModel(SymbolicModel):
             )
         )
 
+    def fixed_covariance(self, part: Part, values: Array) -> Array:
+        return getattr(self.system(values), COVARIANCES[part])
+
     def fault(self, values: Array) -> str:
         if not np.isfinite(values).all():
             return f"the matrices of {self.name} must be finite"
-        for name in COVARIANCES:
+        for name in self.covariance_fields:
             if not is_covariance(values[self.slots[name]]):
                 return (
                     f"a covariance of {self.name} must be symmetric and positive semi-definite; "
