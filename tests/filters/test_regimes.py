@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 import signalbench as sb
-from signalbench.filters.finite import chain
+from signalbench.filters.finite import arrays
 
 STAY = np.array([[0.9, 0.1], [0.3, 0.7]])
 
@@ -41,6 +41,47 @@ def test_a_finite_chain_agrees_with_statsmodels():
     assert ahead.variance[3:, 0] == pytest.approx(2 + 9 * high * (1 - high))
 
 
+def test_a_chain_of_arrays_is_that_of_the_model():
+    y = sb.simulate(TwoMeans(), 50).observations
+    run = sb.grid_filter(TwoMeans(), y)
+    fits = stats.norm.logpdf(y, [0, 3], 2**0.5)
+    filtered, predicted, log_densities = arrays.forward(np.array([0.75, 0.25]), STAY, fits)
+    assert log_densities == pytest.approx(run.log_densities)
+    assert arrays.backward(STAY, filtered, predicted) == pytest.approx(run.smoothed_probabilities)
+
+
+class Lagged(TwoMeans):
+    """The mean depends on the last three regimes, which the state carries as copies."""
+
+    def initial(self):
+        return [sb.Bernoulli(0.25)] * 3
+
+    def transition(self, x, step):
+        return [sb.Bernoulli(0.1 + 0.6 * x[0]), sb.Exactly(x[:2])]
+
+    def observation(self, x, step):
+        return sb.Normal(3 * x[0] - x[1] + 0.5 * x[2], 2)
+
+
+class LaggedByDraw(Lagged):
+    def transition(self, x, step):
+        return sb.Exactly([step.draw(sb.Bernoulli(0.1 + 0.6 * x[0])), x[0], x[1]])
+
+
+@pytest.mark.parametrize("model", [Lagged(), LaggedByDraw()], ids=type)
+def test_copies_of_a_regime_are_filtered_exactly(model):
+    y = np.array([0.3, 2.5, 3.1, -0.8, 0.2])
+    paths = np.array(list(itertools.product(range(2), repeat=8)))
+    prior = np.where(paths[:, :3], 0.25, 0.75).prod(axis=1)
+    moves = STAY[paths[:, 2:-1], paths[:, 3:]]
+    fits = stats.norm.pdf(y, 3 * paths[:, 3:] - paths[:, 2:-1] + 0.5 * paths[:, 1:-2], 2**0.5)
+    weights, run = prior * (moves * fits).prod(axis=1), sb.grid_filter(model, y)
+    assert run.log_likelihood == pytest.approx(np.log(weights.sum()))
+    assert run.smooth().mean[:, 0] == pytest.approx(weights @ paths[:, 3:] / weights.sum())
+    drawn = run.paths(200)
+    assert (drawn[:, 1:, 1:] == drawn[:, :-1, :2]).all()
+
+
 class Survivors(sb.Model):
     """Counts whose odds of survival change with the row."""
 
@@ -54,9 +95,7 @@ class Survivors(sb.Model):
         return sb.Binomial(x, 0.8)
 
 
-@pytest.mark.parametrize("batch", [chain.BATCH, 32])
-def test_a_chain_that_changes_with_time_sums_over_every_path(monkeypatch, batch):
-    monkeypatch.setattr(chain, "BATCH", batch)
+def test_a_chain_that_changes_with_time_sums_over_every_path():
     y = np.array([1, np.nan, 2, 0, 1])
     paths = np.array(list(itertools.product(range(4), repeat=6)))
     moves = stats.binom.pmf(paths[:, 1:], 3, (1 + paths[:, :-1]) / np.arange(5, 10))

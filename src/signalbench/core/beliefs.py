@@ -51,6 +51,12 @@ class Belief:
         if self.variance is None and self.covariance is not None:
             object.__setattr__(self, "variance", np.diagonal(self.covariance, 0, -2, -1).copy())
 
+    @classmethod
+    def of_quantiles(cls, mean: Array, variance: Array | None, quantiles: Array) -> Belief:
+        """With `lower` and `upper` taken from among them."""
+        lower = _levels_of(quantiles).index(0.025)
+        return cls(mean, variance, quantiles[..., lower], quantiles[..., -1 - lower], "", quantiles)
+
     def band(self, level: float = 0.95) -> tuple[Array, Array] | None:
         """The central band that holds this share, if the method gave any measure of spread."""
         if not (isinstance(level, Real) and 0 < level < 1):
@@ -87,8 +93,7 @@ class Belief:
     def knots(self) -> tuple[Array, Array] | None:
         """Normal scores, and the quantiles known at them. None for a Gaussian or a point."""
         if self.quantiles is not None:
-            fine = self.quantiles.shape[-1] == len(FINE_LEVELS)
-            return probits(FINE_LEVELS if fine else LEVELS), self.quantiles
+            return probits(_levels_of(self.quantiles)), self.quantiles
         if self.lower is None or self.upper is None:
             return None
         middle = np.clip(self.mean, self.lower, self.upper)
@@ -210,6 +215,10 @@ def joined(beliefs: Sequence[Belief]) -> Belief | None:
     names = set(parts[0]).intersection(*parts) if parts else ()
     arrays: dict[str, Any] = {k: np.concatenate([part[k] for part in parts]) for k in names}
     return Belief(**arrays) if arrays else None
+
+
+def _levels_of(quantiles: Array) -> tuple[float, ...]:
+    return FINE_LEVELS if quantiles.shape[-1] == len(FINE_LEVELS) else LEVELS
 
 
 def _normal_score(

@@ -13,10 +13,10 @@ from signalbench.data.split import Split
 from signalbench.errors import MachineError
 from signalbench.execution import faults
 from signalbench.execution.compute import combine, compute
-from signalbench.execution.provenance import cpu_name
 from signalbench.execution.store import Outcome, Store
 from signalbench.study.plan import Cell, Plan
 from signalbench.study.scenarios import Replicate
+from signalbench.system import cpu_name
 
 
 @dataclass(frozen=True)

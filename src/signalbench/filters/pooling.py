@@ -104,7 +104,7 @@ class Averaged:
 
     def _pooled(self, ask: Callable[[Beliefs], list[Belief]]) -> list[Belief]:
         """`ask` gives beliefs about the state and the observation in turn."""
-        periods = (_state_periods(self.problem), self.problem.symbolic.periods)
+        periods = (self.problem.symbolic.state_periods, self.problem.symbolic.periods)
         mixtures: dict[int, Mixture] = {}
         reasons: dict[int, list[str]] = defaultdict(list)
         failures = []
@@ -143,18 +143,20 @@ class Widened:
 
     def filtered(self) -> Belief:
         return _widened(
-            self.fitted.filtered(), self.averaged.filtered(), _state_periods(self.problem)
+            self.fitted.filtered(), self.averaged.filtered(), self.problem.symbolic.state_periods
         )
 
     def smooth(self) -> Belief:
-        return _widened(self.fitted.smooth(), self.averaged.smooth(), _state_periods(self.problem))
+        return _widened(
+            self.fitted.smooth(), self.averaged.smooth(), self.problem.symbolic.state_periods
+        )
 
     def predictions(self, horizons: Sequence[int]) -> list[Prediction]:
         periods = self.problem.symbolic.periods
         pairs = self.fitted.predictions(horizons), self.averaged.predictions(horizons)
         return [
             Prediction(
-                _widened(own.state, wide.state, _state_periods(self.problem)),
+                _widened(own.state, wide.state, self.problem.symbolic.state_periods),
                 _widened(own.observation, wide.observation, periods),
             )
             for own, wide in zip(*pairs, strict=True)
@@ -194,10 +196,6 @@ def _widened(own: Belief, wide: Belief, periods: ArrayLike) -> Belief:
 def _turns(difference: Array, periods: ArrayLike) -> Array:
     """The whole turns that wrapping adds to a difference."""
     return wrapped(difference, periods) - difference
-
-
-def _state_periods(problem: Problem) -> ArrayLike:
-    return 0 if problem.symbolic.has_matrices else problem.symbolic.transition.periods
 
 
 def _band(belief: Belief) -> tuple[Array, Array]:

@@ -1,10 +1,10 @@
 from collections.abc import Sequence
-from typing import ClassVar
 
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.particles.filter import Causal, ParticleFilter
+from signalbench.filters.particles.filter import ParticleFilter
+from signalbench.filters.particles.live import ParticleStepper
 from signalbench.filters.pooling import Beliefs
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bases.particle_based import (
@@ -22,7 +22,6 @@ class Bootstrap(ModelBased):
     """The bootstrap particle filter; with priors, averaged over draws from the training series."""
 
     family = "particle"
-    moves: ClassVar[Causal] = "bootstrap"
     space = {"particles": [100, 1000, 10_000], "resample_below": {"low": 0.1, "high": 1.0}}  # noqa: RUF012
 
     particles: Particles = 1000
@@ -36,10 +35,13 @@ class Bootstrap(ModelBased):
         return particle_objection(model, self.proposal)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> ParticleFilter:
-        return ParticleFilter(problem, self.particles, seed, self.resample_below, None, self.moves)
+        return ParticleFilter(problem, self.particles, seed, self.resample_below)
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> ParticleStepper:
+        return ParticleStepper(problem, self.particles, seed, self.resample_below)
 
     def averaged(self, problem: Problem, draws: Array, seed: int, start: Array | None) -> Beliefs:
-        return ParticleFilter(problem, self.particles, seed, self.resample_below, draws, self.moves)
+        return ParticleFilter(problem, self.particles, seed, self.resample_below, draws)
 
     def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
         return particle_learner(problems, self.proposal)

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from signalbench.core.arrays import Array
 from signalbench.core.tasks import Task
 from signalbench.filters.particles.filter import ParticleFilter
+from signalbench.filters.particles.live import ParticleStepper
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bases.particle_based import (
     Particles,
@@ -31,6 +32,9 @@ class Sis(ModelBased):
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> ParticleFilter:
         return ParticleFilter(problem, self.particles, seed, resample_below=0)
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> ParticleStepper:
+        return ParticleStepper(problem, self.particles, seed, resample_below=0)
 
     def learner(self, problems: Sequence[Problem], diffuse: bool) -> Learner:
         return particle_learner(problems)

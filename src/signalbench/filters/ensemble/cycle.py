@@ -89,8 +89,7 @@ class Ensemble:
 
     @cached_property
     def state_periods(self) -> Array:
-        symbolic = self.problem.symbolic
-        return np.array(0.0 if symbolic.has_matrices else symbolic.transition.periods)
+        return np.array(self.problem.symbolic.state_periods)
 
     def moments(self, of_state: bool = True) -> "Moments":
         symbolic = self.problem.symbolic

@@ -62,9 +62,10 @@ class EnsembleRun(FilterResult):
                 f"at row {swamped.any(axis=1).argmax() + 1} the members are so far apart that "
                 "rounding swamps the observation's noise; use a narrower initial variance"
             )
-        if reason := lost_signal(self.problem.y, expected.mean, expected.variance, periods):
+        first = self.problem.first_scored
+        if reason := lost_signal(self.problem.y, expected.mean, expected.variance, periods, first):
             return f"{reason}; use more members, more inflation, or localisation"
-        return impossible_row(self.log_densities) or self._too_few()
+        return impossible_row(self.log_densities, first) or self._too_few()
 
     def _too_few(self) -> str:
         """Too few members to span the noise are blind to the errors outside their span, which the

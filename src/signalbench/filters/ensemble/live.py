@@ -10,15 +10,12 @@ from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
-from signalbench.filters.divergence import lost_signal
-from signalbench.filters.ensemble.cycle import Cycle, Ensemble, diverged
-
-WATCHED_ROWS = 200
+from signalbench.filters.divergence import WATCH_SIZE, verdict, watch
+from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, diverged
+from signalbench.filters.result import bounds_of
 
 
 class EnsembleStepper(Stepper):
-    """It judges whether it is lost from its latest rows."""
-
     log_likelihood: float
 
     def __init__(self, ensemble: Ensemble) -> None:
@@ -26,8 +23,7 @@ class EnsembleStepper(Stepper):
         self._ensemble = replace(ensemble, problem=replace(problem, y=problem.y[:1]))
         self._cycle, self.log_likelihood = Cycle(self._ensemble), 0.0
         self._analysed = self._cycle.members  # the last row's members, before inflation
-        # Each row's reading, and the mean and variance that were foreseen for it.
-        self._latest = np.full((WATCHED_ROWS, 3, problem.y.shape[1]), np.nan)
+        self._watches = np.zeros((problem.y.shape[1], WATCH_SIZE))
 
     def update(self, y: Array, inputs: Array, dt: float) -> None:
         cycle, record = self._cycle, self._ensemble.record()
@@ -44,12 +40,13 @@ class EnsembleStepper(Stepper):
         self._analysed = cycle.kept(cycle.rows - 1)[0].copy()
         self.log_likelihood += log_density
         expected = record.expected
-        self._latest[cycle.rows % WATCHED_ROWS] = y, expected.mean[0], expected.variance[0]
+        periods = self._ensemble.problem.symbolic.periods
+        watch(self._watches, cycle.rows - 1, y[None], expected.mean, expected.variance, periods)
 
     def filtered(self) -> Belief:
         moments = self._ensemble.moments()
         moments.record(0, self._analysed)
-        return moments.belief()[0]
+        return self._row_of(moments)
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
         ensemble, x, random = self._ensemble, self._cycle.members, copy.deepcopy(self._cycle.random)
@@ -63,17 +60,11 @@ class EnsembleStepper(Stepper):
             state.record(0, x)
             expected = ensemble.model.observation.mean(x, row)
             observation.record(0, expected, ensemble.noise_variances(x, row))
-        return Estimate(state.belief()[0], observation.belief()[0])
+        return Estimate(self._row_of(state), self._row_of(observation, True), self.unreliable)
 
     @property
     def unreliable(self) -> str:
-        rows = np.roll(self._latest, -1 - self._cycle.rows, axis=0).swapaxes(0, 1)
-        if not lost_signal(rows[0], rows[1], rows[2], self._ensemble.problem.symbolic.periods):
-            return ""
-        return (
-            f"the filter lost the signal within its last {WATCHED_ROWS} rows; use more members, "
-            "more inflation, or localisation"
-        )
+        return verdict(self._watches)
 
     def state(self) -> Learned:
         cycle, stream = self._cycle, self._cycle.random.bit_generator.state["state"]
@@ -82,17 +73,21 @@ class EnsembleStepper(Stepper):
             "members": cycle.members.copy(),
             "numbers": np.array([cycle.rows, cycle.adapted, self.log_likelihood]),
             "stream": np.array(words, np.uint64),
-            "latest": self._latest.copy(),
+            "watches": self._watches.copy(),
             "analysed": self._analysed.copy(),
         }
 
     def restore(self, state: Learned) -> None:
         if {k: a.shape for k, a in state.items()} != {k: a.shape for k, a in self.state().items()}:
             raise InputError("this state was saved by another filter, or with other settings")
-        cycle, self._latest = self._cycle, state["latest"].copy()
+        cycle, self._watches = self._cycle, state["watches"].copy()
         rows, cycle.adapted, self.log_likelihood = state["numbers"].tolist()
         cycle.members, cycle.rows = state["members"].copy(), int(rows)
         position, increment = (high << 64 | low for high, low in state["stream"].tolist())
         generator = cycle.random.bit_generator
         generator.state = {**generator.state, "state": {"state": position, "inc": increment}}
         self._analysed = state["analysed"].copy()
+
+    def _row_of(self, moments: Moments, observed: bool = False) -> Belief:
+        bounds = bounds_of(self._ensemble.problem.symbolic, observed)
+        return moments.belief().within(*bounds or ())[0]

@@ -10,13 +10,10 @@ class Confinement:
     """Each state's bounds, and whether it is a whole number."""
 
     def __init__(self, symbolic: SymbolicModel) -> None:
-        self._needed = self._undeclared = False
-        if symbolic.has_matrices:
-            return
         supports = symbolic.state_support
         self._low, self._high = np.array([support.numeric() for support in supports]).T
         self._whole = np.array([support.discrete for support in supports])
-        self._undeclared = symbolic.transition.is_compound
+        self._undeclared = not symbolic.linear_gaussian and symbolic.transition.is_compound
         self._needed = bool(self._whole.any() or np.isfinite([self._low, self._high]).any())
         self._counts = np.zeros(len(supports), bool)
 

@@ -1,67 +1,69 @@
 """The exact filter and smoother of a state that takes finitely many values."""
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
 from signalbench import limits
-from signalbench.backends import batch
-from signalbench.backends.c import build
-from signalbench.backends.c.series import address
+from signalbench.backends.c import build, scalar
+from signalbench.backends.c.series import call, sweep
 from signalbench.backends.diagnosis import why_impossible
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import LEVELS, Belief, Prediction
+from signalbench.core.beliefs import Belief, Prediction
 from signalbench.errors import InputError
-from signalbench.filters.angles import unwrapped, wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
-from signalbench.filters.result import FilterResult, carries_covariance
+from signalbench.filters.finite.arrays import discrete_belief
+from signalbench.filters.finite.readings import moment_formulas, reading_belief
+from signalbench.filters.particles.header import defined
+from signalbench.filters.result import FilterResult
+from signalbench.filters.stepping import Kernel, KernelStepper
+from signalbench.models.formulas import depends, symbols
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import DT, INDEX
+from signalbench.models.tracing import DT, INDEX, SymbolicModel
 
-BATCH = 2**18  # the most evaluations of a formula at once
+NAME = "exact finite-state filter"
+SOURCE = Path(__file__).with_name("chain.c")
 
 
 class ChainRun(FilterResult):
     """A pass over a hidden Markov chain. Its `regimes` are the values of the whole state."""
 
-    name = "exact finite-state filter"
+    name = NAME
     regimes: Array
     coarse = False
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, exact_bands: bool = True) -> None:
         states = problem.symbolic.finite_states
         assert states is not None
-        self.problem, self.regimes = problem, states
+        self.problem, self.regimes, self._exact_bands = problem, states, exact_bands
         if problem.steps * len(states) > limits.SERIES_VALUES:
             raise InputError(
                 f"{problem.steps:,} rows of {len(states):,} probabilities are past the limit of "
                 f"{limits.SERIES_VALUES:,}; use particles"
             )
+        self._series = replace(problem, parameters=_with_matrix(problem))
         self._rows = np.empty((1 + problem.steps, len(states)))  # of x_0, and then of each row
         self._predicted = np.empty((problem.steps, len(states)))
         self.log_densities = np.empty(problem.steps)
-        self._rows[0] = np.exp(self._model.initial.log_density(states, 0 * states, self._row(0)))
-        for rows, matrices in self._transitions():
-            outputs = self._rows[rows.start :], self._predicted[rows], self.log_densities[rows]
-            _call("filter", rows, matrices, self._fits(rows), *outputs)
-        # A state with no valid transition is harmless only for as long as it cannot be reached.
-        if not (valid := np.abs(np.einsum("tk->t", self._predicted) - 1) < 1e-6).all():
+        if row := self._sweep("filter", self._rows, self._predicted, self.log_densities):
             cause = why_impossible(problem) or "check its parameters"
             raise InputError(
                 f"the probabilities of {problem.symbolic.name}'s state do not sum to 1 at row "
-                f"{valid.argmin() + 1}: {cause}"
+                f"{row}: {cause}"
             )
 
+    def last(self, count: int, seed: int = 0) -> Array:
+        return np.random.default_rng(seed).choice(self.regimes, count, p=self._rows[-1])
+
     def _diagnose(self) -> str:
-        if reason := impossible_row(self.log_densities):
-            return reason
-        if self.problem.symbolic.lacks("observation", "moments"):
-            return ""
-        mean, variance = self._observed(self._predicted)
-        return lost_signal(self.problem.y, mean, variance, self.problem.symbolic.periods)
+        problem, first = self.problem, self.problem.first_scored
+        return impossible_row(self.log_densities, first) or lost_signal(
+            problem.y, *self._observed(self._predicted), problem.symbolic.periods, first
+        )
 
     def _filter(self) -> Belief:
         return discrete_belief(self.regimes, self._rows[1:])
@@ -73,111 +75,130 @@ class ChainRun(FilterResult):
         return (self._smoothed if smoothed else self._rows[1:]).copy()
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
-        if reason := self.problem.symbolic.lacks("observation", "moments"):
-            raise InputError(f"{reason}; predict it with particles")
-        ahead, reached = self._predicted.copy(), 1
+        rows, x, reached = self._rows.copy(), self.regimes.T[None], 0
         for horizon in horizons:
             while reached < min(horizon, self.problem.steps):
-                before, reached = np.concatenate([self._rows[:1], ahead[:-1]]), reached + 1
-                for rows, matrices in self._transitions():
-                    _call("advance", rows, matrices, before[rows], ahead[rows])
-            yield Prediction(discrete_belief(self.regimes, ahead), Belief(*self._observed(ahead)))
+                self._sweep("advance", rows, backwards=True)
+                reached += 1
+            seen = Belief(*self._observed(rows[1:]))
+            if self._exact_bands:
+                seen = reading_belief(self.problem, seen, lambda at: (x, rows[1:][at]))
+            yield Prediction(discrete_belief(self.regimes, rows[1:]), seen)
+
+    def _paths(self, count: int, seed: int) -> Array:
+        def retrace(*arguments: Array | int) -> None:
+            self._sweep("retrace", self._rows, *arguments, backwards=True)
+
+        return self.regimes[drawn_points(self._rows[1:], count, seed, retrace).T]
 
     @cached_property
     def _smoothed(self) -> Array:
         smoothed = self._rows.copy()
-        for rows, matrices in self._transitions(backwards=True):
-            _call("smooth", rows, matrices, self._predicted[rows], smoothed[rows.start :])
+        self._sweep("smooth", smoothed, self._predicted, backwards=True)
         return smoothed[1:]
-
-    @property
-    def _model(self) -> batch.Functions:
-        return batch.functions(self.problem.symbolic)
-
-    def _row(self, t: int | np.ndarray) -> batch.Row:
-        return batch.row(self.problem, t)
-
-    def _blocks(self, per_row: int) -> list[slice]:
-        steps, length = self.problem.steps, max(BATCH // per_row, 1)
-        return [slice(first, min(first + length, steps)) for first in range(0, steps, length)]
-
-    def _transitions(self, backwards: bool = False) -> Iterator[tuple[slice, Array]]:
-        """Blocks of rows, each with a matrix for every row or one that serves them all."""
-        symbolic, count = self.problem.symbolic, len(self.regimes)
-        varies = symbolic.transition.free_symbols & {*symbolic.inputs, INDEX, DT}
-        for rows in self._blocks(count**2 if varies else count)[:: -1 if backwards else 1]:
-            yield rows, self._matrices(rows) if varies else self._fixed_matrix
-
-    @cached_property
-    def _fixed_matrix(self) -> Array:
-        return self._matrices(slice(0, 1))
-
-    def _matrices(self, rows: slice) -> Array:
-        states, count = self.regimes, len(self.regimes)
-        t, before, after = np.indices((rows.stop - rows.start, count, count)).reshape(3, -1)
-        row = self._row(rows.start + t)
-        densities = self._model.transition.log_density(states[after], states[before], row)
-        return np.exp(densities).reshape(-1, count, count)
-
-    def _each_state(self, rows: slice) -> tuple[np.ndarray, Array, batch.Row]:
-        t = np.arange(rows.start, rows.stop).repeat(len(self.regimes))
-        return t, np.tile(self.regimes, (rows.stop - rows.start, 1)), self._row(t)
-
-    def _fits(self, rows: slice) -> Array:
-        t, x, row = self._each_state(rows)
-        fits = self._model.observation.log_density(self.problem.y[t], x, row)
-        return np.where(np.isnan(fits), -np.inf, fits)
 
     def _observed(self, probabilities: Array) -> tuple[Array, Array]:
         """The observation's mean and variance in each row."""
-        sensor, periods = self._model.observation, self.problem.symbolic.periods
         mean, variance = np.empty((2, *self.problem.y.shape))
-        for rows in self._blocks(len(self.regimes)):
-            _, x, row = self._each_state(rows)
-            weights = probabilities[rows]
-            means, variances = (
-                np.where(weights[..., None] > 0, moment(x, row).reshape(*weights.shape, -1), 0)
-                for moment in (sensor.mean, sensor.variance)
-            )
-            means = unwrapped(means, periods, weights)
-            mean[rows] = np.einsum("tk,tki->ti", weights, means)
-            squares = variances + (means - mean[rows, None]) ** 2
-            variance[rows] = np.einsum("tk,tki->ti", weights, squares)
-        return wrapped(mean, periods), variance
+        self._sweep("observe", probabilities, mean, variance)
+        return mean, variance
+
+    def _sweep(self, function: str, *arguments: Array | int, backwards: bool = False) -> int:
+        library = _library(self.problem.symbolic)
+        return sweep(getattr(library, function), self._series, *arguments, backwards=backwards)
 
 
-def discrete_belief(values: Array, probabilities: Array) -> Belief:
-    """About a vector that takes the (count, size) `values` with (steps, count) probabilities."""
-    mean = probabilities @ values
-    anomalies = values - mean[:, None]
-    weighted = probabilities[..., None] * anomalies
-    quantiles = np.empty((*mean.shape, len(LEVELS)))
-    for i, column in enumerate(values.T):
-        order = column.argsort()
-        below = probabilities.T[order[:-1]].cumsum(axis=0)  # NumPy is slow along a short last axis
-        for k, level in enumerate(LEVELS):
-            quantiles[:, i, k] = column[order][(below < level).sum(axis=0)]
-    return Belief(
-        mean,
-        np.einsum("tki,tki->ti", weighted, anomalies),
-        quantiles[..., 0],
-        quantiles[..., -1],
-        quantiles=quantiles,
-        covariance=weighted.swapaxes(1, 2) @ anomalies if carries_covariance(*mean.shape) else None,
-    )
+class PointsStepper(KernelStepper):
+    """A live filter whose belief is weights on a set of states: a chain's, or a grid's."""
+
+    _axis = -1
+
+    def __init__(
+        self, kernel: Kernel, problem: Problem, described: int, exact_bands: bool, room: int = 0
+    ) -> None:
+        super().__init__(kernel, problem.symbolic, described, room)
+        self._problem, self._exact_bands = problem, exact_bands
+
+    def _points(self, described: Array) -> tuple[Array, Array]:
+        """The states, as (1, states, count), and their weights, as (1, count)."""
+        raise NotImplementedError
+
+    def _moments(self, described: Array, row: Problem) -> Belief:
+        """Of the last row's observation, with an axis of time."""
+        return Belief(*self._forecast.copy()[:, None])
+
+    def _observed(self) -> Belief:
+        row = replace(self._problem, y=self._y[None], inputs=self._inputs[None], dt=self._row[:1])
+        belief, points = self._moments(self._described, row), self._points(self._described)
+        if self._exact_bands:
+            belief = reading_belief(row, belief, lambda _: points, self._axis, self.rows - 1)
+        return belief[0]
+
+
+class ChainStepper(PointsStepper):
+    def __init__(self, problem: Problem, exact_bands: bool = True) -> None:
+        symbolic = problem.symbolic
+        assert symbolic.finite_states is not None
+        self._states = symbolic.finite_states
+        kernel = Kernel(NAME, SOURCE, header(symbolic), _with_matrix(problem), np.zeros(1))
+        super().__init__(kernel, problem, 2 * symbolic.state_size + len(self._states), exact_bands)
+
+    def _points(self, described: Array) -> tuple[Array, Array]:
+        return self._states.T[None], described[None, -len(self._states) :]
+
+    def _belief(self, described: Array) -> Belief:
+        return discrete_belief(self._states, self._points(described)[1])[0]
+
+
+def drawn_points(weights: Array, count: int, seed: int, retrace: Callable[..., None]) -> np.ndarray:
+    """(steps, count): paths drawn backwards through filtered `weights`, as their points."""
+    random, points = np.random.default_rng(seed), weights.shape[1]
+    paths = random.random((len(weights), count))
+    paths[-1] = random.choice(points, count, p=weights[-1])
+    retrace(count, paths, np.empty(points), np.empty(points + count, np.int64))
+    return paths.astype(int)
 
 
 @cache
-def _library() -> ctypes.CDLL:
-    return build.load(Path(__file__).with_name("chain.c"))
+def header(symbolic: SymbolicModel) -> str:
+    sensor, states = symbolic.observation, symbolic.finite_states
+    assert states is not None
+    value = symbols("value", max(2 * sensor.size, symbolic.state_size))
+    state, (y, seen) = value[: symbolic.state_size], (value[: sensor.size], value[sensor.size :])
+    formulas = {
+        "initial_density": symbolic.initial.log_density(state),
+        "transition_density": symbolic.transition.log_density(state),
+        "observation_density": sensor.log_density(y, seen[: sensor.size]),
+        "observation": moment_formulas(symbolic),
+    }
+    constants = {
+        "REGIMES": len(states),
+        "LABELS": states.ravel().tolist(),
+        "PARAMETERS": symbolic.parameter_count,
+        "VARIES": _varies(symbolic),
+        "STATE_PERIODS": [0] * symbolic.state_size,
+        "OBSERVED_PERIODS": symbolic.periods,
+    }
+    return defined(constants) + scalar.header(symbolic, formulas, value)
 
 
-def _call(function: str, rows: slice, matrices: Array, *arrays: Array) -> None:
-    count = matrices.shape[1]
-    getattr(_library(), function)(
-        ctypes.c_long(rows.stop - rows.start),
-        ctypes.c_long(count),
-        ctypes.c_void_p(address(matrices)),
-        ctypes.c_long(count**2 if len(matrices) > 1 else 0),
-        *(ctypes.c_void_p(address(array)) for array in arrays),
-    )
+@cache
+def _library(symbolic: SymbolicModel) -> ctypes.CDLL:
+    return build.load(SOURCE, header(symbolic))
+
+
+@cache
+def _varies(symbolic: SymbolicModel) -> bool:
+    density = symbolic.transition.log_density(symbols("value", symbolic.state_size))
+    return depends(density, [*symbolic.inputs, INDEX, DT])
+
+
+def _with_matrix(problem: Problem) -> Array:
+    """The parameters, and then the transition matrix if all rows share one."""
+    symbolic, count = problem.symbolic, len(problem.parameters)
+    if _varies(symbolic):
+        return problem.parameters
+    assert symbolic.finite_states is not None
+    joined = np.append(problem.parameters, np.empty(len(symbolic.finite_states) ** 2))
+    call(_library(symbolic).fill_matrix, problem, joined[count:])
+    return joined

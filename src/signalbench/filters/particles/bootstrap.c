@@ -1,4 +1,4 @@
 /* The bootstrap filter (Gordon, Salmond and Smith 1993). */
 #include "unguided.h"
 
-#include "estimates.h"
+#include "causal.h"

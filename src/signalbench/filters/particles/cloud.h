@@ -9,10 +9,6 @@
 #include "row.h"
 #include "samplers.h"
 
-#ifndef MASK
-#define MASK(test) ((vlong)(test))
-#define LANE(vector, lane) (vector)[lane]
-#endif
 #ifdef PLAIN_C
 #define ALIGNED
 #define UNROLLED

@@ -378,12 +378,12 @@ static double carry_forward(const Series *s, Guide *guide, const Cubature *rule,
     return furthest;
 }
 
-/* Fit the twist, and then move its points to where it leads. Returns the furthest move. */
-double controlled_refit(const Series *s, Guide *guide, double radius) {
+/* Fit the twist, and then move its points to where it leads. Finds the furthest move. */
+void controlled_refit(const Series *s, Guide *guide, double radius, double *furthest) {
     Cubature rule;
     fill_cubature(&rule);
     fit_backward(s, guide, &rule);
-    return carry_forward(s, guide, &rule, radius);
+    *furthest = carry_forward(s, guide, &rule, radius);
 }
 
 /* Choose row t's constant term, once those of later rows are chosen. `x` is (N, width), and holds

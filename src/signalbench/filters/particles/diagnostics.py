@@ -33,7 +33,7 @@ def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -
     records = np.array(runs)
     return (
         undefined_states(problem, runs)
-        or _weights_collapsed(records, resample_below)
+        or _weights_collapsed(records, resample_below, problem.first_scored)
         or _impoverished(records["impoverished"], problem.symbolic.state_size)
         or _lost(problem, records)
     )
@@ -46,15 +46,16 @@ def _lost(problem: Problem, records: Records) -> str:
     with np.errstate(invalid="ignore"):
         shifts = wrapped(means - means[0], observation.periods)
         variance = records["variance"].mean(axis=0) + shifts.var(axis=0)
-    return lost_signal(problem.y, means[0] + shifts.mean(axis=0), variance, observation.periods)
+    mean = means[0] + shifts.mean(axis=0)
+    return lost_signal(problem.y, mean, variance, observation.periods, problem.first_scored)
 
 
-def _weights_collapsed(records: Records, resample_below: float) -> str:
+def _weights_collapsed(records: Records, resample_below: float, first_scored: int) -> str:
     """Healthy runs dip to an ESS of 2 to 4, but there the runners-up still have some weight."""
     ess = records["ess"].mean(axis=0)
     alone = (records["ess"] < 3) & (records["survivors"] <= 10)
     rows = np.flatnonzero((ess < 1.05) | alone.all(axis=0))
-    if not len(rows):
+    if not len(rows := rows[rows >= first_scored]):
         return ""
     most, worst = (base + rate * len(ess) for base, rate in (MOST_COLLAPSES, WORST_MISS))
     log_density = records["log_density"].max(axis=0)

@@ -25,6 +25,7 @@ from signalbench.filters.pooling import Mixture
 from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, check_count, prepare
+from signalbench.models.tracing import SymbolicModel
 
 Causal = Literal["bootstrap", "guided"]
 
@@ -133,10 +134,7 @@ class ParticleFilter(FilterResult):
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
         symbolic = self.problem.symbolic
-        if not symbolic.observation.can_draw:
-            raise InputError(
-                f"{symbolic.observation.name} has no `sample` method, which predictions need"
-            )
+        check_predictable(symbolic)
         periods = symbolic.transition.periods, symbolic.observation.periods
         mixtures = [tuple(map(self._mixture, periods)) for _ in horizons]
 
@@ -278,6 +276,12 @@ def check_causal(problem: Problem, proposal: Causal) -> None:
         )
     check_proposal(problem.symbolic, proposal)
     library(problem.symbolic, proposal)
+
+
+def check_predictable(symbolic: SymbolicModel) -> None:
+    if not symbolic.observation.can_draw:
+        name = symbolic.observation.name
+        raise InputError(f"{name} has no `sample` method, which predictions need")
 
 
 def particle_filter(

@@ -206,4 +206,4 @@ static vdouble propose(const Proposal *proposal, const vdouble *x, const vdouble
     return correction;
 }
 
-#include "estimates.h"
+#include "causal.h"

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from signalbench.backends.c.series import address, invoke
 from signalbench.core.arrays import Array
-from signalbench.filters.particles.kernel import Filter, Guide, twisted_library, zeros
+from signalbench.filters.particles.kernel import Filter, Guide, measure, twisted_library, zeros
 from signalbench.models.formulas import depends, is_random, symbols
 from signalbench.models.nodes import Loop, Sample, walk
 from signalbench.models.problem import Problem
@@ -87,15 +88,16 @@ class LaplaceGuide:
     tolerance: float = 0.05  # the gain in log density at which Newton's method stops
 
     def fit(self, kernel: Filter, rows: Array) -> float:
-        where = kernel.address, rows.ctypes.data
+        where = kernel.address, address(rows)
         if not kernel.problem.symbolic.linear_gaussian:
-            log_joint = kernel.library.laplace_start(*where)
+            log_joint = measure(kernel.library.laplace_start, *where)
             for _ in range(NEWTON_STEPS):
                 kernel.check_stop()
-                before, log_joint = log_joint, kernel.library.laplace_improve(*where, log_joint)
+                before = log_joint
+                log_joint = measure(kernel.library.laplace_improve, *where, before)
                 if not log_joint - before > self.tolerance:
                     break
-        return kernel.library.laplace_finish(*where)
+        return measure(kernel.library.laplace_finish, *where)
 
 
 @dataclass(frozen=True)
@@ -123,13 +125,12 @@ class ControlledGuide:
 
         kernel = kernels[0]
         kernel.start(parameters, seed)
-        rows = zeros(problem.steps + 1, build.guide_row_size())
+        rows = zeros(problem.steps + 1, invoke(build.guide_row_size))
         _place_points(rows, paths, _suits_logarithm(kernel, paths[..., 0]))
         _settle(kernel, rows, ANCHOR_RADII, ANCHOR_SETTLED, ANCHOR_ATTEMPTS)
         scratch = zeros(2, kernel.width)
         for t, x in kernel.clouds():
-            arguments = t, x.ctypes.data, kernel.width, scratch.ctypes.data
-            build.controlled_defend(kernel.address, rows.ctypes.data, *arguments)
+            invoke(build.controlled_defend, kernel.address, rows, t, x, kernel.width, scratch)
         return cls(rows)
 
     def fit(self, kernel: Filter, rows: Array) -> float:
@@ -169,7 +170,7 @@ def _settle(
     for _ in range(attempts):
         for radius in radii:
             kernel.check_stop()
-            residual = kernel.library.controlled_refit(kernel.address, rows.ctypes.data, radius)
+            residual = measure(kernel.library.controlled_refit, kernel.address, rows, radius)
             if residual < tolerance:
                 return True
         start[rows[:, RESIDUAL] >= tolerance, UNTWISTED] = 1
@@ -181,8 +182,7 @@ def _suits_logarithm(kernel: Filter, path: Array) -> np.ndarray:
     """For each component, whether its noise is more nearly additive on the logarithmic scale."""
     bends, steps = np.zeros((2, kernel.states)), kernel.problem.steps
     for t in np.unique(np.linspace(0, steps - 1, 16).astype(int)).tolist():
-        x = path[t].copy()
-        kernel.library.controlled_bend(kernel.address, t, x.ctypes.data, bends.ctypes.data)
+        invoke(kernel.library.controlled_bend, kernel.address, t, path[t].copy(), bends)
     return (bends[1] < bends[0] / 2) & (path[1:] > 0).all(axis=0)
 
 

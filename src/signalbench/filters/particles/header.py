@@ -1,11 +1,13 @@
 """The formulas of a model that each particle filter needs, printed as its header."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Literal
 
 import sympy
 
 from signalbench.backends.c import vectorised
+from signalbench.filters.particles.diagnostics import MOST_COLLAPSES, WORST_MISS
 from signalbench.models.calculus import is_affine
 from signalbench.models.distributions import Distribution
 from signalbench.models.formulas import Program, depends, derivatives, is_random, jacobian, symbols
@@ -17,7 +19,8 @@ Kind = Literal["bootstrap", "guided", "laplace", "controlled", "swarm"]  # each 
 ON_BLOCKS = ("draw_state", "describe_state", "describe_observation")  # called through FOR_BLOCKS
 
 
-def header(symbolic: SymbolicModel, kind: Kind = "bootstrap", varying: Sequence[int] = ()) -> str:
+@cache
+def header(symbolic: SymbolicModel, kind: Kind = "bootstrap", varying: tuple[int, ...] = ()) -> str:
     """`varying` are the parameters that differ between a swarm's particles."""
     initial, transition, observation = symbolic.initial, symbolic.transition, symbolic.observation
     y, seen = symbols("y", observation.size), symbols("seen", observation.size)
@@ -46,7 +49,12 @@ def header(symbolic: SymbolicModel, kind: Kind = "bootstrap", varying: Sequence[
         formulas["transition_density"] = transition.log_density(z[: transition.size])
     if kind in ("bootstrap", "guided"):
         formulas["describe_state"] = transition.description(z)
-        formulas["describe_observation"] = description(observation, z)
+        formulas["describe_observation"] = _description(observation, z)
+        constants |= {
+            "PREDICTS": bool(observation.can_draw or observation.known_moments),
+            "MOST_COLLAPSES(rows)": "({} + {} * (rows))".format(*MOST_COLLAPSES),
+            "WORST_MISS(rows)": "({} + {} * (rows))".format(*WORST_MISS),
+        }
     if kind == "guided":
         formulas["observation_shape"] = _shape(symbolic, density, y, flags)
         constants |= {
@@ -68,14 +76,14 @@ def defined(constants: Mapping[str, object]) -> str:
     """Numbers, truth values and lists of them, as macros."""
 
     def spelt(value: object) -> str:
-        if isinstance(value, Iterable):
+        if isinstance(value, Iterable) and not isinstance(value, str):
             return ", ".join(map(spelt, value))
         return str(int(value) if isinstance(value, bool) else value)
 
     return "".join(f"#define {name} {spelt(value)}\n" for name, value in constants.items())
 
 
-def description(distribution: Distribution, z: Sequence[sympy.Symbol]) -> Program:
+def _description(distribution: Distribution, z: Sequence[sympy.Symbol]) -> Program:
     """Its means, variances and draws. One that has no sampler still serves for filtering."""
     if distribution.can_draw:
         return distribution.description(z)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from ctypes import addressof, c_double, c_int64, c_void_p
 from functools import cache
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from signalbench.backends.c import build
-from signalbench.backends.c.series import Series, address
+from signalbench.backends.c.series import STREAM_WORDS, Argument, Series, address, chunks, invoke
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, levels_for
 from signalbench.errors import InputError
@@ -25,34 +25,13 @@ from signalbench.filters.particles.summary import Summary
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
-STREAM_WORDS = 32
 PADDING = 16  # arrays of particles hold a whole number of the widest vectors
 ALIGNMENT = 64
 BUCKETS = 2  # as in paths.h
-CALL_WORK = 4_000_000  # particle-steps in one call to C, which cannot be interrupted
+BRIEF = 1_000_000  # particle-steps that are not worth dividing for the sake of Ctrl-C
 HISTORY_BYTES = 1_500_000  # a stretch of history this small stays in the CPU's cache
 MOST_BYTES = 4_000_000_000
 
-# Each function of a filter: a letter for its result, and one for each argument.
-_SIGNATURES = {
-    "begin": "-p",
-    "advance": "-ppl",
-    "log_likelihood_so_far": "dp",
-    "step_and_resample": "dp",
-    "filter": "-pplppp",
-    "predict": "-ppllpp",
-    "summarise_paths": "-pllppp",
-    "remember": "-pplp",
-    "retrace": "-plppp",
-    "guide_row_size": "l",
-    "laplace_start": "dpp",
-    "laplace_improve": "dppd",
-    "laplace_finish": "dpp",
-    "controlled_refit": "dppd",
-    "controlled_defend": "-pplplp",
-    "controlled_bend": "-plpp",
-}
-_TYPES: dict[str, Any] = {"p": c_void_p, "l": c_int64, "d": c_double, "-": None}
 _STREAM = ("stream", ctypes.c_uint64 * STREAM_WORDS)
 
 
@@ -108,12 +87,23 @@ def library(
     symbolic: SymbolicModel, kind: Kind = "bootstrap", varying: tuple[int, ...] = ()
 ) -> ctypes.CDLL:
     """One kind of filter, built for one model."""
-    loaded = build.load(Path(__file__).with_name(f"{kind}.c"), header(symbolic, kind, varying))
-    for name, letters in _SIGNATURES.items():
-        if function := getattr(loaded, name, None):
-            function.restype = _TYPES[letters[0]]
-            function.argtypes = [_TYPES[letter] for letter in letters[1:]]
-    return loaded
+    return build.load(source(kind), header(symbolic, kind, varying))
+
+
+def source(kind: Kind) -> Path:
+    return Path(__file__).with_name(f"{kind}.c")
+
+
+def generators(seed: int) -> Iterator[np.random.Generator]:
+    """The filter's own; its monitor's; and that of its predictions and paths."""
+    return map(np.random.default_rng, (seed, [seed, 2], [seed, 1]))
+
+
+def measure(function: Any, *arguments: Argument) -> float:
+    """`invoke`, for a function whose last argument is where to write a double."""
+    result = c_double()
+    invoke(function, *arguments, addressof(result))
+    return result.value
 
 
 def twisted_library(symbolic: SymbolicModel) -> ctypes.CDLL:
@@ -153,7 +143,7 @@ class Filter:
         self.ancestors = zeros(self.width + 2, dtype=np.int32)
         self._x, self._log_weight = zeros(2, self.states, self.width), zeros(self.width)
         if guide:
-            self._twist = zeros(problem.steps + 1, self.library.guide_row_size())
+            self._twist = zeros(problem.steps + 1, invoke(self.library.guide_row_size))
         series = _addresses(self.parameters, problem.y, problem.inputs, problem.dt)
         x, log_weight, ancestors = _addresses(self._x, self._log_weight, self.ancestors)
         sizes = particles, self.width, self.states
@@ -196,7 +186,7 @@ class Filter:
         return self.log_likelihood_so_far()
 
     def log_likelihood_so_far(self) -> float:
-        return self.library.log_likelihood_so_far(self.address)
+        return measure(self.library.log_likelihood_so_far, self.address)
 
     def start(self, parameters: Array, seed: int) -> None:
         """Draw x_0. From the same seed, every kind of pass sees the same particles."""
@@ -213,8 +203,7 @@ class Filter:
         """Each row's state, with its quantiles at any `levels`. It needs `keep_weights`."""
         steps = self.problem.steps
         out, scratch = Summary(steps, self.states, levels), zeros(3 + self.states, self.width)
-        where = None if covariances is None else covariances.ctypes.data
-        self._run(self.library.filter, steps, address(scratch), addressof(out), where, effort=4)
+        self._run(self.library.filter, steps, scratch, addressof(out), covariances, effort=4)
         return out.belief()
 
     def predict(self, horizons: Sequence[int]) -> list[list[Belief]]:
@@ -227,7 +216,7 @@ class Filter:
         for i, (horizon, out) in enumerate(zip(horizons, outs, strict=True)):
             aheads[i] = Lookahead(horizon, *out, _stream(self._side_random()))
         scratch = zeros(3 + 3 * sum(sizes), self.width)
-        arguments = len(horizons), addressof(aheads), address(scratch)
+        arguments = len(horizons), addressof(aheads), scratch
         self._run(self.library.predict, steps, *arguments, effort=sum(4 + h for h in horizons))
         return [[one.belief() for one in out] for out in outs]
 
@@ -252,8 +241,9 @@ class Filter:
                 chosen[:width] = np.resize(cumulative.searchsorted(levels), width)
                 x[:] = self.cloud()[:, chosen[:width]]
                 out = zeros(len(kept), *x.shape)
-            self.library.retrace(
-                self.address, rows.stop - 1, addressof(history), addressof(paths), out.ctypes.data
+            last = rows.stop - 1
+            invoke(
+                self.library.retrace, self.address, last, addressof(history), addressof(paths), out
             )
             yield rows, out[: rows.stop - rows.start, :, :count]
 
@@ -263,7 +253,7 @@ class Filter:
         out, scratch = Summary(*shape, levels_for(*shape)), zeros(4, padded(count))
         for rows, x in self.paths(count):
             where = addressof(self._paths), rows.start, rows.stop
-            self.library.summarise_paths(*where, *_addresses(x, scratch), addressof(out))
+            invoke(self.library.summarise_paths, *where, x, scratch, addressof(out))
         return out.belief()
 
     def clouds(self) -> Iterator[tuple[int, Array]]:
@@ -320,28 +310,30 @@ class Filter:
 
     def _begin(self, seed: int, log_normaliser: float) -> None:
         self._seed, self._now.log_normaliser = seed, log_normaliser
-        self._now.stream = _stream(np.random.default_rng(seed))
+        random = generators(seed)
+        self._now.stream = _stream(next(random))
         if self._watcher:
-            self._watcher.stream = _stream(np.random.default_rng([seed, 2]))
-        self.library.begin(self.address)
+            self._watcher.stream = _stream(next(random))
+        invoke(self.library.begin, self.address)
 
     def _side_random(self) -> np.random.Generator:
         """Randomness that leaves the filter's own untouched."""
-        return np.random.default_rng([self._seed, 1])
+        return [*generators(self._seed)][-1]
 
     def _run(
         self,
-        function: Callable[..., None],
+        function: Any,
         until: int,
-        *rest: int | None,
+        *rest: Argument,
         effort: int = 1,
         watched: bool = True,
     ) -> None:
-        rows = max(1, CALL_WORK // (effort * self.states * self.width))
+        first, until = self._now.row, int(until)
         watcher = addressof(self._watcher) if self._watcher and watched else None
-        while self._now.row < until:
+        brief = (until - first) * effort * self.states * self.width < BRIEF
+        for _, end in [(0, until - first)] if brief else chunks(until - first):
             self.check_stop()
-            function(self.address, watcher, min(self._now.row + rows, until), *rest)
+            invoke(function, self.address, watcher, first + end, *rest)
 
     def _live(self) -> list[Array]:
         """The states, the log-weights and the weights' running sum; see cloud.h."""

@@ -168,16 +168,16 @@ static double log_joint(const Series *s, Guide *restrict guide) {
     return sum;
 }
 
-/* Centre the guide on the prior mean, and return that path's log joint density. */
-double laplace_start(const Series *s, Guide *guide) {
+/* Centre the guide on the prior mean, and find that path's log joint density. */
+void laplace_start(const Series *s, Guide *guide, double *result) {
     memset(guide, 0, (s->steps + 1) * sizeof *guide);
     find_mode(s, guide);
     for (int64_t t = 0; t <= s->steps; t++) EACH(i) guide[t].centre[i] = guide[t].next[i];
-    return log_joint(s, guide);
+    *result = log_joint(s, guide);
 }
 
-/* One Newton step, halved until the log joint density rises above `before`. Returns its value. */
-double laplace_improve(const Series *s, Guide *guide, double before) {
+/* One Newton step, halved until the log joint density rises above `before`. Finds its value. */
+void laplace_improve(const Series *s, Guide *guide, double before, double *result) {
     filter_backward(s, guide, 1);
     find_mode(s, guide);
     for (int halvings = 0; halvings < 40; halvings++) {
@@ -190,19 +190,19 @@ double laplace_improve(const Series *s, Guide *guide, double before) {
                 g->next_shock[i] = (g->next_shock[i] + g->shock[i]) / 2;
             }
         }
-        if (after >= before) return after;
+        *result = after >= before ? after : before;
+        if (after >= before) return;
     }
-    return before;
 }
 
-/* Fix the approximation, restate it about its mode `next`, and return its log-likelihood. */
-double laplace_finish(const Series *s, Guide *guide) {
+/* Fix the approximation, restate it about its mode `next`, and find its log-likelihood. */
+void laplace_finish(const Series *s, Guide *guide, double *result) {
     if (!EXACT) find_covariances(s, guide);
     const double log_determinant = filter_backward(s, guide, 0);
     find_mode(s, guide);
     for (Guide *g = guide; g <= guide + s->steps; g++)
         EACH(i) EACH(j) g->slope[i] -= g->curvature[i][j] * (g->next[j] - g->centre[j]);
-    return log_joint(s, guide) - log_determinant / 2;
+    *result = log_joint(s, guide) - log_determinant / 2;
 }
 
 /* Row t's twisted transition, x = next + gain (previous - its next) + noise_root z. */

@@ -25,4 +25,4 @@ void advance(Filter *f, Watcher *watcher, int64_t until) {
     while (f->cloud.now.row < until) next_row(f, watcher);
 }
 
-double log_likelihood_so_far(const Filter *f) { return log_likelihood(&f->cloud); }
+void log_likelihood_so_far(const Filter *f, double *result) { *result = log_likelihood(&f->cloud); }

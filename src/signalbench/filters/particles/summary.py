@@ -9,7 +9,7 @@ from signalbench.core.beliefs import Belief
 
 
 class Summary(ctypes.Structure):
-    """Mirrors `Summary` in quantiles.h, and owns its arrays. The levels include the 95% band's."""
+    """Mirrors `Summary` in quantiles.h, and owns its arrays. The levels may be none."""
 
     _fields_ = (
         ("count", ctypes.c_int64),
@@ -17,7 +17,6 @@ class Summary(ctypes.Structure):
     )
 
     def __init__(self, steps: int, size: int, levels: Sequence[float]) -> None:
-        self._levels = list(levels)
         self._moments = np.empty((2, steps, size))
         self._quantiles = np.empty((steps, size, len(levels)))
         self._arrays = np.array(levels, float), *self._moments, self._quantiles
@@ -25,7 +24,6 @@ class Summary(ctypes.Structure):
 
     def belief(self) -> Belief:
         mean, variance = self._moments
-        if not self._levels:
+        if not self._quantiles.size:
             return Belief(mean, variance)
-        lower, upper = (self._quantiles[..., self._levels.index(p)] for p in (0.025, 0.975))
-        return Belief(mean, variance, lower, upper, quantiles=self._quantiles)
+        return Belief.of_quantiles(mean, variance, self._quantiles)

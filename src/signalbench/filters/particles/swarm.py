@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
-from signalbench.filters.particles.kernel import Filter, library
+from signalbench.filters.particles.kernel import Filter, library, measure
 from signalbench.filters.particles.likelihood import check_settings
 from signalbench.models.problem import Problem
 
@@ -38,7 +38,7 @@ class Swarm:
             raise IndexError("no row is left; call begin")
         self._rows_left -= 1
         self._take(values)
-        log_density = self._kernel.library.step_and_resample(self._kernel.address)
+        log_density = measure(self._kernel.library.step_and_resample, self._kernel.address)
         return self._kernel.ancestors[: self._kernel.particles].copy(), log_density
 
     def _take(self, values: Array) -> None:
