@@ -185,8 +185,8 @@ def test_dates_that_look_like_decimals_stay_text():
 def test_a_pooled_network_is_trained_once_for_all_the_series():
     method = {"method": "tlfn", "pooled": True, "rounds": 2}
     results = sb.compare(shops()[1], "y", id="shop", methods=[method])
-    # It and its preparation are each fitted once to rank, and at most once more to keep.
-    assert len(list(results.folder.glob(".store/fits/*"))) == 2 + len(set(results.winner.values()))
+    # One fit ranks it, one ranks its preparation, and one is kept.
+    assert len(list(results.folder.glob(".store/fits/*"))) == 3
     found = results.forecast(2).set_index("id")
     widths = found.upper - found.lower
     assert widths["=big"].min() > 100 * widths["007"].max()

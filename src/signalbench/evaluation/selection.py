@@ -47,7 +47,8 @@ class Selection:
 @lru_cache(maxsize=16)
 def select(ranking: Ranking) -> Selection | None:
     """None where no method has such errors."""
-    errors = {one: found for one in ranking.ranked if (found := _HeldOut.of(one))}
+    entered = (one for one in ranking.ranked if one.contender.can_win)
+    errors = {one: found for one in entered if (found := _HeldOut.of(one))}
     if not errors or ranking.scenario.id is not None:
         return None
     fixed = [one for one in errors if _is_given(one)]

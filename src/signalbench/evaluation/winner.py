@@ -32,7 +32,7 @@ def winner_of(ranking: Ranking) -> RankedMethod:
     """
     if selection := select(ranking):
         return selection.winner
-    usable = [one for one in ranking.ranked if one.contender.method.checks_causality]
+    usable = [one for one in ranking.ranked if one.contender.can_win]
     ensembles = (
         one for one in usable if one.contender.method.family == "ensemble" and not one.gap.worse
     )

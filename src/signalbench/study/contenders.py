@@ -35,7 +35,7 @@ class Contender:
     search: Search | None = None  # how to tune it
     only: tuple[str, ...] = ()  # the scenarios that it is restricted to, if any
     swept: tuple[str, ...] = ()  # the settings that differ within this label, in some scenario
-    place: int = 0  # of its entry among the study's methods, from 1
+    place: int = 0  # of its entry among the study's methods, from 1; 0 if it was entered unasked
 
     @property
     def method_name(self) -> str:
@@ -45,6 +45,11 @@ class Contender:
     def pooled(self) -> bool:
         """Whether it trains on all the series of a file together."""
         return getattr(self.method, "pooled", False)
+
+    @property
+    def can_win(self) -> bool:
+        """Whether it may be stored: the study asked for it, and it can run on new rows."""
+        return bool(self.place) and self.method.checks_causality
 
     def enters(self, scenario: Scenario) -> bool:
         return not self.only or not {scenario.name, scenario.family}.isdisjoint(self.only)
@@ -102,7 +107,7 @@ def _preparations(entered: list[Contender]) -> list[Contender]:
         if same:
             added.remove(same)
             only = tuple(sorted({*only, *same.only})) if only and same.only else ()
-        added.append(Contender(method.label, method, only=only, place=contender.place))
+        added.append(Contender(method.label, method, only=only))
     return added
 
 
