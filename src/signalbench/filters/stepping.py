@@ -13,6 +13,7 @@ from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
+from signalbench.export.folder import write_c
 from signalbench.filters.divergence import WATCH_SIZE, impossible, verdict
 from signalbench.filters.result import bounds_of
 from signalbench.models.tracing import SymbolicModel
@@ -68,7 +69,7 @@ class KernelStepper(Stepper):
         observed = symbolic.observation_size
         self.block = np.zeros(-(-(invoke(library.live_bytes) + room) // 8))
         self._spare, self._described = np.empty_like(self.block), np.empty(described)
-        self._row = np.empty(1 + observed + symbolic.input_size)
+        self._row = np.zeros(1 + observed + symbolic.input_size)
         self._y, self._inputs = np.split(self._row[1:], [observed])
         forecast, watches, _ = np.split(self.block[4:], np.array([2, 2 + WATCH_SIZE]) * observed)
         self._forecast, self._watches = forecast.reshape(2, -1), watches.reshape(observed, -1)
@@ -114,6 +115,18 @@ class KernelStepper(Stepper):
         if saved.dtype != np.uint8 or saved.shape != (self.block.nbytes,):
             raise InputError(f"that is not a saved state of this {self.kernel.name}")
         self.block.view(np.uint8)[:] = saved
+
+    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
+        kept = self.block.copy()
+        try:
+            invoke(self.library.live_start, self._fields, self.kernel.settings)
+            write_c(folder, name, *self._exported(), self.symbolic, variance_scale)
+        finally:
+            self.block[:] = kept
+
+    def _exported(self) -> tuple[Kernel, list[Stepper], int]:
+        """The step to export, fresh filters that run it, and how many numbers it describes."""
+        return self.kernel, [self], len(self._described)
 
     @property
     def rows(self) -> int:

@@ -9,6 +9,8 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "functions.h"
+
 #define MISS 2.5  // standard deviations; a Gaussian lies further out in 1.2% of rows
 // A stretch is suspect once it has 8 misses more than a fifth of its rows. In Page's (1954)
 // cumulative sum, each row counts for -1 and a miss for MISS_WORTH more.
@@ -28,11 +30,6 @@ typedef struct {
     Stretch stretch;
 } Watch;
 
-// Brought within half a turn of zero, unless the period is 0.
-static inline double wrapped(double value, double period) {
-    return period ? value - period * rint(value / period) : value;
-}
-
 // Worse than repeating the previous reading; or sure of a wrong constant, which on a series that
 // jumps about can be nearer than that.
 static inline bool is_beaten(const Stretch *s, bool angle) {
@@ -49,8 +46,8 @@ static inline bool watch(Watch *w, double row, double unscored, double burst, do
                          double variance, double period) {
     Stretch *s = &w->stretch;
     if (!isnan(y)) {
-        const double error = wrapped(y - mean, period);
-        const double change = w->has_previous ? wrapped(y - w->previous, period) : 0;
+        const double error = wrap_angle(y - mean, period);
+        const double change = w->has_previous ? wrap_angle(y - w->previous, period) : 0;
         const bool miss = !(error * error <= MISS * MISS * variance);
         w->previous = y, w->has_previous = 1;
         s->rise += miss * MISS_WORTH - 1;

@@ -4,15 +4,20 @@
 // updates keep taking away variance that no noise has added. Each component has a tally of that
 // share, over the later part of the rows so far. Where errors grow as a power of time the tally
 // stays near half that power; where they grow exponentially it rises without end. Only then does a
-// component get back half of the share that each update takes, much as in Whitaker and Hamill's
-// (2012) relaxation to the prior spread. So it cannot run away: no variance exceeds what it was
-// before the update, and a state that is constant or unobserved is left alone.
+// component get back part of what each update takes, much as in Whitaker and Hamill's (2012)
+// relaxation to the prior spread; and more of it while the updates move the mean further than they
+// should. So it cannot run away: no variance exceeds what it was before the update, and a state
+// that is constant or unobserved is left alone.
 #pragma once
 
 #include "steps.h"
 
 #define CHAOTIC 4       // a tally
 #define NOISE_WORTH 10  // noise reaches every direction, so a little of it does as much
+// Of the logarithm of a variance. Sigma points allow for much of a bend themselves.
+#define RETURNED (UNSCENTED ? 0.1 : 0.3)
+#define MOST_RETURNED 0.9
+#define RECENT 20  // rows
 
 // What is done to a belief before it is carried to the next row. With D = diag(added), its
 // covariance P becomes factor P + D P D.
@@ -22,7 +27,8 @@ typedef struct {
 
 typedef struct {
     double given;  // a factor on the standard deviations, or 0 to adapt
-    double tally[N], noise[N], before[STRIDE];
+    double tally[N], noise[N], before[STRIDE], predicted[N];
+    double shifted, taken;  // fading sums of the updates' squared shifts, and of what they claimed
 } Inflater;
 
 // D P D joins the noise of the transition z. The factor is left to `predict`.
@@ -47,25 +53,34 @@ INLINE void predict_inflated(Inflater *own, const Inflation *inflation, Gaussian
     if (adapts(own)) EACH(i) own->noise[i] = z->noise[i][i];
     inflate(inflation, &x->spread, z);
     predict(x, z, inflation->factor, mean_only);
-    if (adapts(own)) variances_of(&x->spread, own->before);
+    if (!adapts(own)) return;
+    variances_of(&x->spread, own->before);
+    EACH(i) own->predicted[i] = x->mean[i];
 }
 
 // The inflation that follows a row, which left the belief x.
-INLINE void adapt(Inflater *own, Row row, bool blank, Factor *x, Inflation *next) {
+INLINE void adapt(Inflater *own, Row row, bool blank, Gaussian *x, Inflation *next) {
     next->factor = blank || own->given == 0 ? 1 : own->given * own->given;
     if (!adapts(own)) return;
     double after[STRIDE], taken[N], noise = 0;
-    variances_of(x, after);
+    variances_of(&x->spread, after);
+    own->shifted *= 1 - 1. / RECENT, own->taken *= 1 - 1. / RECENT;
     EACH(i) {
         const double inverse = 1 / (own->before[i] + 1e-300), share = own->noise[i] * inverse;
         taken[i] = (own->before[i] - after[i]) * inverse;
+        const double shift = wrap(TRANSITION, i, x->mean[i] - own->predicted[i]);
+        own->shifted += shift * shift * inverse, own->taken += taken[i];
         noise = share > noise ? share : noise;
     }
     const double memory = row.index / (row.index + 2);
     EACH(i) {
         const double excess = taken[i] - NOISE_WORTH * noise;
-        const double returned = own->tally[i] > CHAOTIC && excess > 0 && !blank ? excess / 2 : 0;
-        own->tally[i] = memory * own->tally[i] + excess - returned;
-        next->added[i] = RARELY(returned > 0) ? sqrt(returned) : 0;
+        double returned = 0;
+        next->added[i] = 0;
+        if (RARELY(own->tally[i] > CHAOTIC) && excess > 0 && !blank) {
+            returned = fmin(RETURNED + fmax(own->shifted / own->taken - 1, 0), MOST_RETURNED);
+            next->added[i] = sqrt(pow(fmax(1 - excess, SINGULAR), -returned) - 1);
+        }
+        own->tally[i] = memory * own->tally[i] + (1 - returned) * excess;
     }
 }

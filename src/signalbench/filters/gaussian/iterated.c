@@ -33,7 +33,7 @@ typedef struct {
 RARE int init(State *s, const double *p, const double *settings) {
     memset(s, 0, sizeof *s);
     s->inflation.factor = 1, s->inflater.given = settings[0];
-    return begin_at(p, settings, &s->x);
+    return begin_at((Row){p, NULL, 1, 1}, settings, &s->x);
 }
 
 // Each has several callers, and would take long to build if it were inlined in all of them.
@@ -170,7 +170,7 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
     forecast(row, x, &z, false, mean, variance);
     const bool blank = is_blank(y);
     *log_density = blank ? 0 : iterate_update(s, row, now, &z);
-    adapt(&s->inflater, row, blank, &x->spread, &s->inflation);
+    adapt(&s->inflater, row, blank, x, &s->inflation);
     if (!blank && is_finite(x)) revisit(s, row.p);
     return status_of(x, *log_density);
 }

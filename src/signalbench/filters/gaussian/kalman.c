@@ -21,7 +21,7 @@ typedef struct {
 RARE int init(State *s, const double *p, const double *settings) {
     memset(s, 0, sizeof *s);
     s->inflation.factor = 1, s->inflater.given = settings[0];
-    return begin_at(p, settings, &s->x);
+    return begin_at((Row){p, NULL, 1, 1}, settings, &s->x);
 }
 
 INLINE bool is_like_the_last(const State *s, Row row, const double *y) {
@@ -64,7 +64,7 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
     forecast(row, x, &z, false, mean, variance);
     *log_density = update(row, x, &z, y, s->outliers);
 #endif
-    if (!settled) adapt(&s->inflater, row, is_blank(y), &x->spread, &s->inflation);
+    if (!settled) adapt(&s->inflater, row, is_blank(y), x, &s->inflation);
     return status_of(x, *log_density);
 }
 

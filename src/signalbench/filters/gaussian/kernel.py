@@ -119,6 +119,7 @@ def _matrix_header(symbolic: SymbolicModel, robust: bool) -> str:
         STATES=symbolic.state_size,
         OBSERVED=symbolic.observation_size,
         MATRICES=True,
+        UNSCENTED=False,
         INVARIANT=True,
         CURVED=False,
         ROBUST=robust,

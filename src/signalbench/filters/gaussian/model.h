@@ -23,9 +23,9 @@
 #define BURST_ALLOWED (ROBUST * LONGEST_BURST)  // for live.h
 
 // The settings are the inflation, whether a start is given, and then its mean and covariance.
-static inline int begin_at(const double *p, const double *settings, Gaussian *x) {
+static inline int begin_at(Row row, const double *settings, Gaussian *x) {
     SCRATCH double own[N + N * N];
-    if (!settings[1]) initial_moments((Row){p, NULL, 1, 1}, own);
+    if (!settings[1]) initial_moments(row, own);
     return load_gaussian(settings[1] ? settings + 2 : own, x) ? OK : NOT_FINITE;
 }
 

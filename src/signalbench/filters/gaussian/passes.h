@@ -211,7 +211,7 @@ int64_t refilter(const Series *series, const double *settings, double (*added)[N
     SCRATCH Gaussian x, near;
     SCRATCH Linear z;
     if (begin) read_gaussian(out, begin, &x);
-    else begin_at(series->p, settings, &x), store(out, 0, &x, -1, false);
+    else begin_at(row_of(series, 0), settings, &x), store(out, 0, &x, -1, false);
     for (int64_t t = begin; t < end; t++) {
         const Inflation inflation = inflation_at(series, settings, added, t);
         move_into(series, t, about, &inflation, &x, false, &z);

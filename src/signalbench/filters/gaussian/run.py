@@ -1,6 +1,7 @@
 """A Gaussian filter's pass over a series, and its live form."""
 
 import ctypes
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -16,6 +17,7 @@ from signalbench.core.beliefs import Belief, Prediction
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
 from signalbench.filters.gaussian.track import FULL, MOST_ENTRIES, Track, too_large
+from signalbench.filters.gaussian.trial import ROWS, Run, trial
 from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.filters.stepping import Kernel, KernelStepper
 from signalbench.models.problem import Problem
@@ -53,7 +55,15 @@ class GaussianRun(FilterResult):
             problem.first_scored,
             self._kernel.burst,
         )
-        return lost or impossible_row(self.log_densities, problem.first_scored)
+        return (
+            lost
+            or impossible_row(self.log_densities, problem.first_scored)
+            or trial(problem, self._kernel, self._again)
+        )
+
+    def _again(self, problem: Problem, kernel: Kernel) -> FilterResult:
+        """The same filter, on other rows."""
+        return KalmanRun(problem, kernel)
 
     def _library(self, filtering: bool) -> ctypes.CDLL:
         return _library(self._kernel.source, self._kernel.header, filtering)[0]
@@ -159,15 +169,35 @@ class KalmanRun(GaussianRun):
 
 
 class GaussianStepper(KernelStepper):
-    """For a kernel whose `describe` is `describe_gaussian`."""
+    """For a kernel whose `describe` is `describe_gaussian`, followed by so many `more` numbers.
 
-    def __init__(self, kernel: Kernel, symbolic: SymbolicModel) -> None:
-        self._states = symbolic.state_size
-        super().__init__(kernel, symbolic, self._states * (2 + self._states))
+    `run` is its pass over a series, for the trial.
+    """
+
+    def __init__(
+        self, kernel: Kernel, symbolic: SymbolicModel, more: int = 0, run: Run = KalmanRun
+    ) -> None:
+        self._shape, self._run = (2 + symbolic.state_size, symbolic.state_size), run
+        self._size = math.prod(self._shape)
+        super().__init__(kernel, symbolic, self._size + more)
+
+    @property
+    def unreliable(self) -> str:
+        return super().unreliable or (self._trial if self.rows and self._row[0] else "")
+
+    @cached_property
+    def _trial(self) -> str:
+        """At the pace of the last row. Inputs that are yet to come cannot be simulated."""
+        symbolic, kernel = self.symbolic, self.kernel
+        if symbolic.input_size > len(symbolic.known_inputs):
+            return ""
+        y, dt = np.zeros((ROWS, symbolic.observation_size)), np.full(ROWS, self._row[0])
+        problem = Problem(symbolic, kernel.parameters, y, symbolic.declared_inputs(ROWS), dt)
+        return trial(problem, kernel, self._run)
 
     def _belief(self, described: Array) -> Belief:
-        rows = described.reshape(-1, self._states)
-        return Belief(rows[0], rows[1], covariance=rows[2:] if self._states > 1 else None)
+        rows = described[: self._size].reshape(self._shape)
+        return Belief(rows[0], rows[1], covariance=rows[2:] if len(rows) > 3 else None)
 
 
 @cache

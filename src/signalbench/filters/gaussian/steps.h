@@ -22,8 +22,7 @@ INLINE int size_of(enum Part part) { return part == TRANSITION ? N : M; }
 // A value or a difference of component i, brought within half a turn of zero if it is an angle.
 INLINE double wrap(enum Part part, int i, double value) {
     static const double of_state[WIDTH] = {STATE_PERIODS}, observed[WIDTH] = {OBSERVED_PERIODS};
-    const double period = part == TRANSITION ? of_state[i] : observed[i];
-    return period ? value - period * rint(value / period) : value;
+    return wrap_angle(value, part == TRANSITION ? of_state[i] : observed[i]);
 }
 
 INLINE bool is_blank(const double *y) {

@@ -1,0 +1,202 @@
+"""Split a model into branches, and print the graph of their recent histories for switching.c."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+from sympy import Expr
+
+from signalbench.core.arrays import Array
+from signalbench.errors import InputError
+from signalbench.filters.gaussian.kernel import Moments, defined, printed
+from signalbench.filters.gaussian.noise import noise_matrix, tails
+from signalbench.models.calculus import is_affine
+from signalbench.models.distributions import Distribution, Exactly, Independent, Mixture
+from signalbench.models.formulas import depends, symbols, to_python
+from signalbench.models.nodes import Choice, named
+from signalbench.models.tracing import Part, SymbolicModel
+
+USUAL_NODES = 32
+MOST_NODES = 1024
+MOST_BRANCHES = 256
+
+Branch = tuple[Expr, Distribution]  # its probability, and what is drawn in it
+Regime = tuple[float, ...]
+Node = tuple[Regime, tuple[int, ...]]  # with the last branches
+
+
+class Histories(NamedTuple):
+    header: str
+    regimes: Array  # (count, components that are regimes)
+    nodes: int
+    edges: int
+
+
+@cache
+def branches(symbolic: SymbolicModel, part: Part) -> list[Branch]:
+    """Within each, every regime is certain and the rest has a mean and a variance."""
+    cases = symbolic.given_draws(part) or [(sympy.S.One, getattr(symbolic, part))]
+    found = _mixed(cases, finite=part != "observation")
+    regimes = () if part == "observation" else symbolic.regimes
+    for _, one in found:
+        if not one.has_moments or any(one.variance[i] != 0 for i in regimes):
+            raise InputError(
+                f"the {part} of {symbolic.name} is no choice among a few distributions that have "
+                "a mean and a variance, as the switching Kalman filter needs; use particles"
+            )
+    return found
+
+
+@cache
+def histories(symbolic: SymbolicModel, history: int | None, robust: bool | None) -> Histories:
+    starts = branches(symbolic, "initial")
+    pairs = _combinations([branches(symbolic, "transition"), branches(symbolic, "observation")])
+    first, moves = _moves(symbolic, starts, [move for _, (move, _) in pairs])
+    continuous = [x for i, x in enumerate(symbolic.state) if i not in symbolic.regimes]
+    nodes = _nodes(moves, first, history if continuous and len(pairs) > 1 else 0)
+    number, regimes = {node: j for j, node in enumerate(nodes)}, sorted(moves)
+    edges = sorted(
+        (number[later], number[node], branch)
+        for node in nodes
+        for branch, later in _following(moves, node)
+    )
+    entry = {regime: j for j, (regime, _) in enumerate(nodes)}
+    lists = {
+        "EDGE_LIST": [f"{{{source}, {branch}, {to}}}" for to, source, branch in edges],
+        "FIRST_NODES": [entry[regime] for regime in first],
+        "NODE_REGIMES": [regimes.index(regime) for regime, _ in nodes],
+    }
+    header = defined(NODES=len(nodes), EDGES=len(edges), STARTS=len(first), REGIMES=len(regimes))
+    header += "".join(f"#define {k} {', '.join(map(str, own))}\n" for k, own in lists.items())
+    header += _formulas(symbolic, starts, pairs, continuous, robust)
+    return Histories(header, np.array(regimes), len(nodes), len(edges))
+
+
+def _mixed(cases: Iterable[Branch], finite: bool) -> list[Branch]:
+    return [(p * q, one) for p, case in cases for q, one in _split(case, finite)]
+
+
+def _split(distribution: Distribution, finite: bool) -> list[Branch]:
+    """By the parts of a mixture and, if `finite`, by the values of what has few."""
+    if isinstance(distribution, Mixture):
+        return _mixed(zip(distribution.weights, distribution.parts, strict=True), finite)
+    if isinstance(distribution, Independent):
+        sides = [_split(part, finite) for part in distribution.parts]
+        return [(p, Independent(parts)) for p, parts in _combinations(sides)]
+    if not finite or distribution.outcomes is None or not distribution.has_density:
+        return [(sympy.S.One, distribution)]
+    outcomes = [list(map(sympy.Integer, row)) for row in distribution.outcomes.astype(int).tolist()]
+    logs = (named(distribution.log_density(outcome).results[0]) for outcome in outcomes)
+    return [(sympy.exp(log), Exactly(one)) for log, one in zip(logs, outcomes, strict=True)]
+
+
+def _combinations(sides: Sequence[list[Branch]]) -> list[tuple[Expr, list[Distribution]]]:
+    if (count := math.prod(map(len, sides))) > MOST_BRANCHES:
+        raise InputError(
+            f"the model has {count:,} ways to go in one row, and the switching Kalman filter "
+            f"takes at most {MOST_BRANCHES}; use particles"
+        )
+    return [(sympy.Mul(*(p for p, _ in own)), [one for _, one in own]) for own in product(*sides)]
+
+
+def _moves(
+    symbolic: SymbolicModel, starts: list[Branch], transitions: list[Distribution]
+) -> tuple[list[Regime], dict[Regime, dict[int, Regime]]]:
+    """The regime of each start; and where each branch leads from each regime that is reached."""
+    places = list(symbolic.regimes)
+    first = [tuple(float(one.mean[i]) for i in places) for _, one in starts]
+    means = to_python([symbolic.state], [one.mean[i] for one in transitions for i in places])
+    state = [float(m) if m.is_number else 0.0 for m in starts[0][1].mean]
+    moves, waiting = {}, set(first)
+    while waiting:
+        regime = waiting.pop()
+        for i, value in zip(places, regime, strict=True):
+            state[i] = value
+        later = np.array(means(state), float).reshape(len(transitions), -1).tolist()
+        moves[regime] = {k: tuple(one) for k, one in enumerate(later) if np.isfinite(one).all()}
+        waiting |= set(moves[regime].values()) - moves.keys()
+        _check_nodes(len(moves))
+    return first, moves
+
+
+def _following(moves: dict[Regime, dict[int, Regime]], node: Node) -> list[tuple[int, Node]]:
+    return [(k, (regime, (*node[1], k)[1:])) for k, regime in moves[node[0]].items()]
+
+
+def _nodes(
+    moves: dict[Regime, dict[int, Regime]], first: list[Regime], history: int | None
+) -> list[Node]:
+    """With so many branches in each; by default as many as keep their number usual."""
+    nodes: set[Node] = {(regime, ()) for regime in moves}
+    depth = 0
+    while depth < (USUAL_NODES if history is None else history):
+        deeper = {(to, (*past, k)) for regime, past in nodes for k, to in moves[regime].items()}
+        if history is None and len(deeper) > max(USUAL_NODES, len(nodes)):
+            break
+        nodes, depth = deeper, depth + 1
+        _check_nodes(len(nodes))
+    # A regime that the model only starts in has no history.
+    new = {(regime, (0,) * depth) for regime in set(first) - {regime for regime, _ in nodes}}
+    while new:
+        nodes |= new
+        new = {later for node in new for _, later in _following(moves, node)} - nodes
+    return sorted(nodes)
+
+
+def _check_nodes(count: int) -> None:
+    if count > MOST_NODES:
+        raise InputError(
+            f"the switching Kalman filter would carry over {MOST_NODES:,} Gaussians; give it a "
+            "shorter history or fewer regimes, or use particles"
+        )
+
+
+def _formulas(
+    symbolic: SymbolicModel,
+    starts: list[Branch],
+    pairs: list[tuple[Expr, list[Distribution]]],
+    continuous: list[sympy.Symbol],
+    robust: bool | None,
+) -> str:
+    """Each takes its branch as its `value`."""
+    (branch,) = value = symbols("value", 1)
+
+    def chosen(rows: Iterable[Iterable[Expr]]) -> list[Expr]:
+        each = (tuple(map(sympy.sympify, own)) for own in zip(*rows, strict=True))
+        return [own[0] if len(set(own)) == 1 else Choice(branch, own) for own in each]
+
+    sensors = [sensor for _, (_, sensor) in pairs]
+    noises = [tails(sensor, robust) for sensor in sensors]
+    parts: dict[Part, list[Moments]] = {
+        "initial": [Moments(one.mean, one.covariance) for _, one in starts],
+        "transition": [Moments(one.mean, one.covariance) for _, (one, _) in pairs],
+        "observation": [
+            Moments(one.mean, noise_matrix(one, own))
+            for one, own in zip(sensors, noises, strict=True)
+        ],
+    }
+    linear = all(
+        is_affine(one.mean, continuous) and not depends(one.covariance, continuous)
+        for one in parts["transition"] + parts["observation"]
+    )
+    others = {
+        "chance": chosen([p] for p, _ in pairs),
+        "first_chance": chosen([p] for p, _ in starts),
+    }
+    if any(tail.degrees != 0 for own in noises for tail in own):
+        others["tails"] = chosen(
+            [*(tail.degrees for tail in own), *(tail.variance_ratio for tail in own)]
+            for own in noises
+        )
+    moments = {
+        part: Moments(
+            chosen(one.mean for one in own),
+            sympy.Matrix(*own[0].covariance.shape, chosen(one.covariance for one in own)),
+        )
+        for part, own in parts.items()
+    }
+    return printed(symbolic, moments, not linear, others, value)

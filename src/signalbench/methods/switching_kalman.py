@@ -1,0 +1,35 @@
+from pydantic import Field
+
+from signalbench.core.arrays import Array
+from signalbench.filters.gaussian.run import GaussianStepper
+from signalbench.filters.gaussian.switching import (
+    MOST_HISTORY,
+    SwitchingRun,
+    run_switching,
+    switching_objection,
+    switching_stepper,
+)
+from signalbench.methods.bases.model_based import ModelBased
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem
+from signalbench.models.tracing import trace
+
+
+class SwitchingKalman(ModelBased):
+    """A Kalman filter for each recent history of the regimes that lie beside continuous states."""
+
+    family = "kalman"
+
+    history: int | None = Field(None, ge=0, le=MOST_HISTORY)
+    """The last rows over which the regimes' paths are kept apart; left out, up to 32 paths."""
+    robust: bool | None = None
+    """Whether to give outlying readings little weight. Left out, only if the noise is Student t."""
+
+    def model_objection(self, model: Model) -> str:
+        return switching_objection(trace(model), self.history)
+
+    def run(self, problem: Problem, seed: int, start: Array | None) -> SwitchingRun:
+        return run_switching(problem, self.history, self.robust)
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> GaussianStepper:
+        return switching_stepper(problem, self.history, self.robust)
