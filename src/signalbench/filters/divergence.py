@@ -1,6 +1,8 @@
 """Tell from the observations alone whether a filter has lost the signal; see watch.h."""
 
+import ctypes
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -44,9 +46,12 @@ def watch(
 ) -> None:
     """Add rows to (observed, WATCH_SIZE) `watches`, which have seen so many `before`."""
     turns = np.array(periods, float) if len(periods) else np.zeros(len(watches))
-    rows = [np.ascontiguousarray(np.broadcast_to(a, y.shape), float) for a in (y, mean, variance)]
+    shaped = (
+        a if np.shape(a) == y.shape else np.broadcast_to(a, y.shape) for a in (y, mean, variance)
+    )
+    rows = [np.ascontiguousarray(a, float) for a in shaped]
     sizes = len(watches), int(first), burst, int(before), int(before) + len(y)
-    invoke(build.load(SOURCE).watch_rows, watches, turns, *sizes, *rows)
+    invoke(_library().watch_rows, watches, turns, *sizes, *rows)
 
 
 def verdict(watches: Array) -> str:
@@ -68,3 +73,8 @@ def impossible_row(log_densities: Array, first: int = 0) -> str:
 
 def impossible(row: int) -> str:
     return f"row {row} is impossible under the model; check the model and that value"
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return build.load(SOURCE)

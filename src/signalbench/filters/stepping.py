@@ -71,6 +71,7 @@ class KernelStepper(Stepper):
         self._spare, self._described = np.empty_like(self.block), np.empty(described)
         self._row = np.zeros(1 + observed + symbolic.input_size)
         self._y, self._inputs = np.split(self._row[1:], [observed])
+        self._dt = self._row.data  # which is quicker to set
         forecast, watches, _ = np.split(self.block[4:], np.array([2, 2 + WATCH_SIZE]) * observed)
         self._forecast, self._watches = forecast.reshape(2, -1), watches.reshape(observed, -1)
         self._bounds = bounds_of(symbolic)
@@ -84,7 +85,7 @@ class KernelStepper(Stepper):
             raise kernel.failure(symbolic, 1)
 
     def update(self, y: Array, inputs: Array, dt: float) -> None:
-        self._row[0], self._y[...] = dt, y
+        self._dt[0], self._y[...] = dt, y
         if len(inputs):
             self._inputs[...] = inputs
         if self._update(self._call) == NOT_FINITE:

@@ -1,7 +1,6 @@
 """A Gaussian filter's pass over a series, and its live form."""
 
 import ctypes
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -30,13 +29,13 @@ NO_INFLATION = np.ones(1)
 class GaussianRun(FilterResult):
     """What the passes of all kernels that are built on model.h share."""
 
-    def __init__(self, problem: Problem, kernel: Kernel) -> None:
+    def __init__(self, problem: Problem, kernel: Kernel, room: Array) -> None:
         self.problem, self.name, self._kernel = problem, kernel.name, kernel
         self._states = problem.symbolic.state_size
         own = kernel.parameters is problem.parameters
         self._given = problem if own else replace(problem, parameters=kernel.parameters)
         self.log_densities = np.empty(problem.steps)
-        self._expected = np.empty((2, *problem.y.shape))  # one-step means and variances
+        self._expected = room.reshape(2, *problem.y.shape)  # one-step means and variances
 
     @property
     def innovations(self) -> Array:
@@ -85,8 +84,8 @@ class KalmanRun(GaussianRun):
     """A pass of a filter that carries one Gaussian; see passes.h."""
 
     def __init__(self, problem: Problem, kernel: Kernel) -> None:
-        super().__init__(problem, kernel)
-        self._track = self._new_track()
+        self._track = Track(1 + problem.steps, problem.symbolic.state_size, 2 * problem.y.size)
+        super().__init__(problem, kernel, self._track.beside)
         # What `adapt` adds to each number of the track.
         adapts = not (kernel.settings[0] or problem.symbolic.linear_dynamics)
         self._added = np.zeros((1 + problem.steps, self._states)) if adapts else None
@@ -177,9 +176,10 @@ class GaussianStepper(KernelStepper):
     def __init__(
         self, kernel: Kernel, symbolic: SymbolicModel, more: int = 0, run: Run = KalmanRun
     ) -> None:
-        self._shape, self._run = (2 + symbolic.state_size, symbolic.state_size), run
-        self._size = math.prod(self._shape)
-        super().__init__(kernel, symbolic, self._size + more)
+        states, self._run = symbolic.state_size, run
+        super().__init__(kernel, symbolic, (2 + states) * states + more)
+        self._rows = self._described[: (2 + states) * states].reshape(-1, states)
+        self._support = self._bounds and np.stack(self._bounds, axis=-1)
 
     @property
     def unreliable(self) -> str:
@@ -195,9 +195,18 @@ class GaussianStepper(KernelStepper):
         problem = Problem(symbolic, kernel.parameters, y, symbolic.declared_inputs(ROWS), dt)
         return trial(problem, kernel, self._run)
 
-    def _belief(self, described: Array) -> Belief:
-        rows = described[: self._size].reshape(self._shape)
-        return Belief(rows[0], rows[1], covariance=rows[2:] if len(rows) > 3 else None)
+    def filtered(self) -> Belief:
+        self._describe(self._call)
+        rows = self._rows.copy()
+        # Its constructor would take longer than a small filter's step.
+        belief = object.__new__(Belief)
+        own = belief.__dict__
+        own["mean"], own["variance"] = rows[0], rows[1]
+        if len(rows) > 3:
+            own["covariance"] = rows[2:]
+        if self._support is not None:
+            own["support"] = self._support
+        return belief
 
 
 @cache

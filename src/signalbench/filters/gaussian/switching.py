@@ -26,7 +26,7 @@ class SwitchingRun(GaussianRun):
     """A pass of the switching filter. Its beliefs are the moments of its mixtures."""
 
     def __init__(self, problem: Problem, kernel: Kernel, graph: Histories) -> None:
-        super().__init__(problem, kernel)
+        super().__init__(problem, kernel, np.empty(2 * problem.y.size))
         self._graph = graph
         self.regimes = graph.regimes if graph.regimes.size else None
         self._described = self._new_rows()

@@ -13,13 +13,19 @@ FULL = -1
 
 
 class Track:
-    """Those whose covariance has settled share one factor. Memory is taken as it is written."""
+    """Those whose covariance has settled share one factor. Memory is taken as it is written.
 
-    def __init__(self, count: int, states: int) -> None:
+    So many numbers `beside` them share the allocation. The C library keeps one large block for the
+    next pass, where it would hand several back to the system, at a cost greater than a small pass.
+    """
+
+    def __init__(self, count: int, states: int, beside: int = 0) -> None:
         self._count, self._states = count, states
         self._factors = 2 + count * (1 + states)  # where they begin
         capacity = min(count, MOST_ENTRIES // states**2)
-        self.block: np.ndarray = np.empty(self._factors + capacity * states**2, np.int64)
+        whole = np.empty(beside + self._factors + capacity * states**2)
+        self.beside = whole[:beside]
+        self.block: np.ndarray = whole[beside:].view(np.int64)
         self.block[:2] = count, capacity
 
     def means(self) -> Array:
@@ -30,7 +36,10 @@ class Track:
     def __getstate__(self) -> dict[str, Any]:
         """Without the room that was never used."""
         used = 1 + self.block[2 : 2 + self._count].max()
-        return vars(self) | {"block": self.block[: self._factors + used * self._states**2]}
+        return vars(self) | {
+            "beside": None,
+            "block": self.block[: self._factors + used * self._states**2],
+        }
 
 
 def too_large(count: int, states: int, remedy: str) -> InputError:
