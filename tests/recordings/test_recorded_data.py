@@ -78,6 +78,15 @@ def test_a_mistake_is_named_before_anything_runs(tmp_path, keys, message):
         planned(tmp_path, **study(tmp_path, runs([20] * 4), **keys))
 
 
+def test_a_total_is_not_taken_for_a_recording():
+    frame = runs([20] * 2)
+    frame.loc[40] = frame.sum().to_dict() | {"run": "Total"}
+    with pytest.raises(
+        sb.InputError, match=r"row 41 \(recording 'Total'\) is its recording's only"
+    ):
+        load(frame)
+
+
 def test_runs_that_are_interleaved_by_time_are_not_taken_for_readings_of_one():
     with pytest.raises(sb.InputError, match=r"another true 'place'.*--recording"):
         load(runs([20] * 2).sort_values("t"), recording=None)

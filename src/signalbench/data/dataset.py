@@ -153,7 +153,12 @@ class DataScenario:
 
     def check(self, horizon: int) -> None:
         """Refuse data that cannot be compared."""
-        for name in self.recordings:
+        for name, recording in self.recordings.items():
+            if name and len(recording) == 1:
+                raise InputError(
+                    f"{self.place(name, 0)} is its recording's only row; if it is a total or a "
+                    "slip of the pen, remove or correct it"
+                )
             self._check_truth(name)
         self.splits(1, horizon)
         scored = self.states or self.column
@@ -305,7 +310,8 @@ def read_recordings(
     steps = dict.fromkeys(read_each(source, names, options), step) if step else None
     for name, found in read_each(source, names, options, steps).items():
         if isinstance(found, InputError):
-            raise InputError(f"{source.name}: recording {name!r}: {found}")
+            where = f"recording {name!r}: " if name else ""
+            raise InputError(f"{source.name}: {where}{found}")
         recordings[name] = found
     return recordings
 

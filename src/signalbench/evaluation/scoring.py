@@ -65,6 +65,7 @@ class FloorScore:
     exact: bool
     how: str
     constant_mse: float  # of always answering the training mean
+    error: float = 0.0  # the share by which its MSE may exceed the best possible, if that is known
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,7 @@ class Scorer:
             exact,
             estimate.diagnostics["how"],
             truth.constant_mse(),
+            estimate.diagnostics.get("error", 0.0),
         )
         if exact:
             self._ideals[question] = belief.mean
