@@ -14,6 +14,7 @@ from .filters.gaussian.iterated import iterated_kalman_filter as iterated_kalman
 from .filters.gaussian.kalman import extended_kalman_filter as extended_kalman_filter
 from .filters.gaussian.kalman import kalman_filter as kalman_filter
 from .filters.gaussian.kalman import unscented_kalman_filter as unscented_kalman_filter
+from .filters.gaussian.switching import switching_kalman_filter as switching_kalman_filter
 from .filters.grid.filter import grid_filter as grid_filter
 from .filters.particles.filter import particle_filter as particle_filter
 from .filters.particles.likelihood import log_likelihood as log_likelihood

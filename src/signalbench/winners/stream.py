@@ -11,8 +11,7 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.validation import build
-from signalbench.data.reading import timecolumn
-from signalbench.data.reading.cells import as_text
+from signalbench.data.reading import ids, timecolumn
 from signalbench.data.reading.clock import Clock
 from signalbench.data.reading.header import plain, position
 from signalbench.data.reading.numbers import NumberColumn, blank_missing_codes
@@ -21,7 +20,7 @@ from signalbench.data.reading.timeline import Timeline
 from signalbench.data.settings import DataSettings
 from signalbench.errors import InputError
 from signalbench.methods.bases.assumed import state_columns
-from signalbench.winners.continuation import _earlier_rows
+from signalbench.winners.continuation import earlier_rows
 from signalbench.winners.live import LiveBelief
 from signalbench.winners.running import live_winner, timing_of
 from signalbench.winners.winner import Winner, one_of
@@ -47,8 +46,8 @@ class Stream:
         self._needed = data.column + data.inputs + data.known_inputs
         self._used = [position(self._header, name) for name in self._needed]
         recorded = data.recording and plain(data.recording) in map(plain, self._header)
-        key = data.id or (data.recording if recorded else None)
-        self._key = None if key is None else position(self._header, key)
+        keys = data.ids or ((data.recording,) if data.recording and recorded else ())
+        self._keys = [position(self._header, key) for key in keys]
         self._time = position(self._header, data.time) if data.time else None
         self._timed = record.step is not None and data.time is not False
         self._runs: dict[str, _Run] = {}
@@ -56,7 +55,7 @@ class Stream:
         self._names = data.states if record.target == "state" else data.column
         ends = ["predicted", "lower", "upper"]
         self.columns = [
-            *(["id" if data.id else "recording"] if key else []),
+            *(["id" if data.id else "recording"] if keys else []),
             *(["row", "time"] if self._timed else ["row"]),
             *(["column"] if self._names[1:] else []),
             *("observed", *ends),
@@ -106,7 +105,7 @@ class Stream:
         if not self._timed or not len(table.lines):
             return None
         if self._time is None:
-            spare = [i for i in range(len(self._header)) if i not in (*self._used, self._key)]
+            spare = [i for i in range(len(self._header)) if i not in (*self._used, *self._keys)]
             self._time = timecolumn.find(table, spare, several=True)
         if self._time is None:
             raise InputError(f"line {table.lines[0]} has no time; give --time NAME or --no-time")
@@ -115,7 +114,8 @@ class Stream:
     def _row(
         self, table: Table, row: Array, numbers: list[NumberColumn], timeline: Timeline | None
     ) -> Iterator[list[object] | str]:
-        key = "" if self._key is None else as_text(table.columns[self._key])[row[0]].as_py()
+        named = [table.columns[index].take(row) for index in self._keys]
+        key = next(iter(ids.rows_by_id(named))) if named else ""
         run = self._runs.get(key)
         winner = run.winner if run else one_of(self._winners, key if self._data.id else None)
         values = np.concatenate([column.take(row) for column in numbers])
@@ -128,7 +128,7 @@ class Stream:
         was, beliefs = run.unreliable, run.take(values, clock.ticks[0] if clock else None)
         self._runs[key] = run
         keys = [
-            *([key] if self._key is not None else []),
+            *([key] if named else []),
             run.rows,
             *(clock.labels() if clock else []),
         ]
@@ -154,7 +154,7 @@ class _Run:
         self.columns = list(range(self._observed))
         if record.target == "state":
             self.columns = state_columns(winner.estimator.context.model, record.data.states)
-        for values, tick in zip(*_earlier_rows(winner, first[None], clock), strict=True):
+        for values, tick in zip(*earlier_rows(winner, first[None], clock), strict=True):
             self.take(values[: len(first)], tick)
         self.rows = 0
 

@@ -133,7 +133,7 @@ def about_direction(result: ScenarioResult, ranking: Ranking) -> str:
 
 def about_likelihoods(result: ScenarioResult) -> str:
     measure, models = fits.rival_models(result)
-    if len(set(map(fits.likelihood_rows, models[:2]))) > 1:
+    if measure != "aic" and len(set(map(fits.likelihood_rows, models[:2]))) > 1:
         return "The models' likelihoods cover different rows, so only their test errors compare."
     values = [fits.likelihoods(one)[measure] for one in models[:2]]
     if len(values) < 2 or math.isnan(lead := abs(values[0] - values[1])):
@@ -141,7 +141,7 @@ def about_likelihoods(result: ScenarioResult) -> str:
     first, second = (name_of(one.cell.contender) for one in models[:2])
     title = "AIC" if measure == "aic" else measure.replace("_", " ")
     slight = ", which is too little to prefer it" if lead < (2 if measure == "aic" else 1) else ""
-    if len(set(map(fits.likelihood_rows, models))) > 1:
+    if measure != "aic" and len(set(map(fits.likelihood_rows, models))) > 1:
         title += f", among the likelihoods of {fits.likelihood_rows(models[0])} rows"
     return f"By {title}, {first} fits the training rows best, {lead:.1f} ahead of {second}{slight}."
 
@@ -190,7 +190,10 @@ def _test(ranking: Ranking | None) -> str:
         share = ranking.score(first) / ranking.score(naive) - 1
         words += f", {against(share, 'that of repeating the last value')}"
     if winner is not first:
-        words += f"; {winner.label} is kept as the winner, since no method is shown to beat it"
+        why = (
+            "no method is shown to beat it" if first.contender.can_win else "that cannot be stored"
+        )
+        words += f"; {winner.label} is kept as the winner, since {why}"
     return f"{words}."
 
 
