@@ -15,6 +15,7 @@ MOST_ORDER = 3
 ROWS_PER_ORDER = 25
 LARGEST_CORRELATION = 0.998  # of a partial one, which keeps the roots off the unit circle
 # A random walk fitted in levels seems to revert to its mean, so levels pay this times log(rows).
+# A series that is mostly zero is no random walk.
 LEVELS_PENALTY = 1.5
 
 Seasonal = Literal["none", "autoregressive", "differenced"]  # (0,0,0), (1,0,0) or (0,1,1)
@@ -69,7 +70,11 @@ class Orders:
 
 
 def fit(
-    series: Series, index: int, periods: tuple[int, ...], order: tuple[int, int, int] | None
+    series: Series,
+    index: int,
+    periods: tuple[int, ...],
+    order: tuple[int, int, int] | None,
+    sporadic: bool,
 ) -> Average:
     """The best few models of a column by AICc, or the best seasons for a stated (p, d, q)."""
     most = int(np.clip(len(series) // ROWS_PER_ORDER, 1, MOST_ORDER))
@@ -80,7 +85,7 @@ def fit(
         for orders in tried:
             if orders not in fits:
                 found = sample.fit(orders.polynomials, orders.start(), orders.constant, inputs=True)
-                if not orders.differences:
+                if not orders.differences and not sporadic:
                     penalty = LEVELS_PENALTY * np.log(max(sample.count, 1))
                     found = replace(found, criterion=found.criterion + penalty)
                 fits[orders] = found

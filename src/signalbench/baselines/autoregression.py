@@ -32,6 +32,7 @@ LEVELS_PENALTY = 2.0
 DRIFT_PENALTY = 2.0
 LARGEST_GROWTH = 4.0  # of a shock's effect, when the time since it doubles
 MOST_ECHOES = 12  # the seasonal lags behind which a fit takes further ones
+MOST_OPENINGS = 20
 LONGEST_GAP = 1_000  # the band stops widening after so many missing rows
 SHORT_GAP, MOST_JUMPS = 2, 20  # the rows after so many longer gaps are left out of the fit
 
@@ -44,10 +45,11 @@ class Process:
     own: Array  # A_1..A_p: (order, dim, dim)
     driven: Array  # B_0..B_p: (order + 1, dim, inputs)
     covariance: Array  # S: (dim, dim)
+    openings: tuple["Process", ...] = ()  # of orders 1, 2, ..., for rows that have no more history
 
     @property
     def warm_up(self) -> int:
-        return len(self.own)
+        return 1 if self.openings else len(self.own)
 
     def predict(
         self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
@@ -73,6 +75,15 @@ class Process:
         for horizon in horizons:
             variance = np.take_along_axis(growth, ages[horizon] - 1, axis=0)
             means[horizon][rows < horizon], variance[rows < horizon] = 0.0, 1.0
+            for known, opening in enumerate(self.openings, 1):
+                if (count := known + horizon - rows[0]) > 0:
+                    early = memory[horizon]["openings"][known]
+                    (one,) = opening.predict(values[:count], inputs[:count], [horizon], early)
+                    if count <= len(rows) and one.variance is not None:
+                        means[horizon][count - 1], variance[count - 1] = (
+                            one.mean[-1],
+                            one.variance[-1],
+                        )
             beliefs.append(Belief(means[horizon], variance))
         return beliefs
 
@@ -133,7 +144,14 @@ def fit(
         # Now fill the gaps as they will be filled when predicting.
         filled = np.vstack([process.fill(s.observations, s.inputs) for s in series.sequences()])
         process = _fit_filled(series, filled, families, bool(order), differenced)
-    return process
+    if order or len(series.starts) == 1:
+        return process
+    # Many short sequences have many first rows, where a made-up history would mislead it.
+    orders = range(1, min(len(process.own), MOST_OPENINGS + 1))
+    openings = (
+        _fit_filled(series, filled, [[[*range(1, k + 1)]]], False, differenced) for k in orders
+    )
+    return replace(process, openings=tuple(openings))
 
 
 # Groups of lags, of which a fit takes the first few.

@@ -28,17 +28,19 @@ class Components:
     damped: bool
     periods: tuple[int, ...]  # each divides the next
     correlated: bool
+    steady: bool = False  # whether alpha is zero, which leaves the level at the mean so far
 
     def start(self) -> Array:
         """Logits of alpha, each gamma, beta and the damping; then rho's inverse tanh."""
         optional = zip((-2.0, 0.0, 0.3), (self.trend, self.damped, self.correlated), strict=True)
-        return np.array([-0.3, *[-1.5] * len(self.periods), *(x for x, used in optional if used)])
+        logits = [-0.3, *[-1.5] * len(self.periods), *(x for x, used in optional if used)]
+        return np.array(logits[self.steady :])
 
     def polynomials(self, parameters: Array) -> tuple[Array, Array]:
         """Of the ARIMA model that gives the same forecasts."""
         shares = iter([1 / (1 + exp(-max(x, -30))) for x in parameters.tolist()])
         longest = max(self.periods, default=1)
-        alpha = next(shares)
+        alpha = 0.0 if self.steady else next(shares)
         ar = np.zeros(longest + 1)
         ar[0], ar[-1] = 1, -1
         ma = ar.copy()
@@ -70,6 +72,9 @@ def fit(series: Series, index: int, periods: tuple[int, ...], trend: bool | None
             components = Components(sloped, sloped, seasons, False)
             fits[components] = _fit(sample, components)
     best = min(fits, key=lambda components: fits[components].criterion)
+    if False in trends and sample.exact:
+        steady = replace(best, trend=False, damped=False, steady=True)
+        fits[steady] = _fit(sample, steady)
     if True in trends and max(best.periods, default=0) < MOST_EXACT_STATES:
         undamped = replace(best, trend=True, damped=False)
         fits[undamped] = _fit(sample, undamped)

@@ -101,7 +101,8 @@ def _far_rows(column: Array) -> NDArray[np.intp]:
     # Each outlier makes two large changes, so `count` of them leave changes[2 * count].
     tame = np.maximum(distances[order[counts]], changes[2 * counts])
     usual = changes[np.maximum(len(changes) // 10, 2 * counts)]
-    least = np.maximum(SEPARATION * tame, DISTANCE * usual)
+    # Where most rows repeat the last, as in sporadic demand, only the other spikes give a scale.
+    least = np.maximum(SEPARATION * tame, DISTANCE * np.where(usual > 0, usual, SEPARATION * tame))
     # Where nothing else moves, the spikes are all the signal that there is.
     apart = (distances[order[counts - 1]] > least) & (tame > 0)
     far = np.sort(order[: counts[apart].max(initial=0)])

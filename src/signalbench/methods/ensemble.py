@@ -40,6 +40,7 @@ ONE_STEP = Task("predict", 1)
 DEFAULT_MEMBERS = (PreviousValue(), SeasonalNaive(), Autoregression(), ETS(), ARIMA(), Theta())
 SHARED = ("periods", "powers", "outlier_rows", "level_shifts")  # of the weightiest with any
 BLIND = (PreviousValue, Mean)  # to inputs and seasons
+HASTY = (PreviousValue, SeasonalNaive, Theta)  # in sporadic demand, they follow the last sales
 
 
 class Ensemble(Method):
@@ -149,7 +150,7 @@ class Ensemble(Method):
                 for i, e in usable.items()
             }
             known = max(trained - rows.start, 0)
-            own = _sighted(own, self._blind)
+            own = self._suited(own, self._blind)
             parts.append(
                 self._combined(observations[rows], own, task.horizon, known, Prior(), Memory())
             )
@@ -164,6 +165,15 @@ class Ensemble(Method):
     @property
     def _blind(self) -> list[int]:
         return [index for index, member in enumerate(self.lineup) if isinstance(member, BLIND)]
+
+    def _suited(self, estimates: dict[int, Estimate], blind: list[int]) -> dict[int, Estimate]:
+        """Without the members that cannot cope with what another has found in the series."""
+        found, unsuited = [one.diagnostics for one in estimates.values()], set()
+        if any(one.get("known_effects") or any(one.get("periods", ())) for one in found):
+            unsuited |= set(blind)
+        if any(one.get("sporadic") for one in found):
+            unsuited |= {index for index in estimates if isinstance(self.lineup[index], HASTY)}
+        return {i: one for i, one in estimates.items() if i not in unsuited} or estimates
 
     def _horizons(self, fitted: Estimator) -> list[int]:
         """Only resumable members predict at any horizon; a network needs a fit for each."""
@@ -205,7 +215,7 @@ class Ensemble(Method):
         return [
             self._combined(
                 _without_outliers(rows, own),
-                _sighted(own, learned["blind"].tolist()),
+                self._suited(own, learned["blind"].tolist()),
                 h,
                 trained,
                 prior,
@@ -247,14 +257,6 @@ class Ensemble(Method):
             for index in fitted.learned["fitted"].tolist()
             if isinstance(self.lineup[index], Resumable) == resumable
         }
-
-
-def _sighted(estimates: dict[int, Estimate], blind: Sequence[int]) -> dict[int, Estimate]:
-    """Without the `blind` members, if another has found a season or an input's effect."""
-    found = (one.diagnostics for index, one in estimates.items() if index not in blind)
-    if any(one.get("known_effects") or any(one.get("periods", ())) for one in found):
-        return {index: one for index, one in estimates.items() if index not in blind}
-    return estimates
 
 
 def _without_outliers(series: Series, estimates: dict[int, Estimate]) -> Array:

@@ -46,6 +46,7 @@ class Preparation:
     outliers: Array = field(default_factory=lambda: np.empty((0, 0)))  # from `find_outliers`
     nonnegative: Array = field(default_factory=lambda: np.array(False))  # (dim,)
     effects: tuple[Effects, ...] = ()  # one for each column, or none
+    sporadic: bool = False  # whether most values are zero
     rows: Array | None = None  # (dim,): how many values a model was fitted on; see `widened`
 
     @classmethod
@@ -101,7 +102,8 @@ class Preparation:
             usual = column - rough.scale[index] * effect.of_inputs(inputs)
             transforms.append(BoxCox.fit(column, seasons, power, usual))
         rows = np.isfinite(series.observations).sum(axis=0)
-        return replace(fitted(tuple(transforms), own), periods=own, rows=rows)
+        sporadic = bool((2 * (series.observations == 0).sum(axis=0) > rows).all())
+        return replace(fitted(tuple(transforms), own), periods=own, sporadic=sporadic, rows=rows)
 
     def training(self, series: Series) -> Series:
         """Every sequence, prepared for a model to be fitted to."""
@@ -165,6 +167,7 @@ class Preparation:
             "periods": periods,
             "powers": [transform.power for transform in self.transforms],
             "outlier_rows": np.flatnonzero(prepared.outliers.any(axis=1))[:100].tolist(),
+            "sporadic": self.sporadic,
             "known_effects": any(one.season or len(one.weights) for one in self.effects),
         }
 
