@@ -44,7 +44,7 @@ def test_every_quantile_holds(errors):
     assert (np.abs(below - levels) < 4 * np.sqrt(levels * (1 - levels) / 5000)).all()
 
 
-def test_a_right_variance_is_kept_even_after_a_wild_error():
+def test_a_right_variance_is_kept_even_after_an_outlier():
     errors = NOISE[0].copy()
     errors[3000] = 1e9
     variance = calibrated(errors).variance
@@ -94,7 +94,7 @@ def test_a_member_that_needs_states_is_refused():
         Ensemble(members=(Mean(learns_from="states"),))
 
 
-def test_the_mean_is_that_of_the_training_rows_without_their_wild_value():
+def test_the_mean_is_that_of_the_training_rows_without_their_outlier():
     values = 5 + NOISE[0, :100]
     values[40] = 1e6
     belief = fitted(Mean(), series(values)).estimate(series(NOISE[1]), TASK).observation

@@ -31,7 +31,7 @@ def each(methods):
 
 
 @each(EVERY)
-def test_wild_training_values_change_neither_error_nor_band(method):
+def test_outliers_in_training_change_neither_error_nor_band(method):
     clean = 50 + WEEK + NOISE
     spoiled = clean.copy()
     spoiled[[60, 190]] = 1e6, -4e4

@@ -68,7 +68,7 @@ def fit(method, training, horizon=1):
 def test_blocks_of_any_size_give_the_whole_pass(method):
     rng = np.random.default_rng(0)
     whole = eventful(rng)
-    estimator = fit(method, whole[:150])
+    estimator = fit(method, whole[:150], horizon=8)
     pieces = in_blocks(estimator, whole, [1, 8], rng)
     for piece, estimate in zip(pieces, estimator.predict(whole, [1, 8]), strict=True):
         assert_same(piece, estimate.observation)
@@ -104,7 +104,7 @@ def test_so_do_they_with_a_long_season_in_any_phase(first):
 def test_a_live_ensemble_gives_its_estimates_and_forecasts_across_a_restore(horizon, foreign):
     whole, task = eventful(np.random.default_rng(2))[100:170], Task("predict", horizon)
     members = (PreviousValue(), Autoregression(), Theta(), *foreign)
-    estimator = fit(Ensemble(members=members), whole[:40], horizon)
+    estimator = fit(Ensemble(members=members), whole[:50], horizon)
     expected, live = estimator.estimate(whole, task).observation, estimator.live(task)
     for row in range(60):
         live.update(whole.observations[row], whole.inputs[row], 1.0)
@@ -113,7 +113,7 @@ def test_a_live_ensemble_gives_its_estimates_and_forecasts_across_a_restore(hori
             live.restore(state)
             found = live.predict(whole.inputs[row + 1 :][:horizon], np.ones(horizon))
             assert_same(found.observation, expected[row + horizon])
-    if horizon == 1:
+    if not foreign:
         future = replace(whole[60:], observations=np.full((10, 1), np.nan))
         ahead = estimator.forecast(whole[:60], future)
         assert_same(live.predict(future.inputs, np.ones(10)).observation, ahead[-1])

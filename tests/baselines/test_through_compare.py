@@ -76,10 +76,10 @@ def test_a_step_in_new_rows_is_followed_and_noted(compare, capsys, size):
     assert "at row 341" in capsys.readouterr().err
 
 
-def test_a_wild_training_value_is_named_and_changes_little(tmp_path, capsys, save):
+def test_an_outlier_in_training_is_named_and_changes_little(tmp_path, capsys, save):
     values, found = 500 + 20 * np.sin(T[:300] / 5) + 5 * NOISE[:300], []
-    for name, wild in (("clean", values[77]), ("spoiled", 123_456)):
-        file = save(f"{name}.csv", y=np.where(T[:300] == 77, wild, values))
+    for name, value in (("clean", values[77]), ("spoiled", 123_456)):
+        file = save(f"{name}.csv", y=np.where(T[:300] == 77, value, values))
         results = sb.compare(file, "y", methods=[*QUICK, "mean"], out=tmp_path / name)
         band = results.forecast(1).eval("upper - lower").item()
         found.append([*ranked(results).mse.sort_index(), band])

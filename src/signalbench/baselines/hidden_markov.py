@@ -12,6 +12,7 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief
 from signalbench.core.memory import Memory
+from signalbench.filters.finite.arrays import forward
 
 BISECTIONS = 24
 
@@ -35,7 +36,8 @@ class Chain:
         """Each row's mixture, given the rows up to each horizon before it."""
         means, deviations = emission_means(self.weights, inputs), np.sqrt(self.variances)
         fits, beliefs = log_densities(values, means, self.variances), []
-        filtered = self._filtered(fits, memory)
+        filtered, *_ = filtered_from(memory.kept.get("next", self.start), self.transition, fits)
+        memory.kept["next"] = filtered[-1] @ self.transition
         for horizon in horizons:
             shares = self._predicted(filtered, horizon, memory[horizon])[:, :, None]
             mean = (shares * means).sum(axis=1)
@@ -44,22 +46,18 @@ class Chain:
             beliefs.append(Belief(mean, variance, quantiles=np.stack(quantiles, axis=-1)))
         return beliefs
 
-    def _filtered(self, log_density: Array, memory: Memory) -> Array:
-        """The forward recursion. hmmlearn offers only posteriors that have seen the future."""
-        probabilities = np.exp(log_density - log_density.max(axis=1, keepdims=True))
-        prior = memory.kept.get("prior", self.start)
-        for row in probabilities:
-            row *= prior
-            row /= row.sum()
-            prior = row @ self.transition
-        memory.kept["prior"] = prior
-        return probabilities
-
     def _predicted(self, filtered: Array, horizon: int, memory: Memory) -> Array:
         """Each row's state probabilities, given the rows up to `horizon` before it."""
         unaided = list(accumulate([self.transition] * (horizon - 1), np.dot, initial=self.start))
         moves = np.linalg.matrix_power(self.transition, horizon)
         return memory.delayed(np.einsum("ti,ij->tj", filtered, moves), horizon, np.array(unaided))
+
+
+def filtered_from(start: Array, transition: Array, fits: Array) -> tuple[Array, Array, float]:
+    """Filtered and predicted probabilities and the log likelihood, from the first row's prior."""
+    first, _, density = forward(start, np.eye(len(start)), fits[:1])
+    filtered, predicted, densities = forward(first[0], transition, fits[1:])
+    return np.vstack([first, filtered]), np.vstack([start, predicted]), density[0] + densities.sum()
 
 
 def emission_means(weights: Array, inputs: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Harvey's (1989) structural model of one series, on statsmodels' Kalman filter.
+"""Harvey's (1989) structural model of one series, on the package's Kalman filter.
 
 y_t = level_t + seasons_t + b . (u_t, ..., u_{t-lags+1}) + noise_t
 
@@ -8,13 +8,17 @@ amplitudes are random walks. The weights b are constant states, so the filter le
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
+from signalbench.backends.c import build
+from signalbench.backends.c.series import invoke
 from signalbench.baselines.columns import Pieces, by_horizon, latest_pieces
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
@@ -50,19 +54,81 @@ class Components:
         past = memory.with_past(inputs, self.input_lags - 1, inputs[0])
         return np.hstack([past[first:][: len(inputs)] for first in range(self.input_lags)][::-1])
 
-    def system(self, values: Array, regressors: Array) -> Any:
-        from statsmodels.tsa.statespace.structural import UnobservedComponents
 
-        model = UnobservedComponents(
-            values,
-            level="lltrend" if self.trend else "llevel",
-            freq_seasonal=[season._asdict() for season in self.seasons] or None,
-            exog=regressors if regressors.size else None,
-            mle_regression=False,
+class _System:
+    """The matrices of a form, padded with states that stay at zero."""
+
+    def __init__(self, form: Components, inputs: int) -> None:
+        self.own, self.states = form.states(0), form.states(inputs)
+        size = 2 ** max(self.states - 1, 3).bit_length()
+        size = min(size, self.states + -self.states % 16)
+        self.transition, self.loading = np.eye(size), np.eye(1, size)[0]
+        self.transition[0, 1] = form.trend
+        self.shocked = list(range(2 + form.trend))  # the variance of the noise and of each state
+        for number, season in enumerate(form.seasons, 2 + form.trend):
+            for angle in 2 * np.pi * np.arange(1, 1 + season.harmonics) / season.period:
+                first, cos, sin = len(self.shocked) - 1, np.cos(angle), np.sin(angle)
+                self.transition[first : first + 2, first : first + 2] = [[cos, sin], [-sin, cos]]
+                self.loading[first], self.shocked = 1, [*self.shocked, number, number]
+        self.start = np.vstack(
+            [0 * self.loading, DIFFUSE * (np.arange(size) < self.states), np.eye(size)]
         )
-        model.ssm.initialize_approximate_diffuse(DIFFUSE)
-        model.ssm.tolerance = 0  # never assume a steady state, which a gap would end
-        return model
+
+    def design(self, regressors: Array) -> Array:
+        rows = np.tile(self.loading, (len(regressors), 1))
+        rows[:, self.own : self.states] = regressors
+        return rows
+
+    def spread(self, variances: Array) -> Array:
+        """A form's variances, as that of the noise and then those of the states' shocks."""
+        return np.append(variances[self.shocked], np.zeros(len(self.loading) - self.own))
+
+    def filter(
+        self,
+        values: Array,
+        design: Array,
+        variances: Array,
+        state: Array,
+        moments: Array | None = None,
+    ) -> Array:
+        """(2, steps): the innovations and their variances. It fills `moments` and moves `state`."""
+        found, run = np.empty((len(values), 2)), _library(len(self.loading)).filter
+        invoke(
+            run,
+            len(values),
+            self.transition,
+            self.spread(variances),
+            design,
+            values,
+            state,
+            found,
+            moments,
+        )
+        return found.T
+
+    def ahead(
+        self, moments: Array, regressors: Array, variances: Array, horizon: int, memory: Memory
+    ) -> tuple[Array, Array]:
+        """Each row's mean and variance, from the `moments` of `horizon` rows before."""
+        loading, spread = self.loading, self.spread(variances)
+        unforeseen = spread[0]
+        for _ in range(horizon - 1):
+            unforeseen, loading = unforeseen + loading**2 @ spread[1:], loading @ self.transition
+        needed = np.vstack([loading, np.eye(len(loading))[self.own : self.states]])
+        means = memory["mean"].delayed(
+            np.einsum("ki,ti->tk", needed, moments[:, 0]), horizon, np.nan
+        )
+        covariances = memory["covariance"].delayed(
+            needed @ moments[:, 1:] @ needed.T, horizon, np.nan
+        )
+        weights = np.column_stack([np.ones(len(regressors)), regressors])
+        uncertainty = np.einsum("ti,tij,tj->t", weights, covariances, weights)
+        return np.einsum("ti,ti->t", weights, means), unforeseen + np.maximum(uncertainty, 0)
+
+
+@cache
+def _library(states: int) -> ctypes.CDLL:
+    return build.load(Path(__file__).with_suffix(".c"), f"#define STATES {states}\n")
 
 
 @dataclass(frozen=True)
@@ -82,41 +148,18 @@ class Fit:
         if not kept and np.isnan(values[first]):
             return mean, variance
         scale, origin = self.variances.sum(), kept.setdefault("origin", np.array(values[first]))
+        system, shares = _System(self.form, inputs.shape[1]), self.variances / scale
+        kept["state"] = state = np.array(kept.get("state", system.start), order="C")
         for start in range(first, len(values), BLOCK):
             rows = slice(start, start + BLOCK)
-            model = self.form.system(values[rows] - origin, regressors[rows])
-            model.update(self.variances / scale)
-            if "mean" in kept:
-                model.ssm.initialize_known(kept["mean"], kept["covariance"])
-            run = model.ssm.filter()
-            kept["mean"], kept["covariance"] = (
-                run.predicted_state[:, -1],
-                run.predicted_state_cov[:, :, -1],
+            moments = np.empty((len(values[rows]), len(state) - 1, len(state) - 2))
+            system.filter(
+                values[rows] - origin, system.design(regressors[rows]), shares, state, moments
             )
             for index, horizon in enumerate(horizons):
-                mean[index, rows], variance[index, rows] = _project(
-                    run, regressors[rows], horizon, memory[horizon]
-                )
+                found = system.ahead(moments, regressors[rows], shares, horizon, memory[horizon])
+                mean[index, rows], variance[index, rows] = found
         return origin + mean, scale * variance
-
-
-def _project(run: Any, regressors: Array, horizon: int, memory: Memory) -> tuple[Array, Array]:
-    transition, selection = run.transition[:, :, 0], run.selection[:, :, 0]
-    shock = selection @ run.state_cov[:, :, 0] @ selection.T
-    own = run.design[0, :, 0].copy()
-    components = len(own) - regressors.shape[1]
-    own[components:] = 0
-    spread = run.obs_cov[0, 0, 0]
-    for _ in range(horizon - 1):
-        spread, own = spread + own @ shock @ own, own @ transition
-    needed = np.vstack([own, np.eye(len(own))[components:]])
-    states = np.einsum("ki,it->tk", needed, run.predicted_state[:, 1:])
-    covariances = needed @ run.predicted_state_cov[:, :, 1:].transpose(2, 0, 1) @ needed.T
-    states = memory["mean"].delayed(states, horizon, np.nan)
-    covariances = memory["covariance"].delayed(covariances, horizon, np.nan)
-    loading = np.column_stack([np.ones(len(regressors)), regressors])
-    uncertainty = np.einsum("ti,tij,tj->t", loading, covariances, loading)
-    return np.einsum("ti,ti->t", loading, states), spread + np.maximum(uncertainty, 0)
 
 
 @dataclass(frozen=True)
@@ -193,25 +236,27 @@ def fit(form: Components, pieces: Pieces, near: Fit | None = None) -> Fit:
     pieces = [piece for piece in pieces if np.isfinite(piece[0]).sum() >= states + 2]
     if not pieces or not spread:
         return Fit(form, np.full(count, (spread or (1e-12 if pieces else 1)) / count))
-    models, scored = [], sum(np.isfinite(values).sum() - states for values, _ in pieces)
+    system, prepared = _System(form, pieces[0][1].shape[1]), []
     for values, inputs in pieces:
-        model = form.system(
-            (values - values[0]) / np.sqrt(spread), form.regressors(inputs, Memory())
-        )
-        # The variances' sum has a closed form, which leaves their ratios to search for.
-        model.ssm.filter_concentrated, model.ssm.loglikelihood_burn = True, _burn(values, states)
-        models.append(model)
+        counted = np.isfinite(values) & (np.arange(len(values)) >= _burn(values, states))
+        design = system.design(form.regressors(inputs, Memory()))
+        prepared.append(((values - values[0]) / np.sqrt(spread), design, counted))
+    scored = sum(counted.sum() for *_, counted in prepared)
 
     def shares(log_ratios: Array) -> Array:
         ratios = np.exp([0, *log_ratios])
         return ratios / ratios.sum()
 
     def cost(log_ratios: Array) -> float:
-        for model in models:
-            model.update(shares(log_ratios))
-        with np.errstate(all="ignore"):  # an exact fit has no finite likelihood
-            total = sum(model.ssm.loglike() for model in models)
-        return float(np.nan_to_num(-total / scored, nan=-99, neginf=-99))
+        """The variances' sum has a closed form, which leaves their ratios to search for."""
+        runs = [
+            system.filter(values, design, shares(log_ratios), system.start.copy())[:, counted]
+            for values, design, counted in prepared
+        ]
+        errors, variances = np.hstack(runs)
+        return (
+            float(np.log(max(np.mean(errors**2 / variances), 1e-80)) + np.log(variances).mean()) / 2
+        )
 
     starts = [np.array([a, *[b] * (count - 2)]) for a, b in product((-6, -2, 2), (-12, -6, 0))]
     if near:

@@ -71,13 +71,6 @@ def blanked(series: Series, outliers: Array, memory: Memory | None = None) -> Se
     return replace(series, observations=observations, inputs=inputs)
 
 
-def wild_values(series: Series) -> Array:
-    return find_outliers(series)[:, -1]
-
-
-wild_rows = outlier_rows
-
-
 def _outlying(values: Array, others: Array, calendar: tuple[float, ...], offsets: range) -> Mask:
     """The far values, except where one of the `others` jumps at one of the `offsets` from them."""
     outlying = np.zeros(values.shape, bool)

@@ -18,9 +18,6 @@ class Structural(Forecaster):
 
     space = {"trend": [False, True]}  # noqa: RUF012
 
-    def preload(self, rows: int) -> None:
-        import statsmodels.tsa.statespace.structural  # noqa: F401
-
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
         stated, fits = self.stated_periods(), []
         for index, found in enumerate(preparation.periods):
