@@ -80,6 +80,7 @@ def test_the_extras_compiler_serves_where_the_machines_does_not_work(source, mon
     (tmp_path / "cc").symlink_to(shutil.which("false"))  # as on a Mac without Xcode's tools
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("SIGNALBENCH_CFLAGS", "-DUNTRIED")  # what is known of `cc` is remembered
     build.check_compiler()
     assert "answer" in build.preprocessed("#ifdef __clang__\nanswer\n#endif\n")
 

@@ -11,13 +11,17 @@ import signalbench as sb
 from particle_models import Counts, Drifting
 from signalbench.backends import batch, simulation
 from signalbench.backends.c import build
+from signalbench.filters.finite import chain, readings
 from signalbench.filters.gaussian.iterated import iterated_kernel
 from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.switching import switching_kernel
 from signalbench.filters.grid.kernel import layout
 from signalbench.filters.particles.header import header as particle_header
 from signalbench.hybrid import gaussian
 from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
+from signalbench.parameters.chain_score import chain_likelihood
+from signalbench.parameters.kalman_score import kalman_likelihood
 
 
 def kalman_headers(make, model, **settings):
@@ -34,19 +38,29 @@ def headers(source):
         case "laplace.c":
             return [particle_header(vector, "laplace")]
         case "swarm.c":
-            return [particle_header(scalar, "swarm", [0])]
+            return [particle_header(scalar, "swarm", (0,))]
         case "kalman.c":
             wide = sb.LinearGaussian(observation_matrix=[[1]] * 9)
             curved = kalman_headers(kalman_kernel, sb.Ricker(), robust=True)
             return curved + kalman_headers(kalman_kernel, wide)
         case "iterated.c":
             return kalman_headers(iterated_kernel, sb.Ricker())
+        case "switching.c":
+            return kalman_headers(switching_kernel, sb.RegimeSwitching())[::2]
         case "corrected.c":
             return [f"#define FILTERING {flag}\n{gaussian.header(vector)}" for flag in (0, 1)]
+        case "chain.c":
+            return [chain.header(trace(sb.RegimeSwitching()))]
+        case "readings.c":
+            return [readings.header(scalar)]
         case "grid.c":
             return [layout(scalar).header]
         case "simulation.c":
             return [simulation.header(vector), simulation.header(trace(sb.SIR()))]
+        case "kalman_score.c":
+            return [kalman_likelihood([prepare(sb.NoisyAR1(), [0.0])], [0, 1], False)._build[1]]
+        case "chain_score.c":
+            return [chain_likelihood([prepare(sb.RegimeSwitching(), [0.0])], [0, 2])._build[1]]
         case "size.c":
             return ["#include <stdint.h>\ntypedef int Live;"]
         case "batch.c":

@@ -288,6 +288,7 @@ def test_linearity_is_read_from_the_formulas(mean, linear):
     [
         (lambda m, x, step: abs(x**m.gain - 1), 0.5 / 0.3**0.5),
         (lambda m, x, step: sympy.frac(5 * x), 5),
+        (lambda m, x, step: 2 * x - sympy.sqrt(sympy.Max(x - 1, 0)), 2),
     ],
 )
 def test_the_extended_filter_takes_the_slope_between_kinks(mean, slope):

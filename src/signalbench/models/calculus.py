@@ -90,7 +90,12 @@ def _partial(node: Expr, i: int) -> Expr:
     arguments = [named(argument) for argument in node.args]
     if node.is_Pow:
         base, exponent = arguments
-        return named(node) * sympy.log(base) if i else exponent * base ** (exponent - 1)
+        if i:
+            return named(node) * sympy.log(base)
+        slope = exponent * base ** (exponent - 1)
+        # A root's is infinite at zero, and would spoil the zero slope of sqrt(Max(x, 0)) below it.
+        is_root = exponent.is_Number and 0 < exponent < 1
+        return Piecewise((0, sympy.Eq(Named(base), 0)), (slope, True)) if is_root else slope
     if isinstance(node, sympy.Mod):
         return -sympy.floor(arguments[0] / arguments[1]) if i else sympy.S.One
     places, rule = _rule(node.func, len(arguments), i)

@@ -34,6 +34,7 @@ _REMEDY = (
     "pip install ziglang). Or install GCC or Clang (Debian and Ubuntu: apt install "
     "build-essential; macOS: xcode-select --install), or set CC to one."
 )
+_SETTINGS = ("CC", "PATH", "SIGNALBENCH_CFLAGS", "SIGNALBENCH_CACHE", "HOME", "XDG_CACHE_HOME")
 _MOVE_CACHE = "set SIGNALBENCH_CACHE to a folder that you alone can write to"
 
 
@@ -42,7 +43,13 @@ def load(source: Path, header: str = "", *, portable: bool = False) -> ctypes.CD
 
     It may include the headers beside it and those of this folder. Calls into it release the GIL.
     """
-    return _load(_compiler(portable), cache_folder(), source, header)
+    return _load(*_choices(portable, *map(os.environ.get, _SETTINGS)), source, header)
+
+
+@functools.cache
+def _choices(portable: bool, *_: str | None) -> tuple[tuple[str, ...], Path]:
+    """Kept for as long as the rest of the arguments, which they follow from, stay the same."""
+    return _compiler(portable), cache_folder()
 
 
 def preprocessed(text: str) -> str:

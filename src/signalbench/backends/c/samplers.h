@@ -13,7 +13,7 @@
 #ifdef PLAIN_C
 #define BLOCK 1
 enum { part = 0 };
-#define EACH_PART(parts) for (int part = 0; part < (parts); part++)
+#define EACH_PART(parts) for (int part = 0 * (parts); part < 1; part++)
 #define ANY_PART(parts, test) ((test) != 0)
 #else
 #define BLOCK 4
