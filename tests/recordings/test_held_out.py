@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recordings.carts import GIVEN, TUNED, by_label, ranking, runs
+from carts import GIVEN, TUNED, by_label, ranking, runs
 from signalbench.core.beliefs import Z95, Belief
 from signalbench.evaluation.selection import select
 from signalbench.evaluation.winner import winner_of

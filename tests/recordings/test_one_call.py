@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import signalbench as sb
-from recordings.carts import COLUMNS, GIVEN, PLUGIN, Cart, ranking, runs
+from carts import COLUMNS, GIVEN, PLUGIN, Cart, ranking, runs
 from signalbench.api import comparison
 from signalbench.cli import main
 from signalbench.execution.locks import lock_store
@@ -94,6 +94,20 @@ def test_recordings_without_truth_are_predicted_each_from_its_own_rows():
     assert both.recording.tolist() == frame.run.tolist()
     np.testing.assert_allclose(both.predicted[both.row > 1], both["last"].dropna())
     assert not np.isin(both.predicted[both.row == 1], frame.reading).any()
+
+
+def test_an_ensemble_that_is_behind_on_every_recording_does_not_win():
+    frame = runs([100] * 3)
+    methods = ["given", "previous_value", "autoregression", "ensemble"]
+    options = {"known_inputs": "push", "recording": "run"}
+    assert sb.compare(frame, "reading", model=Cart(), methods=methods, **options).winner == "given"
+
+
+def test_a_model_of_fixed_steps_overlooks_jitter(capsys):
+    frame = runs([50] * 2)
+    frame["t"] = frame.t + np.random.default_rng(0).uniform(-0.4, 0.4, 100)
+    results = sb.compare(frame, model=Cart(), methods=["given"], **COLUMNS)
+    assert len(results.predictions) == 100 and "counts as one step" in capsys.readouterr().out
 
 
 def test_a_study_takes_a_model_that_is_in_no_file():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import signalbench as sb
-from recordings.carts import COLUMNS, Cart, by_label, ranking, runs, study
+from carts import COLUMNS, Cart, by_label, ranking, runs, study
 from signalbench.data.dataset import load_dataset
 from signalbench.data.settings import DataSettings
 from signalbench.data.sources import source_of
@@ -95,6 +95,13 @@ def test_runs_that_are_interleaved_by_time_are_not_taken_for_readings_of_one():
 def test_a_model_of_fixed_steps_refuses_a_gap_that_nothing_fills(tmp_path):
     with pytest.raises(sb.InputError, match=r"one fixed step.*comes 4 after.*gaps: missing"):
         planned(tmp_path, **study(tmp_path, runs([20] * 2).drop(25)))
+
+
+def test_an_input_that_a_whole_run_lacks_is_not_made_up(tmp_path):
+    frame = runs([20] * 3)
+    frame.loc[frame.run == "b", "push"] = np.nan
+    with pytest.raises(sb.InputError, match="recording 'b' has no value of 'push'"):
+        planned(tmp_path, **study(tmp_path, frame))
 
 
 def test_only_real_truth_is_scored_by_name_and_each_run_starts_afresh(tmp_path):

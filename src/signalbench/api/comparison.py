@@ -202,8 +202,9 @@ def _read(
     dataset, _ = load(scenario)
     fixed = given and not trace(given.model, timed=True).uses_dt
     if fixed and "gaps" not in scenario and any(one.uneven for one in dataset.scenarios):
+        jitters = all(one.only_jitters for one in dataset.scenarios)
         with suppress(InputError):  # the plan then says why the model does not fit the times
-            return load(scenario | {"gaps": "missing"})
+            return load(scenario | {"gaps": "ignore" if jitters else "missing"})
     return dataset, scenario
 
 

@@ -91,6 +91,13 @@ class DataScenario:
                 return f"{place} comes {gap} after the row before, where the usual step is {step}"
         return ""
 
+    @property
+    def only_jitters(self) -> bool:
+        """Whether every interval is nearer to the usual one than to none or two."""
+        clocks = [one.clock for one in self.recordings.values() if one.clock]
+        intervals = np.concatenate([np.diff(clock.ticks) for clock in clocks])
+        return bool((np.abs(intervals - (usual := np.median(intervals))) < usual / 2).all())
+
     def place(self, name: str, row: int) -> str:
         """Where the user finds a row of a recording."""
         return self.recordings[name].place(row) + (f" (recording {name!r})" if name else "")
@@ -194,13 +201,13 @@ class DataScenario:
         seen = [np.abs(column[np.isfinite(column)]) for column in changes(training, horizon).T]
         return np.array([np.quantile(column, 1 / 3) if len(column) else 0.0 for column in seen])
 
-    def _series(self, recording: Recording) -> Series:
+    def series(self, recording: Recording) -> Series:
         table, clock = recording.stack(self.names), recording.clock
         return self.settings.series(table, *((clock.ticks, clock.step) if clock else (None, None)))
 
     def _shared(self, whole: bool) -> Series:
         """The lone recording, with the seasons that the file's series show together."""
-        series = self._series(self.recording)
+        series = self.series(self.recording)
         if self.siblings and not self.states:
             return replace(series, calendar=self.siblings.calendar(self.recording, whole))
         return series
@@ -222,7 +229,7 @@ class DataScenario:
         def joined(names: Sequence[str]) -> tuple[Series, Array | None]:
             parts = [self.recordings[name] for name in names]
             states = np.vstack([one.stack(self.states) for one in parts]) if self.states else None
-            return Series.of([self._series(one) for one in parts]), states
+            return Series.of([self.series(one) for one in parts]), states
 
         (training, learned), (test, scored) = joined(trained_on), joined(held_out)
         measured = len(self.settings.inputs)

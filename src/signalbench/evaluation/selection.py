@@ -46,10 +46,10 @@ class Selection:
 
 @lru_cache(maxsize=16)
 def select(ranking: Ranking) -> Selection | None:
-    """None where no method has such errors."""
+    """None where no method has such errors, or where a pooled one cannot have them."""
     entered = (one for one in ranking.ranked if one.contender.can_win)
     errors = {one: found for one in entered if (found := _HeldOut.of(one))}
-    if not errors or ranking.scenario.id is not None:
+    if not errors or any(one.contender.pooled for one in ranking.ranked):
         return None
     fixed = [one for one in errors if _is_given(one)]
     given = min(fixed, key=lambda one: one.contender.place, default=None)

@@ -33,10 +33,16 @@ def winner_of(ranking: Ranking) -> RankedMethod:
     if selection := select(ranking):
         return selection.winner
     usable = [one for one in ranking.ranked if one.contender.can_win]
-    ensembles = (
-        one for one in usable if one.contender.method.family == "ensemble" and not one.gap.worse
-    )
+    ensembles = (one for one in usable if one.side == "ensemble" and not _beaten(one, usable[0]))
     return next(ensembles, (usable or ranking.ranked)[0])
+
+
+def _beaten(one: RankedMethod, first: RankedMethod) -> bool:
+    """A few recordings show little, so there it is enough to be behind on every one of them."""
+    data = one.scores[0].cell.scenario.data
+    if data and sum(map(len, data.folds)) > 1 and (one.errors().loss > first.errors().loss).all():
+        return True
+    return one.gap.worse
 
 
 def winner_and_given(ranking: Ranking) -> list[RankedMethod]:

@@ -12,6 +12,7 @@ from signalbench.core.names import study_name
 from signalbench.core.validation import build, within
 from signalbench.errors import InputError
 from signalbench.methods.bases.method import Method
+from signalbench.methods.imported import Imported
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.study.file import Section, Study
@@ -83,10 +84,15 @@ class Contender:
 
 def expand_contenders(study: Study, catalog: Catalog, scenarios: list[Scenario]) -> list[Contender]:
     by_label: dict[str, dict[str, Contender]] = defaultdict(dict)
+    # From the entries, since a job plans only some of the scenarios.
+    has_states = any("data" not in entry or entry.get("states") for entry in study.scenarios)
+    scorable = [task for task in study.all_tasks() if has_states or task.horizon]
     for number, entry in enumerate(study.methods, 1):
         with within(f"method {number}"):
             for values, _ in chain(*map(combinations, by_scenario(entry))):
                 contender = replace(_contender(values, catalog, study), place=number)
+                if isinstance(contender.method, Imported):
+                    contender = replace(contender, method=contender.method.among(scorable))
                 _add(by_label[contender.label], contender)
     for added in _preparations([one for peers in by_label.values() for one in peers.values()]):
         labels = (f"{added.label}{number if number > 1 else ''}" for number in count(1))

@@ -117,6 +117,12 @@ def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:
                 entry | {"data": _paths(entry["data"], change)} if "data" in entry else entry
                 for entry in study.scenarios
             ],
+            "methods": [
+                entry | {"estimates": _paths(entry["estimates"], change)}
+                if entry.get("method") == "imported" and isinstance(entry.get("estimates"), str)
+                else entry
+                for entry in study.methods
+            ],
         }
     )
 

@@ -7,13 +7,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+import numpy as np
+
 from signalbench import limits
 from signalbench.core.tasks import Target, Task
 from signalbench.core.validation import within
 from signalbench.data.dataset import DataScenario, Dataset
 from signalbench.data.reading.options import option
 from signalbench.errors import InputError, unknown
-from signalbench.methods.bases.assumed import state_columns, state_periods
+from signalbench.methods.bases.assumed import problem_of, state_columns, state_periods
 from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.floor import Floor
 from signalbench.models.base import Model
@@ -231,6 +233,8 @@ def check_model(model: Model, data: DataScenario) -> None:
             f"{symbolic.name} takes {symbolic.input_size} inputs, but inputs and known_inputs "
             f"name {given}"
         )
+    if symbolic.input_size and not symbolic.known_inputs:
+        _check_blank_inputs(model, data)
     if data.states:
         state_columns(model, data.states)
     if data.uneven and not trace(model, timed=True).uses_dt:
@@ -239,6 +243,15 @@ def check_model(model: Model, data: DataScenario) -> None:
             f"the model, or {option('gaps', 'missing')} to fill gaps with blank rows, or "
             f"{option('gaps', 'ignore')} to count each row as one step"
         )
+
+
+def _check_blank_inputs(model: Model, data: DataScenario) -> None:
+    """An input is held over its blanks, but some recording may have no value of it at all."""
+    names = data.settings.inputs + data.settings.known_inputs
+    for run, recording in data.recordings.items():
+        if blank := [name for name in names if np.isnan(recording.columns[name]).all()]:
+            with within(f"recording {run!r} has no value of {blank[0]!r}"):
+                problem_of(model, data.series(recording))
 
 
 def _objection(pairing: Pairing, tasks: Collection[str]) -> str:
