@@ -15,7 +15,7 @@ MOST_ORDER = 3
 ROWS_PER_ORDER = 25
 LARGEST_CORRELATION = 0.998  # of a partial one, which keeps the roots off the unit circle
 # A random walk fitted in levels seems to revert to its mean, so levels pay this times log(rows).
-# A series that is mostly zero is no random walk.
+# In sporadic demand it is a chance run of sales that misleads, so there the differences pay.
 LEVELS_PENALTY = 1.5
 
 Seasonal = Literal["none", "autoregressive", "differenced"]  # (0,0,0), (1,0,0) or (0,1,1)
@@ -85,7 +85,7 @@ def fit(
         for orders in tried:
             if orders not in fits:
                 found = sample.fit(orders.polynomials, orders.start(), orders.constant, inputs=True)
-                if not orders.differences and not sporadic:
+                if bool(orders.differences) == sporadic:
                     penalty = LEVELS_PENALTY * np.log(max(sample.count, 1))
                     found = replace(found, criterion=found.criterion + penalty)
                 fits[orders] = found

@@ -11,6 +11,7 @@ from math import exp
 
 import numpy as np
 
+from signalbench.baselines.arima import LEVELS_PENALTY
 from signalbench.baselines.arma import MOST_EXACT_STATES
 from signalbench.baselines.arma_fitting import Average, Candidate, Sample
 from signalbench.core.arrays import Array
@@ -60,7 +61,9 @@ class Components:
         return ar, ma
 
 
-def fit(series: Series, index: int, periods: tuple[int, ...], trend: bool | None) -> Average:
+def fit(
+    series: Series, index: int, periods: tuple[int, ...], trend: bool | None, sporadic: bool
+) -> Average:
     """The best few models of a column, by AICc."""
     sample = Sample(series, index, periods, extra_lags=3 if len(series) >= CORRELATED_ROWS else 2)
     sets = [c for n in range(len(sample.periods) + 1) for c in combinations(sample.periods, n)]
@@ -82,7 +85,13 @@ def fit(series: Series, index: int, periods: tuple[int, ...], trend: bool | None
         for components in sorted(fits, key=lambda components: fits[components].criterion)[:3]:
             correlated = replace(components, correlated=True)
             fits[correlated] = _fit(sample, correlated)
-    return Average.of(list(fits.values()), sample)
+    # A chance run of sales looks like a level that moves.
+    penalty = sporadic * LEVELS_PENALTY * np.log(max(sample.count, 1))
+    paid = [
+        one if c.steady else replace(one, criterion=one.criterion + penalty)
+        for c, one in fits.items()
+    ]
+    return Average.of(paid, sample)
 
 
 def _fit(sample: Sample, components: Components) -> Candidate:

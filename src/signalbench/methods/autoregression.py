@@ -56,7 +56,8 @@ class Autoregression(Forecaster):
         return super().prepare(series)
 
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
-        differenced = bool(self.differenced) if self.order else self.differenced
+        tested = not (self.order or preparation.sporadic)
+        differenced = self.differenced if tested else bool(self.differenced)
         periods = sorted({period for periods in preparation.periods for period in periods})
         return pack(autoregression.fit(series, periods, self.order, differenced))
 

@@ -19,7 +19,13 @@ class ETS(Forecaster):
 
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
         columns = enumerate(preparation.periods)
-        return pack(Averages(tuple(smoothing.fit(series, *one, self.trend) for one in columns)))
+        return pack(
+            Averages(
+                tuple(
+                    smoothing.fit(series, *one, self.trend, preparation.sporadic) for one in columns
+                )
+            )
+        )
 
     def predictor(self, learned: Learned) -> Averages:
         return unpack(Averages, learned)

@@ -39,7 +39,7 @@ def next_times(calendar: dict[str, Any], count: int) -> pd.DatetimeIndex | None:
     open_days = pd.offsets.CustomBusinessDay(weekmask=[bool(one) for one in timetable])
     fewest = min(len(one) for one in timetable if one)
     days = pd.date_range(last.normalize(), periods=count // fewest + 2, freq=open_days)
-    parts = [day + pd.to_timedelta(timetable[day.weekday()], "s") for day in days]
+    parts = [day + pd.to_timedelta(timetable[day.day_of_week], "s") for day in days]
     times = parts[0].append(parts[1:])
     return times[times > last][:count]
 
@@ -70,8 +70,10 @@ def _zone(known: tuple[tuple[float, float], ...]) -> str | None:
 def _offset(times: pd.DatetimeIndex, months: int) -> dict[str, Any]:
     if len(times) < 4 or times.is_month_end.all() or times.day.nunique() == 1:
         return {}
-    for offset in (f"{months}BME", f"{months}BMS", "SME", "SMS", pd.infer_freq(times)):
-        if offset and pd.date_range(times[0], periods=len(times), freq=offset).equals(times):
+    weekday, week = times[0].day_name()[:3].upper(), min((times[0].day + 6) // 7, 4)
+    by_week = f"WOM-{week}{weekday}", f"LWOM-{weekday}"
+    for offset in (f"{months}BME", f"{months}BMS", "SME", "SMS", *by_week):
+        if pd.date_range(times[0], periods=len(times), freq=offset).equals(times):
             return {"offset": offset, "last": str(times[-1])}
     return {}
 
@@ -89,9 +91,9 @@ def _timetable(times: pd.DatetimeIndex) -> dict[str, Any]:
         counts = seconds[days.isin(chosen)].value_counts()
         return sorted(counts.index[2 * counts >= len(chosen)])
 
-    weekdays = [whole[whole.weekday == day] for day in range(7)]
+    weekdays = [whole[whole.day_of_week == day] for day in range(7)]
     timetable = [usual(own if len(own) else whole[whole.isin(days)]) for own in weekdays]
-    kept = sum(seconds[times.weekday == day].isin(timetable[day]).sum() for day in range(7))
+    kept = sum(seconds[times.day_of_week == day].isin(timetable[day]).sum() for day in range(7))
     if len(whole) < 2 or kept < 0.9 * len(times) or max(map(len, timetable)) > MOST_OPENINGS:
         return {}
     return {"timetable": timetable, "last": str(times[-1])}

@@ -42,7 +42,7 @@ class Clock:
     date_order: str | None = None  # if the dates depend on it
     zone: str | float | None = None  # its name, or the latest offset in seconds; ticks count UTC
     stored_style: dict[str, Any] | None = None
-    uneven: bool = False  # whether each row is a step, whatever its time
+    uneven: bool = False  # whether its gaps are ignored, as the nights are between opening hours
 
     @classmethod
     def restored(cls, step: Spacing, ticks: Array, style: dict[str, Any] | None) -> Self:

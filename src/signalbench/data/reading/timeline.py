@@ -55,7 +55,10 @@ class Timeline:
         ticks = np.append(ticks, ticks[-1] + spacing.step * np.arange(1, after + 1))
         whole = len(rows) == len(self.cells) and isinstance(order, slice)
         cells = self.cells if whole else self.cells.take(rows)
-        local, uneven = stamps.local[order] if stamps else np.empty(0), self.options.uneven
+        local, uneven = (
+            stamps.local[order] if stamps else np.empty(0),
+            self.options.gaps == "ignore",
+        )
         clock = Clock(
             self.name, spacing, ticks, given, cells, local, date_order, zone, None, uneven
         )
@@ -159,6 +162,8 @@ class Timeline:
         turns = np.flatnonzero(moves == (-1 if forward else 1))
         if forward or len(turns) > len(moves) / 4:  # not for rows that are plainly newest first
             remedies.append(AS_THEY_STAND)
+        if self.options.id and not keep:
+            remedies.insert(0, "name each further column that tells its series apart with an --id")
         if keep:
             remedies.insert(0, f"name the column of the runs with {option('recording', 'NAME')}")
         multiples = spacing.multiples(ticks[order])
@@ -174,8 +179,7 @@ class Timeline:
             raise self.table.refusal(pair, self.name, f"{cause}; {remedy}")
         if not keep and len(repeats := np.flatnonzero(np.diff(ticks[order]) == 0)):
             pair = rows[order[repeats[0] : repeats[0] + 2]]
-            several = "or name each column that tells its series apart with an --id"
-            remedy = ", or ".join([f"keep one row for each time, {several}", *remedies])
+            remedy = ", or ".join(["keep one row for each time", *remedies])
             cause = f"the time {self._text(pair[0])} is repeated; {remedy}"
             raise self.table.refusal(pair, self.name, cause)
         notes.append(f"The rows were {'out of order' if len(turns) else 'newest first'}; sorted.")
