@@ -1,6 +1,7 @@
 """What every filter's result offers, and when it calls itself unreliable."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 
 import signalbench as sb
 from signalbench.filters.divergence import lost_signal
+from signalbench.filters.gaussian import kalman
+from signalbench.models.problem import prepare
 
 EVERY = [sb.kalman_filter, sb.grid_filter, sb.ensemble_kalman_filter, sb.particle_filter]
 NONLINEAR = [sb.extended_kalman_filter, sb.unscented_kalman_filter]
@@ -120,3 +123,87 @@ def test_rows_that_are_dated_newest_first_are_refused(times):
     assert sb.kalman_filter(sb.NoisyAR1(), y).to_frame().index.equals(y.index)
     with pytest.raises(sb.InputError, match="not oldest first"):
         sb.kalman_filter(sb.NoisyAR1(), y[::-1])
+
+
+class Beside(sb.Lorenz96):
+    """A chaotic ring, an unknown constant that a sensor reads, and a slow state that none does."""
+
+    def initial(self):
+        return [super().initial(), sb.Normal([0, 0], 1)]
+
+    def transition(self, x, step):
+        slow = sb.Exactly([x[-2], 0.995 * x[-1] + 0.01 * x[0]])
+        return [super().transition(x[:-2], step), slow]
+
+    def observation(self, x, step):
+        return sb.Normal(x[:-1], 1)
+
+
+def test_the_default_inflation_holds_chaos_and_leaves_the_rest_alone():
+    model = Beside(sites=10)
+    series = sb.simulate(model, 3000)
+    run, plain = (
+        sb.extended_kalman_filter(model, series.observations, inflation=one) for one in (None, 1)
+    )
+    errors = [
+        np.mean((one.mean - series.states)[:, :10] ** 2) for one in (run.smooth(), run, plain)
+    ]
+    assert errors[0] < errors[1] < 0.05 < 1 < errors[2]
+    assert not run.unreliable
+    assert run.variance[-1, -2] == pytest.approx(1 / 3001)
+    assert run.variance[:, -1].max() < 1
+
+
+@pytest.mark.parametrize("model", [sb.Lorenz(), sb.CoordinatedTurn()], ids=type)
+def test_there_is_no_inflation_where_none_is_needed(model):
+    y = sb.simulate(model, 1000).observations
+    run, plain = (sb.extended_kalman_filter(model, y, inflation=one) for one in (None, 1))
+    assert (run.mean == plain.mean).all()
+
+
+@pytest.mark.parametrize("name", ["extended_kalman", "unscented_kalman"])
+def test_a_filter_that_fails_on_the_model_s_own_simulations_is_lost(name):
+    model, run_filter = sb.NonlinearGrowth(process_variance=7), getattr(sb, f"{name}_filter")
+    for seed in range(100, 110):
+        assert "lost" in run_filter(model, sb.simulate(model, 100, seed).observations).unreliable
+    live = sb.live(model, name)
+    live.update(1.0)
+    assert "own simulations" in live.unreliable
+
+
+def test_a_loss_within_the_unscored_rows_does_not_count():
+    model = sb.NoisyAR1(phi=0.1, process_variance=0.01)
+    y = sb.simulate(model, 200).observations
+    y[:40] += 30
+    problem = prepare(model, y)
+    flags = [
+        bool(kalman.run_filter(replace(problem, first_scored=k)).unreliable) for k in (0, 30, 60)
+    ]
+    assert flags == [True, True, False]
+
+
+def test_paths_have_the_joint_distribution_of_the_states():
+    model = sb.LinearGaussian([[1, 1], [0, 0.8]], [[1, 0]], [[0, 0], [0, 1]], 2)
+    y, count = np.array([0.5, np.nan, 2, 1, 4]), 20_000
+    a, sources = np.array(model.transition_matrix), np.eye(7)  # x_0, and each row's noise
+    loadings = [sources[:2]]
+    for t in range(5):
+        loadings.append(a @ loadings[-1] + [np.zeros(7), sources[2 + t]])
+    prior = np.vstack(loadings[1:]) @ np.vstack(loadings[1:]).T
+    seen = [0, 4, 6, 8]
+    gain = prior[:, seen] @ np.linalg.inv(prior[np.ix_(seen, seen)] + 2 * np.eye(4))
+    covariance = prior - gain @ prior[seen]
+    paths, sd = (
+        sb.kalman_filter(model, y).paths(count).reshape(count, 10),
+        np.diag(covariance) ** 0.5,
+    )
+    assert np.abs((paths.mean(axis=0) - gain @ y[~np.isnan(y)]) / sd).max() < 4 / count**0.5
+    assert np.abs((np.cov(paths.T) - covariance) / np.outer(sd, sd)).max() < 6 / count**0.5
+
+
+def test_a_frame_takes_the_names_of_the_states():
+    class Named(sb.NoisyAR1):
+        state_names = ("level",)
+
+    columns = sb.kalman_filter(Named(), [1.0]).to_frame().columns.tolist()
+    assert columns == ["mean_level", "variance_level", "lower_level", "upper_level"]

@@ -6,7 +6,6 @@ import pytest
 import signalbench as sb
 from particle_models import Counts
 from signalbench.backends.c import series
-from signalbench.filters.gaussian.iterated import iterated_kalman_filter
 
 NAN = np.nan
 WIDE = sb.LinearGaussian(0.9 * np.eye(7), np.ones((2, 7)), None, 1 + np.eye(2))
@@ -18,7 +17,7 @@ WIDE = sb.LinearGaussian(0.9 * np.eye(7), np.ones((2, 7)), None, 1 + np.eye(2))
         ("kalman", sb.kalman_filter, sb.NoisyAR1(), {}),
         ("kalman", sb.kalman_filter, WIDE, {"robust": True}),
         ("extended_kalman", sb.extended_kalman_filter, sb.Lorenz(), {"inflation": 1.1}),
-        ("iterated_kalman", iterated_kalman_filter, Counts(), {}),
+        ("iterated_kalman", sb.iterated_kalman_filter, Counts(), {}),
     ],
 )
 def test_live_equals_whole_across_a_restore(name, run_filter, model, settings, tmp_path):

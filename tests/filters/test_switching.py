@@ -8,7 +8,6 @@ from statsmodels.tsa.regime_switching.markov_autoregression import MarkovAutoreg
 
 import signalbench as sb
 from filters.test_regimes import STAY, AsMixture, Jumps, Switching, over_paths
-from signalbench.filters.gaussian.switching import switching_kalman_filter
 
 NAN = np.nan
 
@@ -21,7 +20,7 @@ NAN = np.nan
 def test_a_series_no_longer_than_its_history_is_exact(model, stay):
     y = np.array([0.5, 1.2, -3.0, 2.5, 2.0])
     log_likelihood, regime, level = over_paths(y, stay)
-    run = switching_kalman_filter(model, y)
+    run = sb.switching_kalman_filter(model, y)
     assert run.log_likelihood == pytest.approx(log_likelihood, abs=1e-10)
     assert run.smooth().mean[:, -1] == pytest.approx(level, abs=1e-10)
     if run.regimes is not None:
@@ -32,7 +31,7 @@ def test_a_series_no_longer_than_its_history_is_exact(model, stay):
 def runs():
     y = sb.simulate(Switching(), 400).observations
     y[50:53] = NAN
-    return switching_kalman_filter(Switching(), y), sb.grid_filter(Switching(), y, points=128)
+    return sb.switching_kalman_filter(Switching(), y), sb.grid_filter(Switching(), y, points=128)
 
 
 def test_a_long_series_agrees_with_the_grid(runs):
@@ -44,6 +43,7 @@ def test_a_long_series_agrees_with_the_grid(runs):
     for ours, theirs in zip(run.predictions([1, 3]), grid.predictions([1, 3]), strict=True):
         assert ours.state.mean == pytest.approx(theirs.state.mean, abs=5e-3)
         assert ours.observation.variance == pytest.approx(theirs.observation.variance, rel=5e-3)
+        assert ours.observation.band()[1] == pytest.approx(theirs.observation.band()[1], abs=0.1)
 
 
 def test_its_paths_have_the_smoothed_moments(runs):
@@ -54,7 +54,7 @@ def test_its_paths_have_the_smoothed_moments(runs):
 
 
 def test_its_residuals_are_normal_where_its_innovations_are_not():
-    run = switching_kalman_filter(Jumps(), sb.simulate(Jumps(), 8000).observations)
+    run = sb.switching_kalman_filter(Jumps(), sb.simulate(Jumps(), 8000).observations)
     assert stats.kstest(run.residuals[:, 0], "norm").pvalue > 0.01
     assert stats.kstest(run.innovations[:, 0], "norm").pvalue < 1e-3
 
@@ -76,7 +76,7 @@ class Hamilton(sb.Model):
 
 def test_copies_of_a_regime_are_regimes():
     y = np.random.default_rng(0).normal(1, 1.5, 80)
-    run = switching_kalman_filter(Hamilton(), y[2:], inputs=np.c_[y[1:-1], y[:-2]])
+    run = sb.switching_kalman_filter(Hamilton(), y[2:], inputs=np.c_[y[1:-1], y[:-2]])
     peer = MarkovAutoregression(y, 2, order=2, switching_ar=False)
     peer = peer.filter([*STAY[:, 0], 0, 2, 0.7, 0.5, -0.2])
     assert len(run.regimes) == 8
@@ -95,12 +95,12 @@ class Curved(Switching):
 
 def test_a_curved_sensor_with_outliers_is_near_the_grid():
     y = sb.simulate(Curved(), 300).observations
-    run, grid = switching_kalman_filter(Curved(), y), sb.grid_filter(Curved(), y, points=128)
+    run, grid = sb.switching_kalman_filter(Curved(), y), sb.grid_filter(Curved(), y, points=128)
     assert np.mean((run.mean - grid.mean) ** 2 / grid.variance) < 0.01
 
 
 def test_what_it_cannot_take_is_refused():
     with pytest.raises(sb.InputError, match="history must be a whole number"):
-        switching_kalman_filter(Jumps(), [1.0], history=-1)
+        sb.switching_kalman_filter(Jumps(), [1.0], history=-1)
     with pytest.raises(sb.InputError, match="use particles"):
-        switching_kalman_filter(sb.SIR(), [1.0])
+        sb.switching_kalman_filter(sb.SIR(), [1.0])

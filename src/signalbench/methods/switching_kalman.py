@@ -1,13 +1,12 @@
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.run import GaussianStepper
 from signalbench.filters.gaussian.switching import (
     MOST_HISTORY,
     SwitchingRun,
+    SwitchingStepper,
     run_switching,
     switching_objection,
-    switching_stepper,
 )
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
@@ -31,5 +30,5 @@ class SwitchingKalman(ModelBased):
     def run(self, problem: Problem, seed: int, start: Array | None) -> SwitchingRun:
         return run_switching(problem, self.history, self.robust)
 
-    def stepper(self, problem: Problem, seed: int, start: Array | None) -> GaussianStepper:
-        return switching_stepper(problem, self.history, self.robust)
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> SwitchingStepper:
+        return SwitchingStepper(problem, self.history, self.robust)

@@ -11,6 +11,7 @@ import sympy
 from sympy import Expr
 
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import LEVELS
 from signalbench.errors import InputError
 from signalbench.filters.gaussian.kernel import Moments, defined, printed
 from signalbench.filters.gaussian.noise import noise_matrix, tails
@@ -34,6 +35,7 @@ class Histories(NamedTuple):
     regimes: Array  # (count, components that are regimes)
     nodes: int
     edges: int
+    mixes_gaussians: bool  # whether its forecast of a reading is a mixture of several
 
 
 @cache
@@ -65,15 +67,18 @@ def histories(symbolic: SymbolicModel, history: int | None, robust: bool | None)
         for branch, later in _following(moves, node)
     )
     entry = {regime: j for j, (regime, _) in enumerate(nodes)}
-    lists = {
+    lists: dict[str, Sequence[object]] = {
         "EDGE_LIST": [f"{{{source}, {branch}, {to}}}" for to, source, branch in edges],
+        "LEVEL_LIST": LEVELS,
         "FIRST_NODES": [entry[regime] for regime in first],
         "NODE_REGIMES": [regimes.index(regime) for regime, _ in nodes],
     }
     header = defined(NODES=len(nodes), EDGES=len(edges), STARTS=len(first), REGIMES=len(regimes))
+    header += defined(LEVELS=len(LEVELS))
     header += "".join(f"#define {k} {', '.join(map(str, own))}\n" for k, own in lists.items())
     header += _formulas(symbolic, starts, pairs, continuous, robust)
-    return Histories(header, np.array(regimes), len(nodes), len(edges))
+    gaussian = all(sensor.is_normal for _, (_, sensor) in pairs)
+    return Histories(header, np.array(regimes), len(nodes), len(edges), gaussian and len(edges) > 1)
 
 
 def _mixed(cases: Iterable[Branch], finite: bool) -> list[Branch]:

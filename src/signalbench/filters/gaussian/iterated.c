@@ -5,12 +5,18 @@
 // result until that rests. Then the last rows are smoothed, and filtered once more on lines about
 // their smoothed beliefs. Sensors enter by their conditional moments (Tronarp et al. 2018).
 //
+// Iterating would settle on one of two modes, and be sure of it. So where a sensor folds back within
+// the belief, the iteration starts from each side, and the two results are merged.
+//
 // PASSES is the most lines for one reading. If DENSITY, the sensor is not Gaussian, and `density`
 // takes the readings followed by whether each was seen.
 #define ITERATED
 #include "model.h"
 
+#include "mixture.h"
+
 #define AT_REST 1e-10  // a squared shift, in variances
+#define FAR 4          // standard deviations, at which a sensor is looked at for a fold
 
 // A row, with what the filter had before it.
 typedef struct {
@@ -26,7 +32,7 @@ typedef struct {
     Inflation inflation;
     Inflater inflater;
     Outliers outliers[M];
-    uint64_t count;  // of the rows that have entered the ring
+    uint64_t count;  // of the rows that have entered the ring since the last that no line can stand for
     Past ring[LAG];
 } State;
 
@@ -94,31 +100,91 @@ RARE double log_density_ratio(Row row, const Gaussian *x, Linear *z, const doubl
 }
 #endif
 
-// Update the state on one line after another, of which z is the first.
-INLINE double iterate_update(State *s, Row row, const Past *now, Linear *z) {
+// The squared distance between two points, in x's variances; that of the component where it is most.
+INLINE double distance(Gaussian *x, const double *other) {
+    double variances[STRIDE], most = 0;
+    variances_of(&x->spread, variances);
+    EACH(i) {
+        const double gap = wrap(TRANSITION, i, x->mean[i] - other[i]);
+        most = fmax(most, gap * gap / variances[i]);
+    }
+    return most;
+}
+
+// Update x on one line after another. The first is z, which fits near `start`.
+RARE double iterate_update(Row row, Gaussian *x, const Gaussian *start, Linear *z, const double *y,
+                           Outliers *outliers) {
     SCRATCH Gaussian prior, about;
-    Gaussian *x = &s->x;
-    about = prior = *x;
+    Outliers before[M];
+    about = *start, prior = *x;
+    memcpy(before, outliers, sizeof before);
     for (int pass = 1;; pass++) {
-        double log_density = take_in(row, x, z, now->y, s->outliers), variances[STRIDE];
+        double log_density = take_in(row, x, z, y, outliers);
         if (PASSES == 1 || !is_finite(x)) return log_density;
-        bool rests = true;
-        variances_of(&x->spread, variances);
-        EACH(i) {
-            const double shift = wrap(TRANSITION, i, x->mean[i] - about.mean[i]);
-            rests &= shift * shift <= AT_REST * variances[i];
-        }
+        const bool rests = distance(x, about.mean) <= AT_REST;
         if (!rests) restrain(row, z, prior.mean, about.mean, x->mean);
         if (rests || pass == PASSES) {
 #if DENSITY
-            log_density += log_density_ratio(row, x, z, prior.mean, now->y);
+            log_density += log_density_ratio(row, x, z, prior.mean, y);
 #endif
             return log_density;
         }
         about = *x, *x = prior;
-        memcpy(s->outliers, now->outliers, sizeof s->outliers);
+        memcpy(outliers, before, sizeof before);
         draw_line(OBSERVATION, row, &about, x, z);
     }
+}
+
+// The direction of x along which a sensor bends most, if it bends more than it rises; or else -1.
+RARE int fold_of(Row row, const Gaussian *x, const double *y) {
+    SCRATCH double centre[WIDTH * (1 + WIDTH)], up[WIDTH * (1 + WIDTH)], down[WIDTH * (1 + WIDTH)];
+    double excess[M] = {0}, most[M] = {0};
+    int direction[M] = {0};
+    if (PASSES == 1) return -1;
+    evaluate_mean(OBSERVATION, row, x->mean, centre);
+    for (int j = 0; j < N; j++) {
+        double above[N], below[N];
+        EACH(i) {
+            const double offset = i < j ? 0 : FAR * sqrt(x->spread.weight[j]) * x->spread.direction[j][i];
+            above[i] = x->mean[i] + offset, below[i] = x->mean[i] - offset;
+        }
+        evaluate_mean(OBSERVATION, row, above, up), evaluate_mean(OBSERVATION, row, below, down);
+        FOR(i, M) {
+            // A quarter of the squared bend, less that of the rise.
+            const double both = wrap(OBSERVATION, i, up[i] - centre[i]) * wrap(OBSERVATION, i, down[i] - centre[i]);
+            excess[i] += both;
+            if (both > most[i]) most[i] = both, direction[i] = j;
+        }
+    }
+    FOR(i, M) if (excess[i] > 0 && !isnan(y[i])) return direction[i];
+    return -1;
+}
+
+// Update x from either side along direction j, and merge the results by their evidence.
+RARE double update_across(int j, Row row, Gaussian *x, const double *y, Outliers *outliers) {
+    SCRATCH Gaussian sides[2], start;
+    SCRATCH Linear z;
+    SCRATCH Mixture both;
+    Outliers own[2][M];
+    double logs[2];
+    for (int k = 0; k < 2; k++) {
+        sides[k] = start = *x;
+        const double stride = (2 * k - 1) * sqrt(x->spread.weight[j]) * FAR / 2;
+        for (int i = j; i < N; i++) start.mean[i] += stride * x->spread.direction[j][i];
+        EACH(i) start.spread.weight[i] /= FAR * FAR;
+        memcpy(own[k], outliers, sizeof own[k]);
+        draw_line(OBSERVATION, row, &start, x, &z);
+        logs[k] = iterate_update(row, sides + k, &start, &z, y, own[k]);
+    }
+    const int best = logs[1] > logs[0] || isnan(logs[0]);
+    const double odds = exp(logs[!best] - logs[best]);
+    *x = sides[best];
+    memcpy(outliers, own[best], sizeof own[best]);
+    if (!(odds > 0)) return logs[best];
+    const double overlap = exp(-distance(x, sides[!best].mean) / 8);  // 1 if they found one mode
+    memset(&both, 0, sizeof both);
+    mix_in(&both, 1, x), mix_in(&both, odds, sides + !best), merge(&both, x);
+    return logs[best] + log((1 + odds) / (1 + overlap * sqrt(odds)));
 }
 
 // Smooth the rows in the ring and filter them again. If that fails, the ring is emptied instead.
@@ -169,9 +235,11 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
     draw_line(OBSERVATION, row, x, x, &z);
     forecast(row, x, &z, false, mean, variance);
     const bool blank = is_blank(y);
-    *log_density = blank ? 0 : iterate_update(s, row, now, &z);
+    const int fold = blank ? -1 : fold_of(row, x, y);
+    if (fold >= 0) *log_density = update_across(fold, row, x, y, s->outliers), s->count = 0;
+    else *log_density = blank ? 0 : iterate_update(row, x, x, &z, y, s->outliers);
     adapt(&s->inflater, row, blank, x, &s->inflation);
-    if (!blank && is_finite(x)) revisit(s, row.p);
+    if (!blank && s->count && is_finite(x)) revisit(s, row.p);
     return status_of(x, *log_density);
 }
 

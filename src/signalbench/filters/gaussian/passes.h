@@ -216,9 +216,16 @@ int64_t refilter(const Series *series, const double *settings, double (*added)[N
         const Inflation inflation = inflation_at(series, settings, added, t);
         move_into(series, t, about, &inflation, &x, false, &z);
         predict(&x, &z, inflation.factor, false);
-        read_gaussian(track_in(about), t + 1, &near);
-        draw_line(OBSERVATION, row_of(series, t), &near, &x, &z);
-        take_in(row_of(series, t), &x, &z, series->y + t * M, outliers);
+        const Row row = row_of(series, t);
+        const double *y = series->y + t * M;
+        const int fold = fold_of(row, &x, y);
+        if (fold >= 0) {
+            update_across(fold, row, &x, y, outliers);
+        } else {
+            read_gaussian(track_in(about), t + 1, &near);
+            draw_line(OBSERVATION, row, &near, &x, &z);
+            take_in(row, &x, &z, y, outliers);
+        }
         if (!is_finite(&x)) return t + 1;
         if (!store(out, t + 1, &x, out.slots[t], false)) return FULL;
     }

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from signalbench.backends.batch import Row, row
 from signalbench.backends.c import build
 from signalbench.backends.c.series import Argument, invoke, sweep
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
+from signalbench.filters.gaussian.forecasts import has_shape, normal_scores, with_quantiles
 from signalbench.filters.gaussian.track import FULL, MOST_ENTRIES, Track, too_large
 from signalbench.filters.gaussian.trial import ROWS, Run, trial
 from signalbench.filters.result import FilterResult, carries_covariance
@@ -124,18 +126,40 @@ class KalmanRun(GaussianRun):
         return drawn.swapaxes(0, 1)
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
-        library = self._library(filtering=False)
         track, reached = self._track, 0
         for horizon in horizons:
             while reached < min(horizon, self.problem.steps):
                 inflation = (NO_INFLATION, None) if reached else self._inflation
-                ahead = self._new_track()
-                self._sweep(library.advance, *inflation, track.block, ahead.block)
-                track, reached = ahead, reached + 1
+                track, reached = self._advanced(track, inflation), reached + 1
             expected = self._expected.copy()
             if reached > 1 or not np.isfinite(expected[0]).all():
-                self._sweep(library.observe, track.block, expected)
-            yield Prediction(self._belief(track), Belief(*expected))
+                self._sweep(self._library(filtering=False).observe, track.block, expected)
+            state, observation = self._belief(track), Belief(*expected)
+            if _knows_its_sensor(self._kernel) and self._can_draw(state):
+                observation = with_quantiles(observation, self.problem.symbolic, state, self._rows)
+            yield Prediction(state, observation)
+
+    def _residuals(self) -> Array:
+        if not has_shape(self.problem.symbolic):
+            return self.innovations
+        state = self._belief(self._advanced(self._track, self._inflation))
+        if not self._can_draw(state):
+            return self.innovations
+        return normal_scores(self.problem.y, self.problem.symbolic, state, self._rows)
+
+    def _can_draw(self, state: Belief) -> bool:
+        return has_shape(self.problem.symbolic) and (
+            self._states == 1 or state.covariance is not None
+        )
+
+    @property
+    def _rows(self) -> Row:
+        return row(self.problem, np.arange(self.problem.steps))
+
+    def _advanced(self, track: Track, inflation: tuple[Array, Array | None]) -> Track:
+        ahead = self._new_track()
+        self._sweep(self._library(filtering=False).advance, *inflation, track.block, ahead.block)
+        return ahead
 
     @property
     def _inflation(self) -> tuple[Array, Array | None]:
@@ -207,6 +231,19 @@ class GaussianStepper(KernelStepper):
         if self._support is not None:
             own["support"] = self._support
         return belief
+
+    def _observed(self) -> Belief:
+        forecast, symbolic = super()._observed(), self.symbolic
+        if not (_knows_its_sensor(self.kernel) and has_shape(symbolic)):
+            return forecast
+        rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
+        state = replace(self.filtered(), support=None)[None]
+        return with_quantiles(forecast[None], symbolic, state, rows)[0]
+
+
+def _knows_its_sensor(kernel: Kernel) -> bool:
+    """The plain filters take all noise for Gaussian, and so do their forecasts."""
+    return bool(kernel.burst) or kernel.source.stem == "iterated"
 
 
 @cache

@@ -10,6 +10,8 @@
 #define BRANCH(row) ((row).u + INPUTS)
 #include "model.h"
 
+#include "mixture.h"
+
 #define NEGLIGIBLE 1e-250  // a node's probability
 
 static const struct { int from, branch, to; } edges[EDGES] = {EDGE_LIST};
@@ -23,41 +25,8 @@ typedef struct {
 
 typedef struct {
     Node nodes[NODES];
+    struct { double weight, mean[M], variance[M]; } forecasts[EDGES];  // that it had of the last row
 } State;
-
-// The moments of a mixture, as its parts come (West 1979). The covariance is times the total.
-typedef struct {
-    double total, mean[STRIDE];
-    Matrix covariance;
-} Mixture;
-
-INLINE void rescale(Mixture *m, double factor) {
-    m->total *= factor;
-    EACH(i) FOR_LANES(k, 0, N) AT(m->covariance[i], k) *= factor;
-}
-
-ROUTINE void mix_in(Mixture *m, double weight, Gaussian *x) {
-    if (!(weight > 0)) return;
-    double weights[N], gap[STRIDE] = {0};
-    if (m->total == 0) EACH(i) m->mean[i] = x->mean[i];
-    EACH(i) weights[i] = weight * x->spread.weight[i];
-    EACH(i) gap[i] = wrap(TRANSITION, i, x->mean[i] - m->mean[i]);
-    const double share = weight / (m->total + weight);
-    add_covariance(N, m->covariance, weights, x->spread.direction);
-    EACH(i) add_scaled(0, N, m->covariance[i], m->total * share * gap[i], gap, false);
-    EACH(i) m->mean[i] = wrap(TRANSITION, i, m->mean[i] + share * gap[i]);
-    m->total += weight;
-}
-
-// Returns the total weight, and leaves the mixture empty.
-ROUTINE double merge(Mixture *m, Gaussian *x) {
-    const double total = m->total;
-    if (total > 0) rescale(m, 1 / total);
-    load_row(N, m->mean, x->mean);
-    factorise(N, &x->spread, m->covariance, 0);
-    memset(m, 0, sizeof *m);
-    return total;
-}
 
 // The row, with its inputs copied to `room` and followed by the branch.
 INLINE Row along(Row row, int branch, double *room) {
@@ -86,40 +55,25 @@ RARE int init(State *s, const double *p, UNUSED const double *settings) {
     return OK;
 }
 
-// The forecast of the readings, as each edge's joins it.
-typedef struct {
-    double total, mean[M], variance[M], below[M];
-} Forecast;
-
-INLINE void foresee(Forecast *f, double weight, const double *mean, const double *variance) {
-    const double share = weight / (f->total + weight);
-    FOR(i, M) {
-        const double gap = wrap(OBSERVATION, i, mean[i] - f->mean[i]);
-        f->mean[i] = wrap(OBSERVATION, i, f->mean[i] + share * gap);
-        f->variance[i] += weight * variance[i] + f->total * share * gap * gap;
-    }
-    f->total += weight;
-}
-
 // Take in a row, and return its log density. If `shares` is given, it takes the probability of each
-// edge given its end; and then f->below is the probability of a lower reading.
-RARE double branch_and_merge(State *s, Row given, const double *y, Forecast *f, double *shares) {
-    SCRATCH State old;
+// edge given its end.
+RARE double branch_and_merge(State *s, Row given, const double *y, double *shares) {
+    SCRATCH Node old[NODES];
     SCRATCH Mixture m;
     SCRATCH Gaussian x;
     SCRATCH Linear z;
     double tops[NODES], top = -INFINITY, total = 0, room[INPUTS + 1];
-    old = *s;
-    memset(f, 0, sizeof *f), memset(&m, 0, sizeof m);
+    memcpy(old, s->nodes, sizeof old), memset(&m, 0, sizeof m);
     for (int j = 0, e = 0; j < NODES; j++) {
         Node *node = s->nodes + j;
         const int first = e;
         tops[j] = -INFINITY;  // the log density by which the weights in `m` are divided
         for (; e < EDGES && edges[e].to == j; e++) {
-            const Node *from = old.nodes + edges[e].from;
+            const Node *from = old + edges[e].from;
             const Row row = along(given, edges[e].branch, room);
-            double weight, mean[M], variance[M];
+            double weight;
             Outliers outliers[M];
+            s->forecasts[e].weight = 0;
             if (shares) shares[e] = 0;
             if (from->weight < NEGLIGIBLE) continue;
             chance(row, from->x.mean, BRANCH(row), &weight);
@@ -128,12 +82,8 @@ RARE double branch_and_merge(State *s, Row given, const double *y, Forecast *f, 
             approximate(TRANSITION, row, &x, false, &z);
             predict(&x, &z, 1, false);
             approximate(OBSERVATION, row, &x, false, &z);
-            forecast(row, &x, &z, false, mean, variance);
-            foresee(f, weight, mean, variance);
-            if (shares) FOR(i, M) {
-                const double error = wrap(OBSERVATION, i, y[i] - mean[i]);
-                f->below[i] += weight * erfc(-error / sqrt(2 * variance[i])) / 2;
-            }
+            forecast(row, &x, &z, false, s->forecasts[e].mean, s->forecasts[e].variance);
+            s->forecasts[e].weight = weight;
             if (ROBUST) memcpy(outliers, from->outliers, sizeof outliers);
             const double log_density = update(row, &x, &z, y, outliers);
             if (status_of(&x, log_density + weight) == NOT_FINITE) return NAN;
@@ -153,26 +103,35 @@ RARE double branch_and_merge(State *s, Row given, const double *y, Forecast *f, 
         if (shares && node->weight > 0) for (int k = first; k < e; k++) shares[k] /= node->weight;
         top = fmax(top, tops[j]);
     }
-    if (top == -INFINITY) return *s = old, top;
+    if (top == -INFINITY) return memcpy(s->nodes, old, sizeof old), top;
     for (int j = 0; j < NODES; j++) total += s->nodes[j].weight *= exp(tops[j] - top);
     for (int j = 0; j < NODES; j++) s->nodes[j].weight /= total;
     return is_blank(y) ? 0 : top + log(total);
 }
 
 // A row that every branch rules out is passed over.
-RARE int take_in(State *s, Row row, const double *y, double *log_density, Forecast *f, double *shares) {
-    *log_density = branch_and_merge(s, row, y, f, shares);
+RARE int take_in(State *s, Row row, const double *y, double *log_density, double *shares) {
+    *log_density = branch_and_merge(s, row, y, shares);
     if (*log_density > -INFINITY) return OK;
     double blank[M];
     FOR(i, M) blank[i] = NAN;
-    return isnan(*log_density) || branch_and_merge(s, row, blank, f, shares) ? NOT_FINITE : IMPOSSIBLE;
+    return isnan(*log_density) || branch_and_merge(s, row, blank, shares) ? NOT_FINITE : IMPOSSIBLE;
 }
 
 INLINE int step(State *s, Row row, const double *y, double *log_density, double *mean,
                 double *variance) {
-    Forecast f;
-    const int status = take_in(s, row, y, log_density, &f, NULL);
-    FOR(i, M) mean[i] = f.mean[i], variance[i] = f.variance[i] / f.total;
+    const int status = take_in(s, row, y, log_density, NULL);
+    double total = 0;
+    FOR(i, M) mean[i] = variance[i] = 0;
+    for (int e = 0; e < EDGES; e++) {
+        const double weight = s->forecasts[e].weight, share = weight / (total + weight);
+        if (weight > 0) FOR(i, M) {
+            const double gap = wrap(OBSERVATION, i, s->forecasts[e].mean[i] - mean[i]);
+            mean[i] = wrap(OBSERVATION, i, mean[i] + share * gap);
+            variance[i] += weight * s->forecasts[e].variance[i] + total * share * gap * gap;
+        }
+        total += weight;
+    }
     return status;
 }
 
@@ -192,8 +151,47 @@ RARE void describe(State *s, double *out) {
     describe_gaussian(&x, out);
 }
 
+#ifndef PLAIN_C
+// The probability that sensor i reads less than this, by the last forecast; and its density there.
+RARE double probability_below(const State *s, int i, double value, double *density) {
+    double below = *density = 0;
+    for (int e = 0; e < EDGES; e++) {
+        const double weight = s->forecasts[e].weight;
+        if (weight == 0) continue;
+        const double sd = sqrt(s->forecasts[e].variance[i]) + 1e-300;
+        const double z = wrap(OBSERVATION, i, value - s->forecasts[e].mean[i]) / sd;
+        below += weight * erfc(-z * M_SQRT1_2) / 2, *density += weight * exp(-z * z / 2) / sd;
+    }
+    return *density /= sqrt(TWO_PI), below;
+}
+
+// That forecast's quantiles, by Newton's method within the bounds of Cantelli's inequality.
+RARE void forecast_quantiles(const State *s, const double *mean, const double *variance,
+                             double (*quantiles)[LEVELS]) {
+    static const double levels[LEVELS] = {LEVEL_LIST};
+    for (int i = 0; i < M; i++) for (int k = 0; k < LEVELS; k++) {
+        const double odds = levels[k] / (1 - levels[k]), sd = sqrt(variance[i]);
+        double low = mean[i] - sd / sqrt(odds), high = mean[i] + sd * sqrt(odds);
+        double value = k ? quantiles[i][k - 1] : (low + 2 * high) / 3, density;
+        for (int pass = 0; pass < 60; pass++) {
+            const double excess = probability_below(s, i, value, &density) - levels[k];
+            if (fabs(excess) < 1e-7) break;
+            *(excess > 0 ? &high : &low) = value;
+            value -= excess / density;
+            if (!(low < value && value < high)) value = (low + high) / 2;
+        }
+        quantiles[i][k] = value;
+    }
+}
+#endif
+
 #ifdef FILTERING
 #include "switching_passes.h"
 #else
 #include "live.h"
+#ifndef PLAIN_C
+int64_t live_quantiles(Live *live, double (*quantiles)[LEVELS]) {
+    return forecast_quantiles(&live->state, live->mean, live->variance, quantiles), OK;
+}
+#endif
 #endif

@@ -1,20 +1,22 @@
 """The switching Kalman filter, for regimes beside continuous states; see switching.c."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from signalbench.backends.c.series import invoke
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief, Prediction
+from signalbench.core.beliefs import LEVELS, Belief, Prediction
 from signalbench.errors import InputError
 from signalbench.filters.gaussian.histories import Histories, histories
 from signalbench.filters.gaussian.kernel import FOLDER, settings
 from signalbench.filters.gaussian.noise import burst
 from signalbench.filters.gaussian.run import GaussianRun, GaussianStepper
 from signalbench.filters.gaussian.track import Track
-from signalbench.filters.stepping import Kernel
+from signalbench.filters.stepping import Kernel, KernelStepper
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import SymbolicModel
@@ -51,9 +53,12 @@ class SwitchingRun(GaussianRun):
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
         for horizon in horizons:
             expected, described = np.empty_like(self._expected), self._new_rows()
-            given = self._new_state(), min(horizon, self.problem.steps), expected, described
+            shape = *self.problem.y.shape, len(LEVELS)
+            quantiles = np.empty(shape) if self._graph.mixes_gaussians else None
+            reach = min(horizon, self.problem.steps)
+            given = self._new_state(), reach, expected, quantiles, described
             self._sweep(self._library(filtering=True).predict_rows, *given)
-            yield Prediction(self._belief(described), Belief(*expected))
+            yield Prediction(self._belief(described), Belief(*expected, quantiles=quantiles))
 
     def _residuals(self) -> Array:
         from scipy.special import ndtri  # slow to import
@@ -104,6 +109,22 @@ class SwitchingRun(GaussianRun):
         return Belief(rows[:, 0], rows[:, 1], covariance=rows[:, 2:] if states > 1 else None)
 
 
+class SwitchingStepper(GaussianStepper):
+    def __init__(self, problem: Problem, history: int | None, robust: bool | None) -> None:
+        kernel = switching_kernel(problem, history, robust)
+        self._graph = graph = histories(problem.symbolic, history, robust)
+        run = partial(SwitchingRun, graph=graph)
+        super().__init__(kernel, problem.symbolic, len(graph.regimes), run)
+
+    def _observed(self) -> Belief:
+        forecast = KernelStepper._observed(self)
+        if not self._graph.mixes_gaussians:
+            return forecast
+        quantiles = np.empty((len(forecast.mean), len(LEVELS)))
+        invoke(self.library.live_quantiles, self.block, quantiles)
+        return replace(forecast, quantiles=quantiles)
+
+
 def switching_kalman_filter(
     model: Model,
     y: ArrayLike,
@@ -146,15 +167,6 @@ def switching_kernel(
     header, source = histories(symbolic, history, robust).header, FOLDER / "switching.c"
     name = "switching Kalman filter"
     return Kernel(name, source, header, problem.parameters, given, burst(symbolic, robust))
-
-
-def switching_stepper(
-    problem: Problem, history: int | None, robust: bool | None
-) -> GaussianStepper:
-    kernel = switching_kernel(problem, history, robust)
-    graph = histories(problem.symbolic, history, robust)
-    run = partial(SwitchingRun, graph=graph)
-    return GaussianStepper(kernel, problem.symbolic, len(graph.regimes), run)
 
 
 def switching_objection(symbolic: SymbolicModel, history: int | None = None) -> str:

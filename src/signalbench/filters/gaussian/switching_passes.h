@@ -21,7 +21,8 @@ int64_t filter(const Series *series, State *s, double *log_densities, double (*e
 
 // Each row, given those up to `horizon` before it.
 int64_t predict_rows(const Series *series, State *s, int64_t horizon, double (*expected)[M],
-                     double (*described)[DESCRIBED], int64_t begin, int64_t end) {
+                     double (*quantiles)[M][LEVELS], double (*described)[DESCRIBED], int64_t begin,
+                     int64_t end) {
     SCRATCH State ahead;
     double blank[M], log_density, mean[M], variance[M];
     FOR(i, M) blank[i] = NAN;
@@ -32,6 +33,7 @@ int64_t predict_rows(const Series *series, State *s, int64_t horizon, double (*e
             if (step(&ahead, row_of(series, k), blank, &log_density, mean, variance)) return k + 1;
             if (t && k + 1 < t + horizon) continue;
             FOR(i, M) expected[k][i] = mean[i], expected[series->steps + k][i] = variance[i];
+            if (quantiles) forecast_quantiles(&ahead, mean, variance, quantiles[k]);
             describe(&ahead, described[k]);
         }
         step(s, row_of(series, t), series->y + t * M, &log_density, mean, variance);
@@ -45,10 +47,9 @@ int64_t record(const Series *series, State *s, int64_t *to, double (*shares)[EDG
     const Track out = track_in(to);
     if (!begin) init(s, series->p, NULL);
     for (int64_t t = begin; t < end; t++) {
-        double log_density;
-        Forecast f;
-        take_in(s, row_of(series, t), series->y + t * M, &log_density, &f, shares[t]);
-        FOR(i, M) below[t][i] = f.below[i] / f.total;
+        double log_density, density;
+        take_in(s, row_of(series, t), series->y + t * M, &log_density, shares[t]);
+        FOR(i, M) below[t][i] = probability_below(s, i, series->y[t * M + i], &density);
         for (int64_t j = 0, k = t * NODES; j < NODES; j++, k++) {
             if (!store(out, k, &s->nodes[j].x, k - 1, false)) return FULL;
             last_weights[j] = s->nodes[j].weight;
