@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.evaluation.ranking import RankedMethod, Ranking
@@ -70,7 +71,7 @@ def _is_given(one: RankedMethod) -> bool:
 class _HeldOut:
     """A method's `HeldOutErrors`, over the folds."""
 
-    recordings: Array  # (parts,): a number for each
+    recordings: NDArray[np.intp]  # (parts,): a number for each
     squares: Array
     late_squares: Array
     late_misses: Array
@@ -114,7 +115,7 @@ class _HeldOut:
         late_ratio = np.nan
         if late and (starts := other.late_misses < PLAUSIBLE).any():
             ours, theirs = (one.late_squares[starts].sum(axis=0) for one in (self, other))
-            late_ratio = 1 + np.nan_to_num(_relative(ours - theirs, theirs), nan=np.inf)
+            late_ratio = 1 + float(np.nan_to_num(_relative(ours - theirs, theirs), nan=np.inf))
         return 1 - float(gains.sum()), float(chance), float(late_ratio)
 
 

@@ -47,8 +47,9 @@ def _beaten(one: RankedMethod, first: RankedMethod) -> bool:
 
 def winner_and_given(ranking: Ranking) -> list[RankedMethod]:
     """The winner, followed by the given filter if it replaces that."""
-    selection = select(ranking)
-    return list(dict.fromkeys(filter(None, (winner_of(ranking), selection and selection.given))))
+    winner, selection = winner_of(ranking), select(ranking)
+    given = selection.given if selection else None
+    return [winner, given] if given and given is not winner else [winner]
 
 
 def kept_as_scored(choice: Choice) -> bool:

@@ -97,7 +97,7 @@ class Validation:
 
     def _folds(self) -> Iterator[tuple[list[slice], list[_Part]]]:
         """The rows to fit on, and the parts to estimate."""
-        slices, known = self.training.series.slices(), np.isfinite(self.truth).any(axis=1)
+        slices, known = self.training.series.slices(), np.isfinite(self.truth).sum(axis=1)
         scored = [number for number, rows in enumerate(slices) if known[rows].any()]
         if len(scored) > 1:
             for fold in range(count := min(self.folds, len(scored))):

@@ -58,7 +58,7 @@ def errors_in_time(results: Results, ranking: Ranking, shown: list[RankedMethod]
         for axes, run in zip(row, runs[0], strict=True):
             step = -(-len(run.times) // POINTS)
             ends = [(run.mean - end)[::step, index] for end in (run.lower, run.upper)]
-            axes.fill_between(run.times[::step], *ends, **BAND, linewidth=0)
+            axes.fill_between(run.times[::step], ends[0], ends[1], **BAND, linewidth=0)
             sizes.append(np.abs(ends).ravel())
             axes.set_title(name(run.name, 110 // across) if not index else "")
             axes.axhline(0, color="black", linewidth=0.5)
@@ -80,7 +80,7 @@ def by_recording(ranking: Ranking, shown: list[RankedMethod]) -> Drawing | None:
     title = f"{ranking.scenario.name}: RMSE by recording"
     figure, panels = style.panels(title, len(columns), 3, 0.9 + 0.3 * len(names))
     places = [1, 0, *range(2, METHODS)][: len(methods)]  # the winner is red here too
-    looks = [style.look(place) | {"linestyle": ""} for place in places]
+    looks: list[Look] = [style.look(place) | {"linestyle": ""} for place in places]
     for index, (axes, column) in enumerate(zip(panels, columns, strict=True)):
         errors = np.array([[own[run].rmse[index] for run in names] for own in tallies])
         offsets = np.linspace(-0.25, 0.25, len(methods)) * (len(methods) > 1)
