@@ -3,7 +3,7 @@
 y_t = c + sum_{k=1..p} A_k y_{t-k} + sum_{k=0..p} B_k u_{t-k} + N(0, S)
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -59,18 +59,14 @@ class Process:
         forcing, rows = self._forcing(inputs, memory), memory.rows(len(values))
         filled = self._filled(values, forcing, memory)
         ages = {h: np.minimum(memory[h]["age"].age(values, h), h + LONGEST_GAP) for h in horizons}
-        own = np.hstack(list(self.own))
-        # After j steps, `loadings` weigh the latest rows in the prediction j rows ahead, and their
-        # first block is the response to a shock j rows earlier.
-        loadings, responses, means = np.eye(*own.shape), [], {}
-        for j in range(1, 1 + max(age.max() for age in ages.values())):
-            responses.append(loadings[:, :dim])
-            loadings = responses[-1] @ own + np.hstack([loadings[:, dim:], 0 * responses[-1]])
+        responses, means = [], {}
+        for j, loadings in enumerate(self._loadings(max(age.max() for age in ages.values()))):
             if j in ages:
                 forced = _convolved(memory[j]["forcing"].with_past(forcing, j - 1), responses)
                 free = _convolved(filled[1:], np.hsplit(loadings, order))
                 means[j] = forced + memory[j]["free"].delayed(free, j)
-        growth = np.einsum("joi,ik,jok->jo", responses, self.covariance, responses).cumsum(axis=0)
+            responses.append(loadings[:, :dim].copy())
+        growth = (np.array(responses) @ self.covariance * responses).sum(axis=2).cumsum(axis=0)
         beliefs = []
         for horizon in horizons:
             variance = np.take_along_axis(growth, ages[horizon] - 1, axis=0)
@@ -86,6 +82,18 @@ class Process:
                         )
             beliefs.append(Belief(means[horizon], variance))
         return beliefs
+
+    def responses(self, steps: int) -> Array:
+        """(steps, dim, dim): to a shock in the same row, one row earlier, and so on."""
+        return np.array([one[:, : len(self.constant)] for one in self._loadings(steps - 1)])
+
+    def _loadings(self, last: int) -> Iterator[Array]:
+        """For j from 0 to `last`, the weights of the latest rows in the prediction j rows ahead."""
+        own, dim = np.hstack(list(self.own)), len(self.constant)
+        yield (loadings := np.eye(*own.shape))
+        for _ in range(last):
+            first, rest = np.hsplit(loadings, [dim])
+            yield (loadings := first @ own + np.hstack([rest, 0 * first]))
 
     def fill(self, values: Array, inputs: Array) -> Array:
         """One sequence with each missing value replaced by its prediction from the rows before."""

@@ -59,7 +59,7 @@ def shared_calendar(columns: Sequence[Array], calendar: Sequence[float]) -> tupl
     for more than `SURE`, or a few with a cycle of their own would speak for all.
 
     >>> noise = np.random.default_rng(0).normal(size=(40, 24))
-    >>> shared_calendar(noise + np.resize([1, -1, 0.5, -0.5], 24), ())
+    >>> shared_calendar(noise + np.resize([1, -1, -0.5, 0.5], 24), ())
     (4.0,)
     """
     from scipy.special import chdtrc
@@ -85,7 +85,9 @@ def shared_calendar(columns: Sequence[Array], calendar: Sequence[float]) -> tupl
         total = np.minimum(evidence[best], -2 * np.log(SURE)).sum()
         if chdtrc(2 * len(left), total) > SEARCH_LEVEL / max(longest, 1) or total < 4 * len(left):
             break
-        periods.append(float(tried[best]))
+        # A short season is one pattern, even if its half showed first.
+        halves = [p for p in periods[len(calendar) :] if tried[best] % p == 0 and tried[best] <= 24]
+        periods = [*(p for p in periods if p not in halves), float(tried[best])]
     return tuple(sorted(periods))
 
 

@@ -1,18 +1,26 @@
 """Forecasting past the last measured inputs, whose own future is uncertain."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from signalbench.baselines.autoregression import Process
+from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Z95, Belief
+from signalbench.core.memory import Memory
+from signalbench.core.packing import unpack
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.data.dataset import LEAST_TRAINING_VALUES
 from signalbench.methods.autoregression import Autoregression
-from signalbench.methods.bases.method import Context, Training
+from signalbench.methods.bases.method import Context, Estimator, Training
+from signalbench.preparation.series import Preparation
 
 INPUT_ROWS = 1000  # the latest so many rows show how the inputs move
+MOST_SHOCKS = 6  # each costs a forecast
+AUTOREGRESSION, ONE_STEP = Autoregression(calibrated=False), Task("predict", 1)
 
 
 def with_future_inputs(
@@ -29,9 +37,13 @@ def with_future_inputs(
     # The last row's inputs come too late for any row.
     if steps < 2 or np.isfinite(past).sum(axis=0).min() < LEAST_TRAINING_VALUES:
         return forecast(inputs)
-    expected, *shocked = (np.vstack([inputs[:first], path]) for path in _paths(past, steps))
+    path, shocks = _paths(past, steps)
+    expected = np.vstack([inputs[:first], path])
+    if len(shocks) > MOST_SHOCKS:
+        shocks = _strongest(shocks, expected, observed)
     belief = forecast(expected)
-    responses = np.array([forecast(one).mean - belief.mean for one in shocked])
+    moved = (np.vstack([inputs[:first], path + shock]) for shock in shocks)
+    responses = np.array([forecast(one).mean - belief.mean for one in moved])
     added = np.cumsum(np.sum(responses**2, axis=0), axis=0)
     if (band := belief.band()) is None:
         return belief
@@ -41,20 +53,45 @@ def with_future_inputs(
     return Belief(belief.mean, None, lower, belief.mean + above, belief.unreliable)
 
 
-def _paths(past: Array, steps: int) -> list[Array]:
-    """The expected next rows; then those after each independent shock of one standard deviation."""
-    task = Task("predict", 1)
-    fitted = Autoregression().fit(Training(_series(past), (task,), Context(0)))
-    blank = _series(np.full((steps, past.shape[1]), np.nan))
-    belief = fitted.estimate(_series(past).followed_by(blank), task).observation
+def _paths(past: Array, steps: int) -> tuple[Array, Array]:
+    """The expected next rows, and how independent shocks of one standard deviation move them."""
+    fitted, blank = _fitted(_series(past)), _series(np.full((steps, past.shape[1]), np.nan))
+    belief = fitted.estimate(_series(past).followed_by(blank), ONE_STEP).observation
     assert belief is not None
     expected, errors = belief.mean[len(past) :], np.nan_to_num(past - belief.mean[: len(past)])
     _, sizes, directions = np.linalg.svd(errors[len(past) // 4 :], full_matrices=False)
     shocks = sizes[:, None] * directions / np.sqrt(len(past) - len(past) // 4)
-    return [expected] + [
-        np.vstack([row, fitted.forecast(_series(np.vstack([past, row])), blank[1:]).mean])
-        for row in expected[0] + shocks
-    ]
+    # What a step of the prepared values is worth in their own units.
+    preparation, process = (unpack(kind, fitted.learned) for kind in (Preparation, Process))
+    prepared = preparation.training(_series(expected)).observations
+    squares = preparation.restore(Belief(prepared, np.ones_like(prepared))).variance
+    assert squares is not None
+    units = np.sqrt(squares)
+    return expected, np.einsum("joi,ki->kjo", process.responses(steps), shocks / units[0]) * units
+
+
+def _strongest(shocks: Array, inputs: Array, observed: Array) -> Array:
+    """The few independent mixtures of the shocks that move a linear forecast the most."""
+    values = np.pad(observed, [(0, len(inputs) - len(observed)), (0, 0)], constant_values=np.nan)
+    series = Series(values, gaps.shifted(inputs, 1))[max(len(observed) - INPUT_ROWS, 0) :]
+    past, future = series[: -shocks.shape[1]], series[-shocks.shape[1] :]
+    fitted, memory = _fitted(past), Memory()
+    AUTOREGRESSION.resume(fitted, past, [1], memory)
+
+    def mean(shock: Array) -> Array:
+        moved = replace(future, inputs=future.inputs + gaps.delayed(shock, 1))
+        belief = AUTOREGRESSION.resume(fitted, moved, [1], memory.copy())[0].observation
+        assert belief is not None
+        return (belief.mean / fitted.learned["scale"][: values.shape[1]]).ravel()
+
+    responses = np.array([*map(mean, shocks)]) - mean(0 * shocks[0])
+    return np.tensordot(
+        np.linalg.svd(responses, full_matrices=False)[0][:, :MOST_SHOCKS].T, shocks, 1
+    )
+
+
+def _fitted(series: Series) -> Estimator:
+    return AUTOREGRESSION.fit(Training(series, (ONE_STEP,), Context(0)))
 
 
 def _series(values: Array) -> Series:
