@@ -185,7 +185,7 @@ def _tempered(errors: Array, memory: Memory) -> Array:
     squares, factors = _charged(errors[seen] ** 2), np.ones((len(errors), 1))
     sums = memory.discounted_sum(np.column_stack([np.ones(len(squares)), squares]), DISCOUNT)
     usual = memory["usual"].delayed(sums[:, 1:] / sums[:, :1], SHOCK_ROWS, first=1e250)
-    runner_up = np.argsort(usual, axis=1, kind="stable")[:, :2][:, -1:]
+    runner_up = np.lexsort([squares, usual])[:, :2][:, -1:]
     usual, now = (np.take_along_axis(part, runner_up, axis=1) for part in (usual, squares))
     limit = LARGEST_SQUARE * usual
     factors[seen] = np.divide(limit, now, out=np.ones_like(now), where=(now > limit) & (limit > 0))
