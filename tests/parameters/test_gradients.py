@@ -62,10 +62,12 @@ FULL = sb.LinearGaussian(
     input_matrix=[[1], [0], [2]],
     feedthrough_matrix=[[0.5], [-1]],
 )
+LARGE = sb.LinearGaussian(0.9 * np.roll(np.eye(12), 1, axis=0), np.tri(2, 12, k=3))
 LEVEL = ["phi", "process_variance", "noise_variance"]
 CASES = {
     "matrices": (FULL, list(FULL.settings()), {}),
     "entries": (FULL, ["process_covariance[2,0]", "transition_matrix[1]"], {"diffuse": True}),
+    "padded": (LARGE, ["transition_matrix[2]", "noise_covariance", "observation_matrix[0]"], {}),
     "formulas": (sb.NoisyAR1(0.8), [*LEVEL, "initial_variance"], {"per_series": ["phi"]}),
     "diffuse": (sb.NoisyAR1(0.8), LEVEL, {"diffuse": True}),
     "extended": (Swing(), list(Swing().settings()), {}),

@@ -117,7 +117,11 @@ class Fit(Predictive):
         # A filter that only stands in for the particles says nothing of their likelihood.
         if self.used and flags and len(flags) >= len(runs) / 10:
             return flags[0]
-        return "" if flags else misfit(signs_of_misfit(runs, self.space, self.diffuse))
+        signs = {} if flags else signs_of_misfit(runs, self.space, self.diffuse)
+        # That a model is too simple is for `check` to say. Without noise, its path may be wrong.
+        if not is_certain(runs[0].problem, "transition"):
+            signs.pop("autocorrelation", None)
+        return misfit(signs)
 
     @property
     def space(self) -> ParameterSpace:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.core.beliefs import Z95
 from signalbench.errors import InputError
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
@@ -112,9 +113,10 @@ class Maximum:
 
     @cached_property
     def standard_errors(self) -> Array:
-        """From the curvature, by the delta method. An estimate on a bound has none."""
+        """From the curvature, or if that is noisy from the intervals. An estimate on a bound has none."""
         space, (lower, upper) = self.surface.space, self.intervals
         errors = np.linalg.norm(space.jacobian(self.point) @ self.top.root, axis=1)
+        errors = (upper - lower) / (2 * Z95) if self.noise else errors
         estimates = space.entries(self.point)
         room = np.minimum(estimates - lower, upper - estimates)
         width = np.where(np.isinf(upper - lower), 0, upper - lower)

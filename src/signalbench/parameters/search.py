@@ -124,7 +124,10 @@ class Climb:
             level = self.ascend(self._root, number > 0, self._tolerance / 50, reached)
             if top := reached():
                 return top
-            if number and self.value - before < self._tolerance:
+            stalled = number and self.value - before < self._tolerance
+            if stalled and self._gradient and not (level or self._blocked):
+                self._gradient = None  # rounding has spoilt it, as after an extremely wide start
+            elif stalled:
                 walled = self._blocked and not level
                 if not level:
                     self._simplex(scales)
