@@ -14,14 +14,17 @@ from typing import Any, Literal
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
 from signalbench.filters.ensemble.filter import ensemble_objection, run_ensemble
+from signalbench.filters.gaussian.histories import branches
 from signalbench.filters.gaussian.iterated import run_iterated
 from signalbench.filters.gaussian.kalman import gaussian_objection, linear_objection, run_filter
+from signalbench.filters.gaussian.switching import run_switching, switching_objection
 from signalbench.filters.grid.filter import grid_objection, is_finite_chain, pairs_per_row, run_grid
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.particles.likelihood import objection as particle_objection
 from signalbench.filters.particles.likelihood import proposal_objection
 from signalbench.filters.result import FilterResult
 from signalbench.models.problem import Problem
+from signalbench.models.tracing import PARTS, SymbolicModel
 
 Kind = Literal["exact", "converging", "approximate"]
 Score = Callable[[Sequence[FilterResult]], float]
@@ -71,6 +74,8 @@ class Candidate:
                 return ParticleFilter(problem, seed=seed, proposal="guided", **self.settings)
             case "iterated_kalman":
                 return run_iterated(problem, start=start, **self.settings)
+            case "switching_kalman":
+                return run_switching(problem, **self.settings)
             case "ensemble_kalman":
                 return run_ensemble(problem, seed=seed, **self.settings)
         return run_filter(problem, self.method == "unscented_kalman", start, **self.settings)
@@ -106,6 +111,8 @@ def objection(method: str, problem: Problem) -> str:
             return particle_objection(symbolic, parameters)
         case "guided_particles":
             return proposal_objection(symbolic, "guided") or objection("bootstrap", problem)
+        case "switching_kalman":
+            return switching_objection(symbolic)
         case "ensemble_kalman":
             return ensemble_objection(symbolic, parameters)
     return gaussian_objection(symbolic)
@@ -120,6 +127,7 @@ def candidates(problem: Problem) -> list[Candidate]:
         return [Candidate("grid_filter", "exact")]
     found = [
         Candidate("grid_filter", "converging", {"points": POINTS[0]}),
+        *([Candidate("switching_kalman", "approximate")] if switches(symbolic) else []),
         Candidate("extended_kalman", "approximate"),
         Candidate("unscented_kalman", "approximate"),
         Candidate("iterated_kalman", "approximate"),
@@ -128,6 +136,13 @@ def candidates(problem: Problem) -> list[Candidate]:
         Candidate("ensemble_kalman", "approximate"),
     ]
     return [one for one in found if not objection(one.method, problem)]
+
+
+def switches(symbolic: SymbolicModel) -> bool:
+    """Whether it has regimes or mixtures for the switching filter to tell apart."""
+    if symbolic.linear_gaussian or switching_objection(symbolic):
+        return False
+    return any(len(branches(symbolic, part)) > 1 for part in PARTS[1:]) or bool(symbolic.regimes)
 
 
 def choose(

@@ -6,6 +6,7 @@ from signalbench.core.beliefs import Estimate
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.filters.particles.filter import ParticleFilter
+from signalbench.filters.particles.live import ParticleStepper
 from signalbench.filters.pooling import Beliefs
 from signalbench.methods.bases.assumed import problem_of
 from signalbench.methods.bases.method import Estimator, Rule, Training
@@ -48,6 +49,9 @@ class Pmmh(ModelBased):
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> ParticleFilter:
         return ParticleFilter(problem, self.filter_particles, seed)
+
+    def stepper(self, problem: Problem, seed: int, start: Array | None) -> ParticleStepper:
+        return ParticleStepper(problem, self.filter_particles, seed)
 
     def averaged(self, problem: Problem, draws: Array, seed: int, start: Array | None) -> Beliefs:
         return ParticleFilter(problem, self.filter_particles, seed, draws=draws)

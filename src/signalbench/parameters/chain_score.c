@@ -54,6 +54,7 @@ static double score(const Series *given, const double *table, double *tape_, dou
     double (*tape)[2][K] = (double (*)[2][K])tape_;
     double now[K], value[2 * OBSERVED], total = 0, product = 1;
     Moves moves;
+    moves.count = 0;
     EVERY(j, K) {
         initial(row_of(&series, 0), NULL, states[j], &now[j]);
         now[j] = now[j] > -INFINITY ? exp(now[j]) : 0;

@@ -37,7 +37,7 @@ def _header(symbolic: SymbolicModel, varying: tuple[int, ...]) -> str:
     for part in PARTS:
         given = (value[:size], value[size : 2 * size])
         given = given if part == "observation" else (value[: symbolic.state_size], None)
-        functions[part] = density = getattr(symbolic, part).log_density(*given).results
+        functions[part] = density = getattr(symbolic, part).log_density(*given)
         functions[f"{part}_slopes"] = pulled_back(
             density, [1], [symbolic.parameters[i] for i in varying]
         )

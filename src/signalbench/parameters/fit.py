@@ -28,7 +28,7 @@ from signalbench.parameters.maximum_likelihood import (
     is_certain,
 )
 from signalbench.parameters.misfit import misfit, signs_of_misfit
-from signalbench.parameters.particle_learner import ParticleLearner, has_one_path, laplace_guided
+from signalbench.parameters.particle_learner import ParticleLearner, best_guided, has_one_path
 from signalbench.parameters.predictive import Predictive
 from signalbench.parameters.starts import starts_around, starts_from_data
 
@@ -43,6 +43,7 @@ Choice = Literal[
     "extended_kalman",
     "unscented_kalman",
     "iterated_kalman",
+    "switching_kalman",
     "ensemble_kalman",
 ]
 
@@ -257,7 +258,7 @@ def _by_the_best(problems: Sequence[Problem], search: Search, diffuse: bool) -> 
         return _by(rivals[0], problems, search, diffuse)
     if has_one_path(first) and "bootstrap" in methods:
         return ParticleLearner(problems).maximise(search), None
-    search = laplace_guided(search, problems)
+    search = best_guided(search, problems)
     approximations = [rival for rival in rivals if rival.kind == "approximate"]
     try:
         if "grid_filter" in methods and (found := _by_affordable_grid(problems, search)):

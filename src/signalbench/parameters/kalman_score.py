@@ -15,6 +15,7 @@ from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.result import FilterResult
 from signalbench.models.formulas import depends, jacobian, symbols
 from signalbench.models.linear import LinearSystem
+from signalbench.models.nodes import Loop, walk
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 from signalbench.parameters.compiled import CompiledLikelihood, pulled_back
@@ -94,6 +95,8 @@ def _header(symbolic: SymbolicModel, varying: tuple[int, ...]) -> str:
             name: symbolic.slots.get(name, slice(0, 0)).start for name in LinearSystem._fields
         }
         return "".join([*lines, *(f"#define AT_{k.upper()} {at}\n" for k, at in places.items())])
+    if any(isinstance(part, Loop) for part in walk(symbolic.transition.mean)):
+        return ""  # second derivatives through sub-steps cost more than differences do
     widest = max(symbolic.state_size, symbolic.observation_size)
     weights = symbols("weight", widest * (1 + widest + symbolic.state_size))
     variables, functions = [symbolic.parameters[place] for place in varying], {}

@@ -16,6 +16,7 @@ from signalbench.filters.result import FilterResult
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.diffuse import DiffuseStart, first_scored
+from signalbench.parameters.stiffness import Stiffness, picks_substeps
 
 # From a parameter vector and a seed, the logarithm of the likelihood or of an unbiased estimate of
 # it. Several threads may call it at once.
@@ -99,17 +100,27 @@ class FilterLikelihood(SeriesLikelihood):
         return values
 
 
+def stiffness_of(likelihood: Likelihood, space: ParameterSpace) -> Stiffness | None:
+    """Where the likelihood is of some `problems`, whose model picks its own sub-steps."""
+    problems = getattr(likelihood, "problems", None)
+    if not (problems and picks_substeps(problems[0].symbolic)):
+        return None
+    return Stiffness(problems[0], space.symbolic.values(space.given))
+
+
 class Surface:
     """A likelihood as a function of a space's free numbers. Where it has none, minus infinity."""
 
     def __init__(self, likelihood: Likelihood, space: ParameterSpace, seed: int = 0) -> None:
         self.likelihood, self.space, self.seed = likelihood, space, seed
         self._bar: Any = None
+        self.stiffness = stiffness_of(likelihood, space)
 
     def __call__(self, free: Array, seed: int | None = None) -> float:
         if self._bar is not None:
             self._bar.update()
-        if (parameters := self.space.allowed(free)) is None:
+        parameters = self.space.allowed(free)
+        if parameters is None or not self._affords(parameters):
             return -math.inf
         value = self.likelihood(parameters, self.seed if seed is None else seed)
         return value if math.isfinite(value) else -math.inf
@@ -132,11 +143,15 @@ class Surface:
             finally:
                 self._bar = None
 
+    def _affords(self, parameters: Array) -> bool:
+        return self.stiffness is None or self.stiffness.allows(parameters)
+
     def _gradient(self, free: Array) -> tuple[float, Array]:
         if self._bar is not None:
             self._bar.update()
         coordinates = self.space.coordinates(free)
-        if (parameters := self.space.allowed_at(coordinates)) is None:
+        parameters = self.space.allowed_at(coordinates)
+        if parameters is None or not self._affords(parameters):
             return -math.inf, free * math.nan
         value, slopes = self.likelihood.gradient(parameters)  # type: ignore[attr-defined]
         return value, self.space.slopes(coordinates, slopes)

@@ -33,6 +33,7 @@ CONFIRMING_NOISE = (
 FAR = 5.0  # a top that a guide misses by so much is not taken on trust
 NOTHING = 1e-6  # in log-likelihood
 CORRECTIONS, PROBE = 3, 1.5  # of a guide, each from probes so many standard errors from its top
+STARTING_SUBSTEPS = 100
 GROWTH = 1.5  # of the stretch of rows that is fitted, from one stage to the next
 
 
@@ -113,7 +114,7 @@ class Maximum:
 
     @cached_property
     def standard_errors(self) -> Array:
-        """From the curvature, or if that is noisy from the intervals. An estimate on a bound has none."""
+        """From the curvature, or if that is noisy from the intervals. There is none on a bound."""
         space, (lower, upper) = self.surface.space, self.intervals
         errors = np.linalg.norm(space.jacobian(self.point) @ self.top.root, axis=1)
         errors = (upper - lower) / (2 * Z95) if self.noise else errors
@@ -140,7 +141,11 @@ def maximise_exact(
             return _tidied(surface, top, search)
     shared, starts = Surface(likelihood, space.shared, search.seed), list(search.starts)
     with shared.watched("Fitting"):
-        starts += _on_growing_stretches(likelihood_of, problems, search)
+        if shared.stiffness:  # few truths are stiff, and such starts take longest
+            counts = [shared.stiffness.substeps(space.shared.parameters(one)) for one in starts]
+            most = max(STARTING_SUBSTEPS, 10 * min(counts))
+            starts = [start for start, count in zip(starts, counts, strict=True) if count <= most]
+        starts += _on_growing_stretches(likelihood_of, problems, replace(search, starts=starts))
         # Regimes and nonlinear models have more local maxima, and gradients make searches cheap.
         searches = 5 if shared.gradient and not space.symbolic.linear_gaussian else 3
         found = maximise(shared, starts, shared.gradient, searches, guess=search.guess)

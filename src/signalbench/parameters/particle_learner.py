@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.filters.choice import Candidate, switches
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.particles.likelihood import ParticleLikelihood, Proposal
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
+from signalbench.parameters.chain_score import chain_serves
 from signalbench.parameters.iterated_filtering import iterated_filtering
 from signalbench.parameters.learners import approach, guided, ranked_starts, repeated
-from signalbench.parameters.likelihood import Surface, at_parameters
+from signalbench.parameters.likelihood import FilterLikelihood, Surface, at_parameters
 from signalbench.parameters.maximum_likelihood import (
     FAR,
     ImpossibleSeries,
@@ -60,7 +62,7 @@ class ParticleLearner:
         if has_one_path(self.problems[0]):
             one_path = partial(ParticleLikelihood, particles=1, proposal="bootstrap")
             return replace(maximise_exact(one_path, self.problems, search), how="model's only path")
-        search = laplace_guided(search, self.problems)
+        search = best_guided(search, self.problems)
         rough = ParticleLikelihood(self.problems, self.particles, self.proposal)
         if rough.exact and search.guide:
             return replace(search.guide, how="twisted particle filter")
@@ -129,20 +131,28 @@ def has_one_path(problem: Problem) -> bool:
     return is_certain(problem, "initial") and is_certain(problem, "transition")
 
 
-def laplace_guided(search: Search, problems: Sequence[Problem]) -> Search:
-    """`guided`, but by Laplace's approximation where the dynamics alone are linear-Gaussian."""
+def best_guided(search: Search, problems: Sequence[Problem]) -> Search:
+    """`guided`, unless a deterministic likelihood that has no gradient is nearer to the exact one:
+    the switching filter's, or for linear dynamics Laplace's approximation."""
     symbolic = problems[0].symbolic
-    if search.guide or symbolic.linear_gaussian or not symbolic.linear_dynamics:
+    if search.guide or symbolic.linear_gaussian or chain_serves(symbolic):
+        return guided(search, problems)
+    likelihood_of: Any = _Laplace
+    if switches(symbolic):
+        likelihood_of = partial(
+            FilterLikelihood, run=Candidate("switching_kalman", "approximate").run
+        )
+    elif not symbolic.linear_dynamics:
         return guided(search, problems)
     try:
-        return replace(search, guide=maximise_exact(_Laplace, problems, search))
+        return replace(search, guide=maximise_exact(likelihood_of, problems, search))
     except ImpossibleSeries:
         return guided(search, problems)
 
 
 class _Laplace:
     def __init__(self, problems: Sequence[Problem]) -> None:
-        self._particles = ParticleLikelihood(problems)
+        self.problems, self._particles = problems, ParticleLikelihood(problems)
 
     def __call__(self, parameters: Array, seed: int) -> float:
         twisted = self._particles.proposal == "twisted"

@@ -26,7 +26,7 @@ from signalbench.parameters.chains import (
     Target,
     new_seed,
 )
-from signalbench.parameters.likelihood import Likelihood
+from signalbench.parameters.likelihood import Likelihood, stiffness_of
 from signalbench.parameters.posterior import LEAST_ESS, Posterior
 from signalbench.parameters.search import Climb, maximise
 
@@ -185,10 +185,13 @@ class _Sampler:
             raise CancelledError
 
     def _density(self, seed: int) -> Callable[[Array], float]:
-        """The log density under one seed."""
+        """The log density under one seed, for a search."""
+        stiffness = stiffness_of(self.target.likelihood, self.space)
 
         def density(point: Array) -> float:
             self._check_stop()
+            if stiffness and not stiffness.allows(self.space.parameters(point)):
+                return -math.inf
             return self.target.log_density(point, seed)
 
         return density

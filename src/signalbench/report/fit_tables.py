@@ -11,6 +11,7 @@ from signalbench.core.tasks import Target
 from signalbench.evaluation import fits
 from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
 from signalbench.evaluation.ranking import RankedMethod, Ranking, name_of
+from signalbench.evaluation.recordings import Tally
 from signalbench.evaluation.winner import winner_of
 from signalbench.report import text
 from signalbench.report.layout import Entry, Table
@@ -43,6 +44,8 @@ def by_component(one: RankedMethod) -> tuple[Array, Array] | None:
     errors = [score.by_component for score in one.scores if score.by_component is not None]
     if len(errors) < len(one.scores):
         return None
+    if one.scores[0].tallies is not None:  # a fold may have few values of a column, or none
+        return Tally.of(one).rmse ** 2, errors[0] * np.nan
     floors = [s.floor.by_component if s.floor else errors[0] * np.nan for s in one.scores]
     return np.mean(errors, axis=0), np.mean(floors, axis=0)
 
