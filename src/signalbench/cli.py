@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "Run a study, computing only the cells that are not stored yet.",
     "init": "Write a study to edit: of a simulation, your own model or a data file.",
     "list": "Show the models and methods, with their settings and defaults.",
+    "splits": "Write a study's series as CSV, for a method that runs elsewhere.",
     "clean": "Remove the stored cells that no study's latest run uses.",
     "inspect": "Show what is read from a data file.",
     "compare": "Rank the methods on a series of your own, and keep the winner.",

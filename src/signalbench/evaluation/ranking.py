@@ -165,7 +165,7 @@ class RankedMethod:
         rows = sum(score.rows for score in self.scores) if one_series else first.rows
         overlap = max(first.question.task.horizon, 1)
         errors = Errors(loss, rows, independent=first.by_sequence, overlap=overlap)
-        if len(self.scores) == 1 and getattr(self.contender.method, "learns", True):
+        if len(self.scores) == 1 and self.contender.method.learns:
             errors = replace(errors, trained_on=first.cell.replicate.steps[0])
         if squared:
             floor = joined([score.floor.squared if score.floor else None for score in self.scores])

@@ -19,7 +19,7 @@ ROUNDING = 1e-3  # of the usual change from row to row, since sums may be taken 
 
 def check_causal(estimator: Estimator, series: Series, task: Task, estimate: Estimate) -> None:
     """Refuse the `estimate` of a series if its first rows change with what they must not see."""
-    if task.kind == "smooth" or not getattr(estimator.method, "checks_causality", True):
+    if task.kind == "smooth" or not estimator.method.checks_causality:
         return
     whole, first = _means(estimate), series[series.slices()[0]]
     seen = whole[: min(len(first), CHECKED_ROWS)]

@@ -249,7 +249,8 @@ def _note(
     )
     if any(ranking.scaled for ranking in rankings):
         notes.append(
-            "Each column's errors are scaled by its naive forecast's, so units play no part."
+            "Each column's errors are scaled by its naive forecast's, and states are combined by a "
+            "geometric mean, so units play no part."
         )
     if any(one.tried > 1 for one in shown):
         notes.append("The top of a grid was picked on the test rows, so its figures flatter it.")

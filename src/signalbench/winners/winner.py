@@ -216,7 +216,8 @@ def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
             if name not in catalog.methods:
                 raise InputError(f"the winner needs {name!r}; name its Python file with --plugin")
         learned = {k.removeprefix(prefix): a for k, a in arrays.items() if k.startswith(prefix)}
-        fit = StoredFit(record.method, settings, learned)
+        inputs = len(record.data.inputs) + len(record.data.known_inputs)
+        fit = StoredFit(record.method, settings, learned, inputs)
         models = catalog.models
         if prefix in record.models:
             models = {settings["assume"]["model"]: type(from_data(record.models[prefix]))}

@@ -203,5 +203,8 @@ def warnings(rankings: list[Ranking]) -> Iterator[str]:
         shares = listing(f"{label} ({percent(min(found))})" for label, found in narrow.items())
         where = " in some scenario" if rankings[1:] else ""
         yield f"The 95% band holds too few of the true values{where} for {shares}."
+    entered = (one for ranking in rankings for one in ranking.ranked)
+    if unchecked := [one.label for one in entered if not one.contender.method.checks_causality]:
+        yield f"Estimates by {listing(unchecked)} were imported; their causality was not checked."
     if doubtful:
         yield f"Some estimates by {listing(doubtful)} are unreliable."

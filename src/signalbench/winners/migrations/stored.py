@@ -9,3 +9,4 @@ class StoredFit(NamedTuple):
     method: str  # its name in a study
     settings: dict[str, Any]  # all of them, defaults included
     learned: Learned
+    inputs: int = 0  # how many its series has
