@@ -87,7 +87,9 @@ def measure(cell: Cell) -> Item:
         cell.contender.method, *cell.replicate.steps, cell.pairing.tasks, cell.pairing.model
     )
     one = floor_cost(work) if isinstance(work.method, Floor) else cost(work)
-    return Item(cell.key, (1 + search.trials if search else 1) * one.seconds, one.megabytes)
+    data = cell.scenario.data  # with true states, further fits calibrate its bands
+    fits = 1 + (search.trials if search else 0) + 2 * bool(data and data.states)
+    return Item(cell.key, fits * one.seconds, one.megabytes)
 
 
 def make_batches(plan: Plan, pace: Pace) -> list[Batch]:
