@@ -29,6 +29,21 @@ class Standard(state_space_models.StateSpaceModel):
         return distributions.Normal(x, self.noise_variance**0.5)
 
 
+class Steered(Standard):
+    """With the optimal proposal."""
+
+    def proposal0(self, data):
+        prior = self.PX0()
+        return self._given(prior.loc, prior.scale**2, data[0])
+
+    def proposal(self, t, xp, data):
+        return self._given(self.phi * xp, self.process_variance, data[t])
+
+    def _given(self, mean, variance, y):
+        gain = variance / (variance + self.noise_variance)
+        return distributions.Normal(mean + gain * (y - mean), (gain * self.noise_variance) ** 0.5)
+
+
 class Plain(state_space_models.Bootstrap):
     """The same in plain NumPy, which avoids the overhead of scipy.stats."""
 
@@ -59,6 +74,20 @@ def filters(y, model, parameters, counts, repeats):
         f"{NAME}, {name}": {n: min(run(kind, y, n) for _ in range(repeats)) for n in counts}
         for name, kind in kinds.items()
     }
+
+
+def guided(y, count, **parameters):
+    """The CPU time of the guided filter, and its log-likelihood."""
+
+    def run(rows):
+        start = time.process_time()
+        model = state_space_models.GuidedPF(Steered(process_variance=1, **parameters), rows)
+        smc = particles.SMC(fk=model, N=count, collect="off")
+        smc.run()
+        return time.process_time() - start, smc.logLt
+
+    run(y[:10])
+    return run(y)
 
 
 def pmmh(y, count, iterations):

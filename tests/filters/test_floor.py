@@ -7,6 +7,7 @@ import pytest
 import sympy
 
 import signalbench as sb
+from signalbench.filters import choice
 from signalbench.methods import floor
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.extended_kalman import ExtendedKalman
@@ -38,7 +39,7 @@ def test_each_method_is_at_the_floor_of_a_linear_model_that_it_assumes(cls, task
     truth, assumed = sb.NoisyAR1(), sb.NoisyAR1(phi=0.5)
     exact = estimate(floor.Floor(), assumed, task, truth=truth)
     ours = estimate(cls(assume={"phi": 0.5}), truth, task)
-    assert exact.diagnostics == {"floor": True, "how": "Kalman filter"}
+    assert exact.diagnostics == {"floor": True, "how": "Kalman filter", "error": 0}
     for target in cls().targets(task):
         for part in ("mean", "variance"):
             expected = getattr(getattr(exact, target), part)
@@ -67,21 +68,68 @@ def test_a_particle_floor_is_near_the_exact_answer(task):
     ours = estimate(floor.Floor(), Disguised(a), task)
     exact = estimate(Kalman(), sb.LinearGaussian(a), task)
     assert ours.diagnostics["floor"] is True
-    assert "particle" in ours.diagnostics["how"]
-    # The check is itself an estimate, from about a hundred numbers.
-    assert excess(ours, exact) < 2 * floor.PARTICLE_TOLERANCE
+    assert excess(ours, exact) < ours.diagnostics["error"] <= floor.PARTICLE_TOLERANCE
 
 
-@pytest.mark.parametrize("noise", [1e-6, 0])
-def test_where_particles_fail_the_unscented_filter_is_only_a_reference(noise):
-    model = Disguised(np.eye(2), noise_covariance=noise * np.eye(2))
-    ours = estimate(floor.Floor(), model, FILTER, 20)
-    assert ours.diagnostics == {"floor": False, "how": "unscented Kalman filter"}
+class Folded(sb.Model):
+    """Two independent states, each with two modes, so that only particles follow them."""
+
+    size: int = 2
+
+    def initial(self):
+        return sb.Normal([0] * self.size, 1)
+
+    def transition(self, x, step):
+        return sb.Normal(0.6 * x + 0.3, 1)
+
+    def observation(self, x, step):
+        return sb.Normal(x**2, 1)
+
+
+def test_the_floors_error_is_its_distance_from_the_exact_answer():
+    ours, y = (
+        estimate(floor.Floor(), Folded(), FILTER, 300),
+        sb.simulate(Folded(), 300).observations,
+    )
+    exact = [sb.grid_filter(Folded(size=1), column) for column in y.T]
+    shares = [
+        np.mean((ours.state.mean[:, [i]] - one.mean) ** 2) / one.variance.mean()
+        for i, one in enumerate(exact)
+    ]
+    assert ours.diagnostics["floor"] is True
+    assert 0.5 < max(shares) / ours.diagnostics["error"] < 2
+
+
+def test_a_precise_sensor_has_a_floor_by_guided_particles():
+    ours = estimate(
+        floor.Floor(), Disguised(np.eye(2), noise_covariance=1e-6 * np.eye(2)), FILTER, 20
+    )
+    assert ours.diagnostics["floor"] is True
+    assert "iterated" in ours.diagnostics["how"] or "guided" in ours.diagnostics["how"]
+
+
+def test_where_particles_cannot_run_a_gaussian_filter_is_only_a_reference():
+    ours = estimate(
+        floor.Floor(), Disguised(np.eye(2), noise_covariance=np.zeros((2, 2))), FILTER, 20
+    )
+    assert ours.diagnostics == {"floor": False, "how": "iterated Kalman filter"}
+
+
+def test_a_track_that_particles_lose_does_not_spoil_the_floor(monkeypatch):
+    monkeypatch.setattr(choice, "PARTICLES", (128, 512))
+    model = sb.CoordinatedTurn()
+    drawn = [sb.simulate(model, 100, seed) for seed in range(12)]
+    series = sb.Series.of([sb.Series(one.observations, one.inputs) for one in drawn])
+    fitted = floor.Floor().fit(sb.Training(series, (FILTER,), sb.Context(1, model)))
+    iterated = np.vstack([sb.iterated_kalman_filter(model, one.observations).mean for one in drawn])
+    states = np.vstack([one.states for one in drawn])
+    ours = fitted.estimate(series, FILTER).state.mean
+    assert np.mean((ours - states) ** 2) < 1.05 * np.mean((iterated - states) ** 2)
 
 
 def test_regimes_have_an_exact_floor():
     ours = estimate(floor.Floor(), sb.RegimeSwitching(), FILTER)
-    assert ours.diagnostics == {"floor": True, "how": "finite-state filter"}
+    assert ours.diagnostics == {"floor": True, "how": "finite-state filter", "error": 0}
     assert excess(ours, estimate(Bootstrap(particles=10_000), sb.RegimeSwitching(), FILTER)) < 0.01
 
 
@@ -92,25 +140,15 @@ def test_a_chaotic_flow_without_process_noise_has_a_reference_that_follows_it():
     assert np.mean((ours.state.mean - sb.simulate(model, 400).states) ** 2) < 0.1
 
 
-def test_one_filter_serves_every_sequence():
-    """The first alone has a floor, but the second jumps out of the particles' reach."""
-    model = Disguised(np.eye(2))
-    calm = sb.simulate(model, 20).observations
-    parts = [sb.Series(y, y[:, :0]) for y in (calm, calm + 50 * (np.arange(20) > 9)[:, None])]
-    fitted = floor.Floor().fit(sb.Training(parts[0], (FILTER,), sb.Context(1, model)))
-    assert fitted.estimate(parts[0], FILTER).diagnostics["floor"] is True
-    assert fitted.estimate(sb.Series.of(parts), FILTER).diagnostics["floor"] is False
-
-
 class Wild(sb.NoisyAR1):
     def transition(self, x, step):
         return sb.StudentT(x, 1, 1.5)
 
 
 def test_unconverged_particles_are_only_a_reference(monkeypatch):
-    monkeypatch.setattr(floor, "PARTICLES", (16,))
-    ours = estimate(floor.Floor(), sb.SIR(initial_infected=50), FILTER)
-    assert ours.diagnostics == {"floor": False, "how": "particle filter with 16 particles"}
+    monkeypatch.setattr(choice, "PARTICLES", (16,))
+    ours = estimate(floor.Floor(), Folded(), FILTER)
+    assert ours.diagnostics["floor"] is False
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,7 @@ from signalbench.filters.ensemble.analysis import Analysis, summarise
 from signalbench.filters.ensemble.sampling import Balanced
 from signalbench.filters.ensemble.support import Confinement
 from signalbench.filters.result import carries_covariance
-from signalbench.models.formulas import depends
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import DT, INDEX
 
 # The default inflation has two parts. One offsets the spread that a small ensemble loses in each
 # update, and is this much over the number of members.
@@ -76,11 +74,8 @@ class Ensemble:
     @cached_property
     def deterministic(self) -> bool:
         """Whether the transition has no noise, so that none need be drawn."""
-        symbolic, parameters = self.problem.symbolic, self.problem.parameters
-        if symbolic.has_matrices:
-            return not symbolic.system(parameters).process_covariance.any()
-        variances = symbolic.fixed_variances(symbolic.transition, parameters)
-        return variances.count(0) == symbolic.state_size
+        noise = self.problem.symbolic.fixed_covariance("transition", self.problem.parameters)
+        return noise is not None and not noise.any()
 
     @cached_property
     def seen(self) -> NDArray[np.bool_]:
@@ -112,21 +107,19 @@ class Ensemble:
 
     @cached_property
     def correlated(self) -> bool:
-        symbolic = self.problem.symbolic
-        if not symbolic.has_matrices:
-            return not symbolic.observation.diagonal
-        return bool(np.triu(symbolic.system(self.problem.parameters).noise_covariance, 1).any())
+        if (fixed := self._fixed_covariance) is None:
+            return not self.problem.symbolic.observation.diagonal
+        return bool(np.triu(fixed, 1).any())
 
     @cached_property
     def fixed_noise(self) -> Array | None:
         """`noise`, where it is the same for every state and row."""
-        symbolic = self.problem.symbolic
-        if not symbolic.has_matrices:
-            sensor = symbolic.observation
-            spread = sensor.covariance if self.correlated else sensor.variance
-            if depends(spread, [*symbolic.state, *symbolic.inputs, INDEX, DT]):
-                return None
-        return self.noise(np.zeros((1, symbolic.state_size)), batch.row(self.problem, 0))
+        fixed = self._fixed_covariance
+        return fixed if fixed is None or self.correlated else fixed.diagonal()
+
+    @cached_property
+    def _fixed_covariance(self) -> Array | None:
+        return self.problem.symbolic.fixed_covariance("observation", self.problem.parameters)
 
 
 class Moments:

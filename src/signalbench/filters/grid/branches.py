@@ -74,7 +74,7 @@ def _split(distribution: Distribution) -> list[Branch] | None:
     outcomes = [list(map(sympy.Integer, row)) for row in distribution.outcomes.astype(int).tolist()]
     return [
         Branch(
-            sympy.exp(named(distribution.log_density(outcome).results[0])),
+            sympy.exp(named(distribution.log_density(outcome)[0])),
             tuple(map(Component, outcome)),
         )
         for outcome in outcomes

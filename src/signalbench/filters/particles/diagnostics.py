@@ -22,6 +22,7 @@ Records = NDArray[np.void]  # of `kernel.record_type`
 # and so much for each row, since a longer series meets more such rows by chance.
 MOST_COLLAPSES = 2, 0.02
 WORST_MISS = 30, 0.3  # in log density, below the median row's
+FEW_ROWS = 50  # a shorter series is allowed as much noise in its log-likelihood
 FEW_PATHS, FEW_PATHS_SHARE = 4, 0.1  # too few effective paths, in too large a share of the rows
 
 
@@ -128,6 +129,18 @@ def disagreement(one: Belief, other: Belief, periods: Sequence[float]) -> str:
         f"the particles collapsed onto too few values: from row {squares.max(axis=1).argmax() + 1} "
         "a run with another seed differs by more than the bands allow; use more particles or more "
         "process noise, or a Kalman filter"
+    )
+
+
+def likelihood_short(own: Sequence[float], other: Sequence[float], steps: int) -> str:
+    """Each row adds about 1 / ESS to a log-likelihood's variance. A run that falls short of another
+    as if that were near 1 rests on a few ancestors."""
+    shortfall = np.mean(other) - np.mean(own)
+    if not shortfall > max(steps, FEW_ROWS) ** 0.5:
+        return ""
+    return (
+        "the particles collapsed onto too few values: a second run's log-likelihood is higher by "
+        f"{shortfall:.3g}; use more particles or more process noise, or a Kalman filter"
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from signalbench import limits
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction, levels_for
 from signalbench.errors import InputError
@@ -56,9 +57,11 @@ class ParticleFilter(FilterResult):
     resample_below: float = 0.5
     draws: Array | None = None
     proposal: Causal = "bootstrap"
+    checked: bool = True  # against a second run, where the particles mix slowly
     # For each draw, from the first pass that was watched.
     _records: list[diagnostics.Records] = field(default_factory=list, init=False)
     _log_likelihoods: list[float] = field(default_factory=list, init=False)
+    _last_clouds: list[tuple[Array, Array]] = field(default_factory=list, init=False)
 
     name = "particle filter"
 
@@ -101,14 +104,11 @@ class ParticleFilter(FilterResult):
 
     def last(self, count: int, seed: int = 0) -> Array:
         """(count, states): draws of the last row's state."""
-        random, each, drawn = np.random.default_rng(seed), -(-count // len(self._vectors)), []
-
-        def add(kernel: Filter) -> None:
-            kernel.advance(self.problem.steps)
-            shares = kernel.weights() / kernel.weights().sum()
-            drawn.append(random.choice(kernel.cloud().T, each, p=shares))
-
-        self._each(add)
+        self._watched()
+        random, each = np.random.default_rng(seed), -(-count // len(self._vectors))
+        drawn = [
+            random.choice(x.T, each, p=weights / weights.sum()) for x, weights in self._last_clouds
+        ]
         return random.permutation(np.concatenate(drawn))[:count]
 
     def smooth(self, paths: int = PATHS) -> Belief:
@@ -173,17 +173,14 @@ class ParticleFilter(FilterResult):
         reason = diagnostics.diagnose(self._first_problem, records, self.resample_below)
         if reason or not diagnostics.mixes_slowly(symbolic, records):
             return reason
-        reasons = []
-
-        def look_at_end(kernel: Filter) -> None:
-            kernel.advance(self.problem.steps)
-            reasons.append(diagnostics.few_values(kernel.cloud(), kernel.weights()))
-
-        self._each(look_at_end)
-        if all(reasons):
-            return reasons[0]
+        reasons = [diagnostics.few_values(*cloud) for cloud in self._last_clouds]
+        if all(reasons) or not self.checked:
+            return reasons[0] if all(reasons) else ""
+        again = replace(self._again(), particles=min(2 * self.particles, limits.PARTICLES))
         return diagnostics.disagreement(
-            self._moments, self._again()._moments, symbolic.state_periods
+            self._moments, again._moments, symbolic.state_periods
+        ) or diagnostics.likelihood_short(
+            self._log_likelihoods, again._log_likelihoods, self.problem.steps
         )
 
     def _paths(self, count: int, seed: int) -> Array:
@@ -254,7 +251,7 @@ class ParticleFilter(FilterResult):
         if weights:
             kernel.keep_weights()
         records = kernel.watch() if watch and not self._records else None
-        kept, log_likelihoods = [], []
+        kept, log_likelihoods, clouds = [], [], []
         for number, vector in enumerate(self._vectors):
             kernel.start(vector, self.seed + number)
             use(kernel)
@@ -262,9 +259,11 @@ class ParticleFilter(FilterResult):
                 refuse_impossible(replace(self.problem, parameters=vector))
             if records is not None:
                 kept.append(records.copy())
-                log_likelihoods.append(kernel.log_likelihood_so_far())
+                clouds.append((kernel.cloud().copy(), kernel.weights()))
+            log_likelihoods.append(kernel.log_likelihood_so_far())
+        self._log_likelihoods = log_likelihoods
         if kept:  # only now, so that an interrupted pass leaves nothing behind
-            self._records, self._log_likelihoods = kept, log_likelihoods
+            self._records, self._last_clouds = kept, clouds
 
 
 def check_causal(problem: Problem, proposal: Causal) -> None:

@@ -59,7 +59,7 @@ def why_not_guided(symbolic: SymbolicModel) -> str:
     """Why the guided proposal does not apply to a model, or nothing if it does."""
     transition = symbolic.transition
     noise = symbols("z", transition.noise_count)
-    draw = transition.draw(noise).results
+    draw = transition.draw(noise)
     steerable = [x for x, own in zip(draw, symbolic.state_support, strict=True) if not own.discrete]
     sampled = [part for part in walk(draw) if isinstance(part, Sample | Loop) and is_random([part])]
     if not depends(steerable, noise) or depends(sampled, noise):

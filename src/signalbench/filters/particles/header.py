@@ -10,7 +10,7 @@ from signalbench.backends.c import vectorised
 from signalbench.filters.particles.diagnostics import MOST_COLLAPSES, WORST_MISS
 from signalbench.models.calculus import is_affine
 from signalbench.models.distributions import Distribution
-from signalbench.models.formulas import Program, depends, derivatives, is_random, jacobian, symbols
+from signalbench.models.formulas import depends, derivatives, is_random, jacobian, symbols
 from signalbench.models.nodes import substituted
 from signalbench.models.tracing import SymbolicModel
 
@@ -63,7 +63,7 @@ def header(symbolic: SymbolicModel, kind: Kind = "bootstrap", varying: tuple[int
             "QUADRATIC": observation.is_normal
             and is_affine(observation.mean, symbolic.state)
             and not depends(observation.covariance, symbolic.state)
-            and is_affine(formulas["draw_state"].results, z),
+            and is_affine(formulas["draw_state"], z),
         }
     scalars = _laplace_formulas(symbolic, density) if kind == "laplace" else {}
     x = (*symbolic.state, *(symbolic.parameters[i] for i in varying))
@@ -83,21 +83,21 @@ def defined(constants: Mapping[str, object]) -> str:
     return "".join(f"#define {name} {spelt(value)}\n" for name, value in constants.items())
 
 
-def _description(distribution: Distribution, z: Sequence[sympy.Symbol]) -> Program:
+def _description(distribution: Distribution, z: Sequence[sympy.Symbol]) -> list[sympy.Expr]:
     """Its means, variances and draws. One that has no sampler still serves for filtering."""
     if distribution.can_draw:
         return distribution.description(z)
     nothing = [sympy.nan] * distribution.size
     mean, variance = distribution.known_moments or (nothing, nothing)
-    return Program([], [*mean, *variance, *nothing])
+    return [*mean, *variance, *nothing]
 
 
 def _shape(
     symbolic: SymbolicModel,
-    density: Program,
+    density: list[sympy.Expr],
     y: Sequence[sympy.Symbol],
     seen: Sequence[sympy.Symbol] | None,
-) -> Program:
+) -> list[sympy.Expr]:
     """The observation's log density, its gradient in the state, and its curvature.
 
     A Gaussian's is that of Gauss and Newton, which is never negative.
@@ -105,23 +105,25 @@ def _shape(
     sensor = getattr(symbolic.observation, "unwrapped", symbolic.observation)
     gradient = derivatives(density, symbolic.state)
     if sensor.is_normal and depends(sensor.mean, symbolic.state):
-        in_y = derivatives(derivatives(sensor.log_density(y, seen), y), y).results
+        in_y = derivatives(derivatives(sensor.log_density(y, seen), y), y)
         precision = substituted(in_y, dict(zip(y, sensor.mean, strict=True)))
         slopes = jacobian(sensor.mean, symbolic.state)
         hessian = list(slopes.T * sympy.Matrix(len(y), len(y), precision) * slopes)
     else:
-        hessian = derivatives(gradient, symbolic.state).results
-    return Program([], [*density.results, *gradient.results, *(-entry for entry in hessian)])
+        hessian = derivatives(gradient, symbolic.state)
+    return [*density, *gradient, *(-entry for entry in hessian)]
 
 
-def _laplace_formulas(symbolic: SymbolicModel, density: Program) -> dict[str, Program]:
+def _laplace_formulas(
+    symbolic: SymbolicModel, density: list[sympy.Expr]
+) -> dict[str, list[sympy.Expr]]:
     initial, transition = symbolic.initial, symbolic.transition
     gradient = derivatives(density, symbolic.state)
     hessian = derivatives(gradient, symbolic.state)
     slopes = jacobian(transition.mean, symbolic.state)
     return {
-        "initial_moments": Program([], [*initial.mean, *initial.covariance]),
-        "transition_moments": Program([], [*transition.mean, *transition.covariance, *slopes]),
+        "initial_moments": [*initial.mean, *initial.covariance],
+        "transition_moments": [*transition.mean, *transition.covariance, *slopes],
         "observation_log_density": density,
-        "observation_derivatives": Program([], gradient.results + hessian.results),
+        "observation_derivatives": gradient + hessian,
     }

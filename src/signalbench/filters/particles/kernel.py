@@ -162,13 +162,13 @@ class Filter:
         return self._records
 
     def keep_weights(self) -> None:
-        """From the next start on, keep the particles' `weights` up to date."""
+        """From the next start on, keep the particles' weights, which summaries need."""
         self._weight = zeros(self.width)
         self._c.cloud.weight = self._weight.ctypes.data
 
     def weights(self) -> Array:
         """After the latest row. The largest is 1."""
-        return self._weight[: self.particles]
+        return np.exp(self._log_weight[: self.particles] - self._now.peak)
 
     def vary(self, count: int) -> Array:
         """Room for the parameters that differ between particles: (count, width)."""
