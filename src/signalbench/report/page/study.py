@@ -85,4 +85,5 @@ def _detail(findings: Findings, result: ScenarioResult, pictures: list[Picture])
     yield from shared.fitted_models(result)
     yield from (picture for picture in pictures if picture.about is result)
     if headline and (floor := headline.methods[0].scores[0].floor):
-        yield from paragraph([f"The {headline.yardstick or 'floor'}: {floor.how}."], "note")
+        error = f", within about {floor.error:.1%} of the best possible" * (floor.error >= 5e-4)
+        yield from paragraph([f"The {headline.yardstick or 'floor'}: {floor.how}{error}."], "note")
