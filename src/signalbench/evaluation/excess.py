@@ -37,7 +37,8 @@ def excess_interval(errors: Errors) -> tuple[float, float] | None:
         least = min(low, -1.0 if errors.distance is None else 0.0)
         low = max(least, excess - math.hypot(excess - low, down))
         high = excess + math.hypot(high - excess, up)
-    return low, high
+    # The best possible MSE may lie below the floor's, and never above it.
+    return low, high + (1 + high) * errors.floor_error
 
 
 def _for_these_fits(errors: Errors, floor: Array, excess: float) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from signalbench.core.arrays import Array
 from signalbench.evaluation.forecasts import Forecast
 from signalbench.evaluation.overall import rank_overall
 from signalbench.evaluation.ranking import Ranking, rank_scenario
+from signalbench.evaluation.reference import better_references, cell_measured_from, measured_from
 from signalbench.evaluation.scoring import CellResult, Question, Score, Scorer, Status
 from signalbench.execution.results import Results
 from signalbench.study.plan import Cell
@@ -151,4 +152,9 @@ def _scenario_result(results: Results, cells: list[Cell]) -> ScenarioResult:
                     refits += scorer.score(refit).scores
     scores = [score for one in scored for score in one.scores]
     rankings = rank_scenario(scores, refits, plan.study.rank_by)
+    if references := better_references(rankings):
+        scored = [cell_measured_from(references, one) for one in scored]
+        scores = [score for one in scored for score in one.scores]
+        refits = [measured_from(references, score) for score in refits]
+        rankings = rank_scenario(scores, refits, plan.study.rank_by)
     return ScenarioResult(scenario, scored, rankings, floor_failure, stay_bands)

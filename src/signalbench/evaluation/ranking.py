@@ -170,7 +170,8 @@ class RankedMethod:
         if squared:
             floor = joined([score.floor.squared if score.floor else None for score in self.scores])
             distance = joined([score.distance for score in self.scores])
-            errors = replace(errors, floor=floor, distance=distance)
+            error = float(np.mean([one.floor.error if one.floor else 0 for one in self.scores]))
+            errors = replace(errors, floor=floor, distance=distance, floor_error=error)
         if len(loss) == 1 and depends_on_seed(self.contender.method):
             origins = np.array([avoidable(score) for score in self.scores]) + np.finfo(float).tiny
             fits = [avoidable(one) for one in (first, *self.refits) if one.status != "failed"]

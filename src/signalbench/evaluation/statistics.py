@@ -65,6 +65,7 @@ class Errors:
     luck: SeedLuck | None = None  # of a network, unless replicates show it
     overlap: int = 1  # how many neighbouring errors share a surprise: a prediction's horizon
     trained_on: int | None = None  # the rows of its one training series, if it learns from that
+    floor_error: float = 0.0  # the share by which the floor's MSE may exceed the best possible
 
     @property
     def spans(self) -> int:
@@ -147,7 +148,7 @@ def lapse_allowance(loss: Array, rival: Array) -> float:
     if not lapses.size:
         return 0.0
     freedom = 2 / np.sum((lapses / lapses.sum()) ** 2)
-    return float(lapses.sum() * (freedom / special.chdtri(freedom, 1 - ALPHA) - 1) / loss.size)
+    return float(lapses.sum() * (freedom / special.chdtri(freedom, 1 - ALPHA / 2) - 1) / loss.size)
 
 
 @cache
