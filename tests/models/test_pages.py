@@ -13,6 +13,7 @@ from signalbench.execution.store import Store
 from signalbench.study.file import read_study
 from signalbench.study.plan import make_plan
 
+LABELS = ("extended_kalman", "bootstrap", "small_net")
 ROOT = Path(__file__).parents[2]
 
 
@@ -40,12 +41,12 @@ def test_every_filter_follows_the_pendulum(folder, capsys):
 def test_the_study_runs_the_plug_ins(folder):
     plan, errors = make_plan(read_study(folder / "study.yaml")), {}
     split = plan.replicates[0].simulate()
-    for cell in plan.cells[:4]:
+    for cell in (one for one in plan.cells if one.contender.label in LABELS):
         predicted = compute(cell, split, Store(folder / "store")).estimates[cell.pairing.tasks[0]]
         gaps = predicted.observation.mean - split.test.observations
         errors[cell.contender.label] = np.mean(gaps**2)
     assert errors["bootstrap"] == pytest.approx(errors["extended_kalman"], rel=0.1)
-    assert errors["small_net"] < 0.7 * errors["training_mean"]
+    assert errors["small_net"] < 0.7 * split.test.observations.var()
 
 
 def test_the_trackers_study_is_valid(tmp_path):

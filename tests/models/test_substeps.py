@@ -179,10 +179,19 @@ def turning(x):
     [
         (lambda x: [-40 * x[0], 40 * x[0] - 0.1 * x[1]], [5, 0]),
         (lambda x: [x[0] * (2 - 1e-4 * x[1]), x[1] * (6e5 * x[0] - 2.5)], [2e-6, 1e4]),
+        (lambda x: [x[1], 3 - 9 * x[0] - 0.01 * x[1], x[0]], [1, 0, 0]),
+        (lambda x: [*(np.roll(x, 1) - 2 * x + 1)], [*range(11)]),
         (turning, [6e6, 0, 0]),
         (lambda x: [1 - x[0] ** 2, *(x[:-1] - x[1:])], [0] * 7),
     ],
-    ids=["stiff", "in far-apart units", "with an offset and no time scale", "a chain from zero"],
+    ids=[
+        "stiff",
+        "in far-apart units",
+        "linear and driven",
+        "linear and large",
+        "with an offset and no time scale",
+        "a chain from zero",
+    ],
 )
 def test_a_long_gap_is_as_accurate_as_a_short_one(rates, start):
     times = np.array([0.01, 0.3, 0.3, 2, 30])
@@ -283,3 +292,17 @@ def test_ctrl_c_stops_a_simulation_of_slow_rows():
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
     assert time.thread_time() - began < 1
+
+
+def test_linear_rates_may_be_as_stiff_as_they_like():
+    (states,) = sb.simulate(Dose(1e7, 0.2), 1, times=[30], start_time=0).states
+    assert states == pytest.approx([0, 10 * np.exp(-6)], rel=1e-5)
+
+
+def test_rates_that_draw_need_equal_substeps():
+    class Kicked(sb.NoisyAR1):
+        def transition(self, x, step):
+            return sb.Exactly(step.integrate(lambda x: step.draw(sb.Normal(x, 1)), x))
+
+    with pytest.raises(sb.InputError, match="need substeps="):
+        Kicked()

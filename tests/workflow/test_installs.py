@@ -1,9 +1,11 @@
 """The ways of installing. Each builds a whole environment, so only CI runs them unasked."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -27,10 +29,11 @@ def assert_finished(results):
 
 
 def without_compilers(folder):
-    """A PATH with only what a job's shell needs."""
+    """A PATH with the system's programs, but no compiler, assembler or linker."""
     folder.mkdir()
-    for name in ("bash", "sh", "env"):
-        (folder / name).symlink_to(shutil.which(name))
+    for program in Path("/usr/bin").iterdir():
+        if not re.search(r"cc|clang|\+\+|(^|-)(as|ld|cpp|c89|c99)\b", program.name):
+            (folder / program.name).symlink_to(program)
     return str(folder)
 
 

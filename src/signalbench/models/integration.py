@@ -13,9 +13,12 @@ where there is noise. Otherwise each sub-step's length is chosen from the state 
 - With noise it is Heun's step, in which f must be nearly straight and g nearly constant. No draw
   is ever rejected, since that would bias the rest (Fang and Giles 2020).
 
-Lengths are shares of the duration, and derivatives take them as constant.
+A few linear rates without noise need no sub-steps: their matrix exponential is found by scaling
+and squaring, however stiff they are. Lengths are shares of the duration, and derivatives take them
+as constant.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,6 +38,8 @@ from signalbench.models.nodes import (
     Named,
     Tangents,
     free_symbols,
+    named,
+    substituted,
 )
 
 Field = Callable[[Any], np.ndarray]  # of the state
@@ -43,6 +48,9 @@ Noise = Callable[[np.ndarray, Expr], np.ndarray]  # g dW, from g and the sub-ste
 MOST_PASSES = 10_000_000
 TOLERANCE = 1e-6  # of a sub-step's error, beside its change
 LINEAR_STEP = 0.1  # beside the fastest time scale; Runge-Kutta's error is then about TOLERANCE
+MOST_SQUARED = 10  # states; beyond, products of matrices cost more than they save
+SQUARED_STEP = 2**-6  # where the series for the exponential errs by 5e-10 in each time scale
+MOST_DOUBLINGS = 40  # beyond, the slow rates are lost to rounding, and the result is NaN
 NOISY_CHANGE = 0.02  # the most variance that g may gain in a sub-step, relative to its square
 NOISY_BEND = 0.002  # the most that f may depart from a straight line in a sub-step
 LONGEST_NOISY = 1 / 8  # so that a state gets its share of the noise in its rate
@@ -99,10 +107,14 @@ def euler_maruyama(
 
 def flow(random: Randomness, f: Field, x: Any, duration: Expr) -> np.ndarray:
     """Without noise."""
+    state, rates = _at_any_state(random, f, x)
+    linear = is_affine(rates, state)
+    if linear and len(x) <= MOST_SQUARED:
+        return _linear_flow(random, state, rates, x, duration)
 
     def substep(x: np.ndarray, rates: np.ndarray, share: Expr) -> tuple[Any, Expr, Expr]:
         pace = _fastest_rate(rates, x) * abs(duration)
-        if is_affine(rates, x):
+        if linear:
             share = _shortened(share, pace / LINEAR_STEP, SHORTEST)
             return runge_kutta(random, f, x, share * duration, 1), share, sympy.S.One
         share = _shortened(share, pace, SHORTEST_FORESEEN)
@@ -122,11 +134,69 @@ def flow(random: Randomness, f: Field, x: Any, duration: Expr) -> np.ndarray:
     return _over_duration(random, f, x, substep, sympy.S.One)
 
 
+def _linear_flow(
+    random: Randomness, state: np.ndarray, rates: np.ndarray, x: Any, duration: Expr
+) -> np.ndarray:
+    """For dx/dt = J x + b: Φ x + Ψ b, where Φ = exp(J t) and Ψ is its integral."""
+    size, origin = len(x), dict.fromkeys(state, sympy.S.Zero)
+    rows = gradients(list(rates), list(state))
+    entries = [row.get(j, sympy.S.Zero) for row in rows for j in range(size)]
+    *entries, rate = substituted([*entries, _fastest_rate(rates, state)], origin)
+    slopes, offset = np.reshape(entries, (size, size)), np.array(substituted(list(rates), origin))
+    pace = Named(rate * abs(duration) / SQUARED_STEP + _TINY)
+    doublings = Held(_most(sympy.ceiling(Named(sympy.log(pace) / math.log(2))), 0))
+    h = Named(Piecewise((duration * 2**-doublings, doublings <= MOST_DOUBLINGS)))
+    series = identity = np.eye(size, dtype=int).astype(object)
+    for order in (4, 3, 2):
+        series = identity + _product(slopes, series) * (h / order)
+    first = np.hstack([identity + _product(slopes, series) * h, series * h])
+    # Only the entries that some chain of rates reaches, and of Ψ only those that b needs.
+    reached = np.linalg.matrix_power((slopes != 0) | np.eye(size, dtype=bool), size)
+    kept = np.hstack([reached, reached & (offset != 0)])
+
+    def spread(values: np.ndarray) -> list[np.ndarray]:
+        both = np.zeros(kept.shape, object)
+        both[kept] = values
+        return np.hsplit(both, 2)
+
+    def double(_: Expr, values: np.ndarray) -> list[Expr]:
+        (moved, summed), left = spread(values[:-1]), values[-1]
+        twice = np.hstack([moved @ moved, summed + moved @ summed])[kept]
+        pairs = zip(twice, values, strict=False)
+        return [*(Piecewise((new, left > 0), (old, True)) for new, old in pairs), Held(left - 1)]
+
+    start = [*_named(first[kept]), doublings]
+    ends = looped(random, double, start, MOST_DOUBLINGS, lambda values: values[-1] > 0)
+    moved, summed = spread(ends[:-1])
+    return _named(moved @ np.array(x) + summed @ offset)
+
+
+def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.vectorize(lambda entry: named(sympy.S.One * entry), [object])(a @ b)
+
+
+def _at_any_state(random: Randomness, f: Field, x: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Symbols for the state, and the rates there."""
+    found = []
+
+    def note(counter: Expr, state: np.ndarray) -> list[Expr]:
+        found.append((state, rates := f(state)))
+        if counter in free_symbols(rates):
+            raise InputError("rates that use step.draw need substeps=; give noise as diffusion=")
+        return list(state)
+
+    looped(random, note, x, 1)
+    return found[0]
+
+
 def noisy_flow(
     random: Randomness, f: Field, g: Field, noise: Noise, x: Any, duration: Expr
 ) -> np.ndarray:
+    state, anywhere = _at_any_state(random, f, x)
+    linear = is_affine(anywhere, state)
+
     def substep(x: np.ndarray, rates: np.ndarray, share: Expr) -> tuple[Any, Expr, Expr]:
-        linear, spread = is_affine(rates, x), g(x)
+        spread = g(x)
         pace = _fastest_rate(rates, x) * duration / LINEAR_STEP
         share = _shortened(share, pace, SHORTEST)
         rows = np.broadcast_to(spread, len(x))[:, None] if spread.ndim < 2 else spread
@@ -155,11 +225,9 @@ def _over_duration(
 ) -> np.ndarray:
     """`substep(x, f(x), a share to try)` gives the new x, the share done and the next to try."""
 
-    def advance(counter: Expr, values: np.ndarray) -> list[Expr]:
+    def advance(_: Expr, values: np.ndarray) -> list[Expr]:
         x, (left, trial) = values[:-2], values[-2:]
-        if counter in free_symbols(rates := f(x)):
-            raise InputError("rates that use step.draw need substeps=; give noise as diffusion=")
-        moved, done, trial = substep(x, rates, _least(left, trial))
+        moved, done, trial = substep(x, f(x), _least(left, trial))
         return [*moved, Held(left - done), Held(trial)]
 
     start = [*x, sympy.S.One, first]
