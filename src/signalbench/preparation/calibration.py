@@ -68,13 +68,13 @@ def calibrate(
     )
 
 
-def widened(belief: Belief, lead: Array) -> Belief:
+def widened(belief: Belief, lead: Array, misfit: float = MISFIT) -> Belief:
     """A fitted model is not the true one, which matters more the further it has to look.
 
     `lead` is (steps, dim): the rows since the last value, over the rows that it was fitted on.
     """
     assert belief.variance is not None
-    factor = np.minimum(1 + MISFIT * lead, LARGEST_MISFIT)
+    factor = np.minimum(1 + misfit * lead, LARGEST_MISFIT)
     quantiles, mean = belief.quantiles, belief.mean[..., None]
     if quantiles is not None:
         quantiles = mean + np.sqrt(factor)[..., None] * (quantiles - mean)

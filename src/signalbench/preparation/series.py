@@ -14,6 +14,7 @@ from signalbench.core.memory import Memory
 from signalbench.core.outliers import blanked, find_outliers
 from signalbench.core.series import Series
 from signalbench.preparation.calibration import (
+    MISFIT,
     calibrate,
     completed,
     never_negative,
@@ -23,6 +24,8 @@ from signalbench.preparation.calibration import (
 from signalbench.preparation.effects import Effects, long_periods
 from signalbench.preparation.periods import find_periods
 from signalbench.preparation.transform import BoxCox
+
+FITTED_MISFIT = (12.0, 3.0)  # gives about 95% at the first and last steps of M1 and yearly series
 
 
 class Prepared(NamedTuple):
@@ -48,6 +51,7 @@ class Preparation:
     effects: tuple[Effects, ...] = ()  # one for each column, or none
     sporadic: bool = False  # whether most values are zero
     rows: Array | None = None  # (dim,): how many values a model was fitted on; see `widened`
+    misfit: tuple[float, ...] = (0.0, MISFIT)  # its constant, and its growth with each step
 
     @classmethod
     def plain(cls, series: Series) -> "Preparation":
@@ -103,7 +107,13 @@ class Preparation:
             transforms.append(BoxCox.fit(column, seasons, power, usual))
         rows = np.isfinite(series.observations).sum(axis=0)
         sporadic = bool((2 * (series.observations == 0).sum(axis=0) > rows).all())
-        return replace(fitted(tuple(transforms), own), periods=own, sporadic=sporadic, rows=rows)
+        return replace(
+            fitted(tuple(transforms), own),
+            periods=own,
+            sporadic=sporadic,
+            rows=rows,
+            misfit=FITTED_MISFIT,
+        )
 
     def training(self, series: Series) -> Series:
         """Every sequence, prepared for a model to be fitted to."""
@@ -134,7 +144,8 @@ class Preparation:
         memory, values, effects = memory["bands"][horizon], prepared.values, prepared.effects
         if warm is not None:
             if self.rows is not None:
-                belief = widened(belief, memory["age"].age(values, horizon) / self.rows)
+                lead = memory["age"].age(values, horizon)
+                belief = widened(belief, np.polyval(self.misfit[::-1], lead) / self.rows, 1)
             outcomes = np.where(warm, values + (effects[1] - effects[horizon]), np.nan)
             belief = calibrate(belief, outcomes, horizon, memory["errors"])
         belief = self.restore(completed(belief, values, horizon, memory["last"]), effects[horizon])
