@@ -104,6 +104,11 @@ def test_several_columns_make_one_id_and_a_short_series_keeps_the_files_step(sav
     assert "--id" in str(read_each(saved(long), ["y"], ReadOptions(id="shop"))["a"])
 
 
+def test_ids_that_look_alike_are_noted(saved):
+    file = saved({"shop": ["Oslo", "OSLO"] * 9, "t": np.arange(18) // 2, "y": 1})
+    assert "'Oslo' and 'OSLO'" in read_each(file, ["y"], ReadOptions(id="shop"))["Oslo"].notes[-1]
+
+
 def test_rows_between_stray_quotes_do_not_vanish(saved):
     remarks = {20: '"5 inch', 45: 'about 3"'}
     lines = [f"{t},{t % 7},{remarks.get(t, 'fine')}" for t in range(60)]

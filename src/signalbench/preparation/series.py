@@ -21,7 +21,7 @@ from signalbench.preparation.calibration import (
     nonnegative_columns,
     widened,
 )
-from signalbench.preparation.effects import Effects, long_periods
+from signalbench.preparation.effects import LONG, Effects, long_periods
 from signalbench.preparation.periods import find_periods
 from signalbench.preparation.transform import BoxCox
 
@@ -98,7 +98,10 @@ class Preparation:
         values, inputs = rough._standardised(longest, Memory())
         if periods is None:
             left = values - rough._effects(values, inputs, [1], Memory())[1]
-            own = tuple(find_periods(column, series.calendar) for column in left.T)
+            # What sinusoids leave of a long season is too faint to be granted by the calendar.
+            taken = any(one.season for one in rough.effects)
+            likely = [period for period in series.calendar if period <= LONG or not taken]
+            own = tuple(find_periods(column, likely) for column in left.T)
         transforms = []
         for index, effect in enumerate(rough.effects or (Effects(),) * dim):
             column = longest.observations[:, index]

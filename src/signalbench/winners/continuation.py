@@ -155,6 +155,3 @@ def _disagree(then: Array, now: Array) -> bool:
     then, now = then[: len(now)], now[: len(then)]
     same = np.isclose(then, now, atol=0)
     return bool(np.sum(np.isfinite(then + now) & ~same) >= max(np.sum(same & (then != 0)), 1))
-
-
-_earlier_rows = earlier_rows

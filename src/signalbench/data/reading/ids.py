@@ -36,6 +36,13 @@ def rows_by_id(columns: Sequence[Cells]) -> dict[str, NDArray[Any]]:
     return dict(zip(ids, groups, strict=True))
 
 
+def lookalikes(keys: Sequence[str]) -> list[str]:
+    """A note on ids that differ only in letter case or spacing."""
+    first: dict[str, str] = {}
+    pairs = [(first[plain(key)], key) for key in keys if first.setdefault(plain(key), key) != key]
+    return [f"The ids {one!r} and {other!r} were read as two series." for one, other in pairs[:3]]
+
+
 def parts_of(key: str) -> list[str]:
     """Of an id from several columns, such as north/17."""
     return next(csv.reader([key], delimiter="/"))

@@ -124,6 +124,7 @@ class _Reader:
         ]
         whole = np.arange(len(table.lines))
         self.series = ids.rows_by_id([table.columns[i] for i in keys]) if keys else {"": whole}
+        self.notes += ids.lookalikes(list(self.series))
         self._ends: dict[Spacing, float] = {}
         self.filled = 0  # how many values have been added for gaps
 
