@@ -59,7 +59,7 @@ class Process:
         forcing, rows = self._forcing(inputs, memory), memory.rows(len(values))
         filled = self._filled(values, forcing, memory)
         ages = {h: np.minimum(memory[h]["age"].age(values, h), h + LONGEST_GAP) for h in horizons}
-        responses, means = [], {}
+        responses, means = list[Array](), {}
         for j, loadings in enumerate(self._loadings(max(age.max() for age in ages.values()))):
             if j in ages:
                 forced = _convolved(memory[j]["forcing"].with_past(forcing, j - 1), responses)
@@ -118,7 +118,7 @@ class Process:
 def _convolved(values: Array, weights: Sequence[Array]) -> Array:
     """The sum over k of weights[k] times row t - k, for the rows t that have all of those."""
     total = np.zeros((len(values) + 1 - len(weights), len(weights[0])))
-    for lag in np.flatnonzero(np.any(weights, axis=(1, 2))):
+    for lag in np.flatnonzero(np.any(weights, axis=(1, 2))).tolist():
         total += apply_weights(values[len(weights) - 1 - lag :][: len(total)], weights[lag])
     return total
 

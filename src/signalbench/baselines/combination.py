@@ -168,7 +168,7 @@ def _losses(
         if rows[0] < trained <= rows[-1] + 1:
             # The first rows are left out, since every member starts cold.
             table = kept["rows"][len(kept.pop("rows")) // 3 :]
-            later[trained - 1 - rows[0]] = _training_loss(*np.hsplit(table[:, 1:], 2), table[:, 0])
+            later[trained - 1 - rows[0]] = _training_loss(table[:, 0], *np.hsplit(table[:, 1:], 2))
         later = memory["later"].discounted_sum(later, DISCOUNT)
         losses = np.where(rows[:, None] < trained - 1, losses, later)
     return np.maximum(losses, 1e-300)
@@ -192,7 +192,7 @@ def _tempered(errors: Array, memory: Memory) -> Array:
     return errors * np.sqrt(factors)
 
 
-def _training_loss(squares: Array, claimed: Array, discounts: Array) -> Array:
+def _training_loss(discounts: Array, squares: Array, claimed: Array) -> Array:
     """Errors on the training rows flatter a member that overfits, so they are believed less.
 
     No member counts as better than its own variances say, nor as twice as good as every other.

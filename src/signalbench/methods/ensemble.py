@@ -194,7 +194,9 @@ class Ensemble(Method):
         majority of the weight at their `own`.
         """
         others = dict(zip(self._estimators(fitted, resumable=False), told, strict=True))
-        asked = {horizon: {} for horizon in horizons} | ({own: others} if others else {})
+        asked: dict[int, dict[int, Estimate]] = {horizon: {} for horizon in horizons} | (
+            {own: others} if others else {}
+        )
         found = dict(zip(asked, self._resume(fitted, rows, asked, memory), strict=True))
         share = 2 * sum(found[own].diagnostics["weights"][index] for index in others) - 1
         return [_mixed(found[own], found[h], share) if share > 0 else found[h] for h in horizons]

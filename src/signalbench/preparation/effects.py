@@ -129,7 +129,7 @@ def _input_weights(pieces: Sequence[tuple[Array, Array]], periods: Sequence[int]
     rows = sum(max(np.isfinite(one[:, -1]).sum() - 1, 0) for one in tables)
     spare = rows - len(tables) * sum(period - 1 for period in periods) - 1
 
-    def inverse(gain: float) -> Array:
+    def inverse(gain: float) -> np.ndarray:
         whitened = np.vstack([_whitened(one, gain, Memory()) for one in tables])
         gram = whitened.T @ whitened
         return np.linalg.inv(gram + np.diag(1e-10 * np.diag(gram) + LEAST_VARIANCE * (rows + 1)))

@@ -121,7 +121,10 @@ class Preparation:
     def training(self, series: Series) -> Series:
         """Every sequence, prepared for a model to be fitted to."""
         parts = [self.apply(one, Memory()) for one in series.sequences()]
-        values, inputs = (np.vstack([part[i] for part in parts]) for i in (0, 1))
+        values, inputs = (
+            np.vstack([one.values for one in parts]),
+            np.vstack([one.inputs for one in parts]),
+        )
         return replace(series, observations=values, inputs=inputs)
 
     def apply(self, rows: Series, memory: Memory, horizons: Sequence[int] = ()) -> Prepared:

@@ -62,7 +62,7 @@ def _paths(past: Array, steps: int) -> tuple[Array, Array]:
     _, sizes, directions = np.linalg.svd(errors[len(past) // 4 :], full_matrices=False)
     shocks = sizes[:, None] * directions / np.sqrt(len(past) - len(past) // 4)
     # What a step of the prepared values is worth in their own units.
-    preparation, process = (unpack(kind, fitted.learned) for kind in (Preparation, Process))
+    preparation, process = unpack(Preparation, fitted.learned), unpack(Process, fitted.learned)
     prepared = preparation.training(_series(expected)).observations
     squares = preparation.restore(Belief(prepared, np.ones_like(prepared))).variance
     assert squares is not None

@@ -121,7 +121,7 @@ def _weeks(texts: list[str]) -> NDArray[Any]:
         start = first + 7 * (weeks - 1)
         return np.where((start + 3).astype(years.dtype) == years, start, np.datetime64("NaT"))
 
-    def faults(start: NDArray[Any]) -> tuple[int, int]:
+    def faults(start: NDArray[Any]) -> tuple[Any, Any]:
         return np.isnat(start).sum(), np.count_nonzero(np.diff(np.unique(start)).astype(int) != 7)
 
     days[list(found)] = min(starts("Mon"), starts("Sun"), key=faults)

@@ -95,7 +95,9 @@ class _Reader:
     """Does once whatever can be done for all the series of a source."""
 
     def __init__(self, source: Source, names: Sequence[str], options: ReadOptions) -> None:
-        table = source.table([*names, *filter(None, [options.time]), *options.ids], options)
+        table = source.table(
+            [*names, *([options.time] if options.time else []), *options.ids], options
+        )
         used = [position(table.names, name) for name in names]
         keys = [position(table.names, name) for name in options.ids]
         spare = [i for i in range(len(table.names)) if i not in (*used, *keys)]
@@ -142,8 +144,9 @@ class _Reader:
         self.filled += (len(lines) - len(rows)) * len(self.columns)
         lines[given] = table.lines[rows]
         columns = {column.name: np.full(len(lines), np.nan) for column in self.columns}
-        for name in self.options.zero_in_gaps(list(columns)) if clock else ():
-            columns[name][(lines == 0) & (clock.ticks <= self._end(clock.step))] = 0
+        for name in self.options.zero_in_gaps(list(columns)):
+            if clock:
+                columns[name][(lines == 0) & (clock.ticks <= self._end(clock.step))] = 0
         for column in self.columns:
             values = columns[column.name]
             values[given] = column.take(rows)

@@ -54,9 +54,8 @@ def read_text(text: str, wanted: Sequence[str]) -> Table:
 
 def _swallowed(grid: Any, lines: Any, delimiter: str, count: int) -> list[str]:
     """Two stray quotes make one cell of the rows between them. Plain cases of that are refused."""
-    long = np.flatnonzero(pc.match_substring(grid.values, "\n")) if len(grid.values) else []
     notes = []
-    for index in long:
+    for index in np.flatnonzero(np.asarray(pc.match_substring(grid.values, "\n"))):
         parts = grid.values[index].as_py().split("\n")
         if sum(part.count(delimiter) for part in parts) >= (len(parts) - 1) * (count - 1):
             line = lines[np.searchsorted(grid.offsets, index, side="right") - 1]
