@@ -1,4 +1,4 @@
-"""An `lstm` that filters the atlas's signals, against the floor, with no other settings.
+"""An `lstm` that filters the atlas's signals, against the floor.
 
     python benchmarks/network_strength.py [--seeds 3] [CASE ...]
 
@@ -32,6 +32,10 @@ class Case(NamedTuple):
     test: tuple[int, int] = (2000, 10)  # steps and sequences
     scored: object = slice(None)
 
+    @property
+    def from_states(self):
+        return self.settings["learns_from"] == "states"
+
 
 CHAOTIC = sb.Lorenz(noise_variance=0.01, process_variance=1e-4)
 LARGE, STATES = sb.Lorenz96(process_variance=0.01), {"learns_from": "states"}
@@ -46,7 +50,7 @@ CASES = {
     "large": Case(LARGE, 0.1, 180, test=(500, 2)),
     "counting_with_priors": Case(sb.Ricker(), 0.03, np.inf, DOUBTFUL),
     "chaotic_from_states": Case(CHAOTIC, 0.1, np.inf, STATES, (2000, 5)),
-    "large_from_states": Case(LARGE, 0.1, np.inf, STATES, (500, 2)),
+    "large_from_states": Case(LARGE, 0.1, np.inf, STATES | {"hidden_units": 64}, (500, 2)),
 }
 
 
@@ -59,7 +63,7 @@ def sequences(model, steps, seeds):
 def scored(method, case, seed):
     """Its MSE and coverage, and the CPU seconds of its fit."""
     (steps, count), model = case.test, case.model
-    series, states = sequences(model, 5000 if case.settings is STATES else steps, [seed])
+    series, states = sequences(model, 5000 if case.from_states else steps, [seed])
     test, truth = sequences(model, steps, range(1000 * (seed + 1), 1000 * (seed + 1) + count))
     context = sb.Context(seed, method.given_model(model, MODELS))
     training = sb.Training(series, (FILTER,), context, states if method.needs.states else None)
@@ -91,7 +95,7 @@ def main(names, seeds):
             flush=True,
         )
         met &= excess <= case.excess and seconds.mean() <= case.seconds
-        met &= case.settings is STATES or COVERAGE[0] <= coverage.mean() <= COVERAGE[1]
+        met &= case.from_states or COVERAGE[0] <= coverage.mean() <= COVERAGE[1]
     return met
 
 

@@ -108,7 +108,12 @@ def state_case(case, task=FILTER):
         "a running slope": ("tlfn", {"aids": (), "gamma": 0.7}, Tracks(), (40, range(40))),
         "a running level": ("gru", {"aids": (), "learning_rule": "bptt"}, Compass(), (400, [0])),
         "converted measurements": ("lstm", {}, sb.CoordinatedTurn(), (40, range(40))),
-        "weights shared around a ring": ("lstm", {"updates": 5}, sb.Lorenz96(8), (500, [0])),
+        "its corrections fed back to the observer": (
+            "lstm",
+            {"updates": 5},
+            sb.Lorenz96(8),
+            (500, [0]),
+        ),
         "the readings' ranks": ("lstm", {"updates": 5}, sb.RegimeSwitching(), (1000, [0])),
         "an observer to correct": ("elman", {"updates": 5}, Tracks(), None),
     }[case]
@@ -120,13 +125,15 @@ def state_case(case, task=FILTER):
         training = rows, np.hstack([np.nan * walk, walk])
     learns_from = "simulator" if "ranks" in case else "states"
     fitted = fit(name, model, training, (task,), learns_from=learns_from, rounds=1, **settings)
+    if "fed back" in case:  # which so little training would not have kept
+        fitted.learned["filter_0.steers"] = np.array(True)
     assert case in fitted.estimate(test, task).diagnostics["given"]
     return fitted, with_gaps(test)
 
 
 CASES = [
     *("a running slope", "a running level", "converted measurements"),
-    *("weights shared around a ring", "the readings' ranks", "an observer to correct"),
+    *("its corrections fed back to the observer", "the readings' ranks", "an observer to correct"),
 ]
 
 

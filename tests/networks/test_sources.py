@@ -146,6 +146,8 @@ def test_weights_are_shared_only_where_the_sites_are_alike():
     test = sample(model, 400, [1])
     assert "weights shared around a ring" in given(ring, test)
     assert mse(ring, test) < 1.6 * mse(fit("extended_kalman", model, test), test)
+    learned = fit("lstm", model, (series, states), learns_from="states", updates=750)
+    assert mse(learned, test) < 1.02 * mse(ring, test)  # feeding back too soon is 12% worse
     units = 1.5 ** np.arange(10)
     training = replace(series, observations=series.observations * units), states * units[::-1]
     unlike = fit("preparation", model, training, learns_from="states")

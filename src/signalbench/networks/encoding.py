@@ -1,6 +1,6 @@
 """From a series to the features that a network reads, and the levels that it corrects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -40,6 +40,8 @@ LEAST_GROWTH = 4.0
 NOMINAL_PERIOD = 4  # the rows in which its level and spread are then measured
 LONGEST_RESPONSE = 4096  # rows of a gap, past which its variance goes on growing in a line
 START_DECAY = 0.85  # of the feature that tells how lately the sequence began
+
+Steer = Callable[[Array], Array]  # from a row's features to corrections, (sequences, states)
 
 
 @dataclass(frozen=True)
@@ -237,7 +239,13 @@ class Encoder:
             inputs = np.concatenate([inputs, np.nan_to_num(dt, nan=self.usual_step)[..., None]], -1)
         return self.conversion.converted(observations) if self.conversion else observations, inputs
 
-    def encode(self, sequence: Series, horizon: int, memory: Memory | None = None) -> Encoded:
+    def encode(
+        self,
+        sequence: Series,
+        horizon: int,
+        memory: Memory | None = None,
+        steer: Steer | None = None,
+    ) -> Encoded:
         memory = memory or Memory()
         rows = memory.rows(len(sequence))
         dt = times = rows * 1.0 if sequence.times is None else sequence.times
@@ -245,19 +253,20 @@ class Encoder:
             dt = times - memory["time"].delayed(times, 1, np.nan)
         y, inputs = self.read(sequence.observations, sequence.inputs, dt)
         if self.observer:
-            features, _, *rest = vars(
-                self.observe(y[:, None], inputs[:, None], horizon, memory)
-            ).values()
+            side_by_side = self.observe(y[:, None], inputs[:, None], horizon, memory, steer)
+            features, _, *rest = vars(side_by_side).values()
             return Encoded(features, rows, *(part[:, 0] for part in rest))
         observed = enumerate(zip(self.columns, y.T, strict=False))
         parts = [column.encode(values, horizon, memory[k]) for k, (column, values) in observed]
         own, *rest = zip(*parts, strict=True)
         known = enumerate(zip(self.columns[y.shape[1] :], inputs.T, strict=True), y.shape[1])
         own += tuple(column.input_features(values, memory[k]) for k, (column, values) in known)
-        features = self._extended(np.column_stack(own)[:, None], y, rows, horizon, memory)
-        return Encoded(features, rows, *map(np.column_stack, rest))
+        features = np.column_stack([*own, self._further(y, 1, rows, horizon, memory)[:, 0]])
+        return Encoded(features[:, None], rows, *map(np.column_stack, rest))
 
-    def observe(self, y: Array, inputs: Array, horizon: int, memory: Memory) -> Encoded:
+    def observe(
+        self, y: Array, inputs: Array, horizon: int, memory: Memory, steer: Steer | None = None
+    ) -> Encoded:
         """Sequences that are already `read`, side by side, through the observer."""
         observer = self.observer
         assert observer is not None
@@ -267,14 +276,23 @@ class Encoder:
             return memory["late"][name].delayed(part, horizon) if horizon else part
 
         inputs = memory["inputs"].carry_forward(inputs, observer.centre[n + m :])
-        found, ages = observer.run(y, inputs, memory["observer"]), memory["ages"].age(y)
+        ages, streams = memory["ages"].age(y), y.shape[1] * len(observer.reads)
+        further = self._further(y, streams, rows, horizon, memory)
+
+        def features(own: Array, further: Array) -> Array:
+            return np.concatenate([own.reshape(len(own), streams, -1), further], axis=2)
+
+        def correct(t: int, row: Observed) -> Array:
+            assert steer is not None
+            return steer(features(observer.features(row, ages[t : t + 1], row), further[t : t + 1]))
+
+        found = observer.run(y, inputs, memory["observer"], correct if steer else None)
         x, start = found.estimates, observer.start[:n]
         for step in range(horizon):
             moved = observer.moved(memory["ahead"][step].delayed(x, 1, start), found.rows)
             x = np.where(rows[:, None, None] > 0, moved, start)
-        past = Observed(late("rows", found.rows), late("estimates", found.estimates))
-        features = observer.features(past, late("ages", ages), Observed(found.rows, x))
-        features = features.reshape(len(y), -1, features.shape[-1])
+        past = Observed(*(late(name, part) for name, part in found._asdict().items()))
+        own = observer.features(past, late("ages", ages), found._replace(estimates=x))
         # The error that a gap left takes some rows to die away.
         age = ages.max(axis=2)
         excess = (
@@ -286,7 +304,7 @@ class Encoder:
         excess += memory["left"].discounted_sum(observer.recovery * ended, observer.recovery)
         readings = memory["readings"].discounted_sum(1.0 * ~np.isnan(y).all(axis=2, keepdims=True))
         return Encoded(
-            self._extended(features, y, rows, horizon, memory),
+            features(own, further),
             rows[:, None],
             x,
             np.zeros_like(x),
@@ -299,10 +317,11 @@ class Encoder:
         kept, pairs = memory or Memory(), zip(self.columns, sequence.observations.T, strict=False)
         return np.column_stack([one.transformed(y, kept[k]) for k, (one, y) in enumerate(pairs)])
 
-    def _extended(
-        self, features: Array, y: Array, rows: NDArray[np.intp], horizon: int, memory: Memory
+    def _further(
+        self, y: Array, streams: int, rows: NDArray[np.intp], horizon: int, memory: Memory
     ) -> Array:
-        parts, shape = [features], features.shape[:2]
+        """The features that either kind of encoder may add."""
+        parts = [np.zeros((*(shape := (len(y), streams)), 0))]
         if self.marks_start:
             parts.append(
                 np.broadcast_to(START_DECAY ** rows.clip(max=100)[:, None, None], (*shape, 1))

@@ -86,6 +86,7 @@ class _Slots:
 
     def __init__(self, state: Tensor | None) -> None:
         self._state, self._used, self.next = state, 0, list[Any]()
+        self.fed = 0  # the place of the correction that an observer is fed back
 
     def take(self, *shape: int) -> tuple[Tensor, int]:
         """The last row's value, which is zero at the start, and the place of this row's."""
@@ -141,7 +142,10 @@ class _Step(nn.Module):
             _real(getattr(fitted.decoder, name))[position][0]
             for name in ("loadings", "offset", "scale")
         )
-        mean = offset + (levels[None] @ loadings)[0] + scale * head.mean(outputs).flatten().double()
+        correction = scale * head.mean(outputs).flatten().double()
+        mean = offset + (levels[None] @ loadings)[0] + correction
+        if fitted.steers:
+            slots.next[slots.fed] = where(y.isnan(), 0.0, correction)
         variance = (head.variance(outputs).flatten() ** fitted.variance_power).double() * scale**2
         variance = variance * _real([model.usual for model in fitted.variance_models])
         variance = variance * (inflation / fitted.learned_inflation).clamp(min=1)
@@ -182,6 +186,10 @@ class _Step(nn.Module):
             known = [centre + held]
         readings, before = slots.summed((~missing).double().amax(0, keepdim=True))
         (last, place), begun = slots.take(n), before > 0
+        fed = torch.zeros_like(last)
+        if self.fitted.steers:
+            fed, slots.fed = slots.take(n)
+            last = last + fed
         moved = last + observer.dynamics(torch.cat([last, torch.zeros_like(y), *known]))
         prior = where(begun, moved, observer.start[:n])
         expected = observer.sensor(torch.cat([prior, torch.zeros_like(y), *known]))
@@ -189,7 +197,7 @@ class _Step(nn.Module):
         rows = torch.cat([prior, change, *known])
         x = observer.bounded(prior + where(begun, observer.gain(rows), observer.opening(rows)))
         slots.next[place], ages = x, slots.summed(missing.double(), missing.double())[0]
-        found = Observed(torch.cat([prior, change * begun, *known]), x)  # type: ignore[arg-type]
+        found = Observed(torch.cat([prior, change * begun, *known]), x, fed)  # type: ignore[arg-type]
         age, recovery = ages.amax(0, keepdim=True), self.fitted.encoder.observer.recovery  # type: ignore[union-attr]
         excess = _grown(observer.growth, age) - 1
         ended = (age < slots.delayed(age)) * slots.delayed(excess)

@@ -17,7 +17,7 @@ from signalbench.errors import InputError
 from signalbench.networks.bidirectional import Bidirectional, OverWindow
 from signalbench.networks.decoding import Decoder
 from signalbench.networks.devices import choose_device
-from signalbench.networks.encoding import Encoded, Encoder
+from signalbench.networks.encoding import Encoded, Encoder, Steer
 from signalbench.networks.examples import Examples
 from signalbench.networks.heads import MeanHead, head_for
 from signalbench.networks.online import predict_online
@@ -51,6 +51,7 @@ class FittedNetwork:
     trained_rows: int = 0  # of a training sequence, on average; zero if not known
     ample: bool = False  # whether it has `TrainingSettings.ample`
     redrawn: bool = False  # whether it was trained with the sensor's errors drawn afresh
+    steers: bool = False  # whether its corrections are fed back to the observer
     variance_power: float = (
         1.0  # of the head's variance, below 1 if that varies more than it should
     )
@@ -115,7 +116,9 @@ class FittedNetwork:
             "lags": self.lags,
             "level_gains": [column.scaling.tracker.gain for column in columns],
             "periods": [sorted(season.period for season in column.seasons) for column in columns],
-            "given": self.encoder.aids() + ["sensor errors drawn afresh"] * self.redrawn,
+            "given": self.encoder.aids()
+            + ["sensor errors drawn afresh"] * self.redrawn
+            + ["its corrections fed back to the observer"] * self.steers,
         }
 
     def head(self, settings: TrainingSettings) -> MeanHead:
@@ -155,6 +158,16 @@ class FittedNetwork:
         inputs = read - observed - bool(encoder.usual_step)
         observed = len(encoder.conversion.frequencies) if encoder.conversion else observed
         return Series(np.full((1, observed), np.nan), np.full((1, inputs), np.nan))
+
+    def steer(self, settings: TrainingSettings, network: nn.Module, memory: Memory) -> Steer | None:
+        """How it corrects the observer from row to row, if it does."""
+
+        def corrections(features: Array) -> Array:
+            outputs = frozen_outputs(network, torch.from_numpy(features[:, :, None]), memory)
+            scale = self.decoder.scale[-1]
+            return self.head(settings).mean(outputs).cpu().numpy().reshape(-1, len(scale)) * scale
+
+        return corrections if self.steers else None
 
     def taps(self, network: nn.Module) -> int:
         return getattr(getattr(network, "earlier", network), "receptive_field", self.lags)
@@ -196,7 +209,9 @@ class FittedNetwork:
     ) -> Belief:
         """On the transformed scale. A network that learns is left as the last row leaves it."""
         memory, head = live or Memory(), self.head(settings)
-        encoded = self.encoder.encode(rows, self.horizon, memory["encoder"])
+        encoded = self.encoder.encode(
+            rows, self.horizon, memory["encoder"], self.steer(settings, network, memory["steering"])
+        )
         truth = np.full((len(rows), len(self.variance_models)), np.nan)
         if self.is_observed:
             truth = self.encoder.transformed(rows, memory["truth"])

@@ -20,7 +20,7 @@ from signalbench.errors import InputError
 from signalbench.networks.aids.observer_fitting import FEWEST_SEQUENCES, fit_observer
 from signalbench.networks.aids.readings import Conversion, Ranks
 from signalbench.networks.decoding import Decoder
-from signalbench.networks.encoding import USUAL_LAGS, Encoded, Encoder, grown
+from signalbench.networks.encoding import USUAL_LAGS, Encoded, Encoder, Steer, grown
 from signalbench.networks.examples import Examples
 from signalbench.networks.fitted import FittedNetwork
 from signalbench.networks.rules.base import EASING_ROUNDS, frozen_outputs
@@ -36,6 +36,7 @@ SIMULATED_ROWS = 50_000  # on which the preparation is fitted, and the last of w
 UPDATES, UPDATES_PER_ROW = 12_000, 0.25
 ROUND_UPDATES, ROUND_ROWS = 250, 1000  # on fresh rows; the latter for the row-by-row rules
 MOST_DRAWN = 2**25  # values in a round's windows; a round that needs more goes over them again
+FED_BACK = (0.7, 1.2)  # the range of the share of a correction that is, in training
 DIVERGED_ABOVE = 1000  # times the loss of always answering zero
 UNEVEN = 0.01  # the spread of the time steps, over their mean, from which they are an input
 LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well attain
@@ -102,7 +103,13 @@ def fit_network(
     if source:  # whose many starts the network can learn from
         fitted = replace(fitted, encoder=replace(fitted.encoder, marks_start=True))
     fitted = replace(fitted, lags=fitted.own(settings).lags or fitted.lags)
-    return _Fitting(fitted, settings, source, random).trained(series, states, cut, report)
+    fitting = _Fitting(fitted, settings, source, random)
+    if fitting.may_steer:  # which is kept only if it beats the observer alone
+        steered = fitting.trained(series, states, cut, report, steers=True)
+        if fitting.left < 1:
+            return steered
+        fitting = _Fitting(fitted, settings, source, random)
+    return fitting.trained(series, states, cut, report)
 
 
 def sample(simulator: Simulator, random: np.random.Generator) -> tuple[Series, Array]:
@@ -189,14 +196,31 @@ class _Fitting:
     ) -> None:
         self.fitted, self.settings, self.source = fitted, fitted.own(settings), source
         self.network: nn.Module = fitted.build(settings)
-        self.random = random
+        self.random, self.left = random, math.nan  # the held-out MSE, in the decoder's scale
+        self.sites = len(fitted.encoder.observer.reads) if fitted.encoder.observer else 1
+
+    @property
+    def may_steer(self) -> bool:
+        """Whether it filters like sites row by row, on rows drawn with it in the loop."""
+        fitted = self.fitted
+        fresh = self.source is not None and self.settings.rounds > 0
+        return (
+            fresh
+            and self.sites > 1
+            and not (fitted.horizon or fitted.smooths)
+            and fitted.taps(self.network) == 1
+        )
 
     def trained(
-        self, series: Series, states: Array | None, cut: int, report: Callable[[int, float], None]
+        self,
+        series: Series,
+        states: Array | None,
+        cut: int,
+        report: Callable[[int, float], None],
+        steers: bool = False,
     ) -> FittedNetwork:
-        fitted, settings, end = self.fitted, self.settings, len(series)
+        fitted, settings, sites, end = self.fitted, self.settings, self.sites, len(series)
         simulated = isinstance(self.source, Simulator)
-        sites = len(fitted.encoder.observer.reads) if fitted.encoder.observer else 1
         if simulated:
             cut = end - min(end // 5, MOST_HELD_OUT if sites == 1 else MOST_HELD_OUT // 10)
         lessons = self._lessons(series, states, cut if simulated else 0)
@@ -212,26 +236,26 @@ class _Fitting:
         if settings.rounds:
             earlier = examples if self.source else self._examples(lessons, 0, cut)
             rule = fitted.rule(settings, self.network, earlier)
-            validation = examples.to(rule.weights.device)
             schedule, updates = self._schedule(examples, first, cut * sites)
-            units = float(
-                np.mean(fitted.decoder.scale[-1] ** 2)
-            )  # so that scalings can be compared
+            device, validation = rule.weights.device, examples.to(rule.weights.device)
+            units = float(np.mean(fitted.decoder.scale[-1] ** 2))  # so that scalings compare
 
             def prepare() -> None:
                 if self.source:
-                    rule.feed(
-                        self._drawn(updates, examples, sites).to(rule.weights.device), updates
-                    )
+                    rule.feed(self._drawn(updates, examples, sites).to(device), updates)
+                self.fitted = replace(fitted, steers=steers)  # once it has had a round
 
+            def validate() -> float:
+                if steers:  # held-out rows would have to be run again, with the weights as they are
+                    return rule.loss(rule.examples[-MOST_HELD_OUT:], 0)
+                return rule.loss(validation, first)
+
+            schedule = replace(schedule, margin=math.inf) if steers else schedule
             train(
-                rule,
-                schedule,
-                lambda: rule.loss(validation, first),
-                lambda round, loss: report(round, loss * units),
-                prepare,
+                rule, schedule, validate, lambda round, loss: report(round, loss * units), prepare
             )
             carried = rule.carried if settings.keep_learning else {}
+            lessons = self._lessons(series, states, cut) if steers else lessons
         weights = {name: part.numpy() for name, part in self.network.cpu().state_dict().items()}
         return replace(self._calibrated(lessons, cut, end), weights=weights, carried=carried)
 
@@ -264,17 +288,28 @@ class _Fitting:
             return self._examples(lessons, 0, len(series))
         dt = np.vstack([np.nan * draws.dt[:1], draws.dt[1:]])
         read = fitted.encoder.read(draws.observations, draws.inputs, dt)
-        encoded = fitted.encoder.observe(*read, fitted.horizon, Memory())
+        encoded = fitted.encoder.observe(*read, fitted.horizon, Memory(), self._steer(varied=True))
         windows = fitted.windows(self.settings, self.network, encoded, Memory())
         targets = fitted.decoder.targets(encoded, draws.states)
         return Examples.of_streams(windows, targets, fitted.horizon)
+
+    def _steer(self, varied: bool = False) -> Steer | None:
+        """Unless what is fed back is `varied`, a network cannot tell its effect from its cause."""
+        steer = self.fitted.steer(self.settings, self.network, Memory())
+
+        def corrections(features: Array) -> Array:
+            assert steer is not None
+            own = steer(features)
+            return own * self.random.uniform(*FED_BACK, (len(own), 1))
+
+        return corrections if steer and varied else steer
 
     def _lessons(self, series: Series, states: Array | None, start: int) -> list[Lesson]:
         """Of the sequences that have rows from `start` on."""
         fitted, lessons = self.fitted, []
         for rows in series.slices()[bisect_right(series.starts, start) - 1 :]:
             sequence = replace(series, starts=(0,))[rows]
-            encoded = fitted.encoder.encode(sequence, fitted.horizon)
+            encoded = fitted.encoder.encode(sequence, fitted.horizon, None, self._steer())
             truth = fitted.encoder.transformed(sequence) if states is None else states[rows]
             windows = fitted.windows(self.settings, self.network, encoded, Memory())
             lessons.append(
@@ -317,6 +352,7 @@ class _Fitting:
             np.vstack(one).astype(float) for one in zip(*parts, strict=True)
         )
         held_out = slice(cut - end, None)
+        self.left = float(np.nanmean((means - targets)[held_out] ** 2))
         if settings.scaling != "none" and not settings.keep_learning and not self.source:
             share = _shrinkage(means[held_out], targets[held_out])
             decoder = replace(fitted.decoder, scale=share * fitted.decoder.scale)

@@ -5,11 +5,13 @@
 f, h and K are polynomials, regressed on true states by `observer_fitting`. It has no covariance.
 A network cannot follow a state to one part in a thousand of its range, but it can correct this.
 Where the components are alike, as on a ring, all share the polynomials, and then the network too.
+Its corrections can then be fed back, so that one site informs the others through f.
 
 Arrays are (steps, sequences, columns). A polynomial reads a row of states, innovations and inputs.
 """
 
 import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -30,6 +32,7 @@ _ARRAYS = ("places", "centre", "scale", "low", "high", "factors", "weights")
 class Observed(NamedTuple):
     rows: Array  # p, v and u, with v zero where a reading is missing
     estimates: Array  # x
+    fed_back: Array  # the correction that was added to the x before
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,28 @@ class Observer:
         """At most the share of an error's square that is left a row later, with readings."""
         return min(1 / float(self.growth[:2][-1].min()), 0.98)
 
-    def run(self, readings: Array, inputs: Array, memory: Memory) -> Observed:
-        """`memory` keeps "x", the last estimates, which are NaN until a sequence has a reading."""
+    def run(
+        self,
+        readings: Array,
+        inputs: Array,
+        memory: Memory,
+        correct: Callable[[int, Observed], Array] | None = None,
+    ) -> Observed:
+        """`memory` keeps "x", the last estimates, which are NaN until a sequence has a reading.
+
+        It goes on from each row's estimates plus what `correct` makes of that row, where it had a
+        reading.
+        """
+        if correct is None:
+            return self._run(readings, inputs, memory)
+        rows = []
+        for t in range(len(readings)):
+            rows.append(row := self._run(readings[t : t + 1], inputs[t : t + 1], memory))
+            memory.kept["fed"] = np.where(np.isnan(readings[t]), 0, correct(t, row))
+            memory.kept["x"] = memory.kept["x"] + memory.kept["fed"]
+        return Observed(*map(np.concatenate, zip(*rows, strict=True)))
+
+    def _run(self, readings: Array, inputs: Array, memory: Memory) -> Observed:
         (n, m), (steps, count, _) = self.sizes, readings.shape
         rows = np.concatenate([np.zeros((steps, count, n)), readings, inputs], axis=2)
         x = np.array(memory.kept.get("x", np.full((count, n), np.nan)), float, order="C")
@@ -70,7 +93,7 @@ class Observer:
         arrays = (array.ctypes for array in (rows, x, estimates, np.empty(room)))
         _observe()(maps, bounds.ctypes, steps, count, n, m, inputs.shape[2], *arrays)
         memory.kept["x"] = x
-        return Observed(rows, estimates)
+        return Observed(rows, estimates, np.zeros_like(estimates) + memory.kept.get("fed", 0.0))
 
     def moved(self, x: Array, rows: Array) -> Array:
         """One step on from `x`, with the inputs of these `rows`."""
@@ -90,9 +113,12 @@ class Observer:
         xp, (n, m) = namespace(ages), self.sizes
         known = xp.concatenate([now.estimates, now.rows[..., n:]], axis=-1)
         standard = xp.clip((known - self.centre) / self.spread, -WIDEST_STATE, WIDEST_STATE)
-        changes = past.rows[..., n : n + m] / self.innovation
-        updates = (past.estimates - past.rows[..., :n]) / self.error
-        parts = [xp.clip(one, -WIDEST_INNOVATION, WIDEST_INNOVATION) for one in (changes, updates)]
+        errors = (
+            past.rows[..., n : n + m] / self.innovation,
+            (past.estimates - past.rows[..., :n]) / self.error,
+            past.fed_back / self.error,
+        )
+        parts = [xp.clip(one, -WIDEST_INNOVATION, WIDEST_INNOVATION) for one in errors]
         parts = [standard[..., :n], *parts, xp.log(1 + ages), standard[..., n + m :]]
         return xp.concatenate(parts, axis=-1)[..., self.reads]
 

@@ -34,15 +34,16 @@ class Layout(NamedTuple):
     def of(cls, n: int, m: int, count: int, shared: bool) -> "Layout":
         inputs = np.tile(np.arange(count), (n if shared else 1, 1))
         if not shared:
-            every = np.arange(2 * (n + m) + count)[None]
-            return cls(every[:, :n], n + every[:, :m], n + m + inputs, every)
+            every = np.arange(3 * n + 2 * m + count)[None]
+            reads = np.delete(every, 2 * n + m + every[0, :n], axis=1)  # nothing is fed back
+            return cls(every[:, :n], n + every[:, :m], n + m + inputs, reads)
 
         def around(most: int) -> Indices:
             side = min(most, (n - 1) // 2)
             return (np.arange(n)[:, None] + np.arange(-side, side + 1)) % n
 
         near, read, own = around(NEIGHBOURS), around(READ_NEIGHBOURS), around(0)
-        reads = np.hstack([read, n + read, 2 * n + read, 3 * n + own, 4 * n + inputs])
+        reads = np.hstack([*(k * n + read for k in range(4)), 4 * n + own, 5 * n + inputs])
         return cls(near, n + near, 2 * n + inputs, reads)
 
 
@@ -129,7 +130,7 @@ class _Fitter:
         for own in (own for own in GAIN_DEGREES if own <= degree):
             seen, estimates = (
                 part[self.skipped or 1 :].reshape(len(truth), -1)
-                for part in self.earlier.observed(best)
+                for part in self.earlier.observed(best)[:2]
             )
             updates = estimates + step * (truth - estimates) - seen[:, :n]
             usable = np.isfinite(np.hstack([seen, updates])).all(axis=1)
