@@ -16,7 +16,13 @@ import pandas as pd
 from comparing import verdict
 
 NILE = Path(__file__).parents[1] / "examples" / "nile.csv"
-HELP, TWO_BASELINES, LINE_UP = 0.22, 4, 12
+HELP, TWO_BASELINES, ONE_CELL, LINE_UP = 0.22, 4, 4, 12
+STUDY = {
+    "name": "small",
+    "steps": 200,
+    "scenarios": [{"model": "noisy_ar1"}],
+    "methods": [{"method": "kalman"}],
+}
 
 
 def seconds(*words: object, runs: int = 3) -> tuple[float, float]:
@@ -41,6 +47,7 @@ def main() -> int:
     helping, _ = seconds(*program, "--help")
     methods = ("--methods", "previous_value,autoregression")
     two, _ = seconds(*program, "compare", NILE, "--column", "flow", *methods)
+    cell, _ = seconds("-c", f"import signalbench as sb; sb.run_study({STUDY})")
     with tempfile.TemporaryDirectory() as folder:
         months, noise = np.arange(144), np.random.default_rng(0).normal(0, 0.03, 144)
         sales = np.exp(5 + months / 100 + 0.2 * np.sin(months * np.pi / 6) + noise)
@@ -55,6 +62,7 @@ def main() -> int:
             for what, took, most in (
                 ("--help", helping, HELP),
                 ("compare on the Nile with two baselines", two, TWO_BASELINES),
+                ("sb.run_study on one small cell", cell, ONE_CELL),
                 ("the default line-up, beyond its cells", whole - own, LINE_UP),
             )
         }

@@ -2,19 +2,22 @@
 
 import ast
 import hashlib
+import json
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from signalbench.backends.c.build import included
+from signalbench.backends.c.build import cache_folder, included
 
 PACKAGE = Path(__file__).parents[1]
 # These refuse input or show progress, and compute nothing.
 _HARMLESS = {PACKAGE / name for name in ("errors.py", "limits.py", "core/progress.py")}
+_PARSER = sys.version.encode() + Path(__file__).read_bytes()
 _ALWAYS_THERE = {*sys.stdlib_module_names, "__main__"}
 _C_TEXT_OR_COMMENT = re.compile(
     r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|[ \t]*(?:/\*.*?\*/|//[^\n]*)[ \t]*""", re.DOTALL
@@ -59,10 +62,24 @@ def digest(path: Path) -> str:
 
 
 def _read(path: Path) -> _Source:
-    return _parse(path.read_bytes(), path.suffix)
+    return _remembered(path.read_bytes(), path.suffix)
 
 
 @cache
+def _remembered(content: bytes, suffix: str) -> _Source:
+    """Kept on disk too, since parsing would take longer than a small study does."""
+    file = cache_folder() / "sources" / _hash(_PARSER + suffix.encode() + content)
+    with suppress(OSError, ValueError):
+        digest, modules, kernels = json.loads(file.read_bytes())
+        return _Source(digest, frozenset(modules), frozenset(kernels))
+    source = _parse(content, suffix)
+    with suppress(OSError):
+        cache_folder().mkdir(0o700, parents=True, exist_ok=True)
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps([source.digest, [*source.modules], [*source.kernels]]))
+    return source
+
+
 def _parse(content: bytes, suffix: str) -> _Source:
     if suffix in (".c", ".h"):
         code = _C_TEXT_OR_COMMENT.sub(lambda found: found[1] or " ", content.decode())

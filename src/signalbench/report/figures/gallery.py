@@ -79,6 +79,8 @@ def left_out(findings: Findings) -> Iterator[str]:
 
 def _of_study(findings: Findings) -> Named:
     several = len(findings.headlines) > 1
+    if not several and len(findings.results.plan.contenders) == 1:
+        return  # the scenario's own figures show all that there is
     if several:
         yield "sides", by_side(findings.headlines)
         yield "map", overview(findings.headlines)
