@@ -63,9 +63,3 @@ def mse(fitted, test, task=FILTER, period=None):
 def coverage(fitted, test, task=FILTER):
     lower, upper = fitted.estimate(test[0], task).state.band()
     return np.mean((lower <= test[1]) & (test[1] <= upper))
-
-
-def chosen(fitted, test):
-    """The filter, and what was learned of the transition and of the observation."""
-    found = fitted.estimate(test[0][:5], FILTER).diagnostics
-    return found["filter"], found["transition_correction"], found["observation_correction"]

@@ -18,6 +18,8 @@ from .filters.gaussian.switching import switching_kalman_filter as switching_kal
 from .filters.grid.filter import grid_filter as grid_filter
 from .filters.particles.filter import particle_filter as particle_filter
 from .filters.particles.likelihood import log_likelihood as log_likelihood
+from .hybrid.mending import identify as identify
+from .hybrid.mending import mend as mend
 from .methods.bases.method import Context as Context
 from .methods.bases.method import Estimator as Estimator
 from .methods.bases.method import Method as Method

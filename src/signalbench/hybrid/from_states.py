@@ -1,135 +1,322 @@
-"""Learn a filter from the true states: regress, tune the noise, and choose the filter."""
+"""Mend a model from true states, for some or all of its components and rows.
+
+The likelihood finds the wrong parameters, and regression the wrong form. But on real recordings
+the likeliest model often estimates the state worse than the given one did. So each recipe is
+fitted on two folds, and judged by its filter's errors on the rows that they hold out.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from signalbench.filters.angles import wrapped
-from signalbench.filters.gaussian.kalman import gaussian_objection
-from signalbench.hybrid import fitted
-from signalbench.hybrid.fitted import FittedFilter
-from signalbench.hybrid.model import (
-    PARTS,
-    Correction,
-    Corrections,
-    Part,
-    basis,
-    periods_of,
-)
-from signalbench.hybrid.noise import (
-    column_means,
-    first_state,
-    rounding_of,
-    spreads,
-    with_noise,
-)
-from signalbench.hybrid.parameters import refitted
-from signalbench.hybrid.regression import Examples, regress
-from signalbench.hybrid.supervised import Supervised
-from signalbench.hybrid.tuning import may_gain_from_particles, tuned
-from signalbench.models.tracing import SymbolicModel
+from signalbench.core.arrays import Array
+from signalbench.filters.result import FilterResult
+from signalbench.hybrid.changes import changes_of
+from signalbench.hybrid.doubts import Amended, is_noise, movable
+from signalbench.hybrid.evidence import COMPARED_ROWS, Evidence, affordable, attempt
+from signalbench.hybrid.families import FIRST_DEGREES
+from signalbench.hybrid.judging import Errors, errors_at, tuned, widening_of
+from signalbench.hybrid.learned import LearnedModel, final_filter
+from signalbench.hybrid.noise import column_means, is_heavy_tailed
+from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.regressed import Regression
+from signalbench.hybrid.repairs import PARTS, Part
+from signalbench.hybrid.searching import Search, units_of
+from signalbench.hybrid.stepwise import Hypothesis
+from signalbench.models.tracing import trace
 
-MOST_STARTS = 200  # of the sequences, by which the model's x_0 is judged
+MOST_SEARCHED, MOST_JUDGED = 8000, 30_000  # rows
+FEWEST_ROWS = 30  # with truth, to hold any out
+CLEAR_GAIN = 0.01  # in the held-out loss, which is the logarithm of a squared error
+NATS = 250  # for each unit of that loss, so that filters are told apart by 2%
+LOST = "even on its training rows it is further from the states than their mean is"
+
+Shares = tuple[float, float]  # of the transition's and of the observation's
 
 
-def learn_from_states(
-    given: Supervised | None, blank: Supervised, parts: Sequence[Part], particles: int | None
-) -> FittedFilter:
-    """The best filter on the given model, of which only the means of `parts` may change.
+class Recipe(NamedTuple):
+    """How to make a model from training rows."""
 
-    A blank model competes where a correction would take the states, such as counts or regimes, off
-    the values that the given formulas expect.
-    """
-    candidates = list(_candidates(given, parts, particles)) if given else []
-    if not given or _constrains_states(given.rows.symbolic):
-        candidates += _candidates(blank, PARTS, particles)
-
-    def source(candidate: FittedFilter) -> Supervised:
-        return given if given and not candidate.blank else blank
-
-    best = fitted.best_of(candidates, lambda one: source(one).loss(one))
-    return replace(best, failed=source(best).fails(best))
+    root: Literal["given", "likeliest", "likeliest means"] = "given"
+    terms: Shares = (0, 0)
+    correction: Literal["none", "noise", "flexible"] = "none"
+    shares: Shares = (1, 1)  # of a flexible correction's change to the means
+    tails: bool = False  # whether the sensors' noise becomes Student's t
+    tuned: bool = False
 
 
-def _candidates(
-    data: Supervised, parts: Sequence[Part], particles: int | None
-) -> Iterator[FittedFilter]:
-    """The filters worth comparing, likeliest first."""
-    problem, none = data.problems[0], data.uncorrected
-    correctable = not gaussian_objection(problem.symbolic)
-    gaussian_model = correctable and fitted.is_gaussian(problem, none)
-    if not correctable or (not gaussian_model and fitted.can_use_particles(problem, none)):
-        yield replace(fitted.with_particles(none, particles), parameters=refitted(data, parts))
-    if not correctable:
-        return
-    corrections = _corrections(data, parts)
-    yield (gaussian := tuned(data, corrections))
-    if not data.blank and any(corrections[part].weights.any() for part in PARTS):
-        yield tuned(data, _corrections(data, ()))
-    untried = gaussian_model or not corrections.changes_nothing
-    if untried and may_gain_from_particles(data, corrections, gaussian):
-        yield fitted.with_particles(corrections, particles, data.blank)
+@dataclass(frozen=True, eq=False)
+class Mending:
+    """Of the `parts`' means and of all noise. An identified model needs no further `terms`."""
 
+    amended: Amended
+    data: Recorded
+    parts: Sequence[Part]
+    terms: bool = True
 
-def _corrections(data: Supervised, parts: Sequence[Part]) -> Corrections:
-    transition, observation = (_correction(data, part, part in parts) for part in PARTS)
-    corrections = Corrections(data.uncorrected.features, transition, observation)
-    if data.blank or not _starts_as_given(data, corrections):
-        return replace(corrections, first=first_state(data.first_states, transition.usual))
-    return corrections
+    def learned(self) -> LearnedModel:
+        recipe = self._best_recipe()
+        final = self._made(recipe, self.data)
+        model, judged = final.trimmed().model, self._judge.data
+        data = replace(judged, states=self._judged(self.data).states)
+        searched = self._filtering(final)
+        errors = errors_at(searched, {}, data)
+        doubtful = errors is None or is_heavy_tailed(np.sqrt(errors.squares / errors.variances))
+        assert searched.filter is not None
+        few = data.leading(2 * COMPARED_ROWS)
+        chosen = final_filter(
+            model, data, searched.filter, doubtful, lambda runs: _score(runs, few)
+        )
+        size = trace(self.amended.given).state_size
+        widening, reason = np.ones((2, size)), LOST
+        data = few if chosen.kind == "converging" else data
+        if runs := attempt(lambda: chosen.runs(data.problems(model), data.seed)):
+            symbolic = runs[0].problem.symbolic
+            widening[:] = widening_of([run.filtered() for run in runs], data, symbolic)
+            if chosen.kind == "approximate" and (recipe.tuned or (widening != 1).any()):
+                widening[1] = widening_of([run.smooth() for run in runs], data, symbolic)
+            reason = LOST if _is_lost(Errors.of(runs, data), data) else ""
+        changes = changes_of(self.amended.given, final)
+        return LearnedModel(model, chosen, widening, changes, unreliable=reason)
 
-
-def _correction(data: Supervised, part: Part, of_mean: bool) -> Correction:
-    none, given = data.uncorrected[part], data.given_noise[part]
-    if not len(given):
-        return none
-    examples, random = _examples(data, part), np.random.default_rng([data.seed, PARTS.index(part)])
-    features, targets = examples.features[: len(given)], examples.targets[: len(given)]
-
-    def learned(examples: Examples) -> Correction:
-        own = none
-        if of_mean:
-            hidden, weights, draws, _ = regress(examples, random)
-            own = replace(none, hidden=hidden, weights=weights, draws=draws)
-        return with_noise(
-            own,
-            targets - basis(features, own.hidden) @ own.weights.T,
-            examples.rounding,
-            given=None if data.blank else given,
-            features=features if part == "observation" else None,
+    def _best_recipe(self) -> Recipe:
+        changed = self._likeliest is not None and bool(self._likeliest.free)
+        given, likeliest = Recipe(), Recipe("likeliest" if changed else "given")
+        if np.isfinite(self._states(self.data)).any(axis=1).sum() < FEWEST_ROWS:
+            return likeliest
+        # The likelihood has the more power, so its choice stands unless the states refute it.
+        best = given if self._is_worse(likeliest, given) else likeliest
+        plain = Recipe("likeliest means" if changed and self._moves_means else "given")
+        moves = [*self._form_moves(plain)]
+        if not moves and self._is_calibrated(best):
+            return best
+        current = self._best_of([given, plain])
+        for change in moves:
+            current = self._best_of([current, *(current._replace(**one) for one in change)])
+            if change is moves[0] and plain != given and any(current.terms):
+                current = self._best_of([current._replace(root=one.root) for one in (given, plain)])
+        if self._regression(current, self.data).has_heavy_tails(
+            "observation"
+        ) and "normal" in movable(trace(self.amended.given), "observation"):
+            current = self._best_of([current, current._replace(tails=True)])
+        best = self._best_of([best, current])
+        return (
+            given
+            if self._loss(best, robust=False) > self._loss(given, robust=False)
+            and best != likeliest
+            else best
         )
 
-    correction = learned(examples)
-    if of_mean and correction.noise_slopes.any():  # then the quiet rows should count for more
-        deviations = spreads(examples.features, correction.noise_slopes)
-        return learned(examples._replace(deviations=deviations))
-    return correction
+    def _form_moves(self, root: Recipe) -> Iterator[list[dict[str, object]]]:
+        """Each change of form that finds something in the residuals, in its variants."""
+        if not self._regressible:
+            return
+        if self.terms and any(
+            sums := [any(s) for s in self._with_terms(root.root, self.data).form.sums]
+        ):
+            yield [{"terms": shares} for shares in _variants(sums)]
+            root = root._replace(terms=(1, 1))
+        noisy = self._corrected(root._replace(correction="noise"), self.data).form.corrections
+        if any(one and (one.noise_slopes.any() or any(root.terms)) for one in noisy):
+            yield [{"correction": "noise"}]
+        flexible = self._corrected(root._replace(correction="flexible"), self.data)
+        if any(means := [bool(one and one.weights.any()) for one in flexible.form.corrections]):
+            halves = [(a / 2, b / 2) for a, b in _variants(means)]
+            yield [{"correction": "flexible", "shares": s} for s in (*_variants(means), *halves)]
+
+    def _best_of(self, recipes: Sequence[Recipe]) -> Recipe:
+        """The first, unless a later one is clearly better, as it is or with its noise tuned."""
+        best = recipes[0]
+        for recipe in recipes:
+            for trial in (recipe._replace(tuned=False), recipe._replace(tuned=True)):
+                if trial.tuned and self._is_calibrated(trial._replace(tuned=False)):
+                    continue
+                if self._loss(trial) < self._loss(best) - CLEAR_GAIN:
+                    best = trial
+        return best
+
+    def _loss(self, recipe: Recipe, robust: bool = True) -> float:
+        errors = self._held_out(recipe)
+        return np.inf if errors is None else errors.robust_loss if robust else errors.loss
+
+    def _is_worse(self, recipe: Recipe, other: Recipe) -> bool:
+        if recipe == other or (theirs := self._held_out(other)) is None:
+            return False
+        if (own := self._held_out(recipe)) is None:
+            return True
+        gain, error = own.gain_over(theirs)
+        return gain < (-error if self._is_calibrated(recipe) else 0)
+
+    def _is_calibrated(self, recipe: Recipe) -> bool:
+        errors = self._held_out(recipe)
+        return errors is not None and errors.is_calibrated
+
+    @cache  # noqa: B019
+    def _held_out(self, recipe: Recipe) -> Errors | None:
+        parts = []
+        for fold in self._folds:
+            judged = self._judged(fold)
+            if not (errors := errors_at(self._filtering(self._made(recipe, fold)), {}, judged)):
+                return None
+            parts.append(errors)
+        first = self._judged(self._folds[0]).counted[:, None]
+        return Errors(*(np.where(first, b, a) for a, b in zip(*parts, strict=True)))
+
+    def _made(self, recipe: Recipe, data: Recorded) -> Amended:
+        amended = self._corrected(recipe._replace(shares=(1, 1), tails=False, tuned=False), data)
+        for part, share, own in zip(PARTS, recipe.shares, amended.form.corrections, strict=True):
+            if own and own.weights.any():
+                amended = amended.having(None, **{f"{part}_share": np.array([float(share)])})
+        if recipe.tails:
+            amended = amended.having(None, sensor_degrees=np.array([FIRST_DEGREES]))
+        if recipe.tuned:
+            amended = amended.settled(tuned(self._filtering(amended), self._judged(data)))
+        return amended
+
+    @cache  # noqa: B019
+    def _corrected(self, recipe: Recipe, data: Recorded) -> Amended:
+        amended = self._root(recipe.root, data)
+        if any(recipe.terms):
+            amended = self._with_terms(recipe.root, data)
+            for name, share in zip(
+                (f"{part}_weights" for part in PARTS), recipe.terms, strict=True
+            ):
+                if name in amended.values:
+                    amended = amended.having(None, **{name: share * amended.values[name]})
+        if recipe.correction == "none":
+            return amended
+        means = self.parts if recipe.correction == "flexible" else ()
+        return Regression(amended, data, self._completed).with_corrections(means)
+
+    def _regression(self, recipe: Recipe, data: Recorded) -> Regression:
+        return Regression(self._made(recipe._replace(tuned=False), data), data, self._completed)
+
+    @cache  # noqa: B019
+    def _with_terms(self, root: str, data: Recorded) -> Amended:
+        return Regression(self._root(root, data), data, self._completed).with_terms(self.parts)
+
+    @cache  # noqa: B019
+    def _root(self, root: str, data: Recorded) -> Amended:
+        if root == "given" or (best := self._likeliest) is None:
+            return self._given
+        if data is not self.data:
+            evidence = best.evidence.on(self._searched(data))
+            best = Hypothesis.at(evidence, best.free).climbed(tolerance=5)
+        settled = best.settled()
+        if root == "likeliest":
+            values = {name: one for name, one in settled.values.items() if name != "truth_noise"}
+            return replace(
+                settled,
+                form=replace(settled.form, truth=()),
+                values=values,
+                units=self._given.units,
+            )
+        means = {one: step for one, step in best.free.items() if not is_noise(settled, one)}
+        return replace(self._given.settled(means), intervals=settled.intervals)
+
+    @cached_property
+    def _likeliest(self) -> Hypothesis | None:
+        own = self.terms or not self._exact  # least squares has found an identified model's
+        search = Search(
+            self._given, self._searched(self.data), self.parts if own else (), self._exact, own
+        )
+        return attempt(lambda: search.best.climbed())
+
+    @property
+    def _moves_means(self) -> bool:
+        assert self._likeliest is not None
+        return not all(is_noise(self.amended, one) for one in self._likeliest.free)
+
+    @cached_property
+    def _given(self) -> Amended:
+        """With a start that is wide enough for the first true states."""
+        amended, firsts = self.amended, self.data.series.positions() == 0
+        if "start_noise" in amended.values:
+            blank = self.data.series.observations * np.nan
+            unseen = replace(
+                self.data, series=replace(self.data.series, observations=blank)
+            ).firsts()
+            runs = attempt(lambda: self._judge.filter.runs(unseen.problems(amended.model)))
+            if runs and firsts.any():
+                errors = Errors.of(runs, unseen)
+                far = column_means(errors.squares / errors.variances) > 1 + 15 / np.sqrt(len(runs))
+                added = np.zeros(len(amended.values["start_noise"]))
+                added[self.data.known] = 4 * column_means(errors.squares) * far
+                amended = amended.having(None, start_noise=added)
+        return replace(amended, units=units_of(self._judge))
+
+    @cached_property
+    def _judge(self) -> Evidence:
+        """The given model's filter, which sees no truth."""
+        data = self._judged(self.data)
+        evidence, few = (
+            Evidence(self.amended, replace(data, states=None)),
+            data.leading(COMPARED_ROWS),
+        )
+        evidence.choose_filter({}, lambda runs: _score(runs, few))
+        return evidence
+
+    def _filtering(self, amended: Amended) -> Evidence:
+        return self._judge.of(amended)
+
+    @cached_property
+    def _regressible(self) -> bool:
+        symbolic = trace(self.amended.given)
+        return symbolic.traceable and not any(symbolic.lacks(part, "moments") for part in PARTS)
+
+    @cached_property
+    def _completed(self) -> Array:
+        """The true states, and the smoother's for any that have no truth."""
+        states = self._states(self.data)
+        if len(self.data.known) == states.shape[1]:
+            return states
+        runs = attempt(lambda: Evidence(self._given, self.data).runs({}, truth=True))
+        smoothed = np.vstack([run.smooth().mean for run in runs]) if runs else states
+        return np.where(np.isin(np.arange(states.shape[1]), self.data.known), states, smoothed)
+
+    @cached_property
+    def _exact(self) -> bool:
+        if not np.isfinite(self._states(self.data)).all():
+            return False
+        if not self._regressible:
+            return True
+        amended = self._with_terms("given", self.data) if self.terms else self._given
+        return not Regression(amended, self.data, self._completed).truth_is_noisy()
+
+    @cached_property
+    def _folds(self) -> list[Recorded]:
+        return self.data.folds(len(self._judged(self.data).series))
+
+    @cache  # noqa: B019
+    def _judged(self, data: Recorded) -> Recorded:
+        return affordable(data, trace(self.amended.given), MOST_JUDGED)
+
+    def _searched(self, data: Recorded) -> Recorded:
+        if self._exact:
+            return data.leading(MOST_JUDGED)
+        return affordable(data, trace(self.amended.given), MOST_SEARCHED)
+
+    @staticmethod
+    def _states(data: Recorded) -> Array:
+        assert data.states is not None
+        return data.states
 
 
-def _examples(data: Supervised, part: Part) -> Examples:
-    """The errors of the given mean."""
-    x, row, outcomes, inputs = data.pairs(part)
-    errors = outcomes - getattr(data.rows, part).mean(x, row)
-    errors[np.isinf(errors)] = np.nan
-    return Examples(
-        data.uncorrected.features(x, inputs),
-        wrapped(errors, periods_of(data.rows.symbolic, part)),
-        rounding_of(outcomes, counts=part == "observation"),
-    )
+def _variants(present: Sequence[bool]) -> list[Shares]:
+    return [(1, 1), (1, 0), (0, 1)] if all(present) else [(1, 1)]
 
 
-def _starts_as_given(data: Supervised, corrections: Corrections) -> bool:
-    """Whether the sequences' first states could have come from the model's own x_0."""
-    firsts = (fitted.leading([problem], 1)[0] for problem in data.problems[:MOST_STARTS])
-    runs = [FittedFilter(corrections).run(replace(one, y=one.y * np.nan)) for one in firsts]
-    squares, variances = data.errors(runs, truth=data.first_states)
-    return bool((column_means(squares / variances) < 1 + 24 / np.sqrt(len(runs))).all())
+def _score(runs: Sequence[FilterResult], data: Recorded) -> float:
+    return -NATS * Errors.of(runs, data).loss
 
 
-def _constrains_states(symbolic: SymbolicModel) -> bool:
-    if symbolic.has_matrices:
-        return False
-    supports = symbolic.transition.support
-    bounded = any(one.discrete or np.isfinite(one.numeric()).any() for one in supports)
-    return bounded or bool(gaussian_objection(symbolic))
+def _is_lost(errors: Errors, data: Recorded) -> bool:
+    assert data.states is not None
+    spreads = np.nanvar(data.states[:, data.known], axis=0)
+    enough = np.isfinite(errors.squares).sum(axis=0).min() >= 100 and (spreads > 0).all()
+    return bool(enough and errors.loss > np.log(2 * spreads).mean())

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.hybrid.model import FARTHEST_FEATURE, Correction, Gaussian
-from signalbench.hybrid.regression import WORTHWHILE
+from signalbench.hybrid.flexible import FARTHEST_NOISE, Correction
+from signalbench.hybrid.ridge import WORTHWHILE
+from signalbench.hybrid.sparse import rows_per_value
 
 ROUNDING = 1e-9  # of a component's size
 WHOLE = 0.4  # the deviation at which a Gaussian's density is at most 1, as a count's probability is
@@ -25,33 +26,46 @@ def with_noise(
     correction: Correction,
     residuals: Array,
     rounding: Array,
-    given: Array | None,
-    features: Array | None = None,
+    given: Array,
+    features: Array,
 ) -> Correction:
     """The simplest noise that the residuals bear out, by the Bayesian information criterion.
 
     It is the `given` covariance of each row, that rescaled, a constant diagonal or full one, or one
     whose logarithm is linear in the `features`. `residuals` may have NaN.
     """
+    if not (seen := np.isfinite(residuals).any(axis=0)).all():  # the others' noise stays as given
+        own = Correction.none(correction.features, int(seen.sum()))
+        own = with_noise(
+            own, residuals[:, seen], rounding[seen], given[:, seen][..., seen], features
+        )
+        scale, noise, slopes = (
+            a.copy() for a in (correction.scale, correction.noise, correction.noise_slopes)
+        )
+        scale[seen], noise[np.ix_(seen, seen)], slopes[seen] = (
+            own.scale,
+            own.noise,
+            own.noise_slopes,
+        )
+        return replace(correction, scale=scale, noise=noise, noise_slopes=slopes)
     rows, size = residuals.shape
     nothing, variances = np.zeros(size), column_means(residuals**2)
     # Each candidate has its count of parameters, its covariance in every row, and its fields.
-    candidates: list[tuple[int, Array, dict[str, Any]]] = []
-    if given is not None:
-        claimed = given.diagonal(axis1=1, axis2=2)
-        weight = np.where(np.isnan(residuals), np.nan, 1 / (claimed + rounding**2))
-        expected = column_means(weight * claimed)
-        scale = np.sqrt(
-            column_means(weight * residuals**2) / np.where(expected > 0, expected, np.inf)
-        )
-        candidates += [(0, given, {}), (size, given * np.outer(scale, scale), {"scale": scale})]
+    claimed = given.diagonal(axis1=1, axis2=2)
+    weight = np.where(np.isnan(residuals), np.nan, 1 / (claimed + rounding**2))
+    expected = column_means(weight * claimed)
+    scale = np.sqrt(column_means(weight * residuals**2) / np.where(expected > 0, expected, np.inf))
+    candidates: list[tuple[int, Array, dict[str, Any]]] = [
+        (0, given, {}),
+        (size, given * np.outer(scale, scale), {"scale": scale}),
+    ]
     constant = {size: np.diag(variances)}
     complete = residuals[np.isfinite(residuals).all(axis=1)]
     if len(complete) > 5 * size > 5:
         constant[size * (size + 1) // 2] = complete.T @ complete / len(complete)
     candidates += [(n, one[None], {"scale": nothing, "noise": one}) for n, one in constant.items()]
-    if features is not None and rows > 20 * features.shape[1] and (variances > rounding**2).all():
-        held = np.clip(features, -FARTHEST_FEATURE, FARTHEST_FEATURE)
+    if rows > 20 * features.shape[1] and (variances > rounding**2).all():
+        held = np.clip(features, -FARTHEST_NOISE, FARTHEST_NOISE)
         squares = np.maximum(residuals**2, rounding**2)
         slopes = np.array([_log_deviation_slopes(held, column) for column in squares.T])
         spread = spreads(features, slopes)
@@ -59,10 +73,14 @@ def with_noise(
         fields = {"scale": nothing, "noise": noise, "noise_slopes": slopes}
         candidates.append((size + slopes.size, noise * spread[:, None] ** 2, fields))
 
+    lasting = max(rows_per_value(np.nan_to_num(column)) for column in residuals.T) ** 0.5
+
     def criterion(candidate: tuple[int, Array, dict[str, Any]]) -> float:
         count, covariance, _ = candidate
         penalty = WORTHWHILE + count * np.log(max(rows, 1)) / 2 if count else 0
-        return penalty + _negative_log_density(residuals, covariance + np.diag(rounding**2))
+        return penalty * lasting + _negative_log_density(
+            residuals, covariance + np.diag(rounding**2)
+        )
 
     chosen = replace(correction, **min(candidates, key=criterion)[2])
     if chosen.changes_nothing or chosen.noise.any():
@@ -72,17 +90,15 @@ def with_noise(
 
 def spreads(features: Array, slopes: Array) -> Array:
     """(rows, size): the factor on each standard deviation, for `Correction.noise_slopes`."""
-    return np.exp(np.clip(features, -FARTHEST_FEATURE, FARTHEST_FEATURE) @ slopes.T)
+    return np.exp(np.clip(features, -FARTHEST_NOISE, FARTHEST_NOISE) @ slopes.T)
 
 
-def first_state(firsts: Array, usual: Gaussian) -> Gaussian:
-    """The distribution of x_1: that of the sequences' first states, or with few, of all states."""
-    firsts = firsts[np.isfinite(firsts).all(axis=1)]
-    count, size = firsts.shape
-    if count < 2 * size + 6:
-        return usual
-    mean, covariance = Gaussian.of(firsts)
-    return Gaussian(mean, covariance * (count + 1) / (count - size - 2))  # for one more draw
+def is_heavy_tailed(errors: Array) -> bool:
+    """Whether the columns' kurtosis is over a Gaussian's by three standard errors."""
+    if (count := int(np.isfinite(errors).sum())) < 10:
+        return False
+    squares = errors**2 / (column_means(errors**2) + 1e-300)
+    return bool(np.nanmean(squares**2) > 3 + 3 * np.sqrt(24 / count))
 
 
 def column_means(values: Array) -> Array:

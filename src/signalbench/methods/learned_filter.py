@@ -1,32 +1,52 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from signalbench.core.arrays import Learned
-from signalbench.core.beliefs import Estimate
-from signalbench.core.packing import pack, unpack
+from signalbench.core.arrays import Array, Learned
+from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.gaps import carry_forward
 from signalbench.core.series import Series
+from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Target, Task
-from signalbench.filters.gaussian.kalman import gaussian_objection
-from signalbench.hybrid.fitted import FittedFilter
-from signalbench.hybrid.from_observations import learn_from_observations
-from signalbench.hybrid.from_states import learn_from_states
-from signalbench.hybrid.model import PARTS, Blank
-from signalbench.hybrid.supervised import Supervised
-from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
+from signalbench.errors import InputError
+from signalbench.filters.result import FilterResult
+from signalbench.hybrid.learned import LearnedModel
+from signalbench.hybrid.learning import identified, mended
+from signalbench.hybrid.noise import column_means
+from signalbench.hybrid.recorded import Recorded
+from signalbench.methods.bases.assumed import NO_MODEL, problem_of
+from signalbench.methods.bases.calibrated import stretched
 from signalbench.methods.bases.method import Estimator, Method, Needs, Training
-from signalbench.methods.bases.model_based import answer
+from signalbench.methods.bases.model_based import ModelBased, answer
+from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.bases.particle_based import Particles
+from signalbench.methods.bootstrap import Bootstrap
+from signalbench.methods.ensemble_kalman import EnsembleKalman
+from signalbench.methods.extended_kalman import ExtendedKalman
+from signalbench.methods.grid_filter import GridFilter
+from signalbench.methods.iterated_kalman import IteratedKalman
+from signalbench.methods.kalman import Kalman
+from signalbench.methods.switching_kalman import SwitchingKalman
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
+
+_FILTERS: dict[str, type[ModelBased]] = {
+    "kalman": Kalman,
+    "extended_kalman": ExtendedKalman,
+    "iterated_kalman": IteratedKalman,
+    "switching_kalman": SwitchingKalman,
+    "grid_filter": GridFilter,
+    "bootstrap": Bootstrap,
+    "ensemble_kalman": EnsembleKalman,
+}
 
 
 class LearnedFilter(Method):
-    """A filter on the given model plus learned corrections to its means and its noise."""
+    """The given model mended, or one identified from true states, with the filter that suits."""
 
     family = "hybrid"
 
@@ -35,22 +55,17 @@ class LearnedFilter(Method):
     assume: dict[str, Any] = Field(default_factory=dict)
     """Parameter values to use instead of the true ones; with `model: name`, another model."""
     correct: Literal["transition", "observation"] | None = None
-    """The part whose mean may be wrong. Observations need it; from states it is both by default."""
+    """The only part whose mean may be wrong; left out, either may."""
     physics: bool = True
     """If false it is given no model, whatever `assume` says, and learns all from the states."""
     particles: Particles | None = None
-    """How many to carry if a particle filter is chosen; by default 10,000, or 2,000 with units."""
+    """How many to carry if a particle filter is chosen; by default 4,096."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.learns_from == "observations" and not self.physics:
             raise ValueError(
                 "with physics: false nothing says what the state is; learn from states"
-            )
-        if self.learns_from == "observations" and not self.correct:
-            raise ValueError(
-                "observations cannot tell which part of a model is wrong; name it, with "
-                "correct: transition or correct: observation"
             )
         if self.correct and not self.physics:
             raise ValueError("with physics: false both parts are learned; leave out correct")
@@ -67,63 +82,117 @@ class LearnedFilter(Method):
     def targets(self, task: Task) -> tuple[Target, ...]:
         return ("state", "observation") if task.kind == "predict" else ("state",)
 
-    def given_model(self, truth: Model | None, models: Mapping[str, type[Model]]) -> Model | None:
-        return assumed_model(self.assume, truth, models) if self.physics else None
-
     def objection(self, model: Model | None) -> str:
-        if model is None:
-            return f"{NO_MODEL}, or set `physics: false`" if self.physics else ""
-        symbolic = trace(model)
-        if not symbolic.traceable:
-            return f"{symbolic.name} has too many parameters to be corrected"
-        if self.learns_from == "observations" and gaussian_objection(symbolic):
-            return f"{symbolic.name} has no formula for a mean to correct; learn from states"
-        return ""
+        return f"{NO_MODEL}, or set `physics: false`" if self.physics and model is None else ""
 
     def learn(self, training: Training) -> Learned:
-        model, seed, states = training.context.model, training.context.seed, training.states
-        sequences = training.series.sequences()
-        problems = [_problem(model, one) for one in sequences] if model else []
-        if self.learns_from == "observations":
-            assert self.correct
-            return pack(learn_from_observations(problems, self.correct, seed, self.particles))
-        assert states is not None
-        blank = Blank(states=states.shape[1], observed=training.series.observations.shape[1])
-        unaided = [_problem(blank, one) for one in sequences]
-        given = Supervised(model, problems, states, seed) if model else None
-        parts = [self.correct] if self.correct else PARTS
-        free = Supervised(None, unaided, states, seed)
-        return pack(learn_from_states(given, free, parts, self.particles))
+        model, usual = training.context.model, column_means(training.series.inputs)
+        series = Series.of([_filled(one, usual) for one in training.series.sequences()])
+        data = Recorded(series, training.states, training.context.seed)
+        if self.learns_from == "states" and not data.known:
+            raise InputError("the states have no value in the training rows")
+        found = mended(model, data, self.correct) if model else identified(data)
+        if self.particles and "particles" in found.filter.settings:
+            found = replace(
+                found, filter=replace(found.filter, settings={"particles": self.particles})
+            )
+        return found.arrays() | {"usual_inputs": usual}
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
-        learned, problem = _unpacked(fitted, series)
-        return _reported(answer(learned.run(problem, fitted.context.seed), task), learned)
+        found, run = _filtered(fitted, series)
+        return _reported(answer(run, task), found, smoothed=task.kind == "smooth")
 
     def predict(self, fitted: Estimator, series: Series, horizons: Sequence[int]) -> list[Estimate]:
-        learned, problem = _unpacked(fitted, series)
+        found, run = _filtered(fitted, series)
         return [
-            _reported(Estimate(one.state, one.observation, one.state.unreliable), learned)
-            for one in learned.run(problem, fitted.context.seed).predictions(horizons)
+            _reported(Estimate(one.state, one.observation, one.state.unreliable), found)
+            for one in run.predictions(horizons)
         ]
 
-
-def _reported(estimate: Estimate, learned: FittedFilter) -> Estimate:
-    failed = "even on its training rows it is further from the states than their mean is"
-    reason = failed if learned.failed else estimate.unreliable
-    return replace(estimate, unreliable=reason, diagnostics=learned.diagnostics())
-
-
-def _unpacked(fitted: Estimator, series: Series) -> tuple[FittedFilter, Problem]:
-    learned, model = unpack(FittedFilter, fitted.learned), fitted.context.model
-    if learned.blank or model is None:
-        states, observed = (len(learned.corrections[part].scale) for part in PARTS)
-        model = Blank(states=states, observed=observed)
-    return learned, _problem(model, series)
+    def live(self, fitted: Estimator, task: Task) -> Stepper:
+        found, seed = LearnedModel.of(fitted.learned), fitted.context.seed
+        method = _FILTERS[found.filter.method](**found.filter.settings)
+        rows = ModelRows(found.model, lambda problem: method.stepper(problem, seed, None))
+        return _Live(rows, found, fitted.learned["usual_inputs"])
 
 
-def _problem(model: Model, series: Series) -> Problem:
-    """The model's own inputs are followed by the series', and by the time since the last row."""
-    problem, gaps = problem_of(model, series), np.full(len(series), np.nan)
-    if series.times is not None:
-        gaps[1:] = np.diff(series.times)
-    return replace(problem, inputs=np.column_stack([problem.inputs, series.inputs, gaps]))
+def _filled(series: Series, usual: Array) -> Series:
+    """With each missing input held at its last value, or else at its training mean."""
+    if not np.isnan(series.inputs).any():
+        return series
+    return replace(series, inputs=carry_forward(series.inputs, usual))
+
+
+def _filtered(fitted: Estimator, series: Series) -> tuple[LearnedModel, FilterResult]:
+    found = LearnedModel.of(fitted.learned)
+    problem = problem_of(found.model, _filled(series, fitted.learned["usual_inputs"]))
+    return found, found.filter.run(problem, fitted.context.seed)
+
+
+def _reported(estimate: Estimate, found: LearnedModel, smoothed: bool = False) -> Estimate:
+    assert estimate.state is not None
+    diagnostics = {
+        "filter": found.filter.how,
+        "changes": found.changes,
+        "equations": found.equations,
+    }
+    return replace(
+        estimate,
+        state=_reported_state(estimate.state, found, smoothed),
+        unreliable=found.unreliable or estimate.unreliable,
+        diagnostics=diagnostics,
+    )
+
+
+def _reported_state(belief: Belief, found: LearnedModel, smoothed: bool = False) -> Belief:
+    """Without any states that the repairs have added."""
+    factors = found.widening[int(smoothed)]
+    own = (*[slice(None)] * (belief.mean.ndim - 1), slice(len(factors)))
+    parts = {name: part[own] for name, part in belief.arrays().items()}
+    if "covariance" in parts:
+        parts["covariance"] = parts["covariance"][..., : len(factors)]
+    belief = replace(belief, **parts)
+    return stretched(belief, factors) if (factors != 1).any() else belief
+
+
+class _Live(Stepper):
+    """Holds a missing input at its last value, and reports as the whole-series pass does."""
+
+    def __init__(self, rows: Stepper, found: LearnedModel, usual_inputs: Array) -> None:
+        self._rows, self._found, self._inputs = rows, found, usual_inputs
+
+    def update(self, y: Array, inputs: Array, dt: float) -> None:
+        inputs = self._held(inputs[None])[0]
+        self._rows.update(y, inputs, dt)
+        self._inputs = inputs
+
+    def filtered(self) -> Belief:
+        return _reported_state(self._rows.filtered(), self._found)
+
+    def predict(self, inputs: Array, dt: Array) -> Estimate:
+        return _reported(self._rows.predict(self._held(inputs), dt), self._found)
+
+    def state(self) -> Learned:
+        return self._rows.state() | {"last_inputs": np.array(self._inputs)}
+
+    def restore(self, state: Learned) -> None:
+        self._rows.restore({name: part for name, part in state.items() if name != "last_inputs"})
+        self._inputs = np.array(state["last_inputs"], float)
+
+    @property
+    def log_likelihood(self) -> float | None:  # type: ignore[override]
+        return self._rows.log_likelihood
+
+    @property
+    def unreliable(self) -> str:
+        return self._found.unreliable or self._rows.unreliable
+
+    def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
+        own = self._found.widening[0] * (1 if variance_scale is None else variance_scale)
+        scale = np.ones(trace(self._found.model).state_size)
+        scale[: len(own)] = own
+        self._rows.export(folder, name, scale if (scale != 1).any() else None)
+
+    def _held(self, inputs: Array) -> Array:
+        blank = inputs.shape[1:] == self._inputs.shape and np.isnan(inputs).any()
+        return carry_forward(inputs, self._inputs) if blank else inputs

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from signalbench.core.tasks import Task
-from signalbench.winners.migrations import baselines, filters, grid_and_ensemble, networks
+from signalbench.winners.migrations import baselines, filters, grid_and_ensemble, hybrid, networks
 from signalbench.winners.migrations.stored import StoredFit
 
 if TYPE_CHECKING:
@@ -24,5 +24,6 @@ def migrated(
         fit = baselines.with_members(fit, lambda one: migrated(one, format, task, models))
         fit = baselines.from_format_2(fit)
         fit = networks.from_format_2(fit)
+        fit = hybrid.from_format_2(fit, models)
         fit = grid_and_ensemble.from_format_2(filters.from_format_2(fit))
     return fit

@@ -1,0 +1,221 @@
+"""The log densities, row by row, by which repairs are weighed.
+
+From observations alone they are the best deterministic filter's. True states are readings like any
+other, perhaps with noise of their own. Where they are whole and exact, no filter is needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from signalbench.backends import batch
+from signalbench.core.arrays import Array
+from signalbench.errors import InputError, MachineError
+from signalbench.filters.choice import Candidate, Score, candidates, choose
+from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.filters.result import FilterResult
+from signalbench.hybrid.doubts import Amended, Direction
+from signalbench.hybrid.moments import Residuals, rows_of
+from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.repairs import Part
+from signalbench.models.problem import Problem
+from signalbench.models.tracing import SymbolicModel, trace
+
+T = TypeVar("T")
+Free = dict[Direction, float]
+
+TRUTH_ROUNDING = 1e-12  # of a true state's variance
+MOST_CURVED_STATES = 12  # with more, only the extended filter is quick enough to search with
+WORK, FEWEST_ROWS, GRID_ROWS = 2**23, 600, 5000  # the first is rows x states³
+COMPARED_ROWS = 1500  # on which filters are compared
+
+
+def attempt(compute: Callable[[], T]) -> T | None:
+    """The result, or None if a filter cannot run."""
+    try:
+        with np.errstate(all="ignore"):
+            return compute()
+    except MachineError:
+        raise
+    except InputError:
+        return None
+
+
+def affordable(data: Recorded, symbolic: SymbolicModel, most: int) -> Recorded:
+    """The first rows, of which a filter's pass takes a few hundredths of a second."""
+    size = max(symbolic.state_size, symbolic.observation_size)
+    gridded = symbolic.state_size == 1 and not symbolic.linear_gaussian
+    return data.leading(min(most, GRID_ROWS if gridded else max(WORK // size**3, FEWEST_ROWS)))
+
+
+def searchable(problem: Problem) -> list[Candidate]:
+    """The filters whose likelihood is smooth and quick, or failing those, particles."""
+    found = candidates(problem)
+    kept = [one for one in found if not one.random and one.method != "unscented_kalman"]
+    if problem.symbolic.state_size > MOST_CURVED_STATES:
+        kept = [one for one in kept if one.method != "iterated_kalman"]
+    return kept or found[:1]
+
+
+def _fine_enough(grid: Candidate, problems: Sequence[Problem]) -> Candidate:
+    """It or the next. A likelihood needs fewer points than a state's estimate does."""
+    finer = grid.finer() or grid
+    coarse, fine = (sum(run.log_likelihood for run in one.runs(problems)) for one in (grid, finer))
+    return grid if abs(coarse - fine) < 1 else finer
+
+
+class Evidence:
+    """For one amended model, as a function of the steps along some of its directions."""
+
+    def __init__(self, amended: Amended, data: Recorded, exact: bool = False) -> None:
+        """If the true states are whole and `exact`, it uses their densities where it can."""
+        self.data, self.exact = data, exact
+        symbolic = trace(amended.model)
+        self.direct = (
+            exact
+            and symbolic.state_size == len(data.known)
+            and not any(symbolic.lacks(part, "density") for part in ("transition", "observation"))
+        )
+        if self.direct:
+            amended = replace(amended, form=replace(amended.form, truth=()))
+        joint = data.known and not self.direct and symbolic.traceable
+        if joint and not amended.form.truth and not gaussian_objection(symbolic):
+            assert data.states is not None
+            spread = np.nanvar(data.states[:, data.known], axis=0) + np.finfo(float).tiny ** 0.5
+            form = replace(amended.form, truth=tuple(data.known))
+            amended = amended.having(form, truth_noise=TRUTH_ROUNDING * spread)
+        self.amended = amended
+        self.filter: Candidate | None = None
+        self._others: dict[Hashable, Evidence] = {}
+        self.steps: Free = {}  # along each direction, about a third of a standard error
+
+    @property
+    def roughness(self) -> float:
+        """The size of the jumps in its log-likelihood."""
+        if self.direct or not self.filter or self.filter.kind != "converging":
+            return 1e-4
+        return 1.0 if self.filter.random else 0.01
+
+    @property
+    def is_slow(self) -> bool:
+        return (
+            self.filter is not None
+            and self.filter.kind != "exact"
+            and self.filter.method != "extended_kalman"
+        )
+
+    def on(self, data: Recorded) -> Evidence:
+        """For the same model and filter, on other rows."""
+        other = Evidence(self.amended, data, self.exact)
+        other.filter, other.steps = self.filter, dict(self.steps)
+        return other
+
+    def of(self, amended: Amended) -> Evidence:
+        """Of the same data, for another model."""
+        key = (
+            amended.form,
+            repr(amended.given),
+            *((k, v.tobytes()) for k, v in amended.values.items()),
+        )
+        if key not in self._others:
+            other = self._others[key] = Evidence(amended, self.data, self.exact)
+            rivals = searchable(other._compared[0])
+            if self.filter in rivals and rivals[0].kind == "approximate":
+                other.filter = self.filter
+        return self._others[key]
+
+    def errors(self, free: Free, part: Part) -> Array:
+        """Standardised: that part's residuals, or else the readings' one-step errors."""
+        parameters, readings = self.amended.parameters(free), self.data.series.observations.shape[1]
+        assert parameters is not None
+        if self.direct and self.data.states is not None:
+            problems = [replace(one, parameters=parameters) for one in self._problems]
+            return Residuals(problems, part, self.data.states).standardised
+        found = attempt(
+            lambda: [run.residuals[:, :readings] for run in self.runs(free, truth=True)]
+        )
+        return np.vstack(found) if found else np.full((1, readings), np.nan)
+
+    def log_densities(self, free: Free) -> Array | None:
+        """Of the counted rows, unless the model or the filter rules those steps out."""
+        if (parameters := self.amended.parameters(free)) is None:
+            return None
+        rows = attempt(lambda: self._direct(parameters) if self.direct else self._by(parameters))
+        return None if rows is None or not np.isfinite(rows[self._used]).all() else rows[self._used]
+
+    def choose_filter(self, free: Free, score: Score | None = None) -> bool:
+        """Says whether another than before is best there."""
+        before, parameters = self.filter, self.amended.parameters(free)
+        assert parameters is not None
+        problems = [replace(one, parameters=parameters) for one in self._compared]
+        rivals, chosen = searchable(problems[0]), None
+        if self.amended.form.truth:  # a reading without noise has no density
+            rivals = [one for one in rivals if one.kind != "converging"][:1]
+        if "points" in rivals[0].settings:
+            chosen = attempt(lambda: _fine_enough(rivals[0], problems))
+            rivals = rivals[1:] or rivals
+        chosen = chosen or attempt(lambda: choose(problems, self.data.seed, rivals, score))
+        self.filter = chosen or before or rivals[0]
+        return self.filter != before
+
+    def runs(self, free: Free, truth: bool = False) -> list[FilterResult]:
+        """On the observations alone, unless they may have the `truth` too."""
+        if (parameters := self.amended.parameters(free)) is None:
+            raise InputError("the model does not take those values")
+        return self._runs(parameters, self._with_truth if truth else self._problems)
+
+    def _runs(self, parameters: Array, problems: Sequence[Problem]) -> list[FilterResult]:
+        if self.filter is None:
+            self.choose_filter({})
+        assert self.filter is not None
+        return self.filter.runs(
+            [replace(p, parameters=parameters) for p in problems], self.data.seed
+        )
+
+    def _by(self, parameters: Array) -> Array:
+        return np.concatenate(
+            [run.log_densities for run in self._runs(parameters, self._with_truth)]
+        )
+
+    def _direct(self, parameters: Array) -> Array:
+        functions, x = batch.functions(self._problems[0].symbolic), self.data.states
+        assert x is not None
+        row = self._rows._replace(parameters=parameters)
+        moving = functions.transition.log_density(x, np.roll(x, 1, axis=0), row)
+        return moving + functions.observation.log_density(self.data.series.observations, x, row)
+
+    @cached_property
+    def _used(self) -> np.ndarray:
+        """With true states, a sequence's first row is only where the others start from."""
+        if not self.data.known:
+            return self.data.counted
+        return self.data.counted & (self.data.series.positions() > 0)
+
+    @cached_property
+    def _rows(self) -> batch.Row:
+        return rows_of(self._problems)
+
+    @cached_property
+    def _problems(self) -> list[Problem]:
+        return self._problems_of(self.data, blind=True)
+
+    @cached_property
+    def _with_truth(self) -> list[Problem]:
+        return self._problems_of(self.data, blind=False)
+
+    @cached_property
+    def _compared(self) -> list[Problem]:
+        return self._problems_of(self.data.leading(COMPARED_ROWS), blind=True)
+
+    def _problems_of(self, data: Recorded, blind: bool) -> list[Problem]:
+        if truth := list(self.amended.form.truth):
+            assert data.states is not None
+            shown = data.states[:, truth] * (np.nan if blind else 1)
+            y = np.hstack([data.series.observations, shown])
+            data = replace(data, series=replace(data.series, observations=y))
+        return data.problems(self.amended.model)

@@ -1,0 +1,70 @@
+"""A learned model with the filter that suits it, and the two as plain arrays."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from signalbench.core.arrays import Array, Learned
+from signalbench.filters.choice import Candidate, Score, candidates, choose
+from signalbench.hybrid.evidence import COMPARED_ROWS, attempt
+from signalbench.hybrid.recorded import Recorded
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem
+from signalbench.models.stored import from_data, to_data
+
+MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
+PARTICLES, MOST_POINTS = 4096, 512
+
+
+@dataclass(frozen=True)
+class LearnedModel:
+    """Its model may have further states, after those that are asked for."""
+
+    model: Model
+    filter: Candidate
+    widening: Array  # (2, states): factors on the variances of the filter and of the smoother
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    equations: list[str] = field(default_factory=list)
+    unreliable: str = ""
+
+    def arrays(self) -> Learned:
+        rest = {name: getattr(self, name) for name in ("changes", "equations", "unreliable")}
+        text = json.dumps({"model": to_data(self.model), "filter": asdict(self.filter), **rest})
+        return {"text": np.frombuffer(text.encode(), np.uint8), "widening": self.widening}
+
+    @classmethod
+    def of(cls, arrays: Learned) -> LearnedModel:
+        data = json.loads(np.asarray(arrays["text"], np.uint8).tobytes())
+        model, chosen = from_data(data.pop("model")), Candidate(**data.pop("filter"))
+        return cls(model, chosen, arrays["widening"], **data)
+
+
+def final_filter(
+    model: Model, data: Recorded, searched: Candidate, doubtful: bool, score: Score | None = None
+) -> Candidate:
+    """The one that was `searched` with, resolved; or if that is `doubtful`, perhaps particles."""
+    problems = data.leading(2 * COMPARED_ROWS).problems(model)
+    rivals = candidates(problems[0])
+    if rivals[0].kind == "exact":
+        return rivals[0]
+    if "points" in searched.settings and "points" in rivals[0].settings:
+        grid = replace(searched, settings={"points": 128})
+        while grid.settings["points"] < MOST_POINTS and _is_coarse(grid, problems):
+            grid = grid.finer() or grid
+        return grid
+    particles = [one for one in rivals if one.method == "bootstrap"]
+    among = [one for one in rivals if one.method == searched.method] or rivals[:1]
+    if doubtful and problems[0].symbolic.state_size <= MOST_PARTICLE_STATES:
+        among += [one for one in particles if one not in among]
+    among = [replace(c, settings={"particles": PARTICLES}) if c in particles else c for c in among]
+    return choose(problems, data.seed, among, score)
+
+
+def _is_coarse(grid: Candidate, problems: Sequence[Problem]) -> bool:
+    runs = attempt(lambda: grid.runs(problems))
+    return runs is None or any(getattr(run, "coarse", False) for run in runs)

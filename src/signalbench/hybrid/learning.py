@@ -1,0 +1,49 @@
+"""Mend a model that is partly wrong, or identify one where there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from signalbench.hybrid.changes import numbered
+from signalbench.hybrid.doubts import with_neutral_repairs
+from signalbench.hybrid.first_draft import first_draft
+from signalbench.hybrid.from_observations import mended_from_observations
+from signalbench.hybrid.from_states import Mending
+from signalbench.hybrid.learned import LearnedModel
+from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.repairs import PARTS, Form, Part
+from signalbench.models.base import Model
+from signalbench.models.tracing import trace
+
+
+@np.errstate(all="ignore")
+def mended(model: Model, data: Recorded, correct: Part | None = None) -> LearnedModel:
+    """Only the mean of the part to `correct` may change, if one is named."""
+    symbolic, parts = trace(model), [correct] if correct else PARTS
+    further = 0 if symbolic.input_size or not symbolic.traceable else data.series.inputs.shape[1]
+    form = Form(inputs=further, timed=trace(model, timed=True).uses_dt)
+    amended = with_neutral_repairs(model, form, parts)
+    if data.known:
+        return Mending(amended, data, parts).learned()
+    return mended_from_observations(amended, replace(data, states=None), parts)
+
+
+@np.errstate(all="ignore")
+def identified(
+    data: Recorded,
+    states: Sequence[str] = (),
+    inputs: Sequence[str] = (),
+    readings: Sequence[str] = (),
+) -> LearnedModel:
+    """The names are for its equations."""
+    assert data.states is not None
+    model, start = first_draft(data, states or numbered("x", data.states.shape[1]))
+    amended = with_neutral_repairs(model, Form(start=start, timed=True), ())
+    found = Mending(amended, data, PARTS, terms=False).learned()
+    inputs = inputs or numbered("u", data.series.inputs.shape[1])
+    readings = readings or numbered("y", data.series.observations.shape[1])
+    lines = model.equations.lines(found.model, inputs, readings)  # type: ignore[attr-defined]
+    return replace(found, equations=lines)

@@ -1,0 +1,97 @@
+"""The sequences that a model is learned from, with whatever is known of their states."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalbench.core.arrays import Array
+from signalbench.core.series import Series
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem, prepare
+from signalbench.models.tracing import trace
+
+Mask = NDArray[np.bool_]
+
+STRETCHES = 4  # into which the rows of a lone sequence are cut, for two folds
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded:
+    """Every row is filtered, but only those that are `counted` are learned from."""
+
+    series: Series
+    states: Array | None = None  # (rows, states), with NaN where unknown
+    seed: int = 0
+    held_out: Mask | None = None
+
+    @cached_property
+    def counted(self) -> Mask:
+        return np.full(len(self.series), True) if self.held_out is None else ~self.held_out
+
+    @cached_property
+    def known(self) -> list[int]:
+        """The states that have any truth."""
+        if self.states is None:
+            return []
+        return np.flatnonzero(np.isfinite(self.states).any(axis=0)).tolist()
+
+    @cached_property
+    def dt(self) -> Array:
+        """The time since the last row. A sequence's first row has none."""
+        times = self.series.times
+        gaps = np.ones(len(self.series)) if times is None else np.diff(times, prepend=0.0)
+        return np.where(self.series.positions() > 0, gaps, np.nan)
+
+    @cached_property
+    def usual_dt(self) -> float:
+        steps = self.dt[self.dt > 0]
+        return float(np.median(steps)) if len(steps) else 1.0
+
+    def problems(self, model: Model) -> list[Problem]:
+        return [problem_of(model, one) for one in self.series.sequences()]
+
+    def leading(self, rows: int) -> Recorded:
+        """The first rows: of each sequence in equal numbers, or if those are short, of them all."""
+        count = len(self.series.starts)
+        if len(self.series) <= rows:
+            return self
+        kept = self.series.positions() < max(rows // count, rows // 8)
+        kept &= np.cumsum(kept) <= rows
+        pairs = zip(self.series.sequences(), self.series.slices(), strict=True)
+        series = Series.of([one[: kept[own].sum()] for one, own in pairs if kept[own].any()])
+        states, held_out = (a if a is None else a[kept] for a in (self.states, self.held_out))
+        return Recorded(series, states, self.seed, held_out)
+
+    def firsts(self) -> Recorded:
+        """The first row of each sequence."""
+        series = Series.of([one[:1] for one in self.series.sequences()])
+        return Recorded(
+            series, self.states if self.states is None else self.states[list(self.series.starts)]
+        )
+
+    def folds(self, judged: int) -> list[Recorded]:
+        """Two, each of which holds out every other sequence, or stretch of a lone one.
+
+        Its first `judged` rows have stretches of both.
+        """
+        rows = np.arange(len(self.series))
+        numbers = np.searchsorted(self.series.starts, rows, "right")
+        if self.states is not None:
+            with_truth = np.isfinite(self.states).any(axis=1)
+            numbers = np.searchsorted(np.unique(numbers[with_truth]), numbers)
+            if np.ptp(numbers[with_truth]) == 0:
+                numbers = STRETCHES * np.cumsum(with_truth) // (with_truth[:judged].sum() + 1)
+        return [replace(self, held_out=numbers % 2 == side) for side in (0, 1)]
+
+
+def problem_of(model: Model, series: Series) -> Problem:
+    """One sequence, with those of its inputs and times that the model takes."""
+    symbolic = trace(model)
+    inputs = series.inputs if symbolic.input_size and not symbolic.known_inputs else None
+    timed = series.times is not None and trace(model, timed=True).uses_dt
+    problem = prepare(model, series.observations, inputs, series.times if timed else None)
+    return replace(problem, first_scored=series.first_scored)

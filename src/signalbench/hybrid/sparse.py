@@ -1,0 +1,185 @@
+"""Choose a few of many terms, by stepwise regression on their Gram matrix.
+
+A term costs log(rows) + 2 log(terms offered so far), the extended BIC of Chen and Chen (2008). The
+library's groups are offered in turn, so a plain formula is found before a stranger one can hide it.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from signalbench.core.arrays import Array
+from signalbench.hybrid.terms import Library, Sums
+
+MOST_TERMS = 24  # of one sum
+HEAVY_TAILS = 6.0  # a kurtosis, where a Gaussian has 3
+LASTING = 0.3  # an autocorrelation of the errors that chance does not give
+COLLINEAR = 1e-11  # the share of a term's square that is left by the others, where it adds nothing
+RESOLVED = 1e-12  # the share of a target's square below which a Gram matrix gives only rounding
+
+
+class Selection(NamedTuple):
+    chosen: list[int]  # rising
+    weights: Array
+    covariance: Array  # of the weights, for targets whose errors have variance 1
+    penalty: float  # in twice the log-likelihood
+
+
+def select(
+    gram: Array,
+    product: Array,
+    deviance: Callable[[Any], Any],
+    costs: Array,
+    ends: Sequence[int],
+    most: int = MOST_TERMS,
+) -> Selection:
+    """The terms with the least cost plus `deviance`, a function of the sum of squares explained."""
+    scale = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
+    product = product * scale
+
+    def columns(chosen: list[int], end: int) -> Array:
+        return gram[chosen, :end] * scale[chosen, None] * scale[:end]
+
+    def moves(chosen: list[int], end: int) -> tuple[float, list[int], float]:
+        """Its criterion, and the best set that adds, drops or swaps a term, with that one's."""
+        cross = columns(chosen, end)
+        inverse = np.linalg.inv(cross[:, chosen])
+        weights, leans = inverse @ product[chosen], inverse @ cross
+        explained, spent = weights @ product[chosen], costs[chosen].sum()
+        # Row 0 keeps all the chosen terms, and each later row lacks one. The last column adds none.
+        pivots = inverse.diagonal()[:, None]
+        left = (scale[:end] > 0) - (cross * leans).sum(axis=0)
+        left = np.vstack([left, left + leans**2 / pivots])
+        rest = product[:end] - weights @ cross
+        rest = np.vstack([rest, rest + leans * weights[:, None] / pivots])
+        gains = np.pad(rest**2 / np.where(left > COLLINEAR, left, np.inf), ((0, 0), (0, 1)))
+        kept = explained - np.append(0, weights**2 / pivots[:, 0])
+        criteria = deviance(kept[:, None] + gains) + np.append(costs[:end], 0)
+        criteria += spent - np.append(0, costs[chosen])[:, None]
+        own = criteria[0, -1]
+        criteria[:, :-1][left <= COLLINEAR] = np.inf
+        criteria[:, chosen] = np.inf
+        if len(chosen) >= most:
+            criteria[0, :-1] = np.inf
+        out, new = np.unravel_index(np.argmin(criteria), criteria.shape)
+        best = [one for place, one in enumerate(chosen, 1) if place != out]
+        return own, sorted([*best, int(new)] if new < end else best), criteria[out, new]
+
+    def descend(chosen: list[int], end: int) -> tuple[float, list[int]]:
+        own, better, foreseen = moves(chosen, end)
+        while foreseen < own - 1e-3:
+            reached, onward, foreseen = moves(better, end)
+            if not reached < own - 1e-3:  # the gain was rounding
+                break
+            own, chosen, better = reached, better, onward
+        return own, chosen
+
+    def independent(end: int) -> list[int]:
+        chosen: list[int] = []
+        for term in np.flatnonzero(scale[:end]).tolist():
+            cross = columns(chosen, end)
+            if 1 - cross[:, term] @ np.linalg.solve(cross[:, chosen], cross[:, term]) > 1e-7:
+                chosen.append(term)
+        return chosen
+
+    chosen: list[int] = []
+    for end in ends:
+        # Terms that help only together are found from above, where the groups are small enough.
+        starts = [chosen, *([[]] if chosen else []), *([independent(end)] if end <= most else [])]
+        chosen = min(descend(start, end) for start in starts)[1]
+    own = scale[chosen]
+    covariance = np.linalg.inv(columns(chosen, len(scale))[:, chosen])
+    weights = own * (covariance @ product[chosen])
+    return Selection(chosen, weights, covariance * np.outer(own, own), float(costs[chosen].sum()))
+
+
+def term_costs(library: Library, rows: float) -> Array:
+    """A knot, a width or a centre is a parameter too."""
+    ends = library.ends
+    counts = np.array([1 + sum(factor.parameters for factor in term) for term in library.terms])
+    return counts * np.log(max(rows, 2)) + 2 * np.log(np.repeat(ends, np.diff([0, *ends])))
+
+
+def rows_per_value(errors: Array) -> float:
+    """How many successive rows count as one independent value, by the means of batches."""
+    batches = round(len(errors) ** (1 / 3))
+    if batches < 4 or not errors.var():
+        return 1.0
+    means = errors[: len(errors) // batches * batches].reshape(batches, -1).mean(axis=1)
+    lag = errors[1:] @ errors[:-1] / (errors @ errors)
+    found = max(len(errors) / batches * means.var() / errors.var(), (1 + lag) / (1 - lag + 1e-9))
+    return float(np.clip(found, 1, len(errors) / 30)) if lag > LASTING else 1.0
+
+
+class Fitted(NamedTuple):
+    """Sums of terms, with the weights of all laid end to end."""
+
+    sums: Sums
+    weights: Array
+    errors: Array  # the weights' standard errors
+    residuals: Array  # (sums, rows)
+    penalty: float  # in twice the log-likelihood
+
+    def part(self, index: int) -> "Fitted":
+        first = sum(map(len, self.sums[:index]))
+        own = slice(first, first + len(self.sums[index]))
+        share = self.penalty * len(self.sums[index]) / max(len(self.weights), 1)
+        rest = self.weights[own], self.errors[own], self.residuals[index : index + 1]
+        return Fitted(self.sums[index : index + 1], *rest, share)
+
+
+def regress(library: Library, table: Array, targets: Array, shares: Any = 1.0) -> Fitted:
+    """Each of the `targets` (count, rows) on the library's `table` (terms, rows).
+
+    A row's error has a standard deviation in inverse proportion to its share.
+    """
+    weighted, rows, terms = table * shares, table.shape[1], library.terms
+    gram, most = weighted @ weighted.T, min(MOST_TERMS, max(rows // 5, 1))
+    costs = cache(partial(term_costs, library))
+
+    def selected(target: Array, worth: float) -> Selection:
+        """As if there were `worth` independent rows."""
+
+        def deviance(explained: Any) -> Any:
+            return worth * np.log(
+                np.maximum(1 - explained / (target @ target + 1e-300), 0) + RESOLVED
+            )
+
+        found = select(gram, weighted @ target, deviance, costs(worth), library.ends, most)
+        return found._replace(covariance=found.covariance * rows / worth)
+
+    found = []
+    for target in targets * shares:
+        one = selected(target, rows)
+        lasting = rows_per_value(target - one.weights @ weighted[one.chosen])
+        found.append(selected(target, rows / lasting) if lasting > 1 else one)
+    residuals = targets - [one.weights @ table[one.chosen] for one in found]
+    variances = zip(found, np.mean((residuals * shares) ** 2, axis=1), strict=True)
+    return Fitted(
+        tuple(tuple(terms[i] for i in one.chosen) for one in found),
+        np.concatenate([one.weights for one in found]),
+        np.sqrt(np.concatenate([one.covariance.diagonal() * v for one, v in variances])),
+        residuals,
+        sum(one.penalty for one in found),
+    )
+
+
+def regress_robustly(library: Library, table: Array, targets: Array, shares: Any = 1.0) -> Fitted:
+    """Likewise, with the rows that have outliers weighed as under Student's t."""
+    found = regress(library, table, targets, shares)
+    for _ in range(3):
+        if (trust := trusted(found.residuals * shares)) is None:
+            break
+        found = regress(library, table, targets, shares * trust)
+    return found
+
+
+def trusted(residuals: Array) -> Array | None:
+    """Each row's share under Student's t with four degrees, or None if the tails are light."""
+    squares = residuals**2
+    if not (np.mean(squares**2, axis=1) > HEAVY_TAILS * np.mean(squares, axis=1) ** 2).any():
+        return None
+    usual = np.maximum(np.median(squares, axis=1), 1e-6 * squares.mean(axis=1)) / 0.455 + 1e-300
+    return np.sqrt((4 + len(squares)) / (4 + np.sum(squares / usual[:, None], axis=0)))
