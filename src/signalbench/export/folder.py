@@ -22,7 +22,7 @@ from signalbench.models.tracing import INDEX, SymbolicModel
 FOLDER = Path(__file__).parent
 
 
-class Step(Protocol):
+class CompiledStep(Protocol):
     """A C file that defines a filter's step for live.h, with all that it is to be given."""
 
     @property
@@ -40,7 +40,7 @@ class Step(Protocol):
 def write_c(
     folder: Path,
     name: str,
-    step: Step,
+    step: CompiledStep,
     steppers: Sequence[Stepper],
     described: int,
     symbolic: SymbolicModel,

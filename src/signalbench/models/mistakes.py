@@ -52,9 +52,10 @@ def explained(owner: object, method: str) -> Iterator[None]:
 
     It also watches a user's model or distribution for mistakes that raise nothing.
     """
-    place = f"{type(owner).__name__}.{method}"
+    kind: type = type(owner)
+    place = f"{kind.__name__}.{method}"
     try:
-        if is_built_in(type(owner)):
+        if is_built_in(kind):
             yield
         else:
             with Surroundings(owner, [method]).without_draws(), watched():

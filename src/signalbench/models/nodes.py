@@ -185,7 +185,7 @@ class Loop(Node):
         return [*start, *(value for _, _, value in tangents.start), *invariants]
 
 
-class Table:
+class Constants:
     """A constant matrix of numbers."""
 
     def __init__(self, rows: ArrayLike) -> None:
@@ -203,7 +203,7 @@ class Sum(Node):
     """
 
     def _unpack(
-        self, table: Table, row: tuple[Symbol, ...], terms: tuple[Expr, ...]
+        self, table: Constants, row: tuple[Symbol, ...], terms: tuple[Expr, ...]
     ) -> Iterable[Basic]:
         self.table, self.row, self.terms = table, row, terms
         return _invariants(terms, set(row))

@@ -25,15 +25,13 @@ from signalbench.models.nodes import (
     walk,
 )
 
-Covariance = list[list[Expr]]
-
 
 def without_noise(expressions: Sequence[Expr]) -> list[Expr]:
     """With every draw at zero."""
     return substituted(expressions, dict.fromkeys(_samples(expressions), sympy.S.Zero))
 
 
-def propagated(expressions: Sequence[Expr], depth: int = 0) -> Covariance:
+def propagated(expressions: Sequence[Expr], depth: int = 0) -> list[list[Expr]]:
     """Their covariance. `depth` is the number of loops around them."""
     sources: list[Symbol] = []
     spread: dict[tuple[int, int], Expr] = {}  # the sources' own covariance

@@ -36,8 +36,8 @@ def regime_values(
     drawn = dict(zip(values, symbols("drawn", len(values)), strict=True))
     inner = [one for draw in draws for one in _options(draw.distribution)]
     rules = {drawn[value]: options for value, options in zip(values, inner, strict=True)}
-    for symbol, *both in zip(state, _options(initial), _options(transition), strict=True):
-        rules[symbol] = None if None in both else both[0] + both[1]
+    for symbol, first, later in zip(state, _options(initial), _options(transition), strict=True):
+        rules[symbol] = first + later if first and later else None
     found = _closure({s: substituted(options, drawn) for s, options in rules.items() if options})
     return {i: found[symbol] for i, symbol in enumerate(state) if symbol in found}
 

@@ -21,10 +21,10 @@ from signalbench.models.nodes import (
     Bound,
     Checked,
     Choice,
+    Constants,
     Element,
     Named,
     Sum,
-    Table,
 )
 
 _open_sums: ContextVar[int] = ContextVar("open_sums", default=0)
@@ -168,7 +168,7 @@ def summed(term: Callable[[np.ndarray], Any], table: ArrayLike) -> np.ndarray:
 
     Unlike Python's `sum`, it takes no longer to trace and compile for many rows than for one.
     """
-    numbers, depth = Table(table), _open_sums.get()
+    numbers, depth = Constants(table), _open_sums.get()
     if numbers.rows.ndim != 2 or not numbers.rows.size or not np.isfinite(numbers.rows).all():
         raise InputError("a sum needs a table of finite numbers, with a row for each term")
     row = tuple(Bound.of("entry", depth, k) for k in range(numbers.rows.shape[1]))

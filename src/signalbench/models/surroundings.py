@@ -122,7 +122,7 @@ class Surroundings:
         """What it holds, as far as the names go; None for what is taken never to change."""
         if isinstance(value, FunctionType):
             if not self._is_users(value):
-                return [value.__wrapped__] if "__wrapped__" in vars(value) else None
+                return [vars(value)["__wrapped__"]] if "__wrapped__" in vars(value) else None
             named = map(value.__globals__.get, _names_in(value.__code__))
             return [
                 value.__code__,
@@ -197,8 +197,10 @@ def _state(generator: Any) -> Any:
         return object()
     if isinstance(generator, random.Random):
         return generator.getstate()
-    if isinstance(generator, np.random.Generator | np.random.BitGenerator):
-        return _numbers(getattr(generator, "bit_generator", generator).state)
+    if isinstance(generator, np.random.Generator):
+        return _numbers(generator.bit_generator.state)
+    if isinstance(generator, np.random.BitGenerator):
+        return _numbers(generator.state)
     if isinstance(generator, np.random.RandomState):
         return _numbers(generator.get_state(legacy=False))
     return generator.get_state().tolist()

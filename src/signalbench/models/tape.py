@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import sympy
 from sympy import Basic, Expr, Symbol
 from sympy.codegen import cfunctions
@@ -18,7 +19,7 @@ from signalbench.errors import InputError
 from signalbench.models import distributions, nodes
 from signalbench.models.distributions import Distribution, Support, Univariate
 from signalbench.models.distributions.randomness import PoissonQuantile, Randomness
-from signalbench.models.nodes import Bound, Node, Table, Tangents, Variable, substituted, walk
+from signalbench.models.nodes import Bound, Constants, Node, Tangents, Variable, substituted, walk
 from signalbench.models.printing import FUNCTIONS, REDUCTIONS
 from signalbench.models.step import Draw, Step
 
@@ -95,7 +96,7 @@ class _Recorder:
                 return self.places[content]
             case Distribution():
                 return self.add(*self._distribution(content))
-            case Table():
+            case Constants():
                 return {"is": content.rows.tolist()}
             case tuple() | list():
                 return list(map(self._written, content))
@@ -164,17 +165,18 @@ def _made(kind: str, content: tuple[Any, ...], given: Sequence[Expr], step: Step
             return nodes.Choice(index, options)
         case "Checked", Expr() as value, Basic() as test, str(complaint):
             return nodes.Checked(value, test, complaint)
-        case "Loop", int(), Bound(), carried, start, body, Basic(), _ if _are_formulas(
-            (*carried, *start, *body)
-        ):
-            return nodes.Loop(*content[:-1], Tangents())
-        case "Sum", list(rows), row, terms if _are_formulas((*row, *terms)):
-            return nodes.Sum(Table(rows), row, terms)
+        case "Loop", int(), Bound(), carried, start, body, Basic(), _:
+            if _are_formulas((*carried, *start, *body)) and len(carried) == len(start) == len(body):
+                return nodes.Loop(*content[:-1], Tangents())
+        case "Sum", list(rows), row, terms:
+            if _are_formulas((*row, *terms)) and np.shape(rows)[1:] == (len(row),):
+                return nodes.Sum(Constants(rows), row, terms)
         case "Element", (nodes.Loop() | nodes.Sum()) as loop, int(index):
-            return nodes.Element(loop, index)
-        case "distribution", str(name), arguments:
+            if 0 <= index < len(loop.body if isinstance(loop, nodes.Loop) else loop.terms):
+                return nodes.Element(loop, index)
+        case "distribution", str(name), tuple(arguments):
             return _FAMILIES[name](**dict(arguments))
-        case "family", str(name), arguments, rules, int(normals), components:
+        case "family", str(name), tuple(arguments), tuple(rules), int(normals), components:
             family = {"rules": dict(rules), "normals": normals, "__module__": __name__}
             components = [_Component(*component) for component in components]
             return type(name, (_Family,), family)(dict(arguments), components)

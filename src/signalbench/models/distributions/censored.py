@@ -30,11 +30,11 @@ from signalbench.models.distributions.normal import LOG_TWO_PI, Normal
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.nodes import (
     Bound,
+    Constants,
     Element,
     Loop,
     Named,
     Sum,
-    Table,
     Tangents,
     free_symbols,
 )
@@ -42,7 +42,7 @@ from signalbench.models.nodes import (
 MOST_TERMS = 1_000_000  # of a tail of whole numbers
 _STEPS = np.arange(-3.8, 4.3, 0.1)
 _NODES = np.exp(np.pi / 2 * np.sinh(_STEPS))  # from 0 to infinity
-_RULE = Table(np.column_stack([_NODES, 0.1 * np.pi / 2 * np.cosh(_STEPS) * _NODES]))
+_RULE = Constants(np.column_stack([_NODES, 0.1 * np.pi / 2 * np.cosh(_STEPS) * _NODES]))
 
 
 class Censored(Distribution):

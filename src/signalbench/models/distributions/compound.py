@@ -55,7 +55,7 @@ class Compound(Distribution):
         return (self._gaussian or not self.is_compound) and self.known_moments is not None
 
     @cached_property
-    def mean(self) -> list[Expr]:  # type: ignore[override]
+    def mean(self) -> list[Expr]:
         return without_noise(self.given.mean) if self._gaussian else self.given.mean
 
     @property
