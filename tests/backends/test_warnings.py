@@ -17,7 +17,6 @@ from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.gaussian.switching import switching_kernel
 from signalbench.filters.grid.kernel import layout
 from signalbench.filters.particles.header import header as particle_header
-from signalbench.hybrid import gaussian
 from signalbench.models.problem import prepare
 from signalbench.models.tracing import trace
 from signalbench.parameters.chain_score import chain_likelihood
@@ -47,8 +46,8 @@ def headers(source):
             return kalman_headers(iterated_kernel, sb.Ricker())
         case "switching.c":
             return kalman_headers(switching_kernel, sb.RegimeSwitching())[::2]
-        case "corrected.c":
-            return [f"#define FILTERING {flag}\n{gaussian.header(vector)}" for flag in (0, 1)]
+        case "structural.c":
+            return ["#define STATES 13\n"]
         case "chain.c":
             return [chain.header(trace(sb.RegimeSwitching()))]
         case "readings.c":

@@ -9,6 +9,7 @@ import pytest
 import sympy
 
 import signalbench as sb
+from signalbench.models.tracing import trace
 
 STRICT = ["-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
 SANITIZED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -174,3 +175,15 @@ def test_exported_particles_find_the_exact_filter(tmp_path):
     # At an effective sample size of a tenth of the particles, or more.
     assert np.mean((mean - exact.mean) ** 2 / exact.variance) < 10 / count
     assert np.mean((variance / exact.variance - 1) ** 2) < 20 / count
+
+
+def test_a_mended_model_is_exported_like_any_other(tmp_path):
+    class Bent(sb.NoisyAR1):
+        def transition(self, x, step):
+            return sb.Normal(0.5 * x + sympy.sin(2 * x), 0.1)
+
+    series = sb.simulate(Bent(), 600)
+    mended = sb.mend(sb.NoisyAR1(phi=0.5), series.observations, series.states)
+    assert not trace(mended.model).linear_gaussian
+    sb.live(mended.model, "extended_kalman").export(tmp_path / "out")
+    assert run_example(tmp_path / "out", *TARGETS["gcc"]).returncode == 0
