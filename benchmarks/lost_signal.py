@@ -19,45 +19,46 @@ SHORT, LONG = 100, 3000
 SLOW = sb.NoisyAR1(process_variance=0.01)
 RING = sb.Lorenz96()
 
-# Each filter, with the models that it suits and any settings that they need.
+# Each filter, with the models that it suits.
 HEALTHY = {
     sb.kalman_filter: [
-        (sb.NoisyAR1(), {}),
-        (SLOW, {}),
-        (sb.NoisyAR1(phi=0.1, noise_variance=5), {}),
-        (sb.LinearGaussian(0.9 * np.eye(30)), {}),
+        sb.NoisyAR1(),
+        SLOW,
+        sb.NoisyAR1(phi=0.1, noise_variance=5),
+        sb.LinearGaussian(0.9 * np.eye(30)),
     ],
     sb.extended_kalman_filter: [
-        (sb.Lorenz(), {}),
-        (sb.CoordinatedTurn(), {}),
-        (sb.LorenzFlow(), {"inflation": 1.02}),
-        (RING, {"inflation": 1.06}),
+        sb.Lorenz(),
+        sb.CoordinatedTurn(),
+        sb.LorenzFlow(),
+        RING,
     ],
     sb.unscented_kalman_filter: [
-        (sb.Lorenz(), {}),
-        (sb.CoordinatedTurn(), {}),
-        (sb.LorenzFlow(), {}),
+        sb.Lorenz(),
+        sb.CoordinatedTurn(),
+        sb.LorenzFlow(),
     ],
+    sb.iterated_kalman_filter: [sb.Lorenz(), sb.CoordinatedTurn(), sb.Ricker()],
     sb.ensemble_kalman_filter: [
-        (SLOW, {}),
-        (sb.Lorenz(), {}),
-        (sb.LorenzFlow(), {}),
-        (sb.CoordinatedTurn(), {}),
-        (RING, {}),
-        (sb.NonlinearGrowth(), {}),
-        (sb.SIR(), {}),
+        SLOW,
+        sb.Lorenz(),
+        sb.LorenzFlow(),
+        sb.CoordinatedTurn(),
+        RING,
+        sb.NonlinearGrowth(),
+        sb.SIR(),
     ],
     sb.grid_filter: [
-        (sb.NoisyAR1(), {}),
-        (sb.NonlinearGrowth(), {}),
-        (sb.StochasticVolatility(), {}),
-        (sb.Ricker(), {}),
-        (sb.RegimeSwitching(), {}),
+        sb.NoisyAR1(),
+        sb.NonlinearGrowth(),
+        sb.StochasticVolatility(),
+        sb.Ricker(),
+        sb.RegimeSwitching(),
     ],
 }
 LOST = [
-    (sb.extended_kalman_filter, RING),
-    (sb.extended_kalman_filter, sb.LorenzFlow()),
+    (partial(sb.extended_kalman_filter, inflation=1), RING),
+    (partial(sb.extended_kalman_filter, inflation=1), sb.LorenzFlow()),
     (sb.extended_kalman_filter, sb.Ricker()),
     (sb.extended_kalman_filter, sb.NonlinearGrowth()),
     (partial(sb.ensemble_kalman_filter, members=7), RING),
@@ -71,10 +72,10 @@ def length(model, steps):
 
 def false_alarms(run_filter, steps, seeds):
     flagged, cases = Counter(), HEALTHY[run_filter]
-    for model, settings in cases:
+    for model in cases:
         for seed in range(seeds):
             y = sb.simulate(model, length(model, steps), seed).observations
-            if run_filter(model, y, **settings).unreliable:
+            if run_filter(model, y).unreliable:
                 flagged[type(model).__name__] += 1
     runs = seeds * len(cases)
     print(f"{run_filter.__name__}, {steps} rows: {flagged.total()} of {runs}", dict(flagged) or "")

@@ -91,6 +91,12 @@ def test_a_linear_diffusion_has_its_exact_answer_at_any_gap(run_filter):
     assert ours.variance == pytest.approx(theirs.variance, rel=2e-2)
 
 
+def test_a_forecast_that_explodes_is_flagged():
+    run = sb.iterated_kalman_filter(sb.Ricker(), sb.simulate(sb.Ricker(), 100).observations)
+    assert not run.predict(1).observation.unreliable
+    assert "far worse than a constant" in run.predict(3).observation.unreliable
+
+
 def test_the_lag_is_checked():
     with pytest.raises(sb.InputError, match="lag must be a whole number from 1"):
         sb.iterated_kalman_filter(Rate(), [1], lag=0)

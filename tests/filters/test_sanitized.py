@@ -13,6 +13,9 @@ for run_filter, model, size in (
     (sb.kalman_filter, sb.LinearGaussian(), {}),
     (sb.kalman_filter, many, {}),
     (sb.unscented_kalman_filter, sb.Lorenz96(sites=7), {}),
+    (sb.kalman_filter, two_sensors, {"robust": True}),
+    (sb.iterated_kalman_filter, sb.NonlinearGrowth(), {"lag": 2}),
+    (sb.switching_kalman_filter, sb.RegimeSwitching(), {}),
     (sb.ensemble_kalman_filter, many, {"members": 5, "localisation": 1, "lag": 1}),
     (sb.ensemble_kalman_filter, two_sensors, {"members": 2}),
     (sb.grid_filter, two_sensors, {"points": 33}),
@@ -24,9 +27,11 @@ for run_filter, model, size in (
         y[1:3, 0], y[4:5], y[6:] = np.nan, np.nan, 1e4
         run = run_filter(model, y, inputs=u, **size)
         run.unreliable
+        if hasattr(run, "innovations"):
+            run.paths(3)
         print(np.isfinite(run.smooth().mean + run.predict(9).state.mean).all())
 """
 
 
 def test_no_sanitizer_objects():
-    assert run_sanitized(CODE).split() == ["True"] * 14
+    assert run_sanitized(CODE).split() == ["True"] * 20

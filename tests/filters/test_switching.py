@@ -18,9 +18,9 @@ NAN = np.nan
     ids=["drawn", "mixture", "no memory"],
 )
 def test_a_series_no_longer_than_its_history_is_exact(model, stay):
-    y = np.array([0.5, 1.2, -3.0, 2.5, 2.0])
+    y = np.array([0.5, -3.0, 2.5])
     log_likelihood, regime, level = over_paths(y, stay)
-    run = sb.switching_kalman_filter(model, y)
+    run = sb.switching_kalman_filter(model, y, gaussians=200)
     assert run.log_likelihood == pytest.approx(log_likelihood, abs=1e-10)
     assert run.smooth().mean[:, -1] == pytest.approx(level, abs=1e-10)
     if run.regimes is not None:
@@ -100,7 +100,7 @@ def test_a_curved_sensor_with_outliers_is_near_the_grid():
 
 
 def test_what_it_cannot_take_is_refused():
-    with pytest.raises(sb.InputError, match="history must be a whole number"):
-        sb.switching_kalman_filter(Jumps(), [1.0], history=-1)
+    with pytest.raises(sb.InputError, match="gaussians must be a whole number"):
+        sb.switching_kalman_filter(Jumps(), [1.0], gaussians=0)
     with pytest.raises(sb.InputError, match="use particles"):
         sb.switching_kalman_filter(sb.SIR(), [1.0])

@@ -1,8 +1,9 @@
 from pydantic import Field
 
 from signalbench.core.arrays import Array
+from signalbench.filters.gaussian.histories import MOST_NODES
 from signalbench.filters.gaussian.switching import (
-    MOST_HISTORY,
+    GAUSSIANS,
     SwitchingRun,
     SwitchingStepper,
     run_switching,
@@ -19,16 +20,16 @@ class SwitchingKalman(ModelBased):
 
     family = "kalman"
 
-    history: int | None = Field(None, ge=0, le=MOST_HISTORY)
-    """The last rows over which the regimes' paths are kept apart; left out, up to 32 paths."""
+    gaussians: int = Field(GAUSSIANS, ge=1, le=MOST_NODES)
+    """The most that it carries. More of them keep longer histories apart."""
     robust: bool | None = None
     """Whether to give outlying readings little weight. Left out, only if the noise is Student t."""
 
     def model_objection(self, model: Model) -> str:
-        return switching_objection(trace(model), self.history)
+        return switching_objection(trace(model), self.gaussians)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> SwitchingRun:
-        return run_switching(problem, self.history, self.robust)
+        return run_switching(problem, self.gaussians, self.robust)
 
     def stepper(self, problem: Problem, seed: int, start: Array | None) -> SwitchingStepper:
-        return SwitchingStepper(problem, self.history, self.robust)
+        return SwitchingStepper(problem, self.gaussians, self.robust)

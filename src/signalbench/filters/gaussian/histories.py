@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import product
+from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,15 +19,18 @@ from signalbench.models.calculus import is_affine
 from signalbench.models.distributions import Distribution, Exactly, Independent, Mixture
 from signalbench.models.formulas import depends, symbols, to_python
 from signalbench.models.nodes import Choice, named
-from signalbench.models.tracing import Part, SymbolicModel
+from signalbench.models.tracing import DT, INDEX, Part, SymbolicModel
 
-USUAL_NODES = 32
+SWITCH_ROWS = 8  # as which a switch counts in the length of a history
+MOST_LENGTH = 64
 MOST_NODES = 1024
 MOST_BRANCHES = 256
 
 Branch = tuple[Expr, Distribution]  # its probability, and what is drawn in it
 Regime = tuple[float, ...]
-Node = tuple[Regime, tuple[int, ...]]  # with the last branches
+Node = tuple[Regime, tuple[int, ...]]  # with the last branches, newest first
+Moves = dict[Regime, dict[int, Regime]]  # where each branch leads
+Graph = dict[Node, dict[int, Node]]
 
 
 class Histories(NamedTuple):
@@ -54,19 +57,19 @@ def branches(symbolic: SymbolicModel, part: Part) -> list[Branch]:
 
 
 @cache
-def histories(symbolic: SymbolicModel, history: int | None, robust: bool | None) -> Histories:
+def histories(symbolic: SymbolicModel, gaussians: int, robust: bool | None) -> Histories:
     starts = branches(symbolic, "initial")
     pairs = _combinations([branches(symbolic, "transition"), branches(symbolic, "observation")])
     first, moves = _moves(symbolic, starts, [move for _, (move, _) in pairs])
     continuous = [x for i, x in enumerate(symbolic.state) if i not in symbolic.regimes]
-    nodes = _nodes(moves, first, history if continuous and len(pairs) > 1 else 0)
+    nodes = _graph(moves, first, gaussians if continuous and len(pairs) > 1 else 0)
     number, regimes = {node: j for j, node in enumerate(nodes)}, sorted(moves)
     edges = sorted(
         (number[later], number[node], branch)
-        for node in nodes
-        for branch, later in _following(moves, node)
+        for node, following in nodes.items()
+        for branch, later in following.items()
     )
-    entry = {regime: j for j, (regime, _) in enumerate(nodes)}
+    entry = {node[0]: number[node] for node in sorted(nodes, key=lambda node: len(node[1]))}
     lists: dict[str, Sequence[object]] = {
         "EDGE_LIST": [f"{{{source}, {branch}, {to}}}" for to, source, branch in edges],
         "LEVEL_LIST": LEVELS,
@@ -95,7 +98,7 @@ def _split(distribution: Distribution, finite: bool) -> list[Branch]:
     if not finite or distribution.outcomes is None or not distribution.has_density:
         return [(sympy.S.One, distribution)]
     outcomes = [list(map(sympy.Integer, row)) for row in distribution.outcomes.astype(int).tolist()]
-    logs = (named(distribution.log_density(outcome).results[0]) for outcome in outcomes)
+    logs = (named(distribution.log_density(outcome)[0]) for outcome in outcomes)
     return [(sympy.exp(log), Exactly(one)) for log, one in zip(logs, outcomes, strict=True)]
 
 
@@ -110,7 +113,7 @@ def _combinations(sides: Sequence[list[Branch]]) -> list[tuple[Expr, list[Distri
 
 def _moves(
     symbolic: SymbolicModel, starts: list[Branch], transitions: list[Distribution]
-) -> tuple[list[Regime], dict[Regime, dict[int, Regime]]]:
+) -> tuple[list[Regime], Moves]:
     """The regime of each start; and where each branch leads from each regime that is reached."""
     places = list(symbolic.regimes)
     first = [tuple(float(one.mean[i]) for i in places) for _, one in starts]
@@ -124,40 +127,44 @@ def _moves(
         later = np.array(means(state), float).reshape(len(transitions), -1).tolist()
         moves[regime] = {k: tuple(one) for k, one in enumerate(later) if np.isfinite(one).all()}
         waiting |= set(moves[regime].values()) - moves.keys()
-        _check_nodes(len(moves))
+        if len(moves) > MOST_NODES:
+            raise InputError(
+                f"{symbolic.name} has over {MOST_NODES:,} combinations of regimes, which is too "
+                "many for the switching Kalman filter; use a grid or particles"
+            )
     return first, moves
 
 
-def _following(moves: dict[Regime, dict[int, Regime]], node: Node) -> list[tuple[int, Node]]:
-    return [(k, (regime, (*node[1], k)[1:])) for k, regime in moves[node[0]].items()]
-
-
-def _nodes(
-    moves: dict[Regime, dict[int, Regime]], first: list[Regime], history: int | None
-) -> list[Node]:
-    """With so many branches in each; by default as many as keep their number usual."""
-    nodes: set[Node] = {(regime, ()) for regime in moves}
-    depth = 0
-    while depth < (USUAL_NODES if history is None else history):
-        deeper = {(to, (*past, k)) for regime, past in nodes for k, to in moves[regime].items()}
-        if history is None and len(deeper) > max(USUAL_NODES, len(nodes)):
+def _graph(moves: Moves, first: list[Regime], most: int) -> Graph:
+    """That of the longest histories that need at most so many nodes, if any do."""
+    graph = _remembering(moves, first, 0)
+    for length in range(1, MOST_LENGTH):
+        if len(longer := _remembering(moves, first, length)) > max(most, len(moves)):
             break
-        nodes, depth = deeper, depth + 1
-        _check_nodes(len(nodes))
-    # A regime that the model only starts in has no history.
-    new = {(regime, (0,) * depth) for regime in set(first) - {regime for regime, _ in nodes}}
+        graph = longer
+    return graph
+
+
+def _remembering(moves: Moves, first: list[Regime], length: int) -> Graph:
+    @cache
+    def following(node: Node) -> dict[int, Node]:
+        return {k: (to, _recent((k, *node[1]), length)) for k, to in moves[node[0]].items()}
+
+    nodes: set[Node] = {(regime, ()) for regime in moves}
+    for _ in range(length):  # after which no history is shorter than it could be
+        nodes = {later for node in nodes for later in following(node).values()}
+    # A regime that the model only starts in has none.
+    new: set[Node] = {(regime, ()) for regime in set(first) - {regime for regime, _ in nodes}}
     while new:
         nodes |= new
-        new = {later for node in new for _, later in _following(moves, node)} - nodes
-    return sorted(nodes)
+        new = {later for node in new for later in following(node).values()} - nodes
+    return {node: following(node) for node in sorted(nodes)}
 
 
-def _check_nodes(count: int) -> None:
-    if count > MOST_NODES:
-        raise InputError(
-            f"the switching Kalman filter would carry over {MOST_NODES:,} Gaussians; give it a "
-            "shorter history or fewer regimes, or use particles"
-        )
+def _recent(history: tuple[int, ...], length: int) -> tuple[int, ...]:
+    """So much of it. Switches are rare, so histories that have them are forgotten sooner."""
+    costs = accumulate((1 if a == b else SWITCH_ROWS for a, b in pairwise(history)), initial=1)
+    return history[: sum(cost <= length for cost in costs)]
 
 
 def _formulas(
@@ -204,4 +211,5 @@ def _formulas(
         )
         for part, own in parts.items()
     }
-    return printed(symbolic, moments, not linear, others, value)
+    steady = not depends(others["chance"], [*continuous, *symbolic.inputs, INDEX, DT])
+    return defined(STEADY=steady) + printed(symbolic, moments, not linear, others, value)

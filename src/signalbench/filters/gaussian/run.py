@@ -25,6 +25,7 @@ from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
 WORK = 2**32  # rows x size³ in one call into C, since a settled covariance may come loose again
+OVERSHOOT = 100  # in squared error, for each row of the horizon
 NO_INFLATION = np.ones(1)
 
 
@@ -137,7 +138,23 @@ class KalmanRun(GaussianRun):
             state, observation = self._belief(track), Belief(*expected)
             if _knows_its_sensor(self._kernel) and self._can_draw(state):
                 observation = with_quantiles(observation, self.problem.symbolic, state, self._rows)
+            if reached > 1 and (reason := self._overshoot(expected[0], horizon)):
+                state, observation = (replace(b, unreliable=reason) for b in (state, observation))
             yield Prediction(state, observation)
+
+    def _overshoot(self, forecast: Array, horizon: int) -> str:
+        """With no readings to hold it, a Gaussian's tail can spread to where a model explodes."""
+        y = self.problem.y
+        if self.problem.symbolic.linear_gaussian:
+            return ""
+        with np.errstate(all="ignore"):
+            centre = np.nansum(y, axis=0) / np.isfinite(y).sum(axis=0)
+            ahead, *plain = (
+                np.nansum((y - mean) ** 2, axis=0) for mean in (forecast, self._expected[0], centre)
+            )
+        if not (ahead > OVERSHOOT * horizon * sum(plain)).any():
+            return ""
+        return f"its forecasts {horizon} rows ahead are far worse than a constant; use particles"
 
     def _residuals(self) -> Array:
         if not has_shape(self.problem.symbolic):

@@ -4,9 +4,11 @@
 // of the regimes together with the last few branches, and an edge leads from it along each branch.
 // Every edge is a Kalman step, and those that meet are merged into one Gaussian: the generalised
 // pseudo-Bayesian filter (Bar-Shalom et al. 2001), which with no history is Kim's (1994).
+// Histories differ in length: a long run of one branch is kept, and one with many switches is not.
 //
 // histories.py prints EDGE_LIST as {from, branch, to}, in the order of `to`; FIRST_NODES, where
-// each branch of x_0 leads; and NODE_REGIMES. `chance` and `first_chance` are a branch's probability.
+// each branch of x_0 leads; and NODE_REGIMES. `chance` and `first_chance` are a branch's
+// probability, which is STEADY if it depends on nothing but the regimes and the parameters.
 #define BRANCH(row) ((row).u + INPUTS)
 #include "model.h"
 
@@ -25,6 +27,7 @@ typedef struct {
 
 typedef struct {
     Node nodes[NODES];
+    double chances[EDGES];
     struct { double weight, mean[M], variance[M]; } forecasts[EDGES];  // that it had of the last row
 } State;
 
@@ -71,13 +74,13 @@ RARE double branch_and_merge(State *s, Row given, const double *y, double *share
         for (; e < EDGES && edges[e].to == j; e++) {
             const Node *from = old + edges[e].from;
             const Row row = along(given, edges[e].branch, room);
-            double weight;
             Outliers outliers[M];
             s->forecasts[e].weight = 0;
             if (shares) shares[e] = 0;
             if (from->weight < NEGLIGIBLE) continue;
-            chance(row, from->x.mean, BRANCH(row), &weight);
-            if ((weight *= from->weight) < NEGLIGIBLE) continue;
+            if (!STEADY || s->chances[e] == 0) chance(row, from->x.mean, BRANCH(row), s->chances + e);
+            double weight = from->weight * s->chances[e];
+            if (weight < NEGLIGIBLE) continue;
             x = from->x;
             approximate(TRANSITION, row, &x, false, &z);
             predict(&x, &z, 1, false);
@@ -121,16 +124,20 @@ RARE int take_in(State *s, Row row, const double *y, double *log_density, double
 INLINE int step(State *s, Row row, const double *y, double *log_density, double *mean,
                 double *variance) {
     const int status = take_in(s, row, y, log_density, NULL);
-    double total = 0;
+    const double *origin = NULL;  // from which the forecasts are measured
     FOR(i, M) mean[i] = variance[i] = 0;
     for (int e = 0; e < EDGES; e++) {
-        const double weight = s->forecasts[e].weight, share = weight / (total + weight);
-        if (weight > 0) FOR(i, M) {
-            const double gap = wrap(OBSERVATION, i, s->forecasts[e].mean[i] - mean[i]);
-            mean[i] = wrap(OBSERVATION, i, mean[i] + share * gap);
-            variance[i] += weight * s->forecasts[e].variance[i] + total * share * gap * gap;
+        const double weight = s->forecasts[e].weight;
+        if (weight == 0) continue;
+        if (!origin) origin = s->forecasts[e].mean;
+        FOR(i, M) {
+            const double gap = wrap(OBSERVATION, i, s->forecasts[e].mean[i] - origin[i]);
+            mean[i] += weight * gap, variance[i] += weight * (s->forecasts[e].variance[i] + gap * gap);
         }
-        total += weight;
+    }
+    if (origin) FOR(i, M) {
+        variance[i] = fmax(variance[i] - mean[i] * mean[i], 0);
+        mean[i] = wrap(OBSERVATION, i, origin[i] + mean[i]);
     }
     return status;
 }

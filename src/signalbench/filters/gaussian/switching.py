@@ -11,7 +11,7 @@ from signalbench.backends.c.series import invoke
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS, Belief, Prediction
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.histories import Histories, histories
+from signalbench.filters.gaussian.histories import MOST_NODES, Histories, histories
 from signalbench.filters.gaussian.kernel import FOLDER, settings
 from signalbench.filters.gaussian.noise import burst
 from signalbench.filters.gaussian.run import GaussianRun, GaussianStepper
@@ -21,7 +21,7 @@ from signalbench.models.base import Model
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import SymbolicModel
 
-MOST_HISTORY = 10
+GAUSSIANS = 32
 
 
 class SwitchingRun(GaussianRun):
@@ -110,9 +110,9 @@ class SwitchingRun(GaussianRun):
 
 
 class SwitchingStepper(GaussianStepper):
-    def __init__(self, problem: Problem, history: int | None, robust: bool | None) -> None:
-        kernel = switching_kernel(problem, history, robust)
-        self._graph = graph = histories(problem.symbolic, history, robust)
+    def __init__(self, problem: Problem, gaussians: int, robust: bool | None) -> None:
+        kernel = switching_kernel(problem, gaussians, robust)
+        self._graph = graph = histories(problem.symbolic, gaussians, robust)
         run = partial(SwitchingRun, graph=graph)
         super().__init__(kernel, problem.symbolic, len(graph.regimes), run)
 
@@ -132,7 +132,7 @@ def switching_kalman_filter(
     inputs: ArrayLike | None = None,
     times: ArrayLike | None = None,
     start_time: float | None = None,
-    history: int | None = None,
+    gaussians: int = GAUSSIANS,
     robust: bool | None = None,
 ) -> SwitchingRun:
     """A Kalman filter for each recent history of the regimes, which gives their probabilities.
@@ -140,39 +140,38 @@ def switching_kalman_filter(
     Parameters
     ----------
     model, y, inputs, times, start_time, robust : as for `kalman_filter`.
-    history : the last rows over which the paths of the regimes are kept apart. By default as many
-        as take 32 Gaussians.
+    gaussians : the most that it carries, unless the regimes alone need more. More of them keep
+        longer histories apart.
 
     >>> import signalbench as sb
     >>> run = sb.switching_kalman_filter(sb.RegimeSwitching(), [3.1, 4.0, 7.5, 10.2])
     >>> run.probabilities[:, 1].round(2).tolist()
     [0.0, 0.0, 0.06, 0.89]
     """
-    return run_switching(prepare(model, y, inputs, times, start_time), history, robust)
+    return run_switching(prepare(model, y, inputs, times, start_time), gaussians, robust)
 
 
 def run_switching(
-    problem: Problem, history: int | None = None, robust: bool | None = None
+    problem: Problem, gaussians: int = GAUSSIANS, robust: bool | None = None
 ) -> SwitchingRun:
-    kernel = switching_kernel(problem, history, robust)
-    return SwitchingRun(problem, kernel, histories(problem.symbolic, history, robust))
+    kernel = switching_kernel(problem, gaussians, robust)
+    return SwitchingRun(problem, kernel, histories(problem.symbolic, gaussians, robust))
 
 
 def switching_kernel(
-    problem: Problem, history: int | None = None, robust: bool | None = None
+    problem: Problem, gaussians: int = GAUSSIANS, robust: bool | None = None
 ) -> Kernel:
-    if history is not None:
-        check_count("history", history, 0, MOST_HISTORY)
+    check_count("gaussians", gaussians, 1, MOST_NODES)
     symbolic, given = problem.symbolic, settings(None, 1, robust)
-    header, source = histories(symbolic, history, robust).header, FOLDER / "switching.c"
+    header, source = histories(symbolic, gaussians, robust).header, FOLDER / "switching.c"
     name = "switching Kalman filter"
     return Kernel(name, source, header, problem.parameters, given, burst(symbolic, robust))
 
 
-def switching_objection(symbolic: SymbolicModel, history: int | None = None) -> str:
+def switching_objection(symbolic: SymbolicModel, gaussians: int = GAUSSIANS) -> str:
     """Why the switching filter cannot take the model, or nothing."""
     try:
-        histories(symbolic, history, None)
+        histories(symbolic, gaussians, None)
     except InputError as error:
         return str(error)
     return ""

@@ -19,7 +19,7 @@ from signalbench.models.problem import Problem
 ROWS = 100
 MOST_SERIES = 15
 LEAD = 3  # votes
-OVERCONFIDENT = 4  # squared errors over the variances that it claims
+OVERCONFIDENT = 3  # squared errors over the variances that it claims
 MOST_KEPT = 1024
 
 Run = Callable[[Problem, Kernel], FilterResult]
@@ -62,7 +62,7 @@ def _verdict(problem: Problem, kernel: Kernel, run: Run) -> str:
             names = symbolic.state_names or [f"state {i}" for i in range(len(votes))]
             return (
                 "the filter is lost on this model: in the model's own simulations its errors in "
-                f"{names[votes.argmax()]} are mostly over twice the size that it claims; use a "
+                f"{names[votes.argmax()]} are mostly far larger than it claims; use a "
                 "grid, particles or another Kalman filter"
             )
     return ""
