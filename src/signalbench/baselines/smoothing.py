@@ -33,7 +33,7 @@ class Components:
 
     def start(self) -> Array:
         """Logits of alpha, each gamma, beta and the damping; then rho's inverse tanh."""
-        optional = zip((-2.0, 0.0, 0.3), (self.trend, self.damped, self.correlated), strict=True)
+        optional = zip((-3.5, 0.0, 0.3), (self.trend, self.damped, self.correlated), strict=True)
         logits = [-0.3, *[-1.5] * len(self.periods), *(x for x, used in optional if used)]
         return np.array(logits[self.steady :])
 
