@@ -12,6 +12,7 @@ from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.ets import ETS
 from signalbench.methods.mean import Mean
 from signalbench.methods.previous_value import PreviousValue
+from signalbench.methods.theta import Theta
 from signalbench.preparation.calibration import calibrate
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
@@ -87,6 +88,15 @@ def test_its_own_fit_gives_what_its_members_estimates_give():
     own = predicted(ensemble, values, trained=150, horizon=2)
     np.testing.assert_equal(own.observation.arrays(), reused.observation.arrays())
     assert ensemble.model_dump()["members"][0] == {"method": "previous_value", "calibrated": True}
+
+
+def test_evidence_from_other_series_moves_the_weights_and_fades_further_ahead():
+    known, future = series(NOISE[0, :40].cumsum()), series(np.full(20, np.nan))
+    own = fitted(Ensemble(members=(PreviousValue(), Theta())), known)
+    last = own.forecast(known, future).mean[:, 0] - known.observations[-1]
+    told = Ensemble.handicapped(own, [1, 20]).forecast(known, future).mean[:, 0]
+    shares = (told - known.observations[-1]) / last  # of its weight that theta keeps
+    assert shares[0] < 0.1 and 0.8 < shares[-1] < 1
 
 
 def test_a_member_that_needs_states_is_refused():

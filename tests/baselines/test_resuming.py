@@ -102,9 +102,9 @@ def test_so_do_they_with_a_long_season_in_any_phase(first):
 
 @pytest.mark.parametrize(("horizon", "foreign"), [(1, ()), (1, (Foreign(),)), (3, (Foreign(),))])
 def test_a_live_ensemble_gives_its_estimates_and_forecasts_across_a_restore(horizon, foreign):
-    whole, task = eventful(np.random.default_rng(2))[100:170], Task("predict", horizon)
+    whole, task = eventful(np.random.default_rng(2))[110:180], Task("predict", horizon)
     members = (PreviousValue(), Autoregression(), Theta(), *foreign)
-    estimator = fit(Ensemble(members=members), whole[:50], horizon)
+    estimator = fit(Ensemble(members=members), eventful(np.random.default_rng(2))[10:110], horizon)
     expected, live = estimator.estimate(whole, task).observation, estimator.live(task)
     for row in range(60):
         live.update(whole.observations[row], whole.inputs[row], 1.0)

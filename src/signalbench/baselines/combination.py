@@ -27,6 +27,7 @@ class Prior:
     rows: float = 5.0  # each one's own variance counts as so many errors
     # Factors on their losses, from other evidence: (members,), or one for all.
     handicaps: Array = field(default_factory=lambda: np.ones(1))
+    horizon: int = 1  # of that evidence, which says less of further steps
 
 
 def combine(
@@ -75,11 +76,12 @@ def _weights(
     losses = memory["known"].delayed(
         _losses(errors**2, claimed, rows, trained, memory), horizon, 1.0
     )
-    losses = np.where(np.isnan(means), np.inf, (losses + prior.rows * claimed) * prior.handicaps)
+    ages = memory["age"].age(values[:, None], horizon)
+    handicaps = prior.handicaps ** np.minimum(prior.horizon / ages, 1)
+    losses = np.where(np.isnan(means), np.inf, (losses + prior.rows * claimed) * handicaps)
     best = losses.min(axis=-1, keepdims=True)
     relative = np.where(np.isinf(best), 1, best) / losses
     # The further ahead a row is, the less each past error says about it.
-    ages = memory["age"].age(values[:, None], horizon)
     shares = _normalised(relative ** (1 + 1 / ages))
     errors[rows < trained // 3] = np.nan  # every member starts cold
     correlations, counts, known = _correlations(errors, rows, horizon, memory["correlations"])

@@ -18,10 +18,12 @@ class Siblings:
     """It is filled in as the file is read."""
 
     unranked: dict[str, Recording] = field(default_factory=dict)  # too short or constant, by id
+    ranked: int = 0  # how many are compared
     _columns: dict[Spacing | None, list[tuple[Array, int]]] = field(default_factory=dict)
     _calendars: dict[tuple[Spacing | None, bool], tuple[float, ...]] = field(default_factory=dict)
 
     def add(self, recording: Recording, names: tuple[str, ...], test_rows: int) -> None:
+        self.ranked += 1
         columns = self._columns.setdefault(_step(recording), [])
         columns += ((recording.columns[name], test_rows) for name in names)
 

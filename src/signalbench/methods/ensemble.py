@@ -157,9 +157,9 @@ class Ensemble(Method):
         return replace(end_to_end(parts), unreliable=parts[-1].unreliable)
 
     @staticmethod
-    def handicapped(fitted: Estimator, handicaps: Sequence[float]) -> Estimator:
-        """With these factors on its members' losses, from how they did on other series."""
-        prior = pack(Prior(handicaps=np.array(handicaps)), "prior")
+    def handicapped(fitted: Estimator, handicaps: Sequence[float], horizon: int = 1) -> Estimator:
+        """With these factors on its members' losses, from other series' errors at the horizon."""
+        prior = pack(Prior(handicaps=np.array(handicaps), horizon=horizon), "prior")
         return replace(fitted, learned=fitted.learned | prior)
 
     @property

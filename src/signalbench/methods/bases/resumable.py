@@ -22,7 +22,7 @@ from signalbench.preparation.streaming import Source, Streamed
 
 # Errors h steps ahead overlap, so they are followed only where h times so many rows were fitted.
 # Short of that, a model's own variance at that step is the better guide.
-ROWS_PER_STEP = 24
+ROWS_PER_STEP = 48
 FURTHEST = 128
 
 
