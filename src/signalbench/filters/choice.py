@@ -32,7 +32,7 @@ Score = Callable[[Sequence[FilterResult]], float]
 CLEAR_GAIN = 5.0  # in log-likelihood
 POINTS = (64, 128, 256, 512, 1024, 2048)
 PARTICLES = (1024, 8192, 32768)
-GUIDED_WORK = 5  # of one particle's step, in those of the bootstrap filter
+GUIDED_WORK = 10  # of one particle's step, in those of the bootstrap filter
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,10 @@ def candidates(problem: Problem) -> list[Candidate]:
         return [Candidate("grid_filter", "exact")]
     found = [
         Candidate("grid_filter", "converging", {"points": POINTS[0]}),
-        *([Candidate("switching_kalman", "approximate")] if switches(symbolic) else []),
         Candidate("extended_kalman", "approximate"),
         Candidate("unscented_kalman", "approximate"),
         Candidate("iterated_kalman", "approximate"),
+        *([Candidate("switching_kalman", "approximate")] if switches(symbolic) else []),
         Candidate("bootstrap", "converging", {"particles": PARTICLES[0]}),
         Candidate("guided_particles", "converging", {"particles": PARTICLES[0]}),
         Candidate("ensemble_kalman", "approximate"),

@@ -19,6 +19,7 @@ from signalbench.models.tracing import PARTS
 from signalbench.parameters.data import Data
 from signalbench.parameters.diffuse import DiffuseStart, depends_on, sets_start, start_allowance
 from signalbench.parameters.grid_learner import FIRST_POINTS, coarsest_run, grid_learner
+from signalbench.parameters.kalman_score import has_plain_sensor
 from signalbench.parameters.learners import FilterLearner
 from signalbench.parameters.likelihood import at_parameters
 from signalbench.parameters.maximum_likelihood import (
@@ -28,8 +29,13 @@ from signalbench.parameters.maximum_likelihood import (
     is_certain,
 )
 from signalbench.parameters.misfit import misfit, signs_of_misfit
-from signalbench.parameters.particle_learner import ParticleLearner, best_guided, has_one_path
-from signalbench.parameters.predictive import Predictive
+from signalbench.parameters.particle_learner import (
+    ParticleLearner,
+    best_guided,
+    has_one_path,
+    improves_on,
+)
+from signalbench.parameters.predictive import CHOOSING_SERIES, Predictive
 from signalbench.parameters.starts import starts_around, starts_from_data
 
 if TYPE_CHECKING:
@@ -260,19 +266,28 @@ def _by_the_best(problems: Sequence[Problem], search: Search, diffuse: bool) -> 
         return ParticleLearner(problems).maximise(search), None
     search = best_guided(search, problems)
     approximations = [rival for rival in rivals if rival.kind == "approximate"]
+    approximations = [rival for rival in approximations if not rival.random] or approximations
     try:
         if "grid_filter" in methods and (found := _by_affordable_grid(problems, search)):
             return found
-        # With no process noise, nothing parts the copies that resampling makes.
-        merging = is_certain(first, "transition") and not first.symbolic.linear_dynamics
-        if not approximations or ("bootstrap" in methods and not merging):
+        if not approximations or ("bootstrap" in methods and _wants_particles(problems, search)):
             return ParticleLearner(problems).maximise(search), None
     except InputError as error:
         if isinstance(error, MachineError) or not approximations:
             raise
     near = search.guide.point if search.guide else search.points[0]
     trial = at_parameters(problems, search.space.parameters(near))
-    return _by(choose(trial, search.seed, approximations), problems, search)
+    return _by(choose(trial[:CHOOSING_SERIES], search.seed, approximations), problems, search)
+
+
+def _wants_particles(problems: Sequence[Problem], search: Search) -> bool:
+    """Not where they would merge for lack of noise, or cost much and show no gain."""
+    first, guide = problems[0], search.guide
+    if is_certain(first, "transition") and not first.symbolic.linear_dynamics:
+        return False
+    if guide and has_plain_sensor(first.symbolic):
+        return improves_on(guide, problems, search.seed)
+    return True
 
 
 def _by(

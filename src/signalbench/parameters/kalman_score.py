@@ -34,6 +34,14 @@ def kalman_serves(symbolic: SymbolicModel) -> bool:
     return not gaussian_objection(symbolic) and depends(symbolic.observation.mean, symbolic.state)
 
 
+def has_plain_sensor(symbolic: SymbolicModel) -> bool:
+    """Whether its noise is Gaussian, with a spread that owes nothing to the state."""
+    if symbolic.linear_gaussian:
+        return True
+    sensor = symbolic.observation
+    return sensor.is_normal and not depends(sensor.variance, symbolic.state)
+
+
 def kalman_likelihood(
     problems: Sequence[Problem], varying: Iterable[int], diffuse: bool = False
 ) -> SeriesLikelihood:

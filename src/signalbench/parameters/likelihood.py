@@ -105,7 +105,8 @@ def stiffness_of(likelihood: Likelihood, space: ParameterSpace) -> Stiffness | N
     problems = getattr(likelihood, "problems", None)
     if not (problems and picks_substeps(problems[0].symbolic)):
         return None
-    return Stiffness(problems[0], space.symbolic.values(space.given))
+    given = space.symbolic.values(space.given), space.parameters(np.zeros(space.size))
+    return Stiffness(problems[0], *given)
 
 
 class Surface:

@@ -33,7 +33,7 @@ CONFIRMING_NOISE = (
 FAR = 5.0  # a top that a guide misses by so much is not taken on trust
 NOTHING = 1e-6  # in log-likelihood
 CORRECTIONS, PROBE = 3, 1.5  # of a guide, each from probes so many standard errors from its top
-STARTING_SUBSTEPS = 100
+STARTING_SUBSTEPS = 30
 GROWTH = 1.5  # of the stretch of rows that is fitted, from one stage to the next
 
 
@@ -139,13 +139,10 @@ def maximise_exact(
             top = maximise(surface, [search.guide.point], surface.gradient, searches=1)
         if not top.unreliable and top.value < guessed + FAR:
             return _tidied(surface, top, search)
-    shared, starts = Surface(likelihood, space.shared, search.seed), list(search.starts)
+    shared = Surface(likelihood, space.shared, search.seed)
     with shared.watched("Fitting"):
-        if shared.stiffness:  # few truths are stiff, and such starts take longest
-            counts = [shared.stiffness.substeps(space.shared.parameters(one)) for one in starts]
-            most = max(STARTING_SUBSTEPS, 10 * min(counts))
-            starts = [start for start, count in zip(starts, counts, strict=True) if count <= most]
-        starts += _on_growing_stretches(likelihood_of, problems, replace(search, starts=starts))
+        search = _without_stiff_starts(shared, search)
+        starts = [*search.starts, *_on_growing_stretches(likelihood_of, problems, search)]
         # Regimes and nonlinear models have more local maxima, and gradients make searches cheap.
         searches = 5 if shared.gradient and not space.symbolic.linear_gaussian else 3
         found = maximise(shared, starts, shared.gradient, searches, guess=search.guess)
@@ -164,6 +161,21 @@ def _tidied(surface: Surface, top: Top, search: Search) -> Maximum:
     if (point != top.point).any():
         top = top._replace(point=point, value=surface(point), root=root)
     return Maximum(surface, top, top.value, search.precise)
+
+
+def _without_stiff_starts(surface: Surface, search: Search) -> Search:
+    """Few truths are stiff, and such starts take longest. A stiff guess must earn its search."""
+    if not (stiffness := surface.stiffness):
+        return search
+
+    def substeps(point: Array) -> float:
+        return stiffness.substeps(surface.space.parameters(point))
+
+    most = max(STARTING_SUBSTEPS, 3 * min(map(substeps, search.starts)))
+    starts = [start for start in search.starts if substeps(start) <= most]
+    if search.guess is not None and substeps(search.guess) > most:
+        return replace(search, starts=[*starts, search.guess], guess=None)
+    return replace(search, starts=starts)
 
 
 def _on_growing_stretches(

@@ -20,6 +20,7 @@ from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chain_score import chain_serves
 from signalbench.parameters.iterated_filtering import iterated_filtering
+from signalbench.parameters.kalman_score import has_plain_sensor
 from signalbench.parameters.learners import approach, guided, ranked_starts, repeated
 from signalbench.parameters.likelihood import FilterLikelihood, Surface, at_parameters
 from signalbench.parameters.maximum_likelihood import (
@@ -40,6 +41,7 @@ SEARCHES = 3  # how many of the best starts are followed
 MEASURING_PARTICLES = 2048
 # The log-likelihood's variance is brought below 1 while one estimate takes fewer particle-steps.
 CHEAP_WORK, LEAST_VARIANCE = 200_000, 0.02
+MOST_WORK = 2e7  # particle-steps for one steady estimate, where an approximation would also do
 RETUNINGS = 3  # a filter that was tuned far from the top is noisy there
 
 
@@ -104,11 +106,13 @@ class ParticleLearner:
         self, rough: ParticleLikelihood, search: Search, random: np.random.Generator
     ) -> tuple[Array, str]:
         """A point near the top, and how it was reached: the guide's, unless a start beats it."""
-        space, starts = search.space, ranked_starts(rough, search)
-        starts = starts[: SEARCHES if search.precise else 1]
-        if search.guide and any(start is search.guide.point for start in starts):
-            return search.guide.point, ""
+        space, guide = search.space, search.guide
         surface = Surface(rough, space, search.seed)
+        if guide and abs(surface(guide.point) - guide.log_likelihood) < FAR:
+            return guide.point, ""
+        starts = ranked_starts(rough, search)[: SEARCHES if search.precise else 1]
+        if guide and any(start is guide.point for start in starts):
+            return guide.point, ""
         if rough.proposal == "twisted" or space.series:
             ends, how = [approach(rough, search, start).point for start in starts], ""
         else:
@@ -126,6 +130,15 @@ class ParticleLearner:
         return rough.tuned(parameters, random, variance=max(work / CHEAP_WORK, LEAST_VARIANCE))
 
 
+def improves_on(guide: Maximum, problems: Sequence[Problem], seed: int) -> bool:
+    """Whether a few runs show particles to be affordable, or else clearly better than the guide."""
+    rough = ParticleLikelihood(problems)
+    logs = [max(rough(guide.parameters, seed + len(problems) * run), -1e100) for run in range(4)]
+    needed = rough.particles * max(np.var(logs, ddof=1) if min(logs) > -1e100 else math.inf, 1)
+    work = needed * sum(problem.steps for problem in problems)
+    return bool(work < MOST_WORK or min(logs) > guide.log_likelihood + FAR)
+
+
 def has_one_path(problem: Problem) -> bool:
     """Whether neither x_0 nor the transition is random, as for a differential equation."""
     return is_certain(problem, "initial") and is_certain(problem, "transition")
@@ -133,7 +146,7 @@ def has_one_path(problem: Problem) -> bool:
 
 def best_guided(search: Search, problems: Sequence[Problem]) -> Search:
     """`guided`, unless a deterministic likelihood that has no gradient is nearer to the exact one:
-    the switching filter's, or for linear dynamics Laplace's approximation."""
+    the switching filter's, or Laplace's approximation for other sensors on linear dynamics."""
     symbolic = problems[0].symbolic
     if search.guide or symbolic.linear_gaussian or chain_serves(symbolic):
         return guided(search, problems)
@@ -142,7 +155,7 @@ def best_guided(search: Search, problems: Sequence[Problem]) -> Search:
         likelihood_of = partial(
             FilterLikelihood, run=Candidate("switching_kalman", "approximate").run
         )
-    elif not symbolic.linear_dynamics:
+    elif not symbolic.linear_dynamics or has_plain_sensor(symbolic):
         return guided(search, problems)
     try:
         return replace(search, guide=maximise_exact(likelihood_of, problems, search))

@@ -13,16 +13,16 @@ from signalbench.models.nodes import DT, INDEX, Loop, free_symbols, substituted,
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
-MOST_SUBSTEPS = 3000  # in a row; or ten times those of the user's own values, if that is more
+MOST_SUBSTEPS = 1000  # in a row; or three times what the model's own values need, if that is more
 
 
 class Stiffness:
     """How many sub-steps a usual row would take, judged by the first one from x_0's mean."""
 
-    def __init__(self, problem: Problem, given: Array) -> None:
+    def __init__(self, problem: Problem, *given: Array) -> None:
         self._symbolic, self._inputs = problem.symbolic, problem.inputs[0].tolist()
         self._dt = float(np.median(problem.dt))
-        self._most = max(MOST_SUBSTEPS, 10 * self.substeps(given))
+        self._most = max(MOST_SUBSTEPS, *(3 * self.substeps(one) for one in given))
 
     def substeps(self, parameters: Array) -> float:
         formula = _first_substeps(self._symbolic)

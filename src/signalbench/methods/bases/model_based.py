@@ -22,12 +22,12 @@ from signalbench.methods.bases.method import Context, Estimator, Method, Needs, 
 from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.bases.pooled import Pooled
 from signalbench.models.base import Model
-from signalbench.models.formulas import depends
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace, read_priors
 from signalbench.models.tracing import trace
 from signalbench.parameters import record, to_states
 from signalbench.parameters.diffuse import DiffuseStart, sets_start, start_allowance
+from signalbench.parameters.kalman_score import has_plain_sensor
 from signalbench.parameters.learners import FilterLearner, Learner
 from signalbench.parameters.likelihood import at_parameters
 from signalbench.parameters.maximum_likelihood import Search, check_rows, scored_count
@@ -175,8 +175,7 @@ class ModelBased(Method):
         if not (predicts and self._names_model) or any(symbolic.periods):
             return self._learn(training)
         # Under heavy tails or a changing spread, large values are what the model is about.
-        sensor = None if symbolic.linear_gaussian else symbolic.observation
-        plain = not sensor or (sensor.is_normal and not depends(sensor.variance, symbolic.state))
+        plain = has_plain_sensor(symbolic)
         return prepared.learn(training, lambda blanked: self._learn(blanked if plain else training))
 
     def _learn(self, training: Training) -> Learned:
