@@ -139,6 +139,8 @@ def maximise_exact(
             top = maximise(surface, [search.guide.point], surface.gradient, searches=1)
         if not top.unreliable and top.value < guessed + FAR:
             return _tidied(surface, top, search)
+        if top.value > -math.inf and not space.series:
+            search = replace(search, starts=search.points, guess=top.point)
     shared = Surface(likelihood, space.shared, search.seed)
     with shared.watched("Fitting"):
         search = _without_stiff_starts(shared, search)

@@ -17,7 +17,8 @@ Objective = Callable[[Array], float | Array]
 Gradient = Callable[[Array], tuple[float, Array]]
 
 MOST_ROUNDS = 12
-MOST_TOPS = 5  # each new local maximum earns more searches, up to so many
+MOST_TOPS, RIVALRY = 4, 30.0  # each local maximum so near the highest earns more searches
+SPREAD = 1.4  # of the ranks of the starts that are followed
 RIDGE = 20  # a standard error, over that with all else held fixed
 ROUGH = 1e-2  # from this tolerance on, slopes are taken over long steps only
 STILL_RISING = "the likelihood was still rising when the search for its maximum stopped"
@@ -35,6 +36,11 @@ class Top(NamedTuple):
     def covariance(self) -> Array:
         """The inverse of the curvature. Along a ridge it is very large."""
         return self.root @ self.root.T
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether it is a peak, and neither a ridge nor a plateau."""
+        return bool(np.abs(self.root / self.scales[:, None]).max() < RIDGE)
 
 
 def maximise(
@@ -67,12 +73,18 @@ def maximise(
             climbs.insert(0, Climb(objective, guess, gradient, tolerance))
             searches += searches == 1
         tops: list[Top] = []
-        for number, climb in enumerate(one for one in climbs if one.value > -math.inf):
-            if number >= searches * min(max(len(tops), 1), MOST_TOPS):
-                break
-            top = climb.to_top(tops)
+        left = [climb for climb in climbs if climb.value > -math.inf]
+        count, done, rivals = len(left), 0.0, 1
+        while left and done < searches * min(rivals, MOST_TOPS):
+            # The highest starts are much alike, so later ones come from ever further down.
+            skipped = int(SPREAD ** (count - len(left))) - 1
+            top = left.pop(min(skipped, len(left) // 2)).to_top(tops)
             if all(abs(top.value - other.value) > 10 * tolerance for other in tops):
                 tops.append(top)
+            least = max(other.value for other in tops) - RIVALRY
+            rivals = sum(other.value > least for other in tops)
+            # On a ridge, part of the model may merely be switched off.
+            done += 1 if top.is_sharp or top.value < least or searches == 1 else 0.4
     return max(tops, key=lambda top: top.value, default=climbs[0].top(STILL_RISING))
 
 
@@ -104,8 +116,8 @@ class Climb:
 
         A ridge or a plateau does not count, since a higher top may lie just beside it.
         """
-        shapes = [(top, top.root / top.scales[:, None]) for top in known]
-        nearby = [(top, np.linalg.inv(root)) for top, root in shapes if abs(root).max() < RIDGE]
+        sharp = [top for top in known if top.is_sharp]
+        nearby = [(top, np.linalg.inv(top.root / top.scales[:, None])) for top in sharp]
 
         def reached() -> Top | None:
             for top, whitening in nearby:

@@ -7,27 +7,38 @@ from collections.abc import Iterator
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.models.calculus import is_affine
 from signalbench.models.constraints import Domain, Interval
-from signalbench.models.space import ParameterSpace
+from signalbench.models.nodes import free_symbols
+from signalbench.models.space import Block, ParameterSpace
 
 STARTS_PER_NUMBER, MOST_STARTS = 30, 200
-LINEAR_SHARE = 0.25  # of those, for a linear-Gaussian model, whose likelihood has wide basins
+LINEAR_SHARE = 0.25  # of those, where all is linear in the parameters too, so that basins are wide
 
 
 def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
     """Points of `space.shared` that depend on the observations' scales, and on nothing else.
 
-    A positive parameter may be a variance, a standard deviation or a pure number, and any other a
-    coefficient or a level. Where the combinations are too many, some are picked at random.
+    A positive parameter may be a variance, a standard deviation or a pure number; in the
+    transition's mean, a rate or a capacity. Any other may be a coefficient or a level. Where the
+    combinations are too many, some are picked at random.
     """
     space = space.shared
     level, variance, change = column_scales(y).mean(axis=1).tolist()
     sizes = (change / 3, change / 30, math.sqrt(change / 3), 0.3, 3.0)
     spread = math.sqrt(variance)
     numbers = (0.0, -0.5, 0.5, 0.9, 1.0, level, level - spread, level + spread)
+    rates, symbolic = (0.1, 1.0, abs(level) + spread, 0.3, 3.0), space.symbolic
+    readable = not symbolic.has_matrices and symbolic.transition.has_moments
+    moving = free_symbols(symbolic.transition.mean if readable else ())
+
+    def guesses(block: Block, kind: int, number: float) -> Iterator[float]:
+        own = symbolic.parameters[symbolic.slots[block.name]] if moving else ()
+        return _guesses(block.domain, (sizes if moving.isdisjoint(own) else rates)[kind], number)
+
     alike = [
-        [one for block in space.blocks for one in _guesses(block.domain, size, number)]
-        for size in sizes
+        [one for block in space.blocks for one in guesses(block, kind, number)]
+        for kind in range(len(sizes))
         for number in numbers
     ]
     choices = [np.unique(column) for column in np.transpose(alike)]
@@ -61,7 +72,11 @@ def column_scales(y: Array) -> Array:
 
 
 def _count(space: ParameterSpace) -> int:
-    share = LINEAR_SHARE if space.symbolic.linear_gaussian else 1
+    symbolic, linear = space.symbolic, space.symbolic.linear_gaussian
+    if linear and not symbolic.has_matrices:
+        means = [*symbolic.transition.mean, *symbolic.observation.mean]
+        linear = is_affine(means, [symbolic.parameters[place] for place in space.indices])
+    share = LINEAR_SHARE if linear else 1
     return int(share * min(STARTS_PER_NUMBER * space.size, MOST_STARTS))
 
 
