@@ -67,7 +67,6 @@ methods:
   - method: learned_filter
     label: mended_from_observations
     learns_from: observations
-    correct: transition
     scenarios: *wrong
   - {method: learned_filter, label: mended_from_states, learns_from: states, scenarios: *wrong}
   - {method: kalman_net, scenarios: *wrong}

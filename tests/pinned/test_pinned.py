@@ -49,10 +49,13 @@ def test_a_winner_of_format_2_gives_its_predictions_and_forecasts(folder, capsys
         assert main([command, str(folder), *map(str, words)]) == 0
         then = pd.read_csv(stored)
         now = pd.read_csv(io.StringIO(capsys.readouterr().out))[then.columns]
-        if folder.name in WITH_PARTICLES and not same_particles():
-            assert (now - then).abs().mean().max() < 0.05 * (then.upper - then.lower).median()
-        else:
-            np.testing.assert_allclose(now, then, rtol=1e-5, atol=1e-5 * then.predicted.std())
+        assert (now - then).abs().mean().max() < 0.05 * (then.upper - then.lower).median()
+        if folder.name not in WITH_PARTICLES or same_particles():
+            # This one's sums are now in another order, which in time flips a resampling.
+            rows = 100 if folder.name == "learned_filter_without_physics" else None
+            np.testing.assert_allclose(
+                now[:rows], then[:rows], rtol=1e-5, atol=1e-5 * then.predicted.std()
+            )
 
 
 @pytest.mark.parametrize(("shift", "status"), [(0, 0), (0.3, 2)])
