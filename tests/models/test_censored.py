@@ -7,7 +7,6 @@ from scipy import stats
 
 import signalbench as sb
 from signalbench.backends import batch
-from signalbench.models.distributions import Censored
 from signalbench.models.formulas import jacobian, symbols, to_python
 from signalbench.models.problem import prepare
 from signalbench.models.stored import from_data, to_data
@@ -35,7 +34,7 @@ def log_density(distribution, value):
     ids=lambda one: getattr(one, "name", ""),
 )
 def test_a_bound_has_the_probability_of_its_tail(ours, theirs):
-    censored = Censored(ours, 2, 6)
+    censored = sb.Censored(ours, 2, 6)
     formulas = [log_density(censored, y)[0] for y in (2, 3, 6, 7)]
     logs = to_python([M], formulas)
     for m in (0.7, 2.0, 4.5, 9.0, 30.0):
@@ -46,7 +45,7 @@ def test_a_bound_has_the_probability_of_its_tail(ours, theirs):
 
 
 def test_a_tail_of_counts_has_a_second_derivative():
-    density = log_density(Censored(sb.Poisson(M), high=6), 6)
+    density = log_density(sb.Censored(sb.Poisson(M), high=6), 6)
     (curvature,) = to_python([M], jacobian(jacobian(density, [M]), [M]))(4.0)
     nearby = stats.poisson.logsf(5, [3.999, 4, 4.001])
     assert curvature == pytest.approx(np.diff(nearby, 2).item() / 1e-6, rel=1e-5)
@@ -54,7 +53,7 @@ def test_a_tail_of_counts_has_a_second_derivative():
 
 class Clipped(sb.NoisyAR1):
     def observation(self, x, step):
-        return Censored(sb.Normal(x, 0.5), low=-0.5, high=[1])
+        return sb.Censored(sb.Normal(x, 0.5), low=-0.5, high=[1])
 
 
 def test_the_draws_of_a_clipped_gaussian_have_its_moments():
@@ -78,4 +77,4 @@ def test_a_filter_learns_from_a_reading_at_the_bound():
 
 def test_bounds_in_the_wrong_order_are_refused():
     with pytest.raises(sb.InputError, match="high less low must be above zero"):
-        Censored(sb.Normal(0, 1), 2, 1)
+        sb.Censored(sb.Normal(0, 1), 2, 1)

@@ -11,6 +11,7 @@ from pydantic import Field
 
 import signalbench as sb
 from signalbench.backends import batch
+from signalbench.models.distributions.angles import Wrapped
 from signalbench.models.formulas import jacobian, to_python
 from signalbench.models.problem import prepare
 from signalbench.models.step import summed
@@ -107,6 +108,14 @@ def test_draws_loops_and_a_users_own_family_give_the_same_numbers(times):
     densities = [trace(one).observation.log_density(value) for one in (model, again)]
     assert densities[0] == densities[1]
     assert again.state_names == model.state_names and type(again).__name__ == "Everything"
+
+
+def test_an_angle_in_any_unit_comes_back():
+    class Compass(sb.NoisyAR1):
+        def observation(self, x, step):
+            return Wrapped(sb.Normal(x, 25), [360])
+
+    assert trace(read_back(Compass())).periods == [360]
 
 
 def test_parameters_keep_their_limits_and_other_fields_their_values():

@@ -12,23 +12,9 @@ from signalbench.models.nodes import RANDOM, free_symbols
 from signalbench.models.nodes import symbols as symbols
 
 
-class Program(list[Expr]):
-    """A list of formulas."""
-
-    def __init__(self, _: object, results: Iterable[Expr]) -> None:
-        super().__init__(results)
-
-    @property
-    def results(self) -> list[Expr]:
-        return list(self)
-
-
 def as_formulas(values: Iterable[Any]) -> list[Expr]:
     """Plain numbers too. Strict, because SymPy would run a string as code."""
     return [sympy.sympify(value, strict=True) for value in values]
-
-
-results_of = as_formulas
 
 
 def depends(program: Iterable[Expr], variables: Iterable[Symbol]) -> bool:
@@ -48,9 +34,9 @@ def jacobian(expressions: Iterable[Expr], variables: Sequence[Symbol]) -> sympy.
     return sympy.Matrix(len(rows), len(variables), entries)
 
 
-def derivatives(program: Program, variables: Sequence[Symbol]) -> Program:
+def derivatives(program: Iterable[Expr], variables: Sequence[Symbol]) -> list[Expr]:
     """Every result's derivative in the first variable, then in the second, and so on."""
-    return Program([], list(jacobian(as_formulas(program), variables).T))
+    return list(jacobian(program, variables).T)
 
 
 def to_python(

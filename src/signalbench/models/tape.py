@@ -18,6 +18,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 from signalbench.errors import InputError
 from signalbench.models import distributions, nodes
 from signalbench.models.distributions import Distribution, Support, Univariate
+from signalbench.models.distributions.angles import Wrapped
 from signalbench.models.distributions.randomness import PoissonQuantile, Randomness
 from signalbench.models.nodes import Bound, Constants, Node, Tangents, Variable, substituted, walk
 from signalbench.models.printing import FUNCTIONS, REDUCTIONS
@@ -43,6 +44,7 @@ _CONSTANTS = {
     )
 }
 _FAMILIES = {name: getattr(distributions, name) for name in distributions.__all__}
+_FAMILIES["Wrapped"] = Wrapped
 _SAMPLERS = ("uniform", "normal", "log_gamma", "poisson", "binomial")
 _VALUE = Variable("stored_value", real=True)
 

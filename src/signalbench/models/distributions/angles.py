@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import sympy
 from sympy import Expr, Piecewise, Symbol, cos, exp, log
@@ -63,8 +64,12 @@ class Wrapped(Distribution):
     """
 
     def __init__(self, unwrapped: Distribution, periods: Sequence[float]) -> None:
-        self.unwrapped, self._periods = unwrapped, list(periods)
+        self.unwrapped, self._periods = unwrapped, list(map(float, periods))
         self.size, self.requirements = unwrapped.size, unwrapped.requirements
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"unwrapped": self.unwrapped, "periods": list(map(sympy.Float, self.periods))}
 
     @property
     def periods(self) -> list[float]:

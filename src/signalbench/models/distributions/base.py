@@ -17,7 +17,6 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.models.distributions.arguments import Requirement
 from signalbench.models.distributions.randomness import Randomness
-from signalbench.models.formulas import Program
 from signalbench.models.nodes import RANDOM, free_symbols, named
 
 MOST_OUTCOMES = 4096
@@ -182,6 +181,11 @@ class Distribution(ABC):
         return not self.is_compound and self.known_moments is not None
 
     @property
+    def is_censored(self) -> bool:
+        """Whether a bound has a probability of its own, for which no Gaussian density can stand."""
+        return False
+
+    @property
     def is_normal(self) -> bool:
         return self.coordinate == "identity"
 
@@ -218,23 +222,23 @@ class Distribution(ABC):
             raise InputError(f"{self.name} has no mean and variance; use particles")
         return moments
 
-    def draw(self, noise: Sequence[Expr]) -> Program:
+    def draw(self, noise: Sequence[Expr]) -> list[Expr]:
         """One result per component, from `noise_count` independent standard normals."""
         # The label keeps these draws apart from those of any other distribution.
         label = f"{self.name} of {sorted(map(str, self.free_symbols))}"
-        return Program([], self.draw_with(Randomness(label, normals=list(noise))))
+        return self.draw_with(Randomness(label, normals=list(noise)))
 
-    def log_density(self, value: Sequence[Expr], seen: Seen = None) -> Program:
+    def log_density(self, value: Sequence[Expr], seen: Seen = None) -> list[Expr]:
         """One result, NaN if there is no density. A component whose `seen` is 0 is left out."""
         value = [sympy.sympify(entry, strict=True) for entry in value]
         density = self.log_density_at(value, seen) if self.has_density else None
-        return Program([], [sympy.nan if density is None else density])
+        return [sympy.nan if density is None else density]
 
-    def description(self, noise: Sequence[Expr]) -> Program:
+    def description(self, noise: Sequence[Expr]) -> list[Expr]:
         """The means, the variances and a draw. Without moments, the draw stands for the mean."""
         draw = self.draw(noise[: self.noise_count])
         mean, variance = self.known_moments or (draw, [sympy.S.Zero] * self.size)
-        return Program([], [*mean, *variance, *draw])
+        return [*mean, *variance, *draw]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self.requirements == other.requirements

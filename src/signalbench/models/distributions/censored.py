@@ -58,6 +58,8 @@ class Censored(Distribution):
     (0.0, inf)
     """
 
+    is_censored = True
+
     def __init__(self, distribution: Any, low: Any = None, high: Any = None) -> None:
         self.whole = as_distribution(distribution)
         self.size = self.whole.size

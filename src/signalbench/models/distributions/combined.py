@@ -43,6 +43,10 @@ class _Combined(Distribution):
         return all(part.can_draw for part in self.parts)
 
     @property
+    def is_censored(self) -> bool:
+        return any(part.is_censored for part in self.parts)
+
+    @property
     def _has_formula_for_density(self) -> bool:
         return all(part.has_density for part in self.parts)
 

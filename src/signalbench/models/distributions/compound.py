@@ -8,7 +8,6 @@ from sympy import Expr
 
 from signalbench.models.distributions.base import Distribution, Support
 from signalbench.models.distributions.randomness import Randomness
-from signalbench.models.formulas import Program
 from signalbench.models.nodes import Sample, substituted, walk
 from signalbench.models.propagation import propagated, without_noise
 
@@ -73,6 +72,6 @@ class Compound(Distribution):
         values = self.given.draw_with(random.given(random.take(self.given.noise_count)))
         return substituted(values, {sample: random.normal() for sample in self.normals})
 
-    def description(self, noise: Sequence[Expr]) -> Program:
+    def description(self, noise: Sequence[Expr]) -> list[Expr]:
         inner = dict(zip(self.normals, noise[self.given.noise_count :], strict=False))
-        return Program([], substituted(self.given.description(noise), inner))
+        return substituted(self.given.description(noise), inner)
