@@ -118,7 +118,8 @@ def test_by_default_a_field_with_few_sensors_is_filtered_as_by_kalman(side, sens
     model, _ = field(side, sensors, side)
     y = sb.simulate(model, 120).observations
     run, exact = sb.ensemble_kalman_filter(model, y), sb.kalman_filter(model, y)
-    assert np.mean((run.mean - exact.mean) ** 2 / exact.variance) < 0.01
+    for ours, theirs in ((run, exact), (run.smooth(), exact.smooth())):
+        assert np.mean((ours.mean - theirs.mean) ** 2 / theirs.variance) < 0.01
     assert run.variance.mean(axis=0) == pytest.approx(exact.variance.mean(axis=0), rel=0.1)
     assert not run.unreliable
 
@@ -229,7 +230,7 @@ class Herd(sb.Model):
 def test_members_keep_to_the_values_that_a_drawn_state_can_take(model):
     series = sb.simulate(model, 300)
     run = sb.ensemble_kalman_filter(model, series.observations, 200)
-    assert not run.unreliable
+    assert ("far from Gaussian" in run.unreliable) == isinstance(model, Switching)
     assert np.mean((run.mean - series.states)[:, 0] ** 2) < 0.5 * series.states[:, 0].var()
 
 

@@ -69,3 +69,10 @@ def test_the_odd_row_with_one_survivor_is_no_alarm(model):
     runs = [sb.particle_filter(model, y) for y in series]
     assert sum(run.ess.min() < 1.5 for run in runs) > 5
     assert sum(bool(run.unreliable) for run in runs) <= 3  # a rate of 1% gives 2
+
+
+def test_a_start_too_wide_for_the_particles_is_flagged():
+    """They recover, but the first rows' errors outweigh all the rest."""
+    model = sb.LinearGaussian(0.9 * np.eye(3), initial_covariance=1e4 * np.eye(3))
+    series = (sb.simulate(model, 40, seed).observations for seed in range(20))
+    assert sum(bool(sb.particle_filter(model, y).unreliable) for y in series) >= 18

@@ -279,7 +279,7 @@ def test_results_follow_from_the_seed_and_the_past_alone(monkeypatch):
     ahead, smoothed = run.predict(3).observation, run.smooth()
     assert run.log_likelihood == sb.log_likelihood(LOCAL_LEVEL, y, 100, seed=5)
     assert run.log_likelihood != sb.log_likelihood(LOCAL_LEVEL, y, 100, seed=6)
-    monkeypatch.setattr(kernel, "CALL_WORK", 1)
+    monkeypatch.setattr(kernel, "BRIEF", 1)
     monkeypatch.setattr(kernel, "HISTORY_BYTES", 1)
     np.testing.assert_array_equal(run.smooth().mean, smoothed.mean)
     changed = sb.particle_filter(LOCAL_LEVEL, np.vstack([y[:20], y[20:30] + 9]), 100, seed=5)
@@ -341,7 +341,7 @@ def test_memory_does_not_grow_with_steps_times_particles():
 
 
 def test_other_threads_run_during_a_call_to_c(monkeypatch):
-    monkeypatch.setattr(kernel, "CALL_WORK", 10**12)
+    monkeypatch.setattr(kernel, "BRIEF", 10**12)
     problem = prepare(LOCAL_LEVEL, np.zeros(5000))
     run, rows_seen = kernel.Filter(problem, 10_000), set()
     worker = threading.Thread(target=run.log_likelihood, args=(problem.parameters, 0))

@@ -34,7 +34,7 @@ class EnsembleKalman(ModelBased):
     localisation: Annotated[float, Field(gt=0)] | tuple[tuple[float, ...], ...] | None = None
     """A radius, counted in states along a ring; or a matrix of weights between the states."""
     lag: int | None = Field(None, ge=0)
-    """Later rows that smoothing uses. Left out, a pilot run finds the number of least error."""
+    """Later rows that smoothing uses. Left out, all; or with few members, as a pilot finds best."""
     balanced: bool = True
     """Draw the noise free of sampling error, where there are members enough. It takes longer."""
 

@@ -1,4 +1,5 @@
-"""The fixed-lag smoother of Evensen and van Leeuwen (2000): earlier rows join in each update."""
+"""The ensemble smoothers: a backward pass, and that of Evensen and van Leeuwen (2000), in which
+the rows of a fixed lag join in each update."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.core.progress import progress
 from signalbench.filters.angles import wrapped
@@ -14,6 +16,7 @@ from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, check_s
 from signalbench.filters.ensemble.support import Confinement
 
 LONGEST_LAG = 100
+MOST_KEPT = 2**25  # numbers in all rows' members, for a backward pass
 PILOT_UPDATES = 3 * LONGEST_LAG
 ROUNDING = 1e-26  # a variance below this share of the squared values is rounding error
 
@@ -37,15 +40,38 @@ def smooth(ensemble: Ensemble, lag: int) -> Moments:
     return smoothed
 
 
+def is_exact(ensemble: Ensemble) -> bool:
+    """Whether a backward pass is free of sampling error, and so needs no lag; and has room."""
+    steps, states = ensemble.problem.steps, ensemble.problem.symbolic.state_size
+    spans = ensemble.balanced and ensemble.members > 2 * states and ensemble.tapers[0].min() == 1
+    return spans and not ensemble.deterministic and steps * ensemble.members * states <= MOST_KEPT
+
+
+def smooth_backwards(ensemble: Ensemble) -> Moments:
+    """Each row, given all rows."""
+    smoothed = ensemble.moments()
+    for t, members in enumerate(_backwards(ensemble)):
+        smoothed.record(t, members)
+    return smoothed
+
+
 def paths(ensemble: Ensemble, count: int, seed: int) -> Array:
-    """(count, steps, states): members of a large ensemble, smoothed backwards (Raanes 2016)."""
-    problem, periods = ensemble.problem, ensemble.state_periods
+    """(count, steps, states): members of an ensemble that is large enough, smoothed backwards."""
+    problem = ensemble.problem
     members = max(count, ensemble.members, 2 * problem.symbolic.state_size + 1)
     check_size(2 * members * problem.steps, problem, "ask for fewer paths, of a shorter series")
-    cycle = Cycle(replace(ensemble, members=members, seed=seed, balanced=True))
-    forecast, x = np.empty((2, problem.steps, *cycle.members.shape))
-    confine = Confinement(problem.symbolic)
-    with np.errstate(all="ignore"):
+    large = replace(ensemble, members=members, seed=seed, balanced=True)
+    x, confine = _backwards(large), Confinement(problem.symbolic)
+    random = np.random.default_rng([seed, 1])
+    confine.note(large.move(large.start(random), batch.row(problem, 0), random))
+    return wrapped(confine(x[:, :count].swapaxes(0, 1), random), ensemble.state_periods)
+
+
+def _backwards(ensemble: Ensemble) -> Array:
+    """(steps, members, states), by the smoother of Rauch, Tung and Striebel (Raanes 2016)."""
+    cycle, steps = Cycle(ensemble), ensemble.problem.steps
+    forecast, x = np.empty((2, steps, *cycle.members.shape))
+    with progress("Smoothing", steps) as bar, np.errstate(all="ignore"):
         for t, (row, y) in enumerate(ensemble.readings()):
             cycle.forecast(row)
             forecast[t] = cycle.members
@@ -53,13 +79,13 @@ def paths(ensemble: Ensemble, count: int, seed: int) -> Array:
             x[t] = cycle.members
             if y is not None:
                 cycle.inflate()
-    for t in reversed(range(problem.steps - 1)):
+            bar.update(1)
+    for t in reversed(range(steps - 1)):
         ahead, here = (one - one.mean(axis=0) for one in (forecast[t + 1], x[t]))
-        units = np.where(ahead.any(axis=0), ahead.std(axis=0), 1)
-        slopes = np.linalg.lstsq(ahead / units, here, rcond=1e-9)[0]
-        x[t] += wrapped(x[t + 1] - forecast[t + 1], periods) / units @ slopes
-    confine.note(forecast[-1])
-    return wrapped(confine(x[:, :count].swapaxes(0, 1), cycle.random), periods)
+        units = np.where(np.ptp(ahead, axis=0) > 0, ahead.std(axis=0), np.inf)
+        slopes = np.linalg.lstsq(ahead / units, here, rcond=1e-12)[0]
+        x[t] += wrapped(x[t + 1] - forecast[t + 1], ensemble.state_periods) / units @ slopes
+    return x
 
 
 def best_lag(ensemble: Ensemble, forecast: Moments, analysed: Moments) -> int:

@@ -22,6 +22,7 @@ Records = NDArray[np.void]  # of `kernel.record_type`
 # and so much for each row, since a longer series meets more such rows by chance.
 MOST_COLLAPSES = 2, 0.02
 WORST_MISS = 30, 0.3  # in log density, below the median row's
+MOST_SAMPLING_ERROR = 0.2  # the share that it may add to the MSE
 FEW_ROWS = 50  # a shorter series is allowed as much noise in its log-likelihood
 FEW_PATHS, FEW_PATHS_SHARE = 4, 0.1  # too few effective paths, in too large a share of the rows
 
@@ -132,10 +133,31 @@ def disagreement(one: Belief, other: Belief, periods: Sequence[float]) -> str:
     )
 
 
-def likelihood_short(own: Sequence[float], other: Sequence[float], steps: int) -> str:
+def few_count(sizes: Array) -> bool:
+    """Whether effective sample sizes are so low, on the whole or after a wide start, that the
+    Monte Carlo error is worth measuring."""
+    return bool(np.mean(1 / np.maximum(sizes, 1)) > 0.01 or sizes[:2].min() < 5)
+
+
+def imprecise(problem: Problem, own: Belief, larger: Belief) -> str:
+    """By a run with twice the particles, to which a third of their squared distance is due."""
+    first = min(problem.first_scored, problem.steps - 1)
+    own, larger = own[first:], larger[first:]
+    assert larger.variance is not None
+    squares = wrapped(own.mean - larger.mean, problem.symbolic.state_periods) ** 2
+    claimed = np.mean(larger.variance + (1e-9 * larger.mean) ** 2, axis=0) + 1e-300
+    shares = 2 / 3 * (squares / claimed).mean(axis=1)
+    if not shares.mean() > MOST_SAMPLING_ERROR:
+        return ""
+    return (
+        f"the particles are too few: by a second run they add about {shares.mean():.0%} to the "
+        f"squared error, most of all at row {first + shares.argmax() + 1}; use more, or guide them"
+    )
+
+
+def likelihood_short(shortfall: float, steps: int) -> str:
     """Each row adds about 1 / ESS to a log-likelihood's variance. A run that falls short of another
     as if that were near 1 rests on a few ancestors."""
-    shortfall = np.mean(other) - np.mean(own)
     if not shortfall > max(steps, FEW_ROWS) ** 0.5:
         return ""
     return (

@@ -57,7 +57,7 @@ class ParticleFilter(FilterResult):
     resample_below: float = 0.5
     draws: Array | None = None
     proposal: Causal = "bootstrap"
-    checked: bool = True  # against a second run, where the particles mix slowly
+    checked: bool = True  # against a second run, where few particles count or they mix slowly
     # For each draw, from the first pass that was watched.
     _records: list[diagnostics.Records] = field(default_factory=list, init=False)
     _log_likelihoods: list[float] = field(default_factory=list, init=False)
@@ -151,10 +151,21 @@ class ParticleFilter(FilterResult):
 
     def _smooth(self, paths: int = PATHS) -> Belief:
         check_count("paths", paths, 1, MOST_PATHS)
+        belief, lineages = self._from_paths(paths)
+        sizes = np.fmin(lineages, self.ess)
+        if belief.unreliable or not (
+            self.checked and paths >= PATHS and diagnostics.few_count(sizes)
+        ):
+            return belief
+        other = self._larger._from_paths(paths)[0]
+        return replace(belief, unreliable=diagnostics.imprecise(self.problem, belief, other))
+
+    def _from_paths(self, paths: int) -> tuple[Belief, Array]:
+        """With the effective number of distinct paths at each row, where that is low."""
         symbolic, steps = self.problem.symbolic, self.problem.steps
         each = -(-paths // len(self._vectors))
         total = each * len(self._vectors)
-        pooled = PathSummary(steps, symbolic.state_size, total, symbolic.transition.periods)
+        pooled = PathSummary(steps, symbolic.state_size, total, symbolic.state_periods)
         lineages, alone = np.zeros(steps), []
 
         def add(kernel: Filter) -> None:
@@ -166,22 +177,33 @@ class ParticleFilter(FilterResult):
 
         self._each(add, weights=False)
         belief = alone[0] if alone else pooled.belief()
-        return replace(belief, unreliable=diagnostics.paths_merged(lineages, total))
+        return replace(belief, unreliable=diagnostics.paths_merged(lineages, total)), lineages
 
     def _diagnose(self) -> str:
         symbolic, records = self.problem.symbolic, self._watched()
-        reason = diagnostics.diagnose(self._first_problem, records, self.resample_below)
-        if reason or not diagnostics.mixes_slowly(symbolic, records):
+        if reason := diagnostics.diagnose(self._first_problem, records, self.resample_below):
             return reason
-        reasons = [diagnostics.few_values(*cloud) for cloud in self._last_clouds]
-        if all(reasons) or not self.checked:
-            return reasons[0] if all(reasons) else ""
-        again = replace(self._again(), particles=min(2 * self.particles, limits.PARTICLES))
-        return diagnostics.disagreement(
-            self._moments, again._moments, symbolic.state_periods
-        ) or diagnostics.likelihood_short(
-            self._log_likelihoods, again._log_likelihoods, self.problem.steps
-        )
+        if slow := diagnostics.mixes_slowly(symbolic, records):
+            reasons = [diagnostics.few_values(*cloud) for cloud in self._last_clouds]
+            if all(reasons):
+                return reasons[0]
+        if not (self.checked and (slow or diagnostics.few_count(self.ess * len(records)))):
+            return ""
+        other = self._larger
+        pair = self._moments, other._moments
+        shortfall = np.mean(other._log_likelihoods) - np.mean(self._log_likelihoods)
+        if slow and (
+            reason := diagnostics.disagreement(*pair, symbolic.state_periods)
+            or diagnostics.likelihood_short(shortfall, self.problem.steps)
+        ):
+            return reason
+        # If the other run's likelihood is clearly the lower, the fault is its own.
+        return diagnostics.imprecise(self.problem, *pair) if shortfall > -1 else ""
+
+    @cached_property
+    def _larger(self) -> "ParticleFilter":
+        """A second run to check it by."""
+        return replace(self._again(), particles=min(2 * self.particles, limits.PARTICLES))
 
     def _paths(self, count: int, seed: int) -> Array:
         """Where ancestors are all that paths can follow, one filter's paths merge. So then they
