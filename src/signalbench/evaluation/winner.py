@@ -8,6 +8,7 @@ from signalbench.evaluation.findings import Findings
 from signalbench.evaluation.overall import handicaps
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.selection import select
+from signalbench.evaluation.shortfall import CHALLENGERS, beats
 from signalbench.study.contenders import Contender
 from signalbench.study.scenarios import Scenario
 
@@ -42,6 +43,8 @@ def _beaten(one: RankedMethod, first: RankedMethod) -> bool:
     data = one.scores[0].cell.scenario.data
     if data and sum(map(len, data.folds)) > 1 and (one.errors().loss > first.errors().loss).all():
         return True
+    if data and data.siblings and one.gap.worse:  # among many series, some seem so by chance
+        return beats(first.errors(), one.errors(), among=CHALLENGERS * data.siblings.ranked)
     return one.gap.worse
 
 

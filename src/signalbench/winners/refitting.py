@@ -105,8 +105,8 @@ def _winner(cell: Cell, choice: Choice, store: Store) -> Winner:
         estimator, one_step = (_refit(cell, (task,), store) for task in (choice.task, ONE_STEP))
     if choice.handicaps and cell.members:
         factors = [choice.handicaps.get(member.contender, 1.0) for member in cell.members]
-        estimator = Ensemble.handicapped(estimator, factors)
-        one_step = one_step and Ensemble.handicapped(one_step, factors)
+        estimator = Ensemble.handicapped(estimator, factors, choice.task.horizon)
+        one_step = one_step and Ensemble.handicapped(one_step, factors, choice.task.horizon)
     clock, settings = data.recording.clock, data.settings
     known = {"date_order": settings.date_order or clock.date_order} if clock else {}
     record = Record(
