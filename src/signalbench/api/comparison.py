@@ -242,6 +242,8 @@ def _study(name: str, scenario: dict[str, Any], horizon: int) -> dict[str, Any]:
         "scenarios": [scenario],
         "methods": [{}],
     }
+    if scenario.get("states"):  # each method is fitted three times already, to choose the winner
+        study["network_fits"] = 1
     return study | {"horizons": build(Study, study).horizons}
 
 
