@@ -98,9 +98,9 @@ class Preparation:
         values, inputs = rough._standardised(longest, Memory())
         if periods is None:
             left = values - rough._effects(values, inputs, [1], Memory())[1]
-            # What sinusoids leave of a long season is too faint to be granted by the calendar.
+            # What sinusoids leave of a year of days falls on no whole period of the calendar.
             taken = any(one.season for one in rough.effects)
-            likely = [period for period in series.calendar if period <= LONG or not taken]
+            likely = [p for p in series.calendar if not (taken and p > LONG and p % 1)]
             own = tuple(find_periods(column, likely) for column in left.T)
         transforms = []
         for index, effect in enumerate(rough.effects or (Effects(),) * dim):
