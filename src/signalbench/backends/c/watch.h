@@ -51,9 +51,11 @@ static inline bool watch(Watch *w, double row, double unscored, double burst, do
         const bool miss = !(error * error <= MISS * MISS * variance);
         w->previous = y, w->has_previous = 1;
         s->rise += miss * MISS_WORTH - 1;
-        if (miss && (s->rise <= 0 || !s->start)) *s = (Stretch){.start = row, .origin = y}, w->lost = 0;
+        if (miss && (s->rise <= 0 || !s->start))
+            *s = (Stretch){.start = row, .origin = y}, w->lost = 0;
         y -= s->origin, mean -= s->origin;
-        s->rows++, s->errors += error * error, s->changes += change * change, s->claimed += variance;
+        s->rows++, s->errors += error * error, s->changes += change * change;
+        s->claimed += variance;
         s->readings += y, s->readings_squared += y * y;
         s->predicted += mean, s->predicted_squared += mean * mean;
         if (s->rise > s->peak) {

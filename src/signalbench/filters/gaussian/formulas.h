@@ -43,7 +43,8 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
         FOR(k, m) z->noise[i][k] = (ADDITIVE ? 1 : centre_weight) * centre[m + i * m + k];
     }
     UNROLL for (int j = N - 1; j >= 0; j--) {
-        const double stride = sqrt(scale * x->spread.weight[j]), *direction = x->spread.direction[j];
+        const double stride = sqrt(scale * x->spread.weight[j]);
+        const double *direction = x->spread.direction[j];
         double above[N], below[N];
         EACH(i) {
             const double offset = i < j ? 0 : stride * direction[i];

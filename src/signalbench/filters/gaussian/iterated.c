@@ -5,8 +5,8 @@
 // result until that rests. Then the last rows are smoothed, and filtered once more on lines about
 // their smoothed beliefs. Sensors enter by their conditional moments (Tronarp et al. 2018).
 //
-// Iterating would settle on one of two modes, and be sure of it. So where a sensor folds back within
-// the belief, the iteration starts from each side, and the two results are merged.
+// Iterating would settle on one of two modes, and be sure of it. So where a sensor folds back
+// within the belief, the iteration starts from each side, and the two results are merged.
 //
 // PASSES is the most lines for one reading. If DENSITY, the sensor is not Gaussian, and `density`
 // takes the readings followed by whether each was seen.
@@ -32,7 +32,7 @@ typedef struct {
     Inflation inflation;
     Inflater inflater;
     Outliers outliers[M];
-    uint64_t count;  // of the rows that have entered the ring since the last that no line can stand for
+    uint64_t count;  // of the rows that have entered the ring since it was emptied
     Past ring[LAG];
 } State;
 
@@ -54,6 +54,12 @@ RARE double take_in(Row row, Gaussian *x, const Linear *z, const double *y, Outl
     return update(row, x, &spent, y, outliers);
 }
 
+// The point that lies so many standard deviations from the mean, along direction j.
+INLINE void point_along(const Gaussian *x, int j, double deviations, double *point) {
+    const double length = deviations * sqrt(x->spread.weight[j]);
+    EACH(i) point[i] = x->mean[i] + (i < j ? 0 : length * x->spread.direction[j][i]);
+}
+
 // Halve the way from `about` to x until the sensor's line z, which has its mean at `prior`, errs
 // by no more than the change that it predicts. Otherwise a large count would overshoot for good.
 INLINE void restrain(Row row, Linear *z, const double *prior, const double *about, double *x) {
@@ -66,7 +72,8 @@ INLINE void restrain(Row row, Linear *z, const double *prior, const double *abou
         follow(OBSERVATION, z, prior, x, to);
         FOR(i, M) {
             const double allowed = fabs(to[i] - from[i]) + 3 * sqrt(z->noise[i][i]);
-            holds &= fabs(wrap(OBSERVATION, i, real[i] - to[i])) <= allowed + SINGULAR * fabs(to[i]);
+            const double error = fabs(wrap(OBSERVATION, i, real[i] - to[i]));
+            holds &= error <= allowed + SINGULAR * fabs(to[i]);
         }
         if (holds) return;
         EACH(i) x[i] = about[i] + wrap(TRANSITION, i, x[i] - about[i]) / 2;
@@ -86,9 +93,8 @@ RARE double log_density_ratio(Row row, const Gaussian *x, Linear *z, const doubl
     FOR(i, M) value[M + i] = !isnan(y[i]), value[i] = isnan(y[i]) ? 0 : y[i];
     for (int k = N >= 3; k <= 2 * N; k++) {
         const int j = k ? (k - 1) / 2 : 0;
-        const double stride = !k ? 0 : (k % 2 ? 1 : -1) * sqrt(SIGMA_SCALE * x->spread.weight[j]);
         double point[STRIDE] = {0}, expected[M];
-        EACH(i) point[i] = x->mean[i] + (i < j ? 0 : stride * x->spread.direction[j][i]);
+        point_along(x, j, !k ? 0 : (k % 2 ? 1 : -1) * sqrt(SIGMA_SCALE), point);
         density(row, point, value, ratios + k);
         follow(OBSERVATION, z, prior, point, expected);
         ratios[k] += log(k ? 1 / (2 * SIGMA_SCALE) : 1 - N / SIGMA_SCALE);
@@ -100,7 +106,7 @@ RARE double log_density_ratio(Row row, const Gaussian *x, Linear *z, const doubl
 }
 #endif
 
-// The squared distance between two points, in x's variances; that of the component where it is most.
+// The squared distance from x's mean in its variances, along the component where that is most.
 INLINE double distance(Gaussian *x, const double *other) {
     double variances[STRIDE], most = 0;
     variances_of(&x->spread, variances);
@@ -144,14 +150,12 @@ RARE int fold_of(Row row, const Gaussian *x, const double *y) {
     evaluate_mean(OBSERVATION, row, x->mean, centre);
     for (int j = 0; j < N; j++) {
         double above[N], below[N];
-        EACH(i) {
-            const double offset = i < j ? 0 : FAR * sqrt(x->spread.weight[j]) * x->spread.direction[j][i];
-            above[i] = x->mean[i] + offset, below[i] = x->mean[i] - offset;
-        }
+        point_along(x, j, FAR, above), point_along(x, j, -FAR, below);
         evaluate_mean(OBSERVATION, row, above, up), evaluate_mean(OBSERVATION, row, below, down);
         FOR(i, M) {
             // A quarter of the squared bend, less that of the rise.
-            const double both = wrap(OBSERVATION, i, up[i] - centre[i]) * wrap(OBSERVATION, i, down[i] - centre[i]);
+            const double both = wrap(OBSERVATION, i, up[i] - centre[i]) *
+                                wrap(OBSERVATION, i, down[i] - centre[i]);
             excess[i] += both;
             if (both > most[i]) most[i] = both, direction[i] = j;
         }
@@ -169,8 +173,7 @@ RARE double update_across(int j, Row row, Gaussian *x, const double *y, Outliers
     double logs[2];
     for (int k = 0; k < 2; k++) {
         sides[k] = start = *x;
-        const double stride = (2 * k - 1) * sqrt(x->spread.weight[j]) * FAR / 2;
-        for (int i = j; i < N; i++) start.mean[i] += stride * x->spread.direction[j][i];
+        point_along(x, j, (k - 0.5) * FAR, start.mean);
         EACH(i) start.spread.weight[i] /= FAR * FAR;
         memcpy(own[k], outliers, sizeof own[k]);
         draw_line(OBSERVATION, row, &start, x, &z);
@@ -215,10 +218,6 @@ INLINE void revisit(State *s, const double *p) {
     }
     if (is_finite(&x)) s->x = x;
     else s->count = 0;
-}
-
-INLINE bool stays_settled(UNUSED const State *s, UNUSED Row row, UNUSED const double *y) {
-    return false;
 }
 
 INLINE int step(State *s, Row row, const double *y, double *log_density, double *mean,

@@ -1,5 +1,6 @@
 // What is built on the step of a filter that carries one Gaussian: the live filter; or if FILTERING
 // is 1 the pass over a series, and if it is 0 those that follow. That shortens the first wait.
+// Its State has the Gaussian `x`, and the `inflation` that is to follow it.
 //
 // A track's number 0 is about x_0, and number t + 1 about row t. Each pass covers the rows from
 // `begin` up to `end`, and resumes where the last call stopped. It returns 0, FULL if the track has
@@ -36,12 +37,18 @@ int64_t filter(const Series *series, const double *settings, double (*added)[N],
     for (int64_t t = begin; t < end; t++) {
         const Row row = row_of(series, t);
         const double *y = series->y + t * M;
+#ifdef SETTLES
         const bool shared = stays_settled(s, row, y);
-        if (step(s, row, y, log_densities + t, expected[t], expected[series->steps + t]) == NOT_FINITE)
-            return t + 1;
+#else
+        const bool shared = false;
+#endif
+        double *variance = expected[series->steps + t];
+        if (step(s, row, y, log_densities + t, expected[t], variance) == NOT_FINITE) return t + 1;
         if (!store(out, t + 1, &s->x, out.slots[t], shared)) return FULL;
         // Memory that is never written is never taken.
-        if (CURVED && added) EACH(i) if (RARELY(s->inflation.added[i] > 0)) added[t + 1][i] = s->inflation.added[i];
+        if (CURVED && added) EACH(i) {
+            if (RARELY(s->inflation.added[i] > 0)) added[t + 1][i] = s->inflation.added[i];
+        }
     }
 #if !PADDED && !defined(ITERATED)
     *saved = local;

@@ -43,7 +43,8 @@ RARE Effect student_effect(double innovation, double signal, double noise, doubl
     double u = log(1 + 7 / sqrt(a) + 18 / a), factor = exp(u);
     double top = -INFINITY, total = 0, mean = 0, squares = 0, precision = 0, kept = 0;
     for (; factor > 1e-300; u -= h, factor *= fall) {
-        const double own = noise / factor, inverse = 1 / (signal + own), score = innovation * inverse;
+        const double own = noise / factor, inverse = 1 / (signal + own);
+        const double score = innovation * inverse;
         const double exponent = a * (u - factor + 1) - square * inverse / 2;
         double weight = exp(-fabs(exponent - top));
         if (exponent > top) {
@@ -62,11 +63,12 @@ RARE Effect student_effect(double innovation, double signal, double noise, doubl
 }
 
 // The share passes smoothly from one side's to the other's. That change is odd in the innovation,
-// and both densities are even, so their mixture still integrates to 1. Doubt about whether a reading
-// is an outlier is not added to the variance: real outliers last, and would soon be believed.
+// and both densities are even, so their mixture still integrates to 1. Doubt about whether a
+// reading is an outlier is not added to the variance: real ones last, and would soon be believed.
 INLINE Effect contaminated_effect(double innovation, double signal, double noise, Outliers *own) {
     const double variance = signal + noise, score = innovation / variance;
-    const double above = 1 / (1 + exp(-8 * innovation / sqrt(variance))), side[2] = {1 - above, above};
+    const double above = 1 / (1 + exp(-8 * innovation / sqrt(variance)));
+    const double side[2] = {1 - above, above};
     const double learned = FIRST_SHARE + side[0] * own->share[0] + side[1] * own->share[1];
     const double share = LEAST_SHARE + (1 - 2 * LEAST_SHARE) * learned;
     const Effect t =
@@ -75,13 +77,16 @@ INLINE Effect contaminated_effect(double innovation, double signal, double noise
     const double outlying = log(share) + t.log_density, odds = exp(-fabs(usual - outlying));
     const double is = (outlying > usual ? 1 : odds) / (1 + odds);
     const double is_not = (outlying > usual ? odds : 1) / (1 + odds);
-    for (int k = 0; k < 2; k++) own->share[k] += side[k] * (is - FIRST_SHARE - own->share[k]) / MEMORY;
+    for (int k = 0; k < 2; k++)
+        own->share[k] += side[k] * (is - FIRST_SHARE - own->share[k]) / MEMORY;
     return (Effect){fmax(usual, outlying) + log1p(odds), is * t.score + is_not * score,
-                    is * t.information + is_not / variance, is * t.kept + is_not * noise / variance};
+                    is * t.information + is_not / variance,
+                    is * t.kept + is_not * noise / variance};
 }
 
 // `degrees` is negative if the tails are to be learned.
-RARE Effect effect_of(double innovation, double signal, double noise, double degrees, Outliers *own) {
+RARE Effect effect_of(double innovation, double signal, double noise, double degrees,
+                      Outliers *own) {
     const double farthest = 1e100 * sqrt(noise), side = copysign(1, innovation);
     if (fabs(innovation) > farthest) innovation = side * farthest;
     Effect e = degrees < 0 ? contaminated_effect(innovation, signal, noise, own)

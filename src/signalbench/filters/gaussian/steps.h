@@ -131,7 +131,8 @@ INLINE double gaussian_update(Gaussian *x, Linear *z, const double *y) {
 }
 
 INLINE int status_of(const Gaussian *x, double log_density) {
-    return isnan(log_density) || !is_finite(x) ? NOT_FINITE : log_density > -INFINITY ? OK : IMPOSSIBLE;
+    if (isnan(log_density) || !is_finite(x)) return NOT_FINITE;
+    return log_density > -INFINITY ? OK : IMPOSSIBLE;
 }
 
 // How the next state bears on this one, for Rauch, Tung and Striebel's (1965) smoother.
@@ -159,7 +160,8 @@ ROUTINE void prepare_backward(Factor *x, Linear *z, double factor, Factor *later
 }
 
 // Shift this state's mean, given that the next is `later` rather than as `expected`.
-INLINE void shift_back(const Backward *b, const double *expected, const double *later, double *mean) {
+INLINE void shift_back(const Backward *b, const double *expected, const double *later,
+                       double *mean) {
     double residual[STRIDE] = {0}, shift[STRIDE];
     EACH(i) residual[i] = wrap(TRANSITION, i, later[i] - expected[i]);
     correct(N, &b->conditioning, residual, shift);

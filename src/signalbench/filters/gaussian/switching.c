@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     Node nodes[NODES];
     double chances[EDGES];
-    struct { double weight, mean[M], variance[M]; } forecasts[EDGES];  // that it had of the last row
+    struct { double weight, mean[M], variance[M]; } forecasts[EDGES];  // of the last row
 } State;
 
 // The row, with its inputs copied to `room` and followed by the branch.
@@ -78,7 +78,8 @@ RARE double branch_and_merge(State *s, Row given, const double *y, double *share
             s->forecasts[e].weight = 0;
             if (shares) shares[e] = 0;
             if (from->weight < NEGLIGIBLE) continue;
-            if (!STEADY || s->chances[e] == 0) chance(row, from->x.mean, BRANCH(row), s->chances + e);
+            if (!STEADY || s->chances[e] == 0)
+                chance(row, from->x.mean, BRANCH(row), s->chances + e);
             double weight = from->weight * s->chances[e];
             if (weight < NEGLIGIBLE) continue;
             x = from->x;
@@ -132,7 +133,8 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
         if (!origin) origin = s->forecasts[e].mean;
         FOR(i, M) {
             const double gap = wrap(OBSERVATION, i, s->forecasts[e].mean[i] - origin[i]);
-            mean[i] += weight * gap, variance[i] += weight * (s->forecasts[e].variance[i] + gap * gap);
+            mean[i] += weight * gap;
+            variance[i] += weight * (s->forecasts[e].variance[i] + gap * gap);
         }
     }
     if (origin) FOR(i, M) {

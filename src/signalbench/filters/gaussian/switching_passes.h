@@ -11,8 +11,8 @@ int64_t filter(const Series *series, State *s, double *log_densities, double (*e
     if (!begin && init(s, series->p, NULL)) return 1;
     for (int64_t t = begin; t < end; t++) {
         double *variance = expected[series->steps + t];
-        if (step(s, row_of(series, t), series->y + t * M, log_densities + t, expected[t], variance) ==
-            NOT_FINITE)
+        const Row row = row_of(series, t);
+        if (step(s, row, series->y + t * M, log_densities + t, expected[t], variance) == NOT_FINITE)
             return t + 1;
         describe(s, described[t]);
     }
