@@ -140,6 +140,7 @@ class FilterResult(ABC):
         belief = self._filtered[-1]
         if belief.covariance is None and len(belief.mean) > 1:
             return self._paths(count, seed)[:, -1]
+        assert belief.variance is not None
         covariance = np.atleast_2d(
             belief.variance if belief.covariance is None else belief.covariance
         )

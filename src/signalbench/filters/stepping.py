@@ -4,6 +4,7 @@ import ctypes
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class KernelStepper(Stepper):
         self._spare, self._described = np.empty_like(self.block), np.empty(described)
         self._row = np.zeros(1 + observed + symbolic.input_size)
         self._y, self._inputs = np.split(self._row[1:], [observed])
-        self._dt = self._row.data  # which is quicker to set
+        self._dt: Any = self._row.data  # which is quicker to set
         forecast, watches, _ = np.split(self.block[4:], np.array([2, 2 + WATCH_SIZE]) * observed)
         self._forecast, self._watches = forecast.reshape(2, -1), watches.reshape(observed, -1)
         self._bounds = bounds_of(symbolic)

@@ -121,7 +121,11 @@ class KalmanRun(GaussianRun):
             (self.problem.steps, count, self._states)
         )
         filtered, about = self._to_smooth
-        tracks = filtered.block, about and about.block, self._smoothed(filtered, about).block
+        tracks = (
+            filtered.block,
+            about.block if about else None,
+            self._smoothed(filtered, about).block,
+        )
         paths = self._library(filtering=False).paths
         self._sweep(paths, *self._inflation, *tracks, count, drawn, backwards=True)
         return drawn.swapaxes(0, 1)
@@ -189,7 +193,7 @@ class KalmanRun(GaussianRun):
 
     def _smoothed(self, filtered: Track, about: Track | None) -> Track:
         smoothed, smooth = self._new_track(), self._library(filtering=False).smooth
-        tracks = filtered.block, about and about.block, smoothed.block
+        tracks = filtered.block, about.block if about else None, smoothed.block
         self._sweep(smooth, *self._inflation, *tracks, np.zeros(1, np.int64), backwards=True)
         return smoothed
 
@@ -254,8 +258,8 @@ class GaussianStepper(KernelStepper):
         if not (_knows_its_sensor(self.kernel) and has_shape(symbolic)):
             return forecast
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
-        state = replace(self.filtered(), support=None)[None]
-        return with_quantiles(forecast[None], symbolic, state, rows)[0]
+        state = Belief(self._rows[None, 0], covariance=self._rows[None, 2:])
+        return with_quantiles(Belief(*self._forecast[:, None].copy()), symbolic, state, rows)[0]
 
 
 def _knows_its_sensor(kernel: Kernel) -> bool:

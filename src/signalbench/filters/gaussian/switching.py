@@ -58,7 +58,9 @@ class SwitchingRun(GaussianRun):
             reach = min(horizon, self.problem.steps)
             given = self._new_state(), reach, expected, quantiles, described
             self._sweep(self._library(filtering=True).predict_rows, *given)
-            yield Prediction(self._belief(described), Belief(*expected, quantiles=quantiles))
+            yield Prediction(
+                self._belief(described), Belief(expected[0], expected[1], quantiles=quantiles)
+            )
 
     def _residuals(self) -> Array:
         from scipy.special import ndtri  # slow to import
