@@ -3,7 +3,7 @@
     python benchmarks/network_floor.py [--phi PHI] [METHOD ...]
 
 The scenarios are the six default ones and phi = 0.9. Each figure is the excess in per cent, over
-replicates. The row "scaling alone" is a network that always answers zero: it shows how much of
+replicates. The row "preparation" is their data path with no network: it shows how much of
 the work is left for the others to do.
 """
 
@@ -12,9 +12,9 @@ import sys
 import time
 
 import numpy as np
-from torch import nn
 
 import signalbench as sb
+from signalbench.methods.preparation import Preparation
 from signalbench.study.catalog import Catalog
 
 STEPS, WARM_UP, FIRST_SEED = 10_000, 100, 9000
@@ -23,16 +23,6 @@ MODELS = [
     for phi, noise in [(0.1, 1), (0.1, 2), (0.1, 5), (1, 1), (1, 2), (1, 5), (0.9, 1)]
 ]
 PREDICT = sb.Task("predict", 1)
-
-
-class Silent(nn.Linear):
-    def forward(self, windows):
-        return 0 * super().forward(windows[:, -1])
-
-
-class ScalingAlone(sb.Network):
-    def module(self, lags, inputs, outputs):
-        return Silent(inputs, outputs)
 
 
 def mse(method, model, task, replicate):
@@ -68,7 +58,7 @@ def main(names, phi):
     networks = {name: c for name, c in Catalog().methods.items() if issubclass(c, sb.Network)}
     heads = (f"{model.phi:g}, {model.noise_variance:g}" for model in models)
     print(f"{'phi, noise variance':24}" + "".join(f"{head:>8}" for head in heads))
-    met = [report(models, "scaling alone", ScalingAlone(rounds=1), PREDICT, 5)]
+    met = [report(models, "preparation", Preparation(), PREDICT, 5)]
     for name in names or networks:
         if name == "lstm":
             met.append(report(models, name, networks[name](), PREDICT, 5, target=2))

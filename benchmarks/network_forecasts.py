@@ -4,7 +4,7 @@
 
 FOLDER holds NAME.csv files of `time` and `y`, and peers.csv with the columns series, test_rows,
 horizon, method and rmse. The peers were told the season, and the best is chosen in hindsight.
-"Scaling alone" is a network that always answers zero.
+"Preparation" is its data path with no network.
 """
 
 import sys
@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import signalbench as sb
-from network_floor import ScalingAlone
 from signalbench.data.dataset import load_dataset
 from signalbench.data.settings import DataSettings
+from signalbench.methods.preparation import Preparation
 from signalbench.study.catalog import Catalog
 
 TARGET, LEAST_COVERAGE, SEEDS = 1.2, 0.8, (9000, 9001, 9002)
@@ -39,7 +39,7 @@ def main(folder, name="lstm"):
     peers = peers[~peers.method.str.startswith("Chronos")]
     method, ratios = Catalog().method(name)(), []
     met = True
-    print("series       RMSE over the best peer's, by seed   coverage   seconds   scaling alone")
+    print("series       RMSE over the best peer's, by seed   coverage   seconds   preparation")
     for (file, test_rows), own in peers.groupby(["series", "test_rows"]):
         settings = DataSettings(data=Path(folder, f"{file}.csv"), column="y")
         series = load_dataset(settings).scenarios[0].whole().test
@@ -47,7 +47,7 @@ def main(folder, name="lstm"):
         errors, coverages = np.transpose([score(method, series, test_rows, one) for one in SEEDS])
         ratios.append(errors / own.rmse.min())
         seconds = (time.process_time() - start) / len(SEEDS)
-        alone = score(ScalingAlone(rounds=1), series, test_rows, SEEDS[0])[0] / own.rmse.min()
+        alone = score(Preparation(), series, test_rows, SEEDS[0])[0] / own.rmse.min()
         row = f"{ratios[-1].round(2)!s:36} {coverages.mean():8.0%} {seconds:9.1f} {alone:15.2f}"
         print(f"{file:12} {row}")
         met &= ratios[-1].mean() <= TARGET and coverages.mean() >= LEAST_COVERAGE

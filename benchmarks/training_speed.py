@@ -30,6 +30,7 @@ from signalbench.methods.lstm import LSTM
 
 TARGET, GOAL = 4, 8  # over the grid
 SINGLE_TARGET, SINGLE_GOAL = 7, 10  # for 2 layers and 10 lags
+HEAD_TARGET = 6  # likewise, with the head that learns the variance
 UNITS, BLOCK, BLOCKS, PEER_STEPS = 16, 100, 100, 60
 TASK = Task("predict", 1)
 
@@ -37,25 +38,30 @@ TASK = Task("predict", 1)
 class Peer(pl.LightningModule):
     """The ordinary way. Torch has no FTRL, so Adagrad stands for both optimizers."""
 
-    def __init__(self, layers):
+    def __init__(self, layers, learns_variance=False):
         super().__init__()
         self.lstm = nn.LSTM(1, UNITS, layers, batch_first=True)
-        self.output = nn.Linear(UNITS, 1)
+        self.output = nn.Linear(UNITS, 1 + learns_variance)
         self.times = []
 
     def training_step(self, batch):
         self.times.append(time.process_time())
         windows, targets = batch
-        return nn.functional.mse_loss(self.output(self.lstm(windows)[0][:, -1]), targets)
+        outputs = self.output(self.lstm(windows)[0][:, -1])
+        if outputs.shape == targets.shape:
+            return nn.functional.mse_loss(outputs, targets)
+        mean, log_variance = outputs.chunk(2, dim=1)
+        deviance = (mean - targets) ** 2 * (-log_variance).exp() + log_variance
+        return (deviance * (log_variance.detach() / 2).exp()).mean()
 
     def configure_optimizers(self):
         return torch.optim.Adagrad(self.parameters(), lr=0.1, initial_accumulator_value=0.1)
 
 
-def peer_step_seconds(series, lags, layers):
+def peer_step_seconds(series, lags, layers, learns_variance=False):
     rows = torch.from_numpy(series.observations[: BLOCK + lags]).float()
     batch = rows[:-1].unfold(0, lags, 1).transpose(1, 2).contiguous(), rows[lags:]
-    peer = Peer(layers)
+    peer = Peer(layers, learns_variance)
     trainer = pl.Trainer(accelerator="cpu", max_epochs=1, barebones=True)
     trainer.fit(peer, repeat(batch, PEER_STEPS + 10))
     return (peer.times[-1] - peer.times[-1 - PEER_STEPS]) / PEER_STEPS
@@ -77,10 +83,12 @@ def our_step_seconds(series, steps, **settings):
     return (time.process_time() - start) / (blocks * steps)
 
 
-def single_ratio(series):
+def single_ratio(series, learns_variance=False):
     """For one whole fit with 10 steps on each block, where our set-up weighs the most."""
-    ours = our_step_seconds(series, 10, optimizer="adagrad", lags=10, layers=2)
-    return peer_step_seconds(series, 10, 2) / ours
+    ours = our_step_seconds(
+        series, 10, optimizer="adagrad", lags=10, layers=2, learns_variance=learns_variance
+    )
+    return peer_step_seconds(series, 10, 2, learns_variance) / ours
 
 
 def main():
@@ -109,7 +117,11 @@ def main():
     print(f"Ratio {peer / ours:.1f} (target {TARGET}, goal {GOAL})")
     single = np.median([single_ratio(series) for _ in range(5)])
     print(f"2 layers, 10 lags: ratio {single:.1f} (target {SINGLE_TARGET}, goal {SINGLE_GOAL})")
-    return peer / ours >= TARGET and single >= SINGLE_TARGET
+    head = np.median([single_ratio(series, learns_variance=True) for _ in range(5)])
+    print(
+        f"With a variance: ratio {head:.1f} (target {HEAD_TARGET}, goal {SINGLE_GOAL})"
+    )
+    return peer / ours >= TARGET and single >= SINGLE_TARGET and head >= HEAD_TARGET
 
 
 if __name__ == "__main__":

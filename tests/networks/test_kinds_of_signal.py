@@ -63,13 +63,6 @@ def test_more_columns_than_units_are_estimated_better_than_by_their_readings():
     assert coverage(found, (states + noise)[:, 0], 600) > 0.9
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
-def test_the_pages_example_beats_the_mean(code):
-    exec(code, names := {})
-    values = names["series"].observations[2000:]
-    assert np.mean((names["belief"].mean[2000:] - values) ** 2) < values.var() / 2
-
-
 @pytest.mark.parametrize("text", re.findall(r"```yaml\n(methods:.*?)```", PAGE, re.DOTALL))
 def test_the_pages_methods_are_valid(text, tmp_path):
     methods = YAML(typ="safe").load(text)

@@ -66,6 +66,7 @@ def with_gaps(rows):
     [
         ("lstm", QUICK, SEASONAL, 1),
         ("gru", QUICK, SEASONAL, 8),
+        ("tlfn", QUICK, 50 + 9 * NOISE[2] + NOISE[0].cumsum(), 2),
         ("tlfn", QUICK | {"gamma": 0.5}, SHIFTED, 1),
         ("narx", QUICK | {"learns_variance": True}, ANGLE, 2),
         ("transformer", QUICK | {"pooled": True}, NOISE[0].cumsum().cumsum(), 1),

@@ -216,7 +216,7 @@ class LiveKalmanNet(Stepper):
         return {name: part.copy() for name, part in self._kept.items()}
 
     def restore(self, state: Learned) -> None:
-        if any(np.shape(state.get(name)) != part.shape for name, part in self._kept.items()):
+        if any(np.shape(state.get(name, [])) != part.shape for name, part in self._kept.items()):
             raise InputError("that state is not this filter's")
         self._kept = {name: np.array(state[name], part.dtype) for name, part in self._kept.items()}
 

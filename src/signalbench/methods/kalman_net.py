@@ -97,7 +97,8 @@ class KalmanNet(Method):
         else:
             assert context.model is not None and states is not None
             if np.isnan(states).any():
-                guess = ExtendedKalman().fit(training).estimate(series, Task("filter")).state
+                extended = ExtendedKalman.model_validate({}).fit(training)
+                guess = extended.estimate(series, Task("filter")).state
             problems = [problem_of(context.model, one) for one in series.sequences()]
             course = Course.recorded(problems, states, guess)
         settings = Settings(**{one.name: getattr(self, one.name) for one in fields(Settings)})

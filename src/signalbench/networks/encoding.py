@@ -143,7 +143,7 @@ class ColumnEncoder:
         ahead = scaled.level + tracker.climb(scaled.slope, horizon)
         levels = late("levels", ahead, tracker.centre) + seasonal
         seen = np.arange(len(values)) >= unseen_rows(remainder, memory["seen"])
-        unseen, units = late("seen", seen) == 0, late("units", scaled.unit, 1.0)
+        unseen, units = late("seen", seen.astype(float)) == 0, late("units", scaled.unit, 1.0)
         if self.seasons:  # until a whole cycle is in, the last value stands in
             plain = replace(self.scaling, tracker=Tracker(tracker.centre, gain=1.0))
             latest = plain.apply(values, Imputer(), False, memory["latest"])
@@ -248,7 +248,7 @@ class Encoder:
     ) -> Encoded:
         memory = memory or Memory()
         rows = memory.rows(len(sequence))
-        dt = times = rows * 1.0 if sequence.times is None else sequence.times
+        dt = times = rows.astype(float) if sequence.times is None else sequence.times
         if self.usual_step:
             dt = times - memory["time"].delayed(times, 1, np.nan)
         y, inputs = self.read(sequence.observations, sequence.inputs, dt)
@@ -276,7 +276,7 @@ class Encoder:
             return memory["late"][name].delayed(part, horizon) if horizon else part
 
         inputs = memory["inputs"].carry_forward(inputs, observer.centre[n + m :])
-        ages, streams = memory["ages"].age(y), y.shape[1] * len(observer.reads)
+        ages, streams = memory["ages"].age(y).astype(float), y.shape[1] * len(observer.reads)
         further = self._further(y, streams, rows, horizon, memory)
 
         def features(own: Array, further: Array) -> Array:
@@ -294,7 +294,7 @@ class Encoder:
         past = Observed(*(late(name, part) for name, part in found._asdict().items()))
         own = observer.features(past, late("ages", ages), found._replace(estimates=x))
         # The error that a gap left takes some rows to die away.
-        age = ages.max(axis=2)
+        age = ages.max(axis=2).astype(int)
         excess = (
             grown(observer.growth, age + horizon) / grown(observer.growth, np.array(horizon)) - 1
         )
@@ -302,7 +302,9 @@ class Encoder:
             excess, 1
         )
         excess += memory["left"].discounted_sum(observer.recovery * ended, observer.recovery)
-        readings = memory["readings"].discounted_sum(1.0 * ~np.isnan(y).all(axis=2, keepdims=True))
+        readings = memory["readings"].discounted_sum(
+            np.isfinite(y).max(axis=2, keepdims=True) * 1.0
+        )
         return Encoded(
             features(own, further),
             rows[:, None],

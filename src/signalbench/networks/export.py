@@ -248,8 +248,8 @@ def _filled(column: ColumnEncoder, value: Tensor, count: Tensor, slots: _Slots) 
     return filled
 
 
-def _tracked(tracker: Tracker, value: Any, seen: Tensor, count: Tensor, slots: _Slots) -> Track:
-    """As `Tracker.track`, with no shifts."""
+def _tracked(tracker: Tracker, value: Any, seen: Tensor, count: Tensor, slots: Any) -> Track:
+    """As `Tracker.track`, with no shifts. The track holds tensors."""
     zero: Any = torch.zeros_like(value)
     if not tracker.gain:
         return Track(zero + _real(tracker.centre), zero, value - _real(tracker.centre))
@@ -260,14 +260,14 @@ def _tracked(tracker: Tracker, value: Any, seen: Tensor, count: Tensor, slots: _
         totals: Any = sums, weights.clamp(min=1), ages, slots.summed(ages, discount)[1], aged
         level, slope = line_through(*totals)
         expected = slots.delayed(origin + level + slope)
-        return Track(origin + level, slope, (value - expected) * (count > 1))  # type: ignore[arg-type]
+        return Track(origin + level, slope, (value - expected) * (count > 1))
     level = origin + sums / weights.clamp(min=1)
-    errors = (value - slots.delayed(level)) * (count > 0)  # type: ignore[arg-type]
+    errors = (value - slots.delayed(level)) * (count > 0)
     if not tracker.slope_gain:
         return Track(level, zero, errors)
     sums, weights = (slots.summed(one, _real(1 - tracker.slope_gain))[0] for one in (errors, seen))
     slope = sums / weights.clamp(min=1)
-    return Track(level, slope, errors - slots.delayed(slope))  # type: ignore[arg-type]
+    return Track(level, slope, errors - slots.delayed(slope))
 
 
 def _grown(growth: Tensor, age: Tensor) -> Tensor:

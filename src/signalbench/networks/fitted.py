@@ -28,6 +28,7 @@ from signalbench.networks.stateful import Recurrent
 from signalbench.networks.training import DIVERGED
 from signalbench.preparation.angles import whole_turns
 from signalbench.preparation.calibration import NORMAL_QUANTILES, calibrate, never_negative, widened
+from signalbench.preparation.series import Preparation, Prepared
 from signalbench.preparation.variance import VarianceModel
 
 
@@ -58,6 +59,8 @@ class FittedNetwork:
     learned_inflation: float = 1.0  # the most that a gap raised the variance by in its training
     shape: Array | None = None  # (outputs, levels): quantiles of its standardised errors
     places: NDArray[np.intp] | None = None  # of each state among its outputs; -1 if it has no truth
+    # It takes out the inputs' effect and a long season, and all the rest works on what is left.
+    effects: Preparation | None = None
 
     def own(self, settings: TrainingSettings) -> TrainingSettings:
         """The method's settings as they apply to it."""
@@ -72,6 +75,11 @@ class FittedNetwork:
     ) -> Belief:
         """Of a whole sequence, or with a `memory` of its next rows. `network` is from `build`."""
         kept = memory or Memory()
+        if self.effects:
+            prepared = self.effects.apply(sequence, kept["effects"], [self.horizon])
+            left = replace(sequence, observations=prepared.values, inputs=prepared.inputs)
+            belief = replace(self, effects=None).estimate(settings, left, memory, network)
+            return self._with_effects(belief, prepared, kept["restored"])
         cleaned = blanked(sequence, self.outliers, kept["outliers"])
         belief = self._run(settings, network or self.build(settings), cleaned, memory)
         belief = self._in_own_units(belief, sequence, kept["negative"])
@@ -84,6 +92,13 @@ class FittedNetwork:
 
     def forecast(self, settings: TrainingSettings, sequence: Series, future: Series) -> Belief:
         """Each step from the last one's prediction, with the band of a gap that long, widened."""
+        if self.effects:
+            rows, whole = len(sequence), sequence.followed_by(future)
+            prepared = self.effects.apply(whole, Memory())
+            left = replace(whole, observations=prepared.values, inputs=prepared.inputs)
+            belief = replace(self, effects=None).forecast(settings, left[:rows], left[rows:])
+            belief = belief[np.maximum(np.arange(len(whole)) - rows, 0)]  # for every row
+            return self._with_effects(belief, prepared, Memory())[rows:]
         whole, network = blanked(sequence.followed_by(future), self.outliers), self.build(settings)
         belief, memory = self._run(settings, network, whole, None), Memory()
 
@@ -111,14 +126,18 @@ class FittedNetwork:
         return self._in_own_units(belief, whole, Memory())[len(sequence) :]
 
     def diagnostics(self) -> dict[str, Any]:
-        columns = self.encoder.columns
+        columns, effects = self.encoder.columns, self.effects.effects if self.effects else ()
+        further = {
+            "the inputs' linear effect": any(len(one.weights) for one in effects),
+            "a long season": any(one.season for one in effects),
+            "sensor errors drawn afresh": self.redrawn,
+            "its corrections fed back to the observer": self.steers,
+        }
         return {
             "lags": self.lags,
             "level_gains": [column.scaling.tracker.gain for column in columns],
             "periods": [sorted(season.period for season in column.seasons) for column in columns],
-            "given": self.encoder.aids()
-            + ["sensor errors drawn afresh"] * self.redrawn
-            + ["its corrections fed back to the observer"] * self.steers,
+            "given": self.encoder.aids() + [name for name in further if further[name]],
         }
 
     def head(self, settings: TrainingSettings) -> MeanHead:
@@ -268,6 +287,12 @@ class FittedNetwork:
             quantiles=self._untransformed(belief.quantiles - turns[..., None]),
         )
         return never_negative(belief, sequence.observations, self.horizon, self.nonnegative, memory)
+
+    def _with_effects(self, belief: Belief, prepared: Prepared, memory: Memory) -> Belief:
+        assert self.effects is not None
+        belief = self.effects.restore(belief, prepared.effects[self.horizon])
+        columns = self.effects.nonnegative
+        return never_negative(belief, prepared.observations, self.horizon, columns, memory)
 
     def _untransformed(self, values: Array) -> Array:
         columns = zip(self.encoder.columns, values.swapaxes(0, 1), strict=False)

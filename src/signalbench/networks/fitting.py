@@ -27,7 +27,9 @@ from signalbench.networks.rules.base import EASING_ROUNDS, frozen_outputs
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.sources import Draws, Redrawn, Simulator, Source, steps_of
 from signalbench.networks.training import Schedule, train
+from signalbench.preparation.effects import long_periods
 from signalbench.preparation.sampling import MOST_ROWS
+from signalbench.preparation.series import Preparation
 from signalbench.preparation.variance import UNTRAINED, VarianceModel, variance_power
 
 MOST_HELD_OUT = 10_000  # rows
@@ -71,7 +73,14 @@ def fit_network(
     The target is `states`, or else the observations. With a `simulator`, they are a `sample` of it.
     `report` gets each round's validation loss.
     """
-    outliers, places = np.zeros(0), None
+    outliers, places, effects = np.zeros(0), None, None
+    if (
+        states is None
+        and settings.scaling in ("auto", "level")
+        and not (simulator or settings.pooled)
+    ):
+        effects = _known_effects(series)
+        series = effects.training(series) if effects else series
     if states is not None and not (known := ~np.isnan(states).all(axis=0)).all():
         if not known.any():
             raise InputError("no state has a true value in the training rows")
@@ -79,7 +88,10 @@ def fit_network(
     if settings.scaling != "none" and not simulator:
         series, states, outliers = _without_outliers(series, states, settings.pooled)
     fitted, cut = _prepared(settings, series, states, task)
-    fitted, encoder = replace(fitted, outliers=outliers, places=places), fitted.encoder
+    fitted, encoder = (
+        replace(fitted, outliers=outliers, places=places, effects=effects),
+        fitted.encoder,
+    )
     if settings.training == "online":
         return fitted
     source: Source | None = simulator
@@ -116,6 +128,15 @@ def sample(simulator: Simulator, random: np.random.Generator) -> tuple[Series, A
     """Enough of its sequences to fit a preparation on, and their states."""
     count = max(SIMULATED_ROWS // simulator.steps, math.ceil(1.3 * FEWEST_SEQUENCES))
     return simulator.draw(count, random).end_to_end()
+
+
+def _known_effects(series: Series) -> Preparation | None:
+    """The forecasters' own preparation, if it finds an effect of the inputs or a long season."""
+    possible = series.inputs.shape[1] or long_periods(series.calendar, series.observations)
+    if not possible or (np.isfinite(series.observations).sum(axis=0) < 2).any():
+        return None
+    found = Preparation.fit(series)
+    return found if any(one.season or len(one.weights) for one in found.effects) else None
 
 
 def _prepared(
@@ -224,9 +245,10 @@ class _Fitting:
         if simulated:
             cut = end - min(end // 5, MOST_HELD_OUT if sites == 1 else MOST_HELD_OUT // 10)
         lessons = self._lessons(series, states, cut if simulated else 0)
-        if not cut:
+        if not simulated:
             targets = np.vstack([one.targets for one in lessons])
-            cut = _first_held_out(series, targets, settings.validation_share)
+            latest = _first_held_out(series, targets, settings.validation_share)  # or it refuses
+            cut = cut or latest
         if sites == 1:  # a recurrent network then comes to the held-out rows through the others
             examples = self._examples(lessons, 0, end)
         else:
@@ -262,7 +284,9 @@ class _Fitting:
     def _schedule(self, examples: Examples, first: int, rows: int) -> tuple[Schedule, int]:
         """And on fresh rows, the updates in a round."""
         settings = self.settings
-        limit = DIVERGED_ABOVE * (1 + float(examples.targets[first:].square().nanmean()))
+        limit = DIVERGED_ABOVE * (
+            1 + float(examples.targets[first:].square().nanmean().nan_to_num())
+        )
         if self.source:
             updates = UPDATES
             if not isinstance(self.source, Simulator):
@@ -352,7 +376,7 @@ class _Fitting:
             np.vstack(one).astype(float) for one in zip(*parts, strict=True)
         )
         held_out = slice(cut - end, None)
-        self.left = float(np.nanmean((means - targets)[held_out] ** 2))
+        self.left = float(np.ma.masked_invalid((means - targets)[held_out] ** 2).mean() or 0)
         if settings.scaling != "none" and not settings.keep_learning and not self.source:
             share = _shrinkage(means[held_out], targets[held_out])
             decoder = replace(fitted.decoder, scale=share * fitted.decoder.scale)

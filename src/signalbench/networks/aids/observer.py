@@ -55,7 +55,8 @@ class Observer:
     @property
     def sizes(self) -> tuple[int, int]:
         """The numbers of states and of readings."""
-        return tuple(len(one.places) * one.weights.shape[1] for one in (self.gain, self.sensor))  # type: ignore[return-value]
+        n, m = (len(one.places) * one.weights.shape[1] for one in (self.gain, self.sensor))
+        return n, m
 
     @property
     def recovery(self) -> float:

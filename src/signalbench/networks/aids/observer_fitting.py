@@ -66,7 +66,7 @@ class Segments(NamedTuple):
 def fit_observer(series: Series, states: Array, cut: int, may_share: bool) -> Observer | None:
     """From the rows before `cut`, chosen and measured on the others."""
     (_, n), (_, m), count = states.shape, series.observations.shape, series.inputs.shape[1]
-    known = ~np.isnan(states).any(axis=1)
+    known = ~np.isnan(states.sum(axis=1))
     stepped = np.flatnonzero(known[1:cut] & known[: cut - 1] & (series.positions()[1:cut] > 0)) + 1
     table = np.hstack([states, series.observations, series.inputs])
     if len(stepped) < FEWEST_STEPS or np.isnan(table[:cut]).all(axis=0).any():
@@ -107,7 +107,8 @@ class _Fitter:
         self.knows_start = bool((np.isfinite(firsts).sum(axis=0) >= FEWEST_SEQUENCES).all())
         self.opening_rows = firsts if self.knows_start else table[:cut]
         self.start = np.nanmean(firsts[:, :width], axis=0) if self.knows_start else centre[:width]
-        self.skipped = 0 if self.knows_start else SETTLING
+        usual = min(cut // len(firsts), len(table) - cut)  # rows in a stretch
+        self.skipped = 0 if self.knows_start else min(SETTLING, usual // 4)
         self.earlier, self.later = (
             self._segments(series, *ends) for ends in ((0, cut), (cut, len(table)))
         )
@@ -202,4 +203,4 @@ class _Fitter:
         within = self.knows_start & ~np.isin(firsts, series.starts)
         starts = self.table[firsts - 1, :n]
         starts[~within | np.isnan(starts).any(axis=1)] = np.nan
-        return Segments(*np.split(table, [n, n + m], axis=2), starts)
+        return Segments(table[..., :n], table[..., n : n + m], table[..., n + m :], starts)

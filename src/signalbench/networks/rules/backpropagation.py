@@ -8,6 +8,7 @@ from torch import Tensor
 
 from signalbench.networks.examples import Examples
 from signalbench.networks.rules.base import EASING_ROUNDS, LearningRule
+from signalbench.networks.stateful import Recurrent
 
 FEWEST_UPDATES, MOST_UPDATES = 20, 400  # in a round, which is otherwise one pass over the rows
 
@@ -71,6 +72,7 @@ class _Unfolding(_Batched):
         """One step on the segments that start at these rows. Returns their last states."""
         windows, targets = self.examples.segments(firsts, self._length(round))
         if self._fused:
+            assert isinstance(self.network, Recurrent)
             state = (
                 windows.new_zeros(len(firsts), self.network.state_size) if state is None else state
             )

@@ -74,7 +74,7 @@ class RowByRow(LearningRule):
         if len(self._waiting) >= delay:
             target, predicted, *trace = self._waiting.popleft()
             error = predicted - target
-            counted = np.abs(error) >= self.settings.update_threshold  # false if either is NaN
+            counted: Any = np.abs(error) >= self.settings.update_threshold  # false for a NaN
             self.learn(np.where(counted, error, 0), counted, trace)
         return outputs
 
