@@ -118,9 +118,7 @@ def main():
     single = np.median([single_ratio(series) for _ in range(5)])
     print(f"2 layers, 10 lags: ratio {single:.1f} (target {SINGLE_TARGET}, goal {SINGLE_GOAL})")
     head = np.median([single_ratio(series, learns_variance=True) for _ in range(5)])
-    print(
-        f"With a variance: ratio {head:.1f} (target {HEAD_TARGET}, goal {SINGLE_GOAL})"
-    )
+    print(f"With a variance: ratio {head:.1f} (target {HEAD_TARGET}, goal {SINGLE_GOAL})")
     return peer / ours >= TARGET and single >= SINGLE_TARGET and head >= HEAD_TARGET
 
 

@@ -7,32 +7,25 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS
 from signalbench.core.memory import Memory
-from signalbench.core.outliers import blanked, find_outliers
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
-from signalbench.errors import InputError
-from signalbench.networks.aids.observer_fitting import FEWEST_SEQUENCES, fit_observer
-from signalbench.networks.aids.readings import Conversion, Ranks
-from signalbench.networks.decoding import Decoder
-from signalbench.networks.encoding import USUAL_LAGS, Encoded, Encoder, Steer, grown
+from signalbench.networks.aids.observer_fitting import FEWEST_SEQUENCES
+from signalbench.networks.encoding import Encoded, Encoder, Steer
 from signalbench.networks.examples import Examples
 from signalbench.networks.fitted import FittedNetwork
+from signalbench.networks.preparing import MOST_HELD_OUT, first_held_out, prepare
 from signalbench.networks.rules.base import EASING_ROUNDS, frozen_outputs
 from signalbench.networks.settings import TrainingSettings
-from signalbench.networks.sources import Draws, Redrawn, Simulator, Source, steps_of
+from signalbench.networks.sources import Draws, Redrawn, Simulator, Source
 from signalbench.networks.training import Schedule, train
-from signalbench.preparation.effects import long_periods
 from signalbench.preparation.sampling import MOST_ROWS
-from signalbench.preparation.series import Preparation
-from signalbench.preparation.variance import UNTRAINED, VarianceModel, variance_power
+from signalbench.preparation.variance import VarianceModel, variance_power
 
-MOST_HELD_OUT = 10_000  # rows
 SIMULATED_ROWS = 50_000  # on which the preparation is fitted, and the last of which validate
 # By default: on a simulator, and on redrawn errors for each of a site's training rows.
 UPDATES, UPDATES_PER_ROW = 12_000, 0.25
@@ -40,7 +33,6 @@ ROUND_UPDATES, ROUND_ROWS = 250, 1000  # on fresh rows; the latter for the row-b
 MOST_DRAWN = 2**25  # values in a round's windows; a round that needs more goes over them again
 FED_BACK = (0.7, 1.2)  # the range of the share of a correction that is, in training
 DIVERGED_ABOVE = 1000  # times the loss of always answering zero
-UNEVEN = 0.01  # the spread of the time steps, over their mean, from which they are an input
 LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well attain
 SURE_F = 40.0
 LEAST_SHARE = 0.2
@@ -73,47 +65,16 @@ def fit_network(
     The target is `states`, or else the observations. With a `simulator`, they are a `sample` of it.
     `report` gets each round's validation loss.
     """
-    outliers, places, effects = np.zeros(0), None, None
-    if (
-        states is None
-        and settings.scaling in ("auto", "level")
-        and not (simulator or settings.pooled)
-    ):
-        effects = _known_effects(series)
-        series = effects.training(series) if effects else series
-    if states is not None and not (known := ~np.isnan(states).all(axis=0)).all():
-        if not known.any():
-            raise InputError("no state has a true value in the training rows")
-        states, places = states[:, known], np.where(known, known.cumsum() - 1, -1)
-    if settings.scaling != "none" and not simulator:
-        series, states, outliers = _without_outliers(series, states, settings.pooled)
-    fitted, cut = _prepared(settings, series, states, task)
-    fitted, encoder = (
-        replace(fitted, outliers=outliers, places=places, effects=effects),
-        fitted.encoder,
-    )
+    fitted, series, states, cut = prepare(settings, series, states, task, bool(simulator))
     if settings.training == "online":
         return fitted
-    source: Source | None = simulator
-    if not source and encoder.observer and "redrawing" in settings.aids and not encoder.conversion:
-        assert states is not None
-        recorded = Draws.of(series[:cut], states[:cut])
-        inputs = encoder.read(recorded.observations, recorded.inputs, recorded.dt)[1]
-        inputs = Memory().carry_forward(
-            inputs, encoder.observer.centre[sum(encoder.observer.sizes) :]
-        )
-        source = Redrawn.of(recorded, inputs, encoder.observer) if settings.rounds else None
-    if simulator and "ranks" in settings.aids and not encoder.observer:
-        readings = encoder.read(series.observations, series.inputs, steps_of(series))[0]
-        if not any(column.scaling.tracker.drifts for column in encoder.columns):
-            fitted = replace(fitted, encoder=replace(encoder, ranks=Ranks.fit(readings)))
+    source = simulator or _redrawn(settings, fitted.encoder, series, states, cut)
     fitted = replace(
         fitted,
-        ample=bool(source or encoder.observer) and not fitted.smooths,
+        encoder=replace(fitted.encoder, marks_start=fitted.encoder.marks_start or bool(source)),
+        ample=bool(source or fitted.encoder.observer) and not fitted.smooths,
         redrawn=isinstance(source, Redrawn),
     )
-    if source:  # whose many starts the network can learn from
-        fitted = replace(fitted, encoder=replace(fitted.encoder, marks_start=True))
     fitted = replace(fitted, lags=fitted.own(settings).lags or fitted.lags)
     fitting = _Fitting(fitted, settings, source, random)
     if fitting.may_steer:  # which is kept only if it beats the observer alone
@@ -130,79 +91,17 @@ def sample(simulator: Simulator, random: np.random.Generator) -> tuple[Series, A
     return simulator.draw(count, random).end_to_end()
 
 
-def _known_effects(series: Series) -> Preparation | None:
-    """The forecasters' own preparation, if it finds an effect of the inputs or a long season."""
-    possible = series.inputs.shape[1] or long_periods(series.calendar, series.observations)
-    if not possible or (np.isfinite(series.observations).sum(axis=0) < 2).any():
+def _redrawn(
+    settings: TrainingSettings, encoder: Encoder, series: Series, states: Array | None, cut: int
+) -> Redrawn | None:
+    """The rows before `cut` as a source, where that is allowed and valid."""
+    observer, wanted = encoder.observer, "redrawing" in settings.aids and settings.rounds
+    if not (wanted and observer) or encoder.conversion or states is None:
         return None
-    found = Preparation.fit(series)
-    return found if any(one.season or len(one.weights) for one in found.effects) else None
-
-
-def _prepared(
-    settings: TrainingSettings, series: Series, states: Array | None, task: Task
-) -> tuple[FittedNetwork, int]:
-    """All but the network itself, and the first held-out row if that had to be settled."""
-    encoder, plain = Encoder(), settings.scaling == "none"
-    dt, observer, cut = steps_of(series), None, 0
-    if not plain:
-        encoder = Encoder(marks_start=len(series.starts) > 1)
-    if states is not None and not plain:
-        if len(steps := dt[~np.isnan(dt)]) and steps.std() > UNEVEN * steps.mean():
-            encoder = replace(encoder, usual_step=float(steps.mean()))
-        if "conversion" in settings.aids:
-            encoder = replace(encoder, conversion=Conversion.fit(series.observations, states))
-    readings, inputs = encoder.read(series.observations, series.inputs, dt)
-    read = replace(series, observations=readings, inputs=inputs)
-    if states is not None and "observer" in settings.aids:
-        cut = _first_held_out(series, states, settings.validation_share)
-        observer = fit_observer(read, states, cut, "sharing" in settings.aids)
-    if observer:
-        error = observer.error * np.sqrt(grown(observer.growth, np.array(task.horizon)))
-        parts = replace(encoder, observer=observer), Decoder.for_observer(error), observer.unsettled
-    if not observer or len(observer.reads) == 1:
-        encoder = encoder.with_columns(read, states is None, settings.scaling, settings.pooled)
-        decoder, marginal = _decoder(settings, encoder, series, states, task.horizon)
-        # The observer must do clearly better than the columns' own levels, which are simpler.
-        if not observer or np.log(error / decoder.scale[-1]).mean() > np.log(0.9):
-            parts, cut = (encoder, decoder, marginal), 0
-    encoder, decoder, marginal = parts
-    nonnegative, lags = None, USUAL_LAGS
-    if not plain:
-        lags = encoder.lags(len(series), readings.shape[1], states is None)
-        if states is None:
-            nonnegative = np.logical_or(settings.pooled, ~(series.observations < 0).any(axis=0))
-        else:
-            nonnegative = _counts(states)
-    fitted = FittedNetwork(
-        encoder,
-        decoder,
-        task.horizon,
-        smooths=task.kind == "smooth",
-        is_observed=states is None,
-        lags=settings.lags or lags,
-        variance_models=(UNTRAINED,) * len(marginal),
-        marginal=marginal,
-        nonnegative=nonnegative,
-        trained_rows=len(series) // len(series.starts),
-    )
-    return fitted, cut
-
-
-def _decoder(
-    settings: TrainingSettings, encoder: Encoder, series: Series, states: Array | None, horizon: int
-) -> tuple[Decoder, Array]:
-    """For an encoder of columns, and each target's variance where there is nothing to go by."""
-    truth, observed = states, series.observations.shape[1]
-    if truth is None:
-        truth = np.vstack([encoder.transformed(one) for one in series.sequences()])
-    if settings.scaling == "none":
-        return Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
-    if settings.pooled:
-        return Decoder.for_pooled(observed), np.zeros(observed)
-    sequences = [encoder.encode(one, horizon) for one in series.sequences()]
-    decoder = Decoder.fit(sequences, truth, states is None)
-    return decoder, np.nanvar(truth, axis=0) * (not decoder.knows_opening)
+    recorded = Draws.of(series[:cut], states[:cut])
+    inputs = encoder.read(recorded.observations, recorded.inputs, recorded.dt)[1]
+    inputs = Memory().carry_forward(inputs, observer.centre[sum(observer.sizes) :])
+    return Redrawn.of(recorded, inputs, observer)
 
 
 class _Fitting:
@@ -247,7 +146,7 @@ class _Fitting:
         lessons = self._lessons(series, states, cut if simulated else 0)
         if not simulated:
             targets = np.vstack([one.targets for one in lessons])
-            latest = _first_held_out(series, targets, settings.validation_share)  # or it refuses
+            latest = first_held_out(series, targets, settings.validation_share)  # or it refuses
             cut = cut or latest
         if sites == 1:  # a recurrent network then comes to the held-out rows through the others
             examples = self._examples(lessons, 0, end)
@@ -262,7 +161,7 @@ class _Fitting:
             device, validation = rule.weights.device, examples.to(rule.weights.device)
             units = float(np.mean(fitted.decoder.scale[-1] ** 2))  # so that scalings compare
 
-            def prepare() -> None:
+            def draw() -> None:
                 if self.source:
                     rule.feed(self._drawn(updates, examples, sites).to(device), updates)
                 self.fitted = replace(fitted, steers=steers)  # once it has had a round
@@ -273,9 +172,7 @@ class _Fitting:
                 return rule.loss(validation, first)
 
             schedule = replace(schedule, margin=math.inf) if steers else schedule
-            train(
-                rule, schedule, validate, lambda round, loss: report(round, loss * units), prepare
-            )
+            train(rule, schedule, validate, lambda round, loss: report(round, loss * units), draw)
             carried = rule.carried if settings.keep_learning else {}
             lessons = self._lessons(series, states, cut) if steers else lessons
         weights = {name: part.numpy() for name, part in self.network.cpu().state_dict().items()}
@@ -410,40 +307,3 @@ def _shrinkage(outputs: Array, targets: Array) -> Array:
     f_statistic = known.sum(axis=0) * explained / np.maximum(1 - explained, 1e-12)
     share = np.maximum(1 - LUCKY_F / np.maximum(f_statistic, LUCKY_F), LEAST_SHARE)
     return np.where(f_statistic > SURE_F, 1, share)
-
-
-def _counts(states: Array) -> NDArray[np.bool_]:
-    """(dim,): the states that are whole numbers from zero up, as counts and regimes are.
-
-    Any other may yet go below zero, and its true values would never come in to say so.
-    """
-    known = np.nan_to_num(states)
-    return ((known >= 0) & (known % 1 == 0)).all(axis=0) & (np.nanmin(states, axis=0) == 0)
-
-
-def _first_held_out(series: Series, targets: Array, share: float) -> int:
-    """The latest rows validate, as whole sequences unless that would take twice as many."""
-    usable = np.flatnonzero(~np.isnan(targets).all(axis=1))
-    if len(usable) < 2:
-        raise InputError("the training series is too short to train a network at this horizon")
-    held_out = np.clip(round(share * len(usable)), 1, min(MOST_HELD_OUT, len(usable) - 1))
-    first = int(usable[-held_out])
-    start = series.starts[bisect_right(series.starts, first) - 1]
-    return start if usable[0] < start and first - start <= held_out else first
-
-
-def _without_outliers(
-    series: Series, states: Array | None, pooled: bool
-) -> tuple[Series, Array | None, Array]:
-    """Both with NaN for their outliers, and those of the series, for `blanked`."""
-    if pooled:
-        outliers = np.vstack([find_outliers(one) for one in series.sequences()])
-        return blanked(series, outliers), states, outliers
-    # Among the inputs, a state's spike that the observations show is not taken for an outlier.
-    inputs = series.inputs if states is None else np.hstack([series.inputs, states])
-    together = replace(series, inputs=inputs)
-    outliers = find_outliers(together)
-    together, count = blanked(together, outliers), series.inputs.shape[1]
-    series = replace(together, inputs=together.inputs[:, :count])
-    states = None if states is None else together.inputs[:, count:]
-    return series, states, outliers[..., : series.observations.shape[1] + count]
