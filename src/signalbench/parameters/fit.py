@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -299,10 +300,14 @@ def _by(
 def _by_grid(problems: Sequence[Problem], search: Search, most_points: int) -> Found:
     maximum = grid_learner(problems, most_points).maximise(search)
     fitted = at_parameters(problems, maximum.parameters)
-    points = max(coarsest_run(most_points, problem).points for problem in fitted)  # type: ignore[union-attr]
+    points = _points_needed(fitted, most_points)
     used = Candidate("grid_filter", "converging", {"points": 2 * points})  # finer than it needed
     value = sum(run.log_likelihood for run in used.runs(fitted))
     return replace(maximum, log_likelihood=value), used
+
+
+def _points_needed(problems: Sequence[Problem], most_points: int) -> int:
+    return max(getattr(coarsest_run(most_points, one), "points", 0) for one in problems)
 
 
 def _by_affordable_grid(problems: Sequence[Problem], search: Search) -> Found | None:
@@ -311,6 +316,11 @@ def _by_affordable_grid(problems: Sequence[Problem], search: Search) -> Found | 
     most = min(2 ** int(np.log2(GRID_WORK / rows) / 2), MOST_POINTS)
     if most < 4 * FIRST_POINTS:
         return None
+    if search.guide:  # on its way, a search would try values that need the finest grids
+        needed = FIRST_POINTS
+        with suppress(InputError):
+            needed = _points_needed(at_parameters(problems, search.guide.parameters), most // 2)
+        most = min(most, 4 * needed)
     try:
         maximum, used = _by_grid(problems, search, most)
         assert used is not None

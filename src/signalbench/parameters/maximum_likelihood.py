@@ -58,6 +58,14 @@ class Search:
         own = [] if self.guess is None else [self.guess]
         return [self.space.spread(point) for point in (*own, *self.starts)]
 
+    def trusting(self) -> Search:
+        """With only the starts that the guide cannot rule out, as it can most on a long series."""
+        assert self.guide
+        surface, least = self.guide.surface, self.guide.top.value - 2 * FAR
+        with np.errstate(all="ignore"):
+            kept = [one for one in self.starts if surface(self.space.spread(one)) > least]
+        return replace(self, starts=kept, guess=None)
+
 
 @dataclass(frozen=True, eq=False)
 class Maximum:
@@ -138,7 +146,9 @@ def maximise_exact(
             guessed = surface(search.guide.point)
             top = maximise(surface, [search.guide.point], surface.gradient, searches=1)
         if not top.unreliable and top.value < guessed + FAR:
-            return _tidied(surface, top, search)
+            search = search.trusting()
+            if not search.starts or space.series:
+                return _tidied(surface, top, search)
         if top.value > -math.inf and not space.series:
             search = replace(search, starts=search.points, guess=top.point)
     shared = Surface(likelihood, space.shared, search.seed)

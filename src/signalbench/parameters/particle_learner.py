@@ -109,9 +109,9 @@ class ParticleLearner:
         space, guide = search.space, search.guide
         surface = Surface(rough, space, search.seed)
         if guide and abs(surface(guide.point) - guide.log_likelihood) < FAR:
-            return guide.point, ""
+            search = search.trusting()
         starts = ranked_starts(rough, search)[: SEARCHES if search.precise else 1]
-        if guide and any(start is guide.point for start in starts):
+        if guide and starts[0] is guide.point:
             return guide.point, ""
         if rough.proposal == "twisted" or space.series:
             ends, how = [approach(rough, search, start).point for start in starts], ""
