@@ -13,8 +13,7 @@ from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 import signalbench as sb
 from fitting import nile
-from signalbench.parameters import fit as fitting
-from signalbench.parameters import maximum_likelihood
+from signalbench.parameters import best_likelihood, maximum_likelihood
 
 VARIANCES = ["process_variance", "noise_variance"]
 
@@ -149,7 +148,7 @@ def test_where_particles_cannot_be_weighted_an_approximation_says_that_it_is_one
 
 
 def test_a_flow_without_process_noise_goes_straight_to_a_kalman_filter(monkeypatch):
-    monkeypatch.delattr(fitting, "ParticleLearner")
+    monkeypatch.delattr(best_likelihood, "ParticleLearner")
     y = sb.simulate(sb.Lorenz96(sites=8), 100).observations
     fit = sb.fit(sb.Lorenz96(sites=8, forcing=7), y, ["forcing"])
     assert "Kalman" in fit.likelihood and fit.model.forcing == pytest.approx(8, abs=0.2)

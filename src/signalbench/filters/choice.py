@@ -164,7 +164,8 @@ def choose(
         raise InputError(f"no filter can run this model: {objection('bootstrap', problems[0])}")
     if len(rivals) == 1:
         return rivals[0]
-    counts = any(support.discrete for support in problems[0].symbolic.observation.support)
+    sensor = problems[0].symbolic.observation
+    counts = sensor.is_censored or any(support.discrete for support in sensor.support)
     trials, refusals = [], []
     for rival in rivals:
         try:

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.errors import InputError, MachineError, unknown
-from signalbench.filters.choice import Candidate, candidates, choose, objection
+from signalbench.errors import InputError, unknown
+from signalbench.filters.choice import Candidate
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem, check_count
+from signalbench.models.problem import check_count
 from signalbench.models.space import ParameterSpace
 from signalbench.models.tracing import PARTS
+from signalbench.parameters.best_likelihood import Choice, by_name, by_the_best
 from signalbench.parameters.data import Data
 from signalbench.parameters.diffuse import DiffuseStart, depends_on, sets_start, start_allowance
-from signalbench.parameters.grid_learner import FIRST_POINTS, coarsest_run, grid_learner
-from signalbench.parameters.kalman_score import has_plain_sensor
-from signalbench.parameters.learners import FilterLearner
 from signalbench.parameters.likelihood import at_parameters
 from signalbench.parameters.maximum_likelihood import (
     Maximum,
@@ -30,32 +27,11 @@ from signalbench.parameters.maximum_likelihood import (
     is_certain,
 )
 from signalbench.parameters.misfit import misfit, signs_of_misfit
-from signalbench.parameters.particle_learner import (
-    ParticleLearner,
-    best_guided,
-    has_one_path,
-    improves_on,
-)
-from signalbench.parameters.predictive import CHOOSING_SERIES, Predictive
+from signalbench.parameters.predictive import Predictive
 from signalbench.parameters.starts import starts_around, starts_from_data
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Choice = Literal[
-    "auto",
-    "kalman",
-    "grid",
-    "particles",
-    "extended_kalman",
-    "unscented_kalman",
-    "iterated_kalman",
-    "switching_kalman",
-    "ensemble_kalman",
-]
-
-GRID_WORK = 2**25  # rows x points squared; past it, particles are much quicker
-MOST_POINTS = 1024
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -221,9 +197,9 @@ def fit(
     search = Search(space, starts, guess, seed, precise=True)
     problems = at_parameters(data.problems, space.known)
     if likelihood == "auto":
-        maximum, used = _by_the_best(problems, search, diffuse)
+        maximum, used = by_the_best(problems, search, diffuse)
     else:
-        maximum, used = _by_name(problems, search, likelihood, diffuse)
+        maximum, used = by_name(problems, search, likelihood, diffuse)
     how = maximum.how if used is None else "grid filter" if "points" in used.settings else used.how
     approximate = used and used.kind == "approximate" and not space.symbolic.linear_gaussian
     return Fit(data, maximum, f"{how}, an approximation" if approximate else how, used, diffuse)
@@ -240,94 +216,3 @@ def _check_diffuse(space: ParameterSpace, likelihood: Choice) -> None:
     if (idle := ~np.isin(space.indices, np.concatenate(used))).any():
         label = space.labels[idle.argmax()]
         raise InputError(f"{label} can only set x_0, which a diffuse start replaces; do not fit it")
-
-
-Found = tuple[Maximum, Candidate | None]
-
-
-def _by_name(problems: Sequence[Problem], search: Search, choice: Choice, diffuse: bool) -> Found:
-    method = {"grid": "grid_filter", "particles": "bootstrap"}.get(choice, choice)
-    if reason := objection(method, problems[0]):
-        raise InputError(reason)
-    if choice == "particles":
-        return ParticleLearner(problems).maximise(search), None
-    if choice == "grid" and problems[0].symbolic.finite_states is None:
-        return _by_grid(problems, search, MOST_POINTS)
-    exact = choice in ("kalman", "grid")
-    return _by(Candidate(method, "exact" if exact else "approximate"), problems, search, diffuse)
-
-
-def _by_the_best(problems: Sequence[Problem], search: Search, diffuse: bool) -> Found:
-    """An exact filter, a grid or particles, and where none of those serves, an approximation."""
-    first, rivals = problems[0], candidates(problems[0])
-    methods = {rival.method for rival in rivals}
-    if rivals and rivals[0].kind == "exact":
-        return _by(rivals[0], problems, search, diffuse)
-    if has_one_path(first) and "bootstrap" in methods:
-        return ParticleLearner(problems).maximise(search), None
-    search = best_guided(search, problems)
-    approximations = [rival for rival in rivals if rival.kind == "approximate"]
-    approximations = [rival for rival in approximations if not rival.random] or approximations
-    try:
-        if "grid_filter" in methods and (found := _by_affordable_grid(problems, search)):
-            return found
-        if not approximations or ("bootstrap" in methods and _wants_particles(problems, search)):
-            return ParticleLearner(problems).maximise(search), None
-    except InputError as error:
-        if isinstance(error, MachineError) or not approximations:
-            raise
-    near = search.guide.point if search.guide else search.points[0]
-    trial = at_parameters(problems, search.space.parameters(near))
-    return _by(choose(trial[:CHOOSING_SERIES], search.seed, approximations), problems, search)
-
-
-def _wants_particles(problems: Sequence[Problem], search: Search) -> bool:
-    """Not where they would merge for lack of noise, or cost much and show no gain."""
-    first, guide = problems[0], search.guide
-    if is_certain(first, "transition") and not first.symbolic.linear_dynamics:
-        return False
-    if guide and has_plain_sensor(first.symbolic):
-        return improves_on(guide, problems, search.seed)
-    return True
-
-
-def _by(
-    used: Candidate, problems: Sequence[Problem], search: Search, diffuse: bool = False
-) -> Found:
-    return FilterLearner(problems, used.run, diffuse, used.random).maximise(search), used
-
-
-def _by_grid(problems: Sequence[Problem], search: Search, most_points: int) -> Found:
-    maximum = grid_learner(problems, most_points).maximise(search)
-    fitted = at_parameters(problems, maximum.parameters)
-    points = _points_needed(fitted, most_points)
-    used = Candidate("grid_filter", "converging", {"points": 2 * points})  # finer than it needed
-    value = sum(run.log_likelihood for run in used.runs(fitted))
-    return replace(maximum, log_likelihood=value), used
-
-
-def _points_needed(problems: Sequence[Problem], most_points: int) -> int:
-    return max(getattr(coarsest_run(most_points, one), "points", 0) for one in problems)
-
-
-def _by_affordable_grid(problems: Sequence[Problem], search: Search) -> Found | None:
-    """Nothing, unless a grid holds the model at its maximum with points to spare."""
-    rows = sum(problem.steps for problem in problems)
-    most = min(2 ** int(np.log2(GRID_WORK / rows) / 2), MOST_POINTS)
-    if most < 4 * FIRST_POINTS:
-        return None
-    if search.guide:  # on its way, a search would try values that need the finest grids
-        needed = FIRST_POINTS
-        with suppress(InputError):
-            needed = _points_needed(at_parameters(problems, search.guide.parameters), most // 2)
-        most = min(most, 4 * needed)
-    try:
-        maximum, used = _by_grid(problems, search, most)
-        assert used is not None
-        runs = used.runs(at_parameters(problems, maximum.parameters))
-    except MachineError:
-        raise
-    except InputError:
-        return None
-    sound = used.settings["points"] <= most and not any(run.unreliable for run in runs)
-    return (maximum, used) if sound and not maximum.unreliable else None

@@ -31,7 +31,9 @@ def kalman_serves(symbolic: SymbolicModel) -> bool:
     """Whether a Gaussian filter can run the model, and learn about its state."""
     if symbolic.linear_gaussian:
         return True
-    return not gaussian_objection(symbolic) and depends(symbolic.observation.mean, symbolic.state)
+    if gaussian_objection(symbolic) or symbolic.observation.is_censored:
+        return False
+    return depends(symbolic.observation.mean, symbolic.state)
 
 
 def has_plain_sensor(symbolic: SymbolicModel) -> bool:

@@ -14,22 +14,17 @@ from signalbench.core.arrays import Array
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chain_score import chain_likelihood, chain_serves
-from signalbench.parameters.intervals import off_plateaus
 from signalbench.parameters.kalman_score import kalman_likelihood, kalman_serves
 from signalbench.parameters.likelihood import FilterLikelihood, Likelihood, Run, Surface
 from signalbench.parameters.maximum_likelihood import (
-    REPEATS,
     ImpossibleSeries,
     Maximum,
     Search,
-    log_mean,
     maximise_exact,
-    maximise_noisy,
-    refuse_impossible,
 )
+from signalbench.parameters.noisy import approach, maximise_noisy, repeated
 from signalbench.parameters.posterior import Posterior
 from signalbench.parameters.sampler import sample
-from signalbench.parameters.search import Top, maximise
 
 
 class Learner(Protocol):
@@ -88,32 +83,6 @@ def guided(search: Search, problems: Sequence[Problem], diffuse: bool = False) -
         return replace(search, guide=maximise_exact(likelihood_of, problems, search))
     except ImpossibleSeries:
         return search
-
-
-def repeated(likelihood: Likelihood, parameters: Array, seed: int) -> tuple[float, float]:
-    """A noisy log-likelihood from several runs, and its standard error."""
-    seeds = np.random.default_rng(seed).integers(2**62, size=REPEATS).tolist()
-    return log_mean([likelihood(parameters, one) for one in seeds])
-
-
-def ranked_starts(likelihood: Likelihood, search: Search) -> list[Array]:
-    """The guide's top and the starts, where the likelihood is above zero, the highest first."""
-    starts = [search.guide.point, *search.points] if search.guide else search.points
-    surface = Surface(likelihood, search.space, search.seed)
-    with surface.watched("Finding a start for"):
-        values = np.array([surface(start) for start in starts])
-    refuse_impossible(search.space, values.max(), getattr(likelihood, "refusal", ""))
-    return [starts[i] for i in np.argsort(-values, kind="stable") if values[i] > -math.inf]
-
-
-def approach(likelihood: Likelihood, search: Search, start: Array | None = None) -> Top:
-    """Get near the top of a noisy likelihood, with its seed held fixed."""
-    start = ranked_starts(likelihood, search)[0] if start is None else start
-    surface = Surface(likelihood, search.space, search.seed)
-    with surface.watched("Fitting"):
-        top = maximise(surface, [start], searches=1, tolerance=0.5)
-        point, root = off_plateaus(surface, top, drop=0.5)
-    return top._replace(point=point, root=root)
 
 
 def _is_same(guide: Maximum, likelihood: Likelihood) -> bool:

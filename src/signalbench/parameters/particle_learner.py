@@ -21,18 +21,23 @@ from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chain_score import chain_serves
 from signalbench.parameters.iterated_filtering import iterated_filtering
 from signalbench.parameters.kalman_score import has_plain_sensor
-from signalbench.parameters.learners import approach, guided, ranked_starts, repeated
+from signalbench.parameters.learners import guided
 from signalbench.parameters.likelihood import FilterLikelihood, Surface, at_parameters
 from signalbench.parameters.maximum_likelihood import (
     FAR,
     ImpossibleSeries,
     Maximum,
     Search,
-    corrected,
     is_certain,
-    local_axes,
     maximise_exact,
+)
+from signalbench.parameters.noisy import (
+    approach,
+    corrected,
+    local_axes,
     maximise_noisy,
+    ranked_starts,
+    repeated,
 )
 from signalbench.parameters.pmmh import ParticlePosterior, run_pmmh
 from signalbench.parameters.search import Climb

@@ -20,6 +20,7 @@ MOST_ROUNDS = 12
 MOST_TOPS, RIVALRY = 4, 30.0  # each local maximum so near the highest earns more searches
 SPREAD = 1.4  # of the ranks of the starts that are followed
 RIDGE = 20  # a standard error, over that with all else held fixed
+MOST_BLOCKED, ALONG_A_WALL = 8, 0.02
 ROUGH = 1e-2  # from this tolerance on, slopes are taken over long steps only
 STILL_RISING = "the likelihood was still rising when the search for its maximum stopped"
 AT_A_WALL = "the likelihood rises up to values that the model rules out, so it has no maximum"
@@ -101,7 +102,7 @@ class Climb:
         self._objective, self._gradient, self._tolerance = objective, gradient, tolerance
         self.point, self.value = np.array(start, float), -math.inf
         self._terms: float | Array = 0.0  # of the last point that was tried
-        self._blocked = False  # whether the last ascent met a point that is ruled out
+        self._blocked = 0  # how many points the last ascent met that are ruled out
         self._scales: Array | None = None
         self._root: Array | None = None
         self._at(self.point)
@@ -136,15 +137,17 @@ class Climb:
             level = self.ascend(self._root, number > 0, self._tolerance / 50, reached)
             if top := reached():
                 return top
-            stalled = number and self.value - before < self._tolerance
-            if stalled and self._gradient and not (level or self._blocked):
+            walled = self._blocked > 0 and not level  # sliding along a wall gains ever less
+            least = max(self._tolerance, ALONG_A_WALL if walled else 0)
+            if not number or self.value - before >= least:
+                continue
+            if self._gradient and not (level or walled):
                 self._gradient = None  # rounding has spoilt it, as after an extremely wide start
-            elif stalled:
-                walled = self._blocked and not level
-                if not level:
-                    self._simplex(scales)
-                if self.value - before < 10 * self._tolerance:
-                    return self.top(AT_A_WALL if walled and self._tolerance < ROUGH else "")
+                continue
+            if not level:
+                self._simplex(scales)
+            if self.value - before < 10 * least:
+                return self.top(AT_A_WALL if walled and self._tolerance < ROUGH else "")
         return self.top(STILL_RISING)
 
     def measure_axes(self) -> tuple[Array, Array | None]:
@@ -194,7 +197,7 @@ class Climb:
         """
         point, size, radius = self.point, root.shape[1], 3.0
         value, slope = self._slope(point, root, precise)
-        inverse, self._blocked = np.eye(size), False
+        inverse, self._blocked = np.eye(size), 0
         for _ in range(30 + 2 * min(size, 50)):
             step = inverse @ slope
             if not (promise := float(slope @ step)) > least:
@@ -207,7 +210,7 @@ class Climb:
                 gain = (found[0] if found else self._at(trial)) - value
                 if gain > 1e-4 * share * promise:
                     break
-                self._blocked |= gain == -math.inf
+                self._blocked += gain == -math.inf
                 share *= max(0.1, 0.5 / (1 - gain / (share * promise)))
             else:
                 return promise < 10 * self._tolerance
@@ -222,7 +225,7 @@ class Climb:
                 inverse += half + half.T
             else:  # the surface is flat or convex this way, so the next step can be longer
                 inverse += np.outer(step, step) * (2 / (share**2 * promise))
-            if stop():
+            if stop() or self._blocked > MOST_BLOCKED:
                 break
         return False
 
