@@ -61,6 +61,15 @@ class Intervals:
         self._width = np.where(below & above, self.high, self._centre) - self._anchor
         self._odds = 1 / np.where(below & above, self._width / (self._centre - self._anchor) - 1, 1)
 
+    def holds(self, values: Array) -> bool:
+        """Whether all are inside, and none so far out that arithmetic on it overflows."""
+        least, most = self._usable
+        return bool(((least < values) & (values < most)).all())
+
+    @cached_property
+    def _usable(self) -> Array:
+        return np.sort(self.values(np.outer([-1, 1], np.where(self.bounded, 250, 1e100))), axis=0)
+
     def values(self, free: Array) -> Array:
         with np.errstate(all="ignore"):  # far out, a value reaches its interval's end
             curved = self._anchor + self._width / (np.exp(-free) / self._odds + self._closed)

@@ -230,7 +230,7 @@ class ParameterSpace:
         return self.allowed_at(self.coordinates(free))
 
     def allowed_at(self, coordinates: Array) -> Array | None:
-        if not ((self.maps.low < coordinates) & (coordinates < self.maps.high)).all():
+        if not self.maps.holds(coordinates):
             return None
         vectors = self._vectors(coordinates)
         if self._valid_by_construction:
