@@ -67,8 +67,8 @@ def test_no_digit_depends_on_where_the_calls_into_c_end(monkeypatch):
         beliefs = run.filtered(), run.smooth(), run.predict(2).observation
         return np.array([(belief.mean, belief.variance) for belief in beliefs])
 
-    whole = answers()
-    monkeypatch.setattr(series, "CHUNK_GROWTH", 1)
+    whole, chunks = answers(), series.chunks
+    monkeypatch.setattr(series, "chunks", lambda count, backwards, *_: chunks(count, backwards, 3))
     assert (answers() == whole).all()
 
 

@@ -53,6 +53,7 @@ static inline bool watch(Watch *w, double row, double unscored, double burst, do
         s->rise += miss * MISS_WORTH - 1;
         if (miss && (s->rise <= 0 || !s->start))
             *s = (Stretch){.start = row, .origin = y}, w->lost = 0;
+        if (s->rise <= -MISS_WORTH) return false;  // the next miss will begin another
         y -= s->origin, mean -= s->origin;
         s->rows++, s->errors += error * error, s->changes += change * change;
         s->claimed += variance;
