@@ -25,6 +25,7 @@ SWITCH_ROWS = 8  # as which a switch counts in the length of a history
 MOST_LENGTH = 64
 MOST_NODES = 1024
 MOST_BRANCHES = 256
+MOST_NUMBERS = 400_000  # in its state, of which two copies lie on the stack
 
 Branch = tuple[Expr, Distribution]  # its probability, and what is drawn in it
 Regime = tuple[float, ...]
@@ -69,6 +70,12 @@ def histories(symbolic: SymbolicModel, gaussians: int, robust: bool | None) -> H
         for node, following in nodes.items()
         for branch, later in following.items()
     )
+    width = max(symbolic.state_size, symbolic.observation_size) + 8  # with its padding
+    if len(nodes) * width**2 + len(edges) * 2 * width > MOST_NUMBERS:
+        raise InputError(
+            f"{len(nodes):,} Gaussians of {symbolic.name}, with {len(pairs)} ways to go from each, "
+            "are too many for the switching Kalman filter; use fewer, or particles"
+        )
     entry = {node[0]: number[node] for node in sorted(nodes, key=lambda node: len(node[1]))}
     lists: dict[str, Sequence[object]] = {
         "EDGE_LIST": [f"{{{source}, {branch}, {to}}}" for to, source, branch in edges],
