@@ -12,11 +12,10 @@ from sympy import Eq, Ne
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.kernel import is_linear, kalman_kernel
 from signalbench.filters.gaussian.noise import is_robust
 from signalbench.filters.gaussian.run import KalmanRun
 from signalbench.models.base import Model
-from signalbench.models.calculus import is_affine
 from signalbench.models.formulas import depends
 from signalbench.models.nodes import walk
 from signalbench.models.problem import Problem, prepare
@@ -150,19 +149,9 @@ def _switches(symbolic: SymbolicModel) -> bool:
 
 def linear_objection(symbolic: SymbolicModel, robust: bool | None = False) -> str:
     """Why `kalman_filter` does not apply. Unless `robust` is False, a Student t sensor will do."""
-    if symbolic.linear_gaussian or (
-        robust is not False and _is_linear_with_tails(symbolic, robust)
-    ):
+    if symbolic.linear_gaussian or (is_linear(symbolic) and is_robust(symbolic, robust)):
         return ""
     return (
         f"{symbolic.name} is not linear with Gaussian noise, as the Kalman filter needs; "
         "use the extended or unscented Kalman filter, a grid or particles"
     )
-
-
-@cache
-def _is_linear_with_tails(symbolic: SymbolicModel, robust: bool | None) -> bool:
-    sensor, state = symbolic.observation, symbolic.state
-    if not (symbolic.linear_dynamics and sensor.has_moments and is_affine(sensor.mean, state)):
-        return False
-    return is_robust(symbolic, robust) and not depends(sensor.covariance, state)

@@ -40,13 +40,26 @@ def kalman_kernel(
 ) -> Kernel:
     """For the model's own tangent, or its regression line on sigma points."""
     symbolic, given = problem.symbolic, settings(start, inflation, robust)
-    kind = "unscented " if unscented else "" if symbolic.linear_gaussian else "extended "
+    kind = "unscented " if unscented else "" if is_linear(symbolic) else "extended "
     if symbolic.has_matrices:
         header, parameters = _matrix_header(symbolic, bool(robust)), _matrices(problem)
     else:
         header, parameters = formula_header(symbolic, unscented, robust), problem.parameters
     name = f"{kind}Kalman filter"
     return Kernel(name, FOLDER / "kalman.c", header, parameters, given, burst(symbolic, robust))
+
+
+@cache
+def is_linear(symbolic: SymbolicModel) -> bool:
+    """Whether it is linear-Gaussian, but for the shape of its sensor's noise."""
+    if symbolic.linear_gaussian or not symbolic.linear_dynamics:
+        return symbolic.linear_gaussian
+    sensor, state = symbolic.observation, symbolic.state
+    return (
+        sensor.has_moments
+        and is_affine(sensor.mean, state)
+        and not depends(sensor.covariance, state)
+    )
 
 
 def settings(start: Array | None, inflation: float | None, robust: bool | None) -> Array:
