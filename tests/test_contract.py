@@ -60,7 +60,7 @@ def cell_on(folder, entry, shift):
     cls = METHODS[entry["method"]]
     if entry.get("training") != "online":
         entry = {key: value for key, value in QUICK.items() if key in cls.model_fields} | entry
-    if "assume" in cls.model_fields and cls.family != "network":
+    if "assume" in cls.model_fields and cls.family not in ("network", "baseline"):
         entry["assume"] = {"model": "noisy_ar1", "phi": 0.9}
     scenario = {"data": "series.csv", "column": "y", "states": "x", "known_inputs": "u"}
     scenarios = [scenario | {"test_rows": TEST_ROWS}]
