@@ -1,4 +1,4 @@
-"""Mend a model's form from the observations alone, with a sparse sum added to one part's means.
+"""Mend a model's form by its likelihood, with a sparse sum added to one part's means.
 
 The rows' scores in every weight make the likelihood a quadratic, and so a linear regression, in
 which terms are chosen as they are from true states. That step alternates with refitting the noise.
@@ -21,11 +21,17 @@ from signalbench.hybrid.terms import Library, design
 from signalbench.models.tracing import trace
 
 MOST_WEIGHTS, MOST_FOR_ONE = 120, 40
-ROUNDS = 10
+ROUNDS, SECONDS = 10, 3.0  # the latter are added to the search's budget
 ROWS_PER_WEIGHT = 2
 
 
-def with_added_terms(search: Search, best: Hypothesis) -> Iterator[Hypothesis]:
+def with_added_terms(search: Search, best: Hypothesis) -> Hypothesis:
+    """The `best` repairs, or else better ones that have terms added to a doubted part."""
+    found = [search.onward(one) for one in _promising(search, best)]
+    return max([best, *found], key=search.stepwise.score)
+
+
+def _promising(search: Search, best: Hypothesis) -> Iterator[Hypothesis]:
     """For each doubted part, if the `best` repairs leave errors that the state can foresee."""
     evidence, given = best.evidence, trace(search.amended.given)
     if not given.traceable or not evidence.filter or evidence.filter.random:
@@ -37,8 +43,9 @@ def with_added_terms(search: Search, best: Hypothesis) -> Iterator[Hypothesis]:
     later = search.data.series.positions() > 0
     variables = np.hstack([np.roll(means, 1, axis=0), inputs])[later].T
     errors = np.nan_to_num(evidence.errors(best.free, "observation"))[later].T
-    periods = np.pad(given.state_periods, (0, inputs.shape[1]))
+    periods = np.append(given.state_periods, search.data.periods_of(inputs))
     for part in search.parts:
+        evidence.budget.left = max(evidence.budget.left, 0) + SECONDS
         places = np.flatnonzero(np.isin(movable(given, part), ["normal", "student"]))
         room = min(MOST_WEIGHTS, variables.shape[1] // ROWS_PER_WEIGHT) // max(len(places), 1)
         if not len(places) or room <= len(variables):
@@ -133,7 +140,7 @@ def _fitted(
         trials = [weights + share * (aim - weights) for share in (2, 0.5, 0.2)]
         weights = max([aim, weights, *trials], key=lambda trial: worth(at(trial)))
         noise = settled().climbed().free
-        if worth(at(weights)) < worth(here) + TOLERANCE:
+        if worth(at(weights)) < worth(here) + TOLERANCE or current.evidence.budget.left < 0:
             break
     return search.stepwise.pruned(settled()) if weights.any() else None
 

@@ -23,7 +23,6 @@ DEGREE, MOST_TERMS = 3, 1000
 WORK = 4e9  # rows x terms² of one Gram matrix
 ROUNDS, FINER = 3, 4
 LONGEST_GAP = 64  # in rows, between true states
-TURNS = (2 * np.pi, 360.0)
 
 
 class Intervals(NamedTuple):
@@ -102,9 +101,11 @@ class Dynamics(NamedTuple):
         return float(value + self.fitted.penalty) if np.isfinite(value) else np.inf
 
 
-def dynamics_of(intervals: Intervals, periods: Array, moving: Array) -> Dynamics:
-    """Of the states that are `moving`; the others are regimes, which have no rates."""
-    angles = np.pad(periods, (0, intervals.inputs.shape[1]))
+def dynamics_of(intervals: Intervals, angles: Array, moving: Array) -> Dynamics:
+    """Of the states that are `moving`; the others are regimes, which have no rates.
+
+    `angles` has the period of each state and input.
+    """
     library = Library.of(intervals.variables(), angles, DEGREE, MOST_TERMS)
     terms = library.terms
     intervals = intervals.at_most(int(WORK / len(terms) ** 2 / len(intervals.dt)))
@@ -140,27 +141,6 @@ def dynamics_of(intervals: Intervals, periods: Array, moving: Array) -> Dynamics
         if (gap > 0.1 * flow.fitted.residuals.std(axis=1)).any():
             flow = min(flow, refined(finer, ROUNDS), key=lambda one: one.criterion)
     return flow if flow.criterion < mapped.criterion - np.log(len(shares)) else mapped
-
-
-def periods_of(values: Array, follows: Array) -> Array:
-    """A full turn for each column that jumps by about one, and otherwise 0.
-
-    `follows` says which rows have a predecessor.
-    """
-    periods = np.zeros(values.shape[1])
-    for i, column in enumerate(values.T):
-        seen = np.isfinite(column)
-        steps = np.diff(column[seen])[follows[seen][1:]]
-        for turn in TURNS:
-            jumps = wrapped(steps[np.abs(steps) > turn / 2], turn)
-            if (
-                len(jumps)
-                and np.ptp(column[seen]) <= 1.001 * turn
-                and np.std([*jumps, *-jumps]) < turn / 6
-            ):
-                periods[i] = turn if np.ptp(column[seen]) > 0.85 * turn else 0
-                break
-    return periods
 
 
 def white_noise_in(residuals: Array, begins: Array) -> Array:

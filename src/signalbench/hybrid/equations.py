@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ def _noise(
     return joined([others.get(i) or Normal(m, next(each)) for i, m in enumerate(mean)], periods)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _identified_class(form: Equations, fields: tuple[tuple[str, int], ...]) -> type[Model]:
     members = {
         "__annotations__": {name: Vector if axes == 1 else Matrix for name, axes in fields},

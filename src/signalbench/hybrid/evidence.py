@@ -6,8 +6,9 @@ other, perhaps with noise of their own. Where they are whole and exact, no filte
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -32,6 +33,7 @@ Free = dict[Direction, float]
 TRUTH_ROUNDING = 1e-12  # of a true state's variance
 MOST_CURVED_STATES = 12  # with more, only the extended filter is quick enough to search with
 WORK, FEWEST_ROWS, GRID_ROWS = 2**23, 600, 5000  # the first is rows x states³
+SEARCH_LAG = 3
 COMPARED_ROWS = 1500  # on which filters are compared
 
 
@@ -59,6 +61,8 @@ def searchable(problem: Problem) -> list[Candidate]:
     kept = [one for one in found if not one.random and one.method != "unscented_kalman"]
     if problem.symbolic.state_size > MOST_CURVED_STATES:
         kept = [one for one in kept if one.method != "iterated_kalman"]
+    short = {"lag": SEARCH_LAG}
+    kept = [replace(c, settings=short) if c.method == "iterated_kalman" else c for c in kept]
     return kept or found[:1]
 
 
@@ -69,12 +73,32 @@ def _fine_enough(grid: Candidate, problems: Sequence[Problem]) -> Candidate:
     return grid if abs(coarse - fine) < 1 else finer
 
 
+@dataclass
+class Budget:
+    """About how many seconds of filtering a search has left. It counts work, never the clock."""
+
+    left: float = math.inf
+
+    def spend(self, chosen: Candidate, problems: Sequence[Problem]) -> None:
+        size = max(problems[0].symbolic.state_size, problems[0].symbolic.observation_size)
+        microseconds = 0.1 + size**2 / 50 + size**3 / 5000
+        if chosen.method == "iterated_kalman":
+            microseconds *= 12
+        elif chosen.kind == "converging" or chosen.random:
+            microseconds = (
+                chosen.work(problems[:1]) / problems[0].steps / (50 if chosen.random else 4000)
+            )
+        self.left -= 1e-6 * sum(200 + microseconds * problem.steps for problem in problems)
+
+
 class Evidence:
     """For one amended model, as a function of the steps along some of its directions."""
 
-    def __init__(self, amended: Amended, data: Recorded, exact: bool = False) -> None:
+    def __init__(
+        self, amended: Amended, data: Recorded, exact: bool = False, budget: Budget | None = None
+    ) -> None:
         """If the true states are whole and `exact`, it uses their densities where it can."""
-        self.data, self.exact = data, exact
+        self.data, self.exact, self.budget = data, exact, budget or Budget()
         symbolic = trace(amended.model)
         self.direct = (
             exact
@@ -91,6 +115,7 @@ class Evidence:
             amended = amended.having(form, truth_noise=TRUTH_ROUNDING * spread)
         self.amended = amended
         self.filter: Candidate | None = None
+        self.pinned = False  # whether it keeps that filter, whatever the parameters
         self._others: dict[Hashable, Evidence] = {}
         self.steps: Free = {}  # along each direction, about a third of a standard error
 
@@ -123,7 +148,7 @@ class Evidence:
             *((k, v.tobytes()) for k, v in amended.values.items()),
         )
         if key not in self._others:
-            other = self._others[key] = Evidence(amended, self.data, self.exact)
+            other = self._others[key] = Evidence(amended, self.data, self.exact, self.budget)
             rivals = searchable(other._compared[0])
             if self.filter in rivals and rivals[0].kind == "approximate":
                 other.filter = self.filter
@@ -150,6 +175,8 @@ class Evidence:
 
     def choose_filter(self, free: Free, score: Score | None = None) -> bool:
         """Says whether another than before is best there."""
+        if self.pinned:
+            return False
         before, parameters = self.filter, self.amended.parameters(free)
         assert parameters is not None
         problems = [replace(one, parameters=parameters) for one in self._compared]
@@ -173,6 +200,7 @@ class Evidence:
         if self.filter is None:
             self.choose_filter({})
         assert self.filter is not None
+        self.budget.spend(self.filter, problems)
         return self.filter.runs(
             [replace(p, parameters=parameters) for p in problems], self.data.seed
         )

@@ -54,6 +54,7 @@ def _lasting(start: Hypothesis) -> Hypothesis | None:
     readings = given.observation_size
     if (
         start.rows is None
+        or evidence.budget.left < 0
         or set(movable(given, "observation")) - {"normal", "student"}
         or set(movable(given, "transition")) - {"normal", "student"}
         or given.state_size + readings > MOST_STATES

@@ -7,7 +7,7 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.hybrid.dynamics import Dynamics, Intervals, dynamics_of, periods_of, white_noise_in
+from signalbench.hybrid.dynamics import Dynamics, Intervals, dynamics_of, white_noise_in
 from signalbench.hybrid.equations import Equations
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Start
@@ -25,13 +25,13 @@ def first_draft(data: Recorded, names: Sequence[str]) -> tuple[Model, Start | No
         lacking = next(name for i, name in enumerate(names) if i not in data.known)
         raise InputError(f"the state {lacking} has no value in the training rows")
     series, follows = data.series, data.series.positions() > 0
-    periods = periods_of(data.states, follows)
+    periods = data.periods_of(data.states)
+    angles = np.append(periods, data.periods_of(series.inputs))
     states = _bridged(data, periods)
     regimes = [i for i, column in enumerate(data.states.T) if _is_regime(column)]
     moving = ~np.isin(np.arange(len(names)), regimes)
-    found = dynamics_of(Intervals.of(data, states, periods), periods, moving)
+    found = dynamics_of(Intervals.of(data, states, periods), angles, moving)
     variables = np.hstack([states, series.inputs]).T
-    angles = np.pad(periods, (0, series.inputs.shape[1]))
     sensors = sensors_of(variables, angles, len(names), series.observations)
     counts = [i for i, sensor in enumerate(sensors) if sensor.family == "poisson"]
     gaussian = [i for i in range(len(sensors)) if i not in counts]

@@ -11,6 +11,7 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.filters.angles import wrapped
+from signalbench.filters.choice import CLEAR_GAIN, Candidate, objection
 from signalbench.hybrid.added_terms import with_added_terms
 from signalbench.hybrid.changes import changes_of
 from signalbench.hybrid.doubts import Amended
@@ -27,6 +28,7 @@ from signalbench.parameters.misfit import misfit, signs_of_misfit
 
 MOST_ROWS = 20_000
 SLOW_ROWS = 2000  # on which a slow filter chooses the repairs, whose values are then fitted on all
+RIVAL_SECONDS = 3.0
 DISAGREEMENT = 0.05  # between repairs, as a share of the filter's variance, that is worth a flag
 GAIN_SPREAD = 0.5  # of the logarithm of a sensor's gain, before the data: few are far from 1
 
@@ -36,15 +38,11 @@ def mended_from_observations(
 ) -> LearnedModel:
     given = amended.given
     data = affordable(data, trace(given), MOST_ROWS)
-    search = Search(amended, data, parts)
-    if search.given.evidence.is_slow:
-        search = Search(amended, data.leading(SLOW_ROWS), parts)
-    best, stepwise = search.best, search.stepwise
-    for found in [*with_added_terms(search, best)]:
-        best = max(best, search.onward(found), key=stepwise.score)
+    search = _quickest_search(amended, data, parts)
+    best = with_added_terms(search, search.best)
     widening, reason = _disagreement(search, best)
     evidence = best.evidence.on(data)
-    settled = (best := Hypothesis.at(evidence, best.free).climbed()).settled()
+    settled = (best := Hypothesis.at(evidence, best.free, best.complexity).climbed()).settled()
     errors = evidence.errors(best.free, "observation")
     reason = reason or attempt(lambda: _misfit(best)) or ""
     model, searched = settled.trimmed().model, evidence.filter
@@ -52,6 +50,27 @@ def mended_from_observations(
     chosen = final_filter(model, data, searched, doubtful=is_heavy_tailed(errors))
     changes = changes_of(given, settled)
     return LearnedModel(model, chosen, np.tile(widening, (2, 1)), changes, unreliable=reason)
+
+
+def _quickest_search(amended: Amended, data: Recorded, parts: Sequence[Part]) -> Search:
+    """With the extended filter, if the best is no likelier once that has mended the model.
+
+    Under a model that is far off, the filters' likelihoods say little about which is needed.
+    """
+    few = data.leading(SLOW_ROWS)
+    slow = Search(amended, few, parts)
+    if not slow.given.evidence.is_slow:
+        return slow if few is data else Search(amended, data, parts)
+    extended = Candidate("extended_kalman", "approximate")
+    counts = any(one.discrete for one in trace(amended.given).observation_support)
+    if counts or objection(extended.method, few.problems(amended.model)[0]):
+        return slow
+    quick = Search(amended, few, parts, seconds=0.3, pinned=extended)
+    if found := attempt(lambda: quick.stepwise.improved(quick.given, quick.doubts(amended))):
+        rival = Hypothesis.at(slow.given.evidence, found.free)
+        if abs(rival.log_likelihood - found.log_likelihood) < CLEAR_GAIN:
+            return Search(amended, data, parts, pinned=extended)
+    return slow
 
 
 def _misfit(best: Hypothesis) -> str:
@@ -64,7 +83,8 @@ def _disagreement(search: Search, best: Hypothesis) -> tuple[Array, str]:
     """The factor on each state's variance, and why the states are in doubt, if they are."""
     given, stepwise = trace(search.amended.given), search.stepwise
     size, doubts = given.state_size, search.doubts(best.evidence.amended)
-    for direction in best.free:
+    best.evidence.budget.left = RIVAL_SECONDS
+    for direction in (one for one in best.free if best.evidence.budget.left > 0):
         stepwise.extensions(stepwise.without(best, direction), doubts)
     rivals = [
         one

@@ -7,42 +7,59 @@ fitted on two folds, and judged by its filter's errors on the rows that they hol
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.filters.result import FilterResult
+from signalbench.hybrid.added_terms import with_added_terms
 from signalbench.hybrid.changes import changes_of
 from signalbench.hybrid.doubts import Amended, is_noise, movable
 from signalbench.hybrid.evidence import COMPARED_ROWS, Evidence, affordable, attempt
 from signalbench.hybrid.families import FIRST_DEGREES
 from signalbench.hybrid.judging import Errors, errors_at, tuned, widening_of
 from signalbench.hybrid.learned import LearnedModel, final_filter
-from signalbench.hybrid.noise import column_means, is_heavy_tailed
+from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.regressed import Regression
 from signalbench.hybrid.repairs import PARTS, Part
 from signalbench.hybrid.searching import Search, units_of
+from signalbench.hybrid.sparse import rows_per_value
 from signalbench.hybrid.stepwise import Hypothesis
 from signalbench.models.tracing import trace
 
 MOST_SEARCHED, MOST_JUDGED = 8000, 30_000  # rows
+SECONDS = 1.5  # of the search by likelihood
 FEWEST_ROWS = 30  # with truth, to hold any out
 CLEAR_GAIN = 0.01  # in the held-out loss, which is the logarithm of a squared error
 NATS = 250  # for each unit of that loss, so that filters are told apart by 2%
 LOST = "even on its training rows it is further from the states than their mean is"
 
 Shares = tuple[float, float]  # of the transition's and of the observation's
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _remembered(method: Method) -> Method:
+    """Like `functools.cache`, but for no longer than the instance lives."""
+
+    @wraps(method)
+    def remembering(self: Mending, *arguments: Any) -> Any:
+        if (key := (method, *arguments)) not in self.known:
+            self.known[key] = method(self, *arguments)
+        return self.known[key]
+
+    return cast(Method, remembering)
 
 
 class Recipe(NamedTuple):
     """How to make a model from training rows."""
 
     root: Literal["given", "likeliest", "likeliest means"] = "given"
+    offsets: bool = False  # whether each reading is moved by its median error
     terms: Shares = (0, 0)
     correction: Literal["none", "noise", "flexible"] = "none"
     shares: Shares = (1, 1)  # of a flexible correction's change to the means
@@ -58,6 +75,7 @@ class Mending:
     data: Recorded
     parts: Sequence[Part]
     terms: bool = True
+    known: dict[Any, Any] = field(default_factory=dict)  # what its methods have returned
 
     def learned(self) -> LearnedModel:
         recipe = self._best_recipe()
@@ -66,7 +84,7 @@ class Mending:
         data = replace(judged, states=self._judged(self.data).states)
         searched = self._filtering(final)
         errors = errors_at(searched, {}, data)
-        doubtful = errors is None or is_heavy_tailed(np.sqrt(errors.squares / errors.variances))
+        doubtful = errors is None or errors.suit_particles
         assert searched.filter is not None
         few = data.leading(2 * COMPARED_ROWS)
         chosen = final_filter(
@@ -85,7 +103,7 @@ class Mending:
         return LearnedModel(model, chosen, widening, changes, unreliable=reason)
 
     def _best_recipe(self) -> Recipe:
-        changed = self._likeliest is not None and bool(self._likeliest.free)
+        changed = (found := self._likeliest) is not None and bool(found.free or found.complexity)
         given, likeliest = Recipe(), Recipe("likeliest" if changed else "given")
         if np.isfinite(self._states(self.data)).any(axis=1).sum() < FEWEST_ROWS:
             return likeliest
@@ -98,7 +116,7 @@ class Mending:
         current = self._best_of([given, plain])
         for change in moves:
             current = self._best_of([current, *(current._replace(**one) for one in change)])
-            if change is moves[0] and plain != given and any(current.terms):
+            if "terms" in change[0] and plain != given and any(current.terms):
                 current = self._best_of([current._replace(root=one.root) for one in (given, plain)])
         if self._regression(current, self.data).has_heavy_tails(
             "observation"
@@ -112,10 +130,16 @@ class Mending:
             else best
         )
 
-    def _form_moves(self, root: Recipe) -> Iterator[list[dict[str, object]]]:
+    def _form_moves(self, root: Recipe) -> Iterator[list[dict[str, Any]]]:
         """Each change of form that finds something in the residuals, in its variants."""
         if not self._regressible:
             return
+        if (
+            self.terms
+            and "sensor_offset" in self._given.values
+            and self._offsets(root.root, self.data).any()
+        ):
+            yield [{"offsets": True}]
         if self.terms and any(
             sums := [any(s) for s in self._with_terms(root.root, self.data).form.sums]
         ):
@@ -126,8 +150,7 @@ class Mending:
             yield [{"correction": "noise"}]
         flexible = self._corrected(root._replace(correction="flexible"), self.data)
         if any(means := [bool(one and one.weights.any()) for one in flexible.form.corrections]):
-            halves = [(a / 2, b / 2) for a, b in _variants(means)]
-            yield [{"correction": "flexible", "shares": s} for s in (*_variants(means), *halves)]
+            yield [{"correction": "flexible", "shares": s} for s in _variants(means)]
 
     def _best_of(self, recipes: Sequence[Recipe]) -> Recipe:
         """The first, unless a later one is clearly better, as it is or with its noise tuned."""
@@ -156,7 +179,7 @@ class Mending:
         errors = self._held_out(recipe)
         return errors is not None and errors.is_calibrated
 
-    @cache  # noqa: B019
+    @_remembered
     def _held_out(self, recipe: Recipe) -> Errors | None:
         parts = []
         for fold in self._folds:
@@ -178,7 +201,7 @@ class Mending:
             amended = amended.settled(tuned(self._filtering(amended), self._judged(data)))
         return amended
 
-    @cache  # noqa: B019
+    @_remembered
     def _corrected(self, recipe: Recipe, data: Recorded) -> Amended:
         amended = self._root(recipe.root, data)
         if any(recipe.terms):
@@ -188,19 +211,25 @@ class Mending:
             ):
                 if name in amended.values:
                     amended = amended.having(None, **{name: share * amended.values[name]})
+        if recipe.offsets and not recipe.terms[1]:
+            offsets = amended.values["sensor_offset"] + self._offsets(recipe.root, data)
+            amended = amended.having(None, sensor_offset=offsets)
         if recipe.correction == "none":
             return amended
         means = self.parts if recipe.correction == "flexible" else ()
         return Regression(amended, data, self._completed).with_corrections(means)
 
+    def _offsets(self, root: str, data: Recorded) -> Array:
+        return Regression(self._root(root, data), data, self._completed).offsets()
+
     def _regression(self, recipe: Recipe, data: Recorded) -> Regression:
         return Regression(self._made(recipe._replace(tuned=False), data), data, self._completed)
 
-    @cache  # noqa: B019
+    @_remembered
     def _with_terms(self, root: str, data: Recorded) -> Amended:
         return Regression(self._root(root, data), data, self._completed).with_terms(self.parts)
 
-    @cache  # noqa: B019
+    @_remembered
     def _root(self, root: str, data: Recorded) -> Amended:
         if root == "given" or (best := self._likeliest) is None:
             return self._given
@@ -223,9 +252,21 @@ class Mending:
     def _likeliest(self) -> Hypothesis | None:
         own = self.terms or not self._exact  # least squares has found an identified model's
         search = Search(
-            self._given, self._searched(self.data), self.parts if own else (), self._exact, own
+            self._given,
+            self._searched(self.data),
+            self.parts if own else (),
+            self._exact,
+            own,
+            SECONDS,
         )
-        return attempt(lambda: search.best.climbed())
+        if not (best := attempt(lambda: search.best)):
+            return None
+        # No regression can mend the form of a state that has no truth, but the likelihood can.
+        hidden = len(self.data.known) < self._states(self.data).shape[1]
+        errors = np.nan_to_num(best.evidence.errors(best.free, "observation"))
+        if hidden and all(rows_per_value(column) == 1 for column in errors.T):
+            best = with_added_terms(search, best)
+        return best.climbed()
 
     @property
     def _moves_means(self) -> bool:
@@ -235,19 +276,14 @@ class Mending:
     @cached_property
     def _given(self) -> Amended:
         """With a start that is wide enough for the first true states."""
-        amended, firsts = self.amended, self.data.series.positions() == 0
-        if "start_noise" in amended.values:
-            blank = self.data.series.observations * np.nan
-            unseen = replace(
-                self.data, series=replace(self.data.series, observations=blank)
-            ).firsts()
-            runs = attempt(lambda: self._judge.filter.runs(unseen.problems(amended.model)))
-            if runs and firsts.any():
-                errors = Errors.of(runs, unseen)
-                far = column_means(errors.squares / errors.variances) > 1 + 15 / np.sqrt(len(runs))
-                added = np.zeros(len(amended.values["start_noise"]))
-                added[self.data.known] = 4 * column_means(errors.squares) * far
-                amended = amended.having(None, start_noise=added)
+        amended, firsts, chosen = self.amended, self.data.unseen_firsts(), self._judge.filter
+        runs = chosen and attempt(lambda: chosen.runs(firsts.problems(amended.model)))
+        if runs and firsts.known and "start_noise" in amended.values:
+            squares, variances = Errors.of(runs, firsts)
+            far = column_means(squares / variances) > 1 + 15 / np.sqrt(len(runs))
+            added = np.zeros(len(amended.values["start_noise"]))
+            added[firsts.known] = 4 * column_means(squares) * far
+            amended = amended.having(None, start_noise=added)
         return replace(amended, units=units_of(self._judge))
 
     @cached_property
@@ -292,7 +328,7 @@ class Mending:
     def _folds(self) -> list[Recorded]:
         return self.data.folds(len(self._judged(self.data).series))
 
-    @cache  # noqa: B019
+    @_remembered
     def _judged(self, data: Recorded) -> Recorded:
         return affordable(data, trace(self.amended.given), MOST_JUDGED)
 

@@ -12,7 +12,7 @@ from signalbench.core.beliefs import Belief, joined
 from signalbench.filters.angles import wrapped
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.evidence import Evidence, Free, attempt
-from signalbench.hybrid.noise import column_means, rounding_of
+from signalbench.hybrid.noise import column_means, is_heavy_tailed, rounding_of
 from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.hybrid.sparse import rows_per_value
 from signalbench.models.tracing import SymbolicModel
@@ -22,6 +22,7 @@ LEAST_GAIN = 0.01  # in the loss, for a move of the noise
 STRIDES = (2.0, 0.7)  # in the logarithm of a variance
 FURTHEST = 24  # likewise
 STRETCHES = 16  # of rows, whose means give a standard error
+LONGEST_MEMORY = 50  # in rows
 FEWEST_FOR_BANDS = 100
 
 
@@ -63,6 +64,14 @@ class Errors(NamedTuple):
         stretches = [one.mean() for one in np.array_split(ratios, min(len(ratios), STRETCHES))]
         error = np.std(stretches) / np.sqrt(len(stretches))
         return bool(abs(ratios.mean() - 1) < min(0.1 + 2 * error, 0.4))
+
+    @property
+    def suit_particles(self) -> bool:
+        """Whether they have heavy tails, and pass soon enough for particles not to merge."""
+        sizes = np.sqrt(self.squares / self.variances)
+        columns = (own[np.isfinite(own)] for own in sizes.T)
+        lasting = max(rows_per_value(own - own.mean()) for own in columns if len(own))
+        return is_heavy_tailed(sizes) and lasting < LONGEST_MEMORY
 
     def gain_over(self, other: Errors) -> tuple[float, float]:
         """How much lower its loss is, and the standard error of that."""

@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 
 from signalbench.core.arrays import Array
 from signalbench.core.series import Series
+from signalbench.filters.angles import wrapped
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import trace
 
 Mask = NDArray[np.bool_]
 
-STRETCHES = 4  # into which the rows of a lone sequence are cut, for two folds
+TURNS = (2 * np.pi, 360.0)
+STRETCHES = 6  # into which the rows are cut, where whole sequences make uneven folds
+UNEVEN = 0.2  # beyond a half of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,19 @@ class Recorded:
         steps = self.dt[self.dt > 0]
         return float(np.median(steps)) if len(steps) else 1.0
 
+    def periods_of(self, values: Array) -> Array:
+        """A full turn for each column that spans about one, and jumps by it; and otherwise 0."""
+        periods, follows = np.zeros(values.shape[1]), self.series.positions() > 0
+        for i, column in enumerate(values.T):
+            seen = np.isfinite(column)
+            steps = np.diff(column[seen])[follows[seen][1:]]
+            for turn in TURNS:
+                jumps = wrapped(steps[np.abs(steps) > turn / 2], turn)
+                small = len(jumps) and np.mean(jumps**2) < (turn / 6) ** 2
+                if small and 0.85 < np.ptp(column[seen]) / turn < 1.001:
+                    periods[i] = turn
+        return periods
+
     def problems(self, model: Model) -> list[Problem]:
         return [problem_of(model, one) for one in self.series.sequences()]
 
@@ -66,25 +82,23 @@ class Recorded:
         states, held_out = (a if a is None else a[kept] for a in (self.states, self.held_out))
         return Recorded(series, states, self.seed, held_out)
 
-    def firsts(self) -> Recorded:
-        """The first row of each sequence."""
+    def unseen_firsts(self) -> Recorded:
+        """The first row of each sequence, with its truth but without its readings."""
         series = Series.of([one[:1] for one in self.series.sequences()])
-        return Recorded(
-            series, self.states if self.states is None else self.states[list(self.series.starts)]
-        )
+        states = self.states if self.states is None else self.states[list(self.series.starts)]
+        return Recorded(replace(series, observations=series.observations * np.nan), states)
 
     def folds(self, judged: int) -> list[Recorded]:
-        """Two, each of which holds out every other sequence, or stretch of a lone one.
+        """Two, each of which holds out every other sequence, or if that is uneven, stretch.
 
-        Its first `judged` rows have stretches of both.
+        A lone sequence's first `judged` rows have stretches of both.
         """
-        rows = np.arange(len(self.series))
-        numbers = np.searchsorted(self.series.starts, rows, "right")
-        if self.states is not None:
-            with_truth = np.isfinite(self.states).any(axis=1)
-            numbers = np.searchsorted(np.unique(numbers[with_truth]), numbers)
-            if np.ptp(numbers[with_truth]) == 0:
-                numbers = STRETCHES * np.cumsum(with_truth) // (with_truth[:judged].sum() + 1)
+        assert self.states is not None
+        with_truth = np.isfinite(self.states).any(axis=1)
+        numbers = np.searchsorted(self.series.starts, np.arange(len(self.series)), "right")
+        numbers = np.searchsorted(np.unique(numbers[with_truth]), numbers)
+        if abs(np.mean(numbers[with_truth] % 2) - 0.5) > UNEVEN:
+            numbers = STRETCHES * np.cumsum(with_truth) // (with_truth[:judged].sum() + 1)
         return [replace(self, held_out=numbers % 2 == side) for side in (0, 1)]
 
 

@@ -17,7 +17,7 @@ from signalbench.hybrid.moments import Residuals
 from signalbench.hybrid.noise import is_heavy_tailed, rounding_of, spreads, with_noise
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import PARTS, Part
-from signalbench.hybrid.sparse import Fitted, regress_robustly
+from signalbench.hybrid.sparse import Fitted, regress_robustly, rows_per_value
 from signalbench.hybrid.terms import Library, Sums, design
 from signalbench.models.tracing import trace
 
@@ -50,6 +50,18 @@ class Regression:
             if one and not one.changes_nothing:
                 form = form.changed("corrections", part, one)
         return self.amended if form is self.amended.form else self.amended.having(form)
+
+    def offsets(self) -> Array:
+        """Each reading's median error, where that is clearly not zero."""
+        found = []
+        for column in self._errors("observation").T:
+            signs = np.sign(own := column[np.isfinite(column)])
+            clear = (
+                len(own)
+                and signs.sum() ** 2 > 9 * len(own) * rows_per_value(signs - signs.mean()) ** 0.5
+            )
+            found.append(np.median(own) if clear else 0.0)
+        return np.where(movable(trace(self.amended.given), "observation") == "poisson", 0, found)
 
     def has_heavy_tails(self, part: Part) -> bool:
         errors = np.where(np.isnan(self._errors(part)), np.nan, self._residuals[part].standardised)
@@ -135,8 +147,8 @@ class Regression:
 
     @cached_property
     def _periods(self) -> Array:
-        symbolic = trace(self.amended.model)
-        return np.pad(symbolic.state_periods, (0, symbolic.input_size))
+        inputs = self._residuals["observation"].row.inputs
+        return np.append(trace(self.amended.model).state_periods, self.data.periods_of(inputs))
 
     @cached_property
     def _residuals(self) -> dict[Part, Residuals]:

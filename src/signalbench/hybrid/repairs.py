@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import lru_cache
 from itertools import combinations
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -153,7 +153,7 @@ def _kind(block: Distribution) -> str:
     return "normal" if block.is_normal else families.get(type(block), "")
 
 
-@cache
+@lru_cache(maxsize=256)
 def _repaired_class(base: type[Model], form: Form, repairs: tuple[str, ...]) -> type[Model]:
     names = {repair: field_of(base, repair) for repair in repairs}
 

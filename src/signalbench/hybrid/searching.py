@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from signalbench.errors import InputError
+from signalbench.filters.choice import Candidate
 from signalbench.hybrid.doubts import Amended, doubted
-from signalbench.hybrid.evidence import Evidence, attempt
+from signalbench.hybrid.evidence import Budget, Evidence, attempt
 from signalbench.hybrid.families import with_best_families
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
@@ -31,11 +32,14 @@ class Search:
     parts: Sequence[Part]
     exact: bool = False  # whether the true states are whole, and without noise
     own: bool = True
+    seconds: float = 10.0  # of filtering, after which it frees nothing more
+    pinned: Candidate | None = None  # the filter to search with, if not the best
 
     @cached_property
     def given(self) -> Hypothesis:
         """The model as it is, or with just so much noise that it can explain the rows."""
-        evidence = Evidence(self.amended, self.data, self.exact)
+        evidence = Evidence(self.amended, self.data, self.exact, Budget(self.seconds))
+        evidence.filter, evidence.pinned = self.pinned, self.pinned is not None
         evidence.amended = replace(evidence.amended, units=units_of(evidence))
         if (given := Hypothesis.at(evidence, {})).rows is not None:
             return given

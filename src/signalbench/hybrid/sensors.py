@@ -8,7 +8,8 @@ from scipy.special import gammaln
 
 from signalbench.core.arrays import Array
 from signalbench.filters.angles import wrapped
-from signalbench.hybrid.dynamics import DEGREE, MOST_TERMS, TURNS, WORK
+from signalbench.hybrid.dynamics import DEGREE, MOST_TERMS, WORK
+from signalbench.hybrid.recorded import TURNS
 from signalbench.hybrid.sparse import Fitted, regress_robustly, select, term_costs
 from signalbench.hybrid.terms import Factor, Library, Term, bearings, design, ranges
 

@@ -147,6 +147,8 @@ class Stepwise:
 
     def improved(self, current: Hypothesis, doubts: Sequence[Doubt]) -> Hypothesis:
         for _ in range(2 * self.most):
+            if current.evidence.budget.left < 0:
+                break
             options = self.extensions(current, doubts) if len(current.free) < self.most else []
             if self.score(better := max(options, key=self.score, default=current)) > self.score(
                 current
