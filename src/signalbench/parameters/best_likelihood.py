@@ -88,7 +88,7 @@ def _wants_particles(problems: Sequence[Problem], search: Search) -> bool:
     first, guide = problems[0], search.guide
     if is_certain(first, "transition") and not first.symbolic.linear_dynamics:
         return False
-    if guide and has_plain_sensor(first.symbolic):
+    if guide and not guide.unreliable and has_plain_sensor(first.symbolic):
         return improves_on(guide, problems, search.seed)
     return True
 

@@ -162,7 +162,7 @@ class _Profile:
 
         climb = Climb(value, start, self._surface.gradient and gradient)
         if len(start) > 1 and climb.value > -math.inf:
-            climb.ascend(self._root, precise=False, least=4e-3)
+            climb.ascend(self._root, precise=True, least=4e-3)
         distance = math.sqrt(2 * max(self._top - climb.value, 0))
         return _Station(level, distance, self._held(climb.point, level))
 
