@@ -35,7 +35,8 @@ def tests(
     by as much as those steps change them (Pierce 1982)."""
     import pandas as pd
 
-    size, rows = residuals[0].shape[1], {}
+    size = residuals[0].shape[1]
+    rows: dict[tuple[Any, str], tuple[float, float]] = {}
     for column, name in enumerate(names or range(size)):
         own = _column(residuals, column)
         others = [(share, _column(one, column)) for share, one in moved]

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 FORECAST_PATHS = 10_000
 FILTER_RUNS = 4000  # over all series and draws of the parameters
-FEWEST_DRAWS, MOST_DRAWS = 25, 250
+FEWEST_DRAWS, MOST_DRAWS = 25, 125
 CHOOSING_SERIES = 20
 
 
@@ -198,13 +198,10 @@ class Predictive(ABC):
             except InputError as error:  # under a rare draw, the filter may not get to the end
                 if isinstance(error, MachineError) or (past is pasts[-1] and not ends):
                     raise
-        chosen = np.resize(random.permutation(len(ends) * each), paths)
-        x, parameters = np.concatenate(ends)[chosen], np.array(vectors)[chosen // each]
-        model, first = batch.functions(future.symbolic), pasts[0].steps
-        for t in range(future.steps):
-            row = batch.Row(parameters, future.inputs[t], first + t + 1, future.dt[t])
-            x = model.transition.draw(x, row, random)
-            yield x, model.observation.draw(x, row, random)
+        chosen = np.sort(np.resize(random.permutation(len(ends) * each), paths))
+        x, order = np.concatenate(ends)[chosen], random.permutation(paths)
+        rows = simulated(future, pasts[0].steps, x, np.array(vectors), chosen // each, random)
+        return ((states[order], y[order]) for states, y in rows)
 
     def _expected(self, number: int, future: Problem) -> Array:
         """The exact filter's mean of the coming observations."""
@@ -217,6 +214,31 @@ class Predictive(ABC):
             whole = replace(past, symbolic=future.symbolic, index=None, **rows)
             means.append(self._run(whole, 0).predict(1).observation.mean[past.steps :])
         return np.mean(means, axis=0)
+
+
+def simulated(
+    problem: Problem,
+    before: int,
+    x: Array,
+    vectors: Array,
+    owners: np.ndarray,
+    random: np.random.Generator,
+) -> Iterator[tuple[Array, Array]]:
+    """Each row's states and observations, from `x` on, where the problem has rows `before` it.
+
+    The paths' rising `owners` say which of the parameter vectors each is under.
+    """
+    model, starts = batch.functions(problem.symbolic), np.flatnonzero(np.diff(owners, prepend=-1))
+    # A matrix is better factored once for all of its paths, and not copied for each.
+    apart = problem.symbolic.has_matrices
+    groups, own = (
+        (np.split(x, starts[1:]), vectors[owners[starts]]) if apart else ([x], [vectors[owners]])
+    )
+    for t in range(problem.steps):
+        rows = [batch.Row(one, problem.inputs[t], before + t + 1, problem.dt[t]) for one in own]
+        groups = [model.transition.draw(*pair, random) for pair in zip(groups, rows, strict=True)]
+        seen = [model.observation.draw(*pair, random) for pair in zip(groups, rows, strict=True)]
+        yield np.concatenate(groups), np.concatenate(seen)
 
 
 def _summary(y: Array, level: float, periods: list[float]) -> Array:

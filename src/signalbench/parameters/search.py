@@ -134,6 +134,8 @@ class Climb:
             self._root = self._whitening(
                 scales, self._curvature(scales) if number else correlations
             )
+            if number and not self._gradient and self._tolerance < ROUGH:
+                self._root = self._remeasured(self._root)
             level = self.ascend(self._root, number > 0, self._tolerance / 50, reached)
             if top := reached():
                 return top
@@ -290,6 +292,13 @@ class Climb:
             for length in (1, -1, 0.1, -0.1):
                 self._at(point + length * root[:, 0])
         return root
+
+    def _remeasured(self, root: Array) -> Array:
+        """Differences along the axes leave the flattest directions to a small remainder."""
+        point, here = self.point, self.value
+        sums = np.array([self._at(point + step) + self._at(point - step) for step in root.T / 4])
+        bends = 16 * (2 * here - sums)
+        return root / np.sqrt(np.where((bends > 0.1) & (bends < 10), bends, 1))
 
     def _simplex(self, scales: Array) -> None:
         """For a kink or a wall, which slopes cannot get past."""
