@@ -31,6 +31,7 @@ class Mixture:
         self._products: Array | None = None
 
     def add(self, part: Belief) -> None:
+        assert part.variance is not None
         ends = np.stack(_band(part), axis=-1)
         if part.quantiles is not None:
             ends = np.concatenate([ends, part.quantiles], axis=-1)

@@ -39,10 +39,8 @@ def reading_belief(
             raise InputError(f"{reason}, and no `sample` method, so it cannot be predicted")
         return moments
     library, noise, seed = _prepared(symbolic)
-    count, out = (
-        points(slice(1))[1].shape[1],
-        Summary(*problem.y.shape, levels_for(*problem.y.shape)),
-    )
+    (steps, size), count = problem.y.shape, points(slice(1))[1].shape[1]
+    out = Summary(steps, size, levels_for(steps, size))
     room = np.zeros(count + 17), np.empty((4 + 3 * sensor.size, DRAWS)), ctypes.addressof(out)
     for begin, end in chunks(problem.steps, most=max(MOST_POINTS // count, 1)):
         x, weights = map(np.ascontiguousarray, points(slice(begin, end)))
@@ -74,7 +72,7 @@ def header(symbolic: SymbolicModel) -> str:
 
 
 @cache
-def _prepared(symbolic: SymbolicModel) -> tuple[ctypes.CDLL, Array, Array]:
+def _prepared(symbolic: SymbolicModel) -> tuple[ctypes.CDLL, Array, np.ndarray]:
     """The library, its lattice of normals, and its seed."""
     noises = max(symbolic.observation.noise_count, 1)
     # Multiples of the golden ratio, and of the roots of primes, fill the unit cube evenly.

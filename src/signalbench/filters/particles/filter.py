@@ -191,7 +191,7 @@ class ParticleFilter(FilterResult):
             return ""
         other = self._larger
         pair = self._moments, other._moments
-        shortfall = np.mean(other._log_likelihoods) - np.mean(self._log_likelihoods)
+        shortfall = float(np.mean(other._log_likelihoods) - np.mean(self._log_likelihoods))
         if slow and (
             reason := diagnostics.disagreement(*pair, symbolic.state_periods)
             or diagnostics.likelihood_short(shortfall, self.problem.steps)
@@ -290,7 +290,7 @@ class ParticleFilter(FilterResult):
 
 def check_causal(problem: Problem, proposal: Causal) -> None:
     """It compiles the filter too, so that a model that cannot be is refused now."""
-    if proposal == "twisted":  # type: ignore[comparison-overlap]
+    if proposal == "twisted":
         raise InputError(
             "the twisted proposal looks at later rows, so it gives no filtered estimate; use it "
             'in sb.log_likelihood, or proposal="guided" here'

@@ -96,7 +96,7 @@ def source(kind: Kind) -> Path:
 
 def generators(seed: int) -> Iterator[np.random.Generator]:
     """The filter's own; its monitor's; and that of its predictions and paths."""
-    return map(np.random.default_rng, (seed, [seed, 2], [seed, 1]))
+    return (np.random.default_rng(key) for key in ([seed], [seed, 2], [seed, 1]))
 
 
 def measure(function: Any, *arguments: Argument) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from signalbench.backends.c.series import STREAM_WORDS, call, invoke
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import FINE_LEVELS, Belief, Estimate
+from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
 from signalbench.filters.particles import kernel
 from signalbench.filters.particles.filter import Causal, check_causal, check_predictable
@@ -77,10 +78,10 @@ class ParticleStepper(KernelStepper):
             "use more particles"
         )
 
-    def _exported(self) -> tuple[Kernel, list[KernelStepper], int]:
+    def _exported(self) -> tuple[Kernel, list[Stepper], int]:
         if self._proposal != "bootstrap":
             raise InputError("the guided filter cannot be exported; the bootstrap filter can")
-        fresh: list[KernelStepper] = [
+        fresh: list[Stepper] = [
             ParticleStepper(self._problem, self._particles, self._seed + k, self._resample_below)
             for k in range(1 + OTHER_SEEDS)
         ]
