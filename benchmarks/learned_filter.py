@@ -27,7 +27,7 @@ class StraightLine(sb.CoordinatedTurn):
 
 
 def lorenz(targets):
-    for name, (model, assume, part) in LORENZ.items():
+    for name, (model, assume, _) in LORENZ.items():
         test = sample(model, 2000, range(100, 120))
         trainings = [sample(model, ROWS, [seed]) for seed in SEEDS]
         # The limits in dB on filtering and smoothing from states, and then from observations.
@@ -37,7 +37,7 @@ def lorenz(targets):
             own = [score(exact, test, task).decibels for task in (FILTER, SMOOTH)]
             print(f"{name}: the true model's filter {own[0]:.2f} dB, smoother {own[1]:.2f} dB")
             limits = [[one + margin for one in own] for margin in (0.2, 0.5)]
-        alone = {"assume": assume, "learns_from": "observations", "correct": part}
+        alone = {"assume": assume, "learns_from": "observations"}
         for label, settings, own_limits in (
             ("from states", {"assume": assume}, limits[0]),
             ("no physics", {"physics": False}, (limits[0][0], None)),
@@ -50,7 +50,7 @@ def lorenz(targets):
             for task, limit in zip((FILTER, SMOOTH), own_limits, strict=True):
                 scores, title = [score(one, test, task) for one in fits], f"{name}, {label}"
                 targets.at_most(f"{title}, {task.kind}, dB", [s.decibels for s in scores], limit)
-                bounds = (0.9, 0.97) if label == "from states" else (0, 1)
+                bounds = 0.92, 0.98
                 targets.within("  coverage", [one.coverage for one in scores], *bounds)
                 targets.at_most(
                     "  flagged", [bool(one.unreliable) for one in scores], 0, quiet=True

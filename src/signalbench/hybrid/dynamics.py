@@ -31,7 +31,7 @@ class Intervals(NamedTuple):
     first: Array  # (states, intervals)
     change: Array  # likewise, with an angle's wrapped
     dt: Array  # (rows, intervals): of each row on the way, and then zeros
-    inputs: Array  # (rows, count, intervals)
+    inputs: Array  # (rows, count, intervals); at uneven times, followed by each over dt
     begins: Array  # the row of each
 
     @classmethod
@@ -52,6 +52,8 @@ class Intervals(NamedTuple):
         dt, inputs = data.dt[rows] * (ahead <= gaps), data.series.inputs[rows].swapaxes(1, 2)
         change = wrapped(states[begins + gaps] - states[begins], periods)
         moving = dt.any(axis=1)
+        if np.ptp(dt[dt > 0]) > 0.01 * data.usual_dt:  # an input may be an amount, and not a rate
+            inputs = np.hstack([inputs, inputs / np.where(dt > 0, dt, np.inf)[:, None]])
         return cls(states[begins].T, change.T, dt[moving], inputs[moving], begins)
 
     @property
@@ -106,7 +108,8 @@ def dynamics_of(intervals: Intervals, angles: Array, moving: Array) -> Dynamics:
 
     `angles` has the period of each state and input.
     """
-    library = Library.of(intervals.variables(), angles, DEGREE, MOST_TERMS)
+    angles = np.pad(angles, (0, len(variables := intervals.variables()) - len(angles)))
+    library = Library.of(variables, angles, DEGREE, MOST_TERMS)
     terms = library.terms
     intervals = intervals.at_most(int(WORK / len(terms) ** 2 / len(intervals.dt)))
     targets, shares = intervals.change / intervals.elapsed * moving[:, None], intervals.elapsed**0.5

@@ -46,7 +46,7 @@ class Equations:
 
     def transition(self, model: Any, x: Any, step: Step) -> Distribution:
         def rates(x: Any) -> np.ndarray:
-            variables = [*np.atleast_1d(x), *step.inputs]
+            variables = [*np.atleast_1d(x), *step.inputs, *(step.inputs / (step.dt + 1e-100))]
             return formulas(self.rates, getattr(model, "transition_weights", ()), variables)
 
         x = np.atleast_1d(x)
@@ -63,7 +63,7 @@ class Equations:
 
     def lines(self, model: Any, inputs: Sequence[str], readings: Sequence[str]) -> list[str]:
         """One for each state, and then for each reading, without their noise."""
-        names, lines = [*self.state_names, *inputs], []
+        names, lines = [*self.state_names, *inputs, *(f"({name}/dt)" for name in inputs)], []
         weights = iter(getattr(model, "transition_weights", ()))
         for i, (name, terms) in enumerate(zip(self.state_names, self.rates, strict=True)):
             text = written(terms, [next(weights) for _ in terms], names)

@@ -144,7 +144,11 @@ def _start(
         return None, wide
     points = states[firsts].T
     if found.substeps:  # x_0 is one step back along the flow
-        back = np.full((1, count), -data.usual_dt), data.series.inputs[firsts].T[None]
+        inputs = data.series.inputs[firsts].T
+        back = (
+            np.full((1, count), -data.usual_dt),
+            np.vstack([inputs, inputs / data.usual_dt])[None],
+        )
         way = Intervals(points, points, *back, np.flatnonzero(firsts))
         points = points - data.usual_dt * way.follow(found.rates, found.substeps, found.rates)
     covariance = np.atleast_2d(np.cov(points)) * (count + 1) / (count - size - 2)  # one more draw
