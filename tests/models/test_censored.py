@@ -75,6 +75,19 @@ def test_a_filter_learns_from_a_reading_at_the_bound():
         sb.grid_filter(Clipped(), [1.5])
 
 
+def test_only_the_iterated_kalman_filter_takes_censored_readings():
+    model = Clipped(phi=0.8, process_variance=0.5)
+    y = sb.simulate(model, 200).observations
+    exact = sb.grid_filter(model, y)
+    assert (
+        np.mean((sb.iterated_kalman_filter(model, y).mean - exact.mean) ** 2 / exact.variance)
+        < 0.05
+    )
+    for refusing in (sb.extended_kalman_filter, sb.unscented_kalman_filter):
+        with pytest.raises(sb.InputError, match="censored reading"):
+            refusing(model, y)
+
+
 def test_bounds_in_the_wrong_order_are_refused():
     with pytest.raises(sb.InputError, match="high less low must be above zero"):
         sb.Censored(sb.Normal(0, 1), 2, 1)

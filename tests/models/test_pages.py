@@ -53,7 +53,7 @@ def test_the_trackers_study_is_valid(tmp_path):
     (tmp_path / "tracks.yaml").write_text(*blocks("tracker.md", "yaml"))
     plan = make_plan(read_study(tmp_path / "tracks.yaml"))
     labels = {cell.contender.label for cell in plan.cells}
-    assert {"extended_kalman", "unscented_kalman", "lstm"} <= labels
+    assert {"extended_kalman", "iterated_kalman", "lstm"} <= labels
 
 
 EXAMPLES = {

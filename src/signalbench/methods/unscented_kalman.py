@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.kernel import censoring_objection, kalman_kernel
 from signalbench.filters.gaussian.run import GaussianStepper, KalmanRun
 from signalbench.filters.inflation import MOST_INFLATION
 from signalbench.filters.stepping import Kernel
@@ -9,6 +9,7 @@ from signalbench.methods.bases.gaussian import kalman_objection
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
+from signalbench.models.tracing import trace
 
 
 class UnscentedKalman(ModelBased):
@@ -23,7 +24,7 @@ class UnscentedKalman(ModelBased):
     """Whether to give outlying readings little weight. Left out, only if the noise is Student t."""
 
     def model_objection(self, model: Model) -> str:
-        return kalman_objection(model, self.robust)
+        return kalman_objection(model, self.robust) or censoring_objection(trace(model))
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> KalmanRun:
         return KalmanRun(problem, self._kernel(problem, start))

@@ -40,6 +40,8 @@ def kalman_kernel(
 ) -> Kernel:
     """For the model's own tangent, or its regression line on sigma points."""
     symbolic, given = problem.symbolic, settings(start, inflation, robust)
+    if reason := censoring_objection(symbolic):
+        raise InputError(reason)
     kind = "unscented " if unscented else "" if is_linear(symbolic) else "extended "
     if symbolic.has_matrices:
         header, parameters = _matrix_header(symbolic, bool(robust)), _matrices(problem)
@@ -47,6 +49,16 @@ def kalman_kernel(
         header, parameters = formula_header(symbolic, unscented, robust), problem.parameters
     name = f"{kind}Kalman filter"
     return Kernel(name, FOLDER / "kalman.c", header, parameters, given, burst(symbolic, robust))
+
+
+def censoring_objection(symbolic: SymbolicModel) -> str:
+    """Why one line through the sensor will not do, or nothing."""
+    if symbolic.linear_gaussian or not symbolic.observation.is_censored:
+        return ""
+    return (
+        f"{symbolic.name} has a censored reading, for whose probability a Gaussian density cannot "
+        "stand; use the iterated Kalman filter, a grid or particles"
+    )
 
 
 @cache
