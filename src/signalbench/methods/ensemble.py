@@ -249,14 +249,12 @@ class Ensemble(Method):
 
     def _estimators(self, fitted: Estimator, resumable: bool) -> dict[int, Estimator]:
         """The fitted members of one kind, by their index."""
-
-        def arrays(prefix: str) -> Learned:
-            items = fitted.learned.items()
-            return {name.removeprefix(prefix): a for name, a in items if name.startswith(prefix)}
-
+        learned, context = fitted.learned, fitted.context
         return {
-            index: Estimator(self.lineup[index], fitted.context, arrays(f"{index}."))
-            for index in fitted.learned["fitted"].tolist()
+            index: Estimator(
+                self.lineup[index], context, unpack(dict[str, Array], learned, str(index))
+            )
+            for index in learned["fitted"].tolist()
             if isinstance(self.lineup[index], Resumable) == resumable
         }
 

@@ -9,6 +9,7 @@ import numpy as np
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.memory import Memory
+from signalbench.core.packing import unpack
 from signalbench.core.series import Series
 from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
@@ -132,5 +133,4 @@ def _named(parts: dict[str, Learned]) -> Learned:
 
 
 def _under(name: str, arrays: Learned) -> Learned:
-    prefix = f"{name}."
-    return {k.removeprefix(prefix): part for k, part in arrays.items() if k.startswith(prefix)}
+    return unpack(dict[str, Array], arrays, name)

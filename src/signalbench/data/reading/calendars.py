@@ -71,8 +71,7 @@ def _offset(times: pd.DatetimeIndex, months: int) -> dict[str, Any]:
     if len(times) < 4 or times.is_month_end.all() or times.day.nunique() == 1:
         return {}
     weekday, week = times[0].day_name()[:3].upper(), min((times[0].day + 6) // 7, 4)
-    by_week = f"WOM-{week}{weekday}", f"LWOM-{weekday}"
-    for offset in (f"{months}BME", f"{months}BMS", "SME", "SMS", *by_week):
+    for offset in (f"{months}BME", f"{months}BMS", "SME", "SMS", f"WOM-{week}{weekday}"):
         if pd.date_range(times[0], periods=len(times), freq=offset).equals(times):
             return {"offset": offset, "last": str(times[-1])}
     return {}
