@@ -72,7 +72,7 @@ def _offset(times: pd.DatetimeIndex, months: int) -> dict[str, Any]:
         return {}
     weekday, week = times[0].day_name()[:3].upper(), min((times[0].day + 6) // 7, 4)
     for offset in (f"{months}BME", f"{months}BMS", "SME", "SMS", f"WOM-{week}{weekday}"):
-        if pd.date_range(times[0], periods=len(times), freq=offset).equals(times):
+        if (pd.date_range(times[0], periods=len(times), freq=offset) == times).all():
             return {"offset": offset, "last": str(times[-1])}
     return {}
 
