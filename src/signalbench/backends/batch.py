@@ -11,6 +11,7 @@ matrices needs no compiler.
 [[1.0], [2.0]]
 """
 
+import ctypes
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -24,7 +25,7 @@ from sympy import Expr
 
 from signalbench.backends.c import build
 from signalbench.backends.c.scalar import ScalarPrinter
-from signalbench.backends.c.series import STREAM_WORDS, address, invoke
+from signalbench.backends.c.series import STREAM_WORDS, address
 from signalbench.backends.c.vectorised import VectorPrinter
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
@@ -189,14 +190,17 @@ class Kernel:
 
     @cached_property
     def _evaluate(self) -> Any:
-        return build.load(Path(__file__).with_name("batch.c"), self.header).evaluate
+        """With its types declared, since `invoke` would add a third to a small call."""
+        function = build.load(Path(__file__).with_name("batch.c"), self.header).evaluate
+        function.restype, function.argtypes = None, [ctypes.c_int64, *[ctypes.c_void_p] * 3]
+        return function
 
     def __call__(
         self, x: Array, row: Row, *further: ArrayLike, random: np.random.Generator | None = None
     ) -> Array:
         """(members, results)"""
         given, members = (x, *row, *further), len(x)
-        tables, kept = np.zeros(2 * self._groups, np.int64), []
+        tables, kept = (ctypes.c_int64 * (2 * self._groups))(), []
         for group, width in self._widths.items():
             kept.append(array := np.ascontiguousarray(given[group], float))
             if array.size not in (width, members * width):
@@ -206,9 +210,9 @@ class Kernel:
         stream = None
         if self._random:
             assert random is not None
-            stream = random.bit_generator.random_raw(STREAM_WORDS)
+            stream = random.bit_generator.random_raw(STREAM_WORDS).ctypes
         results = np.empty((members, self._results))
-        invoke(self._evaluate, members, tables, stream, results)
+        self._evaluate(members, tables, stream, address(results))
         return results
 
 
