@@ -14,7 +14,7 @@ from signalbench.hybrid.evidence import attempt
 from signalbench.hybrid.moments import rows_of
 from signalbench.hybrid.regressed import DEGREE
 from signalbench.hybrid.repairs import Part
-from signalbench.hybrid.searching import Search
+from signalbench.hybrid.searching import RepairSearch
 from signalbench.hybrid.sparse import regress, select, term_costs
 from signalbench.hybrid.stepwise import TOLERANCE, Hypothesis
 from signalbench.hybrid.terms import Library, design
@@ -25,13 +25,13 @@ ROUNDS, SECONDS = 10, 3.0  # the latter are added to the search's budget
 ROWS_PER_WEIGHT = 2
 
 
-def with_added_terms(search: Search, best: Hypothesis) -> Hypothesis:
+def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
     """The `best` repairs, or else better ones that have terms added to a doubted part."""
     found = [search.onward(one) for one in _promising(search, best)]
     return max([best, *found], key=search.stepwise.score)
 
 
-def _promising(search: Search, best: Hypothesis) -> Iterator[Hypothesis]:
+def _promising(search: RepairSearch, best: Hypothesis) -> Iterator[Hypothesis]:
     """For each doubted part, if the `best` repairs leave errors that the state can foresee."""
     evidence, given = best.evidence, trace(search.amended.given)
     if not given.traceable or not evidence.filter or evidence.filter.random:
@@ -64,13 +64,13 @@ def _promising(search: Search, best: Hypothesis) -> Iterator[Hypothesis]:
                 yield found
 
 
-def _reach(search: Search, best: Hypothesis) -> float:
+def _reach(search: RepairSearch, best: Hypothesis) -> float:
     """How far behind the best it may be, and still overtake it with further repairs."""
     return (search.stepwise.score(best) - search.stepwise.score(search.given)) / 10
 
 
 def _start(
-    search: Search, best: Hypothesis, part: Part, library: Library, places: Array
+    search: RepairSearch, best: Hypothesis, part: Part, library: Library, places: np.ndarray
 ) -> Hypothesis:
     """The given means, and every term at a weight of zero, with the noise free to make up."""
     amended = search.given.evidence.amended
@@ -95,7 +95,7 @@ def _start(
 
 
 def _fitted(
-    search: Search, current: Hypothesis, part: Part, library: Library, sizes: Array
+    search: RepairSearch, current: Hypothesis, part: Part, library: Library, sizes: Array
 ) -> Hypothesis | None:
     """`sizes` are the terms' root mean squares."""
     amended, name = current.evidence.amended, f"{part}_weights"

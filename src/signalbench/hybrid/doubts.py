@@ -215,7 +215,7 @@ def doubted(
 
     `suspects` are the readings in the order of how much looks wrong with them.
     """
-    found = [(one,) for one in _own(amended, parts)] if own else []
+    found: list[tuple[Direction, ...]] = [(one,) for one in _own(amended, parts)] if own else []
     angles = np.flatnonzero(trace(amended.given).periods)
     for name, values in amended.values.items():
         if name.endswith(("_weights", "tion_share", "start_noise")):

@@ -25,17 +25,17 @@ ROUNDS, FINER = 3, 4
 LONGEST_GAP = 64  # in rows, between true states
 
 
-class Intervals(NamedTuple):
+class Spans(NamedTuple):
     """From one row whose state is known to the next. The last axis of each array counts them."""
 
     first: Array  # (states, intervals)
     change: Array  # likewise, with an angle's wrapped
     dt: Array  # (rows, intervals): of each row on the way, and then zeros
     inputs: Array  # (rows, count, intervals); at uneven times, followed by each over dt
-    begins: Array  # the row of each
+    begins: np.ndarray  # the row of each
 
     @classmethod
-    def of(cls, data: Recorded, states: Array, periods: Array) -> Intervals:
+    def of(cls, data: Recorded, states: Array, periods: Array) -> Spans:
         known = np.flatnonzero(np.isfinite(states).all(axis=1))
         begins, gaps = known[:-1], np.diff(known)
         elapsed = np.diff(np.cumsum(np.nan_to_num(data.dt))[known])
@@ -60,13 +60,13 @@ class Intervals(NamedTuple):
     def elapsed(self) -> Array:
         return self.dt.sum(axis=0)
 
-    def at_most(self, count: int) -> Intervals:
+    def at_most(self, count: int) -> Spans:
         """Stretches of them, evenly spread."""
         places = np.arange(len(self.begins))
         kept = places // 64 % -(-len(places) // max(count, 1)) == 0
-        return Intervals(*(part[..., kept] for part in self))
+        return Spans(*(part[..., kept] for part in self))
 
-    def variables(self, share: float = 0.0) -> Array:
+    def variables(self, share: float | Array = 0.0) -> Array:
         """The states so far along a straight line, and the mean inputs."""
         weights = (self.dt / self.elapsed)[:, None]
         return np.vstack([self.first + share * self.change, (self.inputs * weights).sum(axis=0)])
@@ -90,7 +90,7 @@ class Intervals(NamedTuple):
 class Dynamics(NamedTuple):
     fitted: Fitted  # its residuals are for one unit of time
     substeps: int  # Runge-Kutta steps in a row; none for a map, x' = x + dt rates(x)
-    begins: Array  # the row at which each residual's interval begins
+    begins: np.ndarray  # the row at which each residual's interval begins
 
     def rates(self, variables: Array) -> Array:
         return totals(self.fitted.sums, self.fitted.weights, variables)
@@ -103,7 +103,7 @@ class Dynamics(NamedTuple):
         return float(value + self.fitted.penalty) if np.isfinite(value) else np.inf
 
 
-def dynamics_of(intervals: Intervals, angles: Array, moving: Array) -> Dynamics:
+def dynamics_of(intervals: Spans, angles: Array, moving: np.ndarray) -> Dynamics:
     """Of the states that are `moving`; the others are regimes, which have no rates.
 
     `angles` has the period of each state and input.
@@ -146,7 +146,7 @@ def dynamics_of(intervals: Intervals, angles: Array, moving: Array) -> Dynamics:
     return flow if flow.criterion < mapped.criterion - np.log(len(shares)) else mapped
 
 
-def white_noise_in(residuals: Array, begins: Array) -> Array:
+def white_noise_in(residuals: Array, begins: np.ndarray) -> Array:
     """For each state, the variance of the error in its true values; zero unless it is plain.
 
     Such an error enters two successive changes with opposite signs. It is found at half of the

@@ -21,7 +21,7 @@ from signalbench.filters.choice import Candidate, Score, candidates, choose
 from signalbench.filters.gaussian.kalman import gaussian_objection
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.doubts import Amended, Direction
-from signalbench.hybrid.moments import Residuals, rows_of
+from signalbench.hybrid.moments import PartResiduals, rows_of
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part
 from signalbench.models.problem import Problem
@@ -160,7 +160,7 @@ class Evidence:
         assert parameters is not None
         if self.direct and self.data.states is not None:
             problems = [replace(one, parameters=parameters) for one in self._problems]
-            return Residuals(problems, part, self.data.states).standardised
+            return PartResiduals(problems, part, self.data.states).standardised
         found = attempt(
             lambda: [run.residuals[:, :readings] for run in self.runs(free, truth=True)]
         )

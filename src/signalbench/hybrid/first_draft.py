@@ -7,7 +7,7 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.hybrid.dynamics import Dynamics, Intervals, dynamics_of, white_noise_in
+from signalbench.hybrid.dynamics import Dynamics, Spans, dynamics_of, white_noise_in
 from signalbench.hybrid.equations import Equations
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Start
@@ -30,7 +30,7 @@ def first_draft(data: Recorded, names: Sequence[str]) -> tuple[Model, Start | No
     states = _bridged(data, periods)
     regimes = [i for i, column in enumerate(data.states.T) if _is_regime(column)]
     moving = ~np.isin(np.arange(len(names)), regimes)
-    found = dynamics_of(Intervals.of(data, states, periods), angles, moving)
+    found = dynamics_of(Spans.of(data, states, periods), angles, moving)
     variables = np.hstack([states, series.inputs]).T
     sensors = sensors_of(variables, angles, len(names), series.observations)
     counts = [i for i, sensor in enumerate(sensors) if sensor.family == "poisson"]
@@ -81,7 +81,7 @@ def _is_regime(column: Array) -> bool:
     return 1 < len(values) <= MOST_REGIMES and np.array_equal(values, np.arange(len(values)))
 
 
-def _chain(index: int, column: Array, follows: Array) -> dict[str, Array]:
+def _chain(index: int, column: Array, follows: np.ndarray) -> dict[str, Array]:
     """Under Jeffreys's prior."""
     pairs = np.column_stack([np.roll(column, 1), column])[follows]
     pairs = pairs[np.isfinite(pairs).all(axis=1)].astype(int)
@@ -93,7 +93,9 @@ def _chain(index: int, column: Array, follows: Array) -> dict[str, Array]:
     }
 
 
-def _process_noise(found: Dynamics, states: Array, moving: Array, dt: float) -> dict[str, Array]:
+def _process_noise(
+    found: Dynamics, states: Array, moving: np.ndarray, dt: float
+) -> dict[str, Array]:
     """Less what the errors of the true states have added, as far as that can be told."""
     residuals = found.fitted.residuals[moving]
     if not (white := white_noise_in(residuals, found.begins)).any():
@@ -127,7 +129,7 @@ def _variances(values: Array) -> Array:
 
 
 def _start(
-    data: Recorded, states: Array, found: Dynamics, moving: Array
+    data: Recorded, states: Array, found: Dynamics, moving: np.ndarray
 ) -> tuple[Start | None, dict[str, Any]]:
     """From the sequences' first states, or where those are few, as wide as all the states.
 
@@ -149,7 +151,7 @@ def _start(
             np.full((1, count), -data.usual_dt),
             np.vstack([inputs, inputs / data.usual_dt])[None],
         )
-        way = Intervals(points, points, *back, np.flatnonzero(firsts))
+        way = Spans(points, points, *back, np.flatnonzero(firsts))
         points = points - data.usual_dt * way.follow(found.rates, found.substeps, found.rates)
     covariance = np.atleast_2d(np.cov(points)) * (count + 1) / (count - size - 2)  # one more draw
     mean, covariance = points.mean(axis=1), covariance + np.diag(rounding)

@@ -20,7 +20,7 @@ from signalbench.hybrid.learned import LearnedModel, final_filter
 from signalbench.hybrid.noise import is_heavy_tailed
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part
-from signalbench.hybrid.searching import Search
+from signalbench.hybrid.searching import RepairSearch
 from signalbench.hybrid.stepwise import TIE, Hypothesis
 from signalbench.models.space import ParameterSpace
 from signalbench.models.tracing import trace
@@ -52,24 +52,24 @@ def mended_from_observations(
     return LearnedModel(model, chosen, np.tile(widening, (2, 1)), changes, unreliable=reason)
 
 
-def _quickest_search(amended: Amended, data: Recorded, parts: Sequence[Part]) -> Search:
+def _quickest_search(amended: Amended, data: Recorded, parts: Sequence[Part]) -> RepairSearch:
     """With the extended filter, if the best is no likelier once that has mended the model.
 
     Under a model that is far off, the filters' likelihoods say little about which is needed.
     """
     few = data.leading(SLOW_ROWS)
-    slow = Search(amended, few, parts)
+    slow = RepairSearch(amended, few, parts)
     if not slow.given.evidence.is_slow:
-        return slow if few is data else Search(amended, data, parts)
+        return slow if few is data else RepairSearch(amended, data, parts)
     extended = Candidate("extended_kalman", "approximate")
     counts = any(one.discrete for one in trace(amended.given).observation_support)
     if counts or objection(extended.method, few.problems(amended.model)[0]):
         return slow
-    quick = Search(amended, few, parts, seconds=0.3, pinned=extended)
+    quick = RepairSearch(amended, few, parts, seconds=0.3, pinned=extended)
     if found := attempt(lambda: quick.stepwise.improved(quick.given, quick.doubts(amended))):
         rival = Hypothesis.at(slow.given.evidence, found.free)
         if abs(rival.log_likelihood - found.log_likelihood) < CLEAR_GAIN:
-            return Search(amended, data, parts, pinned=extended)
+            return RepairSearch(amended, data, parts, pinned=extended)
     return slow
 
 
@@ -79,7 +79,7 @@ def _misfit(best: Hypothesis) -> str:
     return misfit(signs_of_misfit(best.evidence.runs(best.free), space, diffuse=False))
 
 
-def _disagreement(search: Search, best: Hypothesis) -> tuple[Array, str]:
+def _disagreement(search: RepairSearch, best: Hypothesis) -> tuple[Array, str]:
     """The factor on each state's variance, and why the states are in doubt, if they are."""
     given, stepwise = trace(search.amended.given), search.stepwise
     size, doubts = given.state_size, search.doubts(best.evidence.amended)
@@ -111,7 +111,7 @@ def _disagreement(search: Search, best: Hypothesis) -> tuple[Array, str]:
     return 1 + total / weights, reason if name else ""
 
 
-def _log_weight(search: Search, one: Hypothesis) -> float:
+def _log_weight(search: RepairSearch, one: Hypothesis) -> float:
     gains = one.evidence.amended.settled(one.free).values.get("sensor_gain", np.ones(1))
     surprise = np.max(np.log(np.abs(gains) + 1e-300) ** 2) / GAIN_SPREAD**2 / 2
     return search.stepwise.score(one) - float(surprise)
@@ -124,7 +124,7 @@ def _beliefs(one: Hypothesis, size: int) -> tuple[Array, Array] | None:
     return np.vstack(means)[:, :size], np.vstack(variances)[:, :size]
 
 
-def _named(search: Search, one: Hypothesis) -> str:
+def _named(search: RepairSearch, one: Hypothesis) -> str:
     rows = changes_of(search.amended.given, one.evidence.amended.settled(one.free))
     names = dict.fromkeys(row["change"].partition(" of ")[0].partition("[")[0] for row in rows)
     return " and ".join(names) or "nothing"

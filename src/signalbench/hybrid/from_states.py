@@ -21,13 +21,13 @@ from signalbench.hybrid.changes import changes_of
 from signalbench.hybrid.doubts import Amended, is_noise, movable
 from signalbench.hybrid.evidence import COMPARED_ROWS, Evidence, affordable, attempt
 from signalbench.hybrid.families import FIRST_DEGREES
-from signalbench.hybrid.judging import Errors, errors_at, tuned, widening_of
+from signalbench.hybrid.judging import StateErrors, errors_at, tuned, widening_of
 from signalbench.hybrid.learned import LearnedModel, final_filter
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
-from signalbench.hybrid.regressed import Regression
+from signalbench.hybrid.regressed import FormRegression
 from signalbench.hybrid.repairs import PARTS, Part
-from signalbench.hybrid.searching import Search, units_of
+from signalbench.hybrid.searching import RepairSearch, units_of
 from signalbench.hybrid.sparse import rows_per_value
 from signalbench.hybrid.stepwise import Hypothesis
 from signalbench.models.tracing import trace
@@ -98,7 +98,7 @@ class Mending:
             widening[:] = widening_of([run.filtered() for run in runs], data, symbolic)
             if chosen.kind == "approximate" and (recipe.tuned or (widening != 1).any()):
                 widening[1] = widening_of([run.smooth() for run in runs], data, symbolic)
-            reason = LOST if _is_lost(Errors.of(runs, data), data) else ""
+            reason = LOST if _is_lost(StateErrors.of(runs, data), data) else ""
         changes = changes_of(self.amended.given, final)
         return LearnedModel(model, chosen, widening, changes, unreliable=reason)
 
@@ -180,7 +180,7 @@ class Mending:
         return errors is not None and errors.is_calibrated
 
     @_remembered
-    def _held_out(self, recipe: Recipe) -> Errors | None:
+    def _held_out(self, recipe: Recipe) -> StateErrors | None:
         parts = []
         for fold in self._folds:
             judged = self._judged(fold)
@@ -188,7 +188,7 @@ class Mending:
                 return None
             parts.append(errors)
         first = self._judged(self._folds[0]).counted[:, None]
-        return Errors(*(np.where(first, b, a) for a, b in zip(*parts, strict=True)))
+        return StateErrors(*(np.where(first, b, a) for a, b in zip(*parts, strict=True)))
 
     def _made(self, recipe: Recipe, data: Recorded) -> Amended:
         amended = self._corrected(recipe._replace(shares=(1, 1), tails=False, tuned=False), data)
@@ -217,17 +217,17 @@ class Mending:
         if recipe.correction == "none":
             return amended
         means = self.parts if recipe.correction == "flexible" else ()
-        return Regression(amended, data, self._completed).with_corrections(means)
+        return FormRegression(amended, data, self._completed).with_corrections(means)
 
     def _offsets(self, root: str, data: Recorded) -> Array:
-        return Regression(self._root(root, data), data, self._completed).offsets()
+        return FormRegression(self._root(root, data), data, self._completed).offsets()
 
-    def _regression(self, recipe: Recipe, data: Recorded) -> Regression:
-        return Regression(self._made(recipe._replace(tuned=False), data), data, self._completed)
+    def _regression(self, recipe: Recipe, data: Recorded) -> FormRegression:
+        return FormRegression(self._made(recipe._replace(tuned=False), data), data, self._completed)
 
     @_remembered
     def _with_terms(self, root: str, data: Recorded) -> Amended:
-        return Regression(self._root(root, data), data, self._completed).with_terms(self.parts)
+        return FormRegression(self._root(root, data), data, self._completed).with_terms(self.parts)
 
     @_remembered
     def _root(self, root: str, data: Recorded) -> Amended:
@@ -251,7 +251,7 @@ class Mending:
     @cached_property
     def _likeliest(self) -> Hypothesis | None:
         own = self.terms or not self._exact  # least squares has found an identified model's
-        search = Search(
+        search = RepairSearch(
             self._given,
             self._searched(self.data),
             self.parts if own else (),
@@ -279,7 +279,7 @@ class Mending:
         amended, firsts, chosen = self.amended, self.data.unseen_firsts(), self._judge.filter
         runs = chosen and attempt(lambda: chosen.runs(firsts.problems(amended.model)))
         if runs and firsts.known and "start_noise" in amended.values:
-            squares, variances = Errors.of(runs, firsts)
+            squares, variances = StateErrors.of(runs, firsts)
             far = column_means(squares / variances) > 1 + 15 / np.sqrt(len(runs))
             added = np.zeros(len(amended.values["start_noise"]))
             added[firsts.known] = 4 * column_means(squares) * far
@@ -322,7 +322,7 @@ class Mending:
         if not self._regressible:
             return True
         amended = self._with_terms("given", self.data) if self.terms else self._given
-        return not Regression(amended, self.data, self._completed).truth_is_noisy()
+        return not FormRegression(amended, self.data, self._completed).truth_is_noisy()
 
     @cached_property
     def _folds(self) -> list[Recorded]:
@@ -348,10 +348,10 @@ def _variants(present: Sequence[bool]) -> list[Shares]:
 
 
 def _score(runs: Sequence[FilterResult], data: Recorded) -> float:
-    return -NATS * Errors.of(runs, data).loss
+    return -NATS * StateErrors.of(runs, data).loss
 
 
-def _is_lost(errors: Errors, data: Recorded) -> bool:
+def _is_lost(errors: StateErrors, data: Recorded) -> bool:
     assert data.states is not None
     spreads = np.nanvar(data.states[:, data.known], axis=0)
     enough = np.isfinite(errors.squares).sum(axis=0).min() >= 100 and (spreads > 0).all()

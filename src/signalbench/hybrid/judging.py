@@ -26,14 +26,14 @@ LONGEST_MEMORY = 50  # in rows
 FEWEST_FOR_BANDS = 100
 
 
-class Errors(NamedTuple):
+class StateErrors(NamedTuple):
     """Arrays are (rows, states with truth), with NaN where there is none."""
 
     squares: Array
     variances: Array  # that the filter claims
 
     @classmethod
-    def of(cls, runs: Sequence[FilterResult], data: Recorded) -> Errors:
+    def of(cls, runs: Sequence[FilterResult], data: Recorded) -> StateErrors:
         assert data.states is not None
         truth, periods = data.states[:, data.known], runs[0].problem.symbolic.state_periods
         errors = np.vstack([run.mean for run in runs])[:, data.known] - truth
@@ -41,8 +41,8 @@ class Errors(NamedTuple):
         least = rounding_of(truth) ** 2
         return cls(wrapped(errors, np.take(periods, data.known)) ** 2 + least, variances + least)
 
-    def within(self, rows: Mask) -> Errors:
-        return Errors(np.where(rows[:, None], self.squares, np.nan), self.variances)
+    def within(self, rows: Mask) -> StateErrors:
+        return StateErrors(np.where(rows[:, None], self.squares, np.nan), self.variances)
 
     @property
     def loss(self) -> float:
@@ -73,7 +73,7 @@ class Errors(NamedTuple):
         lasting = max(rows_per_value(own - own.mean()) for own in columns if len(own))
         return is_heavy_tailed(sizes) and lasting < LONGEST_MEMORY
 
-    def gain_over(self, other: Errors) -> tuple[float, float]:
+    def gain_over(self, other: StateErrors) -> tuple[float, float]:
         """How much lower its loss is, and the standard error of that."""
         scales = (column_means(self.squares) + column_means(other.squares)) / 2 + 1e-300
         rows = column_means(((other.squares - self.squares) / scales).T)
@@ -89,6 +89,7 @@ def widening_of(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicMod
     """
     assert data.states is not None
     size, belief = data.states.shape[1], joined(beliefs)
+    assert belief is not None
     mean, (lower, upper) = belief.mean[:, :size], belief.band() or (belief.mean,) * 2
     errors = wrapped(data.states - mean, symbolic.state_periods[:size])
     edges = np.where(errors > 0, upper[:, :size] - mean, mean - lower[:, :size])
@@ -107,9 +108,9 @@ def widening_of(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicMod
     return factors
 
 
-def errors_at(evidence: Evidence, free: Free, data: Recorded) -> Errors | None:
+def errors_at(evidence: Evidence, free: Free, data: Recorded) -> StateErrors | None:
     """Of its filter on the observations alone, unless that fails."""
-    found = attempt(lambda: Errors.of(evidence.runs(free), data))
+    found = attempt(lambda: StateErrors.of(evidence.runs(free), data))
     return (
         found if found and np.isfinite(found.variances).all() and np.isfinite(found.loss) else None
     )

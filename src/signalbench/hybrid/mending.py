@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Found:
+class Findings:
     """What `mend` or `identify` found."""
 
     model: Model
@@ -39,7 +39,7 @@ class Found:
     equations: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, found: LearnedModel) -> Found:
+    def of(cls, found: LearnedModel) -> Findings:
         import pandas as pd
 
         changes = pd.DataFrame(found.changes, columns=COLUMNS)
@@ -64,7 +64,7 @@ def mend(
     times: Any = None,
     correct: Part | None = None,
     seed: int = 0,
-) -> Found:
+) -> Findings:
     """Find what is wrong with a model, and repair only what the evidence supports.
 
     It doubts each parameter and each number in the formulas, the noise's size and family, the
@@ -99,10 +99,12 @@ def mend(
         raise InputError(f"{symbolic.name} makes its own inputs, so leave out inputs=")
     timed = trace(model, timed=True).uses_dt
     data = _recorded(each, lambda truth: _by_state(model, truth), timed, seed)
-    return Found.of(mended(model, data, correct))
+    return Findings.of(mended(model, data, correct))
 
 
-def identify(y: Any, states: Any, *, inputs: Any = None, times: Any = None, seed: int = 0) -> Found:
+def identify(
+    y: Any, states: Any, *, inputs: Any = None, times: Any = None, seed: int = 0
+) -> Findings:
     """Find a model's equations and its noise, from observations and their true states.
 
     Parameters
@@ -127,7 +129,7 @@ def identify(y: Any, states: Any, *, inputs: Any = None, times: Any = None, seed
     data = _recorded(each, lambda truth: as_table("states", truth), True, seed)
     first_y, first_states, first_inputs, _ = next(iter(each.values()))
     names = (_column_names(one) for one in (first_states, first_inputs, first_y))
-    return Found.of(identified(data, *names))
+    return Findings.of(identified(data, *names))
 
 
 def _each_series(observed: int, y: Any, states: Any, inputs: Any, times: Any) -> dict[Any, Any]:

@@ -22,7 +22,7 @@ def rows_of(problems: Sequence[Problem]) -> batch.Row:
     return batch.Row(problems[0].parameters, inputs, index, dt)
 
 
-class Residuals:
+class PartResiduals:
     """Of one part of a model, given the state in every row. Arrays are (rows, size), with NaN."""
 
     def __init__(self, problems: Sequence[Problem], part: Part, states: Array) -> None:
@@ -36,7 +36,7 @@ class Residuals:
     @cached_property
     def values(self) -> Array:
         errors = self.outcomes - self._evaluated(self.distribution.mean)
-        errors[np.isinf(errors) | np.isnan(self.states).any(axis=1)[:, None]] = np.nan
+        errors[np.isinf(errors) | np.isnan(self.states).any(axis=1, keepdims=True)] = np.nan
         return wrapped(errors, self.distribution.periods)
 
     @property

@@ -79,7 +79,8 @@ class Recorded:
         kept &= np.cumsum(kept) <= rows
         pairs = zip(self.series.sequences(), self.series.slices(), strict=True)
         series = Series.of([one[: kept[own].sum()] for one, own in pairs if kept[own].any()])
-        states, held_out = (a if a is None else a[kept] for a in (self.states, self.held_out))
+        states = None if self.states is None else self.states[kept]
+        held_out = None if self.held_out is None else self.held_out[kept]
         return Recorded(series, states, self.seed, held_out)
 
     def unseen_firsts(self) -> Recorded:
@@ -94,7 +95,7 @@ class Recorded:
         A lone sequence's first `judged` rows have stretches of both.
         """
         assert self.states is not None
-        with_truth = np.isfinite(self.states).any(axis=1)
+        with_truth = np.isfinite(self.states).sum(axis=1) > 0
         numbers = np.searchsorted(self.series.starts, np.arange(len(self.series)), "right")
         numbers = np.searchsorted(np.unique(numbers[with_truth]), numbers)
         if abs(np.mean(numbers[with_truth] % 2) - 0.5) > UNEVEN:

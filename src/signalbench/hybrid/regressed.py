@@ -13,7 +13,7 @@ from signalbench.hybrid import ridge
 from signalbench.hybrid.doubts import Amended, movable
 from signalbench.hybrid.dynamics import MOST_TERMS, WORK, white_noise_in
 from signalbench.hybrid.flexible import Correction, Features, basis
-from signalbench.hybrid.moments import Residuals
+from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import is_heavy_tailed, rounding_of, spreads, with_noise
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import PARTS, Part
@@ -27,7 +27,7 @@ NOISE_ENTRIES = 2**21  # of the covariances by which its noise is chosen
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class FormRegression:
     """Only a state that has truth is corrected, or is read by a correction."""
 
     amended: Amended
@@ -110,12 +110,12 @@ class Regression:
             return None
         none = Correction.none(features, errors.shape[1])
         rounding = rounding_of(residuals.outcomes[rows], counts=part == "observation")
-        examples = ridge.Examples(features(variables), errors[rows], rounding)
+        examples = ridge.Targets(features(variables), errors[rows], rounding)
         random = np.random.default_rng([self.data.seed, PARTS.index(part)])
         few = slice(None, None, 1 + len(rows) * errors.shape[1] ** 2 // NOISE_ENTRIES)
         given, inputs = residuals.covariances(rows[few]), examples.features[few]
 
-        def learned(examples: ridge.Examples) -> Correction:
+        def learned(examples: ridge.Targets) -> Correction:
             own = none
             if of_mean:
                 hidden, weights, draws, _ = ridge.regress(examples, random)
@@ -151,6 +151,6 @@ class Regression:
         return np.append(trace(self.amended.model).state_periods, self.data.periods_of(inputs))
 
     @cached_property
-    def _residuals(self) -> dict[Part, Residuals]:
+    def _residuals(self) -> dict[Part, PartResiduals]:
         problems = self.data.problems(self.amended.model)
-        return {part: Residuals(problems, part, self.states) for part in PARTS}
+        return {part: PartResiduals(problems, part, self.states) for part in PARTS}

@@ -20,7 +20,7 @@ PERSISTENCE = 10.0
 LEAST_SHARE = 0.004  # of the squared error, that more units must remove
 
 
-class Regression(NamedTuple):
+class RidgeFit(NamedTuple):
     hidden: Array  # as in `Correction`
     weights: Array
     draws: Array
@@ -31,18 +31,18 @@ class Regression(NamedTuple):
         return float(self.gains.sum())
 
 
-class Examples(NamedTuple):
+class Targets(NamedTuple):
     features: Array  # (rows, features)
     targets: Array  # (rows, size), with NaN where unknown
     rounding: Array  # (size,): an error that counts as none
     deviations: Array | None = None  # (rows, size): of each target's noise, if those differ
 
 
-def regress(examples: Examples, random: np.random.Generator) -> Regression:
+def regress(examples: Targets, random: np.random.Generator) -> RidgeFit:
     """The best of no correction, an affine one and one with units."""
     features, targets = examples.features, examples.targets
 
-    def with_units(count: int, slope: float) -> Regression:
+    def with_units(count: int, slope: float) -> RidgeFit:
         return _fitted(examples, random_units(features, count, slope, random), random)
 
     def fits(count: int) -> bool:
@@ -62,7 +62,7 @@ def regress(examples: Examples, random: np.random.Generator) -> Regression:
     return best
 
 
-def _fitted(examples: Examples, hidden: Array, random: np.random.Generator) -> Regression:
+def _fitted(examples: Targets, hidden: Array, random: np.random.Generator) -> RidgeFit:
     """Each target has its own penalty, and weights of zero unless they are worth while."""
     features, targets, rounding, deviations = examples
     gain = np.repeat([AFFINE_GAIN, 1], hidden.shape)
@@ -89,7 +89,7 @@ def _fitted(examples: Examples, hidden: Array, random: np.random.Generator) -> R
         gains[columns] = gain_if_gaussian * sure
     useful = gains > WORTHWHILE
     kept = gain * useful[:, None]
-    return Regression(hidden, weights * kept, draws * kept[:, None], gains * useful)
+    return RidgeFit(hidden, weights * kept, draws * kept[:, None], gains * useful)
 
 
 def _cross_validated(design: Array, targets: Array) -> tuple[Array, Array, Array]:

@@ -24,7 +24,7 @@ MOST_BESIDE_TRUTH = 5  # on real recordings every repair gains, and a regression
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class RepairSearch:
     """Among the `amended` model's repairs, and its `own` parameters, for those `parts`' means."""
 
     amended: Amended

@@ -32,7 +32,7 @@ def sensors_of(variables: Array, periods: Array, states: int, y: Array) -> list[
     alike: dict[bytes, list[int]] = {}  # readings that have the same rows share a Gram matrix
     for column, rows in enumerate(seen):
         alike.setdefault(rows.tobytes(), []).append(column)
-    found = {}
+    found: dict[int, Sensor] = {}
     for columns in alike.values():
         rows = np.flatnonzero(seen[columns[0]])
         if len(rows) < 2:  # nothing is known of it, so it tells nothing
@@ -75,7 +75,9 @@ def _angles(
     if not turn or not len(periods):
         return
     unit, places = turn / (2 * np.pi), variables[: len(periods)]
-    own = [{(Factor("line", i),): turn / (period or turn)} for i, period in enumerate(periods)]
+    own: list[dict[Term, float]] = [
+        {(Factor("line", i),): turn / (period or turn)} for i, period in enumerate(periods)
+    ]
     bases = [*own, *({term: -weight for term, weight in one.items()} for one in own)]
     for heading in [{}, *(bases[len(own) + i] for i in np.flatnonzero(periods))]:
         absolute = reading - np.array([*heading.values()]) @ design([*heading], variables)

@@ -20,7 +20,7 @@ COLLINEAR = 1e-11  # the share of a term's square that is left by the others, wh
 RESOLVED = 1e-12  # the share of a target's square below which a Gram matrix gives only rounding
 
 
-class Selection(NamedTuple):
+class Subset(NamedTuple):
     chosen: list[int]  # rising
     weights: Array
     covariance: Array  # of the weights, for targets whose errors have variance 1
@@ -34,7 +34,7 @@ def select(
     costs: Array,
     ends: Sequence[int],
     most: int = MOST_TERMS,
-) -> Selection:
+) -> Subset:
     """The terms with the least cost plus `deviance`, a function of the sum of squares explained."""
     scale = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
     product = product * scale
@@ -92,7 +92,7 @@ def select(
     own = scale[chosen]
     covariance = np.linalg.inv(columns(chosen, len(scale))[:, chosen])
     weights = own * (covariance @ product[chosen])
-    return Selection(chosen, weights, covariance * np.outer(own, own), float(costs[chosen].sum()))
+    return Subset(chosen, weights, covariance * np.outer(own, own), float(costs[chosen].sum()))
 
 
 def term_costs(library: Library, rows: float) -> Array:
@@ -139,7 +139,7 @@ def regress(library: Library, table: Array, targets: Array, shares: Any = 1.0) -
     gram, most = weighted @ weighted.T, min(MOST_TERMS, max(rows // 5, 1))
     costs = cache(partial(term_costs, library))
 
-    def selected(target: Array, worth: float) -> Selection:
+    def selected(target: Array, worth: float) -> Subset:
         """As if there were `worth` independent rows."""
 
         def deviance(explained: Any) -> Any:

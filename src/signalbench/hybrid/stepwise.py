@@ -93,7 +93,7 @@ class Hypothesis:
             return self.moved(dict(zip(self.free, point.tolist(), strict=True)))
 
         # A direction that no row feels would be given an endless step.
-        root = self.root * self.scores(self.free).any(axis=1)[:, None]
+        root = self.root * self.scores(self.free).any(axis=1, keepdims=True)
         start = np.array([*self.free.values()])
         with np.errstate(all="ignore"):
             climb = Climb(
