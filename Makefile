@@ -1,7 +1,7 @@
 PYTHON ?= python3
 CORES ?= all
 STUDY ?= config/config.yaml
-BENCHMARKS ?= command_speed reading_speed model_speed kalman_speed live_speed gaussian_filters ensemble_filter \
+BENCHMARKS ?= command_speed reading_speed model_speed kalman_speed live_speed gaussian_filters floor_accuracy ensemble_filter \
 	particle_speed particle_outputs epidemic_speed twisted_filter pmmh_speed ricker_pmmh \
 	feature_speed training_speed particle_scaling network_scaling dry_run
 BIN := .venv/bin

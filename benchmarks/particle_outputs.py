@@ -1,7 +1,6 @@
 """What each result of `sb.particle_filter` costs, as a multiple of the likelihood's CPU time.
 
-Targets, with the default 1,024 particles: 1.6 for the mean, 12 for smoothing, and 5 for a
-prediction, which has 29 quantiles of both the state and the observation.
+Targets, with the default 1,024 particles: 1.6 for the mean, 4 for a prediction, 12 for smoothing.
 """
 
 import sys
@@ -20,7 +19,7 @@ MODELS = (
 STEPS, TURNS = 2000, 15
 RESULTS = {
     ".mean": (lambda model, y: sb.particle_filter(model, y).mean, 1.6),
-    ".predict()": (lambda model, y: sb.particle_filter(model, y).predict(), 5),
+    ".predict()": (lambda model, y: sb.particle_filter(model, y).predict(), 4),
     ".smooth()": (lambda model, y: sb.particle_filter(model, y).smooth(), 12),
 }
 
