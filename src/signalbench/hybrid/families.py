@@ -31,10 +31,11 @@ def with_best_families(
     """`best` is the best hypothesis in the families of the `given` one."""
 
     def better(trial: Hypothesis, hopeful: float) -> Hypothesis:
-        if stepwise.score(trial := stepwise.pruned(stepwise.climb(trial))) < hopeful:
+        trial = stepwise.pruned(stepwise.climb(trial))
+        if stepwise.score(trial) < hopeful or _is_fleeting(trial):
             return best
         trial = stepwise.improved(trial, doubts(trial.evidence.amended))
-        return max(best, trial, key=stepwise.score)
+        return best if _is_fleeting(trial) else max(best, trial, key=stepwise.score)
 
     # Other repairs can hide a lasting error, so it is tried from the given model too.
     halfway = (stepwise.score(given) + stepwise.score(best)) / 2
@@ -66,10 +67,20 @@ def _lasting(start: Hypothesis) -> Hypothesis | None:
     counts = np.isfinite(errors).sum(axis=0)
     if not (lags * np.sqrt(counts) > HINT).any() and lags @ counts <= HINT * counts.sum() ** 0.5:
         return None
-    unit = evidence.data.usual_dt if evidence.amended.form.timed else 1.0
-    memory = unit / -np.log(np.clip(lags.mean(), 0.5, 0.99))
+    memory = _row_time(start) / -np.log(np.clip(lags.mean(), 0.5, 0.99))
     values = {"sensor_memory": memory, "lasting_share": FIRST_SHARE}
     return _trial(start, {name: np.full(readings, value) for name, value in values.items()})
+
+
+def _is_fleeting(trial: Hypothesis) -> bool:
+    """Whether its errors hardly last a row, so that any gain is only its filter's."""
+    amended = trial.evidence.amended
+    memory = amended.settled(trial.free).values.get("sensor_memory")
+    return memory is not None and bool(memory.max() < _row_time(trial) / 3)
+
+
+def _row_time(one: Hypothesis) -> float:
+    return one.evidence.data.usual_dt if one.evidence.amended.form.timed else 1.0
 
 
 def _heavier(start: Hypothesis, part: Part) -> Iterator[Hypothesis]:
