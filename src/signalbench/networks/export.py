@@ -55,7 +55,9 @@ def export(
             "only a network that filters states can be exported, and this one predicts"
         )
     if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise MachineError("exporting a network needs ONNX: pip install 'signalbench[onnx]'")
+        raise MachineError(
+            'exporting a network needs ONNX: in signalbench\'s folder, pip install ".[onnx]"'
+        )
     blank, step = fitted.blank_row(), _Step(fitted, settings, scale).eval()
     sizes = {"y": blank.observations.size, "inputs": blank.inputs.size}
     sizes["dt"] = int(bool(fitted.encoder.usual_step))

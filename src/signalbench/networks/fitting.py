@@ -29,6 +29,7 @@ from signalbench.preparation.variance import VarianceModel, variance_power
 SIMULATED_ROWS = 50_000  # on which the preparation is fitted, and the last of which validate
 # By default: on a simulator, and on redrawn errors for each of a site's training rows.
 UPDATES, UPDATES_PER_ROW = 12_000, 0.25
+MORE_UPDATES = 30_000  # with priors, or with an observer whose sites share nothing
 ROUND_UPDATES, ROUND_ROWS = 250, 1000  # on fresh rows; the latter for the row-by-row rules
 MOST_DRAWN = 2**25  # values in a round's windows; a round that needs more goes over them again
 FED_BACK = (0.7, 1.2)  # the range of the share of a correction that is, in training
@@ -185,12 +186,13 @@ class _Fitting:
             1 + float(examples.targets[first:].square().nanmean().nan_to_num())
         )
         if self.source:
-            updates = UPDATES
-            if not isinstance(self.source, Simulator):
-                updates = min(updates, math.ceil(UPDATES_PER_ROW * rows))
+            updates, margin = min(UPDATES, math.ceil(UPDATES_PER_ROW * rows)), 1.0
+            if isinstance(self.source, Simulator):  # which cannot be overfitted: the last is best
+                harder = self.source.priors or (self.fitted.encoder.observer and self.sites == 1)
+                updates, margin = MORE_UPDATES if harder else UPDATES, math.inf
             updates = settings.updates or updates
             rounds = math.ceil(updates / (ROUND_ROWS if settings.row_by_row else ROUND_UPDATES))
-            schedule = Schedule(min(rounds, settings.rounds), anneals=True, limit=limit)
+            schedule = Schedule(min(rounds, settings.rounds), math.inf, True, margin, limit=limit)
             return schedule, math.ceil(updates / rounds)
         # Among few rows, a small gain is likely to be luck. The margin is that of AIC.
         margin = math.exp(-2 / (len(examples) - first))

@@ -47,7 +47,7 @@ class Network(Method):
     priors: dict[str, dict[str, Any] | list[Any]] = Field(default_factory=dict)
     """For the simulator: the parameters that each sequence draws anew, with a prior for each."""
     updates: int | None = Field(None, ge=1, le=10_000_000)
-    """On fresh rows, the updates that it trains for; by default 12,000 on a simulator."""
+    """On fresh rows, the updates that it trains for; by default 12,000 or 30,000 on a simulator."""
     learns_variance: bool | None = None
     """Whether it also estimates its error's variance; by default, if given states or a model."""
     aids: tuple[Aid, ...] = AIDS

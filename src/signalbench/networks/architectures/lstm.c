@@ -34,18 +34,18 @@ typedef struct {
 /* A map with a bias. A layer has a second of each, for its own previous output. */
 typedef struct {
     Dense input, recurrent;
-    long bias_offset, biases;
+    int64_t bias_offset, biases;
     float *bias, *bias_gradient;
 } Layer;
 
 typedef struct {
     Shape shape;
     Layer *layers;                 /* the read-out comes last */
-    long width;                    /* of a row of h */
-    long time_stride, tile_stride; /* between records; zero where they overwrite each other */
+    int64_t width;                    /* of a row of h */
+    int64_t time_stride, tile_stride; /* between records; zero where they overwrite each other */
     float *records, *y;            /* y holds one tile's outputs, or their gradient */
     float *dh, *dc, *dgates, *dx;
-    long size;
+    int64_t size;
 } Network;
 
 /* One layer's activations, for one tile at one time. `squashed` is tanh(c). */
@@ -54,14 +54,14 @@ typedef struct {
 } Record;
 
 /* The times of a window that are read out, which are its last. */
-INLINE long read_times(Shape s) { return s.stateful ? s.lags : 1; }
+INLINE int64_t read_times(Shape s) { return s.stateful ? s.lags : 1; }
 
-static float *take(Network *net, float *workspace, long count) {
+static float *take(Network *net, float *workspace, int64_t count) {
     net->size += count;
     return workspace ? workspace + net->size - count : NULL;
 }
 
-static Dense take_dense(Network *net, float *workspace, long *offset, Dense d) {
+static Dense take_dense(Network *net, float *workspace, int64_t *offset, Dense d) {
     d.x_width = round_up(d.inputs, FLOAT_LANES);
     d.y_width = d.groups * round_up(d.outputs, FLOAT_LANES);
     d.offset = *offset;
@@ -75,8 +75,8 @@ static Dense take_dense(Network *net, float *workspace, long *offset, Dense d) {
 /* Share out the workspace, or only count it if it is NULL. */
 static Network lay_out(Shape s, Layer *layers, float *workspace) {
     Network net = {.shape = s, .layers = layers, .width = round_up(s.units, FLOAT_LANES)};
-    long offset = 0;
-    for (long l = 0; l <= s.layers; l++) {
+    int64_t offset = 0;
+    for (int64_t l = 0; l <= s.layers; l++) {
         Layer *layer = layers + l;
         int lstm = l < s.layers;
         Dense map = {.outputs = lstm ? s.units : s.outputs, .groups = lstm ? 4 : 1};
@@ -90,13 +90,13 @@ static Network lay_out(Shape s, Layer *layers, float *workspace) {
         layer->bias = take(&net, workspace, layer->input.y_width);
         layer->bias_gradient = take(&net, workspace, layer->input.y_width);
     }
-    long x_size = TILE * layers[0].input.x_width, h_size = TILE * net.width;
+    int64_t x_size = TILE * layers[0].input.x_width, h_size = TILE * net.width;
     net.y = take(&net, workspace, read_times(s) * TILE * layers[s.layers].input.y_width);
     net.dh = take(&net, workspace, s.keep ? s.lags * h_size : 0);
     net.dc = take(&net, workspace, h_size);
     net.dgates = take(&net, workspace, 4 * h_size);
     net.dx = take(&net, workspace, x_size);
-    long step_size = x_size + s.layers * 7 * h_size, tiles = round_up(s.windows, TILE) / TILE;
+    int64_t step_size = x_size + s.layers * 7 * h_size, tiles = round_up(s.windows, TILE) / TILE;
     net.time_stride = s.keep ? step_size : 0;
     net.tile_stride = s.keep == KEEP_ALL ? (s.stateful + s.lags) * step_size : 0;
     net.records = take(&net, workspace, step_size + (s.stateful + s.lags - 1) * net.time_stride +
@@ -105,8 +105,8 @@ static Network lay_out(Shape s, Layer *layers, float *workspace) {
 }
 
 /* The time -1 holds the state that a stateful network goes on from. */
-INLINE Record record(const Network *net, long first, long t, long layer) {
-    long x_size = TILE * net->layers[0].input.x_width, h_size = TILE * net->width;
+INLINE Record record(const Network *net, int64_t first, int64_t t, int64_t layer) {
+    int64_t x_size = TILE * net->layers[0].input.x_width, h_size = TILE * net->width;
     float *x = net->records + first / TILE * net->tile_stride;
     x += (t + net->shape.stateful) * net->time_stride;
     float *gates = x + x_size + layer * 7 * h_size;
@@ -153,9 +153,9 @@ INLINE vfloat squash(vfloat x) {
 
 /* From the gates' inputs to c and h. `c_before` is NULL at the first time. Short loops let the
  * CPU overlap many of these long chains of dependent operations. */
-static void cell_forward(Record now, const float *c_before, long rows, long width) {
-    for (long row = 0; row < rows; row++)
-        for (long k = 0; k < width; k += FLOAT_LANES) {
+static void cell_forward(Record now, const float *c_before, int64_t rows, int64_t width) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t k = 0; k < width; k += FLOAT_LANES) {
             float *gate = now.gates + 4 * row * width + k;
             vfloat i = sigmoid(vloadf(gate)), f = sigmoid(vloadf(gate + width));
             vfloat g = squash(vloadf(gate + 2 * width)), o = sigmoid(vloadf(gate + 3 * width));
@@ -164,9 +164,9 @@ static void cell_forward(Record now, const float *c_before, long rows, long widt
             vstoref(gate + 2 * width, g), vstoref(gate + 3 * width, o);
             vstoref(now.c + row * width + k, f * before + i * g);
         }
-    for (long row = 0; row < rows; row++)
-        for (long k = 0; k < width; k += FLOAT_LANES) {
-            long at = row * width + k;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t k = 0; k < width; k += FLOAT_LANES) {
+            int64_t at = row * width + k;
             vfloat squashed = squash(vloadf(now.c + at));
             vstoref(now.squashed + at, squashed);
             vstoref(now.h + at, vloadf(now.gates + (4 * row + 3) * width + k) * squashed);
@@ -174,12 +174,12 @@ static void cell_forward(Record now, const float *c_before, long rows, long widt
 }
 
 /* From dh and dc to the gradient of the gates' inputs and of the bias, and to the earlier dc. */
-static void cell_backward(Record now, const float *c_before, long rows, long width,
+static void cell_backward(Record now, const float *c_before, int64_t rows, int64_t width,
                           const float *dh, float *dc, float *dgates, float *dbias) {
-    for (long k = 0; k < width; k += FLOAT_LANES) {
+    for (int64_t k = 0; k < width; k += FLOAT_LANES) {
         vfloat sums[4] = {0};
-        for (long row = 0; row < rows; row++) {
-            long at = row * width + k, gate = 4 * row * width + k;
+        for (int64_t row = 0; row < rows; row++) {
+            int64_t at = row * width + k, gate = 4 * row * width + k;
             vfloat i = vloadf(now.gates + gate), f = vloadf(now.gates + gate + width);
             vfloat g = vloadf(now.gates + gate + 2 * width);
             vfloat o = vloadf(now.gates + gate + 3 * width), s = vloadf(now.squashed + at);
@@ -195,38 +195,39 @@ static void cell_backward(Record now, const float *c_before, long rows, long wid
     }
 }
 
-INLINE void copy_rows(float *to, long to_stride, const float *from, long from_stride, long rows,
-                      long columns) {
-    for (long k = 0; k < columns; k++)
-        for (long row = 0; row < rows; row++) to[row * to_stride + k] = from[row * from_stride + k];
+INLINE void copy_rows(float *to, int64_t to_stride, const float *from, int64_t from_stride,
+                      int64_t rows, int64_t columns) {
+    for (int64_t k = 0; k < columns; k++)
+        for (int64_t row = 0; row < rows; row++)
+            to[row * to_stride + k] = from[row * from_stride + k];
 }
 
 /* One tile's outputs at the `time`-th of its `read_times`, or their gradient. */
-INLINE float *outputs_at(const Network *net, long time) {
+INLINE float *outputs_at(const Network *net, int64_t time) {
     return net->y + time * TILE * net->layers[net->shape.layers].input.y_width;
 }
 
 /* From the `count` windows that start at `first` to their outputs in y. `state`, which is
  * (windows, layers, 2, units) with h before c, is moved on to the last time. */
-static void tile_forward(const Network *net, long first, long count, const float *windows,
+static void tile_forward(const Network *net, int64_t first, int64_t count, const float *windows,
                          float *state) {
     Shape s = net->shape;
     const Layer *out = net->layers + s.layers;
     /* Whole blocks, filled up with zeros, give every window the very same instructions. */
-    long rows = round_up(count, BLOCK_ROWS), x_width = net->layers[0].input.x_width;
-    long state_size = 2 * s.layers * s.units, unread = s.lags - read_times(s);
-    for (long part = 0; s.stateful && part < 2 * s.layers; part++) {
+    int64_t rows = round_up(count, BLOCK_ROWS), x_width = net->layers[0].input.x_width;
+    int64_t state_size = 2 * s.layers * s.units, unread = s.lags - read_times(s);
+    for (int64_t part = 0; s.stateful && part < 2 * s.layers; part++) {
         Record start = record(net, first, -1, part / 2);
         float *to = memset(part % 2 ? start.c : start.h, 0, rows * net->width * sizeof(float));
         copy_rows(to, net->width, state + first * state_size + part * s.units, state_size, count,
                   s.units);
     }
-    for (long t = 0; t < s.lags; t++) {
+    for (int64_t t = 0; t < s.lags; t++) {
         float *x = record(net, first, t, 0).x;
         memset(x + count * x_width, 0, (rows - count) * x_width * sizeof(float));
         copy_rows(x, x_width, windows + (first * s.lags + t) * s.inputs, s.lags * s.inputs, count,
                   s.inputs);
-        for (long l = 0; l < s.layers; l++) {
+        for (int64_t l = 0; l < s.layers; l++) {
             const Layer *layer = net->layers + l;
             Record now = record(net, first, t, l);
             Record before = t || s.stateful ? record(net, first, t - 1, l) : (Record){0};
@@ -238,7 +239,7 @@ static void tile_forward(const Network *net, long first, long count, const float
             dense_forward(&out->input, rows, record(net, first, t, s.layers - 1).h, out->bias,
                           outputs_at(net, t - unread));
     }
-    for (long part = 0; s.stateful && part < 2 * s.layers; part++) {
+    for (int64_t part = 0; s.stateful && part < 2 * s.layers; part++) {
         Record end = record(net, first, s.lags - 1, part / 2);
         copy_rows(state + first * state_size + part * s.units, state_size, part % 2 ? end.c : end.h,
                   net->width, count, s.units);
@@ -246,23 +247,24 @@ static void tile_forward(const Network *net, long first, long count, const float
 }
 
 /* From the gradient in y to the tile's share of the layers' gradients, and to its dwindows. */
-static void tile_backward(const Network *net, long first, long rows, float *dwindows) {
+static void tile_backward(const Network *net, int64_t first, int64_t rows, float *dwindows) {
     Shape s = net->shape;
     const Layer *out = net->layers + s.layers;
-    long h_size = TILE * net->width, y_width = out->input.y_width, unread = s.lags - read_times(s);
-    for (long t = unread; t < s.lags; t++) {
+    int64_t h_size = TILE * net->width, y_width = out->input.y_width;
+    int64_t unread = s.lags - read_times(s);
+    for (int64_t t = unread; t < s.lags; t++) {
         const float *dy = outputs_at(net, t - unread);
-        for (long row = 0; row < rows; row++)
-            for (long k = 0; k < y_width; k++) out->bias_gradient[k] += dy[row * y_width + k];
+        for (int64_t row = 0; row < rows; row++)
+            for (int64_t k = 0; k < y_width; k++) out->bias_gradient[k] += dy[row * y_width + k];
         dense_accumulate(&out->input, rows, record(net, first, t, s.layers - 1).h, dy);
         dense_backward(&out->input, rows, dy, NULL, net->dh + t * h_size);
     }
 
     /* Once a layer has used its dh at some time, the layer below's takes the place. */
-    for (long l = s.layers - 1; l >= 0; l--) {
+    for (int64_t l = s.layers - 1; l >= 0; l--) {
         const Layer *layer = net->layers + l;
         memset(net->dc, 0, rows * net->width * sizeof(float));
-        for (long t = s.lags - 1; t >= 0; t--) {
+        for (int64_t t = s.lags - 1; t >= 0; t--) {
             Record now = record(net, first, t, l);
             Record before = t || s.stateful ? record(net, first, t - 1, l) : (Record){0};
             float *dh = net->dh + t * h_size;
@@ -287,9 +289,9 @@ static void prepare_forward(const Network *net, const float *parameters) {
     for (const Layer *layer = net->layers; layer <= net->layers + net->shape.layers; layer++) {
         dense_prepare_forward(&layer->input, parameters);
         dense_prepare_forward(&layer->recurrent, parameters);
-        long count = layer->input.groups * layer->input.outputs;
+        int64_t count = layer->input.groups * layer->input.outputs;
         memset(layer->bias, 0, layer->input.y_width * sizeof(float));
-        for (long k = 0; k < layer->biases * count; k++)
+        for (int64_t k = 0; k < layer->biases * count; k++)
             layer->bias[dense_lane(&layer->input, k % count)] += parameters[layer->bias_offset + k];
     }
 }
@@ -306,21 +308,21 @@ static void write_gradient(const Network *net, float *dparameters) {
     for (const Layer *layer = net->layers; layer <= net->layers + net->shape.layers; layer++) {
         dense_write_gradient(&layer->input, dparameters);
         dense_write_gradient(&layer->recurrent, dparameters);
-        long count = layer->input.groups * layer->input.outputs;
-        for (long k = 0; k < layer->biases * count; k++)
+        int64_t count = layer->input.groups * layer->input.outputs;
+        for (int64_t k = 0; k < layer->biases * count; k++)
             dparameters[layer->bias_offset + k] =
                 layer->bias_gradient[dense_lane(&layer->input, k % count)];
     }
 }
 
-INLINE long tile_size(const Shape *s, long first) {
+INLINE int64_t tile_size(const Shape *s, int64_t first) {
     return s->windows - first < TILE ? s->windows - first : TILE;
 }
 
 /* Replace one row's outputs by the slopes of its head's loss, as in heads.py, times `share`. If
  * there are twice as many outputs as targets, the later ones are log variances. */
-INLINE void to_slopes(float *y, long outputs, const float *targets, long count, float share) {
-    for (long k = 0; k < count; k++) {
+INLINE void to_slopes(float *y, int64_t outputs, const float *targets, int64_t count, float share) {
+    for (int64_t k = 0; k < count; k++) {
         int known = !isnan(targets[k]);
         float error = known ? y[k] - targets[k] : 0;
         y[k] = error * (2 * share);
@@ -343,13 +345,13 @@ void lstm_forward(const Shape *s, const float *parameters, const float *windows,
                   float *outputs, float *workspace) {
     Layer layers[s->layers + 1];
     Network net = lay_out(*s, layers, workspace);
-    long y_width = layers[s->layers].input.y_width, times = read_times(*s);
+    int64_t y_width = layers[s->layers].input.y_width, times = read_times(*s);
     unsigned mode = flush_subnormals();
     prepare_forward(&net, parameters);
-    for (long first = 0; first < s->windows; first += TILE) {
-        long rows = tile_size(s, first);
+    for (int64_t first = 0; first < s->windows; first += TILE) {
+        int64_t rows = tile_size(s, first);
         tile_forward(&net, first, rows, windows, state);
-        for (long t = 0; t < times; t++)
+        for (int64_t t = 0; t < times; t++)
             copy_rows(outputs + (first * times + t) * s->outputs, times * s->outputs,
                       outputs_at(&net, t), y_width, rows, s->outputs);
     }
@@ -362,13 +364,13 @@ void lstm_backward(const Shape *s, const float *parameters, const float *doutput
                    float *dparameters, float *dwindows, float *workspace) {
     Layer layers[s->layers + 1];
     Network net = lay_out(*s, layers, workspace);
-    long y_width = layers[s->layers].input.y_width, times = read_times(*s);
+    int64_t y_width = layers[s->layers].input.y_width, times = read_times(*s);
     unsigned mode = flush_subnormals();
     prepare_backward(&net, parameters);
     memset(net.y, 0, times * TILE * y_width * sizeof(float));
-    for (long first = 0; first < s->windows; first += TILE) {
-        long rows = tile_size(s, first);
-        for (long t = 0; t < times; t++)
+    for (int64_t first = 0; first < s->windows; first += TILE) {
+        int64_t rows = tile_size(s, first);
+        for (int64_t t = 0; t < times; t++)
             copy_rows(outputs_at(&net, t), y_width, doutputs + (first * times + t) * s->outputs,
                       times * s->outputs, rows, s->outputs);
         tile_backward(&net, first, rows, dwindows);
@@ -384,16 +386,16 @@ void lstm_gradient(const Shape *s, int64_t count, const float *parameters, const
                    float *state, const float *targets, float *dparameters, float *workspace) {
     Layer layers[s->layers + 1];
     Network net = lay_out(*s, layers, workspace);
-    long y_width = layers[s->layers].input.y_width, times = read_times(*s), present = 0;
+    int64_t y_width = layers[s->layers].input.y_width, times = read_times(*s), present = 0;
     unsigned mode = flush_subnormals();
-    for (long k = 0; k < s->windows * times * count; k++) present += !isnan(targets[k]);
+    for (int64_t k = 0; k < s->windows * times * count; k++) present += !isnan(targets[k]);
     prepare_forward(&net, parameters);
     prepare_backward(&net, parameters);
-    for (long first = 0; first < s->windows; first += TILE) {
-        long rows = tile_size(s, first);
+    for (int64_t first = 0; first < s->windows; first += TILE) {
+        int64_t rows = tile_size(s, first);
         tile_forward(&net, first, rows, windows, state);
-        for (long t = 0; t < times; t++)
-            for (long row = 0; row < rows; row++)
+        for (int64_t t = 0; t < times; t++)
+            for (int64_t row = 0; row < rows; row++)
                 to_slopes(outputs_at(&net, t) + row * y_width, s->outputs,
                           targets + ((first + row) * times + t) * count, count,
                           present ? 1.f / present : 0);
