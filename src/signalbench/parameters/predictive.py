@@ -133,8 +133,8 @@ class Predictive(ABC):
         point, root = self._estimate
         moved = []
         for axis in () if self._filter.random else root.T[: checks.MOST_AXES]:
-            # A logarithm's standard error is huge on a plateau, where a small step changes nothing.
-            share = 0.01 / max(1, np.abs(axis[self.space.maps.bounded]).max(initial=0) / 10)
+            # A shorter step would magnify any jumps in the residuals. No logarithm moves far.
+            share = 0.5 / max(1, np.abs(axis[self.space.maps.bounded]).max(initial=0))
             if self.space.allowed(point + share * axis) is not None:
                 moved.append((share, self._residuals(point + share * axis)))
         return checks.tests(self._residuals(point), moved, self.data.problems[0].columns)
