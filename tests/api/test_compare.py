@@ -178,7 +178,7 @@ def test_inputs_reach_every_method_that_can_use_them(plan, save, tmp_path):
     options = ("--inputs", "u", "--methods", "autoregression,structural,hmm,tlfn,lstm")
     for label, estimate in estimates(plan(save(y=values, u=cause), *options), tmp_path).items():
         error = np.mean((estimate.observation.mean[280:, 0] - values[280:]) ** 2)
-        assert (error < 0.25 * values.var()) == (label != "preparation"), label  # a tenth is noise
+        assert error < 0.25 * values.var(), label  # a tenth is noise
 
 
 def test_one_series_is_estimated_from_another_alone(plan, save, tmp_path):

@@ -215,7 +215,7 @@ class ParameterSpace:
         """In the free numbers, from those in the parameter vector."""
         places, entries = self._targets
         by_entry = np.bincount(entries, by_parameter.ravel()[places], len(self.indices))
-        return self._pulled_back(coordinates, by_entry)
+        return self._pulled_back(coordinates, np.asarray(by_entry, float))
 
     def locate(self, parameters: Array) -> Array:
         """The free numbers of one parameter vector. A value on a bound is moved just inside."""

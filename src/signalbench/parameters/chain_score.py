@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from sympy import Expr
+
 from signalbench.backends.c import scalar
 from signalbench.models.formulas import symbols
 from signalbench.models.problem import Problem
@@ -32,11 +34,12 @@ def chain_likelihood(problems: Sequence[Problem], varying: Iterable[int]) -> Com
 @cache
 def _header(symbolic: SymbolicModel, varying: tuple[int, ...]) -> str:
     """Each part's log density, and its slopes. After y, `value` says what of it is seen."""
-    size, functions = symbolic.observation_size, {}
+    size = symbolic.observation_size
+    functions: dict[str, list[Expr]] = {}
     value = symbols("value", max(symbolic.state_size, 2 * size))
     for part in PARTS:
-        given = (value[:size], value[size : 2 * size])
-        given = given if part == "observation" else (value[: symbolic.state_size], None)
+        reading = value[:size], value[size : 2 * size]
+        given = reading if part == "observation" else (value[: symbolic.state_size], None)
         functions[part] = density = getattr(symbolic, part).log_density(*given)
         functions[f"{part}_slopes"] = pulled_back(
             density, [1], [symbolic.parameters[i] for i in varying]

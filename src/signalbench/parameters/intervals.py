@@ -78,7 +78,7 @@ def off_plateaus(surface: Surface, top: Top, drop: float = EDGE) -> tuple[Array,
     centre = top.point.copy()
     if not flat.any():
         return centre, top.root.copy()
-    for axis in np.flatnonzero(flat):
+    for axis in np.flatnonzero(flat).tolist():
         unit, least = np.eye(1, len(centre), axis)[0], surface(centre) - drop
         distances = (side * 2.0**power for power in range(11) for side in (1, -1))
         home = [-centre[axis] + side * 3.0**power for power in range(4) for side in (1, -1)]

@@ -91,7 +91,7 @@ class FilterLikelihood(SeriesLikelihood):
             for place, number in enumerate(series.tolist()):
                 own = parameters[number % len(parameters)]
                 trial = replace(self.problems[number], parameters=own)
-                run = self._run(trial, seed + number, self._start and self._start(own))
+                run = self._run(trial, seed + number, self._start(own) if self._start else None)
                 values[place] = run.log_densities[self._first[number] :].sum()
         except MachineError:
             raise

@@ -198,7 +198,8 @@ def _on_growing_stretches(
     if not is_certain(first, "transition") or _is_static(first):
         return []
     seen = [observed_rows(problem) for problem in problems]
-    count, tops = max(2 * space.size // first.y.shape[1], first.symbolic.state_size + 3), []
+    count = max(2 * space.size // first.y.shape[1], first.symbolic.state_size + 3)
+    tops: list[Array] = []
     while count < max(map(len, seen)):
         stretches = [
             first_rows(problem, rows[:count][-1] + 1)

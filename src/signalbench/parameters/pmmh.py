@@ -136,7 +136,7 @@ class ParticlePosterior(Posterior, Predictive):
         middle = np.median(points, axis=0)
         if self.space.allowed(middle) is None:
             middle = points[self.history.log_densities.argmax()]
-        return middle, np.linalg.qr(spread, mode="r").T
+        return middle, np.transpose(np.linalg.qr(spread, mode="r"))
 
     def _drawn(self, count: int) -> Array:
         return self.points[np.linspace(0, len(self.points) - 1, count).astype(int)]

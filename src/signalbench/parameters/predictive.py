@@ -160,7 +160,8 @@ class Predictive(ABC):
         )
 
     def _run(self, problem: Problem, seed: int) -> FilterResult:
-        return self._filter.run(problem, seed, self._start and self._start(problem.parameters))
+        start = self._start(problem.parameters) if self._start else None
+        return self._filter.run(problem, seed, start)
 
     def _runs(self, parameters: Array) -> list[FilterResult]:
         problems = at_parameters(self.data.problems, parameters)
@@ -207,7 +208,7 @@ class Predictive(ABC):
         """The exact filter's mean of the coming observations."""
         means = []
         for past in self._under(number, self._centres(self._draws)):
-            rows = {
+            rows: dict[str, Any] = {
                 k: np.concatenate([getattr(past, k), getattr(future, k)])
                 for k in ("y", "inputs", "dt")
             }

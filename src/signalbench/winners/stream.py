@@ -112,7 +112,7 @@ class Stream:
         return Timeline(table, self._time, self._data)
 
     def _row(
-        self, table: Table, row: Array, numbers: list[NumberColumn], timeline: Timeline | None
+        self, table: Table, row: np.ndarray, numbers: list[NumberColumn], timeline: Timeline | None
     ) -> Iterator[list[object] | str]:
         named = [table.columns[index].take(row) for index in self._keys]
         key = next(iter(ids.rows_by_id(named))) if named else ""

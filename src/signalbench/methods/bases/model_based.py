@@ -166,13 +166,13 @@ class ModelBased(Method):
         }
 
     def learn(self, training: Training) -> Learned:
-        """To predict a file, it gets the forecasters' help with outliers and bands."""
+        """Fitted to predict a file, it gets the forecasters' help with outliers and bands."""
         assert training.context.model is not None
         symbolic = trace(training.context.model)
         predicts = training.states is None and any(
             task.kind == "predict" for task in training.tasks
         )
-        if not (predicts and self._names_model) or any(symbolic.periods):
+        if not (predicts and self._names_model and self.learns) or any(symbolic.periods):
             return self._learn(training)
         # Under heavy tails or a changing spread, large values are what the model is about.
         plain = has_plain_sensor(symbolic)
@@ -302,7 +302,8 @@ class ModelBased(Method):
         rough = self.noisy or self.family == "particle"
         top = to_states.tune(run, problems, training.states, space, starts, guess, rough)
         learned = record.of_point(space, top.point)
-        return learned | ({"start": start(learned["parameters"])} if diffuse else {})
+        wide = start(learned["parameters"])
+        return learned if wide is None else learned | {"start": wide}
 
     def _guess(self, model: Model, space: ParameterSpace) -> Array | None:
         """A named model's defaults. Those of the scenario's own model may well be the truth."""

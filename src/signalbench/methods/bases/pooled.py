@@ -64,7 +64,7 @@ class Pooled(Stepper):
         return joined | {"failed": self._failed.astype(int)}
 
     def restore(self, state: Learned) -> None:
-        if np.shape(state.get("failed")) != self._failed.shape:
+        if np.shape(state.get("failed", ())) != self._failed.shape:
             raise InputError("the saved state is that of another filter")
         for number, one in enumerate((self._point, *self._each)):
             prefix = f"{number}."
@@ -75,7 +75,8 @@ class Pooled(Stepper):
     def log_likelihood(self) -> float | None:  # type: ignore[override]
         if self._widen:
             return self._point.log_likelihood
-        return float(np.mean([self._each[i].log_likelihood for i in np.flatnonzero(~self._failed)]))
+        each = [self._each[i].log_likelihood for i in np.flatnonzero(~self._failed)]
+        return float(np.array(each, float).mean())
 
     @property
     def unreliable(self) -> str:

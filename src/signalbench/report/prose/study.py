@@ -71,7 +71,7 @@ def _contests(rankings: list[Ranking]) -> Iterator[str]:
             why = weakness(ranking, found.behind) if found.outcome == "clear" else ""
             order = sides if found.outcome == "clear" else sorted(sides)
             groups[found.ahead.league, found.outcome, why, *order][ranking] = found
-    for (league, outcome, why, *sides_met), group in sorted(
+    for (league, outcome, lack, *sides_met), group in sorted(
         groups.items(), key=lambda g: -len(g[1])
     ):
         methods = [one for found in group.values() for one in (found.ahead, found.behind)]
@@ -85,7 +85,7 @@ def _contests(rankings: list[Ranking]) -> Iterator[str]:
             "undecided": f"there is too little data to tell {first} from {second}",
         }[outcome]
         where = f"{count(len(group), 'scenario')} ({listing(one.scenario.name for one in group)})"
-        but = f", but that side has no serious entry: {WEAKNESSES[why]}" if why else ""
+        but = f", but that side has no serious entry: {WEAKNESSES[lack]}" if lack else ""
         yield f"Among{WHO[league][2:]}, {claim} in {where}{but}."
 
 
