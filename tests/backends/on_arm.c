@@ -19,6 +19,6 @@ int main(void) {
     begin(&f);
     filter(&f, NULL, STEPS, scratch, &(Summary){0, NULL, filtered, filtered + STEPS, NULL}, NULL);
     for (int t = 0; t < STEPS; t++) printf("%g %g\n", filtered[t], filtered[STEPS + t]);
-    printf("%g\n", log_likelihood_so_far(&f));
+    printf("%g\n", log_likelihood(&f.cloud));
     return 0;
 }

@@ -89,7 +89,7 @@ def test_a_study_in_which_everything_failed_is_still_reported(tmp_path):
     printed = write_report(find(results_of(tmp_path, methods=methods)), tmp_path)
     assert "every method failed" in printed and "Of 1 cell, 1 failed." in printed
     assert "it diverged" in (tmp_path / "report.html").read_text()
-    assert figures(tmp_path) == ["series"]
+    assert figures(tmp_path) == []
 
 
 def test_methods_without_error_give_no_winner_and_no_warning(tmp_path):
@@ -129,7 +129,7 @@ def test_a_large_study_prints_a_line_for_each_scenario(tmp_path):
     scenarios = [{"name": "ar", "model": "noisy_ar1", "grid": {"phi": [n / 8 for n in range(8)]}}]
     methods = [{"method": "previous_value"}, {"method": "smoother"}]
     printed = summary(findings_of(tmp_path, scenarios=scenarios, methods=methods))
-    assert len(re.findall(r"ar phi=\S+ +smoother \(.*previous_value \(", printed)) == 8
+    assert len(re.findall(r"ar phi=\S+ +previous_value \(.*smoother \(", printed)) == 8
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from signalbench.core.beliefs import Estimate
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
+from signalbench.evaluation.truth import LARGEST_ERROR
 from signalbench.execution import faults
 from signalbench.methods.bases.method import Estimator
 
@@ -23,7 +24,7 @@ def check_causal(estimator: Estimator, series: Series, task: Task, estimate: Est
         return
     whole, first = _means(estimate), series[series.slices()[0]]
     seen = whole[: min(len(first), CHECKED_ROWS)]
-    if len(seen) < 3:
+    if len(seen) < 3 or np.nanmax(np.abs(whole), initial=0) > LARGEST_ERROR:  # scoring fails that
         return
     allowed = ROUNDING * np.abs(np.diff(seen, axis=0)).mean(axis=0) + 1e-6 * np.abs(seen)
     for shortened in _shortened(first, task.horizon):

@@ -48,7 +48,7 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
     frame: FrameType | None = sys._getframe()
     while frame and READS not in frame.f_globals:
         # Imports and our own code read what a cell's key already covers.
-        if frame.f_globals.get("__name__", "").startswith(("importlib.", "signalbench.backends.")):
+        if str(frame.f_globals.get("__name__")).startswith(("importlib.", "signalbench.backends.")):
             return
         frame = frame.f_back
     if frame is None:
