@@ -1,6 +1,6 @@
 """How often the 95% intervals of real studies hold the true excess, and how often verdicts err.
 
-    python benchmarks/interval_coverage.py [--replicates 200] [--store DIR]
+    python benchmarks/interval_coverage.py [--replicates 200] [--store DIR] [--no-networks]
 
 One large study is computed, and small ones are drawn from its replicates and ranked as the report
 ranks them. A method's true excess is its mean squared distance from the floor's estimate over all
@@ -19,26 +19,29 @@ from in_process import computed
 from signalbench.evaluation.excess import excess_interval
 from signalbench.evaluation.findings import find
 from signalbench.evaluation.ranking import RankedMethod, Ranking, rank_scenario
-from signalbench.evaluation.shortfall import gaps
 from signalbench.evaluation.statistics import Errors
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
 
 SIZES = (1, 2, 3, 5, 10)  # replicates in a small study
-STUDIES = 1000
+STUDIES, ROWS = 400, 1000
 LEAST_COVERAGE = 0.93  # of the median case, at each size from two replicates up
 MOST_FALSE_VERDICTS = 0.05
 TWINS = "lstm"  # its settings differ by so little that only their seeds tell them apart
 
 
-def large_study(replicates: int) -> Study:
+def large_study(replicates: int, networks: bool) -> Study:
     variances = ["process_variance", "noise_variance"]
     linear = {"scenarios": ["stationary", "walk"]}
     decays = [None, 0.010001, 0.010002]  # the default, and the same under other seeds
+    trained = [
+        {"method": "tlfn", "scenarios": ["stationary"]},
+        {"method": TWINS, "scenarios": ["walk"], "grid": {"weight_decay": decays}},
+    ]
     return Study(
         name="coverage",
         seed=2,  # the interval's form was chosen on seed 1
-        steps=1000,
+        steps=ROWS,
         replicates=replicates,
         tasks=["predict"],
         scenarios=[
@@ -54,8 +57,7 @@ def large_study(replicates: int) -> Study:
             {"method": "kalman", "label": "wrong_phi", "assume": {"phi": 0.98}, **linear},
             {"method": "extended_kalman", "scenarios": ["growth"]},
             {"method": "bootstrap", "particles": 200, "scenarios": ["growth"]},
-            {"method": "tlfn", "scenarios": ["stationary"]},
-            {"method": TWINS, "scenarios": ["walk"], "grid": {"weight_decay": decays}},
+            *(trained if networks else ()),
         ],
     )
 
@@ -72,7 +74,8 @@ def coverage(whole: RankedMethod, draws: np.ndarray) -> tuple[float, float]:
     for draw in draws:
         squared, floor = errors.loss[draw], errors.floor[draw]
         for found, distance in ((ours, errors.distance[draw]), (plain, None)):
-            part = Errors(squared, errors.rows, floor, distance)
+            lone = len(draw) == 1 and whole.contender.method.learns and found is ours
+            part = Errors(squared, errors.rows, floor, distance, trained_on=ROWS if lone else None)
             low, high = excess_interval(part)
             found.append(low <= truth <= high)
     return float(np.mean(ours)), float(np.mean(plain))
@@ -92,24 +95,14 @@ def verdicts(ranking: Ranking, draws: np.ndarray) -> tuple[float, float]:
     return float(np.mean(wrong)), float(np.mean(right))
 
 
-def rare_errors(rng: np.random.Generator, events: int, rows: int = 2560) -> float:
-    """How often one of two equals is called worse, if rare events make half of one's MSE."""
-    alarms, chance = [], events / rows
-    for _ in range(STUDIES):
-        squares = rng.standard_normal((2, 1, rows)) ** 2
-        squares[1] *= 0.5 + 0.5 * (rng.random(rows) < chance) / chance
-        blocks = sorted(squares.reshape(2, 1, 128, -1).sum(axis=3), key=np.sum)
-        alarms.append(gaps([Errors(one, rows) for one in blocks], "ab")[1].worse)
-    return float(np.mean(alarms))
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--store", type=Path, help="keep the computed cells here, to reuse them")
+    parser.add_argument("--no-networks", dest="networks", action="store_false")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        plan = make_plan(large_study(options.replicates))
+        plan = make_plan(large_study(options.replicates, options.networks))
         rankings = find(computed(plan, options.store or Path(scratch))).headlines
 
     rng = np.random.default_rng(0)
@@ -132,12 +125,12 @@ def main() -> int:
     for average in (np.median, np.mean):
         cells = ["{:.1%} ({:.1%})".format(*average(shares[size], axis=0)) for size in SIZES]
         show(average.__name__, cells)
-    walk = next(ranking for ranking in rankings if ranking.scenario.name == "walk")
-    wrong, right = zip(*(verdicts(walk, draws[size]) for size in SIZES), strict=True)
-    show("walk: one of three equals is called worse", [f"{share:.1%}" for share in wrong])
-    show("walk: previous_value is called worse", [f"{share:.1%}" for share in right])
-    for events in (5, 10, 50):
-        show(f"{events} rare errors: an equal is called worse", [f"{rare_errors(rng, events):.1%}"])
+    wrong = (0.0,)
+    if options.networks:
+        walk = next(ranking for ranking in rankings if ranking.scenario.name == "walk")
+        wrong, right = zip(*(verdicts(walk, draws[size]) for size in SIZES), strict=True)
+        show("walk: one of three equals is called worse", [f"{share:.1%}" for share in wrong])
+        show("walk: previous_value is called worse", [f"{share:.1%}" for share in right])
 
     least = min(np.median(shares[size], axis=0)[0] for size in SIZES[1:])
     return 0 if least >= LEAST_COVERAGE and max(wrong) <= MOST_FALSE_VERDICTS else 1

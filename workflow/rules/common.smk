@@ -22,7 +22,7 @@ def command(script):
     """
     words = [sys.executable, "-P", ROOT / "scripts" / script, FOLDERS.snapshot]
     held = [f"{name}={value}" for name, value in ONE_THREAD.items()]
-    return "exec env " + shlex.join([*held, *map(str, words)])
+    return shlex.join(["exec", "env", *held, *map(str, words)])
 
 
 def reported(category, *patterns):
