@@ -164,7 +164,7 @@ def _limits(findings: Findings) -> Iterator[str]:
             yield "A data file has no floor: the best possible error is unknown."
             yield from series.limits(ranking)
         elif ranking.replicates == 1:
-            yield "With one replicate, the verdicts cover this series only."
+            yield "With one replicate, the verdicts and intervals cover this series only."
             yield from series.unmeasured_luck(ranking)
         elif ranking.replicates == 2:
             yield "Two replicates separate only large differences; three or more do far better."
