@@ -16,7 +16,8 @@ from signalbench.errors import InputError, MachineError
 from signalbench.filters.ensemble.filter import ensemble_objection, run_ensemble
 from signalbench.filters.gaussian.histories import branches
 from signalbench.filters.gaussian.iterated import run_iterated
-from signalbench.filters.gaussian.kalman import gaussian_objection, linear_objection, run_filter
+from signalbench.filters.gaussian.kalman import run_filter
+from signalbench.filters.gaussian.objections import gaussian_objection, linear_objection
 from signalbench.filters.gaussian.switching import run_switching, switching_objection
 from signalbench.filters.grid.filter import grid_objection, is_finite_chain, pairs_per_row, run_grid
 from signalbench.filters.particles.filter import ParticleFilter

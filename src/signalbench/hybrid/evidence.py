@@ -18,7 +18,7 @@ from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
 from signalbench.filters.choice import Candidate, Score, candidates, choose
-from signalbench.filters.gaussian.kalman import gaussian_objection
+from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.doubts import Amended, Direction
 from signalbench.hybrid.moments import PartResiduals, rows_of

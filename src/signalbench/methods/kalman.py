@@ -1,6 +1,6 @@
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.kalman import linear_objection
 from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.objections import linear_objection
 from signalbench.filters.gaussian.run import GaussianStepper, KalmanRun
 from signalbench.filters.stepping import Kernel
 from signalbench.methods.bases.gaussian import kalman_objection

@@ -10,8 +10,9 @@ import numpy as np
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kalman import gaussian_objection, run_filter
+from signalbench.filters.gaussian.kalman import run_filter
 from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.result import FilterResult
 from signalbench.models.formulas import depends, jacobian, symbols
 from signalbench.models.linear import LinearSystem

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kalman import gaussian_objection
 from signalbench.filters.gaussian.kernel import (
     FOLDER,
     defined,
@@ -18,6 +17,7 @@ from signalbench.filters.gaussian.kernel import (
     settings,
 )
 from signalbench.filters.gaussian.noise import burst, is_robust
+from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.gaussian.run import KalmanRun
 from signalbench.filters.gaussian.track import Track
 from signalbench.filters.stepping import Kernel

@@ -4,22 +4,21 @@ All three carry a Gaussian belief through a linearised model. They differ only i
 they take, so on a linear-Gaussian model they agree.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sympy import Eq, Ne
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kernel import is_linear, kalman_kernel
-from signalbench.filters.gaussian.noise import is_robust
+from signalbench.filters.gaussian.iterated import run_iterated
+from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.objections import gaussian_objection, linear_objection
 from signalbench.filters.gaussian.run import KalmanRun
+from signalbench.filters.gaussian.trial import second_opinion
+from signalbench.filters.stepping import Kernel
 from signalbench.models.base import Model
-from signalbench.models.formulas import depends
-from signalbench.models.nodes import walk
 from signalbench.models.problem import Problem, prepare
-from signalbench.models.tracing import SymbolicModel
 
 
 def kalman_filter(
@@ -107,6 +106,19 @@ def unscented_kalman_filter(
     return run_filter(problem, unscented=True, inflation=inflation, robust=robust)
 
 
+class _Checked(KalmanRun):
+    """One line may miss much of what a curved sensor says, which the iterated filter would show."""
+
+    def __init__(
+        self, problem: Problem, kernel: Kernel, iterated: Callable[[Problem], KalmanRun]
+    ) -> None:
+        super().__init__(problem, kernel)
+        self._iterated = iterated
+
+    def _diagnose(self) -> str:
+        return super()._diagnose() or second_opinion(self, self._iterated)
+
+
 def run_filter(
     problem: Problem,
     unscented: bool = False,
@@ -117,41 +129,7 @@ def run_filter(
     """Filter from the model's x_0, or from `start`: a mean followed by a flattened covariance."""
     if reason := gaussian_objection(problem.symbolic):
         raise InputError(reason)
-    return KalmanRun(problem, kalman_kernel(problem, unscented, start, inflation, robust))
-
-
-@cache
-def gaussian_objection(symbolic: SymbolicModel) -> str:
-    """Why no Gaussian can stand in for one of the model's distributions, or nothing."""
-    if symbolic.has_matrices:
-        return ""
-    for part in ("initial", "transition", "observation"):
-        if reason := symbolic.lacks(part, "moments"):
-            return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
-    if _switches(symbolic):
-        return (
-            f"{symbolic.name} chooses its formulas by a regime, and a Kalman filter's state lies "
-            "between the regimes; use the switching Kalman filter, a grid or particles"
-        )
-    return ""
-
-
-def _switches(symbolic: SymbolicModel) -> bool:
-    """Whether a state that takes only a few values is tested for equality with one of them."""
-    supports = zip(symbolic.state, symbolic.transition.support, strict=True)
-    regimes = [x for x, own in supports if own.discrete and np.isfinite(own.numeric()).all()]
-    if not regimes:
-        return False
-    parts = symbolic.transition, symbolic.observation
-    formulas = walk(moment for part in parts for moment in (*part.mean, *part.variance))
-    return depends([part for part in formulas if isinstance(part, Eq | Ne)], regimes)
-
-
-def linear_objection(symbolic: SymbolicModel, robust: bool | None = False) -> str:
-    """Why `kalman_filter` does not apply. Unless `robust` is False, a Student t sensor will do."""
-    if symbolic.linear_gaussian or (is_linear(symbolic) and is_robust(symbolic, robust)):
-        return ""
-    return (
-        f"{symbolic.name} is not linear with Gaussian noise, as the Kalman filter needs; "
-        "use the extended or unscented Kalman filter, a grid or particles"
+    kernel = kalman_kernel(problem, unscented, start, inflation, robust)
+    return _Checked(
+        problem, kernel, partial(run_iterated, start=start, inflation=inflation, robust=robust)
     )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from signalbench.filters.gaussian.kalman import gaussian_objection
 from signalbench.filters.gaussian.noise import tails
+from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.models.base import Model
 from signalbench.models.formulas import depends
 from signalbench.models.tracing import trace
