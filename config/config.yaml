@@ -14,7 +14,7 @@ scenarios:  # sn is the signal-to-noise ratio, 1 / noise_variance
   - {name: sn0p2_phi1, model: noisy_ar1, phi: 1, noise_variance: 5}
   - {name: sn0p5_phi1, model: noisy_ar1, phi: 1, noise_variance: 2}
   - {name: sn1_phi1, model: noisy_ar1, phi: 1, noise_variance: 1}
-  - {name: two_moded, model: nonlinear_growth, test_steps: 2000}  # the sensor hides the sign
+  - {name: two_moded, model: nonlinear_growth, train_steps: 2000, test_steps: 2000}  # no sign is seen
   - {name: chaotic, model: lorenz, test_steps: 2000}
 
 methods:

@@ -81,18 +81,21 @@ def _particles(work: Work) -> Cost:
     """A smoother keeps the particles of about twice the square root of the rows."""
     values = work.setting("particles", 1_000) * work.states
     kept = values * (3e-4 + 1e-4 * math.sqrt(work.test_steps))
-    return _filter(work, PARTICLE_SECONDS * values, kept / work.steps)
+    few = work.model is not None and trace(work.model).linear_gaussian  # it learns by twisted ones
+    return _filter(work, PARTICLE_SECONDS * values, kept / work.steps, 0.01 if few else 1)
 
 
-def _filter(work: Work, row_seconds: float, row_megabytes: float) -> Cost:
-    """One pass, times those that it takes to learn and to estimate."""
+def _filter(
+    work: Work, row_seconds: float, row_megabytes: float, learning_share: float = 1
+) -> Cost:
+    """One pass, times those that it takes to estimate, and the cheaper ones to learn."""
     method, unknowns = work.method, len(getattr(work.method, "unknowns", ()))
     likelihoods = 200 * unknowns
     if getattr(method, "priors", None):
         likelihoods = work.setting("chains", 4) * (500 + work.setting("draws", 1_000))
     filters = 1 + work.setting("averaged_draws", 16) if unknowns else 1
     passes = filters * (2 * len(work.tasks) + max(task.horizon for task in work.tasks))
-    learning = likelihoods * (CALL_SECONDS + work.train_steps * row_seconds)
+    learning = likelihoods * (CALL_SECONDS + work.train_steps * row_seconds * learning_share)
     return Cost(
         0.5 + learning + passes * work.test_steps * row_seconds, 100 + work.steps * row_megabytes
     )
