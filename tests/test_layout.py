@@ -5,7 +5,8 @@ import graphlib
 import pytest
 
 from signalbench.methods.bases.method import Method
-from signalbench.study import imports
+from signalbench.methods.floor import Floor
+from signalbench.study import identity, imports
 from signalbench.study.catalog import Catalog
 
 LAYERS = [
@@ -60,3 +61,10 @@ def test_there_are_no_import_cycles(graph):
 @pytest.mark.parametrize("cls", Catalog().methods.values())
 def test_no_method_is_more_than_three_classes_deep(cls):
     assert len([parent for parent in cls.__mro__ if parent not in Method.__mro__[1:]]) <= 3
+
+
+def test_every_c_file_is_covered_by_the_key_of_some_cell():
+    """An edit to one that is not would leave stale results."""
+    methods = [*Catalog().methods.values(), Floor]
+    covered = {path.resolve() for cls in methods for path in identity.method_dependencies(cls)[0]}
+    assert {path.resolve() for path in imports.PACKAGE.rglob("*.[ch]")} - covered == set()

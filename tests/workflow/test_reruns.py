@@ -136,7 +136,7 @@ def test_editing_code_recomputes_what_depends_on_it(project, file, recomputed):
     path = project.checkout / "src" / "signalbench" / file
     assert path.exists()
     with path.open("a") as source:
-        source.write("\nlong edited;\n" if path.suffix == ".c" else "\nEDITED = 1\n")
+        source.write("\nlong edited;\n" if path.suffix == ".h" else "\nEDITED = 1\n")
     written = (project.results / "ranking.csv").stat().st_mtime_ns
     assert set(labels_computed(project.run())) - {"floor"} == set(recomputed)
     assert (project.results / "ranking.csv").stat().st_mtime_ns > written

@@ -128,7 +128,7 @@ class _System:
 
 @cache
 def _library(states: int) -> ctypes.CDLL:
-    return build.load(Path(__file__).with_suffix(".c"), f"#define STATES {states}\n")
+    return build.load(Path(__file__).with_name("structural.c"), f"#define STATES {states}\n")
 
 
 @dataclass(frozen=True)

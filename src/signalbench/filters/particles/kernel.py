@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from ctypes import addressof, c_double, c_int64, c_void_p
 from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -91,7 +91,9 @@ def library(
 
 
 def source(kind: Kind) -> Path:
-    return Path(__file__).with_name(f"{kind}.c")
+    # Spelt out, since a cell's key covers the C files that its modules name.
+    names = ("bootstrap.c", "guided.c", "laplace.c", "controlled.c", "swarm.c")
+    return Path(__file__).with_name(names[get_args(Kind).index(kind)])
 
 
 def generators(seed: int) -> Iterator[np.random.Generator]:
