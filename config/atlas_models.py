@@ -1,6 +1,4 @@
-"""The models of the atlas that are not built in."""
-
-import sympy
+"""The one model of the atlas that is not built in."""
 
 import signalbench as sb
 
@@ -13,25 +11,3 @@ class HeavyTailed(sb.NoisyAR1):
 
     def observation(self, x, step):
         return sb.StudentT(x, scale=(self.noise_variance / 3) ** 0.5, degrees_of_freedom=3)
-
-
-class Jumping(sb.NoisyAR1):
-    """An autoregression that jumps, in one row of 30, by 15 times its usual step."""
-
-    def transition(self, x, step):
-        usual, jump = (sb.Normal(self.phi * x, k**2 * self.process_variance) for k in (1, 15))
-        return sb.Mixture([29 / 30, 1 / 30], [usual, jump])
-
-
-class Saturating(sb.NoisyAR1):
-    """An autoregression whose sensor levels off at 3."""
-
-    def observation(self, x, step):
-        return sb.Normal(3 * sympy.tanh(x / 3), self.noise_variance)
-
-
-class HalfSeen(sb.Lorenz96):
-    """Lorenz's ring, with a sensor at every other site."""
-
-    def observation(self, x, step):
-        return sb.Normal(x[::2], self.noise_variance)

@@ -130,6 +130,7 @@ def test_a_large_study_prints_a_line_for_each_scenario(tmp_path):
     methods = [{"method": "previous_value"}, {"method": "smoother"}]
     printed = summary(findings_of(tmp_path, scenarios=scenarios, methods=methods))
     assert len(re.findall(r"ar phi=\S+ +previous_value \(.*smoother \(", printed)) == 8
+    assert "more scenario" not in printed
 
 
 @pytest.mark.parametrize(

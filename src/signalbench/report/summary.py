@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from signalbench.evaluation.findings import Findings, Panel, ScenarioResult
 from signalbench.evaluation.ranking import Ranking
@@ -31,8 +30,8 @@ def summary(findings: Findings) -> str:
 def _study(findings: Findings) -> Iterator[str]:
     headlines, contests = findings.headlines, tables.contests(findings.headlines)
     if len(contests.rows) > SCENARIOS:
-        shown = min(len(contests.rows), ROWS)
-        yield as_text(replace(contests, rows=contests.rows[:shown]))
+        shown = min(len(headlines), ROWS)
+        yield as_text(tables.contests(headlines[:shown]))
     else:
         shown = min(len(headlines), SCENARIOS)
         columns = ("Rank", "Label", "Knows", "Score", "Excess", "Gap")
