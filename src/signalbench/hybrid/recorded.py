@@ -12,8 +12,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.series import Series
 from signalbench.filters.angles import wrapped
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem, prepare
-from signalbench.models.tracing import trace
+from signalbench.models.problem import Problem, problem_of
 
 Mask = NDArray[np.bool_]
 
@@ -101,12 +100,3 @@ class Recorded:
         if abs(np.mean(numbers[with_truth] % 2) - 0.5) > UNEVEN:
             numbers = STRETCHES * np.cumsum(with_truth) // (with_truth[:judged].sum() + 1)
         return [replace(self, held_out=numbers % 2 == side) for side in (0, 1)]
-
-
-def problem_of(model: Model, series: Series) -> Problem:
-    """One sequence, with those of its inputs and times that the model takes."""
-    symbolic = trace(model)
-    inputs = series.inputs if symbolic.input_size and not symbolic.known_inputs else None
-    timed = series.times is not None and trace(model, timed=True).uses_dt
-    problem = prepare(model, series.observations, inputs, series.times if timed else None)
-    return replace(problem, first_scored=series.first_scored)

@@ -17,11 +17,10 @@ from signalbench.errors import InputError, MachineError
 from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import CLEAR_GAIN, Candidate, candidates, choose
 from signalbench.filters.particles.filter import ParticleFilter
-from signalbench.methods.bases.assumed import problem_of
 from signalbench.methods.bases.method import Estimator, Method, Needs, Training
 from signalbench.methods.bases.model_based import answer
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem
+from signalbench.models.problem import Problem, problem_of
 
 # An estimate's squared distance from the posterior mean, as a share of the posterior variance,
 # is the share by which its MSE is too high. Points or particles are added until it is this small.

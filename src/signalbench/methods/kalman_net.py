@@ -13,12 +13,13 @@ from signalbench.core.stepping import Stepper
 from signalbench.core.tasks import Task
 from signalbench.hybrid.sizes import head_weights
 from signalbench.methods.bases import network_simulation as simulation
-from signalbench.methods.bases.assumed import NO_MODEL, problem_of
+from signalbench.methods.bases.assumed import NO_MODEL
 from signalbench.methods.bases.gaussian import kalman_objection
 from signalbench.methods.bases.method import Estimator, Method, Needs, Training
 from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.extended_kalman import ExtendedKalman
 from signalbench.models.base import Model
+from signalbench.models.problem import problem_of
 from signalbench.models.tracing import trace
 
 SIMULATED_ROWS = 30_000  # which set its units, and the last of which validate

@@ -18,7 +18,7 @@ from signalbench.hybrid.learned import LearnedModel
 from signalbench.hybrid.learning import identified, mended
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
-from signalbench.methods.bases.assumed import NO_MODEL, problem_of
+from signalbench.methods.bases.assumed import NO_MODEL
 from signalbench.methods.bases.calibrated import stretched
 from signalbench.methods.bases.method import Estimator, Method, Needs, Training
 from signalbench.methods.bases.model_based import ModelBased, answer
@@ -32,6 +32,7 @@ from signalbench.methods.iterated_kalman import IteratedKalman
 from signalbench.methods.kalman import Kalman
 from signalbench.methods.switching_kalman import SwitchingKalman
 from signalbench.models.base import Model
+from signalbench.models.problem import problem_of
 from signalbench.models.tracing import trace
 
 _FILTERS: dict[str, type[ModelBased]] = {

@@ -8,7 +8,6 @@ from signalbench.core.tasks import Task
 from signalbench.filters.particles.filter import ParticleFilter
 from signalbench.filters.particles.live import ParticleStepper
 from signalbench.filters.pooling import Beliefs
-from signalbench.methods.bases.assumed import problem_of
 from signalbench.methods.bases.method import Estimator, Rule, Training
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.methods.bases.particle_based import (
@@ -18,7 +17,7 @@ from signalbench.methods.bases.particle_based import (
     particle_objection,
 )
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem
+from signalbench.models.problem import Problem, problem_of
 from signalbench.parameters import record
 from signalbench.parameters.particle_learner import ParticleLearner
 

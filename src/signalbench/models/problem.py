@@ -1,6 +1,6 @@
 """Check and shape what every array function is given: a model, observations, inputs and times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from signalbench import limits
 from signalbench.core.arrays import Array
 from signalbench.core.gaps import carry_forward
+from signalbench.core.series import Series
 from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.tables import as_table, labels, refuse_rows
@@ -54,6 +55,15 @@ def prepare(
     refuse_impossible(symbolic, y)
     inputs = filled_inputs(symbolic, inputs, y)
     return Problem(symbolic, symbolic.values(model), y, inputs, dt, index, columns)
+
+
+def problem_of(model: Model, series: Series) -> Problem:
+    """One sequence, with those of its inputs and times that the model takes."""
+    symbolic = trace(model)
+    inputs = series.inputs if symbolic.input_size and not symbolic.known_inputs else None
+    timed = series.times is not None and trace(model, timed=True).uses_dt
+    problem = prepare(model, series.observations, inputs, series.times if timed else None)
+    return replace(problem, first_scored=series.first_scored)
 
 
 def schedule(

@@ -15,10 +15,11 @@ from signalbench.core.validation import within
 from signalbench.data.dataset import DataScenario, Dataset
 from signalbench.data.reading.options import option
 from signalbench.errors import InputError, unknown
-from signalbench.methods.bases.assumed import problem_of, state_columns, state_periods
+from signalbench.methods.bases.assumed import state_columns, state_periods
 from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.floor import Floor
 from signalbench.models.base import Model
+from signalbench.models.problem import problem_of
 from signalbench.models.tracing import trace
 from signalbench.study.catalog import Catalog
 from signalbench.study.cells import Cell, Pairing, Pool

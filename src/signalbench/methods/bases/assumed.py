@@ -8,10 +8,8 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
-from signalbench.core.series import Series
 from signalbench.errors import InputError, look_up, unknown
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem, prepare
 from signalbench.models.tracing import trace
 
 NO_MODEL = "a data file has no model; name one, as in `assume: {model: noisy_ar1}`"
@@ -34,15 +32,6 @@ def assumed_model(
             f"the assumed model has {_sizes(model)}, but the scenario has {_sizes(truth)}"
         )
     return model
-
-
-def problem_of(model: Model, series: Series) -> Problem:
-    """One sequence, with those of its inputs and times that the model takes."""
-    symbolic = trace(model)
-    inputs = series.inputs if symbolic.input_size and not symbolic.known_inputs else None
-    timed = series.times is not None and trace(model, timed=True).uses_dt
-    problem = prepare(model, series.observations, inputs, series.times if timed else None)
-    return replace(problem, first_scored=series.first_scored)
 
 
 def state_columns(model: Model | None, names: Sequence[str]) -> list[int]:

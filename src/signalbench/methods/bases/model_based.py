@@ -17,12 +17,12 @@ from signalbench.errors import InputError
 from signalbench.filters.pooling import Averaged, Beliefs, Widened
 from signalbench.filters.result import FilterResult
 from signalbench.methods.bases import prepared
-from signalbench.methods.bases.assumed import NO_MODEL, assumed_model, problem_of
+from signalbench.methods.bases.assumed import NO_MODEL, assumed_model
 from signalbench.methods.bases.method import Context, Estimator, Method, Needs, Training
 from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.bases.pooled import Pooled
 from signalbench.models.base import Model
-from signalbench.models.problem import Problem
+from signalbench.models.problem import Problem, problem_of
 from signalbench.models.space import ParameterSpace, read_priors
 from signalbench.models.tracing import trace
 from signalbench.parameters import record, to_states

@@ -1,4 +1,4 @@
-"""Live rows as a model takes them: what `assumed.problem_of` does for a whole series."""
+"""Live rows as a model takes them: what `problem_of` does for a whole series."""
 
 import math
 from collections.abc import Callable

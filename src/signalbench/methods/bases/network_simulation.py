@@ -9,9 +9,10 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.core.series import Series
 from signalbench.errors import InputError
-from signalbench.methods.bases.assumed import assumed_model, problem_of
+from signalbench.methods.bases.assumed import assumed_model
 from signalbench.methods.bases.method import Training
 from signalbench.models.base import Model
+from signalbench.models.problem import problem_of
 from signalbench.models.space import ParameterSpace, read_priors
 from signalbench.networks.sources import Simulator
 
