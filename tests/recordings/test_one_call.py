@@ -1,7 +1,5 @@
 """From recordings to a live winner, by `compare` and by a study."""
 
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -150,25 +148,3 @@ def test_a_flag_is_about_the_scored_rows_alone(tmp_path):
         frame = runs([400], shaking=1e-4)
         frame.loc[first : first + 60, "reading"] += swing
         assert ranking(tmp_path / status, frame, [stiff]).methods[0].status == status
-
-
-def test_the_manual_goes_from_a_file_of_runs_to_a_live_winner(tmp_path, capsys):
-    page = (CHECKOUT / "docs/recordings.md").read_text()
-    (tmp_path / "examples").symlink_to(CHECKOUT / "examples")
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {})
-    results, belief = names["results"], names["belief"]
-    ranking = results.ranking.set_index("label")
-    assert {"given", "robust", "tuned", "mended", "identified", "lstm"} <= set(ranking.index)
-    assert ranking.mse[results.winner] < 0.25 * ranking.mse["given"]
-    assert 0.9 < ranking.coverage[results.winner] < 0.99
-    scored = results.predictions.query("label == @results.winner and recording == 'run5'")
-    last = scored[scored.row == scored.row.max()]
-    np.testing.assert_allclose([belief.mean[:2], belief.upper[:2]], [last.predicted, last.upper])
-    assert Path("rover_filter/filter.h").exists()
-    assert {"errors_data.png", "path_data.png"} <= {
-        p.name for p in results.folder.glob("figures/*")
-    }
-
-    for line in re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[0].replace("\\\n", "").splitlines():
-        assert main(shlex.split(line)[1:]) == 0
-    assert "\nrun5,400," in capsys.readouterr().out

@@ -30,6 +30,7 @@ from signalbench.winners.winner import FORMAT, ONE_STEP, PROBE_ROWS, Record, Win
 
 SHOWN_FORECASTS = 6  # the report draws no more
 CHECKED_ROWS = 12  # a shorter history must reproduce the estimates of this many rows
+ENSEMBLE_ROWS = 1_000  # its weights remember at least so many
 # How far it may move an estimate and the ends of its band, as a share of that band's width.
 MEAN_TOLERANCE, BAND_TOLERANCE = 1e-9, 1e-3
 
@@ -155,6 +156,8 @@ def _with_needed_history(winner: Winner) -> Winner:
         return np.array([belief.mean, *(belief.band() or ())])
 
     rows = max(2 * CHECKED_ROWS + horizon, INPUT_ROWS if winner.record.data.inputs else 0)
+    if isinstance(winner.estimator.method, Ensemble):
+        rows = max(rows, ENSEMBLE_ROWS)
     if winner.record.data.by_recording and winner.record.target == "state":
         rows = PROBE_ROWS  # no file continues it, so they only serve to check the stored fit
     elif 2 * rows < total:
