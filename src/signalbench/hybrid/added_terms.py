@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.hybrid.doubts import Direction, is_noise, movable
 from signalbench.hybrid.evidence import attempt
+from signalbench.hybrid.modifications import Direction, is_noise, movable
 from signalbench.hybrid.moments import rows_of
 from signalbench.hybrid.regressed import DEGREE
 from signalbench.hybrid.repairs import Part

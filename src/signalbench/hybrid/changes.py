@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from signalbench.hybrid.doubts import NEUTRAL, Amended
+from signalbench.hybrid.modifications import NEUTRAL, Amended
 from signalbench.hybrid.repairs import PARTS, field_of, pairs
 from signalbench.hybrid.terms import spelt
 from signalbench.models.base import Model

@@ -20,7 +20,7 @@ from signalbench.errors import InputError, MachineError
 from signalbench.filters.choice import Candidate, Score, candidates, choose
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.result import FilterResult
-from signalbench.hybrid.doubts import Amended, Direction
+from signalbench.hybrid.modifications import Amended, Direction
 from signalbench.hybrid.moments import PartResiduals, rows_of
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.hybrid.doubts import Amended, Direction, movable
+from signalbench.hybrid.modifications import Amended, Direction, movable
 from signalbench.hybrid.noise import column_means, is_heavy_tailed
 from signalbench.hybrid.repairs import Part
 from signalbench.hybrid.stepwise import Doubt, Hypothesis, Stepwise

@@ -14,9 +14,9 @@ from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import CLEAR_GAIN, Candidate, objection
 from signalbench.hybrid.added_terms import with_added_terms
 from signalbench.hybrid.changes import changes_of
-from signalbench.hybrid.doubts import Amended
 from signalbench.hybrid.evidence import affordable, attempt
 from signalbench.hybrid.learned import LearnedModel, final_filter
+from signalbench.hybrid.modifications import Amended
 from signalbench.hybrid.noise import is_heavy_tailed
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part

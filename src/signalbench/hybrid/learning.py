@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from signalbench.hybrid.changes import numbered
-from signalbench.hybrid.doubts import with_neutral_repairs
 from signalbench.hybrid.first_draft import first_draft
 from signalbench.hybrid.from_observations import mended_from_observations
 from signalbench.hybrid.from_states import Mending
 from signalbench.hybrid.learned import LearnedModel
+from signalbench.hybrid.modifications import with_neutral_repairs
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import PARTS, Form, Part
 from signalbench.models.base import Model

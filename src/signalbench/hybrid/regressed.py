@@ -10,9 +10,9 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.hybrid import ridge
-from signalbench.hybrid.doubts import Amended, movable
 from signalbench.hybrid.dynamics import MOST_TERMS, WORK, white_noise_in
 from signalbench.hybrid.flexible import Correction, Features, basis
+from signalbench.hybrid.modifications import Amended, movable
 from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import is_heavy_tailed, rounding_of, spreads, with_noise
 from signalbench.hybrid.recorded import Recorded

@@ -10,9 +10,9 @@ import numpy as np
 
 from signalbench.errors import InputError
 from signalbench.filters.choice import Candidate
-from signalbench.hybrid.doubts import Amended, doubted
 from signalbench.hybrid.evidence import Budget, Evidence, attempt
 from signalbench.hybrid.families import with_best_families
+from signalbench.hybrid.modifications import Amended, doubted
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part

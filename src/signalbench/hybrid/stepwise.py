@@ -16,8 +16,8 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Z95
-from signalbench.hybrid.doubts import Amended, Direction
 from signalbench.hybrid.evidence import Evidence, Free
+from signalbench.hybrid.modifications import Amended, Direction
 from signalbench.parameters.search import Climb
 
 Doubt = tuple[Direction, ...]

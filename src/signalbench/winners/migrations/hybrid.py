@@ -23,9 +23,9 @@ def from_format_2(fit: StoredFit, models: Mapping[str, type[Model]]) -> StoredFi
     # Only now, since SymPy is slow to import and most winners need no model.
     from signalbench.filters.choice import Candidate
     from signalbench.hybrid.changes import changes_of
-    from signalbench.hybrid.doubts import Amended
     from signalbench.hybrid.flexible import TIME_STEP, Correction, Features
     from signalbench.hybrid.learned import LearnedModel
+    from signalbench.hybrid.modifications import Amended
     from signalbench.hybrid.repairs import PARTS, Form, Start
     from signalbench.models.tracing import trace
 
