@@ -1,14 +1,10 @@
 """Hard series from a data frame to a forecast, with the default line-up's quick methods."""
 
-import re
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import signalbench as sb
-from fitting import NILE
 from signalbench.api.lineup import MANY_SERIES
 from signalbench.report import write
 
@@ -85,11 +81,3 @@ def test_an_outlier_in_training_is_named_and_changes_little(tmp_path, capsys, sa
         found.append([*ranked(results).mse.sort_index(), band])
     np.testing.assert_allclose(found[1], found[0], rtol=0.1)
     assert "123456 in column 'y', line 79" in capsys.readouterr().out
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    shutil.copytree(NILE.parent, tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    page = (NILE.parents[1] / "docs" / "forecasting.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(code, {})

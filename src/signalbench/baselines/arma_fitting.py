@@ -7,7 +7,7 @@ from math import exp, sqrt
 
 import numpy as np
 
-from signalbench.baselines.arma import Arma
+from signalbench.baselines.arma import Arma, whitener
 from signalbench.baselines.columns import bridged, by_horizon, latest_pieces
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
@@ -17,10 +17,8 @@ from signalbench.core.series import Series
 from signalbench.preparation.regression import LEAST_VARIANCE
 
 MOST_ROWS = 3_000  # the latest so many are fitted, or eight of the longest period
-EXACT_WORK = 3e6  # rows x order ** 2, past which the first errors are taken for zero
 ORIGIN = 30.0  # of the search, since MINPACK's steps are relative and would vanish near zero
 PULL = 0.6  # towards the start: one over the standard deviation of a normal prior
-NO_FEEDBACK = np.array([1.0, 0.0])  # with a lone 1, `lfilter` takes a much slower path
 MOST_AVERAGED = 3
 LARGEST_AVERAGED = 60  # a model of higher order is slow to run, and stands alone
 LEAST_WEIGHT = 0.1  # of a model in the average, relative to the best one's
@@ -57,7 +55,6 @@ class Sample:
         self.scored = unbroken if 3 * unbroken.sum() >= seen.sum() else seen
         self.burn = min(sum(self.periods) + extra_lags, max(self.rows - 2, 0))
         self.count = int(self.scored[self.burn :].sum())
-        self.exact = self.rows * (sum(self.periods) + extra_lags) ** 2 <= EXACT_WORK
 
     def fit(
         self, polynomials: Polynomials, start: Array, constant: bool = False, inputs: bool = False
@@ -66,20 +63,21 @@ class Sample:
         from scipy.optimize import leastsq
 
         used = [0, *([1] if constant else []), *(range(2, self.table.shape[2]) if inputs else [])]
-        table = self.table[:, :, used].reshape(self.rows, -1)
-        lags = len(polynomials(start)[0]) - 1
-        scored = self.scored[lags:]
-        if scored.sum() < len(start) + len(used) + 1 or lags > self.burn:
+        lags, order = (len(polynomial) - 1 for polynomial in polynomials(start))
+        rows, pieces = np.nonzero(self.scored[lags:])
+        if len(rows) < len(start) + len(used) + 1 or lags > self.burn:
             return Candidate(Arma(np.ones(1), np.zeros(0), 1.0), np.inf)
-
-        rows, pieces = np.nonzero(scored)
-        cells = rows * scored.shape[1] + pieces
+        rows += lags
+        cells = rows * len(self.pieces) + pieces
+        # The innovations of a column of zeros, under a constant of -1, are the constant's feature.
+        constants = np.tile(-1.0 * np.equal(used, 1), len(self.pieces))
+        whiten = whitener(self.table[:, :, used].reshape(self.rows, -1), constants, lags, order)
 
         @lru_cache(maxsize=2)  # the search asks twice for its first point, and we for its last
         def errors(moved: bytes) -> tuple[Array, Array, Array]:
             """Standardised, with the solved weights and their own standard deviations."""
             ar, ma = polynomials(start + np.frombuffer(moved))
-            whitened, spreads = self._whitened(table, ar, ma, len(used) if constant else 0)
+            whitened, spreads = whiten(-ar[1:], ma[1:])
             whitened = whitened.reshape(-1, len(used)).take(cells, axis=0)
             return *_regressed(whitened[:, 0], whitened[:, 1:]), spreads[rows]
 
@@ -96,7 +94,7 @@ class Sample:
                 residuals,
                 point,
                 full_output=True,  # or running out of steps would be a warning
-                ftol=0.03 / scored.sum(),
+                ftol=0.03 / len(rows),
                 maxfev=15 * (count + 1),
                 epsfcn=1e-13,
                 factor=1 / ORIGIN,
@@ -109,25 +107,6 @@ class Sample:
         model = Arma(-ar[1:], ma[1:], variance, weights[0] if constant else 0.0, weights[constant:])
         shared = slice(len(found) - self.count, None)
         return Candidate(model, _aicc(found[shared], spreads[shared], size + 1))
-
-    def _whitened(self, table: Array, ar: Array, ma: Array, stride: int) -> tuple[Array, Array]:
-        """The innovations of the rows after the first len(a), and their standard deviations.
-
-        Filtered by `ar`, the rows are a moving average, whose covariance is a band matrix (Ansley
-        1979). With a `stride`, the second of every so many columns is the constant's.
-        """
-        from scipy.linalg.lapack import dpbtrf, dtbtrs
-        from scipy.signal import lfilter
-
-        moving = lfilter(ar, NO_FEEDBACK, table, axis=0)[len(ar) - 1 :]
-        if stride:
-            moving[:, 1::stride] = 1
-        if not self.exact:
-            return np.clip(lfilter([1.0], ma, moving, axis=0), -1e50, 1e50), np.ones(len(moving))
-        band = np.correlate(ma, ma, "full")[len(ma) - 1 :]
-        band[0] += 1e-9
-        factor = dpbtrf(band[None].repeat(len(moving), axis=0).T, lower=1, overwrite_ab=1)[0]
-        return dtbtrs(factor, moving, uplo="L")[0], factor[0]
 
     def rescaled(self, model: Arma) -> Arma:
         """Where gaps were filled, its variance is measured again by the exact filter."""

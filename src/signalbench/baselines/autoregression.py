@@ -10,6 +10,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from signalbench.baselines.arma import impulse_response
 from signalbench.baselines.columns import bridged
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
@@ -228,11 +229,9 @@ Rows = NDArray[np.intp]
 
 def _explodes(weights: Array, rows: int) -> bool:
     """Whether a shock's effect grows faster than any trend's, which ruins a long forecast."""
-    from scipy.signal import lfilter
-
     span = 2 * max(min(rows, LONGEST_GAP), len(weights))
-    response = np.abs(lfilter([1.0], np.append(1, -weights), np.eye(1, 2 * span)[0]))
-    return not response[span:].max() / LARGEST_GROWTH <= response[:span].max() < np.inf
+    response = np.abs(impulse_response(weights, 2 * span))
+    return not response[span:].max() / LARGEST_GROWTH <= response[:span].max() < 1e40
 
 
 def _jumps(values: Array) -> Rows:

@@ -75,7 +75,7 @@ def fit(
             components = Components(sloped, sloped, seasons, False)
             fits[components] = _fit(sample, components)
     best = min(fits, key=lambda components: fits[components].criterion)
-    if False in trends and sample.exact:
+    if False in trends and max(best.periods, default=0) < MOST_EXACT_STATES:
         steady = replace(best, trend=False, damped=False, steady=True)
         fits[steady] = _fit(sample, steady)
     if True in trends and max(best.periods, default=0) < MOST_EXACT_STATES:

@@ -31,7 +31,9 @@ class Memory:
         self._branches: dict[str, Memory] = {}
 
     def __getitem__(self, name: str | int) -> Memory:
-        return self._branches.setdefault(str(name), Memory())
+        if (branch := self._branches.get(key := str(name))) is None:
+            branch = self._branches[key] = Memory()
+        return branch
 
     def copy(self) -> Memory:
         other = Memory()
@@ -104,6 +106,10 @@ class Memory:
     ) -> Array:
         """A recurrence from each row to the one a period later, which `along` runs over cycles."""
         shape: Any = values.shape[1:]
+        if period == 1:
+            whole = along(np.concatenate([self._past(values, 1, first), values]))
+            self.kept["past"] = whole[-1:].copy()
+            return whole[1:]
         padding = np.zeros((-len(values) % period, *shape))
         table = np.concatenate([self._past(values, period, first), values, padding])
         whole = along(table.reshape(len(table) // period, period, *shape)).reshape(table.shape)
@@ -116,4 +122,5 @@ def _filled(table: Array) -> Array:
     if not missing[1:].any():
         return table
     rows = np.arange(len(table)).reshape(-1, *(1,) * (table.ndim - 1))
-    return np.take_along_axis(table, np.maximum.accumulate(np.where(missing, 0, rows)), axis=0)
+    cells = np.maximum.accumulate(np.where(missing, 0, rows)) * table[0].size
+    return table.take(cells + np.arange(table[0].size).reshape(table.shape[1:]))

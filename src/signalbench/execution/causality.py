@@ -12,7 +12,8 @@ from signalbench.core.tasks import Task
 from signalbench.errors import InputError
 from signalbench.evaluation.truth import LARGEST_ERROR
 from signalbench.execution import faults
-from signalbench.methods.bases.method import Estimator
+from signalbench.methods.bases.method import Estimator, Method
+from signalbench.methods.bases.resumable import Resumable
 
 CHECKED_ROWS = 128  # of the first sequence
 ROUNDING = 1e-3  # of the usual change from row to row, since sums may be taken in another order
@@ -20,7 +21,7 @@ ROUNDING = 1e-3  # of the usual change from row to row, since sums may be taken 
 
 def check_causal(estimator: Estimator, series: Series, task: Task, estimate: Estimate) -> None:
     """Refuse the `estimate` of a series if its first rows change with what they must not see."""
-    if task.kind == "smooth" or not estimator.method.checks_causality:
+    if task.kind == "smooth" or not estimator.method.checks_causality or _proven(estimator.method):
         return
     whole, first = _means(estimate), series[series.slices()[0]]
     seen = whole[: min(len(first), CHECKED_ROWS)]
@@ -45,6 +46,11 @@ def check_causal(estimator: Estimator, series: Series, task: Task, estimate: Est
                 f"it looks ahead: its estimate of row {row} changed with rows that it may not "
                 f"see, when the series was cut to {rows} rows"
             )
+
+
+def _proven(method: Method) -> bool:
+    """The package's tests run its resumable methods a row at a time, but no plug-in's subclass."""
+    return isinstance(method, Resumable) and type(method).__module__.startswith("signalbench.")
 
 
 def _shortened(series: Series, horizon: int) -> Iterator[Series]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.packing import bundled, unbundled
 from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.data.split import Split
@@ -74,8 +75,9 @@ def stored_fit(
     if (arrays := store.load("fits", key)) is None:
         estimator, record = fit(cell, split, tasks, store, threads)
         arrays = {f"learned.{name}": array for name, array in estimator.learned.items()}
-        store.save("fits", key, arrays | {"tuning": np.str_(json.dumps(record))})
+        store.save("fits", key, bundled(arrays) | {"tuning": np.str_(json.dumps(record))})
         return estimator, record
+    arrays = unbundled(arrays)
     record = json.loads(arrays.pop("tuning").item())
     method = with_settings(cell.pairing.method, record["best"]) if record else cell.pairing.method
     learned = {name.removeprefix("learned."): array for name, array in arrays.items()}

@@ -59,10 +59,13 @@ def _note_reads(cell: Cell, store: Store) -> None:
 def _watch_code(results: Results) -> Callable[[Cell], bool]:
     """A test for edits from now on. Methods import and compile late, long after keys were made."""
 
-    def times(cls: type) -> dict[Path, int]:
-        files = identity.method_dependencies(cls)[0]
-        return {path: path.stat().st_mtime_ns for path in files if path.exists()}
+    def times(cls: type) -> list[int]:
+        try:
+            return [path.stat().st_mtime_ns for path in files[cls]]
+        except FileNotFoundError:
+            return []
 
     classes = {type(cell.contender.method) for cell in results.plan.every_cell}
+    files = {cls: [*filter(Path.exists, identity.method_dependencies(cls)[0])] for cls in classes}
     before = {cls: times(cls) for cls in classes}
     return lambda cell: times(cls := type(cell.contender.method)) != before[cls]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from pydantic import InstanceOf, field_serializer, field_validator
@@ -209,8 +209,8 @@ class Ensemble(Method):
         trained = int(memory.kept.setdefault("trained", _trained(learned, rows)))
         estimates = {horizon: dict(others) for horizon, others in told.items()}
         for index, member in members.items():
-            assert isinstance(member.method, Resumable)
-            answers = member.method.resume(member, rows, list(told), memory["members"][index])
+            method = cast(Resumable, member.method)
+            answers = method.resume(member, rows, list(told), memory["members"][index])
             for horizon, answer in zip(told, answers, strict=True):
                 estimates[horizon][index] = answer
         prior = unpack(Prior, learned, "prior")
@@ -255,7 +255,7 @@ class Ensemble(Method):
                 self.lineup[index], context, unpack(dict[str, Array], learned, str(index))
             )
             for index in learned["fitted"].tolist()
-            if isinstance(self.lineup[index], Resumable) == resumable
+            if hasattr(self.lineup[index], "resume") == resumable
         }
 
 

@@ -119,13 +119,11 @@ def _steadiest(column: Array, periods: Sequence[float]) -> float:
     levels = np.repeat(np.sqrt(levels[1:] * levels[:-1]), period)[1:][seen] / levels.max()
 
     def deviance(power: float) -> float:
-        from scipy.signal import lfilter
-
         transform = BoxCox.fit(column, periods, power)
         values = transform.forward(column)
         changes = np.diff(values.reshape(cycles, period), axis=0).ravel()
-        errors = lfilter([1], [1, -0.4], np.append(0, np.diff(changes)))
-        errors = lfilter([1], [1, -0.6], errors.reshape(-1, period), axis=0).ravel()[1:]
+        errors = gaps.discounted_sum(np.append(0, np.diff(changes)), 0.4)
+        errors = gaps.discounted_sum(errors.reshape(-1, period), 0.6).ravel()[1:]
         errors = (errors * transform.slope(values[period + 1 :]))[seen]
         spreads = levels ** (1 - power)
         variance = np.mean((errors / spreads / column.max()) ** 2) + 1e-24

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Estimate
+from signalbench.core.packing import bundled, unbundled
 from signalbench.core.series import Series
 from signalbench.core.tasks import Target, Task
 from signalbench.data.reading.spacing import Spacing
@@ -110,12 +111,12 @@ class Winner:
 
     def save(self, path: Path) -> None:
         """As a pair of files, of which `path` is the JSON one."""
-        arrays = {"history": self.history, "ticks": self.ticks, "probe": self.probe()}
-        fits = {"learned.": self.estimator, "one_step.": self.one_step}
+        fits, learned = {"learned.": self.estimator, "one_step.": self.one_step}, {}
         models = {prefix: data for prefix, fit in fits.items() if fit and (data := _model_of(fit))}
         for prefix, fit in fits.items():
-            arrays |= {prefix + name: part for name, part in fit.learned.items()} if fit else {}
-        write_arrays(path.with_suffix(".npz"), arrays)
+            learned |= {prefix + name: part for name, part in fit.learned.items()} if fit else {}
+        arrays = {"history": self.history, "ticks": self.ticks, "probe": self.probe()}
+        write_arrays(path.with_suffix(".npz"), arrays | bundled(learned))
         checksum = hashlib.sha256(path.with_suffix(".npz").read_bytes()).hexdigest()
         write_json(
             path, self.record.model_dump(mode="json") | {"models": models, "arrays": checksum}
@@ -203,7 +204,7 @@ def _read_record(path: Path, text: bytes) -> Record:
 
 
 def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:
-    arrays = dict(np.load(io.BytesIO(packed)))
+    arrays = unbundled(dict(np.load(io.BytesIO(packed))))
     if record.arrays not in (None, hashlib.sha256(packed).hexdigest()):
         raise InputError(
             f"the two files of the winner of {record.scenario} do not belong together; restore "

@@ -1,12 +1,13 @@
 """What the baselines that fit a model of the series have in common."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from signalbench.baselines import arma
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.memory import Memory
@@ -19,6 +20,9 @@ from signalbench.preparation.series import Preparation
 
 Period = Annotated[float, Field(ge=2, le=100_000)]
 LIMIT_ROWS = 5_000  # the latest so many training rows say which errors are too large
+SHARED_ROWS = 500  # a longer series takes long enough to prepare that each method's time counts it
+
+_latest: dict[Hashable, Preparation] = {}
 
 
 class Forecaster(Method):
@@ -50,7 +54,16 @@ class Forecaster(Method):
         return {}
 
     def prepare(self, series: Series) -> Preparation:
-        return Preparation.fit(series, self.stated_periods(), self.power)
+        """The methods of a study ask in turn, so the latest short series' answer is kept."""
+        settings = self.stated_periods(), self.power
+        if len(series) > SHARED_ROWS:
+            return Preparation.fit(series, *settings)
+        table = np.hstack([series.observations, series.inputs])
+        key = table.tobytes(), series.observations.shape, series.starts, series.calendar, settings
+        if (found := _latest.get(key)) is None:
+            _latest.clear()
+            found = _latest[key] = Preparation.fit(series, *settings)
+        return found
 
     def stated_periods(self) -> tuple[float, ...] | None:
         if self.season is None or isinstance(self.season, tuple):
@@ -58,7 +71,9 @@ class Forecaster(Method):
         return (self.season,) if self.season else ()
 
     def preload(self, rows: int) -> None:
-        import scipy.signal  # noqa: F401
+        import scipy.optimize  # noqa: F401
+
+        arma.library()
 
     def learn(self, training: Training) -> Learned:
         preparation = self.prepare(training.series)
