@@ -1,5 +1,5 @@
 # Every temporal network, and each learning rule, on a noisy linear signal, a drifting one, a
-# nonlinear one and a real series. docs/temporal-networks.md says when to use which.
+# nonlinear one and a real series. docs/networks.md says when to use which.
 name: temporal_networks
 seed: 1
 steps: {train: 3000, test: 3000}

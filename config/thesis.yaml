@@ -1,5 +1,5 @@
 # Table 4.2 of Finsveen's thesis (NTNU, 2018), as it was evidently run: 72 LSTM settings and four
-# particle methods on six scenarios. docs/thesis.md has the results, and says why the noise
+# particle methods on six scenarios. docs/evidence.md has the results, and says why the noise
 # variances here are the squares of those in the thesis's text.
 name: thesis
 seed: 1
