@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from report.reports import data_file, findings_of, sheet, walk
 from signalbench.core.series import Series
@@ -67,6 +68,15 @@ def test_too_few_rows_name_no_winner(tmp_path):
 def test_a_winner_must_beat_every_method_of_the_other_kind(tmp_path, rival, verdict):
     compare(tmp_path, walk(1000), methods=[*METHODS, rival])
     assert sheet(tmp_path, "ranking").verdict.tolist() == [verdict, "tied", "worse"]
+
+
+@pytest.mark.parametrize("won", range(0, 40, 3))
+def test_beating_the_majority_class_takes_a_sign_test(won):
+    counts = np.array([[won, 50 - won, 0], [10, 90, 0], [0, 0, 0]])
+    chance = stats.binomtest(won, won + 10).pvalue
+    expected = "no" if won <= 10 else "yes" if chance < 0.05 else "unclear"
+    assert direction.beats_majority(counts, horizon=1) == expected
+    assert direction.beats_majority(4 * counts, horizon=4) == expected
 
 
 def test_directions_are_scored_against_the_majority_class(tmp_path):

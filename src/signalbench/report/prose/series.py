@@ -128,7 +128,9 @@ def about_direction(result: ScenarioResult, ranking: Ranking) -> str:
     if direction.accuracy(counts) <= share:
         return f"{rule} No method calls the direction more often than {constant} of the rows."
     right = f"{percent(direction.accuracy(counts))} of {count(int(counts.sum()), 'row')}"
-    return f"{rule} {best.label} calls the direction rightly in {right}, against {constant}."
+    real = direction.beats_majority(counts, ranking.question.task.horizon, len(scored)) == "yes"
+    doubt = "" if real else "; that may be chance"
+    return f"{rule} {best.label} calls the direction rightly in {right}, against {constant}{doubt}."
 
 
 def about_likelihoods(result: ScenarioResult) -> str:
