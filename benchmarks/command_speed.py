@@ -4,6 +4,7 @@ That import took 0.83 s where the targets were set: 0.18 s for `--help`, four im
 baselines, and 10 s beyond the methods' own time for the default line-up.
 """
 
+import compileall
 import resource
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import signalbench
 from comparing import verdict
 
 NILE = Path(__file__).parents[1] / "examples" / "nile.csv"
@@ -42,6 +44,7 @@ def seconds(*words: object, runs: int = 3) -> tuple[float, float]:
 
 
 def main() -> int:
+    compileall.compile_dir(Path(signalbench.__file__).parent, quiet=1)  # as installing it does
     unit, _ = seconds("-c", "import pandas, matplotlib.pyplot")
     program = ("-m", "signalbench")
     helping, _ = seconds(*program, "--help")
