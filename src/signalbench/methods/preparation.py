@@ -54,6 +54,7 @@ class Preparation(Method):
         words = {
             f"from_{self.learns_from}": self.learns_from != "observations",
             "pooled": self.pooled,
+            "assumed": bool(self.assume),
             "with_priors": bool(self.priors),
             "unaided": not self.aids,
             self.scaling: self.scaling != "auto",

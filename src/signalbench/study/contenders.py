@@ -96,7 +96,9 @@ def expand_contenders(study: Study, catalog: Catalog, scenarios: list[Scenario])
                 _add(by_label[contender.label], contender)
     for added in _preparations([one for peers in by_label.values() for one in peers.values()]):
         labels = (f"{added.label}{number if number > 1 else ''}" for number in count(1))
-        label = next(label for label in labels if label not in by_label)
+        label = next(
+            label for label in labels if all(_apart(added, one) for one in by_label[label].values())
+        )
         _add(by_label[label], replace(added, label=label))
     return [one for peers in by_label.values() for one in _mark_swept([*peers.values()], scenarios)]
 
@@ -115,6 +117,12 @@ def _preparations(entered: list[Contender]) -> list[Contender]:
             only = tuple(sorted({*only, *same.only})) if only and same.only else ()
         added.append(Contender(method.label, method, only=only))
     return added
+
+
+def _apart(one: Contender, other: Contender) -> bool:
+    """Whether they are one method in different scenarios, and so may share a label."""
+    alike = type(one.method) is type(other.method)
+    return alike and bool(one.only and other.only) and set(one.only).isdisjoint(other.only)
 
 
 def _contender(values: dict[str, Any], catalog: Catalog, study: Study) -> Contender:
