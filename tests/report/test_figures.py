@@ -65,8 +65,8 @@ def test_the_map_groups_methods_by_what_they_are_given(tmp_path):
     assert names == ["walk, 50 rows", "walk, 1,000 rows"]
     assert dict(zip(labels, groups, strict=True)) == {
         "kalman": "given the true model",
-        "wrong": "given a model, assumed or fitted",
-        "tutored": "given true states, no model",
+        "wrong": "given a model that may be flawed",
+        "tutored": "given true states but no model",
         "smoother": "given observations alone",
     }
 

@@ -66,11 +66,32 @@ def of_kind(table, kind):
     ]
 
 
-def contest(table):
-    """The better and the other of the best network and the best classical method."""
-    rows = table[table["rank"].notna() & (table.league == "learns")]
-    pair = [of_kind(rows, kind).head(1) for kind in ("network", "classical")]
-    return sorted((row for rows in pair for row in rows.iloc), key=lambda row: row["rank"])
+def contest(table, given):
+    """The better and the other of the best network and the best classical method, and the
+    classical entries, among those that an opening such as "Given the true model" names."""
+    rows = table[table["rank"].notna()]
+    if given.lower().startswith("given") and "unequal" not in given:
+        rows = rows[rows.knows.map(rankings.HANDED) == given[6:]]
+    elif given:
+        rows = rows[rows.league == "learns"]
+    else:
+        assert rows.knows.nunique() == 1
+    flagged_last = rows.sort_values("status", kind="stable")
+    pair = [of_kind(flagged_last, kind).iloc[0] for kind in ("network", "classical")]
+    if given.startswith("With"):
+        network, classical = (rankings.HANDED[one.knows] for one in pair)
+        assert given.endswith(f"method had {classical}; the network, {network})")
+        assert network != classical
+    return *sorted(pair, key=lambda row: row["rank"]), of_kind(rows, "classical")
+
+
+def assert_outcome(ahead, behind, within, clear):
+    """Only a gap from the league's first is in the table."""
+    if np.isnan(ahead.gap):
+        assert within == (behind.gap_high <= 0.01)
+        assert within or clear == (behind.verdict == "worse")
+    assert not within or behind.mse <= 1.01 * ahead.mse
+    assert not clear or behind.verdict == "worse"
 
 
 def scenarios(table):
@@ -144,49 +165,48 @@ def failed(table, context, names):
     assert names == text.listing(scenarios(table)[0].query("verdict == 'failed'").label)
 
 
+GIVEN = r"Given [^,]*|With unequal help \([^)]*\)"
+
+
 @check(
-    r"(?:Among [^,]*, t|T)he MSE of the best (\w+)[^,]*, (\w+), is (.*) that of the best [^,]*, "
+    rf"(?:({GIVEN}), t|T)he MSE of the best (\w+)[^,]*, (\w+), is (.*) that of the best [^,]*, "
     r"(\w+); (.*)\."
 )
-def one_contest(table, context, kind, second, distance, first, outcome):
-    ahead, behind = context["contest"] = contest(scenarios(table)[0])
+def one_contest(table, context, given, kind, second, distance, first, outcome):
+    ahead, behind, _ = context["contest"] = contest(scenarios(table)[0], given or "")
     assert (ahead.label, behind.label) == (first, second)
     assert (behind.family == "network") == (kind == "network")
     assert distance == text.against(behind.mse / ahead.mse - 1, "").strip()
-    assert ("within 1%" in outcome) == (behind.gap_high <= 0.01)
-    assert "real" not in outcome or behind.verdict == "worse"
-    assert "chance" not in outcome or behind.verdict == "tied" or not np.isnan(ahead.gap)
+    assert_outcome(ahead, behind, "within 1%" in outcome, "real" in outcome)
 
 
-def unserious(rows):
-    classical = of_kind(rows.query("rank > 0 and league == 'learns'"), "classical")
-    return (classical.label.isin(["mean", "previous_value"]) | (classical.status != "ok")).all()
+def unserious(entries):
+    return (entries.label.isin(["mean", "previous_value"]) | (entries.status != "ok")).all()
 
 
 @check(r"The classical side has no serious entry: .*\.")
 def no_serious_entry(table, context):
-    assert context["contest"][0].family == "network" and unserious(scenarios(table)[0])
+    ahead, _, classical = context["contest"]
+    assert ahead.family == "network" and unserious(classical)
 
 
 @check(
-    r"Among the methods that have to learn, (?:there is too little data to tell )?the best (\w+)"
+    rf"({GIVEN}), (?:there is too little data to tell )?the best (\w+)"
     r"[^(]*\(([^)]*)\) (from|is \w+).* the best [^(]*\(([^)]*)\) in (\d+) scenarios? "
     r"\(([^)]*)\)(, but that side has no serious entry.*)?\."
 )
-def contests(table, context, kind, firsts, verb, seconds, count, where, but):
+def contests(table, context, given, kind, firsts, verb, seconds, count, where, but):
     met = [rows for rows in scenarios(table) if rows.scenario.iloc[0] in re.findall(r"\w+", where)]
-    pairs = [contest(rows) for rows in met]
-    assert len(pairs) == int(count)
-    methods = [one for pair in pairs for one in pair]
+    found = [contest(rows, given) for rows in met]
+    assert len(found) == int(count)
+    methods = [one for *pair, _ in found for one in pair]
     for names, network in ((firsts, kind == "network"), (seconds, kind != "network")):
         assert names == text.listing(o.label for o in methods if (o.family == "network") == network)
-    for rows, (ahead, behind) in zip(met, pairs, strict=True):
-        assert (verb == "is within") == (behind.gap_high <= 0.01)
+    for ahead, behind, classical in found:
+        assert_outcome(ahead, behind, verb == "is within", verb == "is clearly")
         if verb == "is clearly":
-            assert behind.verdict == "worse" and (ahead.family == "network") == (kind == "network")
-            assert bool(but) == (kind == "network" and unserious(rows))
-        elif verb == "from":
-            assert behind.verdict == "tied" or not np.isnan(ahead.gap)
+            assert (ahead.family == "network") == (kind == "network")
+            assert bool(but) == (kind == "network" and unserious(classical))
 
 
 @check(rf"(.*) (?:has|each have) the lowest error{AMONG} in (\d+) of (\d+) scenarios?\.")
@@ -201,7 +221,11 @@ def most_often(table, context, names, among, times, total):
 @check(r"At worst, the error of the best (\w+) .*states is (.*) the best \w+ \((\w+) in (\w+)\)\.")
 def distances(table, context, kind, distance, label, where):
     learners = (one.query("league == 'learns' and rank > 0") for one in scenarios(table))
-    bests = [row for rows in learners for row in of_kind(rows, kind).head(1).iloc]
+    bests = [
+        row
+        for rows in learners
+        for row in of_kind(rows, kind).sort_values("status", kind="stable").head(1).iloc
+    ]
     worst = max(bests, key=lambda row: row.excess)
     assert (label, where) == (worst.label, worst.scenario)
     assert distance == text.against(worst.excess, "").strip()
@@ -273,15 +297,20 @@ def extent(table, context, rows):
 def verify_contests(findings, table):
     """The table of networks against classical methods."""
     shown = tables.contests(findings.headlines)
-    pairs = [pair for rows in scenarios(table) if len(pair := contest(rows)) == 2]
-    for row, (ahead, behind) in zip(shown.rows, pairs, strict=True):
-        name, *entries, better = shown.texts(row, ["In", "Network", "Classical", "Better"])
+    for row in shown.rows:
+        columns = ["In", "League", "Network", "Classical", "Better"]
+        name, given, *entries, better = shown.texts(row, columns)
+        ahead, behind, _ = contest(*scenarios(table[table.scenario == name]), given)
         pair = sorted((ahead, behind), key=lambda one: one.family != "network")
-        assert name == ahead.scenario
         assert entries == [f"{one.label} ({text.gap(one.excess)})" for one in pair]
-        assert better.startswith("within 1%") == (behind.gap_high <= 0.01)
-        if (better := better.partition(",")[0]) in ("network", "classical"):
-            assert behind.verdict == "worse" and (better == "network") == (ahead is pair[0])
+        clear = (better := better.partition(",")[0]) in ("network", "classical")
+        assert_outcome(ahead, behind, better == "within 1%", clear)
+        assert not clear or (better == "network") == (ahead is pair[0])
+    learners = (rows.query("rank > 0 and league == 'learns'") for rows in scenarios(table))
+    met = [
+        rows for rows in learners if all(len(of_kind(rows, k)) for k in ("network", "classical"))
+    ]
+    assert {shown.entry(row, "In").text for row in shown.rows} == {r.scenario.iloc[0] for r in met}
 
 
 def lineup(rng, methods):
@@ -301,7 +330,7 @@ def test_every_sentence_agrees_with_its_table(tmp_path):
         findings = findings_of(tmp_path, scenarios=chosen, methods=methods, **keys)
         table = sheet(tmp_path, "ranking")
         opening = study.opening(findings)
-        assert 1 <= len(opening) <= 3
+        assert 1 <= len(opening) <= 3 and not any("unequal" in one for one in opening)
         verify_contests(findings, table)
         used |= verify([*opening, *study.notes(findings)], table)
         for ranking in findings.headlines:

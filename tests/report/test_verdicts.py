@@ -6,9 +6,12 @@ from scipy import stats
 
 from report.reports import data_file, findings_of, said, sheet, walk
 from signalbench.core.tasks import Task
+from signalbench.core.validation import build
 from signalbench.evaluation.findings import find
 from signalbench.evaluation.winner import choose_winners
 from signalbench.report.prose import rankings
+from signalbench.study.file import Study
+from signalbench.study.plan import make_plan
 from studies import computed
 
 OBSERVED = "target == 'observation'"
@@ -213,8 +216,18 @@ def test_a_hybrid_is_a_side_of_its_own_and_a_torch_plugin_is_not_classical(tmp_p
     ranking = next(one for one in found.scenarios[0].rankings if len(one.ranked) == 3)
     sides = {one.label: one.side for one in ranking.ranked}
     assert sides == {"own": "network", "mixed": "hybrid", "previous_value": "classical"}
-    said = rankings.about_contest(ranking)
+    said = rankings.about_contests(ranking)
     assert "the best hybrid, mixed" in said and "the best network, own" in said
+
+
+def test_a_network_with_settings_by_scenario_has_one_preparation(tmp_path):
+    scenarios = [{"name": name, "model": "noisy_ar1"} for name in "ab"]
+    settings = {"a": {"assume": {"phi": 0.5}}, "b": {"assume": {"phi": 0.7}}}
+    methods = [{"method": "lstm", "learns_from": "simulator", "scenarios": settings}]
+    cells = make_plan(build(Study, {"name": "s", "scenarios": scenarios, "methods": methods})).cells
+    added = [one for one in cells if one.contender.method_name == "preparation"]
+    assert {one.contender.label for one in added} == {"preparation_from_simulator_assumed"}
+    assert {one.scenario.name: one.pairing.model.phi for one in added} == {"a": 0.5, "b": 0.7}
 
 
 def test_a_network_gets_no_credit_for_its_preparation(tmp_path):

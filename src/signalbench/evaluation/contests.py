@@ -1,66 +1,83 @@
-"""The best of each side in a league, compared in pairs: classical methods, hybrids and networks."""
+"""The best of each side, compared in pairs: classical methods, hybrids and networks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import combinations
+from typing import Literal, get_args
 
-from signalbench.evaluation.ranking import LEAGUES, League, RankedMethod, Ranking
-from signalbench.evaluation.shortfall import EQUIVALENT, beats
+from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking
+from signalbench.evaluation.shortfall import EQUIVALENT, beats, gaps
+from signalbench.methods.bases.method import Knows
 from signalbench.models.tracing import trace
 
-PAIRS = ({"classical", "network"}, {"classical", "hybrid"}, {"hybrid", "network"})
 NAIVE = ("mean", "previous_value", "seasonal_naive", "preparation")
+Weakness = Literal["naive", "unreliable", "linear", ""]
 
 
 @dataclass(frozen=True)
 class Contest:
-    """Two methods that were handed the same help."""
+    """Two methods of one league."""
 
     ahead: RankedMethod
     behind: RankedMethod
     outcome: Literal["clear", "equivalent", "undecided"]
+    weakness: Weakness = ""  # why the side that lost has no serious entry
+
+    @property
+    def level(self) -> bool:
+        """Whether the two knew the same."""
+        return self.ahead.knows == self.behind.knows
+
+
+def groups(ranking: Ranking) -> list[list[RankedMethod]]:
+    """Those in which two sides meet: first the methods that knew the same, and then any league
+    whose leader has no rival among those."""
+    peers = [[one for one in ranking.ranked if one.knows == knows] for knows in get_args(Knows)]
+    level = [group for group in peers if len(best_of_sides(group)) > 1]
+    leagues = [group for group in map(ranking.league, LEAGUES) if len(best_of_sides(group)) > 1]
+    return level + [group for group in leagues if not any(group[0] in met for met in level)]
+
+
+def best_of_sides(group: Sequence[RankedMethod]) -> dict[str, RankedMethod]:
+    """In order of error. One that is flagged counts only if its side has no other, and an ensemble
+    is on no side."""
+    best = {one.side: one for one in sorted(group, key=lambda one: one.status != "ok")[::-1]}
+    return {one.side: one for one in group if one is best[one.side] and one.side != "ensemble"}
 
 
 def contests(ranking: Ranking) -> list[Contest]:
-    """Those of networks with classical methods come first."""
-    firsts = [best_of_sides(ranking, league) for league in LEAGUES]
-    return [
-        between(ranking, *(one for side, one in best.items() if side in pair))
-        for pair in PAIRS
-        for best in firsts
-        if pair <= set(best)
-    ]
+    """Each pair of sides in each group. Those between equals, and then serious ones, come first."""
+    found: dict[tuple[RankedMethod, RankedMethod], Contest] = {}
+    for group in groups(ranking):
+        for pair in combinations(best_of_sides(group).values(), 2):
+            found.setdefault(pair, between(ranking, group, *pair))
+    return sorted(found.values(), key=lambda one: (not one.level, bool(one.weakness)))
 
 
-def best_of_sides(ranking: Ranking, league: League) -> dict[str, RankedMethod]:
-    """In order of error. An ensemble is on no side."""
-    best: dict[str, RankedMethod] = {}
-    for one in ranking.league(league):
-        best.setdefault(one.side, one)
-    best.pop("ensemble", None)
-    return best
-
-
-def between(ranking: Ranking, ahead: RankedMethod, behind: RankedMethod) -> Contest:
-    if behind.gap.high <= EQUIVALENT:
+def between(
+    ranking: Ranking, group: Sequence[RankedMethod], ahead: RankedMethod, behind: RankedMethod
+) -> Contest:
+    gap, clear = behind.gap, behind.gap.worse
+    if ahead is not ranking.league(ahead.league)[0]:  # the verdict is against a third
+        errors = [ranking.errors(ahead), ranking.errors(behind)]
+        _, gap = gaps(errors, [ahead.name, behind.name], ranking.power)
+        clear = clear and beats(*errors, among=sum(one.side == ahead.side for one in group))
+    if gap.high <= EQUIVALENT:
         return Contest(ahead, behind, "equivalent")
-    if ahead is ranking.league(ahead.league)[0]:
-        clear = behind.gap.worse
-    else:  # it may owe its verdict to a third
-        clear = behind.gap.worse and beats(ranking.errors(ahead), ranking.errors(behind))
-    return Contest(ahead, behind, "clear" if clear else "undecided")
+    if not clear:
+        return Contest(ahead, behind, "undecided")
+    losers = [one for one in group if one.side == behind.side]
+    return Contest(ahead, behind, "clear", _weakness(ranking, losers))
 
 
-def weakness(ranking: Ranking, one: RankedMethod) -> Literal["naive", "unreliable", "linear", ""]:
-    """Why the side of this method has no serious entry in its league, or nothing if it has one."""
-    entries = [other for other in ranking.league(one.league) if other.side == one.side]
-    if not (entries := [other for other in entries if other.contender.method_name not in NAIVE]):
+def _weakness(ranking: Ranking, entries: list[RankedMethod]) -> Weakness:
+    if not (entries := [one for one in entries if one.contender.method_name not in NAIVE]):
         return "naive"
-    if not (entries := [other for other in entries if other.status == "ok"]):
+    if not (entries := [one for one in entries if one.status == "ok"]):
         return "unreliable"
     model = ranking.scenario.model
     nonlinear = model is not None and not trace(model).linear_gaussian
-    forecasters = all(other.contender.method.family == "baseline" for other in entries)
+    forecasters = all(one.contender.method.family == "baseline" for one in entries)
     return "linear" if nonlinear and forecasters else ""
 
 

@@ -17,7 +17,7 @@ from signalbench.evaluation.metrics import METRICS, squared_error
 from signalbench.evaluation.scoring import Question, Score, Status, gerund
 from signalbench.evaluation.shortfall import ROUNDING, Gap, beat_each, gaps
 from signalbench.evaluation.statistics import Errors, SeedLuck
-from signalbench.methods.bases.method import Side
+from signalbench.methods.bases.method import Knows, Side
 from signalbench.study import identity
 from signalbench.study.contenders import Contender
 from signalbench.study.reseeding import depends_on_seed
@@ -58,13 +58,16 @@ class RankedMethod:
         return name_of(self.contender)
 
     @cached_property
+    def knows(self) -> Knows:
+        return self.contender.method.knows
+
+    @cached_property
     def league(self) -> League:
-        knows = self.contender.method.knows
-        if knows == "parameters":
+        if self.knows == "parameters":
             return "knows_parameters"
         data = self.scores[0].cell.scenario.data  # all its methods calibrate on its true states
         scored = data and self.scores[0].question.target == "state"
-        return "learns_from_states" if scored or "states" in knows else "learns"
+        return "learns_from_states" if scored or "states" in self.knows else "learns"
 
     @property
     def side(self) -> Side | Literal["ensemble"]:

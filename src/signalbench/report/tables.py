@@ -1,19 +1,18 @@
 """The tables of rankings. Each names its task, its target, and what every method was handed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import product
 from pathlib import Path
 from typing import get_args
 
 from signalbench.evaluation import direction
-from signalbench.evaluation.contests import best_of_sides, between, weakness
+from signalbench.evaluation.contests import best_of_sides, between, groups
 from signalbench.evaluation.findings import Findings
 from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking, setting_text
 from signalbench.methods.bases.method import Side
 from signalbench.report import text
 from signalbench.report.layout import Entry, Table, TableRow, as_latex, as_markdown
-from signalbench.report.prose.rankings import WITHIN
+from signalbench.report.prose.rankings import HANDED, WITHIN
 
 LEAGUE_TITLES = {
     "knows_parameters": "given the true parameters",
@@ -43,7 +42,7 @@ def main_columns(ranking: Ranking) -> tuple[str, ...]:
     """What matters most comes first, since a phone shows only four columns at once."""
     if not ranking.scenario.data:
         return ("Rank", "Method", "Excess", "CMSE", "Score", "MSE", "Gap", "Knows")
-    handed = {one.contender.method.knows for one in ranking.methods} != {"observations"}
+    handed = {one.knows for one in ranking.methods} != {"observations"}
     errors = ("MASE",) if ranking.metric == "mase" else ("RMSE", "MAE", "MASE")
     return ("Rank", "Method", "Score", "Gap", *errors, "Coverage", *(["Knows"] if handed else []))
 
@@ -105,21 +104,24 @@ def ranked(ranking: Ranking, members: Sequence[RankedMethod], columns: Sequence[
 
 
 def contests(rankings: Sequence[Ranking]) -> Table:
-    """A row for each league of a scenario in which two sides meet."""
+    """A row for each group in which two sides meet."""
     rows = []
-    for ranking, league in product(rankings, LEAGUES):
-        if len(best := best_of_sides(ranking, league)) < 2:
-            continue
-        row = {"In": ranking.scenario.name, "League": LEAGUE_TITLES[league]}
+    for ranking, group in ((one, group) for one in rankings for group in groups(one)):
+        best = best_of_sides(group)
+        knew = {one.knows for one in group}
+        unequal = f"{LEAGUE_TITLES[group[0].league]}, with unequal help"
+        league = f"given {HANDED[group[0].knows]}" if len(knew) == 1 else unequal
+        row = {"In": ranking.scenario.name, "League": league}
         for side in get_args(Side):
             one = best.get(side)
             excess = f" ({text.gap(one.excess)})" if one and ranking.yardstick else ""
             row[side.capitalize()] = f"{one.label}{excess}" if one else ""
-        first, second, *_ = best.values()
-        better = {"clear": first.side, "equivalent": WITHIN, "undecided": "undecided"}
-        unopposed = ", with no serious rival" if weakness(ranking, second) else ""
-        rows.append(row | {"Better": better[between(ranking, first, second).outcome] + unopposed})
-    return Table.of("The best of each side among methods that knew the same, with its excess", rows)
+        found = between(ranking, group, *[*best.values()][:2])
+        better = {"clear": found.ahead.side, "equivalent": WITHIN, "undecided": "undecided"}
+        unopposed = ", with no serious rival" if found.weakness else ""
+        rows.append(row | {"Better": better[found.outcome] + unopposed})
+    rows.sort(key=lambda row: row["League"])
+    return Table.of("The best of each side, with its excess", rows)
 
 
 def directions(rankings: Sequence[Ranking]) -> Table:
@@ -135,7 +137,7 @@ def directions(rankings: Sequence[Ranking]) -> Table:
                 "Knows": _knows(one),
                 "Right": Entry.percent(direction.accuracy(counts)),
                 "Majority class": Entry(f"{text.percent(share)} {move}", share),
-                "Beats it": "yes" if direction.accuracy(counts) > share else "no",
+                "Beats it": direction.beats_majority(counts, ranking.question.task.horizon),
             }
             for happened, said in zip(direction.MOVES, counts.tolist(), strict=True):
                 entries[f"On a {happened}"] = " / ".join(map(str, said))
@@ -150,9 +152,9 @@ def directions(rankings: Sequence[Ranking]) -> Table:
 def _knows(one: RankedMethod) -> str:
     assumed = text.shareable(one.contender.settings.get("assume"))
     if not isinstance(assumed, dict) or not assumed:
-        return one.contender.method.knows
+        return one.knows
     values = (text.shorten(f"{key}={setting_text(value)}", 30) for key, value in assumed.items())
-    return f"{one.contender.method.knows}, assuming {text.listing(values, 2)}"
+    return f"{one.knows}, assuming {text.listing(values, 2)}"
 
 
 def _verdict(one: RankedMethod) -> str:

@@ -15,24 +15,19 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
+from signalbench.evaluation.contests import best_of_sides
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.methods.bases.method import Knows, Side
 from signalbench.report import text
 from signalbench.report.figures import style
 from signalbench.report.figures.style import Drawing, Look, name
+from signalbench.report.prose.rankings import HANDED
 from signalbench.study.scenarios import Scenario
 
 ROWS, COLUMNS = 100, 32  # the most that it shows
 STEPS = {0.01: "within 1%", 0.03: "3%", 0.1: "10%", 0.3: "30%", 1: "2 times", 9: "10 times"}
 SHADES = colormaps["YlGnBu"](np.linspace(0.03, 0.95, len(STEPS) + 1))
 FAILED: Look = {"facecolor": "#FBE3D6", "edgecolor": style.RED}
-HANDED: dict[Knows, str] = {
-    "parameters": "the true model",
-    "form": "a model, assumed or fitted",
-    "form and states": "a model and true states",
-    "states": "true states, no\N{NO-BREAK SPACE}model",
-    "observations": "observations alone",
-}
 TRAINING = {"train_steps": "row", "train_sequences": "sequence"}
 COLUMN_INCHES, LETTER_INCHES = 0.42, 0.068
 
@@ -109,13 +104,17 @@ def _map(
 
 def _entries(ranking: Ranking) -> dict[Column, RankedMethod]:
     """The best setting of each label."""
-    return {(one.contender.method.knows, one.label): one for one in reversed(ranking.methods)}
+    return {(one.knows, one.label): one for one in reversed(ranking.methods)}
 
 
 def _best_of_sides(ranking: Ranking) -> dict[Column, RankedMethod]:
-    """A method that is flagged comes after all that are not."""
-    methods = sorted(ranking.methods, key=lambda one: one.status != "ok")
-    return {(one.contender.method.knows, one.side): one for one in reversed(methods)}
+    """Whoever has both a model and true states may also leave either unused."""
+    best: dict[Column, RankedMethod] = {}
+    for knows in {one.knows for one in ranking.methods}:
+        usable = {knows, *knows.split(" and ")}
+        sides = best_of_sides([one for one in ranking.methods if one.knows in usable])
+        best |= {(knows, side): one for side, one in sides.items()}
+    return best
 
 
 def _distance(ranking: Ranking, one: RankedMethod) -> float:

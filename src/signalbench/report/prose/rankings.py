@@ -7,10 +7,11 @@ from statistics import median
 
 from scipy import special
 
-from signalbench.evaluation.contests import Contest, contests, weakness, with_preparations
+from signalbench.evaluation.contests import Contest, contests, with_preparations
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.shortfall import EQUIVALENT, FEWEST_ROWS, ROUND_COUNTS
 from signalbench.evaluation.statistics import SPANS_PER_COSINE
+from signalbench.methods.bases.method import Knows
 from signalbench.report.text import against, between, count, listing, number, percent, subject
 
 WHO = {
@@ -18,12 +19,19 @@ WHO = {
     "learns_from_states": "of the methods given true states",
     "knows_parameters": "of the methods given the true parameters",
 }
+HANDED: dict[Knows, str] = {
+    "parameters": "the true model",
+    "form": "a model that may be flawed",
+    "form and states": "a model and true states",
+    "states": "true states but no model",
+    "observations": "observations alone",
+}
 WITHIN = f"within {EQUIVALENT:.0%}"
 NOUNS = {"classical": "classical method", "hybrid": "hybrid", "network": "network"}
 WEAKNESSES = {
     "naive": "only naive baselines were entered",
     "unreliable": "its results are unreliable",
-    "linear": "no filter was entered, and the signal is not linear and Gaussian",
+    "linear": "only forecasters were entered, and the signal is not linear and Gaussian",
 }
 LEAST_COVERAGE = 0.9  # a 95% band fails if it holds less, by more than chance
 
@@ -48,7 +56,7 @@ def about(ranking: Ranking) -> list[str]:
             " ".join([f"{opening}, {leader(ranking, first)}.", *rivals(ranking, first)])
         )
     failed = listing(one.label for one in ranking.tops if not one.rank)
-    remarks = [about_triviality(ranking), about_contest(ranking), *about_preparations(ranking)]
+    remarks = [about_triviality(ranking), about_contests(ranking), *about_preparations(ranking)]
     remarks.append(failed and f"{failed} failed.")
     return [*passages, *filter(None, remarks)]
 
@@ -107,25 +115,31 @@ def settling(needed: list[int | None]) -> str:
     return f"; about {span} replicates would settle {'it' if known == needed else 'some of that'}"
 
 
-def about_contest(ranking: Ranking) -> str:
-    """Of the best of each two sides, and of any side that has no serious entry."""
-    sentences = []
-    for found in contests(ranking):
-        ahead, behind = (
-            f"the best {NOUNS[o.side]}, {o.label}" for o in (found.ahead, found.behind)
-        )
-        comparison = against(_share(ranking, found.behind, found.ahead), f"that of {ahead}")
-        opening = (
-            f"Among{who(ranking, found.ahead)[3:]}, the" if who(ranking, found.ahead) else "The"
-        )
-        sentences.append(
-            f"{opening} {ranking.title} of {behind}, is {comparison}; {_ending(found)}."
-        )
-        if found.outcome == "clear" and (why := weakness(ranking, found.behind)):
-            sentences.append(
-                f"The {found.behind.side} side has no serious entry: {WEAKNESSES[why]}."
-            )
-    return " ".join(dict.fromkeys(sentences))
+def about_contests(ranking: Ranking) -> str:
+    """Of the best of each two sides."""
+    return " ".join(about_contest(ranking, found) for found in contests(ranking))
+
+
+def about_contest(ranking: Ranking, found: Contest) -> str:
+    ahead, behind = (f"the best {NOUNS[o.side]}, {o.label}" for o in (found.ahead, found.behind))
+    comparison = against(_share(ranking, found.behind, found.ahead), f"that of {ahead}")
+    all_alike = all(one.knows == found.ahead.knows for one in ranking.ranked)
+    opening = "The" if all_alike else f"{given(found)}, the"
+    sentence = f"{opening} {ranking.title} of {behind}, is {comparison}; {_ending(found)}."
+    if why := WEAKNESSES.get(found.weakness):
+        sentence += f" The {found.behind.side} side has no serious entry: {why}."
+    return sentence
+
+
+def given(found: Contest) -> str:
+    """What the two knew, to open a sentence."""
+    if found.level:
+        return f"Given {HANDED[found.ahead.knows]}"
+    one, other = sorted((found.ahead, found.behind), key=lambda one: one.side)
+    return (
+        f"With unequal help (the {NOUNS[one.side]} had {HANDED[one.knows]}; "
+        f"the {NOUNS[other.side]}, {HANDED[other.knows]})"
+    )
 
 
 def about_preparations(ranking: Ranking) -> Iterator[str]:

@@ -4,16 +4,17 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from signalbench.evaluation.contests import Contest, best_of_sides, contests, weakness
+from signalbench.evaluation.contests import Contest, best_of_sides, contests
 from signalbench.evaluation.findings import Findings
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking
 from signalbench.report.prose import rankings as about_one
 from signalbench.report.prose import series
-from signalbench.report.prose.rankings import NOUNS, WEAKNESSES, WHO, WITHIN, settling, warnings
+from signalbench.report.prose.rankings import NOUNS, WEAKNESSES, WHO, WITHIN, given, settling
 from signalbench.report.sweeps import find_sweeps
 from signalbench.report.text import against, count, listing, without_folders
 
 BEST = "the best possible"
+CONTESTS = 10  # the most that are put in words; a table has them all
 
 
 def opening(findings: Findings) -> list[str]:
@@ -27,14 +28,15 @@ def opening(findings: Findings) -> list[str]:
         sentences = [
             f"{ranking.doing}, {about_one.leader(ranking, first)}.",
             about_one.about_triviality(ranking),
-            about_one.about_contest(ranking),
+            *[about_one.about_contest(ranking, one) for one in contests(ranking) if one.level][:1],
             *about_one.rivals(ranking, first),
         ]
     else:
+        level = [*_contests(rankings, level=True)]
         sentences = [
-            *([*_contests(rankings)][:2] or [_most_often_first(rankings)]),
+            *(level[:2] or [_most_often_first(rankings)]),
             *_stories(findings)[:1],
-            *_contests(rankings),
+            *level,
             *_distances(rankings),
             _trivial(rankings),
             _most_often_first(rankings),
@@ -48,8 +50,9 @@ def notes(findings: Findings) -> list[str]:
     every = [ranking for result in findings.singles for ranking in result.rankings]
     sentences = [*_stories(findings), *_trivial_tasks(every)]
     if rankings[1:]:
-        sentences = [*_contests(rankings), *_distances(rankings), *sentences, *_ties(rankings)]
-    sentences += [*warnings(rankings), *_limits(findings)]
+        met = [*_contests(rankings, level=True), *_contests(rankings, level=False)]
+        sentences = [*met[:CONTESTS], *_distances(rankings), *sentences, *_ties(rankings)]
+    sentences += [*about_one.warnings(rankings), *_limits(findings)]
     if any(ranking.yardstick == "reference" for ranking in every):
         sentences.append(
             "A reference only approximates the best possible error, and can be beaten."
@@ -62,17 +65,16 @@ def _stories(findings: Findings) -> list[str]:
     return [sweep.story for sweep in find_sweeps(findings) if sweep.story]
 
 
-def _contests(rankings: list[Ranking]) -> Iterator[str]:
-    """One for each outcome of each scenario's main contest, the commonest first."""
+def _contests(rankings: list[Ranking], level: bool) -> Iterator[str]:
+    """A sentence for the scenarios that share an outcome: the serious and commonest first."""
     groups: dict[tuple[str, ...], dict[Ranking, Contest]] = defaultdict(dict)
     for ranking in rankings:
-        for found in contests(ranking)[:1]:
+        for found in (one for one in contests(ranking) if one.level == level):
             sides = [found.ahead.side, found.behind.side]
-            why = weakness(ranking, found.behind) if found.outcome == "clear" else ""
             order = sides if found.outcome == "clear" else sorted(sides)
-            groups[found.ahead.league, found.outcome, why, *order][ranking] = found
-    for (league, outcome, lack, *sides_met), group in sorted(
-        groups.items(), key=lambda g: -len(g[1])
+            groups[found.weakness, given(found), found.outcome, *order][ranking] = found
+    for (weakness, opening, outcome, *sides_met), group in sorted(
+        groups.items(), key=lambda item: (bool(item[0][0]), -len(item[1]))
     ):
         methods = [one for found in group.values() for one in (found.ahead, found.behind)]
         first, second = (
@@ -85,8 +87,8 @@ def _contests(rankings: list[Ranking]) -> Iterator[str]:
             "undecided": f"there is too little data to tell {first} from {second}",
         }[outcome]
         where = f"{count(len(group), 'scenario')} ({listing(one.scenario.name for one in group)})"
-        but = f", but that side has no serious entry: {WEAKNESSES[lack]}" if lack else ""
-        yield f"Among{WHO[league][2:]}, {claim} in {where}{but}."
+        but = f", but that side has no serious entry: {WEAKNESSES[weakness]}" if weakness else ""
+        yield f"{opening}, {claim} in {where}{but}."
 
 
 def _most_often_first(rankings: list[Ranking]) -> str:
@@ -107,7 +109,7 @@ def _distances(rankings: list[Ranking]) -> Iterator[str]:
     """How near the floor each side comes without true states, where it does worst."""
     bests: dict[str, dict[Ranking, RankedMethod]] = defaultdict(dict)
     for ranking in (one for one in rankings if one.yardstick and one.floor_mse):
-        for side, one in best_of_sides(ranking, "learns").items():
+        for side, one in best_of_sides(ranking.league("learns")).items():
             bests[side][ranking] = one
     for side, found in sorted(bests.items()):
         ranking, one = max(found.items(), key=lambda item: item[1].excess)
