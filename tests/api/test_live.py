@@ -91,6 +91,11 @@ def test_a_bad_reading_is_refused_and_changes_nothing(readings, reading, cause):
         assert troubled.update(*good).mean == plain.update(*good).mean
 
 
+def test_none_is_a_reading_with_every_sensor_missing():
+    belief = sb.live(Drifting()).update(None, inputs=[2])
+    np.testing.assert_allclose([belief.mean, belief.variance], [[2], [4.3]])
+
+
 def test_on_an_even_clock_a_gap_is_missed_rows():
     live = sb.live(model := sb.LinearGaussian(transition_matrix=0.8))
     means = [live.update(y, time=time).mean for y, time in ((1, 0.1), (2, 0.2), (3, 0.5))]

@@ -91,17 +91,19 @@ class Live:
         # readings wait here with their inputs, to be taken again.
         self._waiting: list[Array] = []
 
-    def update(self, y: ArrayLike, inputs: ArrayLike | None = None, time: Any = None) -> LiveBelief:
+    def update(
+        self, y: ArrayLike | None, inputs: ArrayLike | None = None, time: Any = None
+    ) -> LiveBelief:
         """Take in a reading, and return the belief about its state.
 
         A winner that predicts observations returns its belief about the next one instead.
 
         Args:
-            y: A number for each observed component. NaN or None is missing.
+            y: A number for each observed component. NaN or None is missing; None alone, all are.
             inputs: This row's inputs, if there are any.
             time: When it was taken. Give every reading a time, or none.
         """
-        y = _vector("the reading", y, self._shape)
+        y = np.full(self._shape, np.nan) if y is None else _vector("the reading", y, self._shape)
         if inputs is None and not self._signature.inputs:
             inputs = _NO_INPUTS
         else:
