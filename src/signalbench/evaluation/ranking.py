@@ -25,6 +25,7 @@ from signalbench.study.scenarios import Scenario
 
 League = Literal["learns", "learns_from_states", "knows_parameters"]
 LEAGUES: tuple[League, ...] = get_args(League)
+NETWORK_LIBRARIES = {"torch", "jax", "flax", "tensorflow", "keras"}
 TRIVIAL = 0.02  # a task separates nothing if a constant is this near the floor
 
 
@@ -71,9 +72,10 @@ class RankedMethod:
 
     @property
     def side(self) -> Side | Literal["ensemble"]:
-        """An ensemble has members of any side. A plug-in that uses torch is not classical."""
+        """An ensemble has members of any side. A plug-in that trains a network is not classical."""
         method = self.contender.method
-        if method.family == "custom" and "torch" in identity.method_dependencies(type(method))[1]:
+        _, libraries = identity.method_dependencies(type(method))
+        if method.family == "custom" and libraries & NETWORK_LIBRARIES:
             return "hybrid" if method.needs.model else "network"
         return "ensemble" if method.family == "ensemble" else method.side
 

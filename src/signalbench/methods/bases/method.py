@@ -7,12 +7,9 @@ any of them can be stored and reloaded without pickling.
 
 from __future__ import annotations
 
-import re
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -131,14 +128,6 @@ class Estimator:
         ]
 
 
-@cache
-def _uses_network_library(cls: type) -> bool:
-    """Whether the file that defines it imports one."""
-    path = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
-    imported = rb"(?m)^\s*(import|from)\s+(torch|jax|flax|tensorflow|keras)\b"
-    return path.is_file() and bool(re.search(imported, path.read_bytes()))
-
-
 def _factors_key(task: Task) -> str:
     return f"{HELD_OUT}factors_{task.kind}_{task.horizon}"
 
@@ -184,8 +173,6 @@ class Method(BaseModel, ABC):
         """Which of the three sides of the contest it is on."""
         if self.family in ("network", "pretrained"):
             return "network"
-        if self.family == "custom" and _uses_network_library(type(self)):
-            return "hybrid" if self.needs.model else "network"
         return "hybrid" if self.family == "hybrid" else "classical"
 
     @property
