@@ -21,6 +21,7 @@ from signalbench.core.tasks import Task
 from signalbench.execution.faults import is_machine_fault
 from signalbench.filters.angles import wrapped
 from signalbench.methods.bases.method import HELD_OUT, Estimator, Training
+from signalbench.methods.bases.refitted import Refittable
 
 T = TypeVar("T")
 
@@ -82,7 +83,7 @@ class Validation:
         tasks = [task for task in self.training.tasks if "state" in method.targets(task)]
         fits: list[tuple[Estimator | None, _Part]] = []
         for kept, parts in self._folds() if tasks else ():
-            fit = _attempt(method.fit, self._reduced(kept)) if method.learns else estimator
+            fit = _attempt(self._refit, estimator, kept) if method.learns else estimator
             fits += ((fit, part) for part in parts)
         for task in tasks if fits else ():
             errors = self._errors(estimator, fits, task)
@@ -111,13 +112,14 @@ class Validation:
         for first, stop in pairwise(map(int, thirds)):
             yield [*others, slice(start, first)], [_Part(number, slice(start, stop), first)]
 
-    def _reduced(self, kept: list[slice]) -> Training:
-        training, states = self.training, self.training.states
-        return replace(
-            training,
-            series=Series.of([training.series[rows] for rows in kept]),
-            states=None if states is None else np.vstack([states[rows] for rows in kept]),
-        )
+    def _refit(self, estimator: Estimator, kept: list[slice]) -> Estimator:
+        series, states = self.training.series, self.training.states
+        if isinstance(estimator, Refittable):
+            held_out = ~np.isin(np.arange(len(series)), np.r_[*kept])
+            return replace(estimator, learned=estimator.without(held_out))
+        series = Series.of([series[rows] for rows in kept])
+        states = None if states is None else states[np.r_[*kept]]
+        return estimator.method.fit(replace(self.training, series=series, states=states))
 
     def _errors(
         self, estimator: Estimator, fits: list[tuple[Estimator | None, _Part]], task: Task

@@ -13,31 +13,33 @@ from functools import cached_property, wraps
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
+from scipy import ndimage
 
 from signalbench.core.arrays import Array
-from signalbench.filters.result import FilterResult
+from signalbench.filters.choice import Candidate
+from signalbench.hybrid import judging
 from signalbench.hybrid.added_terms import with_added_terms
 from signalbench.hybrid.changes import changes_of
-from signalbench.hybrid.doubts import Amended, is_noise, movable
-from signalbench.hybrid.evidence import COMPARED_ROWS, Evidence, affordable, attempt
+from signalbench.hybrid.evidence import Budget, Evidence, Free, affordable, attempt
 from signalbench.hybrid.families import FIRST_DEGREES
-from signalbench.hybrid.judging import StateErrors, errors_at, tuned, widening_of
-from signalbench.hybrid.learned import LearnedModel, final_filter
+from signalbench.hybrid.judging import Fold, StateErrors, Trial
+from signalbench.hybrid.learned import LearnedModel
+from signalbench.hybrid.modifications import Amended, is_noise, movable
 from signalbench.hybrid.noise import column_means
-from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.hybrid.regressed import FormRegression
 from signalbench.hybrid.repairs import PARTS, Part
 from signalbench.hybrid.searching import RepairSearch, units_of
 from signalbench.hybrid.sparse import rows_per_value
 from signalbench.hybrid.stepwise import Hypothesis
+from signalbench.models.base import Model
 from signalbench.models.tracing import trace
 
-MOST_SEARCHED, MOST_JUDGED = 8000, 30_000  # rows
-SECONDS = 1.5  # of the search by likelihood
+MOST_SEARCHED, MOST_JUDGED = 5000, 30_000  # rows
+SECONDS = 0.7  # of the search by likelihood
 FEWEST_ROWS = 30  # with truth, to hold any out
-CLEAR_GAIN = 0.01  # in the held-out loss, which is the logarithm of a squared error
-NATS = 250  # for each unit of that loss, so that filters are told apart by 2%
-LOST = "even on its training rows it is further from the states than their mean is"
+LONGEST_GAP = 21  # rows without truth, across which a wrong move is still seen
+SILENT = -14.0  # in the logarithm of a variance
 
 Shares = tuple[float, float]  # of the transition's and of the observation's
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -64,241 +66,234 @@ class Recipe(NamedTuple):
     correction: Literal["none", "noise", "flexible"] = "none"
     shares: Shares = (1, 1)  # of a flexible correction's change to the means
     tails: bool = False  # whether the sensors' noise becomes Student's t
-    tuned: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Tried(Trial):
+    recipe: Recipe
 
 
 @dataclass(frozen=True, eq=False)
 class Mending:
-    """Of the `parts`' means and of all noise. An identified model needs no further `terms`."""
+    """Of the `parts`' means and of all noise. An identified model comes with how to `draft` it."""
 
     amended: Amended
     data: Recorded
     parts: Sequence[Part]
-    terms: bool = True
+    draft: Callable[[Recorded], Amended] | None = None
     known: dict[Any, Any] = field(default_factory=dict)  # what its methods have returned
 
     def learned(self) -> LearnedModel:
-        recipe = self._best_recipe()
-        final = self._made(recipe, self.data)
-        model, judged = final.trimmed().model, self._judge.data
-        data = replace(judged, states=self._judged(self.data).states)
-        searched = self._filtering(final)
-        errors = errors_at(searched, {}, data)
-        doubtful = errors is None or errors.suit_particles
-        assert searched.filter is not None
-        few = data.leading(2 * COMPARED_ROWS)
-        chosen = final_filter(
-            model, data, searched.filter, doubtful, lambda runs: _score(runs, few)
-        )
+        best = self._best()
+        final = self._made(best.recipe, self.data).settled(best.noise)
         size = trace(self.amended.given).state_size
-        widening, reason = np.ones((2, size)), LOST
-        data = few if chosen.kind == "converging" else data
-        if runs := attempt(lambda: chosen.runs(data.problems(model), data.seed)):
-            symbolic = runs[0].problem.symbolic
-            widening[:] = widening_of([run.filtered() for run in runs], data, symbolic)
-            if chosen.kind == "approximate" and (recipe.tuned or (widening != 1).any()):
-                widening[1] = widening_of([run.smooth() for run in runs], data, symbolic)
-            reason = LOST if _is_lost(StateErrors.of(runs, data), data) else ""
-        changes = changes_of(self.amended.given, final)
-        return LearnedModel(model, chosen, widening, changes, unreliable=reason)
+        found = judging.with_filter(final.trimmed().model, self._judged(self.data), best, size)
+        return replace(found, changes=changes_of(self.amended.given, final))
 
-    def _best_recipe(self) -> Recipe:
+    def _refitted(self, best: Tried, held_out: Mask) -> Model:
+        """By the same recipe, without the truth of those rows."""
+        fold = replace(self.data, held_out=held_out)
+        root = self._root(best.recipe.root, fold)
+        if self.draft:
+            own = self.draft(
+                replace(self.data, states=np.where(held_out[:, None], np.nan, self._states))
+            )
+            root = replace(root, given=own.given, form=replace(root.form, start=own.form.start))
+        return self._made(best.recipe, fold, root).settled(best.noise).trimmed().model
+
+    def _best(self) -> Tried:
         changed = (found := self._likeliest) is not None and bool(found.free or found.complexity)
-        given, likeliest = Recipe(), Recipe("likeliest" if changed else "given")
-        if np.isfinite(self._states(self.data)).any(axis=1).sum() < FEWEST_ROWS:
-            return likeliest
-        # The likelihood has the more power, so its choice stands unless the states refute it.
-        best = given if self._is_worse(likeliest, given) else likeliest
-        plain = Recipe("likeliest means" if changed and self._moves_means else "given")
-        moves = [*self._form_moves(plain)]
-        if not moves and self._is_calibrated(best):
-            return best
-        current = self._best_of([given, plain])
-        for change in moves:
-            current = self._best_of([current, *(current._replace(**one) for one in change)])
-            if "terms" in change[0] and plain != given and any(current.terms):
-                current = self._best_of([current._replace(root=one.root) for one in (given, plain)])
-        if self._regression(current, self.data).has_heavy_tails(
-            "observation"
-        ) and "normal" in movable(trace(self.amended.given), "observation"):
-            current = self._best_of([current, current._replace(tails=True)])
-        best = self._best_of([best, current])
-        return (
-            given
-            if self._loss(best, robust=False) > self._loss(given, robust=False)
-            and best != likeliest
-            else best
+        given, best = (
+            self._tried(Recipe()),
+            self._tried(Recipe("likeliest" if changed else "given")),
         )
+        if np.isfinite(self._states).any(axis=1).sum() < FEWEST_ROWS:
+            return best
+        # The likelihood has the more power, so its choice stands unless the states refute it.
+        if given.beats(best) or (given.loss < best.loss and not best.is_calibrated):
+            best = given
+        moves_means = found and not all(is_noise(self.amended, one) for one in found.free)
+        plain = Recipe("likeliest means" if moves_means else "given")
+        moves = [*self._form_moves(plain)]
+        if not moves and best.is_calibrated:
+            return best
+        current = self._best_of(given, [given.recipe, plain])
+        for change in moves:
+            current = self._best_of(current, [current.recipe._replace(**one) for one in change])
+            if "terms" in change[0] and any(current.recipe.terms):
+                roots = (current.recipe._replace(root=one.root) for one in (given.recipe, plain))
+                current = self._best_of(current, [one for one in roots if one != current.recipe])
+        if self._has_tails(current.recipe):
+            current = self._best_of(current, [current.recipe._replace(tails=True)])
+        return current if current.is_lower(best) else best
 
-    def _form_moves(self, root: Recipe) -> Iterator[list[dict[str, Any]]]:
+    def _form_moves(self, recipe: Recipe) -> Iterator[list[dict[str, Any]]]:
         """Each change of form that finds something in the residuals, in its variants."""
         if not self._regressible:
             return
-        if (
-            self.terms
-            and "sensor_offset" in self._given.values
-            and self._offsets(root.root, self.data).any()
-        ):
-            yield [{"offsets": True}]
-        if self.terms and any(
-            sums := [any(s) for s in self._with_terms(root.root, self.data).form.sums]
-        ):
-            yield [{"terms": shares} for shares in _variants(sums)]
-            root = root._replace(terms=(1, 1))
-        noisy = self._corrected(root._replace(correction="noise"), self.data).form.corrections
-        if any(one and (one.noise_slopes.any() or any(root.terms)) for one in noisy):
+        root = self._root(recipe.root, self.data)
+        if not self.draft:  # which has its terms already
+            if "sensor_offset" in root.values and self._regression(root, self.data).offsets().any():
+                yield [{"offsets": True}]
+            if any(sums := [any(one) for one in self._with_terms(root, self.data).form.sums]):
+                yield [{"terms": shares} for shares in _variants(sums)]
+                recipe = recipe._replace(terms=(1, 1))
+        noisy = self._made(recipe._replace(correction="noise"), self.data).form.corrections
+        if any(one and (one.noise_slopes.any() or any(recipe.terms)) for one in noisy):
             yield [{"correction": "noise"}]
-        flexible = self._corrected(root._replace(correction="flexible"), self.data)
-        if any(means := [bool(one and one.weights.any()) for one in flexible.form.corrections]):
-            yield [{"correction": "flexible", "shares": s} for s in _variants(means)]
+        flexible = self._made(recipe._replace(correction="flexible"), self.data).form.corrections
+        if any(means := [bool(one and one.weights.any()) for one in flexible]):
+            yield [{"correction": "flexible", "shares": shares} for shares in _variants(means)]
 
-    def _best_of(self, recipes: Sequence[Recipe]) -> Recipe:
-        """The first, unless a later one is clearly better, as it is or with its noise tuned."""
-        best = recipes[0]
-        for recipe in recipes:
-            for trial in (recipe._replace(tuned=False), recipe._replace(tuned=True)):
-                if trial.tuned and self._is_calibrated(trial._replace(tuned=False)):
-                    continue
-                if self._loss(trial) < self._loss(best) - CLEAR_GAIN:
-                    best = trial
-        return best
-
-    def _loss(self, recipe: Recipe, robust: bool = True) -> float:
-        errors = self._held_out(recipe)
-        return np.inf if errors is None else errors.robust_loss if robust else errors.loss
-
-    def _is_worse(self, recipe: Recipe, other: Recipe) -> bool:
-        if recipe == other or (theirs := self._held_out(other)) is None:
+    def _has_tails(self, recipe: Recipe) -> bool:
+        if "normal" not in movable(trace(self.amended.given), "observation"):
             return False
-        if (own := self._held_out(recipe)) is None:
-            return True
-        gain, error = own.gain_over(theirs)
-        return gain < (-error if self._is_calibrated(recipe) else 0)
+        regression = self._regression(self._made(recipe, self.data), self.data)
+        return regression.has_heavy_tails("observation")
 
-    def _is_calibrated(self, recipe: Recipe) -> bool:
-        errors = self._held_out(recipe)
-        return errors is not None and errors.is_calibrated
+    def _best_of(self, current: Tried, recipes: Sequence[Recipe]) -> Tried:
+        """The best of those, with the noise that suits it, unless the `current` one is as good."""
+        trials = [self._tried(recipe) for recipe in recipes]
+        measured = [self._measured(one.recipe) for one in trials if not one.is_calibrated]
+        best = min([*trials, *measured], key=lambda one: one.loss, default=current)
+        best = best if best is current or best.is_calibrated else best.tuned()
+        if best.is_lower(current):
+            return best
+        # Dynamics that drift far less are better, though a few runs' errors may not show it.
+        sure = best.recipe.terms[0] > current.recipe.terms[0] and self._drifts_less(best, current)
+        return best if sure and not current.beats(best) else current
+
+    def _drifts_less(self, one: Tried, other: Tried) -> bool:
+        """Whether the long-run variance of its true states' residuals is under half the other's."""
+        own, theirs = (self._measured(each.recipe).noise for each in (one, other))
+        changes = [own[d] - theirs[d] for d in own.keys() & theirs if d.name == "process_scale"]
+        return sum(changes) < -np.log(2) * len(self.data.known)
 
     @_remembered
-    def _held_out(self, recipe: Recipe) -> StateErrors | None:
-        parts = []
-        for fold in self._folds:
-            judged = self._judged(fold)
-            if not (errors := errors_at(self._filtering(self._made(recipe, fold)), {}, judged)):
-                return None
-            parts.append(errors)
-        first = self._judged(self._folds[0]).counted[:, None]
-        return StateErrors(*(np.where(first, b, a) for a, b in zip(*parts, strict=True)))
+    def _tried(self, recipe: Recipe) -> Tried:
+        models = [self._made(recipe, fold) for fold in self._folds]
+        chosen = judging.filter_like(self._filter, models[0], self._judged(self.data))
+        pairs = zip(models, self._folds.values(), strict=True)
+        return Tried([Fold(model, chosen, judged) for model, judged in pairs], {}, recipe)
 
-    def _made(self, recipe: Recipe, data: Recorded) -> Amended:
-        amended = self._corrected(recipe._replace(shares=(1, 1), tails=False, tuned=False), data)
+    @_remembered
+    def _measured(self, recipe: Recipe) -> Tried:
+        """With the noise that its residuals have in the long run."""
+        if not self._regressible:
+            return self._tried(recipe)
+        steps = judging.long_run_noise(self._made(recipe, self.data), self.data, self._completed)
+        return replace(self._tried(recipe), noise=steps | self._silenced)
+
+    def _made(self, recipe: Recipe, data: Recorded, root: Amended | None = None) -> Amended:
+        root = root or self._root(recipe.root, data)
+        amended = self._corrected(root, recipe.offsets, recipe.terms, recipe.correction, data)
         for part, share, own in zip(PARTS, recipe.shares, amended.form.corrections, strict=True):
             if own and own.weights.any():
                 amended = amended.having(None, **{f"{part}_share": np.array([float(share)])})
         if recipe.tails:
             amended = amended.having(None, sensor_degrees=np.array([FIRST_DEGREES]))
-        if recipe.tuned:
-            amended = amended.settled(tuned(self._filtering(amended), self._judged(data)))
         return amended
 
     @_remembered
-    def _corrected(self, recipe: Recipe, data: Recorded) -> Amended:
-        amended = self._root(recipe.root, data)
-        if any(recipe.terms):
-            amended = self._with_terms(recipe.root, data)
-            for name, share in zip(
-                (f"{part}_weights" for part in PARTS), recipe.terms, strict=True
-            ):
-                if name in amended.values:
-                    amended = amended.having(None, **{name: share * amended.values[name]})
-        if recipe.offsets and not recipe.terms[1]:
-            offsets = amended.values["sensor_offset"] + self._offsets(recipe.root, data)
-            amended = amended.having(None, sensor_offset=offsets)
-        if recipe.correction == "none":
+    def _corrected(
+        self, root: Amended, offsets: bool, terms: Shares, correction: str, data: Recorded
+    ) -> Amended:
+        amended = self._with_terms(root, data) if any(terms) else root
+        for part, share in zip(PARTS, terms, strict=True):
+            if any(terms) and (name := f"{part}_weights") in amended.values:
+                amended = amended.having(None, **{name: share * amended.values[name]})
+        if offsets and not terms[1]:
+            moved = amended.values["sensor_offset"] + self._regression(root, data).offsets()
+            amended = amended.having(None, sensor_offset=moved)
+        if correction == "none":
             return amended
-        means = self.parts if recipe.correction == "flexible" else ()
-        return FormRegression(amended, data, self._completed).with_corrections(means)
-
-    def _offsets(self, root: str, data: Recorded) -> Array:
-        return FormRegression(self._root(root, data), data, self._completed).offsets()
-
-    def _regression(self, recipe: Recipe, data: Recorded) -> FormRegression:
-        return FormRegression(self._made(recipe._replace(tuned=False), data), data, self._completed)
+        means = self.parts if correction == "flexible" else ()
+        return self._regression(amended, data).with_corrections(means)
 
     @_remembered
-    def _with_terms(self, root: str, data: Recorded) -> Amended:
-        return FormRegression(self._root(root, data), data, self._completed).with_terms(self.parts)
+    def _with_terms(self, root: Amended, data: Recorded) -> Amended:
+        """If few successive rows have truth, the smoother's states bridge its short gaps."""
+        known = np.isfinite(self._states)
+        if 2 * np.sum(known[1:] & known[:-1]) < known.sum():
+            near = known | ndimage.binary_closing(known, np.ones((LONGEST_GAP, 1)))
+            data = replace(data, states=np.where(near, self._completed, np.nan))
+        return self._regression(root, data).with_terms(self.parts)
+
+    def _regression(self, amended: Amended, data: Recorded) -> FormRegression:
+        return FormRegression(amended, data, self._completed)
 
     @_remembered
     def _root(self, root: str, data: Recorded) -> Amended:
-        if root == "given" or (best := self._likeliest) is None:
+        if root == "given" or (best := self._likeliest_on(data)) is None:
             return self._given
-        if data is not self.data:
-            evidence = best.evidence.on(self._searched(data))
-            best = Hypothesis.at(evidence, best.free).climbed(tolerance=5)
         settled = best.settled()
         if root == "likeliest":
             values = {name: one for name, one in settled.values.items() if name != "truth_noise"}
-            return replace(
-                settled,
-                form=replace(settled.form, truth=()),
-                values=values,
-                units=self._given.units,
-            )
+            form = replace(settled.form, truth=())
+            return replace(settled, form=form, values=values, units=self._given.units)
         means = {one: step for one, step in best.free.items() if not is_noise(settled, one)}
         return replace(self._given.settled(means), intervals=settled.intervals)
 
+    @_remembered
+    def _likeliest_on(self, data: Recorded) -> Hypothesis | None:
+        if data is self.data or (best := self._likeliest) is None:
+            return self._likeliest
+        evidence = best.evidence.on(self._searched(data))
+        evidence.budget = Budget(SECONDS / 4)
+        return Hypothesis.at(evidence, best.free).climbed(tolerance=5)
+
     @cached_property
     def _likeliest(self) -> Hypothesis | None:
-        own = self.terms or not self._exact  # least squares has found an identified model's
-        search = RepairSearch(
-            self._given,
-            self._searched(self.data),
-            self.parts if own else (),
-            self._exact,
-            own,
-            SECONDS,
-        )
+        own = not (self.draft and self._exact)  # least squares has found an identified model's
+        rows, parts = self._searched(self.data), self.parts if own else ()
+        search = RepairSearch(self._given, rows, parts, self._exact, own, SECONDS)
         if not (best := attempt(lambda: search.best)):
             return None
         # No regression can mend the form of a state that has no truth, but the likelihood can.
-        hidden = len(self.data.known) < self._states(self.data).shape[1]
-        errors = np.nan_to_num(best.evidence.errors(best.free, "observation"))
-        if hidden and all(rows_per_value(column) == 1 for column in errors.T):
-            best = with_added_terms(search, best)
+        hidden = len(self.data.known) < self._states.shape[1]
+        if hidden and "sensor_memory" not in best.evidence.amended.values:
+            errors = np.nan_to_num(best.evidence.errors(best.free, "observation"))
+            if all(rows_per_value(column) == 1 for column in errors.T):
+                best = with_added_terms(search, best)
         return best.climbed()
-
-    @property
-    def _moves_means(self) -> bool:
-        assert self._likeliest is not None
-        return not all(is_noise(self.amended, one) for one in self._likeliest.free)
 
     @cached_property
     def _given(self) -> Amended:
         """With a start that is wide enough for the first true states."""
-        amended, firsts, chosen = self.amended, self.data.unseen_firsts(), self._judge.filter
-        runs = chosen and attempt(lambda: chosen.runs(firsts.problems(amended.model)))
+        amended, firsts = self.amended, self.data.unseen_firsts()
+        runs = attempt(lambda: self._filter.runs(firsts.problems(amended.model)))
         if runs and firsts.known and "start_noise" in amended.values:
             squares, variances = StateErrors.of(runs, firsts)
             far = column_means(squares / variances) > 1 + 15 / np.sqrt(len(runs))
             added = np.zeros(len(amended.values["start_noise"]))
             added[firsts.known] = 4 * column_means(squares) * far
             amended = amended.having(None, start_noise=added)
-        return replace(amended, units=units_of(self._judge))
+        blind = Evidence(self.amended, replace(self._judged(self.data), states=None))
+        blind.filter = self._filter
+        return replace(amended, units=units_of(blind))
 
     @cached_property
-    def _judge(self) -> Evidence:
-        """The given model's filter, which sees no truth."""
-        data = self._judged(self.data)
-        evidence, few = (
-            Evidence(self.amended, replace(data, states=None)),
-            data.leading(COMPARED_ROWS),
-        )
-        evidence.choose_filter({}, lambda runs: _score(runs, few))
-        return evidence
+    def _filter(self) -> Candidate:
+        return judging.quickest_filter(self.amended.model, self._judged(self.data))
 
-    def _filtering(self, amended: Amended) -> Evidence:
-        return self._judge.of(amended)
+    @cached_property
+    def _silenced(self) -> Free:
+        """The steps that take the hidden states' noise away, unless the true states refute that.
+
+        A hidden state that wanders would take up what a correction should learn.
+        """
+        given = self._tried(Recipe())
+        silent = dict.fromkeys(judging.hidden_noise(self._given, self.data.known), SILENT)
+        return {} if not silent or given.beats(replace(given, noise=silent)) else silent
+
+    @cached_property
+    def _completed(self) -> Array:
+        """The true states, and the smoother's wherever there is no truth."""
+        if (known := np.isfinite(self._states)).all():
+            return self._states
+        runs = attempt(lambda: Evidence(self._given, self.data).runs(self._silenced, truth=True))
+        smoothed = np.vstack([run.smooth().mean for run in runs]) if runs else np.nan
+        return np.where(known, self._states, smoothed)
 
     @cached_property
     def _regressible(self) -> bool:
@@ -306,27 +301,19 @@ class Mending:
         return symbolic.traceable and not any(symbolic.lacks(part, "moments") for part in PARTS)
 
     @cached_property
-    def _completed(self) -> Array:
-        """The true states, and the smoother's for any that have no truth."""
-        states = self._states(self.data)
-        if len(self.data.known) == states.shape[1]:
-            return states
-        runs = attempt(lambda: Evidence(self._given, self.data).runs({}, truth=True))
-        smoothed = np.vstack([run.smooth().mean for run in runs]) if runs else states
-        return np.where(np.isin(np.arange(states.shape[1]), self.data.known), states, smoothed)
-
-    @cached_property
     def _exact(self) -> bool:
-        if not np.isfinite(self._states(self.data)).all():
+        if not np.isfinite(self._states).all():
             return False
         if not self._regressible:
             return True
-        amended = self._with_terms("given", self.data) if self.terms else self._given
-        return not FormRegression(amended, self.data, self._completed).truth_is_noisy()
+        amended = self._given if self.draft else self._with_terms(self._given, self.data)
+        return not self._regression(amended, self.data).truth_is_noisy()
 
     @cached_property
-    def _folds(self) -> list[Recorded]:
-        return self.data.folds(len(self._judged(self.data).series))
+    def _folds(self) -> dict[Recorded, Recorded]:
+        """What each learns from, and the sequences that it is judged on."""
+        folds = self.data.folds(len(self._judged(self.data).series))
+        return {fold: judging.held_out_sequences(self._judged(fold)) for fold in folds}
 
     @_remembered
     def _judged(self, data: Recorded) -> Recorded:
@@ -337,22 +324,11 @@ class Mending:
             return data.leading(MOST_JUDGED)
         return affordable(data, trace(self.amended.given), MOST_SEARCHED)
 
-    @staticmethod
-    def _states(data: Recorded) -> Array:
-        assert data.states is not None
-        return data.states
+    @property
+    def _states(self) -> Array:
+        assert self.data.states is not None
+        return self.data.states
 
 
 def _variants(present: Sequence[bool]) -> list[Shares]:
     return [(1, 1), (1, 0), (0, 1)] if all(present) else [(1, 1)]
-
-
-def _score(runs: Sequence[FilterResult], data: Recorded) -> float:
-    return -NATS * StateErrors.of(runs, data).loss
-
-
-def _is_lost(errors: StateErrors, data: Recorded) -> bool:
-    assert data.states is not None
-    spreads = np.nanvar(data.states[:, data.known], axis=0)
-    enough = np.isfinite(errors.squares).sum(axis=0).min() >= 100 and (spreads > 0).all()
-    return bool(enough and errors.loss > np.log(2 * spreads).mean())

@@ -3,27 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, joined
+from signalbench.core.series import Series
 from signalbench.filters.angles import wrapped
+from signalbench.filters.choice import CLEAR_GAIN, Candidate
 from signalbench.filters.result import FilterResult
-from signalbench.hybrid.evidence import Evidence, Free, attempt
+from signalbench.hybrid.evidence import COMPARED_ROWS, Free, attempt, searchable
+from signalbench.hybrid.learned import LearnedModel, final_filter
+from signalbench.hybrid.modifications import Amended, Direction
+from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import column_means, is_heavy_tailed, rounding_of
-from signalbench.hybrid.recorded import Mask, Recorded
+from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.repairs import PARTS
 from signalbench.hybrid.sparse import rows_per_value
+from signalbench.models.base import Model
+from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
-TUNED = ("process_noise", "process_scale", "sensor_scale")
-LEAST_GAIN = 0.01  # in the loss, for a move of the noise
+LEAST_GAIN = 0.01  # in the loss, which is the logarithm of a squared error
+FILTER_GAIN = 0.02  # likewise, for a slower filter
 STRIDES = (2.0, 0.7)  # in the logarithm of a variance
 FURTHEST = 24  # likewise
 STRETCHES = 16  # of rows, whose means give a standard error
 LONGEST_MEMORY = 50  # in rows
 FEWEST_FOR_BANDS = 100
+LONG_RUN = 256  # rows, over which errors that last are summed
+LOST = "even on its training rows it is further from the states than their mean is"
 
 
 class StateErrors(NamedTuple):
@@ -41,19 +53,11 @@ class StateErrors(NamedTuple):
         least = rounding_of(truth) ** 2
         return cls(wrapped(errors, np.take(periods, data.known)) ** 2 + least, variances + least)
 
-    def within(self, rows: Mask) -> StateErrors:
-        return StateErrors(np.where(rows[:, None], self.squares, np.nan), self.variances)
-
     @property
     def loss(self) -> float:
         """The logarithm of the mean squared error, averaged over the states."""
         means = column_means(self.squares)
         return float(np.log(means[means != 0]).mean()) if means.any() else 0.0
-
-    @property
-    def robust_loss(self) -> float:
-        """Halfway to that of the mean absolute error, so that one episode does not decide it."""
-        return self.loss / 2 + self._replace(squares=np.sqrt(self.squares)).loss
 
     @property
     def is_calibrated(self) -> bool:
@@ -82,7 +86,7 @@ class StateErrors(NamedTuple):
         return other.loss - self.loss, float(np.std(stretches) / np.sqrt(len(stretches) - 0.99))
 
 
-def widening_of(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicModel) -> Array:
+def _widening(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicModel) -> Array:
     """For each state, the factor on its variances with which its band holds 95% of the truth.
 
     It is 1 unless the band's own share is clearly another. A count's band is left alone.
@@ -108,48 +112,188 @@ def widening_of(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicMod
     return factors
 
 
-def errors_at(evidence: Evidence, free: Free, data: Recorded) -> StateErrors | None:
-    """Of its filter on the observations alone, unless that fails."""
-    found = attempt(lambda: StateErrors.of(evidence.runs(free), data))
-    return (
-        found if found and np.isfinite(found.variances).all() and np.isfinite(found.loss) else None
-    )
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A model and its filter, with the sequences that have rows which it was not fitted to."""
+
+    amended: Amended
+    filter: Candidate
+    data: Recorded
+
+    def errors(self, noise: Free) -> StateErrors | None:
+        """On the held-out rows, unless the filter fails."""
+        if (parameters := self.amended.parameters(noise)) is None:
+            return None
+        problems = [replace(one, parameters=parameters) for one in self._problems]
+        found = _errors(self.filter, problems, self.data)
+        return found and StateErrors(*(part[~self.data.counted] for part in found))
+
+    @cached_property
+    def _problems(self) -> list[Problem]:
+        return self.data.problems(self.amended.model)
 
 
-def tuned(evidence: Evidence, data: Recorded) -> Free:
-    """The sizes of the noise under which the counted true states are best estimated.
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The same form of model in each fold, with the same steps in the size of its noise."""
 
-    A model's errors last from row to row, and a tangent has errors of its own. So the noise that
-    is likeliest in one step is seldom the best, and with too little a filter loses the signal.
+    folds: Sequence[Fold]
+    noise: Free
+
+    @cached_property
+    def errors(self) -> StateErrors | None:
+        parts = [found for fold in self.folds if (found := fold.errors(self.noise))]
+        whole = len(parts) == len(self.folds)
+        return StateErrors(*map(np.vstack, zip(*parts, strict=True))) if whole else None
+
+    @property
+    def loss(self) -> float:
+        return self.errors.loss if self.errors else np.inf
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.errors is not None and self.errors.is_calibrated
+
+    def is_lower(self, other: Trial) -> bool:
+        return self.loss < other.loss - LEAST_GAIN
+
+    def beats(self, other: Trial) -> bool:
+        """By more than a standard error, so that one episode seldom decides it."""
+        if self.errors is None or other.errors is None:
+            return self.errors is not None
+        gain, error = self.errors.gain_over(other.errors)
+        return gain > max(error, LEAST_GAIN)
+
+    def tuned(self) -> Self:
+        """With the sizes of noise under which the held-out states are best estimated.
+
+        A model's errors last from row to row, and a tangent has errors of its own. So the noise
+        that is likeliest in one step is seldom the best, and with too little a filter gets lost.
+        """
+        amended, known = self.folds[0].amended, self.folds[0].data.known
+        moves = [*amended.whole("sensor_scale"), *amended.whole("process_scale")]
+        moves += hidden_noise(amended, known)
+        best = self
+        for added in amended.whole("process_noise"):  # the loss is flat where it is far too small
+            trials = (self._moved(added, step) for step in range(4, FURTHEST, 4))
+            if (trial := min(trials, key=lambda one: one.loss)).beats(self):
+                best, moves = trial, [*moves, added]
+        for stride in STRIDES:
+            for move in moves:
+                start = best
+                for step in (stride, -stride):
+                    while (trial := best._moved(move, step)).beats(best):
+                        best = trial
+                    if best is not start:
+                        break
+        return best
+
+    def _moved(self, direction: Direction, step: float) -> Self:
+        total = np.clip(self.noise.get(direction, 0) + step, -FURTHEST, FURTHEST)
+        return replace(self, noise=self.noise | {direction: float(total)})
+
+
+def held_out_sequences(data: Recorded) -> Recorded:
+    """Those that have such rows, or all if none has."""
+    assert data.states is not None and data.held_out is not None
+    slices = data.series.slices()
+    kept = [rows for rows in slices if data.held_out[rows].any()] or slices
+    series, rows = Series.of([data.series[one] for one in kept]), np.r_[*kept]
+    return Recorded(series, data.states[rows], data.seed, data.held_out[rows])
+
+
+def quickest_filter(model: Model, data: Recorded) -> Candidate:
+    """Of those that estimate the states about as well as any. A grid is the slowest."""
+    rivals = searchable(data.problems(model)[0])
+    if "points" in (grid := rivals[0]).settings:
+        rivals = [*rivals[1:], grid, grid.finer() or grid]
+    return _first_of_the_best(rivals, model, data)
+
+
+def filter_like(chosen: Candidate, amended: Amended, data: Recorded) -> Candidate:
+    """The given model's `chosen` filter, or the quickest good one where that may not suit."""
+    first, *others = rivals = searchable(data.unseen_firsts().problems(amended.model)[0])
+    applies = any((one.method, one.kind) == (chosen.method, chosen.kind) for one in rivals)
+    # A Gaussian filter learns nothing from the size of a sensor's noise.
+    telling = (sensor := amended.form.corrections[1]) and sensor.noise_slopes.any()
+    if "points" in first.settings and chosen.kind != "converging" and (telling or not applies):
+        return _first_of_the_best([*others[:1], first], amended.model, data)
+    return chosen if applies else first
+
+
+def with_filter(model: Model, data: Recorded, trial: Trial, size: int) -> LearnedModel:
+    """The final filter, and the widening of its bands for the first `size` states."""
+    few, searched = data.leading(2 * COMPARED_ROWS), trial.folds[0].filter
+    grid = searchable(few.problems(model)[0])[0]
+    if "points" in grid.settings and searched.kind != "converging":
+        searched = _first_of_the_best([grid.finer() or grid, searched], model, data)
+
+    def score(runs: Sequence[FilterResult]) -> float:
+        return -CLEAR_GAIN / FILTER_GAIN * StateErrors.of(runs, few).loss
+
+    doubtful = trial.errors is None or trial.errors.suit_particles
+    chosen = final_filter(model, data, searched, doubtful, score)
+    data, widening = few if chosen.kind == "converging" else data, np.ones((2, size))
+    if not (runs := attempt(lambda: chosen.runs(data.problems(model), data.seed))):
+        return LearnedModel(model, chosen, widening, unreliable=LOST)
+    symbolic = runs[0].problem.symbolic
+    widening[:] = _widening([run.filtered() for run in runs], data, symbolic)
+    if chosen.kind == "approximate" and (trial.noise or (widening != 1).any()):
+        widening[1] = _widening([run.smooth() for run in runs], data, symbolic)
+    lost = _is_lost(StateErrors.of(runs, data), data)
+    return LearnedModel(model, chosen, widening, unreliable=LOST if lost else "")
+
+
+def _first_of_the_best(rivals: Sequence[Candidate], model: Model, data: Recorded) -> Candidate:
+    if len(rivals) == 1:
+        return rivals[0]
+    few = data.leading(COMPARED_ROWS)
+    found = [_errors(one, few.problems(model), few) for one in rivals]
+    losses = np.array([one.loss if one else np.inf for one in found])
+    return rivals[np.argmax(losses <= losses.min() + FILTER_GAIN)]
+
+
+def _is_lost(errors: StateErrors, data: Recorded) -> bool:
+    assert data.states is not None
+    spreads = np.nanvar(data.states[:, data.known], axis=0)
+    enough = np.isfinite(errors.squares).sum(axis=0).min() >= FEWEST_FOR_BANDS
+    return bool(enough and (spreads > 0).all() and errors.loss > np.log(2 * spreads).mean())
+
+
+def _errors(chosen: Candidate, problems: Sequence[Problem], data: Recorded) -> StateErrors | None:
+    """Of that filter on the observations alone, unless it fails."""
+    found = attempt(lambda: StateErrors.of(chosen.runs(problems, data.seed), data))
+    sound = found and np.isfinite(found.variances).all() and np.isfinite(found.loss)
+    return found if sound else None
+
+
+def hidden_noise(amended: Amended, known: Sequence[int]) -> list[Direction]:
+    """The direction that scales the noise of the states that have no truth, if there is one."""
+    wholes = amended.whole("process_scale")
+    hidden = tuple(place for one in wholes for place in one.places if place not in known)
+    return [wholes[0]._replace(places=hidden)] if hidden else []
+
+
+def long_run_noise(amended: Amended, data: Recorded, states: Array) -> Free:
+    """The steps that give each noise the long-run variance of its residuals.
+
+    A filter averages over many rows. It is then as if errors that last were white, with the
+    variance that gives their sums the same size (Newey and West, 1987).
     """
-    known: dict[tuple[float, ...], float] = {}
-    directions = [one for name in TUNED for one in evidence.amended.whole(name)]
-    for whole in evidence.amended.whole("process_scale"):  # that of the hidden states apart
-        if hidden := tuple(sorted(set(whole.places) - set(data.known))):
-            directions.append(whole._replace(places=hidden))
+    problems, steps = data.problems(amended.model), {}
+    for part, name in zip(PARTS, ("process_scale", "sensor_scale"), strict=True):
+        errors = PartResiduals(problems, part, states).standardised
+        for place in range(len(amended.values.get(name, ()))):
+            ratio = _long_run_variance(errors[:, place])
+            if 0 < ratio < np.inf and (part == "observation" or place in data.known):
+                steps[Direction(name, (place,))] = float(np.log(ratio))
+    return steps
 
-    def free(point: tuple[float, ...]) -> Free:
-        return {one: step for one, step in zip(directions, point, strict=True) if step}
 
-    def loss(point: tuple[float, ...]) -> float:
-        if point not in known:
-            found = errors_at(evidence, free(point), data)
-            known[point] = found.within(data.counted).robust_loss if found else np.inf
-        return known[point]
-
-    def moved(point: tuple[float, ...], shift: Array) -> tuple[float, ...]:
-        return tuple(np.clip(point + shift, lowest, FURTHEST).round(6).tolist())
-
-    lowest = [0 if evidence.amended.is_on_bound(one) else -FURTHEST for one in directions]
-    best, axes = (0.0,) * len(directions), np.eye(len(directions))
-    for axis in axes[np.equal(lowest, 0)]:  # the loss is flat where added noise is far too small
-        trial = min((moved(best, step * axis) for step in range(3, FURTHEST, 3)), key=loss)
-        best = trial if loss(trial) < loss(best) - LEAST_GAIN else best
-    for stride in STRIDES if directions else ():
-        before = None
-        while before != best:
-            before = best
-            for shift in (*axes, *-axes, (together := 1.0 * np.not_equal(lowest, 0)), -together):
-                while loss(trial := moved(best, stride * shift)) < loss(best) - LEAST_GAIN:
-                    best = trial
-    return free(best)
+def _long_run_variance(errors: Array) -> float:
+    """From the sums over windows, of the errors that are not NaN."""
+    if not np.isfinite(errors).any():
+        return 0.0
+    window = np.ones(min(LONG_RUN, len(errors) // STRETCHES + 1))
+    sums = np.convolve(np.nan_to_num(errors), window)
+    return float(sums @ sums / len(window) / np.isfinite(errors).sum())

@@ -12,7 +12,7 @@ from signalbench.hybrid.first_draft import first_draft
 from signalbench.hybrid.from_observations import mended_from_observations
 from signalbench.hybrid.from_states import Mending
 from signalbench.hybrid.learned import LearnedModel
-from signalbench.hybrid.modifications import with_neutral_repairs
+from signalbench.hybrid.modifications import Amended, with_neutral_repairs
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import PARTS, Form, Part
 from signalbench.models.base import Model
@@ -40,10 +40,15 @@ def identified(
 ) -> LearnedModel:
     """The names are for its equations."""
     assert data.states is not None
-    model, start = first_draft(data, states or numbered("x", data.states.shape[1]))
-    amended = with_neutral_repairs(model, Form(start=start, timed=True), ())
-    found = Mending(amended, data, PARTS, terms=False).learned()
+    names = states or numbered("x", data.states.shape[1])
+
+    def draft(rows: Recorded) -> Amended:
+        model, start = first_draft(rows, names)
+        return with_neutral_repairs(model, Form(start=start, timed=True), ())
+
+    amended = draft(data)
+    found = Mending(amended, data, PARTS, draft).learned()
     inputs = inputs or numbered("u", data.series.inputs.shape[1])
     readings = readings or numbered("y", data.series.observations.shape[1])
-    lines = model.equations.lines(found.model, inputs, readings)  # type: ignore[attr-defined]
+    lines = amended.given.equations.lines(found.model, inputs, readings)  # type: ignore[attr-defined]
     return replace(found, equations=lines)
