@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import signalbench as sb
 from fitting import fitted, series
@@ -15,7 +16,7 @@ from signalbench.methods.autoregression import Autoregression
 from signalbench.methods.ensemble import Ensemble
 from signalbench.methods.ets import ETS
 from signalbench.methods.theta import Theta
-from signalbench.preparation.periods import shared_calendar
+from signalbench.preparation.periods import find_periods, shared_calendar
 from signalbench.preparation.series import Preparation
 from signalbench.report import write
 
@@ -53,6 +54,37 @@ def test_the_yearly_season_does_not_fade(calendar):
     values = signal + 6 * np.random.default_rng(1).normal(size=1300)
     belief = ahead(Ensemble(), values, 200, calendar=calendar)
     assert np.sqrt(np.mean((belief.mean[:, 0] - signal[-200:]) ** 2)) < 3
+
+
+def test_a_new_series_has_the_yearly_season_of_its_dates(compare):
+    def frame(start, rows, seed):
+        days = pd.date_range(start, periods=rows)
+        wave = 100 + 30 * np.cos(2 * np.pi * days.to_julian_date().to_numpy() / 365.25)
+        noise = 3 * np.random.default_rng(seed).normal(size=rows)
+        return pd.DataFrame({"day": days, "y": wave + noise}), wave
+
+    results = compare(frame("2020-01-01", 1100, 0)[0], methods=["ets"], test_rows=50)
+    new, wave = frame("2018-05-20", 160, 1)
+    ahead = results.forecast(120, new[:40])
+    assert np.abs(ahead.predicted - wave[40:]).max() < 3  # where the wave moves by up to 50
+
+
+def test_a_long_run_drift_outlasts_a_pause():
+    """The slope is 1 on average, and its departures from that die away by a tenth a row."""
+    rng, missed = np.random.default_rng(8), []
+    for _ in range(10):
+        slope = 1 + lfilter([1], [1, -0.9], 0.3 * rng.normal(size=400))
+        end = 200 + slope[200:].argmin()
+        values = np.append(slope[:end].cumsum() + 0.1 * rng.normal(size=end), np.zeros(60))
+        missed.append(np.diff(ahead(ETS(power=1), values, 60, calendar=()).mean[-2:, 0]) - 1)
+    assert np.abs(np.mean(missed)) < 0.5  # without a drift it misses by 1 or more
+
+
+@pytest.mark.parametrize(("rows", "period"), [(120, 10), (320, 28)])
+def test_a_cycle_that_drifts_is_seldom_taken_for_a_season(rows, period):
+    feedback = [1, -2 * 0.975 * np.cos(2 * np.pi / period), 0.975**2]
+    noise = np.random.default_rng(1000).normal(size=(50, 300 + rows))
+    assert sum(bool(find_periods(one)) for one in lfilter([1], feedback, noise)[:, 300:]) <= 2
 
 
 def test_no_effect_is_seen_in_random_walks_beside_unrelated_inputs():

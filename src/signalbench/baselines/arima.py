@@ -104,7 +104,7 @@ def fit(
     best = best_of(list(best.other_seasons()))
     while best != before and not order:
         before, best = best, best_of(list(best.neighbours(most)))
-    return Average.of([fits[best]] if order else list(fits.values()), sample)
+    return Average.of([fits[best]] if order else list(fits.values()), sample, sporadic)
 
 
 def _stable(partials: list[float]) -> Array:

@@ -19,7 +19,8 @@ from signalbench.preparation.regression import LEAST_VARIANCE
 MOST_ROWS = 3_000  # the latest so many are fitted, or eight of the longest period
 ORIGIN = 30.0  # of the search, since MINPACK's steps are relative and would vanish near zero
 PULL = 0.6  # towards the start: one over the standard deviation of a normal prior
-MOST_AVERAGED = 3
+MOST_AVERAGED = 6
+TEMPERATURE = 3.0  # flattens Akaike's weights, which trust the errors one step ahead too far
 LARGEST_AVERAGED = 60  # a model of higher order is slow to run, and stands alone
 LEAST_WEIGHT = 0.1  # of a model in the average, relative to the best one's
 
@@ -123,19 +124,20 @@ class Sample:
 
 @dataclass(frozen=True)
 class Average:
-    """The best few models of one column, with Akaike's weights."""
+    """The best few models of one column, with Akaike's weights, tempered."""
 
     models: tuple[Arma, ...]
     weights: Array
 
     @classmethod
-    def of(cls, candidates: Sequence[Candidate], sample: Sample) -> "Average":
+    def of(cls, candidates: Sequence[Candidate], sample: Sample, sporadic: bool) -> "Average":
         best = sorted(candidates, key=lambda candidate: candidate.criterion)[:MOST_AVERAGED]
         if len(best[0].model.ar) > LARGEST_AVERAGED:
             best = best[:1]
         if np.isinf(best[0].criterion):
             return cls((sample.rescaled(best[0].model),), np.ones(1))
-        weights = np.exp([(best[0].criterion - one.criterion) / 2 for one in best])
+        temperature = 1 if sporadic else TEMPERATURE  # there the simplest model has to prevail
+        weights = np.exp([(best[0].criterion - one.criterion) / (2 * temperature) for one in best])
         weights = weights[weights >= LEAST_WEIGHT]
         models = tuple(sample.rescaled(one.model) for one in best[: len(weights)])
         return cls(models, weights / weights.sum())

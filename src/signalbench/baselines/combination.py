@@ -48,7 +48,8 @@ def combine(
         zip(observations.T, means.swapaxes(0, 1), claimed.swapaxes(0, 1), strict=True)
     )
     shares = np.stack([_weights(*one, horizon, trained, prior, memory[i]) for i, one in columns], 1)
-    belief = calibrate(_mixture(means, claimed, shares), observations, horizon, memory["errors"])
+    belief = _pooled(means, claimed, shares, mixed=not prior.rows)
+    belief = calibrate(belief, observations, horizon, memory["errors"])
     if "nonnegative" not in memory.kept:
         # Rows that were not trained on may be positive so far by chance; the members know better.
         lowest = [band[0][0] >= 0 for one in beliefs if (band := one[:1].band())]
@@ -136,13 +137,22 @@ def _normalised(shares: Array) -> Array:
     return shares / np.maximum(shares.sum(axis=-1, keepdims=True), 1e-300)
 
 
-def _mixture(means: Array, variances: Array, shares: Array) -> Belief:
-    """The mean and variance of the members' mixture; NaN where none has a mean."""
-    mean = np.where(shares.any(axis=-1), np.nansum(shares * means, axis=-1), np.nan)
-    stated = np.where(np.isnan(variances), 0, shares).sum(axis=-1)
-    variance = np.nansum(shares * variances, axis=-1) / np.maximum(stated, 1e-300)
+def _pooled(means: Array, variances: Array, shares: Array, mixed: bool) -> Belief:
+    """The members' mean, with the mean of their standard deviations, which bounds its own.
+
+    If `mixed`, as for winners of format 2, it has the wider variance of their mixture. So it has
+    where none states a variance.
+    """
+    mean, deviation = _weighted(means, shares), _weighted(np.sqrt(variances), shares)
     between = np.nansum(shares * (means - mean[..., None]) ** 2, axis=-1)
-    return Belief(mean, variance + between)
+    mixture = np.nan_to_num(_weighted(variances, shares)) + between
+    return Belief(mean, np.where(mixed | np.isnan(deviation), mixture, deviation**2))
+
+
+def _weighted(values: Array, shares: Array) -> Array:
+    """The mean over the members that have a value, or NaN."""
+    total = np.where(np.isnan(values), 0, shares).sum(axis=-1)
+    return np.nansum(shares * values, axis=-1) / np.where(total > 0, total, np.nan)
 
 
 def _stacked(parts: Sequence[Array]) -> Array:

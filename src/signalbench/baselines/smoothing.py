@@ -1,8 +1,9 @@
 """Additive exponential smoothing (Hyndman et al. 2008), with Taylor's (2003) nested seasons.
 
-y_t = level + damping x slope + seasons + d_t, where d_t = rho d_{t-1} + e_t. Each row adds
-alpha d_t to the level, beta d_t to the slope and gamma d_t to each season's own phase. The initial
-states are diffuse, so any series can start anywhere.
+y_t = level + drift + damping x slope + seasons + d_t, where d_t = rho d_{t-1} + e_t. Each row adds
+alpha d_t to the level, beta d_t to the slope and gamma d_t to each season's own phase. A damped
+trend returns to the drift, which is a constant or zero. The initial states are diffuse, so any
+series can start anywhere.
 """
 
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ class Components:
     periods: tuple[int, ...]  # each divides the next
     correlated: bool
     steady: bool = False  # whether alpha is zero, which leaves the level at the mean so far
+    drift: bool = False
 
     def start(self) -> Array:
         """Logits of alpha, each gamma, beta and the damping; then rho's inverse tanh."""
@@ -75,12 +77,16 @@ def fit(
             components = Components(sloped, sloped, seasons, False)
             fits[components] = _fit(sample, components)
     best = min(fits, key=lambda components: fits[components].criterion)
-    if False in trends and max(best.periods, default=0) < MOST_EXACT_STATES:
-        steady = replace(best, trend=False, damped=False, steady=True)
-        fits[steady] = _fit(sample, steady)
-    if True in trends and max(best.periods, default=0) < MOST_EXACT_STATES:
-        undamped = replace(best, trend=True, damped=False)
-        fits[undamped] = _fit(sample, undamped)
+    if max(best.periods, default=0) < MOST_EXACT_STATES:
+        level = replace(best, trend=False, damped=False)
+        forms = [replace(level, steady=True)] * (False in trends)
+        forms += [replace(level, trend=True)] * (True in trends)
+        if trend is None and not sporadic:
+            forms += [
+                replace(level, drift=True),
+                replace(level, trend=True, damped=True, drift=True),
+            ]
+        fits |= {components: _fit(sample, components) for components in forms}
     if sample.rows >= CORRELATED_ROWS:
         for components in sorted(fits, key=lambda components: fits[components].criterion)[:3]:
             correlated = replace(components, correlated=True)
@@ -91,11 +97,11 @@ def fit(
         one if c.steady else replace(one, criterion=one.criterion + penalty)
         for c, one in fits.items()
     ]
-    return Average.of(paid, sample)
+    return Average.of(paid, sample, sporadic)
 
 
 def _fit(sample: Sample, components: Components) -> Candidate:
-    found = sample.fit(components.polynomials, components.start())
+    found = sample.fit(components.polynomials, components.start(), components.drift)
     ma = found.model.ma
     if not (components.trend and components.periods and len(ma)):
         return found

@@ -21,6 +21,7 @@ class Series:
     starts: tuple[int, ...] = (0,)  # the first row of each sequence; no row depends on another's
     calendar: tuple[float, ...] = ()  # the periods in rows that its dates suggest: 24 and 168, say
     first_scored: int = 0  # earlier rows are only history, which no flag should judge
+    epoch: float | None = None  # of dated rows without gaps, the first one's steps since 1970
 
     @classmethod
     def of(cls, sequences: Sequence[Series]) -> Series:
@@ -46,6 +47,7 @@ class Series:
             times=None if self.times is None else self.times[rows],
             starts=(0, *(start - first for start in self.starts if first < start < stop)),
             first_scored=max(self.first_scored - first, 0),
+            epoch=None if self.epoch is None else self.epoch + first,
         )
 
     def slices(self) -> list[slice]:
@@ -62,4 +64,4 @@ class Series:
 
     def followed_by(self, later: Series) -> Series:
         """With its last sequence continued by those rows."""
-        return replace(Series.of([self, later]), starts=self.starts)
+        return replace(Series.of([self, later]), starts=self.starts, epoch=self.epoch)

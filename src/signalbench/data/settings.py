@@ -110,9 +110,14 @@ class DataSettings(ReadOptions):
             table, [len(self.column), len(self.names) - len(self.states)]
         )
         first = np.take_along_axis(inputs, np.isfinite(inputs).argmax(axis=0)[None], axis=0)
+        times = epoch = None
+        if step and ticks is not None and len(ticks):
+            times = self.times(ticks, step)
+            epoch = float(ticks[0] / step.step) if step.calendar and not self.uneven else None
         return Series(
             observed.copy(),
             gaps.carry_forward(inputs, first),
-            times=self.times(ticks, step) if step and ticks is not None else None,
+            times=times,
             calendar=step.calendar if step else (),
+            epoch=epoch,
         )

@@ -8,13 +8,14 @@ it (Muth 1960), which makes the fit generalised least squares.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.memory import Memory
+from signalbench.core.series import Series
 from signalbench.preparation.harmonics import MOST_HARMONICS, waves
 from signalbench.preparation.regression import LEAST_VARIANCE, MOST_ROWS, best_regression
 
@@ -28,16 +29,23 @@ CHUNK = 2_000  # rows solved at a time, since each has a matrix
 
 @dataclass(frozen=True)
 class LongSeason:
-    """Sinusoids. Where a sequence is out of phase with the training rows, it learns them anew."""
+    """Sinusoids. A sequence's dates give their phase; one without dates may have to learn it."""
 
     period: float
     amplitudes: Array  # c_1, s_1, c_2, ...
     opening: Array  # the first training values
     gain: float
     variance: float  # of the whitened noise
+    epoch: float | None = None  # of the training rows; see `Series.epoch`
 
-    def expected(self, values: Array, horizons: Sequence[int], memory: Memory) -> list[Array]:
+    def expected(
+        self, values: Array, epoch: float | None, horizons: Sequence[int], memory: Memory
+    ) -> list[Array]:
         """The season in each row, from the rows up to each horizon before it."""
+        if epoch is not None and self.epoch is not None:
+            rows = epoch - self.epoch + np.arange(len(values))
+            terms = waves(rows, self.period, len(self.amplitudes) // 2)
+            return [np.einsum("tk,k->t", terms, self.amplitudes)] * len(horizons)
         rows, count = memory.rows(len(values)), len(self.opening)
         opening = self.opening[np.minimum(rows, count - 1)]
         same = np.isclose(values, opening, 0, 1e-9, equal_nan=True) | (rows >= count)
@@ -73,6 +81,7 @@ class Effects:
         pieces: Sequence[tuple[Array, Array]],
         periods: Sequence[int],
         long_periods: Sequence[float],
+        epoch: float | None,
     ) -> "Effects":
         """From a column and its inputs in each sequence, beside seasons of these `periods`.
 
@@ -85,19 +94,20 @@ class Effects:
             weights = _input_weights(pieces, periods)
         if fitting:
             season = _long_season(longest[0] - cls(weights).of_inputs(longest[1]), periods, fitting)
-        return cls(weights, season)
+        return cls(weights, season and replace(season, epoch=epoch))
 
     def of_inputs(self, inputs: Array) -> Array:
         return np.einsum("ti,i->t", inputs[:, : len(self.weights)], self.weights)
 
     def expected(
-        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+        self, rows: Series, column: int, horizons: Sequence[int], memory: Memory
     ) -> list[Array]:
         """Their sum in each row, as it is known at each horizon before it."""
-        known = self.of_inputs(inputs)
+        known = self.of_inputs(rows.inputs)
         if not self.season:
             return [known] * len(horizons)
-        return [known + one for one in self.season.expected(values - known, horizons, memory)]
+        left = rows.observations[:, column] - known
+        return [known + one for one in self.season.expected(left, rows.epoch, horizons, memory)]
 
 
 def long_periods(calendar: Sequence[float], values: Array) -> list[float]:

@@ -145,10 +145,15 @@ def _p_value(residuals: Array, period: int, found: list[int], lags: int = 0) -> 
 
 
 def _dominates(residuals: Array, period: int) -> bool:
-    """Whether its phases explain most of the variance over many cycles, and so must keep time."""
+    """Whether its phases explain most of the variance over many cycles, and so must keep time.
+
+    They also have to explain more than two lags do, which suffice for a cycle that drifts.
+    """
     if len(residuals) < 10 * period:
         return False
-    return bool(2 * np.nansum(_adjusted(residuals, period) ** 2) < np.nansum(residuals**2))
+    seen, filled = np.isfinite(residuals), np.nan_to_num(residuals)
+    by_lags = _unexplained(np.column_stack([filled, gaps.past(filled, 2)])[seen])
+    return bool(np.nansum(_adjusted(residuals, period) ** 2) < min(filled @ filled / 2, by_lags))
 
 
 def _unexplained(table: Array) -> float:

@@ -25,7 +25,9 @@ from signalbench.preparation.effects import LONG, Effects, long_periods
 from signalbench.preparation.periods import find_periods
 from signalbench.preparation.transform import BoxCox
 
-FITTED_MISFIT = (12.0, 3.0)  # gives about 95% at the first and last steps of M1 and yearly series
+# A model's variance is raised by (12 + steps ahead x (1 + 80 / rows)) / rows. The 1 is what an
+# estimated drift adds; the rest makes the bands hold 95% on the competitions' series.
+MISFIT_AT_ONCE, SHORT_SERIES = 12.0, 80.0
 
 
 class Prepared(NamedTuple):
@@ -88,16 +90,18 @@ class Preparation:
             if not effects:
                 return found
             parts = [found._standardised(one, Memory()) for one in series.sequences()]
-            columns = ([(values[:, i], inputs) for values, inputs in parts] for i in range(dim))
+            columns = ([(one.observations[:, i], one.inputs) for one in parts] for i in range(dim))
             short = ([p for p in own if all(p != round(q) for q in long)] for own in periods)
-            pairs = zip(columns, short, strict=True)
-            return replace(found, effects=tuple(Effects.fit(*pair, long) for pair in pairs))
+            fits = (
+                Effects.fit(*pair, long, series.epoch) for pair in zip(columns, short, strict=True)
+            )
+            return replace(found, effects=tuple(fits))
 
         # An input or a long season would hide the periods, and the transform depends on those.
         rough, own = fitted((), stated), stated
-        values, inputs = rough._standardised(longest, Memory())
+        scaled = rough._standardised(longest, Memory())
         if periods is None:
-            left = values - rough._effects(values, inputs, [1], Memory())[1]
+            left = scaled.observations - rough._effects(scaled, [1], Memory())[1]
             # What sinusoids leave of a year of days falls on no whole period of the calendar.
             taken = any(one.season for one in rough.effects)
             likely = [p for p in series.calendar if not (taken and p > LONG and p % 1)]
@@ -106,7 +110,7 @@ class Preparation:
         for index, effect in enumerate(rough.effects or (Effects(),) * dim):
             column = longest.observations[:, index]
             seasons = (*own[index], *([effect.season.period] if effect.season else []))
-            usual = column - rough.scale[index] * effect.of_inputs(inputs)
+            usual = column - rough.scale[index] * effect.of_inputs(scaled.inputs)
             transforms.append(BoxCox.fit(column, seasons, power, usual))
         rows = np.isfinite(series.observations).sum(axis=0)
         sporadic = bool((2 * (series.observations == 0).sum(axis=0) > rows).all())
@@ -115,25 +119,23 @@ class Preparation:
             periods=own,
             sporadic=sporadic,
             rows=rows,
-            misfit=FITTED_MISFIT,
+            misfit=(MISFIT_AT_ONCE, 1 + SHORT_SERIES / rows.min()),
         )
 
     def training(self, series: Series) -> Series:
         """Every sequence, prepared for a model to be fitted to."""
         parts = [self.apply(one, Memory()) for one in series.sequences()]
-        values, inputs = (
-            np.vstack([one.values for one in parts]),
-            np.vstack([one.inputs for one in parts]),
-        )
-        return replace(series, observations=values, inputs=inputs)
+        values = np.vstack([one.values for one in parts])
+        return replace(series, observations=values, inputs=np.vstack([one.inputs for one in parts]))
 
     def apply(self, rows: Series, memory: Memory, horizons: Sequence[int] = ()) -> Prepared:
         """The next rows of one sequence, to be predicted at those horizons."""
         kept = blanked(rows, self.outliers, memory["outliers"])
-        values, inputs = self._standardised(kept, memory["inputs"])
-        effects = self._effects(values, inputs, sorted({1, *horizons}), memory["effects"])
-        outliers = np.isnan(values) & ~np.isnan(rows.observations)
-        return Prepared(values - effects[1], inputs, kept.observations, outliers, effects)
+        scaled = self._standardised(kept, memory["inputs"])
+        effects = self._effects(scaled, sorted({1, *horizons}), memory["effects"])
+        outliers = np.isnan(scaled.observations) & ~np.isnan(rows.observations)
+        values = scaled.observations - effects[1]
+        return Prepared(values, scaled.inputs, kept.observations, outliers, effects)
 
     def finish(
         self,
@@ -188,18 +190,16 @@ class Preparation:
             "known_effects": any(one.season or len(one.weights) for one in self.effects),
         }
 
-    def _standardised(self, rows: Series, memory: Memory) -> tuple[Array, Array]:
+    def _standardised(self, rows: Series, memory: Memory) -> Series:
         """With each missing input held at its last value."""
         values = _forward(self.transforms, rows.observations)
-        both = (np.hstack([values, rows.inputs]) - self.centre) / self.scale
-        return both[:, : values.shape[1]], memory.carry_forward(both[:, values.shape[1] :], 0.0)
+        both, dim = (np.hstack([values, rows.inputs]) - self.centre) / self.scale, values.shape[1]
+        return Series(both[:, :dim], memory.carry_forward(both[:, dim:], 0.0), epoch=rows.epoch)
 
-    def _effects(
-        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
-    ) -> dict[int, Array]:
-        table = np.zeros((len(horizons), *values.shape))
+    def _effects(self, rows: Series, horizons: Sequence[int], memory: Memory) -> dict[int, Array]:
+        table = np.zeros((len(horizons), *rows.observations.shape))
         for index, effect in enumerate(self.effects):
-            table[..., index] = effect.expected(values[:, index], inputs, horizons, memory[index])
+            table[..., index] = effect.expected(rows, index, horizons, memory[index])
         return dict(zip(horizons, table, strict=True))
 
 

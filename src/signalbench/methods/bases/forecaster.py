@@ -59,7 +59,8 @@ class Forecaster(Method):
         if len(series) > SHARED_ROWS:
             return Preparation.fit(series, *settings)
         table = np.hstack([series.observations, series.inputs])
-        key = table.tobytes(), series.observations.shape, series.starts, series.calendar, settings
+        layout = series.observations.shape, series.starts, series.calendar, series.epoch
+        key = table.tobytes(), layout, settings
         if (found := _latest.get(key)) is None:
             _latest.clear()
             found = _latest[key] = Preparation.fit(series, *settings)
