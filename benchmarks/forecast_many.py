@@ -1,23 +1,30 @@
 """A competition's series as one long file, against the median of statsforecast's four models.
 
-    python benchmarks/forecast_many.py [M3-quarterly ...] [--every K] [--peer-series N] [--growth]
+    python benchmarks/forecast_many.py [M3-quarterly ...] [--every K] [--peer-series N]
+    python benchmarks/forecast_many.py --growth | --inputs
 
 The times are numbered and no season is given, while the peer is told it. Both forecast the
 competition's own horizon. Our time is that of `signalbench compare` and `signalbench forecast`,
 with all their processes; statsforecast's leaves out its imports. --every takes each K-th series.
-With --peer-series the peer runs on a random sample of those, and its time is scaled up. --growth
-measures 100 and 1,000 series instead.
+With --peer-series the peer runs on a random sample of those, and its time is scaled up. The
+methods were tuned on some odd-numbered monthly series, so --every 2 leaves those out.
+
+--growth measures 100 and 1,000 series instead, and --inputs 4 and 40 measured inputs.
 """
 
 import argparse
+import contextlib
 import io
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
+import signalbench as sb
 from comparing import compare, finished, measured, verdict
 from competitions import SEASONS, ask_statsforecast, load
 
@@ -83,14 +90,32 @@ def growth() -> dict[str, bool]:
     return {f"{name} grows {one:.1f} times": one <= LARGE / SMALL for name, one in ratios}
 
 
+def many_inputs() -> dict[str, bool]:
+    """Of 1,000 rows, in which three of the inputs move the series."""
+    seconds = []
+    for count in (4, 40):
+        noise = np.random.default_rng(0).normal(size=(1_000, count + 1))
+        frame = pd.DataFrame(lfilter([1], [1, -0.8], noise[:, 1:], axis=0)).add_prefix("u")
+        frame["y"] = frame.iloc[:, :3].sum(axis=1).shift(fill_value=0) + noise[:, 0]
+        settings = {"inputs": list(frame)[:-1], "methods": ["autoregression"], "test_rows": 100}
+        with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
+            results = sb.compare(frame, "y", out=out, cores=1, **settings)
+            start = time.process_time()
+            results.forecast(20)
+            seconds.append(time.process_time() - start)
+    ratio = seconds[1] / seconds[0]
+    return {f"ten times the inputs take {ratio:.1f} times as long": ratio <= 10}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--every", type=int, default=1)
     parser.add_argument("--peer-series", type=int)
     parser.add_argument("--growth", action="store_true")
+    parser.add_argument("--inputs", action="store_true")
     options = parser.parse_args()
-    if options.growth:
-        sys.exit(verdict(growth()))
+    if options.growth or options.inputs:
+        sys.exit(verdict(growth() if options.growth else many_inputs()))
     found = (against_the_peer(one, options.every, options.peer_series) for one in options.sets)
     sys.exit(verdict({claim: held for checks in found for claim, held in checks.items()}))

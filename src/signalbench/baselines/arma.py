@@ -34,6 +34,10 @@ class Arma:
     constant: float = 0.0  # c
     input_weights: Array = field(default_factory=lambda: np.zeros(0))  # b, or none
 
+    @property
+    def warm_up(self) -> int:
+        return len(self.ar)
+
     def predict(
         self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
     ) -> tuple[Array, Array]:

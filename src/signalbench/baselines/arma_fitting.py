@@ -8,10 +8,9 @@ from math import exp, sqrt
 import numpy as np
 
 from signalbench.baselines.arma import Arma, whitener
-from signalbench.baselines.columns import bridged, by_horizon, latest_pieces
+from signalbench.baselines.columns import EachColumn, bridged, latest_pieces, standardised_errors
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief
 from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.regression import LEAST_VARIANCE
@@ -113,12 +112,8 @@ class Sample:
         """Where gaps were filled, its variance is measured again by the exact filter."""
         if all(np.isfinite(column).all() for column, _ in self.pieces):
             return model
-        squares = []
-        for column, inputs in self.pieces:
-            (mean,), (variance,) = model.predict(column, inputs, [1], Memory())
-            squares.append((column - mean) ** 2 / variance)
-        known = np.concatenate(squares)[np.isfinite(np.concatenate(squares))]
-        ratio = known.mean() if len(known) > 2 else 1.0
+        errors = np.concatenate([standardised_errors(model, *piece) for piece in self.pieces])
+        ratio = np.nanmean(errors**2) if np.isfinite(errors).sum() > 2 else 1.0
         return replace(model, variance=max(model.variance * ratio, LEAST_VARIANCE))
 
 
@@ -142,6 +137,10 @@ class Average:
         models = tuple(sample.rescaled(one.model) for one in best[: len(weights)])
         return cls(models, weights / weights.sum())
 
+    @property
+    def warm_up(self) -> int:
+        return max(model.warm_up for model in self.models)
+
     def predict(
         self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
     ) -> tuple[Array, Array]:
@@ -154,22 +153,8 @@ class Average:
 
 
 @dataclass(frozen=True)
-class Averages:
-    """A `Predictor` with an average for each column."""
-
+class Averages(EachColumn):
     columns: tuple[Average, ...]
-
-    @property
-    def warm_up(self) -> int:
-        return max(len(model.ar) for column in self.columns for model in column.models)
-
-    def predict(
-        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
-    ) -> list[Belief]:
-        columns = enumerate(self.columns)
-        return by_horizon(
-            [c.predict(values[:, i], inputs, horizons, memory[i]) for i, c in columns]
-        )
 
 
 def _regressed(target: Array, features: Array) -> tuple[Array, Array]:
@@ -184,11 +169,8 @@ def _regressed(target: Array, features: Array) -> tuple[Array, Array]:
 
 
 def _aicc(errors: Array, spreads: Array, size: int) -> float:
-    rows = len(errors)
-    if not rows:
+    if not (rows := len(errors)):
         return np.inf
-    deviance = (
-        rows * np.log(max(float(errors @ errors) / rows, LEAST_VARIANCE))
-        + 2 * np.log(spreads).sum()
-    )
+    variance = max(float(errors @ errors) / rows, LEAST_VARIANCE)
+    deviance = rows * np.log(variance) + 2 * np.log(spreads).sum()
     return float(deviance + 2 * size * rows / max(rows - size - 1, 0.5))

@@ -77,10 +77,8 @@ class Process:
                     early = memory[horizon]["openings"][known]
                     (one,) = opening.predict(values[:count], inputs[:count], [horizon], early)
                     if count <= len(rows) and one.variance is not None:
-                        means[horizon][count - 1], variance[count - 1] = (
-                            one.mean[-1],
-                            one.variance[-1],
-                        )
+                        means[horizon][count - 1] = one.mean[-1]
+                        variance[count - 1] = one.variance[-1]
             beliefs.append(Belief(means[horizon], variance))
         return beliefs
 
@@ -139,10 +137,8 @@ def fit(
     if order:
         families = [[list(range(1, order + 1))]]
     else:
-        rows, width = (
-            np.isfinite(values).sum(axis=0).min(),
-            values.shape[1] + series.inputs.shape[1],
-        )
+        rows = np.isfinite(values).sum(axis=0).min()
+        width = values.shape[1] + series.inputs.shape[1]
         families = _families(lag_limit(rows, width), longest, periods)
     if periods:
         filled = np.column_stack([bridged(column, periods[0]) for column in values.T])
@@ -295,9 +291,8 @@ class _Design:
         first = 1 + width - self.dim
         features = np.empty((len(rows), first + len(lags) * width))
         features[:, 0], features[:, 1:first] = constant, both[rows, self.dim :]
-        features[:, first:] = both[rows[:, None] - np.array(lags, int)].reshape(
-            features[:, first:].shape
-        )
+        lagged = both[rows[:, None] - np.array(lags, int)]
+        features[:, first:] = lagged.reshape(len(rows), len(lags) * width)
         sizes = list(accumulate((len(group) * width for group in family), initial=first))
         found = best_regression(
             features, both[rows, self.column], sizes[-1:] if self.exact else [1, *sizes]

@@ -48,9 +48,8 @@ def _optimise(series: Series, key: Array, size: int, iterations: int) -> tuple[f
     values, inputs = series.observations, series.inputs
     seen = np.flatnonzero(np.isfinite(values).any(axis=1))
     members = np.zeros((len(values), size))
-    members[
-        seen[np.argsort(key[seen], kind="stable")], np.arange(len(seen)) * size // len(seen)
-    ] = 1
+    ranked = seen[np.argsort(key[seen], kind="stable")]
+    members[ranked, np.arange(len(seen)) * size // len(seen)] = 1
     moves = members[:-1].T @ members[1:] + 1
     even, last = np.full(size, 1 / size), -np.inf
     for _ in range(iterations + 1):

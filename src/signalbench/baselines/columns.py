@@ -1,20 +1,56 @@
 """For the models that take one column at a time."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 
 Pieces = list[tuple[Array, Array]]  # a column and the inputs, from each of several sequences
 
 
+class ColumnModel(Protocol):
+    """A fitted model of one column."""
+
+    @property
+    def warm_up(self) -> int: ...
+
+    def predict(
+        self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> tuple[Array, Array]:
+        """Means and variances, (horizons, steps); NaN where it has nothing to say yet."""
+
+
+class EachColumn:
+    """A `Predictor` with a model for each column."""
+
+    columns: tuple[ColumnModel, ...]
+
+    @property
+    def warm_up(self) -> int:
+        return max(one.warm_up for one in self.columns)
+
+    def predict(
+        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+    ) -> list[Belief]:
+        models = enumerate(self.columns)
+        return by_horizon([m.predict(values[:, i], inputs, horizons, memory[i]) for i, m in models])
+
+
 def by_horizon(columns: Sequence[tuple[Array, Array]]) -> list[Belief]:
     """From each column's means and variances, (horizons, steps)."""
     return [Belief(*pair) for pair in zip(*np.stack(columns, axis=-1), strict=True)]
+
+
+def standardised_errors(model: ColumnModel, column: Array, inputs: Array) -> Array:
+    """One step ahead, in its own standard deviations."""
+    (mean,), (variance,) = model.predict(column, inputs, [1], Memory())
+    return (column - mean) / np.sqrt(variance)
 
 
 def latest_pieces(series: Series, index: int, count: int) -> Pieces:

@@ -79,10 +79,8 @@ def predict(
     origins[steps > np.array(horizons)[:, None] + LONGEST_GAP] = -1
     deciles = np.full((*origins.shape, len(DECILES)), np.nan)
     # Rows in gaps come apart, so that a gap's length changes no prediction before it.
-    for wanted in (
-        (origins >= 0) & (steps <= max(horizons)),
-        (origins >= 0) & (steps > max(horizons)),
-    ):
+    near = steps <= max(horizons)
+    for wanted in ((origins >= 0) & near, (origins >= 0) & ~near):
         places = np.argwhere(wanted)[np.argsort(origins[wanted], kind="stable")]
         starts = origins[tuple(places.T)]
         for batch in np.split(rows := np.unique(starts), range(BATCH, len(rows), BATCH)):

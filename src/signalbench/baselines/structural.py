@@ -19,9 +19,8 @@ import numpy as np
 
 from signalbench.backends.c import build
 from signalbench.backends.c.series import invoke
-from signalbench.baselines.columns import Pieces, by_horizon, latest_pieces
+from signalbench.baselines.columns import EachColumn, Pieces, latest_pieces, standardised_errors
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief
 from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.harmonics import MOST_HARMONICS, Season, strongest, with_period
@@ -93,17 +92,8 @@ class _System:
     ) -> Array:
         """(2, steps): the innovations and their variances. It fills `moments` and moves `state`."""
         found, run = np.empty((len(values), 2)), _library(len(self.loading)).filter
-        invoke(
-            run,
-            len(values),
-            self.transition,
-            self.spread(variances),
-            design,
-            values,
-            state,
-            found,
-            moments,
-        )
+        matrices = self.transition, self.spread(variances), design
+        invoke(run, len(values), *matrices, values, state, found, moments)
         return found.T
 
     def ahead(
@@ -138,23 +128,27 @@ class Fit:
     form: Components
     variances: Array
 
+    @property
+    def warm_up(self) -> int:
+        return self.form.states(0) + self.form.input_lags
+
     def predict(
-        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
+        self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
     ) -> tuple[Array, Array]:
         """Means and variances, (horizons, steps); NaN until a value has been seen."""
-        mean, variance = np.full((2, len(horizons), len(values)), np.nan)
+        mean, variance = np.full((2, len(horizons), len(column)), np.nan)
         kept, regressors = memory.kept, self.form.regressors(inputs, memory["inputs"])
-        first = 0 if kept else int(np.isfinite(values).argmax())
-        if not kept and np.isnan(values[first]):
+        first = 0 if kept else int(np.isfinite(column).argmax())
+        if not kept and np.isnan(column[first]):
             return mean, variance
-        scale, origin = self.variances.sum(), kept.setdefault("origin", np.array(values[first]))
+        scale, origin = self.variances.sum(), kept.setdefault("origin", np.array(column[first]))
         system, shares = _System(self.form, inputs.shape[1]), self.variances / scale
         kept["state"] = state = np.array(kept.get("state", system.start), order="C")
-        for start in range(first, len(values), BLOCK):
+        for start in range(first, len(column), BLOCK):
             rows = slice(start, start + BLOCK)
-            moments = np.empty((len(values[rows]), len(state) - 1, len(state) - 2))
+            moments = np.empty((len(column[rows]), len(state) - 1, len(state) - 2))
             system.filter(
-                values[rows] - origin, system.design(regressors[rows]), shares, state, moments
+                column[rows] - origin, system.design(regressors[rows]), shares, state, moments
             )
             for index, horizon in enumerate(horizons):
                 found = system.ahead(moments, regressors[rows], shares, horizon, memory[horizon])
@@ -163,22 +157,8 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Fits:
-    """A `Predictor` with a fit for each column."""
-
+class Fits(EachColumn):
     columns: tuple[Fit, ...]
-
-    @property
-    def warm_up(self) -> int:
-        return max(fit.form.states(0) + fit.form.input_lags for fit in self.columns)
-
-    def predict(
-        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
-    ) -> list[Belief]:
-        columns = enumerate(self.columns)
-        return by_horizon(
-            [fit.predict(values[:, i], inputs, horizons, memory[i]) for i, fit in columns]
-        )
 
 
 def choose(
@@ -254,9 +234,8 @@ def fit(form: Components, pieces: Pieces, near: Fit | None = None) -> Fit:
             for values, design, counted in prepared
         ]
         errors, variances = np.hstack(runs)
-        return (
-            float(np.log(max(np.mean(errors**2 / variances), 1e-80)) + np.log(variances).mean()) / 2
-        )
+        total = max(np.mean(errors**2 / variances), 1e-80)
+        return float(np.log(total) + np.log(variances).mean()) / 2
 
     starts = [np.array([a, *[b] * (count - 2)]) for a, b in product((-6, -2, 2), (-12, -6, 0))]
     if near:
@@ -277,8 +256,7 @@ def _burn(values: Array, states: int) -> int:
 
 def _errors(found: Fit, values: Array, inputs: Array) -> Array:
     """Standardised one-step errors; NaN while the start is diffuse."""
-    (mean,), (variance,) = found.predict(values, inputs, [1], Memory())
-    errors = (values - mean) / np.sqrt(variance)
+    errors = standardised_errors(found, values, inputs)
     errors[: _burn(values, found.form.states(inputs.shape[1]))] = np.nan
     return errors
 

@@ -11,11 +11,10 @@ import numpy as np
 
 from signalbench.baselines.arma import Arma
 from signalbench.baselines.arma_fitting import MOST_ROWS, Sample
-from signalbench.baselines.columns import by_horizon, latest_pieces
+from signalbench.baselines.columns import EachColumn, latest_pieces, standardised_errors
 from signalbench.baselines.smoothing import Components
 from signalbench.core import gaps
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import Belief
 from signalbench.core.memory import Memory
 from signalbench.core.series import Series
 from signalbench.preparation.regression import LEAST_VARIANCE
@@ -88,41 +87,29 @@ class Column:
     seasons: tuple[Decomposition, ...]
     smoothing: Arma
 
+    @property
+    def warm_up(self) -> int:
+        return 2 * sum(season.period for season in self.seasons)
+
     def predict(
-        self, column: Array, horizons: Sequence[int], memory: Memory
+        self, column: Array, inputs: Array, horizons: Sequence[int], memory: Memory
     ) -> tuple[Array, Array]:
         asked, found = sorted({1, *horizons}), []
         for number, season in enumerate(self.seasons):
-            indices = season.indices(
-                season.deviations(column, memory[number]), asked, memory[number]
-            )
+            own = memory[number]
+            indices = season.indices(season.deviations(column, own), asked, own)
             column = season.removed(column, indices[0])
             found.append(indices[[asked.index(horizon) for horizon in horizons]])
-        no_inputs = np.empty((len(column), 0))
-        means, variances = self.smoothing.predict(column, no_inputs, horizons, memory["level"])
+        means, variances = self.smoothing.predict(column, inputs, horizons, memory["level"])
         for season, indices in zip(self.seasons[::-1], found[::-1], strict=True):
-            means, variances = (
-                season.restored(means, indices),
-                variances * season.factors(indices) ** 2,
-            )
+            means = season.restored(means, indices)
+            variances = variances * season.factors(indices) ** 2
         return means, variances
 
 
 @dataclass(frozen=True)
-class Columns:
-    """A `Predictor`."""
-
+class Columns(EachColumn):
     columns: tuple[Column, ...]
-
-    @property
-    def warm_up(self) -> int:
-        return max(2 * sum(season.period for season in one.seasons) for one in self.columns)
-
-    def predict(
-        self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
-    ) -> list[Belief]:
-        columns = enumerate(self.columns)
-        return by_horizon([c.predict(values[:, i], horizons, memory[i]) for i, c in columns])
 
 
 def fit(
@@ -133,10 +120,11 @@ def fit(
     Growth that was found `steady` keeps more of its slope, the closer it has held to its line.
     """
     count = max(MOST_ROWS, 8 * max(periods, default=0))
-    adjusted = pieces = [column for column, _ in latest_pieces(series, index, count)]
+    pieces = latest_pieces(series, index, count)
+    adjusted = [column for column, _ in pieces]
     seasons: list[Decomposition] = []
     for period in periods:
-        if (4 if seasons else 2) * period <= max(map(len, pieces)):
+        if (4 if seasons else 2) * period <= max(map(len, adjusted)):
             season = _best_season(max(adjusted, key=len), period, zero)
             adjusted = [season.removed(c, season.settled(season.centred(c))) for c in adjusted]
             seasons.append(season)
@@ -146,11 +134,11 @@ def fit(
     slope, longest = _slope(adjusted), max(adjusted, key=len)
     line = slope * np.arange(len(longest))
     scatter = (STEADY_CLIMB * np.nanstd(longest - line) / (line[-1] or 1)) ** 2 if steady else 1
-    found = Column(
-        tuple(seasons), replace(smoothing, constant=max(SLOPE_SHARE, 1 - scatter) * slope)
-    )
+    drift = max(SLOPE_SHARE, 1 - scatter) * slope
+    found = Column(tuple(seasons), replace(smoothing, constant=drift))
     # Indices from the past alone are rougher than those of the fit, so the errors are measured.
-    squares = np.concatenate([_squares(found, column) for column in pieces])
+    squares = np.concatenate([standardised_errors(found, *piece) for piece in pieces]) ** 2
+    squares = squares[np.isfinite(squares)]
     ratio = np.mean(squares[len(squares) // 3 :]) if len(squares) > 3 else 2.0
     variance = max(smoothing.variance * ratio, LEAST_VARIANCE)
     return replace(found, smoothing=replace(found.smoothing, variance=variance))
@@ -180,9 +168,3 @@ def _slope(pieces: list[Array]) -> float:
         centred = rows - rows.mean()
         products, squares = products + centred @ column[rows], squares + centred @ centred
     return products / squares if squares else 0.0
-
-
-def _squares(fitted: Column, column: Array) -> Array:
-    (mean,), (variance,) = fitted.predict(column, [1], Memory())
-    squares = (column - mean) ** 2 / variance
-    return squares[np.isfinite(squares)]

@@ -37,10 +37,8 @@ def estimate(weights: Array, rows: Series, task: Task, memory: Memory) -> Array:
     """The states in the next rows of one sequence, which to smooth must be all of it."""
     known = _known(rows, task, memory)
     blocks = weights[:, 1:].reshape(len(weights), -1, known.shape[1]).transpose(1, 0, 2)
-    mean, known = (
-        np.tile(weights[:, 0], (len(known), 1)),
-        memory["window"].with_past(known, len(blocks), known[0]),
-    )
+    mean = np.tile(weights[:, 0], (len(known), 1))
+    known = memory["window"].with_past(known, len(blocks), known[0])
     for offset, block in zip(_offsets(task, len(blocks)), blocks, strict=True):
         mean += regression.apply_weights(gaps.shifted(known, offset)[len(blocks) :], block)
     return mean

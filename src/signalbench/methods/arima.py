@@ -24,11 +24,8 @@ class ARIMA(Forecaster):
 
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
         columns = enumerate(preparation.periods)
-        return pack(
-            Averages(
-                tuple(arima.fit(series, *one, self.order, preparation.sporadic) for one in columns)
-            )
-        )
+        fits = (arima.fit(series, *one, self.order, preparation.sporadic) for one in columns)
+        return pack(Averages(tuple(fits)))
 
     def predictor(self, learned: Learned) -> Averages:
         return unpack(Averages, learned)

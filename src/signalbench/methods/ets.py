@@ -19,13 +19,8 @@ class ETS(Forecaster):
 
     def fit_model(self, series: Series, preparation: Preparation) -> Learned:
         columns = enumerate(preparation.periods)
-        return pack(
-            Averages(
-                tuple(
-                    smoothing.fit(series, *one, self.trend, preparation.sporadic) for one in columns
-                )
-            )
-        )
+        fits = (smoothing.fit(series, *one, self.trend, preparation.sporadic) for one in columns)
+        return pack(Averages(tuple(fits)))
 
     def predictor(self, learned: Learned) -> Averages:
         return unpack(Averages, learned)

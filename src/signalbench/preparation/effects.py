@@ -121,9 +121,8 @@ def long_periods(calendar: Sequence[float], values: Array) -> list[float]:
     values = gaps.carry_forward(values, first)[-MOST_ROWS:]
     line = np.vander(np.linspace(-1, 1, len(values)), 2)
     periods = np.geomspace(YEAR / MOST_HARMONICS, len(values) / FEWEST_CYCLES, 4_000)
-    spectrum = np.fft.rfft(
-        values - line @ (np.linalg.pinv(line) @ values), 16 * len(values), axis=0
-    )
+    values = values - line @ (np.linalg.pinv(line) @ values)
+    spectrum = np.fft.rfft(values, 16 * len(values), axis=0)
     power = np.abs(spectrum)[np.round(16 * len(values) / periods).astype(int)]
     return [YEAR] if np.isclose(periods[power.argmax(axis=0)], YEAR, rtol=0.05).any() else []
 
@@ -187,9 +186,8 @@ def _adjusted(table: Array, periods: Sequence[int]) -> Array:
     for period in periods:
         sums, phases = np.zeros((period, table.shape[1])), rows % period
         np.add.at(sums, phases[seen], table[seen])
-        table -= (sums / np.maximum(np.bincount(phases[seen], minlength=period), 1)[:, None])[
-            phases
-        ]
+        counts = np.maximum(np.bincount(phases[seen], minlength=period), 1)
+        table -= (sums / counts[:, None])[phases]
     return table
 
 

@@ -114,13 +114,9 @@ class Preparation:
             transforms.append(BoxCox.fit(column, seasons, power, usual))
         rows = np.isfinite(series.observations).sum(axis=0)
         sporadic = bool((2 * (series.observations == 0).sum(axis=0) > rows).all())
-        return replace(
-            fitted(tuple(transforms), own),
-            periods=own,
-            sporadic=sporadic,
-            rows=rows,
-            misfit=(MISFIT_AT_ONCE, 1 + SHORT_SERIES / rows.min()),
-        )
+        misfit = MISFIT_AT_ONCE, 1 + SHORT_SERIES / rows.min()
+        found = fitted(tuple(transforms), own)
+        return replace(found, periods=own, sporadic=sporadic, rows=rows, misfit=misfit)
 
     def training(self, series: Series) -> Series:
         """Every sequence, prepared for a model to be fitted to."""

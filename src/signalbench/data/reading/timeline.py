@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -55,14 +56,9 @@ class Timeline:
         ticks = np.append(ticks, ticks[-1] + spacing.step * np.arange(1, after + 1))
         whole = len(rows) == len(self.cells) and isinstance(order, slice)
         cells = self.cells if whole else self.cells.take(rows)
-        local, uneven = (
-            stamps.local[order] if stamps else np.empty(0),
-            self.options.gaps == "ignore",
-        )
-        clock = Clock(
-            self.name, spacing, ticks, given, cells, local, date_order, zone, None, uneven
-        )
-        return clock, rows, notes
+        local = stamps.local[order] if stamps else np.empty(0)
+        clock = Clock(self.name, spacing, ticks, given, cells, local, date_order, zone)
+        return replace(clock, uneven=self.options.gaps == "ignore"), rows, notes
 
     def extent(self, rows: Rows, expected: Spacing | None = None) -> tuple[Spacing | None, float]:
         """The step among those of the rows whose times can be read, and their last tick."""
