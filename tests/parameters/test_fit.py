@@ -13,6 +13,7 @@ from statsmodels.tsa.regime_switching.markov_regression import MarkovRegression
 
 import signalbench as sb
 from fitting import nile
+from signalbench.filters.grid.filter import GridLikelihood
 from signalbench.parameters import best_likelihood, maximum_likelihood
 
 VARIANCES = ["process_variance", "noise_variance"]
@@ -91,7 +92,7 @@ def test_ricker_counts_reach_the_maximum_of_an_independent_grid(likelihood, name
 
 def test_a_long_nonlinear_series_is_fitted_by_controlled_smc():
     y = simulated(sb.Ricker(), 600)
-    fit = sb.fit(sb.Ricker(3), y, ["log_r"])
+    fit = sb.fit(sb.Ricker(3), y, ["log_r"], likelihood="particles")
     assert "twisted" in fit.likelihood
     exact = sb.grid_filter(fit.model, y).log_likelihood
     assert fit.log_likelihood == pytest.approx(exact, abs=0.01 + 4 * fit.log_likelihood_error)
@@ -184,3 +185,70 @@ def test_uneven_times_reach_the_likelihood():
 def test_a_request_that_cannot_be_met_names_the_cause(model, y, settings, message):
     with pytest.raises(sb.InputError, match=message):
         sb.fit(model, y, **settings)
+
+
+class Parabola(sb.Model):
+    """A constant that is seen through a parabola, and more faintly as it is."""
+
+    level: float = 1.0
+
+    def initial(self):
+        return sb.Normal(0, 0)
+
+    def transition(self, x, step):
+        return sb.Normal(x, 0)
+
+    def observation(self, x, step):
+        return sb.Normal([x + self.level**2, x + self.level], [0.01, 4])
+
+
+def test_an_interval_covers_a_second_top_that_is_nearly_as_high():
+    fit = sb.fit(Parabola(), [[1.0, 1.0]], ["level"])
+    levels = np.linspace(-2, 2, 4001)
+    inside = levels[(levels**2 - 1) ** 2 / 0.01 + (levels - 1) ** 2 / 4 < stats.chi2(1).ppf(0.95)]
+    ends = fit.parameters.loc["level", ["lower", "upper"]].tolist()
+    assert inside[0] < -1 and ends == pytest.approx(inside[[0, -1]], abs=0.003)
+
+
+@pytest.mark.parametrize(
+    "model", [sb.NonlinearGrowth(), sb.StochasticVolatility(), sb.NoisyAR1(0.99, 0.002, 4)]
+)
+def test_a_grid_that_is_sized_row_by_row_has_the_likelihood_of_a_fine_one(model):
+    y = simulated(model, 150)
+    y[40:50] = np.nan
+    fine = sb.grid_filter(model, y, points=1024)
+    sized = GridLikelihood(fine.problem, 512)
+    assert sized.log_densities == pytest.approx(fine.log_densities, abs=0.01)
+    with pytest.raises(sb.InputError, match="16 points are too few"):
+        GridLikelihood(fine.problem, 16)
+
+
+def test_a_long_series_with_two_modes_is_fitted_on_a_grid():
+    y = simulated(sb.NonlinearGrowth(), 520)
+    fit = sb.fit(sb.NonlinearGrowth(process_variance=1), y, ["process_variance"])
+    assert fit.likelihood == "grid filter" and not fit.unreliable
+    assert fit.model.process_variance == pytest.approx(10, rel=0.3)
+
+
+class Spring(sb.Model):
+    stiffness: sb.Variance = 7.0
+    damping: sb.Variance = 0.1
+    noise_variance: sb.Variance = 0.3
+
+    def initial(self):
+        return sb.Normal([5, 0], 0.05)
+
+    def transition(self, x, step):
+        moved = step.integrate(lambda z: [z[1], -self.stiffness * z[0] - self.damping * z[1]], x)
+        return sb.Normal(moved, 0.05)
+
+    def observation(self, x, step):
+        return sb.Normal(x[0], self.noise_variance)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_quick_oscillation_is_not_taken_for_a_slow_and_damped_one(seed):
+    times = np.random.default_rng(seed).exponential(1, 40).cumsum()
+    y = sb.simulate(Spring(), 40, seed, times=times).observations
+    fit = sb.fit(Spring(0, 0, 0), y, list(Spring().settings()), times=times)
+    assert fit.log_likelihood > sb.kalman_filter(Spring(), y, times=times).log_likelihood

@@ -58,3 +58,13 @@ def test_it_says_when_there_is_no_top():
 def test_a_kink_is_a_top():
     top = maximise(lambda x: -abs(x[0] - 2) - 3 * abs(x[1] - x[0]), [np.zeros(2)])
     assert not top.unreliable and top.point == pytest.approx([2, 2], abs=0.01)
+
+
+def test_a_narrow_top_is_found_beside_a_broad_one_that_holds_the_highest_starts():
+    def objective(x):
+        return np.logaddexp(-x @ x / 2, 5 - 20 * (x - 2.5) @ (x - 2.5))
+
+    starts = [*np.random.default_rng(0).uniform(-3, 2, (60, 2)), np.array([2.9, 3.0])]
+    top = maximise(objective, starts, searches=5)
+    assert top.point == pytest.approx([2.5, 2.5], abs=0.01)
+    assert [rival.value for rival in top.rivals] == pytest.approx([0], abs=1e-3)

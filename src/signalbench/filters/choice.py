@@ -170,7 +170,7 @@ def choose(
     trials, refusals = [], []
     for rival in rivals:
         try:
-            rival, runs = _resolved(rival, problems, seed)
+            rival, runs = resolved(rival, problems, seed)
             value = score(runs) if score else sum(run.log_likelihood for run in runs)
             sound = 2 * sum(bool(run.unreliable) for run in runs) < len(runs)
         except MachineError:
@@ -191,7 +191,7 @@ def choose(
     return next(rival for value, rival in left if value >= least)
 
 
-def _resolved(
+def resolved(
     rival: Candidate, problems: Sequence[Problem], seed: int
 ) -> tuple[Candidate, list[FilterResult]]:
     """With its runs. A grid gains points until it resolves every row."""

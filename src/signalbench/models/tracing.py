@@ -438,6 +438,7 @@ class MatrixModel(SymbolicModel):
     uses_dt = False
     covariance_fields = tuple(COVARIANCES.values())
     known_inputs = ()
+    requirements = ()  # `fault` checks the matrices as numbers
     finite_states = None
 
     def __init__(self, model: Model, shapes: dict[str, tuple[int, ...]], timed: bool) -> None:

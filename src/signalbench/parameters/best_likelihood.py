@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-import numpy as np
-
 from signalbench.errors import InputError, MachineError
-from signalbench.filters.choice import Candidate, candidates, choose, objection
+from signalbench.filters.choice import Candidate, candidates, choose, objection, resolved
+from signalbench.filters.grid.filter import FIRST_POINTS
 from signalbench.models.problem import Problem
-from signalbench.parameters.grid_learner import FIRST_POINTS, coarsest_run, grid_learner
+from signalbench.parameters.grid_learner import grid_learner
 from signalbench.parameters.kalman_score import has_plain_sensor
 from signalbench.parameters.learners import FilterLearner
 from signalbench.parameters.likelihood import at_parameters
@@ -41,8 +40,8 @@ Choice = Literal[
     "ensemble_kalman",
 ]
 
-GRID_WORK = 2**25  # rows x points squared; past it, particles are much quicker
-MOST_POINTS = 1024
+GRID_WORK = 2**29  # rows x points squared; past it, particles are quicker
+USUAL_POINTS = 512  # the most in a usual row; twice that where a grid is asked for
 
 Found = tuple[Maximum, Candidate | None]
 
@@ -54,7 +53,7 @@ def by_name(problems: Sequence[Problem], search: Search, choice: Choice, diffuse
     if choice == "particles":
         return ParticleLearner(problems).maximise(search), None
     if choice == "grid" and problems[0].symbolic.finite_states is None:
-        return _by_grid(problems, search, MOST_POINTS)
+        return _by_grid(problems, search, 2 * USUAL_POINTS)
     exact = choice in ("kalman", "grid")
     return _by(Candidate(method, "exact" if exact else "approximate"), problems, search, diffuse)
 
@@ -99,37 +98,21 @@ def _by(
     return FilterLearner(problems, used.run, diffuse, used.random).maximise(search), used
 
 
-def _by_grid(problems: Sequence[Problem], search: Search, most_points: int) -> Found:
-    maximum = grid_learner(problems, most_points).maximise(search)
-    fitted = at_parameters(problems, maximum.parameters)
-    points = _points_needed(fitted, most_points)
-    used = Candidate("grid_filter", "converging", {"points": 2 * points})  # finer than it needed
-    value = sum(run.log_likelihood for run in used.runs(fitted))
-    return replace(maximum, log_likelihood=value), used
-
-
-def _points_needed(problems: Sequence[Problem], most_points: int) -> int:
-    return max(getattr(coarsest_run(most_points, one), "points", 0) for one in problems)
+def _by_grid(problems: Sequence[Problem], search: Search, usual: int) -> tuple[Maximum, Candidate]:
+    maximum = grid_learner(problems, usual).maximise(search)
+    first = Candidate("grid_filter", "converging", {"points": 2 * FIRST_POINTS})
+    used, runs = resolved(first, at_parameters(problems, maximum.parameters), search.seed)
+    value, faults = sum(run.log_likelihood for run in runs), (run.unreliable for run in runs)
+    return replace(maximum, log_likelihood=value, fault=next(filter(None, faults), "")), used
 
 
 def _by_affordable_grid(problems: Sequence[Problem], search: Search) -> Found | None:
-    """Nothing, unless a grid holds the model at its maximum with points to spare."""
-    rows = sum(problem.steps for problem in problems)
-    most = min(2 ** int(np.log2(GRID_WORK / rows) / 2), MOST_POINTS)
-    if most < 4 * FIRST_POINTS:
-        return None
-    if search.guide:  # on its way, a search would try values that need the finest grids
-        needed = FIRST_POINTS
-        with suppress(InputError):
-            needed = _points_needed(at_parameters(problems, search.guide.parameters), most // 2)
-        most = min(most, 4 * needed)
+    """Nothing, unless a grid holds the model at its maximum."""
+    usual = min(math.isqrt(GRID_WORK // sum(one.steps for one in problems)), USUAL_POINTS)
     try:
-        maximum, used = _by_grid(problems, search, most)
-        assert used is not None
-        runs = used.runs(at_parameters(problems, maximum.parameters))
+        found = _by_grid(problems, search, usual) if usual >= FIRST_POINTS else None
     except MachineError:
         raise
     except InputError:
         return None
-    sound = used.settings["points"] <= most and not any(run.unreliable for run in runs)
-    return (maximum, used) if sound and not maximum.unreliable else None
+    return None if found is None or found[0].unreliable else found

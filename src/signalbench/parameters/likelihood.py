@@ -5,14 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.progress import progress
 from signalbench.errors import InputError, MachineError
-from signalbench.filters.result import FilterResult
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.diffuse import DiffuseStart, first_scored
@@ -21,7 +20,13 @@ from signalbench.parameters.stiffness import Stiffness, picks_substeps
 # From a parameter vector and a seed, the logarithm of the likelihood or of an unbiased estimate of
 # it. Several threads may call it at once.
 Likelihood = Callable[[Array, int], float]
-Run = Callable[[Problem, int, Array | None], FilterResult]  # with a seed, and a diffuse start
+
+
+class Scored(Protocol):
+    log_densities: Array  # of each row, given those before it
+
+
+Run = Callable[[Problem, int, Array | None], Scored]  # with a seed, and a diffuse start
 
 
 def at_parameters(problems: Sequence[Problem], parameters: Array) -> list[Problem]:

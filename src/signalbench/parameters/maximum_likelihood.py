@@ -19,7 +19,8 @@ from signalbench.parameters.diffuse import first_scored, observed_rows
 from signalbench.parameters.importance import Proposal, WeightedDraws, importance_sample
 from signalbench.parameters.intervals import off_plateaus, profile_intervals, sampled_intervals
 from signalbench.parameters.likelihood import Likelihood, Surface
-from signalbench.parameters.search import Top, maximise
+from signalbench.parameters.search import RIVALRY, Climb, Top, maximise
+from signalbench.parameters.starts import has_few_tops
 
 ESS = 60  # of the draws that stand for the parameters' uncertainty
 PRECISE_ESS = 250  # where a user waits for intervals or forecasts that come from those draws
@@ -28,6 +29,9 @@ FAR = 5.0  # a top that a guide misses by so much is not taken on trust
 NOTHING = 1e-6  # in log-likelihood
 STARTING_SUBSTEPS = 30
 GROWTH = 1.5  # of the stretch of rows that is fitted, from one stage to the next
+OPENING_ROWS = 150  # for each number to be fitted
+
+LikelihoodOf = Callable[[Sequence[Problem]], Likelihood]
 
 
 class ImpossibleSeries(InputError):
@@ -55,8 +59,9 @@ class Search:
         """With only the starts that the guide cannot rule out, as it can most on a long series."""
         assert self.guide
         surface, least = self.guide.surface, self.guide.top.value - 2 * FAR
+        starts = [*(rival.point for rival in self.guide.top.rivals), *self.starts]
         with np.errstate(all="ignore"):
-            kept = [one for one in self.starts if surface(self.space.spread(one)) > least]
+            kept = [one for one in starts if surface(self.space.spread(one)) > least]
         return replace(self, starts=kept, guess=None)
 
 
@@ -127,36 +132,68 @@ class Maximum:
 
 
 def maximise_exact(
-    likelihood_of: Callable[[Sequence[Problem]], Likelihood],
-    problems: Sequence[Problem],
-    search: Search,
+    likelihood_of: LikelihoodOf, problems: Sequence[Problem], search: Search
 ) -> Maximum:
     """For a likelihood that is a smooth function of the parameters alone."""
-    space, likelihood = search.space, likelihood_of(problems)
-    surface, top = Surface(likelihood, space, search.seed), None
-    if search.guide:
-        with surface.watched("Fitting"):
-            guessed = surface(search.guide.point)
-            top = maximise(surface, [search.guide.point], surface.gradient, searches=1)
-        if not top.unreliable and top.value < guessed + FAR:
-            search = search.trusting()
-            if not search.starts or space.series:
-                return tidied(surface, top, search)
-        if top.value > -math.inf and not space.series:
-            search = replace(search, starts=search.points, guess=top.point)
-    shared = Surface(likelihood, space.shared, search.seed)
-    with shared.watched("Fitting"):
-        search = _without_stiff_starts(shared, search)
-        starts = [*search.starts, *_on_growing_stretches(likelihood_of, problems, search)]
-        # Regimes and nonlinear models have more local maxima, and gradients make searches cheap.
-        searches = 5 if shared.gradient and not space.symbolic.linear_gaussian else 3
-        found = maximise(shared, starts, shared.gradient, searches, guess=search.guess)
-    if space.series and found.value > -math.inf:
+    space, guided = search.space, [search.guide.point] if search.guide else []
+    surface = Surface(likelihood_of(problems), space, search.seed)
+    with surface.watched("Fitting"):
+        if top := _near_guide(surface, search):
+            return tidied(surface, top, search)
+    if not space.series:
+        search = replace(search, starts=[*guided, *search.starts])
+    top = _from_all_starts(surface.likelihood, likelihood_of, problems, search)
+    if space.series and top.value > -math.inf:
         with surface.watched("Fitting each series to"):
-            found = maximise(surface, [space.spread(found.point)], surface.gradient, searches=1)
-    top = found if top is None or found.value > top.value else top
-    refuse_impossible(space, top.value, getattr(likelihood, "refusal", ""))
+            top = maximise(surface, [space.spread(top.point), *guided], surface.gradient, 1)
+    refuse_impossible(space, top.value, getattr(surface.likelihood, "refusal", ""))
     return tidied(surface, top, search)
+
+
+def _near_guide(surface: Surface, search: Search) -> Top | None:
+    """The top, unless there is no guide or it proves to be far off."""
+    if not (guide := search.guide):
+        return None
+    probe = Climb(surface, guide.point)
+    limit = probe.value + FAR
+    probe.measure_axes()
+    if not probe.value < limit:
+        return None
+    starts = [] if search.space.series else search.trusting().starts
+    searches = 2 + len(guide.top.rivals) if starts else 1
+    top = maximise(surface, starts, surface.gradient, searches, guess=probe.point)
+    return top if top.value < limit and not top.unreliable else None
+
+
+def _from_all_starts(
+    likelihood: Likelihood, likelihood_of: LikelihoodOf, problems: Sequence[Problem], search: Search
+) -> Top:
+    """Of the shared space. Where it is slow, the tops of the opening rows stand for the starts."""
+    space, searches = search.space.shared, 3 if has_few_tops(search.space) else 5
+    surface = Surface(likelihood, space, search.seed)
+    with surface.watched("Fitting"):
+        search = _without_stiff_starts(surface, search)
+        starts, guess = search.starts, search.guess
+        if is_certain(problems[0], "transition") and not _is_static(problems[0]):
+            starts = [*starts, *_on_growing_stretches(likelihood_of, problems, search)]
+        elif not surface.gradient and (opening := _opening(problems, OPENING_ROWS * space.size)):
+            short = Surface(likelihood_of(opening), space, search.seed)
+            first = maximise(short, starts, None, searches, guess=guess)
+            if first.is_sharp and not first.unreliable:  # so those rows tell of every parameter
+                rivals = [one.point for one in first.rivals if one.value > first.value - RIVALRY]
+                top = maximise(surface, [first.point, *rivals], None, 1 + len(rivals))
+                if not top.unreliable:
+                    return top
+        return maximise(surface, starts, surface.gradient, searches, guess=guess)
+
+
+def _opening(problems: Sequence[Problem], rows: int) -> list[Problem]:
+    """The first so many rows, series after series; or none, if they are a third of all."""
+    ends = np.cumsum([problem.steps for problem in problems])
+    last = int(ends.searchsorted(rows))
+    if 3 * rows > ends[-1]:
+        return []
+    return [*problems[:last], first_rows(problems[last], rows - ends[last] + problems[last].steps)]
 
 
 def tidied(surface: Surface, top: Top, search: Search) -> Maximum:
@@ -184,9 +221,7 @@ def _without_stiff_starts(surface: Surface, search: Search) -> Search:
 
 
 def _on_growing_stretches(
-    likelihood_of: Callable[[Sequence[Problem]], Likelihood],
-    problems: Sequence[Problem],
-    search: Search,
+    likelihood_of: LikelihoodOf, problems: Sequence[Problem], search: Search
 ) -> list[Array]:
     """Starts for dynamics without noise, such as a differential equation's.
 
@@ -195,8 +230,6 @@ def _on_growing_stretches(
     ever more, each time from the last estimates.
     """
     space, first = search.space.shared, problems[0]
-    if not is_certain(first, "transition") or _is_static(first):
-        return []
     seen = [observed_rows(problem) for problem in problems]
     count = max(2 * space.size // first.y.shape[1], first.symbolic.state_size + 3)
     tops: list[Array] = []

@@ -41,12 +41,13 @@ from signalbench.parameters.noisy import (
 )
 from signalbench.parameters.pmmh import ParticlePosterior, run_pmmh
 from signalbench.parameters.search import Climb
+from signalbench.parameters.stiffness import particle_substeps
 
 SEARCHES = 3  # how many of the best starts are followed
 MEASURING_PARTICLES = 2048
 # The log-likelihood's variance is brought below 1 while one estimate takes fewer particle-steps.
 CHEAP_WORK, LEAST_VARIANCE = 200_000, 0.02
-MOST_WORK = 2e7  # particle-steps for one steady estimate, where an approximation would also do
+MOST_WORK = 2e7  # particles' sub-steps in one steady estimate, where an approximation would also do
 RETUNINGS = 3  # a filter that was tuned far from the top is noisy there
 
 
@@ -140,7 +141,7 @@ def improves_on(guide: Maximum, problems: Sequence[Problem], seed: int) -> bool:
     rough = ParticleLikelihood(problems)
     logs = [max(rough(guide.parameters, seed + len(problems) * run), -1e100) for run in range(4)]
     needed = rough.particles * max(np.var(logs, ddof=1) if min(logs) > -1e100 else math.inf, 1)
-    work = needed * sum(problem.steps for problem in problems)
+    work = needed * sum(one.steps for one in problems) * particle_substeps(problems[0].symbolic)
     return bool(work < MOST_WORK or min(logs) > guide.log_likelihood + FAR)
 
 

@@ -18,7 +18,6 @@ Gradient = Callable[[Array], tuple[float, Array]]
 
 MOST_ROUNDS = 12
 MOST_TOPS, RIVALRY = 4, 30.0  # each local maximum so near the highest earns more searches
-SPREAD = 1.4  # of the ranks of the starts that are followed
 RIDGE = 20  # a standard error, over that with all else held fixed
 MOST_BLOCKED, ALONG_A_WALL = 8, 0.02
 ROUGH = 1e-2  # from this tolerance on, slopes are taken over long steps only
@@ -32,6 +31,7 @@ class Top(NamedTuple):
     root: Array  # of the covariance
     scales: Array  # along each axis alone, about the distance over which the value curves by 1
     unreliable: str  # why this is not the top, or nothing
+    rivals: tuple["Top", ...] = ()  # the lower local maxima that the search met
 
     @property
     def covariance(self) -> Array:
@@ -59,7 +59,7 @@ def maximise(
             Minus infinity or NaN rules a point out.
         starts: Points of unconstrained numbers.
         gradient: The objective's value and slopes, where they can be had.
-        searches: How many starts to follow, the highest first, for each maximum that turns up.
+        searches: How many starts to follow, for each maximum that turns up.
         tolerance: A gain that does not matter. For a rough objective, the size of its jumps.
         guess: A start that is always followed, and wins a tie.
 
@@ -69,24 +69,39 @@ def maximise(
     """
     with np.errstate(all="ignore"):
         climbs = [Climb(objective, start, gradient, tolerance) for start in starts]
-        climbs.sort(key=lambda climb: -climb.value)
+        left = _most_promising(climbs)
         if guess is not None:
-            climbs.insert(0, Climb(objective, guess, gradient, tolerance))
+            left.insert(0, Climb(objective, guess, gradient, tolerance))
             searches += searches == 1
         tops: list[Top] = []
-        left = [climb for climb in climbs if climb.value > -math.inf]
-        count, done, rivals = len(left), 0.0, 1
-        while left and done < searches * min(rivals, MOST_TOPS):
-            # The highest starts are much alike, so later ones come from ever further down.
-            skipped = int(SPREAD ** (count - len(left))) - 1
-            top = left.pop(min(skipped, len(left) // 2)).to_top(tops)
+        done, rivals = 0.0, 1
+        for climb in (climb for climb in left if climb.value > -math.inf):
+            top = climb.to_top(tops)
             if all(abs(top.value - other.value) > 10 * tolerance for other in tops):
                 tops.append(top)
             least = max(other.value for other in tops) - RIVALRY
             rivals = sum(other.value > least for other in tops)
             # On a ridge, part of the model may merely be switched off.
             done += 1 if top.is_sharp or top.value < least or searches == 1 else 0.4
-    return max(tops, key=lambda top: top.value, default=climbs[0].top(STILL_RISING))
+            if done >= searches * min(rivals, MOST_TOPS):
+                break
+    best, *others = sorted(tops, key=lambda top: -top.value) or [left[0].top(STILL_RISING)]
+    return best._replace(rivals=tuple(others))
+
+
+def _most_promising(climbs: list["Climb"]) -> list["Climb"]:
+    """First those that are high, and far from any higher one, since they are the likeliest to lie
+    below a top of their own (nearest-better clustering; Preuss 2010). Distances are in ranks."""
+    climbs = sorted(climbs, key=lambda climb: -climb.value)
+    if len(climbs) < 3:
+        return climbs
+    axes = np.transpose([climb.point for climb in climbs])
+    ranks = np.transpose([np.sort(axis).searchsorted(axis) for axis in axes]).astype(float)
+    lengths = np.sum(ranks**2, axis=1)
+    squares = lengths[:, None] + lengths - 2 * ranks @ ranks.T
+    nearest = squares.min(axis=1, where=np.tri(len(climbs), k=-1, dtype=bool), initial=math.inf)
+    promise = nearest / (1 + np.arange(len(climbs)))
+    return [climbs[i] for i in np.argsort(-promise, kind="stable")]
 
 
 class Climb:
@@ -128,6 +143,7 @@ class Climb:
                         return top
             return None
 
+        highest = max((top.value for top in known), default=-math.inf)
         for number in range(MOST_ROUNDS):
             before = self.value
             scales, correlations = self.measure_axes()
@@ -139,6 +155,8 @@ class Climb:
             level = self.ascend(self._root, number > 0, self._tolerance / 50, reached)
             if top := reached():
                 return top
+            if self.value + 10 * (self.value - before) < highest - RIVALRY:
+                break  # at this pace it will never matter
             walled = self._blocked > 0 and not level  # sliding along a wall gains ever less
             least = max(self._tolerance, ALONG_A_WALL if walled else 0)
             if not number or self.value - before >= least:

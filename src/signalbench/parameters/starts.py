@@ -9,11 +9,13 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.models.calculus import is_affine
 from signalbench.models.constraints import Domain, Interval
+from signalbench.models.formulas import depends
 from signalbench.models.nodes import free_symbols
 from signalbench.models.space import Block, ParameterSpace
 
 STARTS_PER_NUMBER, MOST_STARTS = 30, 200
-LINEAR_SHARE = 0.25  # of those, where all is linear in the parameters too, so that basins are wide
+LINEAR_SHARE = 0.25  # of those, where the model `has_few_tops`
+SCATTER = 0.6  # in a logarithm or a logit: half the gap between two guesses
 
 
 def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
@@ -21,7 +23,7 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
 
     A positive parameter may be a variance, a standard deviation or a pure number; in the
     transition's mean, a rate or a capacity. Any other may be a coefficient or a level. Where the
-    combinations are too many, some are picked at random.
+    combinations are too many, some are picked at random, and scattered to fill the gaps between them.
     """
     space = space.shared
     level, variance, change = column_scales(y).mean(axis=1).tolist()
@@ -47,7 +49,8 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
         return list(space.free(np.array(list(itertools.product(*choices)))))
     random = np.random.default_rng(0)
     mixed = np.transpose([random.choice(own, most) for own in choices])
-    return list(space.free(np.unique(np.vstack([alike, mixed]), axis=0)))
+    scatter = SCATTER * space.maps.bounded * random.standard_normal(mixed.shape)
+    return [*space.free(np.unique(alike, axis=0)), *(space.free(mixed) + scatter)]
 
 
 def starts_around(space: ParameterSpace, point: Array, random: np.random.Generator) -> list[Array]:
@@ -71,12 +74,23 @@ def column_scales(y: Array) -> Array:
     return np.array(scales).T
 
 
+def has_few_tops(space: ParameterSpace) -> bool:
+    """Whether only spreads are fitted, or the means are linear in the state and the parameters."""
+    symbolic = space.symbolic
+    if symbolic.has_matrices:
+        return True
+    if not (symbolic.transition.has_moments and symbolic.observation.has_moments):
+        return False
+    means = [*symbolic.initial.mean] if symbolic.initial.has_moments else []
+    means += [*symbolic.transition.mean, *symbolic.observation.mean]
+    fitted = [symbolic.parameters[place] for place in space.indices]
+    if symbolic.linear_gaussian:
+        return is_affine(means, fitted)
+    return not (symbolic.regimes or depends(means, fitted))
+
+
 def _count(space: ParameterSpace) -> int:
-    symbolic, linear = space.symbolic, space.symbolic.linear_gaussian
-    if linear and not symbolic.has_matrices:
-        means = [*symbolic.transition.mean, *symbolic.observation.mean]
-        linear = is_affine(means, [symbolic.parameters[place] for place in space.indices])
-    share = LINEAR_SHARE if linear else 1
+    share = LINEAR_SHARE if has_few_tops(space) else 1
     return int(share * min(STARTS_PER_NUMBER * space.size, MOST_STARTS))
 
 

@@ -14,6 +14,7 @@ from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
 MOST_SUBSTEPS = 1000  # in a row; or three times what the model's own values need, if that is more
+CHOSEN_SUBSTEPS = 100  # about what particles take, of which a whole vector waits for its slowest
 
 
 class Stiffness:
@@ -36,6 +37,12 @@ class Stiffness:
         return self.substeps(parameters) <= self._most
 
 
+def particle_substeps(symbolic: SymbolicModel) -> int:
+    """Roughly how many passes of its loops a particle takes in a row; 1 if there are none."""
+    passes = (loop.passes for loop in _loops(symbolic))
+    return sum(CHOSEN_SUBSTEPS if one == MOST_PASSES else one for one in passes) or 1
+
+
 def picks_substeps(symbolic: SymbolicModel) -> bool:
     return _first_substeps(symbolic) is not None
 
@@ -44,15 +51,18 @@ def picks_substeps(symbolic: SymbolicModel) -> bool:
 def _first_substeps(symbolic: SymbolicModel) -> Callable[..., list[float]] | None:
     """For each loop that picks its own sub-steps: the share of the row that the first one leaves,
     and the share that the second tries. Those are the last two values that it carries."""
-    if symbolic.has_matrices or not symbolic.initial.has_moments:
+    loops = [loop for loop in _loops(symbolic) if loop.passes == MOST_PASSES]
+    if not (loops and symbolic.initial.has_moments):
         return None
     arguments = [symbolic.parameters, symbolic.inputs, INDEX, DT]
     known, found = {*symbolic.parameters, *symbolic.inputs, INDEX, DT}, []
-    entries = [entry for need in symbolic.requirements for entry in need.entries]
-    for loop in (
-        one for one in walk(entries) if isinstance(one, Loop) and one.passes == MOST_PASSES
-    ):
+    for loop in loops:
         first = substituted(loop.body[-2:], dict(zip(loop.carried, loop.start, strict=True)))
         first = substituted(first, dict(zip(symbolic.state, symbolic.initial.mean, strict=True)))
         found += first if free_symbols(first) <= known else []
     return to_python(arguments, found) if found else None
+
+
+def _loops(symbolic: SymbolicModel) -> list[Loop]:
+    entries = (entry for need in symbolic.requirements for entry in need.entries)
+    return [part for part in walk(entries) if isinstance(part, Loop)]

@@ -219,6 +219,25 @@ def run_grid(
     return run
 
 
+class GridLikelihood:
+    """A pass that keeps only the `log_densities`, each row on as few points as resolve it.
+
+    It is refused once it has taken more work than a grid of `usual` points would have.
+    """
+
+    def __init__(self, problem: Problem, usual: int) -> None:
+        layout = kernel.layout(problem.symbolic)
+        # Where a transition is steep, a sparse grid can step over a fault without a sign.
+        fewest = FIRST_POINTS // 2 if problem.symbolic.linear_dynamics else FIRST_POINTS
+        effort = np.array([fewest, 0, 0, 0], np.int64)  # `Effort` in grid.c
+        self.log_densities = np.empty(problem.steps)
+        rows = np.empty((3, HEADING + len(layout.regimes) * kernel.MOST_POINTS))
+        given = usual, rows, layout.initial_grid(problem), effort, self.log_densities
+        most = max(WORK // pairs_per_row(problem.symbolic, usual), 1)
+        if row := sweep(layout.library.likelihood, problem, *given, most=most):
+            raise InputError(f"{usual} points are too few to resolve the state at row {row}")
+
+
 def grid_stepper(problem: Problem, points: int, keeps: bool, exact_bands: bool) -> PointsStepper:
     if reason := grid_objection(problem.symbolic, problem.parameters):
         raise InputError(reason)

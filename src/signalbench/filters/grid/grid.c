@@ -19,6 +19,7 @@
 #define FAINT 1e-10  // a weight below this share of the largest is near the end of that reach
 #define FINE 0.06   // the roughness of a Gaussian on points half a standard deviation apart
 #define BAND 12.0   // standard deviations, beyond which the matrix holds zeros
+#define REACH 31.0  // standard deviations, beyond which a Gaussian is under 1e-200 of its peak
 #define MOST_BANDS 8192
 #define MATRIX_ROOM (1 << 17)
 #define NEGLIGIBLE 1e-16
@@ -118,6 +119,25 @@ INLINE vdouble kernel_at(Kernel b, int64_t j) {
     return b.peak * sum;
 }
 
+// Add the kernel to the weights of a grid's points. From one vector of points to the next, a
+// Gaussian changes by a ratio that itself changes by a constant one, so two products do for an exp.
+INLINE void spread(Kernel b, int64_t points, double *weights) {
+    const double leap = DOUBLE_LANES * b.stride, centre = -b.first[0] / b.stride;
+    const double radius = PERIOD != 0 ? INFINITY : REACH / b.stride;
+    const int64_t first = (int64_t)fmin(fmax(centre - radius, 0), points) & -DOUBLE_LANES;
+    const int64_t end = fmax(fmin(centre + radius + 1, points), 0);
+    if (PERIOD != 0 || !(leap < 5)) {  // a lane that began at zero would stay there
+        for (int64_t j = first; j < end; j += DOUBLE_LANES)
+            vstore(weights + j, vload(weights + j) + kernel_at(b, j));
+        return;
+    }
+    const vdouble z = b.first + (double)first * b.stride;
+    vdouble density = vexp(-0.5 * z * z), ratio = vexp(-leap * (z + leap / 2));
+    const double change = vexp(vsplat(-leap * leap))[0];
+    for (int64_t j = first; j < end; j += DOUBLE_LANES, density *= ratio, ratio *= change)
+        vstore(weights + j, vload(weights + j) + b.peak * density);
+}
+
 // The transition among the points of a kept grid. It depends only on its key, and so is no part of
 // a filter's state.
 typedef struct {
@@ -204,13 +224,8 @@ static void predict(Row row, const Grid *from, const Grid *to, Parts parts) {
         }
         Branch branches[BRANCHES];
         branches_from(row, from, i, branches);
-        FOR(k, BRANCHES) {
-            if (branches[k].probability == 0) continue;
-            double *part = own + destinations[k] * points;
-            const Kernel b = kernel_of(branches[k], weight, to);
-            for (int64_t j = 0; j < points; j += DOUBLE_LANES)
-                vstore(part + j, vload(part + j) + kernel_at(b, j));
-        }
+        FOR(k, BRANCHES) if (branches[k].probability != 0)
+            spread(kernel_of(branches[k], weight, to), points, own + destinations[k] * points);
     }
 }
 
@@ -251,7 +266,8 @@ static double cover_prediction(Row row, const Grid *from, Grid *to) {
 static bool widen(Grid *grid, const Grid *before, double widest) {
     const double last = grid->count - 1, spare = last * grid->step / 16;
     const double low = fmin(grid->low - spare, before->low);
-    const double high = fmax(grid->low + last * grid->step + spare, before->low + last * before->step);
+    const double earlier = before->low + (before->count - 1) * before->step;
+    const double high = fmax(grid->low + last * grid->step + spare, earlier);
     if (!(high - low < last * widest)) return false;
     cover(grid, low, high);
     return true;
@@ -365,7 +381,7 @@ static double settle(Row row, const Grid *from, const double *y, Grid *to, Setti
     }
     KNOW(known, observation_density, row, value);
     *to = (Grid){settings.points, from->low, from->step, LOGARITHMIC, 1, 0};
-    if (!(from->kept && holds_prediction(row, from))) {
+    if (!(from->kept && from->count == to->count && holds_prediction(row, from))) {
         const double sd = cover_prediction(row, from, to);
         to->kept = keeps && widen(to, from, fmin(from->widest, 0.7 * sd));
     }
@@ -487,6 +503,38 @@ int64_t filter(const Series *series, int64_t points, double *rows, int64_t keeps
                       row_of(series, t), series->y + t * OBSERVED, (Settings){points, keeps},
                       log_densities + t, diagnostics + t) == NOT_FINITE)
             return t + 1;
+    return 0;
+}
+
+typedef struct {
+    int64_t fewest, points;  // for any row, and for the next
+    int64_t calm;            // how many rows on end had points to spare
+    int64_t pairs;           // of points, over all rows
+} Effort;
+
+// The log densities alone, each row on as few points as resolve it. `rows` holds the last three
+// grids. It gives up once it has done more work than a grid of `usual` points would have.
+int64_t likelihood(const Series *series, int64_t usual, double *rows, const Grid *first, Effort *effort,
+                   double *log_densities, int64_t begin, int64_t end) {
+    enum { PATIENCE = 16, CREDIT = 64 };  // in rows
+    for (int64_t t = begin, furthest = begin; t < end;) {
+        const int64_t points = effort->points < effort->fewest ? effort->fewest : effort->points;
+        const Grid *from = t ? grid_at(rows, MOST_POINTS, (t - 1) % 3) : first;
+        Diagnostics found;
+        effort->pairs += points * points;
+        if (points > MOST_POINTS || effort->pairs > (t + CREDIT) * usual * usual ||
+            step_from(from, grid_at(rows, MOST_POINTS, t % 3), row_of(series, t), series->y + t * OBSERVED,
+                      (Settings){points, true}, log_densities + t, &found) == NOT_FINITE)
+            return t + 1;
+        effort->calm = found.coarse < MOST_COARSE / 4 ? effort->calm % PATIENCE + 1 : 0;
+        if (found.coarse > MOST_COARSE) {  // the fault may lie with the row before
+            effort->points = 2 * points;
+            t -= t > 0 && t == furthest;
+        } else {
+            effort->points = effort->calm == PATIENCE ? points / 2 : points;
+            furthest += t++ == furthest;
+        }
+    }
     return 0;
 }
 
