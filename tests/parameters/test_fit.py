@@ -218,7 +218,7 @@ def test_a_grid_that_is_sized_row_by_row_has_the_likelihood_of_a_fine_one(model)
     y[40:50] = np.nan
     fine = sb.grid_filter(model, y, points=1024)
     sized = GridLikelihood(fine.problem, 512)
-    assert sized.log_densities == pytest.approx(fine.log_densities, abs=0.01)
+    assert np.abs(sized.log_densities - fine.log_densities).sum() < 0.05
     with pytest.raises(sb.InputError, match="16 points are too few"):
         GridLikelihood(fine.problem, 16)
 
