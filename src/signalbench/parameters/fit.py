@@ -94,7 +94,7 @@ class Fit(Predictive):
     @cached_property
     def unreliable(self) -> str:
         """Why not to trust the fit, or nothing."""
-        if reason := self.maximum.unreliable:
+        if reason := self.maximum.unreliable or self.maximum.overtaken:
             return reason
         runs = self._runs(self.maximum.parameters)
         flags = [run.unreliable for run in runs if run.unreliable]

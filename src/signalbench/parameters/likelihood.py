@@ -120,6 +120,7 @@ class Surface:
     def __init__(self, likelihood: Likelihood, space: ParameterSpace, seed: int = 0) -> None:
         self.likelihood, self.space, self.seed = likelihood, space, seed
         self._bar: Any = None
+        self.highest = -math.inf  # of the values that it has given
         self.stiffness = stiffness_of(likelihood, space)
 
     def __call__(self, free: Array, seed: int | None = None) -> float:
@@ -128,8 +129,7 @@ class Surface:
         parameters = self.space.allowed(free)
         if parameters is None or not self._affords(parameters):
             return -math.inf
-        value = self.likelihood(parameters, self.seed if seed is None else seed)
-        return value if math.isfinite(value) else -math.inf
+        return self._noted(self.likelihood(parameters, self.seed if seed is None else seed))
 
     @property
     def gradient(self) -> Callable[[Array], tuple[float, Array]] | None:
@@ -149,6 +149,11 @@ class Surface:
             finally:
                 self._bar = None
 
+    def _noted(self, value: float) -> float:
+        value = value if math.isfinite(value) else -math.inf
+        self.highest = max(self.highest, value)
+        return value
+
     def _affords(self, parameters: Array) -> bool:
         return self.stiffness is None or self.stiffness.allows(parameters)
 
@@ -160,4 +165,4 @@ class Surface:
         if parameters is None or not self._affords(parameters):
             return -math.inf, free * math.nan
         value, slopes = self.likelihood.gradient(parameters)  # type: ignore[attr-defined]
-        return value, self.space.slopes(coordinates, slopes)
+        return self._noted(value), self.space.slopes(coordinates, slopes)

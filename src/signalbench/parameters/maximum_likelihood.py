@@ -95,6 +95,16 @@ class Maximum:
             )
         return self.fault or self.top.unreliable
 
+    @property
+    def overtaken(self) -> str:
+        """The intervals' profiles range far, and may come upon a higher top."""
+        if self.noise or not self.intervals.size or self.surface.highest < self.top.value + 0.5:
+            return ""
+        return (
+            f"the log-likelihood is at least {self.surface.highest - self.top.value:.1f} higher "
+            "elsewhere, so this is a local maximum; start from other values"
+        )
+
     @cached_property
     def draws(self) -> WeightedDraws:
         surface, top = self.surface, self.top

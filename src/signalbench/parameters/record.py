@@ -29,7 +29,7 @@ def of_maximum(space: ParameterSpace, maximum: Maximum, draws: int) -> Learned:
         "parameters": _typical(maximum.parameters),
         "draws": _vectors(space, maximum.draws.resampled(draws)),
         "summary": np.vstack([space.entries(maximum.point), maximum.intervals]),
-        "fault": np.frombuffer(maximum.unreliable.encode(), np.uint8),
+        "fault": np.frombuffer((maximum.unreliable or maximum.overtaken).encode(), np.uint8),
         "log_likelihood": np.array([maximum.log_likelihood, maximum.error]),
     }
 

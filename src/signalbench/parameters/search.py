@@ -100,7 +100,7 @@ def _most_promising(climbs: list["Climb"]) -> list["Climb"]:
     lengths = np.sum(ranks**2, axis=1)
     squares = lengths[:, None] + lengths - 2 * ranks @ ranks.T
     nearest = squares.min(axis=1, where=np.tri(len(climbs), k=-1, dtype=bool), initial=math.inf)
-    promise = nearest / (1 + np.arange(len(climbs)))
+    promise = nearest / np.sqrt(1 + np.arange(len(climbs)))
     return [climbs[i] for i in np.argsort(-promise, kind="stable")]
 
 

@@ -22,14 +22,14 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
     """Points of `space.shared` that depend on the observations' scales, and on nothing else.
 
     A positive parameter may be a variance, a standard deviation or a pure number; in the
-    transition's mean, a rate or a capacity. Any other may be a coefficient or a level. Where the
-    combinations are too many, some are picked at random, and scattered to fill the gaps between them.
+    transition's mean, a rate or a capacity. Any other may be a coefficient, a gain or a level.
+    Where the combinations are too many, some are picked at random, and scattered to fill the gaps.
     """
     space = space.shared
     level, variance, change = column_scales(y).mean(axis=1).tolist()
     sizes = (change / 3, change / 30, math.sqrt(change / 3), 0.3, 3.0)
     spread = math.sqrt(variance)
-    numbers = (0.0, -0.5, 0.5, 0.9, 1.0, level, level - spread, level + spread)
+    numbers = (0.0, -0.5, 0.5, 0.9, 1.0, spread, level, level - spread, level + spread)
     rates, symbolic = (0.1, 1.0, abs(level) + spread, 0.3, 3.0), space.symbolic
     readable = not symbolic.has_matrices and symbolic.transition.has_moments
     moving = free_symbols(symbolic.transition.mean if readable else ())
