@@ -46,10 +46,13 @@ class Selection:
 
 
 @lru_cache(maxsize=16)
-def select(ranking: Ranking) -> Selection | None:
-    """None where no method has such errors, or where a pooled one cannot have them."""
+def select(ranking: Ranking, fold: int | None = None) -> Selection | None:
+    """By one fold's training rows, or by every fold's.
+
+    None where no method has such errors, or where a pooled one cannot have them.
+    """
     entered = (one for one in ranking.ranked if one.contender.can_win)
-    errors = {one: found for one in entered if (found := _HeldOut.of(one))}
+    errors = {one: found for one in entered if (found := _HeldOut.of(one, fold))}
     if not errors or any(one.contender.pooled for one in ranking.ranked):
         return None
     fixed = [one for one in errors if _is_given(one)]
@@ -60,6 +63,18 @@ def select(ranking: Ranking) -> Selection | None:
         for one, own in errors.items()
     ]
     return Selection(sorted(candidates, key=lambda one: (one.ratio, one.method.name)), given)
+
+
+def winners_by_fold(ranking: Ranking) -> list[RankedMethod]:
+    """The choice that each of several folds makes without its own test recordings.
+
+    Their test errors are those of choosing in this way. The winner's own may flatter it, since a
+    fold's test recordings are training recordings of the others (Varma and Simon, 2006).
+    """
+    data = ranking.scenario.data
+    if not (data and data.folds[1:] and select(ranking)):
+        return []
+    return [one.winner for fold in range(len(data.folds)) if (one := select(ranking, fold))]
 
 
 def _is_given(one: RankedMethod) -> bool:
@@ -77,11 +92,11 @@ class _HeldOut:
     late_misses: Array
 
     @classmethod
-    def of(cls, method: RankedMethod) -> "_HeldOut | None":
+    def of(cls, method: RankedMethod, fold: int | None) -> "_HeldOut | None":
         # A later rolling origin trains on the test rows of the first.
         scores = method.scores if _trained_on(method.scores[0]) else method.scores[:1]
         parts: dict[tuple[str, int], list[Array]] = defaultdict(lambda: [np.zeros(())] * 3)
-        for score in scores:
+        for score in scores if fold is None else [scores[fold]]:
             if (errors := score.held_out) is None or np.isnan(errors.squares).any():
                 return None
             for index, sequence in enumerate(errors.sequences):

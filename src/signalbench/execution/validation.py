@@ -1,7 +1,7 @@
 """A method's errors on training rows that it was not fitted to, where a file has true states.
 
-Whole recordings are held out in turn, and a lone one is followed forwards in time. The errors
-calibrate the bands and choose the winner, so the test rows play no part in either.
+Whole recordings are held out in turn, but one that has most of the truth is followed forwards in
+time. The errors calibrate the bands and choose the winner, so the test rows play no part in either.
 """
 
 from collections import defaultdict
@@ -26,6 +26,7 @@ from signalbench.methods.bases.refitted import Refittable
 T = TypeVar("T")
 
 STRETCHES = 8  # each held-out part's errors are summed over this many runs of rows
+MOST_HELD_OUT = 2 / 3  # of the truth, since a fit to the rest would be unlike the fit to all
 LEVEL = 0.95
 
 
@@ -98,19 +99,19 @@ class Validation:
 
     def _folds(self) -> Iterator[tuple[list[slice], list[_Part]]]:
         """The rows to fit on, and the parts to estimate."""
-        slices, known = self.training.series.slices(), np.isfinite(self.truth).sum(axis=1)
-        scored = [number for number, rows in enumerate(slices) if known[rows].any()]
-        if len(scored) > 1:
-            for fold in range(count := min(self.folds, len(scored))):
-                held = scored[fold::count]
-                kept = [rows for number, rows in enumerate(slices) if number not in held]
-                yield kept, [_Part(n, slices[n], slices[n].start) for n in held]
-            return
-        (number,) = scored
-        start, others = slices[number].start, slices[:number] + slices[number + 1 :]
-        thirds = [part[-1] + 1 for part in np.array_split(np.flatnonzero(known), 3)]
-        for first, stop in pairwise(map(int, thirds)):
-            yield [*others, slice(start, first)], [_Part(number, slice(start, stop), first)]
+        slices, known = self.training.series.slices(), np.isfinite(self.truth).any(axis=1)
+        counts = np.array([known[rows].sum() for rows in slices])
+        main = np.flatnonzero(counts > MOST_HELD_OUT * counts.sum()).tolist()
+        whole = [number for number in np.flatnonzero(counts).tolist() if number not in main]
+        for fold in range(count := min(1 if main else self.folds, len(whole))):
+            held = whole[fold::count]
+            kept = [rows for number, rows in enumerate(slices) if number not in held]
+            yield kept, [_Part(n, slices[n], slices[n].start) for n in held]
+        for number in main:
+            start, others = slices[number].start, slices[:number] + slices[number + 1 :]
+            thirds = np.array_split(start + np.flatnonzero(known[slices[number]]), 3)
+            for first, stop in pairwise(int(one[-1]) + 1 for one in thirds if len(one)):
+                yield [*others, slice(start, first)], [_Part(number, slice(start, stop), first)]
 
     def _refit(self, estimator: Estimator, kept: list[slice]) -> Estimator:
         series, states = self.training.series, self.training.states

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -88,7 +88,10 @@ class Mending:
         final = self._made(best.recipe, self.data).settled(best.noise)
         size = trace(self.amended.given).state_size
         found = judging.with_filter(final.trimmed().model, self._judged(self.data), best, size)
-        return replace(found, changes=changes_of(self.amended.given, final))
+        # Values that the likelihood moved in one draft have no place in another.
+        lasts = not self.draft or final.given == self.amended.given
+        refit = partial(self._refitted, best) if lasts else None
+        return replace(found, changes=changes_of(self.amended.given, final), refit=refit)
 
     def _refitted(self, best: Tried, held_out: Mask) -> Model:
         """By the same recipe, without the truth of those rows."""

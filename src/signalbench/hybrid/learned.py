@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from signalbench.core.arrays import Array, Learned
 from signalbench.filters.choice import Candidate, Score, candidates, choose
 from signalbench.hybrid.evidence import COMPARED_ROWS, attempt
-from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.stored import from_data, to_data
@@ -31,6 +31,7 @@ class LearnedModel:
     changes: list[dict[str, Any]] = field(default_factory=list)
     equations: list[str] = field(default_factory=list)
     unreliable: str = ""
+    refit: Callable[[Mask], Model] | None = None  # in its form, without those rows; not stored
 
     def arrays(self) -> Learned:
         rest = {name: getattr(self, name) for name in ("changes", "equations", "unreliable")}

@@ -24,6 +24,7 @@ from signalbench.methods.bases.method import Estimator, Method, Needs, Training
 from signalbench.methods.bases.model_based import ModelBased, answer
 from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.methods.bases.particle_based import Particles
+from signalbench.methods.bases.refitted import Refittable
 from signalbench.methods.bootstrap import Bootstrap
 from signalbench.methods.ensemble_kalman import EnsembleKalman
 from signalbench.methods.extended_kalman import ExtendedKalman
@@ -87,6 +88,9 @@ class LearnedFilter(Method):
         return f"{NO_MODEL}, or set `physics: false`" if self.physics and model is None else ""
 
     def learn(self, training: Training) -> Learned:
+        return self.fit(training).learned
+
+    def fit(self, training: Training) -> Estimator:
         model, usual = training.context.model, column_means(training.series.inputs)
         series = Series.of([_filled(one, usual) for one in training.series.sequences()])
         data = Recorded(series, training.states, training.context.seed)
@@ -97,7 +101,14 @@ class LearnedFilter(Method):
             found = replace(
                 found, filter=replace(found.filter, settings={"particles": self.particles})
             )
-        return found.arrays() | {"usual_inputs": usual}
+
+        def arrays(model: Model) -> Learned:
+            return replace(found, model=model).arrays() | {"usual_inputs": usual}
+
+        fitted = self, training.context, arrays(found.model)
+        if refit := found.refit:
+            return Refittable(*fitted, without=lambda rows: arrays(refit(rows)))
+        return Estimator(*fitted)
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         found, run = _filtered(fitted, series)

@@ -88,9 +88,8 @@ def tune(
         return float(-rows / 2 * losses.mean() - moved @ moved / 2)
 
     starts = starts if guess is None else [guess]
-    top = maximise(
-        objective, starts, searches=1 if guess is not None else 2, tolerance=0.5 if rough else 0.05
-    )
+    searches, tolerance = 2 if guess is None else 1, 0.5 if rough else 0.05
+    top = maximise(objective, starts, searches=searches, tolerance=tolerance)
     if top.value == -math.inf:
         raise InputError(
             f"the filter cannot run from any starting value of {', '.join(space.names)}"

@@ -74,6 +74,7 @@ class Training:
     # An iterative learner reports (round, validation loss). Tuning may raise from it, to prune.
     progress: Callable[[int, float], None] = lambda round, loss: None
     test_steps: int = 0  # of the longest simulated sequence that it will be asked about
+    periods: tuple[float, ...] = ()  # if known: a full turn for each of `states`, 0 if no angle
 
 
 @dataclass(frozen=True)

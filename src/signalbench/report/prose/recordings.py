@@ -1,13 +1,14 @@
 """Sentences about recordings and their true states, in an engineer's words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from signalbench.evaluation.findings import ScenarioResult
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.recordings import Tally, scored_columns
-from signalbench.evaluation.selection import Selection, select
+from signalbench.evaluation.selection import Selection, select, winners_by_fold
 from signalbench.evaluation.winner import winner_of
 from signalbench.report.prose.rankings import too_few_inside
 from signalbench.report.text import count, listing, number, percent
@@ -26,7 +27,9 @@ def opening(result: ScenarioResult) -> list[str]:
     if not np.isnan(coverage := winner.mean("coverage")):
         test += f"; its 95% bands hold {percent(coverage)}"
     sentences.append(f"{test}.")
-    if winner.verdict == "worse":
+    if chosen := winners_by_fold(ranking):
+        sentences += _without_hindsight(ranking, winner, chosen)
+    elif winner.verdict == "worse":
         sentences.append(f"There “{ranking.ranked[0].name}” does better, which played no part.")
     return sentences
 
@@ -87,6 +90,21 @@ def _choice(selection: Selection) -> str:
     return (
         f"The winner is “{winner.name}”: on held-out training rows, its squared error was "
         f"{percent(1 - ratio)} below that of “{given.name}”, the filter on your model as it stands."
+    )
+
+
+def _without_hindsight(
+    ranking: Ranking, winner: RankedMethod, chosen: list[RankedMethod]
+) -> Iterator[str]:
+    if (same := chosen.count(winner)) == len(chosen):
+        yield "Each fold makes the same choice without its own test recordings."
+        return
+    scores = [one.scores[fold] for fold, one in enumerate(chosen)]
+    errors = _errors(ranking, replace(winner, scores=scores))
+    yield (
+        "Every recording had a part in that choice, which may flatter the winner. Choosing "
+        f"without each fold's test recordings picks it in {same} of the {len(chosen)} folds, and "
+        f"gives an RMSE of {errors}: that is the figure to quote."
     )
 
 
