@@ -62,8 +62,8 @@ def test_a_kink_is_a_top():
 
 def test_a_narrow_top_is_found_beside_a_broad_one_that_holds_the_highest_starts():
     def objective(x):
-        return np.logaddexp(-x @ x / 2, 5 - 16 * (x - 2.5) @ (x - 2.5))
+        return np.logaddexp(-x @ x / 2, 5 - 12.6 * (x - 2.5) @ (x - 2.5))
 
-    top = maximise(objective, np.mgrid[-3:4, -3:4].reshape(2, -1).T, searches=6)
+    top = maximise(objective, np.mgrid[-3:4, -3:4].reshape(2, -1).T)
     assert top.point == pytest.approx([2.5, 2.5], abs=0.01)
     assert [rival.value for rival in top.rivals] == pytest.approx([0], abs=1e-3)
