@@ -76,7 +76,7 @@ def maximise(
         tops: list[Top] = []
         done, rivals = 0.0, 1
         for climb in (climb for climb in left if climb.value > -math.inf):
-            top = climb.to_top(tops)
+            top = climb.to_top(tops, max(other.value for other in left))
             if all(abs(top.value - other.value) > 10 * tolerance for other in tops):
                 tops.append(top)
             least = max(other.value for other in tops) - RIVALRY
@@ -127,10 +127,11 @@ class Climb:
         root = np.diag(scales) if self._root is None else self._root
         return Top(self.point, self.value, root, scales, unreliable)
 
-    def to_top(self, known: Sequence[Top] = ()) -> Top:
+    def to_top(self, known: Sequence[Top] = (), highest: float = -math.inf) -> Top:
         """It stops early on coming within a standard error of a top that is `known`.
 
-        A ridge or a plateau does not count, since a higher top may lie just beside it.
+        A ridge or a plateau does not count, since a higher top may lie just beside it. It gives up
+        where it creeps along far below the `highest` value that is known.
         """
         sharp = [top for top in known if top.is_sharp]
         nearby = [(top, np.linalg.inv(top.root / top.scales[:, None])) for top in sharp]
@@ -143,7 +144,6 @@ class Climb:
                         return top
             return None
 
-        highest = max((top.value for top in known), default=-math.inf)
         for number in range(MOST_ROUNDS):
             before = self.value
             scales, correlations = self.measure_axes()
@@ -156,7 +156,7 @@ class Climb:
             if top := reached():
                 return top
             if self.value + 10 * (self.value - before) < highest - RIVALRY:
-                break  # at this pace it will never matter
+                break
             walled = self._blocked > 0 and not level  # sliding along a wall gains ever less
             least = max(self._tolerance, ALONG_A_WALL if walled else 0)
             if not number or self.value - before >= least:
