@@ -24,7 +24,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=100_000, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--only", default="", help="the algorithms whose names hold this")
+    parser.add_argument("--only", default="", help="a pattern in the algorithms' names")
     parser.add_argument("--kind", default="", help="the problems whose kinds hold this")
     parser.add_argument("--verbose", action="store_true", help="list all that is not plainly right")
     options = parser.parse_args()

@@ -46,7 +46,11 @@ def kalman(y, mean, covariance, moves, sensor, noise) -> Exact:
 
 
 def chain(values, start, matrices, likelihoods) -> Exact:
-    """Forward and backward over a state that takes these `values`, with a matrix for each row."""
+    """Forward and backward over a state that takes these `values`, with a matrix for each row.
+
+    The values are (points,), or (points, states).
+    """
+    values = values.reshape(len(values), -1)
     before, after, total = [], [start], 0.0
     for matrix, likelihood in zip(matrices, likelihoods, strict=True):
         before.append(after[-1] @ matrix)
@@ -60,8 +64,7 @@ def chain(values, start, matrices, likelihoods) -> Exact:
 
     def moments(weights):
         mean = np.array(weights) @ values
-        variance = np.sum(np.array(weights) * (values - mean[:, None]) ** 2, axis=1)
-        return mean[:, None], variance[:, None]
+        return mean, np.einsum("tp,tps->ts", weights, (values - mean[:, None]) ** 2)
 
     return Exact(moments(after[1:]), moments(later[::-1]), moments(before), total)
 

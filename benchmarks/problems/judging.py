@@ -1,5 +1,6 @@
 """Running each algorithm that suits a problem, with its defaults, and classing the results."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,8 @@ from problems.kinds import Problem
 Outcome = Literal["right", "right but flagged", "flagged", "refused", "silently wrong"]
 MOST_SAMPLED_STATES = 6  # for particles; past it the manual sends users to the ensemble filter
 SHORTFALL = 0.5  # in nats: how far below the top a fit may stop, or misstate its height
+STUDY_NAMES = {"finite chain": "grid_filter", "grid": "grid_filter", "guided": "guided_particles"}
+MENDED_ROWS = 300  # with fewer, even the best fit of a parameter may leave the states far off
 FAR_OUTSIDE = 2.5  # half-widths of a 95% interval, which is about five standard errors
 
 
@@ -48,6 +51,9 @@ def filters(problem: Problem, states: int) -> Iterator[tuple[str, Callable, Tole
         yield family("kalman")
     if problem.kind == "chain":
         yield "finite chain", sb.grid_filter, EXACT
+        yield "switching_kalman", sb.switching_kalman_filter, EXACT
+    elif problem.kind == "switching":
+        yield "switching_kalman", sb.switching_kalman_filter, SAMPLED
     else:
         yield from map(family, ("extended_kalman", "unscented_kalman", "iterated_kalman"))
         tolerance = SAMPLED if problem.gaussian else APPROXIMATE
@@ -56,7 +62,7 @@ def filters(problem: Problem, states: int) -> Iterator[tuple[str, Callable, Tole
             yield "grid", sb.grid_filter, SAMPLED
     if states <= MOST_SAMPLED_STATES:
         yield "bootstrap", sb.particle_filter, SAMPLED
-        if problem.kind != "chain":
+        if problem.kind not in ("chain", "switching"):
             yield "guided", partial(sb.particle_filter, proposal="guided"), SAMPLED
 
 
@@ -95,6 +101,30 @@ def filtering(problem: Problem, truth: Exact, name, function, tolerance) -> Iter
     yield classed(
         f"{name} smoother", fault(smoothed, truth.smoothed, tolerance), smoothed.unreliable
     )
+
+
+def running_live(problem: Problem, truth: Exact, name, tolerance) -> Iterator[Result]:
+    """Its flag is read once, after the last row."""
+    nothing = [None] * len(problem.y)
+    inputs, times = (problem.given.get(key, nothing) for key in ("inputs", "times"))
+    start = None if times is nothing else 2 * times[0] - times[1]
+    live = sb.live(problem.model, STUDY_NAMES.get(name, name), start_time=start)
+    beliefs = [live.update(*row) for row in zip(problem.y, inputs, times, strict=True)]
+    mean, variance, lower, upper = np.stack(
+        [(one.mean, one.variance, one.lower, one.upper) for one in beliefs], axis=1
+    )
+    wrong = fault(sb.Belief(mean, variance, lower, upper), truth.filtered, tolerance)
+    yield classed("live filter", wrong and f"{name}: {wrong}", live.unreliable)
+
+
+def mending(problem: Problem, truth: Exact) -> Iterator[Result]:
+    """Judged by the states that the mended model gives."""
+    spoilt = problem.model.replace(rate=5 * problem.model.rate)
+    for name, given in (("true model", problem.model), ("one wrong parameter", spoilt)):
+        mended = sb.mend(given, problem.y, **problem.given)
+        run = sb.iterated_kalman_filter(mended.model, problem.y, **problem.given)
+        wrong = fault(sb.Belief(run.mean[:, :1], run.variance[:, :1]), truth.filtered, SAMPLED)
+        yield classed(f"mend, {name}", wrong, mended.unreliable)
 
 
 def started(problem: Problem, rng: np.random.Generator) -> sb.Model:
@@ -141,14 +171,16 @@ def fitting(problem: Problem, truth: Exact, seed: int) -> Iterator[Result]:
 def judge(problem: Problem, seed: int, only: str = "") -> Iterator[Result]:
     """A refusal is an InputError. Any other error is a fault, and is raised."""
     truth = problem.solve(problem.model)
-    runs = {
-        name: filtering(problem, truth, name, function, tolerance)
-        for name, function, tolerance in filters(problem, truth.filtered[0].shape[1])
-    }
+    suited = list(filters(problem, truth.filtered[0].shape[1]))
+    runs = {f"{one[0]} filter": filtering(problem, truth, *one) for one in suited}
+    name, _, tolerance = suited[np.random.default_rng([seed, 1]).integers(len(suited))]
+    runs["live filter"] = running_live(problem, truth, name, tolerance)  # one, to save time
+    if problem.kind == "uneven times" and len(problem.y) >= MENDED_ROWS:
+        runs["mend"] = mending(problem, truth)
     if problem.unknown:
         runs["fit"] = fitting(problem, truth, seed)
     for name, results in runs.items():
         try:
-            yield from results if only in name else ()
+            yield from results if re.search(only, name) else ()
         except sb.InputError as error:
-            yield Result(name if name == "fit" else f"{name} filter", "refused", str(error))
+            yield Result(name, "refused", str(error))

@@ -287,8 +287,54 @@ def one_state(cls, kind):
     return make
 
 
+class Bursts(sb.Model):
+    """An autoregression beside a regime, which raises its noise and shifts its sensor."""
+
+    stay: Probability
+    phi: Persistence
+    calm: float  # the share of the noise's variance that regime 0 has
+    level: float
+    gain: float
+    shift: float
+    noise_variance: sb.Variance
+
+    def initial(self):
+        return [sb.Bernoulli(0.5), sb.Normal(0, 1)]
+
+    def transition(self, x, step):
+        variance = sb.choose(x[0], [self.calm, 1]) * (1 - self.phi**2)
+        regime = sb.Bernoulli(sb.choose(x[0], [1 - self.stay, self.stay]))
+        return [regime, sb.Normal(self.phi * x[1], variance)]
+
+    def observation(self, x, step):
+        return sb.Normal(self.level + self.gain * (x[1] + self.shift * x[0]), self.noise_variance)
+
+
+def bursts(rng, rows):
+    (scale, offset), grid = scale_and_offset(rng), np.linspace(-6, 6, POINTS // 2)
+    stay, phi, calm, shift = rng.uniform([0.8, 0.3, 0.2, 0], [0.98, 0.95, 1, 3])
+    noise = scale**2 * 10 ** rng.uniform(-1, 0.3)
+    variances = np.array([calm, 1]) * (1 - phi**2)
+    regime, x, means = int(rng.random() < 0.5), rng.standard_normal(), []
+    for _ in range(rows):
+        x = rng.normal(phi * x, np.sqrt(variances[regime]))
+        regime = regime if rng.random() < stay else 1 - regime
+        means.append(offset + scale * (x + shift * regime))
+    y = with_gaps(rng, rng.normal(means, np.sqrt(noise)))
+
+    def solve(_):
+        values = np.array([(k, point) for k in (0, 1) for point in grid])
+        low, high = (exact.gaussian_rows(grid, phi * grid, variance) for variance in variances)
+        matrix = np.block([[stay * low, (1 - stay) * low], [(1 - stay) * high, stay * high]])
+        densities = stats.norm.pdf(y, offset + scale * (values @ [shift, 1]), np.sqrt(noise))
+        start = np.tile(exact.gaussian_rows(grid, 0, 1) / 2, 2)
+        return exact.chain(values, start, [matrix] * rows, np.where(np.isnan(y), 1, densities))
+
+    return Problem("switching", Bursts(stay, phi, calm, offset, scale, shift, noise), y, solve)
+
+
 KINDS = (
-    *(linear, linear, linear, relaxing, oscillator, regimes),
+    *(linear, linear, bursts, relaxing, oscillator, regimes),
     one_state(Counts, "counts"),
     one_state(HeavyTails, "heavy tails"),
     one_state(TwoModes, "two modes"),

@@ -177,13 +177,20 @@ def test_exported_particles_find_the_exact_filter(tmp_path):
     assert np.mean((variance / exact.variance - 1) ** 2) < 20 / count
 
 
-def test_a_mended_model_is_exported_like_any_other(tmp_path):
+@pytest.fixture(scope="module")
+def mended(tmp_path_factory):
     class Bent(sb.NoisyAR1):
         def transition(self, x, step):
             return sb.Normal(0.5 * x + sympy.sin(2 * x), 0.1)
 
     series = sb.simulate(Bent(), 600)
-    mended = sb.mend(sb.NoisyAR1(phi=0.5), series.observations, series.states)
-    assert not trace(mended.model).linear_gaussian
-    sb.live(mended.model, "extended_kalman").export(tmp_path / "out")
-    assert run_example(tmp_path / "out", *TARGETS["gcc"]).returncode == 0
+    model = sb.mend(sb.NoisyAR1(phi=0.5), series.observations, series.states).model
+    assert not trace(model).linear_gaussian
+    sb.live(model, "extended_kalman").export(folder := tmp_path_factory.mktemp("mended") / "out")
+    return folder
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_mended_model_is_exported_like_any_other(mended, target):
+    done = run_example(mended, *TARGETS[target])
+    assert done.returncode == 0, done.stdout[-300:] + done.stderr

@@ -94,6 +94,8 @@ def test_every_filter_takes_a_censored_sensor():
     assert np.mean((guided.mean - exact.mean) ** 2) < 0.01 * exact.variance.mean()
     ensemble = sb.ensemble_kalman_filter(model, series.observations)
     assert np.mean((ensemble.mean - exact.mean) ** 2) < 0.25 * exact.variance.mean()
+    assert ensemble.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.04 * 300)
+    assert not ensemble.unreliable
 
 
 @pytest.mark.parametrize(

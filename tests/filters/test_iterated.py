@@ -91,10 +91,40 @@ def test_a_linear_diffusion_has_its_exact_answer_at_any_gap(run_filter):
     assert ours.variance == pytest.approx(theirs.variance, rel=2e-2)
 
 
-def test_a_forecast_that_explodes_is_flagged():
-    run = sb.iterated_kalman_filter(sb.Ricker(), sb.simulate(sb.Ricker(), 100).observations)
-    assert not run.predict(1).observation.unreliable
-    assert "far worse than a constant" in run.predict(3).observation.unreliable
+def test_forecasts_of_a_chaotic_count_are_good_or_flagged():
+    y = sb.simulate(sb.Ricker(), 300).observations
+    near, far = sb.iterated_kalman_filter(sb.Ricker(), y).predictions([2, 10])
+    assert not near.observation.unreliable
+    assert np.mean((near.observation.mean - y) ** 2) < y.var() / 2
+    assert "by the particle filter" in far.observation.unreliable
+
+
+@pytest.mark.parametrize("gap", [5, 10, 40])
+def test_it_finds_a_chaotic_count_again_after_a_gap(gap):
+    for seed in range(30, 40):
+        series = sb.simulate(sb.Ricker(), 100, seed)
+        y, whole = series.observations.copy(), series.observations
+        y[20 : 20 + gap] = np.nan
+        run, unbroken = (sb.iterated_kalman_filter(sb.Ricker(), one) for one in (y, whole))
+        assert run.mean[-20:] == pytest.approx(unbroken.mean[-20:], abs=0.01)
+
+
+class Folded(sb.NoisyAR1):
+    def observation(self, x, step):
+        return sb.Normal((x + 0.5) ** 2, self.noise_variance)
+
+
+@pytest.mark.parametrize("name", ["extended", "unscented", "iterated"])
+def test_a_smoother_that_takes_the_wrong_mode_is_flagged(name):
+    model, wrong = Folded(phi=0.95, process_variance=0.1, noise_variance=0.1), 0
+    for seed in range(12):
+        y = sb.simulate(model, 50, seed).observations
+        own, exact = getattr(sb, f"{name}_kalman_filter")(model, y), sb.grid_filter(model, y)
+        own, exact = own.smooth(), exact.smooth()
+        if (1 + distance(own, exact)) * exact.variance.mean() > 4 * own.variance.mean():
+            wrong += 1
+            assert own.unreliable
+    assert wrong
 
 
 def test_the_lag_is_checked():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from signalbench.backends.c import build
-from signalbench.backends.c.series import address, invoke
+from signalbench.backends.c.series import address, aligned, invoke
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.stepping import Stepper
@@ -68,12 +68,14 @@ class KernelStepper(Stepper):
         self.kernel, self.symbolic = kernel, symbolic
         self.library = library = library or build.load(kernel.source, kernel.header)
         observed = symbolic.observation_size
-        self.block = np.zeros(-(-(invoke(library.live_bytes) + room) // 8))
-        self._spare, self._described = np.empty_like(self.block), np.empty(described)
+        words = -(-(invoke(library.live_bytes) + room) // 8)
+        before_state = 4 + (2 + WATCH_SIZE) * observed
+        self.block, self._spare = (aligned(words, at=8 * before_state) for _ in range(2))
+        self._described = np.empty(described)
         self._row = np.zeros(1 + observed + symbolic.input_size)
         self._y, self._inputs = np.split(self._row[1:], [observed])
         self._dt: Any = self._row.data  # which is quicker to set
-        forecast, watches, _ = np.split(self.block[4:], np.array([2, 2 + WATCH_SIZE]) * observed)
+        forecast, watches = np.split(self.block[4:before_state], [2 * observed])
         self._forecast, self._watches = forecast.reshape(2, -1), watches.reshape(observed, -1)
         self._bounds = bounds_of(symbolic)
 

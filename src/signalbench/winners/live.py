@@ -248,13 +248,13 @@ class Live:
 
 def _vector(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Array:
     try:
-        vector = np.array(values, float).ravel()
+        vector = np.array(values, float)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold numbers, not {values!r}") from None
-    if vector.shape != shape:
+    if vector.shape != shape and (vector := vector.ravel()).shape != shape:
         raise InputError(f"{name} must have size {shape[0]}, not {vector.size}")
     numbers = vector.tolist()  # quicker than NumPy, for the few that a row has
-    if math.inf in numbers or -math.inf in numbers:
+    if not math.isfinite(sum(numbers)) and (math.inf in numbers or -math.inf in numbers):
         raise InputError(f"{name} cannot be infinite; use NaN for a missing value")
     return vector
 

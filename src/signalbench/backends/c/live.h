@@ -16,6 +16,9 @@
 #ifndef BURST_ALLOWED
 #define BURST_ALLOWED 0
 #endif
+#ifndef UNSAVED_BYTES
+#define UNSAVED_BYTES 0  // the end of the State, which need not be put back after a failed step
+#endif
 
 // All but the state are mirrored in filters/stepping.py.
 typedef struct {
@@ -67,9 +70,9 @@ int64_t live_start(const Call *call, const double *settings) {
 
 int64_t live_update(const Call *call) {
     const double *row = call->row;
-    memcpy(call->spare, call->live, call->bytes);
+    memcpy(call->spare, call->live, call->bytes - UNSAVED_BYTES);
     const int status = live_step(call->live, call->p, row + 1, row + 1 + OBSERVED, row[0]);
-    if (status == NOT_FINITE) memcpy(call->live, call->spare, call->bytes);
+    if (status == NOT_FINITE) memcpy(call->live, call->spare, call->bytes - UNSAVED_BYTES);
     return status;
 }
 

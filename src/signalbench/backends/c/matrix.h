@@ -27,6 +27,8 @@
 #define N STATES
 #define FOR(i, n) UNROLL for (int i = 0; i < (n); i++)
 #define EACH(i) FOR(i, N)
+/* For a body so short that, even in a large matrix, the loop would cost as much. */
+#define EACH_SHORT(i, n) UNROLL_BY(8) for (int i = 0; i < (n); i++)
 
 /* A sum below this share of its terms is rounding error, and counts as zero. */
 #define SINGULAR 1e-13
@@ -139,7 +141,7 @@ ROUTINE void add_product(enum Shape shape, int rows, int depth, int columns, Mat
 /* out = a', where a is `rows` by `columns`. */
 ROUTINE void transpose_part(int rows, int columns, Matrix out, Matrix a) {
     FOR(j, columns) clear_row(rows, out[j]);
-    FOR(i, rows) FOR(j, columns) out[j][i] = a[i][j];
+    FOR(j, columns) EACH_SHORT(i, rows) out[j][i] = a[i][j];
 }
 
 /* Factor the covariance in the upper half of a, with a weight of zero where it is singular.

@@ -236,11 +236,11 @@ SAMPLER sample_log_gamma(uint64_t *stream, vdouble shape) {
     vdouble value = vsplat(NAN);
     for (vlong open = valid; vany(open);) {
         const vdouble z = random_normal(&random), w = c * z, log_cube = 3 * vlog1p(w);
-        /* For a tiny w the terms of the height cancel, and its series takes over. */
+        /* For a tiny w the terms of the log density cancel, and its series takes over. */
         const vdouble direct = z * z / 2 + d * (log_cube - w * (3 + w * (3 + w)));
         const vdouble series = d * w * w * w * w * (-0.75 + w * (0.6 - w * 0.5));
-        const vdouble height = vselect(MASK(vabs(w) < 1e-3), series, direct);
-        const vlong accept = open & MASK(random_uniform(&random) < vexp(height));
+        const vdouble log_density = vselect(MASK(vabs(w) < 1e-3), series, direct);
+        const vlong accept = open & MASK(random_uniform(&random) < vexp(log_density));
         value = vselect(accept, log_cube, value);
         open &= ~accept;
     }

@@ -1,11 +1,13 @@
 """How Python calls C: with int64_t, double and pointers, for an int64_t in return."""
 
 import ctypes
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from signalbench.models.problem import Problem
 
@@ -13,6 +15,7 @@ STREAM_WORDS = 32  # of the samplers' state; see random.h
 CHUNK_SECONDS = 0.05  # Ctrl-C is heard only between calls
 FIRST_CHUNK = 4
 CHUNK_GROWTH = 256
+CACHE_LINE = 64
 
 Argument = NDArray[Any] | int | float | None
 
@@ -81,6 +84,14 @@ def address(array: Any) -> int:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):  # it is read-only or empty
         return array.ctypes.data
+
+
+def aligned(*shape: int, dtype: DTypeLike = float, at: int = 0) -> NDArray[Any]:
+    """Zeros whose byte number `at` starts a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -(address(memory) + at) % CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _series(problem: Problem) -> Any:

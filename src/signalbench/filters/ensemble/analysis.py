@@ -1,7 +1,6 @@
 """The buffers of analysis.c, and the calls into it."""
 
 import ctypes
-import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from signalbench.backends.c import build
+from signalbench.backends.c.series import aligned
 from signalbench.core.arrays import Array
 
 REFLECTIONS = 4  # in each row
@@ -37,8 +37,8 @@ class Analysis:
 
     def __init__(self, members: int, tapers: tuple[Array, Array], correlated: bool, window: int):
         observed, states = tapers[0].shape
-        self.ensembles = _aligned(window, members, states)
-        self.expected, self.y = _aligned(members, observed), np.empty(observed)
+        self.ensembles = aligned(window, members, states)
+        self.expected, self.y = aligned(members, observed), np.empty(observed)
         self.noise = np.empty((observed, observed) if correlated else observed)
         reflections = REFLECTIONS if members > 2 else 0
         self._normals, self._evidence = np.empty((reflections, members)), np.zeros(2)
@@ -68,12 +68,6 @@ def summarise(ensemble: Array, out: Array) -> None:
     """Write the mean and the variance of a contiguous (members, size) into (2, size)."""
     address: Any = ctypes.c_double.from_buffer
     _library().summarise(*ensemble.shape, address(ensemble), address(out))
-
-
-def _aligned(*shape: int) -> Array:
-    """An empty array that begins on a cache line, so that fewer vectors straddle two."""
-    room = np.empty(math.prod(shape) + 8)
-    return room[-room.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
 
 @cache

@@ -19,6 +19,7 @@ from signalbench.filters.angles import unwrapped, wrapped
 from signalbench.filters.ensemble.analysis import Analysis, summarise
 from signalbench.filters.ensemble.sampling import Balanced
 from signalbench.filters.ensemble.support import Confinement
+from signalbench.filters.gaussian.kernel import is_censored
 from signalbench.filters.result import carries_covariance
 from signalbench.models.problem import Problem
 
@@ -104,6 +105,13 @@ class Ensemble:
         """The observation's variances, or if `correlated` its covariance, over these members."""
         sensor = self.model.observation
         return (sensor.covariance if self.correlated else sensor.variance)(x, row).mean(axis=0)
+
+    def censored_log_density(self, y: Array, x: Array, row: batch.Row) -> float | None:
+        """That of a censored sensor, for whose probabilities a Gaussian density cannot stand."""
+        if not is_censored(self.problem.symbolic):
+            return None
+        logs = self.model.observation.log_density(y, x, row)
+        return float(np.logaddexp.reduce(logs)) - math.log(len(x))
 
     @cached_property
     def correlated(self) -> bool:
@@ -233,6 +241,7 @@ class Cycle:
             analysis.y[:] = centre + wrapped(y - centre, self._angles)
         fixed = ensemble.fixed_noise
         analysis.noise[:] = ensemble.noise(self.members, row) if fixed is None else fixed
+        censored = ensemble.censored_log_density(y, self.members, row)
         window = oldest - self._origin, self.rows - 1 - self._origin
         log_density, score, influence = analysis.assimilate(*window, self.random)
         if math.isnan(log_density):
@@ -244,7 +253,7 @@ class Cycle:
             self._factor = 1 + SAMPLING_ERROR * min(influence, 1) / ensemble.members + self.adapted
         else:
             self._factor = float(ensemble.inflation or 1)
-        return log_density
+        return log_density if censored is None else censored
 
     def inflate(self, oldest: int | None = None) -> None:
         """After an update: widen a copy of the members, which is what goes on to the next row.

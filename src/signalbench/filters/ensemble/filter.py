@@ -11,7 +11,6 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.core.progress import progress
 from signalbench.errors import InputError
-from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
 from signalbench.filters.ensemble import smoother
 from signalbench.filters.ensemble.cycle import (
@@ -24,9 +23,8 @@ from signalbench.filters.ensemble.cycle import (
 )
 from signalbench.filters.ensemble.localisation import tapers
 from signalbench.filters.inflation import check_inflation
-from signalbench.filters.particles.filter import ParticleFilter
-from signalbench.filters.particles.likelihood import objection
 from signalbench.filters.pooling import sampling_errors
+from signalbench.filters.reference import Question, particle_reference, shortfall
 from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.formulas import depends
@@ -36,7 +34,6 @@ from signalbench.models.tracing import SymbolicModel
 MEMBERS, MOST_MEMBERS = 100, 100_000
 # Past this ratio of variances, the members' rounding error is a hundredth of the sensor's noise.
 WIDEST = 1e27
-MOST_CHECKED, MOST_WORSE = 4, 2  # states for a check by particles, and the ratio that fails it
 
 
 class EnsembleRun(FilterResult):
@@ -69,10 +66,11 @@ class EnsembleRun(FilterResult):
         first = self.problem.first_scored
         if reason := lost_signal(self.problem.y, expected.mean, expected.variance, periods, first):
             return f"{reason}; use more members, more inflation, or localisation"
-        reason = impossible_row(self.log_densities, first) or self._too_few()
-        if reason or not self._particles:
-            return reason
-        return self._not_gaussian(self._filtered, self._particles.filtered())
+        return (
+            impossible_row(self.log_densities, first)
+            or self._too_few()
+            or self._shortfall(self._filtered, lambda run: [run.filtered()])
+        )
 
     def _too_few(self) -> str:
         """Too few members to span the noise are blind to the errors outside their span, which the
@@ -102,56 +100,28 @@ class EnsembleRun(FilterResult):
         return self._lag
 
     def _smooth(self) -> Belief:
-        if self._backwards:
-            belief = self._belief(smoother.smooth_backwards(self._ensemble))
-        else:
-            belief = self._belief(smoother.smooth(self._ensemble, self.lag))
-        if not (self._particles and self._backwards):
-            return belief
-        return replace(belief, unreliable=self._not_gaussian(belief, self._particles.smooth()))
+        if not self._backwards:
+            return self._belief(smoother.smooth(self._ensemble, self.lag))
+        belief = self._belief(smoother.smooth_backwards(self._ensemble))
+        return replace(belief, unreliable=self._shortfall(belief, lambda run: [run.smooth()]))
 
     @property
     def _backwards(self) -> bool:
         return self._lag is None and smoother.is_exact(self._ensemble)
 
-    @cached_property
-    def _particles(self) -> ParticleFilter | None:
-        """A filter to check it by, where the state is small enough for one."""
-        symbolic, parameters = self.problem.symbolic, self.problem.parameters
-        if (
-            symbolic.linear_gaussian
-            or symbolic.state_size > MOST_CHECKED
-            or self._ensemble.deterministic
-        ):
-            return None
-        return None if objection(symbolic, parameters) else ParticleFilter(self.problem, 1024, 0)
-
-    def _not_gaussian(self, own: Belief, exact: Belief) -> str:
-        """The readings need not show that one Gaussian cannot stand for the state."""
-        assert own.variance is not None and exact.variance is not None
-        rows = slice(min(self.problem.first_scored, self.problem.steps - 1), None)
-        apart = wrapped(own.mean - exact.mean, self._ensemble.state_periods)[rows]
-        least, claimed = (one[rows].mean(axis=0) for one in (exact.variance, own.variance))
-        error = np.mean(apart**2, axis=0) + least
-        with np.errstate(all="ignore"):
-            worse = np.where(
-                least > (1e-9 * exact.mean[-1]) ** 2, error / np.fmin(least, claimed), 1
-            )
-        if exact.unreliable or not worse.mean() > MOST_WORSE:
+    def _shortfall(self, own: Belief, ask: Question) -> str:
+        if self.problem.symbolic.linear_gaussian or self._ensemble.deterministic:
             return ""
-        return (
-            "the state is far from Gaussian: by a particle filter, its squared error is "
-            f"{worse.mean():.1f} times what it claims or what is possible; use particles"
-        )
+        return shortfall(self.problem, [own], ask, [particle_reference])
 
     def _paths(self, count: int, seed: int) -> Array:
         return smoother.paths(self._ensemble, count, seed)
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
-        reaches = [min(horizon, self.problem.steps) for horizon in horizons]
-        found = {1: (self._forecast, self._expected)} | self._further(sorted(set(reaches) - {1}))
-        for reach in reaches:
-            yield Prediction(*map(self._belief, found[reach]))
+        horizons = [min(horizon, self.problem.steps) for horizon in horizons]
+        found = {1: (self._forecast, self._expected)} | self._further(sorted(set(horizons) - {1}))
+        for horizon in horizons:
+            yield Prediction(*map(self._belief, found[horizon]))
 
     def _further(self, horizons: list[int]) -> dict[int, tuple[Moments, Moments]]:
         """Filter again, and let a copy of each row's members run on without updates."""

@@ -45,10 +45,10 @@ typedef struct {
 
 // All that conditioning on z needs besides its value, for one uncorrelated component after another.
 typedef struct {
-    bool correlated;
     Factor noise;  // whose directions are unset unless it is `correlated`
     Matrix slope, gain;
     double variance[STRIDE];  // of each, given those before it; 0 if it tells nothing new
+    bool correlated;
 } Conditioning;
 
 INLINE bool is_wide(const Factor *x, double narrowest) {
@@ -80,14 +80,12 @@ ROUTINE void add_covariance(int m, Matrix covariance, const double *weights, Mat
     add_product(SYMMETRIC, m, N, m, covariance, weighted, rows);
 }
 
-// The diagonal of the same sum.
-INLINE void add_variances(int m, double *variances, const double *weights, Matrix rows) {
-    EACH(j) FOR_LANES(i, 0, m) AT(variances, i) += weights[j] * AT(rows[j], i) * AT(rows[j], i);
-}
-
 INLINE void variances_of(Factor *x, double *variances) {
     clear_row(N, variances);
-    add_variances(N, variances, x->weight, x->direction);
+    EACH(j) FOR_LANES(i, j, N) {
+        const Lanes entry = AT(x->direction[j], i);
+        AT(variances, i) += x->weight[j] * entry * entry;
+    }
 }
 
 // The whole covariance, with no padding.
@@ -95,7 +93,7 @@ ROUTINE void covariance_of(Factor *x, double *out) {
     SCRATCH Matrix covariance;
     EACH(i) clear_row(N, covariance[i]);
     add_covariance(N, covariance, x->weight, x->direction);
-    EACH(i) FOR(k, i + 1) out[i * N + k] = covariance[k][i], out[k * N + i] = covariance[k][i];
+    EACH(i) EACH_SHORT(k, i + 1) out[i * N + k] = covariance[k][i], out[k * N + i] = covariance[k][i];
 }
 
 INLINE bool is_finite(const Gaussian *x) {
@@ -167,12 +165,16 @@ ROUTINE double absorb(Factor *x, const double *h, double noise, double negligibl
         if (total <= negligible || total < 1e-300) return 0;
     }
     double variance = noise, precision = 0;
+    enum { parts = (N + ROW_LANES - 1) / ROW_LANES };
+    Lanes sums[parts] = {0};  // the gain so far, which can stay in registers
     UNROLL for (int j = N - 1; j >= 0; j--) {
         const double share = x->weight[j] * image[j], turn = -image[j] * precision;
-        FOR_LANES(k, j, N) {
-            const Lanes old = AT(x->direction[j], k), new = old + turn * AT(gain, k);
+        EACH_SHORT(part, parts) {
+            const int k = part * ROW_LANES;
+            if (k + ROW_LANES <= j) continue;
+            const Lanes old = AT(x->direction[j], k), new = old + turn * sums[part];
             AT(x->direction[j], k) = exact ? significant(new, magnitude(old)) : new;
-            AT(gain, k) += share * old;
+            sums[part] += share * old;
         }
         const double before = variance;
         variance += share * image[j];
@@ -180,7 +182,7 @@ ROUTINE double absorb(Factor *x, const double *h, double noise, double negligibl
         precision = 1 / variance;
         x->weight[j] *= before * precision;
     }
-    FOR_LANES(k, 0, N) AT(gain, k) *= precision;
+    EACH_SHORT(part, parts) AT(gain, part * ROW_LANES) = sums[part] * precision;
     return variance;
 }
 

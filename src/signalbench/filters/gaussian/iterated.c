@@ -9,7 +9,8 @@
 // within the belief, the iteration starts from each side, and the two results are merged.
 //
 // PASSES is the most lines for one reading. If DENSITY, the sensor is not Gaussian, and `density`
-// takes the readings followed by whether each was seen.
+// takes the readings followed by whether each was seen. Such a sensor is UNBOUNDED if its noise may
+// grow without limit, as that of a count does.
 #define ITERATED
 #include "model.h"
 
@@ -17,6 +18,7 @@
 
 #define AT_REST 1e-10  // a squared shift, in variances
 #define FAR 4          // standard deviations, at which a sensor is looked at for a fold
+#define EXPLOSIVE 32   // twice the ratio of residual variances that halving gives a parabola
 
 // A row, with what the filter had before it.
 typedef struct {
@@ -43,9 +45,34 @@ RARE int init(State *s, const double *p, const double *settings) {
 }
 
 // Each has several callers, and would take long to build if it were inlined in all of them.
-RARE void draw_line(enum Part part, Row row, const Gaussian *about, const Gaussian *x, Linear *z) {
+RARE void fit_line(enum Part part, Row row, const Gaussian *about, const Gaussian *x, Linear *z) {
     if (part == TRANSITION) approximate_about(TRANSITION, row, about, x, z);
     else approximate_about(OBSERVATION, row, about, x, z);
+}
+
+INLINE bool is_noisier(enum Part part, const Linear *z, const double *allowed) {
+    FOR(i, size_of(part)) if (!(isfinite(z->noise[i][i]) && z->noise[i][i] <= allowed[i])) return true;
+    return false;
+}
+
+// The line near `about`, for use on x. A Gaussian's tails spread to where the state never goes, and
+// a model may explode there, as exp(x) does. So the sigma points are drawn in by half for as long as
+// that takes far more off the line's noise than it would take off a parabola's.
+RARE void draw_line(enum Part part, Row row, const Gaussian *about, const Gaussian *x, Linear *z) {
+    fit_line(part, row, about, x, z);
+    if (part == OBSERVATION && !UNBOUNDED) return;
+    SCRATCH Gaussian near;
+    SCRATCH Linear half;
+    double harmless[STRIDE] = {0}, allowed[WIDTH];
+    near = *about;
+    if (part == TRANSITION) variances_of(&near.spread, harmless);
+    for (int halvings = 0; halvings < 60 && is_noisier(part, z, harmless); halvings++) {
+        EACH(j) near.spread.weight[j] /= 4;
+        fit_line(part, row, &near, x, &half);
+        FOR(i, size_of(part)) allowed[i] = fmax(harmless[i], EXPLOSIVE * half.noise[i][i]);
+        if (!is_noisier(part, z, allowed)) return;
+        *z = half;
+    }
 }
 
 RARE double take_in(Row row, Gaussian *x, const Linear *z, const double *y, Outliers *outliers) {
@@ -60,24 +87,35 @@ INLINE void point_along(const Gaussian *x, int j, double deviations, double *poi
     EACH(i) point[i] = x->mean[i] + (i < j ? 0 : length * x->spread.direction[j][i]);
 }
 
-// Halve the way from `about` to x until the sensor's line z, which has its mean at `prior`, errs
-// by no more than the change that it predicts. Otherwise a large count would overshoot for good.
-INLINE void restrain(Row row, Linear *z, const double *prior, const double *about, double *x) {
+// Whether the sensor's line z, which has its mean at `prior`, errs at x by no more than the change
+// that it predicts from `about`.
+RARE bool line_holds(Row row, Linear *z, const double *prior, const double *about, const double *x) {
     SCRATCH double real[WIDTH * (1 + WIDTH)];
     double from[M], to[M];
-    follow(OBSERVATION, z, prior, about, from);
-    for (int halvings = 0; halvings < 60; halvings++) {
-        bool holds = true;
-        evaluate_mean(OBSERVATION, row, x, real);
-        follow(OBSERVATION, z, prior, x, to);
-        FOR(i, M) {
-            const double allowed = fabs(to[i] - from[i]) + 3 * sqrt(z->noise[i][i]);
-            const double error = fabs(wrap(OBSERVATION, i, real[i] - to[i]));
-            holds &= error <= allowed + SINGULAR * fabs(to[i]);
-        }
-        if (holds) return;
-        EACH(i) x[i] = about[i] + wrap(TRANSITION, i, x[i] - about[i]) / 2;
+    bool holds = true;
+    evaluate_mean(OBSERVATION, row, x, real);
+    follow(OBSERVATION, z, prior, about, from), follow(OBSERVATION, z, prior, x, to);
+    FOR(i, M) {
+        const double allowed = fabs(to[i] - from[i]) + 3 * sqrt(z->noise[i][i]);
+        holds &= fabs(wrap(OBSERVATION, i, real[i] - to[i])) <= allowed + SINGULAR * fabs(to[i]);
     }
+    return holds;
+}
+
+// Halve the way from `about` to x until the line holds, or a large count would overshoot for good.
+INLINE void restrain(Row row, Linear *z, const double *prior, const double *about, double *x) {
+    for (int halvings = 0; halvings < 1000 && !line_holds(row, z, prior, about, x); halvings++)
+        EACH(i) x[i] = about[i] + wrap(TRANSITION, i, x[i] - about[i]) / 2;
+}
+
+// Update x on the line near `about`. Returns whether that holds where x has come to.
+RARE bool update_about(Row row, const Gaussian *about, Gaussian *x, const double *y, Outliers *outliers) {
+    SCRATCH Linear z;
+    double prior[N];
+    EACH(i) prior[i] = x->mean[i];
+    draw_line(OBSERVATION, row, about, x, &z);
+    take_in(row, x, &z, y, outliers);
+    return PASSES == 1 || line_holds(row, &z, prior, about->mean, x->mean);
 }
 
 #if DENSITY
@@ -193,7 +231,6 @@ RARE double update_across(int j, Row row, Gaussian *x, const double *y, Outliers
 // Smooth the rows in the ring and filter them again. If that fails, the ring is emptied instead.
 INLINE void revisit(State *s, const double *p) {
     SCRATCH Gaussian smoothed[LAG + 1], x;
-    SCRATCH Linear z;
     const int rows = s->count < LAG ? (int)s->count : LAG;
     const uint64_t first = s->count - rows;
     smoothed[rows] = s->x;
@@ -203,7 +240,8 @@ INLINE void revisit(State *s, const double *p) {
         look_back(smoothed + k, &past->move, past->inflation.factor, smoothed + k + 1);
     }
     x = s->ring[first % LAG].x;
-    for (int k = 0; k < rows; k++) {
+    bool holds = true;
+    for (int k = 0; holds && k < rows; k++) {
         Past *past = s->ring + (first + k) % LAG;
         const Row row = {p, past->inputs, past->index, past->dt};
         Outliers outliers[M];
@@ -212,11 +250,9 @@ INLINE void revisit(State *s, const double *p) {
         draw_line(TRANSITION, row, smoothed + k, &x, &past->move);
         inflate(&past->inflation, &x.spread, &past->move);
         predict(&x, &past->move, past->inflation.factor, false);
-        if (is_blank(past->y)) continue;
-        draw_line(OBSERVATION, row, smoothed + k + 1, &x, &z);
-        take_in(row, &x, &z, past->y, outliers);
+        holds = is_blank(past->y) || update_about(row, smoothed + k + 1, &x, past->y, outliers);
     }
-    if (is_finite(&x)) s->x = x;
+    if (holds && is_finite(&x)) s->x = x;
     else s->count = 0;
 }
 

@@ -1,10 +1,12 @@
 """The iterated Kalman filter, which linearises the last rows again; see iterated.c."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sympy import oo
 
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
@@ -20,6 +22,7 @@ from signalbench.filters.gaussian.noise import burst, is_robust
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.gaussian.run import KalmanRun
 from signalbench.filters.gaussian.track import Track
+from signalbench.filters.reference import Reference, particle_reference
 from signalbench.filters.stepping import Kernel
 from signalbench.models.base import Model
 from signalbench.models.calculus import is_affine
@@ -85,7 +88,18 @@ def run_iterated(
     robust: bool | None = None,
 ) -> KalmanRun:
     kernel = iterated_kernel(problem, lag, start, inflation, robust)
-    return (IteratedRun if kernel.source == SOURCE else KalmanRun)(problem, kernel)
+    return iterated_run(problem, kernel, exact_references(start, robust))
+
+
+def iterated_run(
+    problem: Problem, kernel: Kernel, references: Sequence[Reference] = ()
+) -> KalmanRun:
+    return (IteratedRun if kernel.source == SOURCE else KalmanRun)(problem, kernel, references)
+
+
+def exact_references(start: Array | None, robust: bool | None) -> list[Reference]:
+    """Particles follow the model as it is written, which these two settings depart from."""
+    return [particle_reference] if start is None and not robust else []
 
 
 def iterated_kernel(
@@ -117,7 +131,9 @@ def _header(symbolic: SymbolicModel, lag: int, robust: bool | None) -> str:
     )
     density = sensor.has_density and not (straight or gaussian or is_robust(symbolic, robust))
     header = formula_header(symbolic, True, robust)
-    header += defined(LAG=lag, PASSES=1 if straight else PASSES, DENSITY=density)
+    unbounded = density and not sensor.is_censored and any(s.high == oo for s in sensor.support)
+    header += defined(LAG=lag, PASSES=1 if straight else PASSES)
+    header += defined(DENSITY=density, UNBOUNDED=unbounded)
     if not density:
         return header
     value = symbols("value", 2 * sensor.size)

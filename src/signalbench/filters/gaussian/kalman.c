@@ -14,7 +14,8 @@ typedef struct {
     double dt, variance[M];  // of the last row
     int64_t missing[M], streak, settled;
 #if SETTLES
-    Update update;
+    Update update;  // written only on settling, and read only once that is recorded
+#define UNSAVED_BYTES sizeof(Update)
 #endif
 } State;
 
@@ -55,11 +56,16 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
 #if SETTLES
     forecast(row, x, &z, settled, mean, s->variance);
     FOR(i, M) variance[i] = s->variance[i];
-    if (!settled) {
-        prepare_update(y, &x->spread, &z, &s->update);
+    if (settled) {
+        *log_density = apply_update(y, z.mean, &s->update, x->mean);
+    } else {
+        SCRATCH Update fresh;
+        if (!PADDED) fresh = (Update){0};
+        prepare_update(y, &x->spread, &z, &fresh);
         s->settled = s->streak >= PATIENCE && same_spread(&x->spread, &before);
+        if (s->settled) s->update = fresh;
+        *log_density = apply_update(y, z.mean, &fresh, x->mean);
     }
-    *log_density = apply_update(y, z.mean, &s->update, x->mean);
 #else
     forecast(row, x, &z, false, mean, variance);
     *log_density = update(row, x, &z, y, s->outliers);

@@ -4,21 +4,21 @@ All three carry a Gaussian belief through a linearised model. They differ only i
 they take, so on a linear-Gaussian model they agree.
 """
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.iterated import run_iterated
+from signalbench.filters.gaussian.iterated import exact_references, iterated_kernel, iterated_run
 from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.gaussian.objections import gaussian_objection, linear_objection
 from signalbench.filters.gaussian.run import KalmanRun
-from signalbench.filters.gaussian.trial import second_opinion
-from signalbench.filters.stepping import Kernel
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, prepare
+
+MOST_ITERATED = 10  # states, for a check by the iterated filter
 
 
 def kalman_filter(
@@ -106,19 +106,6 @@ def unscented_kalman_filter(
     return run_filter(problem, unscented=True, inflation=inflation, robust=robust)
 
 
-class _Checked(KalmanRun):
-    """One line may miss much of what a curved sensor says, which the iterated filter would show."""
-
-    def __init__(
-        self, problem: Problem, kernel: Kernel, iterated: Callable[[Problem], KalmanRun]
-    ) -> None:
-        super().__init__(problem, kernel)
-        self._iterated = iterated
-
-    def _diagnose(self) -> str:
-        return super()._diagnose() or second_opinion(self, self._iterated)
-
-
 def run_filter(
     problem: Problem,
     unscented: bool = False,
@@ -130,6 +117,11 @@ def run_filter(
     if reason := gaussian_objection(problem.symbolic):
         raise InputError(reason)
     kernel = kalman_kernel(problem, unscented, start, inflation, robust)
-    return _Checked(
-        problem, kernel, partial(run_iterated, start=start, inflation=inflation, robust=robust)
-    )
+    iterated = partial(_iterated_reference, start=start, inflation=inflation, robust=robust)
+    return KalmanRun(problem, kernel, [*exact_references(start, robust), iterated])
+
+
+def _iterated_reference(problem: Problem, **settings: Any) -> KalmanRun | None:
+    if problem.symbolic.state_size > MOST_ITERATED:
+        return None
+    return iterated_run(problem, iterated_kernel(problem, **settings))

@@ -21,6 +21,7 @@ from signalbench.models.problem import Problem
 from signalbench.models.tracing import INDEX, Part, SymbolicModel
 
 FOLDER = Path(__file__).parent
+SOURCE = FOLDER / "kalman.c"
 PADDING = 8  # mirrored in matrices.h
 
 
@@ -48,17 +49,22 @@ def kalman_kernel(
     else:
         header, parameters = formula_header(symbolic, unscented, robust), problem.parameters
     name = f"{kind}Kalman filter"
-    return Kernel(name, FOLDER / "kalman.c", header, parameters, given, burst(symbolic, robust))
+    return Kernel(name, SOURCE, header, parameters, given, burst(symbolic, robust))
 
 
 def censoring_objection(symbolic: SymbolicModel) -> str:
     """Why one line through the sensor will not do, or nothing."""
-    if symbolic.linear_gaussian or not symbolic.observation.is_censored:
+    if not is_censored(symbolic):
         return ""
     return (
         f"{symbolic.name} has a censored reading, for whose probability a Gaussian density cannot "
         "stand; use the iterated Kalman filter, a grid or particles"
     )
+
+
+@cache
+def is_censored(symbolic: SymbolicModel) -> bool:
+    return not symbolic.linear_gaussian and symbolic.observation.is_censored
 
 
 @cache

@@ -23,7 +23,7 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, bool mean_onl
     if (mean_only) return;
     FOR(i, m) {
         clear_row(N, z->slope[i]);
-        EACH(j) z->slope[i][j] = on_state[j * LENGTH + i];
+        EACH_SHORT(j, N) z->slope[i][j] = on_state[j * LENGTH + i];
         FOR_LANES(k, 0, m) AT(z->noise[i], k) = AT(noise + i * LENGTH, k);
     }
 }

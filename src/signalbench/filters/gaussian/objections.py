@@ -15,8 +15,6 @@ from signalbench.models.tracing import SymbolicModel
 @cache
 def gaussian_objection(symbolic: SymbolicModel) -> str:
     """Why no Gaussian can stand in for one of the model's distributions, or nothing."""
-    if symbolic.has_matrices:
-        return ""
     for part in ("initial", "transition", "observation"):
         if reason := symbolic.lacks(part, "moments"):
             return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
@@ -30,7 +28,7 @@ def gaussian_objection(symbolic: SymbolicModel) -> str:
 
 def _switches(symbolic: SymbolicModel) -> bool:
     """Whether a state that takes only a few values is tested for equality with one of them."""
-    supports = zip(symbolic.state, symbolic.transition.support, strict=True)
+    supports = zip(symbolic.state, symbolic.state_support, strict=True)
     regimes = [x for x, own in supports if own.discrete and np.isfinite(own.numeric()).all()]
     if not regimes:
         return False

@@ -138,7 +138,11 @@ int64_t observe(const Series *series, int64_t *from, double (*expected)[M], int6
         load_row(N, in.means[t + 1], x.mean);
         if (settled) memcpy(variance, variance - M, sizeof expected[t]);
         else read_spread(in, t + 1, &x.spread);
+#ifdef ITERATED
+        draw_line(OBSERVATION, row_of(series, t), &x, &x, &z);
+#else
         approximate(OBSERVATION, row_of(series, t), &x, settled, &z);
+#endif
         forecast(row_of(series, t), &x, &z, settled, expected[t], variance);
         FOR(i, M) if (!isfinite(z.mean[i])) return t + 1;
     }
@@ -228,10 +232,9 @@ int64_t refilter(const Series *series, const double *settings, double (*added)[N
         const int fold = fold_of(row, &x, y);
         if (fold >= 0) {
             update_across(fold, row, &x, y, outliers);
-        } else {
+        } else if (!is_blank(y)) {
             read_gaussian(track_in(about), t + 1, &near);
-            draw_line(OBSERVATION, row, &near, &x, &z);
-            take_in(row, &x, &z, y, outliers);
+            if (!update_about(row, &near, &x, y, outliers)) return t + 1;
         }
         if (!is_finite(&x)) return t + 1;
         if (!store(out, t + 1, &x, out.slots[t], false)) return FULL;

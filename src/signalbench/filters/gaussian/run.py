@@ -11,21 +11,25 @@ import numpy as np
 
 from signalbench.backends.batch import Row, row
 from signalbench.backends.c import build
-from signalbench.backends.c.series import Argument, invoke, sweep
+from signalbench.backends.c.series import Argument, aligned, invoke, sweep
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
 from signalbench.filters.gaussian.forecasts import has_shape, normal_scores, with_quantiles
 from signalbench.filters.gaussian.track import FULL, MOST_ENTRIES, Track, too_large
-from signalbench.filters.gaussian.trial import ROWS, Run, trial
+from signalbench.filters.gaussian.trial import ROWS, Run, opening, trial
+from signalbench.filters.reference import Question, Reference, shortfall
 from signalbench.filters.result import FilterResult, carries_covariance
 from signalbench.filters.stepping import Kernel, KernelStepper
+from signalbench.models.calculus import is_affine
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
 WORK = 2**32  # rows x size³ in one call into C, since a settled covariance may come loose again
 OVERSHOOT = 100  # in squared error, for each row of the horizon
+COMPARED_ROWS, COMPARED_HORIZON = 300, 8  # at most, so that a reference costs little
+ALIGNED_FROM = 256  # words of state; a small filter works on no vectors
 NO_INFLATION = np.ones(1)
 
 
@@ -71,7 +75,8 @@ class GaussianRun(FilterResult):
         return _library(self._kernel.source, self._kernel.header, filtering)[0]
 
     def _new_state(self) -> np.ndarray:
-        return np.empty(_library(self._kernel.source, self._kernel.header, True)[1], np.int64)
+        words = _library(self._kernel.source, self._kernel.header, True)[1]
+        return np.empty(words) if words < ALIGNED_FROM else aligned(words)
 
     def _sweep(self, function: Any, *arguments: Argument, backwards: bool = False) -> None:
         most = max(WORK // max(self._states, self.problem.y.shape[1]) ** 3, 16)
@@ -84,9 +89,16 @@ class GaussianRun(FilterResult):
 
 
 class KalmanRun(GaussianRun):
-    """A pass of a filter that carries one Gaussian; see passes.h."""
+    """A pass of a filter that carries one Gaussian; see passes.h.
 
-    def __init__(self, problem: Problem, kernel: Kernel) -> None:
+    It is checked against any `references`: always if the sensor is curved or counts, and otherwise
+    only where it looks more than a row ahead.
+    """
+
+    def __init__(
+        self, problem: Problem, kernel: Kernel, references: Sequence[Reference] = ()
+    ) -> None:
+        self._references = () if problem.symbolic.linear_gaussian else references
         self._track = Track(1 + problem.steps, problem.symbolic.state_size, 2 * problem.y.size)
         super().__init__(problem, kernel, self._track.beside)
         # What `adapt` adds to each number of the track.
@@ -110,11 +122,22 @@ class KalmanRun(GaussianRun):
             raise too_large(self.problem.steps, self._states, "read .variance instead")
         return self._describe(self._track, full=True)[1]
 
+    def _diagnose(self) -> str:
+        return super()._diagnose() or self._shortfall(lambda run: [run.filtered()])
+
+    def _shortfall(self, ask: Question, ahead: bool = False) -> str:
+        if not (self._references and (ahead or _has_curved_sensor(self.problem.symbolic))):
+            return ""
+        first = opening(self.problem, self.problem.first_scored + COMPARED_ROWS)
+        return shortfall(first, ask(type(self)(first, self._kernel)), ask, self._references)
+
     def _filter(self) -> Belief:
         return self._belief(self._track)
 
     def _smooth(self) -> Belief:
-        return self._belief(self._smoothed(*self._to_smooth))
+        belief = self._belief(self._smoothed(*self._to_smooth))
+        reason = self.unreliable or self._shortfall(lambda run: [run.smooth()])
+        return replace(belief, unreliable=reason)
 
     def _paths(self, count: int, seed: int) -> Array:
         drawn = np.random.default_rng(seed).standard_normal(
@@ -131,6 +154,14 @@ class KalmanRun(GaussianRun):
         return drawn.swapaxes(0, 1)
 
     def _predict(self, horizons: Sequence[int]) -> Iterator[Prediction]:
+        @cache
+        def falls_short(horizon: int) -> str:
+            def ask(run: FilterResult) -> list[Belief]:
+                ahead = run.predict(horizon)
+                return [ahead.state, ahead.observation]
+
+            return self.unreliable or self._shortfall(ask, ahead=True)
+
         track, reached = self._track, 0
         for horizon in horizons:
             while reached < min(horizon, self.problem.steps):
@@ -142,7 +173,9 @@ class KalmanRun(GaussianRun):
             state, observation = self._belief(track), Belief(*expected)
             if _knows_its_sensor(self._kernel) and self._can_draw(state):
                 observation = with_quantiles(observation, self.problem.symbolic, state, self._rows)
-            if reached > 1 and (reason := self._overshoot(expected[0], horizon)):
+            if reached > 1:
+                reason = self._overshoot(expected[0], horizon)
+                reason = reason or falls_short(min(horizon, COMPARED_HORIZON))
                 state, observation = (replace(b, unreliable=reason) for b in (state, observation))
             yield Prediction(state, observation)
 
@@ -223,7 +256,8 @@ class GaussianStepper(KernelStepper):
     ) -> None:
         states, self._run = symbolic.state_size, run
         super().__init__(kernel, symbolic, (2 + states) * states + more)
-        self._rows = self._described[: (2 + states) * states].reshape(-1, states)
+        rows = self._described[: (2 + states) * states].reshape(-1, states)
+        self._parts = rows[0], rows[1], rows[2:]
         self._support = self._bounds and np.stack(self._bounds, axis=-1)
 
     @property
@@ -242,13 +276,13 @@ class GaussianStepper(KernelStepper):
 
     def filtered(self) -> Belief:
         self._describe(self._call)
-        rows = self._rows.copy()
+        mean, variance, covariance = self._parts
         # Its constructor would take longer than a small filter's step.
         belief = object.__new__(Belief)
         own = belief.__dict__
-        own["mean"], own["variance"] = rows[0], rows[1]
-        if len(rows) > 3:
-            own["covariance"] = rows[2:]
+        own["mean"], own["variance"] = mean.copy(), variance.copy()
+        if len(mean) > 1:
+            own["covariance"] = covariance.copy()
         if self._support is not None:
             own["support"] = self._support
         return belief
@@ -258,8 +292,14 @@ class GaussianStepper(KernelStepper):
         if not (_knows_its_sensor(self.kernel) and has_shape(symbolic)):
             return forecast
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
-        state = Belief(self._rows[None, 0], covariance=self._rows[None, 2:])
+        state = Belief(self._parts[0][None], covariance=self._parts[2][None])
         return with_quantiles(Belief(*self._forecast[:, None].copy()), symbolic, state, rows)[0]
+
+
+@cache
+def _has_curved_sensor(symbolic: SymbolicModel) -> bool:
+    counts = any(one.discrete for one in symbolic.observation_support)
+    return counts or not is_affine(symbolic.observation.mean, symbolic.state)
 
 
 def _knows_its_sensor(kernel: Kernel) -> bool:

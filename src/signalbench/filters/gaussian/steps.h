@@ -68,7 +68,7 @@ ROUTINE void signal_variances(Factor *x, Linear *z, double *variances) {
     SCRATCH Matrix images;
     clear_row(M, variances);
     project(M, x, z->slope, images);
-    add_variances(M, variances, x->weight, images);
+    EACH(j) FOR_LANES(i, 0, M) AT(variances, i) += x->weight[j] * AT(images[j], i) * AT(images[j], i);
 }
 
 // Make the components of y that are NaN tell nothing.

@@ -55,8 +55,8 @@ class SwitchingRun(GaussianRun):
             expected, described = np.empty_like(self._expected), self._new_rows()
             shape = *self.problem.y.shape, len(LEVELS)
             quantiles = np.empty(shape) if self._graph.mixes_gaussians else None
-            reach = min(horizon, self.problem.steps)
-            given = self._new_state(), reach, expected, quantiles, described
+            rows = min(horizon, self.problem.steps)
+            given = self._new_state(), rows, expected, quantiles, described
             self._sweep(self._library(filtering=True).predict_rows, *given)
             yield Prediction(
                 self._belief(described), Belief(expected[0], expected[1], quantiles=quantiles)

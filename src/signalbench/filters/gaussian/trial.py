@@ -6,7 +6,6 @@ its square. Each simulation votes on each state, until one side leads by enough.
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -15,15 +14,12 @@ from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
 from signalbench.filters.result import FilterResult
 from signalbench.filters.stepping import Kernel
-from signalbench.models.calculus import is_affine
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import SymbolicModel
 
 ROWS = 100
 MOST_SERIES = 15
 LEAD = 3  # votes
 OVERCONFIDENT = 3  # squared errors over the variances that it claims
-COMPARED_ROWS, MOST_STATES = 300, 10  # so that a second opinion costs little
 MOST_KEPT = 1024
 
 Run = Callable[[Problem, Kernel], FilterResult]
@@ -35,7 +31,7 @@ def trial(problem: Problem, kernel: Kernel, run: Run) -> str:
     """How the filter fails on series like the problem's first rows, or nothing."""
     if problem.symbolic.linear_gaussian:
         return ""
-    first = replace(problem, y=problem.y[:ROWS], inputs=problem.inputs[:ROWS], dt=problem.dt[:ROWS])
+    first = opening(problem, ROWS)
     arrays = first.parameters, kernel.settings, np.isnan(first.y), first.inputs, first.dt
     key = problem.symbolic, kernel.header, *(array.tobytes() for array in arrays)
     if (verdict := _verdicts.get(key)) is None:
@@ -45,36 +41,8 @@ def trial(problem: Problem, kernel: Kernel, run: Run) -> str:
     return verdict
 
 
-def second_opinion(own: FilterResult, better: Callable[[Problem], FilterResult]) -> str:
-    """How a `better` filter disagrees on the first scored rows of a curved sensor, or nothing."""
-    problem, symbolic = own.problem, own.problem.symbolic
-    if symbolic.linear_gaussian or symbolic.state_size > MOST_STATES or not _curved(symbolic):
-        return ""
-    end = problem.first_scored + COMPARED_ROWS
-    first = replace(problem, y=problem.y[:end], inputs=problem.inputs[:end], dt=problem.dt[:end])
-    try:
-        other, rows = better(first), slice(problem.first_scored, end)
-    except InputError:
-        return ""
-    apart = wrapped(own.mean[rows] - other.mean[rows], symbolic.state_periods) ** 2
-    squares, least = (
-        apart.sum(axis=0),
-        (other.variance[rows] + (1e-10 * other.mean[rows]) ** 2).sum(axis=0),
-    )
-    claimed = (own.variance[rows] + (1e-10 * own.mean[rows]) ** 2).sum(axis=0)
-    if ((squares > least) | (squares + least > OVERCONFIDENT * claimed)).any():
-        return (
-            "the sensor is too curved for this filter: the iterated Kalman filter finds other "
-            "states, or is far less sure of them; use that, a grid or particles"
-        )
-    return ""
-
-
-@cache
-def _curved(symbolic: SymbolicModel) -> bool:
-    return not is_affine(symbolic.observation.mean, symbolic.state) or any(
-        one.discrete for one in symbolic.observation_support
-    )
+def opening(problem: Problem, rows: int) -> Problem:
+    return replace(problem, y=problem.y[:rows], inputs=problem.inputs[:rows], dt=problem.dt[:rows])
 
 
 def _verdict(problem: Problem, kernel: Kernel, run: Run) -> str:

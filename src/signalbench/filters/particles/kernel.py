@@ -16,7 +16,15 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from signalbench.backends.c import build
-from signalbench.backends.c.series import STREAM_WORDS, Argument, Series, address, chunks, invoke
+from signalbench.backends.c.series import (
+    STREAM_WORDS,
+    Argument,
+    Series,
+    address,
+    aligned,
+    chunks,
+    invoke,
+)
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, levels_for
 from signalbench.errors import InputError
@@ -26,7 +34,6 @@ from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
 
 PADDING = 16  # arrays of particles hold a whole number of the widest vectors
-ALIGNMENT = 64
 BUCKETS = 2  # as in paths.h
 BRIEF = 1_000_000  # particle-steps that are not worth dividing for the sake of Ctrl-C
 HISTORY_BYTES = 1_500_000  # a stretch of history this small stays in the CPU's cache
@@ -364,12 +371,8 @@ def check_room(size: int) -> None:
 
 
 def zeros(*shape: int, dtype: DTypeLike = float) -> NDArray[Any]:
-    """An array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    check_room(size)
-    memory = np.zeros(size + ALIGNMENT - 1, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size].view(dtype).reshape(shape)
+    check_room(math.prod(shape) * np.dtype(dtype).itemsize)
+    return aligned(*shape, dtype=dtype)
 
 
 def _stream(random: np.random.Generator) -> Any:

@@ -8,7 +8,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -36,7 +36,6 @@ from signalbench.filters.particles.kernel import (
 )
 from signalbench.filters.particles.paths import PathSummary
 from signalbench.models.base import Model
-from signalbench.models.formulas import to_python
 from signalbench.models.problem import Problem, check_count, prepare
 from signalbench.models.tracing import SymbolicModel
 
@@ -396,23 +395,9 @@ def objection(symbolic: SymbolicModel, parameters: Array) -> str:
 
 def _observes_without_noise(symbolic: SymbolicModel, parameters: Array) -> bool:
     """Whether the parameters alone give a Gaussian observation a singular covariance."""
-    if symbolic.has_matrices:
-        noise = symbolic.system(parameters).noise_covariance
-    elif evaluate := _noise_formula(symbolic):
-        noise = np.array(evaluate(parameters.tolist()), float).reshape(
-            symbolic.observation_size, -1
-        )
-    else:
-        return False
-    if np.isnan(noise).any():
+    gaussian = symbolic.linear_gaussian or symbolic.observation.gaussian is not None
+    noise = symbolic.fixed_covariance("observation", parameters) if gaussian else None
+    if noise is None or np.isnan(noise).any():
         return False
     scale = np.sqrt(noise.diagonal())
     return not (scale.all() and np.linalg.eigvalsh(noise / np.outer(scale, scale))[0] > 1e-12)
-
-
-@cache
-def _noise_formula(symbolic: SymbolicModel) -> Callable[[list[float]], list[float]] | None:
-    gaussian = symbolic.observation.gaussian
-    if gaussian is None or not gaussian.covariance.free_symbols <= set(symbolic.parameters):
-        return None
-    return to_python([symbolic.parameters], gaussian.covariance)

@@ -143,10 +143,11 @@ static int all_alike(const Cloud *c, const double *x) {
 }
 
 /* Start a reserve when the paths begin to merge, and hand over to it when they are too few.
- * Returns their effective number. */
+ * Returns the effective number to which they had fallen. */
 static double keep_apart(const Cloud *c, const double *x, const double *cumulative, Paths *p) {
     const double enough = fmin(sqrt(c->count), p->count / 16.);
-    double lineages = count_lineages(c, x, p);
+    const double fallen = count_lineages(c, x, p);
+    double lineages = fallen;
     /* A short lag forgoes much of what later rows say, so it is a last resort. */
     if (p->reserve_lag > 0 && lineages < (p->reserve_lag < SHORT_LAG ? enough / 3 : enough)) {
         memcpy(p->chosen, p->reserve, p->width * sizeof *p->chosen);
@@ -156,7 +157,7 @@ static double keep_apart(const Cloud *c, const double *x, const double *cumulati
         spread_slots(cumulative, c->count, p->count, 0.5, p->reserve);
         p->reserve_lag = 0;
     }
-    return lineages;
+    return fallen;
 }
 
 /* Take the paths back from row `last` to the history's first, and write their states to `out`,

@@ -9,6 +9,7 @@
 #define TAIL 0.025
 #define MOST_LEVELS 32
 #define MOST_BUCKETS 2048
+#define FEW_MEMBERS 32
 #define LIGHT 10  /* at most this many times the weight of an average bucket */
 #define COVERED 5 /* standard deviations on either side; the outermost buckets take the rest */
 
@@ -65,14 +66,14 @@ static double tied_band_end(const Sample *s, const double *value, double sign, d
 
 /* One more bucket than the `count` takes the particles that have no weight or no value. */
 typedef struct {
-    int32_t count, *of;              /* each particle's bucket */
-    int32_t last[MOST_BUCKETS + 1];  /* a particle in each bucket that has any */
+    int32_t count, *previous;         /* for each particle, the one before it in its bucket, or -1 */
+    int32_t last[MOST_BUCKETS + 1];   /* the last particle in each bucket, or -1 */
     double through[MOST_BUCKETS + 8]; /* the weight in each bucket and those below it */
 } Buckets;
 
 INLINE void fill_buckets(Buckets *b, const Sample *s, const double *value, double mean, double scale) {
     const double top = b->count - 1, middle = b->count / 2, *weight = s->weight;
-    int32_t *restrict of = b->of;
+    int32_t *restrict of = b->previous; /* at first, each particle's bucket */
     for (int64_t i = 0; i < s->width; i += DOUBLE_LANES) {
         const vdouble place = (vload(value + i) - mean) * scale + middle;
         const vlong counts = MASK(vload(weight + i) > 0) & MASK(place == place);
@@ -81,7 +82,11 @@ INLINE void fill_buckets(Buckets *b, const Sample *s, const double *value, doubl
         memcpy(of + i, &whole, sizeof whole);
     }
     memset(b->through, 0, (b->count + 8) * sizeof *b->through);
-    UNROLLED for (int64_t i = 0; i < s->width; i++) b->through[of[i]] += weight[i], b->last[of[i]] = (int32_t)i;
+    memset(b->last, -1, (b->count + 1) * sizeof *b->last);
+    UNROLLED for (int64_t i = 0; i < s->width; i++) {
+        const int32_t at = of[i];
+        b->through[at] += weight[i], of[i] = b->last[at], b->last[at] = (int32_t)i;
+    }
     vdouble before = vsplat(0);
     for (int32_t i = 0; i < b->count; i += DOUBLE_LANES) {
         const vdouble running = vrunning_sum(vload(b->through + i));
@@ -96,19 +101,23 @@ INLINE void find_buckets(const Buckets *b, int64_t count, const double *mass, in
         for (int64_t k = 0; k < count; k++) at[k] += half & -(b->through[at[k] + half - 1] < mass[k]);
 }
 
-static Subset members_of(const Buckets *b, int32_t at, const Sample *s, const double *value, Subset out) {
-    int32_t *members = b->of + s->width, *tiles = (int32_t *)out.weight;
-    int64_t found = out.count = 0;
-    for (int64_t first = 0; first < s->width; first += FLOAT_LANES) {
-        vint of;
-        memcpy(&of, b->of + first, sizeof of);
-        tiles[found] = (int32_t)first, found += vany(MASK((vlong)(of == at) != 0)) != 0;
+/* `select_value` among one bucket's particles. A few are ranked against each other, with no branch. */
+static double select_in(const Buckets *b, int32_t at, const Sample *s, const double *value, double mass,
+                        Subset own) {
+    own.count = 0;
+    for (int32_t i = b->last[at]; i >= 0; i = b->previous[i])
+        own.value[own.count] = value[i], own.weight[own.count++] = s->weight[i];
+    if (!own.count) return NAN;
+    if (padded(own).count > FEW_MEMBERS) return select_value(own, mass, own.value[0]);
+    vdouble least = vsplat(INFINITY);
+    for (int64_t i = 0; i < own.count; i += DOUBLE_LANES) {
+        const vdouble v = vload(own.value + i);
+        vdouble through = vsplat(0);
+        for (int64_t k = 0; k < own.count; k++) through += vonly(MASK(own.value[k] <= v), vsplat(own.weight[k]));
+        least = vselect(MASK(through >= mass) & MASK(v < least), v, least);
     }
-    for (int64_t k = 0; k < found; k++)
-        UNROLLED for (int64_t i = tiles[k]; i < tiles[k] + FLOAT_LANES; i++)
-            members[out.count] = (int32_t)i, out.count += b->of[i] == at;
-    for (int64_t k = 0; k < out.count; k++) out.value[k] = value[members[k]], out.weight[k] = s->weight[members[k]];
-    return padded(out);
+    const double found = -vlargest(-least);
+    return found < INFINITY ? found : select_value(own, mass, own.value[0]);
 }
 
 static int all_whole(const Sample *s, const double *value) {
@@ -128,7 +137,7 @@ static void find_quantiles(const Sample *s, const double *value, double mean, do
     if (!sd) sd = fabs(value[0] - value[s->width / 2]); /* no variance is known */
     Buckets b;
     for (b.count = 16; b.count < MOST_BUCKETS && 4 * b.count < s->width;) b.count *= 2;
-    b.of = (int32_t *)(scratch + 2 * s->width);
+    b.previous = (int32_t *)(scratch + 2 * s->width);
     const double scale = b.count / (2 * COVERED * (sd > 0 ? sd : 1));
     fill_buckets(&b, s, value, mean, scale);
     const int alike = scale > 1 && all_whole(s, value); /* within each inner bucket */
@@ -151,8 +160,7 @@ static void find_quantiles(const Sample *s, const double *value, double mean, do
         } else if (at && at < b.count - 1 && (alike || light) && b.through[at] - below > 1e-14 * total) {
             out[k] = value[b.last[at]] + 0.; /* so that no band ends at minus zero */
         } else {
-            const Subset near = members_of(&b, at, s, value, room);
-            out[k] = near.count ? select_value(near, masses[k] - below, near.value[0]) + 0. : NAN;
+            out[k] = select_in(&b, at, s, value, masses[k] - below, room) + 0.;
         }
     }
     /* Two levels that share a bucket may have been found out of order. The band's ends are exact. */
