@@ -10,6 +10,7 @@ the seeds; where no filter is exact, the floor is the study's reference.
 import argparse
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ CASES = {
     "large": Case(LARGE, 0.1, 180, test=(500, 2)),
     "counting_with_priors": Case(sb.Ricker(), 0.03, np.inf, DOUBTFUL),
     "chaotic_from_states": Case(CHAOTIC, 0.1, np.inf, STATES, (2000, 5)),
-    "large_from_states": Case(LARGE, 0.1, np.inf, STATES | {"hidden_units": 64}, (500, 2)),
+    "large_from_states": Case(LARGE, 0.1, np.inf, STATES, (500, 2)),
 }
 
 
@@ -61,7 +62,7 @@ def sequences(model, steps, seeds):
 
 
 def scored(method, case, seed):
-    """Its MSE and coverage, and the CPU seconds of its fit."""
+    """Its MSE and coverage, the CPU seconds of its fit, and whether it is flagged."""
     (steps, count), model = case.test, case.model
     series, states = sequences(model, 5000 if case.from_states else steps, [seed])
     test, truth = sequences(model, steps, range(1000 * (seed + 1), 1000 * (seed + 1) + count))
@@ -70,31 +71,36 @@ def scored(method, case, seed):
     method.preload(len(series))
     start = time.process_time()
     fitted = method.fit(training)
-    seconds, belief = time.process_time() - start, fitted.estimate(test, FILTER).state
-    lower, upper = belief.band()
-    inside = (lower <= truth) & (truth <= upper)
-    return *(one[:, case.scored].mean() for one in ((belief.mean - truth) ** 2, inside)), seconds
+    seconds, found = time.process_time() - start, fitted.estimate(test, FILTER)
+    lower, upper = found.state.band()
+    parts = (found.state.mean - truth) ** 2, (lower <= truth) & (truth <= upper)
+    return *(one[:, case.scored].mean() for one in parts), seconds, bool(found.unreliable)
 
 
+@cache
 def floor(name, seed):
-    return scored(Floor(), CASES[name], seed)[0]
+    """Cases that differ only in how the network learns share it."""
+    shared = name.removesuffix("_with_priors").removesuffix("_from_states")
+    return scored(Floor(), CASES[name], seed)[0] if name == shared else floor(shared, seed)
 
 
 def main(names, seeds):
     met = True
-    print(f"{'':22} floor  preparation  lstm (target)  coverage  CPU seconds")
+    print(f"{'':22} floor  preparation  lstm (target)  coverage  CPU seconds  flagged  each seed")
     for name in names:
         case = CASES[name]
         lstm, floors = LSTM(**case.settings), np.array([floor(name, seed) for seed in seeds])
         alone = np.array([scored(lstm.preparation(), case, seed)[0] for seed in seeds])
-        mse, coverage, seconds = np.array([scored(lstm, case, seed) for seed in seeds]).T
+        mse, coverage, seconds, flags = np.array([scored(lstm, case, seed) for seed in seeds]).T
         excess = np.mean(mse / floors) - 1
         print(
             f"{name:20} {floors.mean():7.3g} {np.mean(alone / floors) - 1:12.0%} {excess:6.1%} "
-            f"({case.excess:4.0%}) {coverage.mean():9.1%} {seconds.mean():12.0f}",
+            f"({case.excess:4.0%}) {coverage.mean():9.1%} {seconds.mean():12.0f} "
+            f"{flags.sum():8.0f} ",
+            *(f"{one:.1%}" for one in mse / floors - 1),
             flush=True,
         )
-        met &= excess <= case.excess and seconds.mean() <= case.seconds
+        met &= excess <= case.excess and seconds.mean() <= case.seconds and not flags.any()
         met &= case.from_states or COVERAGE[0] <= coverage.mean() <= COVERAGE[1]
     return met
 

@@ -31,6 +31,13 @@ class Compass(sb.Model):
         return sb.WrappedNormal(x, 0.05)
 
 
+class HalfSeen(sb.Lorenz96):
+    """Only every other site has a sensor."""
+
+    def observation(self, x, step):
+        return sb.Normal(x[::2], self.noise_variance)
+
+
 def sample(model, steps, seeds=(0,), missing=0.0):
     """A series with a sequence for each seed, and its states."""
     sequences, states = [], []

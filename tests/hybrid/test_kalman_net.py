@@ -46,6 +46,14 @@ def test_a_wild_row_is_flagged_and_got_over(fitted):
     assert np.abs(estimate.state.mean).max() < 20
 
 
+def test_live_it_is_flagged_as_over_the_whole_series(fitted):
+    series, live = sample(MODEL, 60, [100])[0], fitted.live(FILTER)
+    series.observations[20:] += 300
+    for y, inputs in zip(series.observations, series.inputs, strict=True):
+        live.update(y, inputs, 1.0)
+    assert "lost the signal" in live.unreliable == fitted.estimate(series, FILTER).unreliable
+
+
 def test_angles_and_inputs():
     model = Compass()
     training, test = sample(model, 2000), sample(model, 500, [1])

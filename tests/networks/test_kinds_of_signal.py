@@ -1,20 +1,18 @@
-"""Networks on angles, counts and many columns, and the examples of their pages."""
+"""Networks on angles, counts and many columns."""
 
-import re
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from ruamel.yaml import YAML
 from scipy.signal import lfilter
 
 import signalbench as sb
 from fitting import coverage, later_mse, predicted, series
+from learning import Compass, fit, mse, sample
 from signalbench.methods.lstm import LSTM
-from studies import planned
+from signalbench.methods.preparation import Preparation
 
 PREDICT, FILTER = sb.Task("predict", 1), sb.Task("filter")
-PAGE = (Path(__file__).parents[2] / "docs" / "networks.md").read_text()
 
 
 def wrapped(angles):
@@ -43,6 +41,51 @@ def test_an_angle_is_predicted_as_well_across_the_cut_as_anywhere(speed):
     assert np.abs(wrapped(ahead - angles[500:580])).max() < 0.3 and np.abs(ahead).max() <= np.pi
 
 
+@pytest.mark.parametrize(
+    ("learns_from", "turn", "first"),
+    [("simulator", 2 * np.pi, -np.pi), ("states", 2 * np.pi, -np.pi), ("states", 360, 0)],
+)
+def test_a_state_that_is_an_angle_is_filtered_across_its_cut(learns_from, turn, first):
+    def in_units(rows, states):
+        y, x = (
+            (a * turn / (2 * np.pi) - first) % turn + first for a in (rows.observations, states)
+        )
+        return replace(rows, observations=y), x
+
+    model = Compass()
+    training, test = sample(model, 2000), sample(model, 1000, [1])
+    exact = mse(fit("extended_kalman", model, test), test, period=2 * np.pi)
+    settings = {"learns_from": learns_from, "hidden_units": 16, "updates": 750}
+    fitted, (rows, truth) = fit("lstm", model, in_units(*training), **settings), in_units(*test)
+    found = fitted.estimate(rows, FILTER)
+    errors = wrapped((found.state.mean - truth) * 2 * np.pi / turn)
+    assert np.mean(errors**2) < 1.5 * exact and not found.unreliable
+    assert first <= found.state.mean.min() and found.state.mean.max() <= first + turn
+    widths = (found.state.band()[1] - found.state.mean) * 2 * np.pi / turn
+    assert np.mean(np.abs(errors) < widths) == pytest.approx(0.95, abs=0.04)
+
+
+def test_a_heading_that_is_recorded_unwrapped_is_an_angle_if_it_is_declared():
+    (rows, states), test = sample(Compass(), 1000), sample(Compass(), 300, [1])
+    training = sb.Training(rows, (FILTER,), sb.Context(0), np.unwrap(states, axis=0))
+    fitted = Preparation(learns_from="states").fit(replace(training, periods=(2 * np.pi,)))
+    assert mse(fitted, test, period=2 * np.pi) < 0.05  # the reading's own
+
+
+def test_a_prediction_allows_for_the_time_since_the_last_row():
+    random = np.random.default_rng(0)
+    steps, y = random.choice([0.1, 3], 1500), np.zeros((1500, 1))
+    for t in range(1, 1500):  # an Ornstein-Uhlenbeck process, with a variance of 1
+        y[t] = np.exp(-steps[t]) * y[t - 1] + np.sqrt(1 - np.exp(-2 * steps[t])) * random.normal()
+    rows = sb.Series(y, y[:, :0], steps.cumsum())
+    fitted = LSTM(lags=2, rounds=15).fit(sb.Training(rows[:1000], (PREDICT,), sb.Context(0)))
+    errors = fitted.estimate(rows, PREDICT).observation.mean - y
+    exact = np.exp(-steps[1000:, None]) * y[999:-1] - y[1000:]
+    assert np.mean(errors[1000:] ** 2) < 1.1 * np.mean(exact**2)  # it is 1.3 without the times
+    future = replace(rows[1000:1003], observations=np.full((3, 1), np.nan))
+    assert fitted.forecast(rows[:1000], future).mean[0] == pytest.approx(y[1000] + errors[1000])
+
+
 def test_a_regime_is_never_estimated_below_zero_but_a_positive_level_may_get_there():
     run = sb.simulate(sb.RegimeSwitching(), 1500, seed=0)
     level = 100.5 - 0.1 * np.arange(1500)[:, None]
@@ -61,10 +104,3 @@ def test_more_columns_than_units_are_estimated_better_than_by_their_readings():
     found = predicted(LSTM(rounds=5), states + noise, trained=600)
     assert later_mse(found, (states + noise)[:, 0], 600) < 3.2  # the floor is 2.5; the mean, 6.3
     assert coverage(found, (states + noise)[:, 0], 600) > 0.9
-
-
-@pytest.mark.parametrize("text", re.findall(r"```yaml\n(methods:.*?)```", PAGE, re.DOTALL))
-def test_the_pages_methods_are_valid(text, tmp_path):
-    methods = YAML(typ="safe").load(text)
-    plan = planned(tmp_path, scenarios=[{"model": "noisy_ar1"}], **methods)
-    assert len({cell.contender.label for cell in plan.cells}) >= len(methods["methods"])

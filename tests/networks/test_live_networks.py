@@ -11,7 +11,7 @@ import pytest
 
 import signalbench as sb
 from fitting import series
-from learning import CATALOG, FILTER, PREDICT, Compass, fit, sample
+from learning import CATALOG, FILTER, PREDICT, Compass, HalfSeen, fit, sample
 
 TIME = np.arange(400)
 NOISE = np.random.default_rng(0).normal(size=(4, 400))
@@ -112,10 +112,11 @@ def state_case(case, task=FILTER):
         "its corrections fed back to the observer": (
             "lstm",
             {"updates": 5},
-            sb.Lorenz96(8),
+            HalfSeen(16),
             (500, [0]),
         ),
         "the readings' ranks": ("lstm", {"updates": 5}, sb.RegimeSwitching(), (1000, [0])),
+        "angles as cosines and sines": ("lstm", {}, Compass(), (400, [0])),
         "an observer to correct": ("elman", {"updates": 5}, Tracks(), None),
     }[case]
     training = sample(model, *shape, missing=0.02) if shape else unevenly(600, 0)
@@ -134,7 +135,8 @@ def state_case(case, task=FILTER):
 
 CASES = [
     *("a running slope", "a running level", "converted measurements"),
-    *("its corrections fed back to the observer", "the readings' ranks", "an observer to correct"),
+    *("its corrections fed back to the observer", "angles as cosines and sines"),
+    *("the readings' ranks", "an observer to correct"),
 ]
 
 

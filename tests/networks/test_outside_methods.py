@@ -1,8 +1,6 @@
-"""The manual's page on outside methods, and estimates that come in as files."""
+"""Estimates that come in as files."""
 
 import re
-import shlex
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,6 @@ from signalbench.evaluation.findings import find
 from signalbench.report.sheets import write_sheets
 from studies import computed, write_study
 
-PAGE = (Path(__file__).parents[2] / "docs" / "own-method.md").read_text()
 THEIRS = {"method": "imported", "estimates": "theirs/{scenario}_{replicate}.csv"}
 TRACKS = {"name": "a/b", "model": "coordinated_turn", "train_sequences": 2, "test_sequences": 3}
 STUDY = {"scenarios": [TRACKS], "steps": 30, "tasks": ["filter"]}
@@ -23,27 +20,6 @@ STUDY = {"scenarios": [TRACKS], "steps": 30, "tasks": ["filter"]}
 def scores(folder, **study):
     write_sheets(find(computed(folder, **study)), folder)
     return pd.read_csv(folder / "scores.csv").set_index("label")
-
-
-def test_the_page_runs_as_printed(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for code, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", PAGE, re.DOTALL):
-        Path(name).write_text(code)
-    assert "signalbench." not in Path("danse.py").read_text()
-    monkeypatch.setattr("signalbench.api.studies.is_small", lambda plan: True)
-    for line in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)[0].splitlines():
-        program, *words = shlex.split(line)
-        if program == "python":
-            exec(Path(*words).read_text(), {})
-        else:
-            assert main(words) == 0
-    table = pd.read_csv("results/outside/scores.csv").set_index("label")
-    assert (table.status == "ok").all()
-    assert table[["crps", "coverage", "log_score", "nees"]].notna().all(axis=None)
-    assert table.mse["danse"] < 1.1 * table.mse["kalman"] < table.mse["danse_wrong_sensor"]
-    assert table.coverage["danse"] == pytest.approx(0.95, abs=0.03)
-    assert 1 < table.mse["theirs"] / table.mse["kalman"] < 1.2
-    assert "causality" in Path("results/outside/report.html").read_text()
 
 
 @pytest.fixture

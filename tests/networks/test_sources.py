@@ -7,7 +7,7 @@ import pytest
 import sympy
 
 import signalbench as sb
-from learning import FILTER, PREDICT, coverage, fit, mse, sample
+from learning import FILTER, PREDICT, HalfSeen, coverage, fit, mse, sample
 from signalbench.methods.bases import network_simulation
 from signalbench.methods.kalman_net import KalmanNet
 from signalbench.methods.lstm import LSTM
@@ -152,6 +152,22 @@ def test_weights_are_shared_only_where_the_sites_are_alike():
     training = replace(series, observations=series.observations * units), states * units[::-1]
     unlike = fit("preparation", model, training, learns_from="states")
     assert "weights shared around a ring" not in given(unlike, test)
+
+
+def test_a_ring_whose_sites_are_seen_in_turn_shares_its_weights_too():
+    model = HalfSeen(16, process_variance=0.01, noise_variance=0.25)
+    ring = fit("preparation", model, sample(model, 1500), learns_from="states")
+    test = sample(model, 400, [1])
+    assert "weights shared around a ring" in given(ring, test)
+    assert mse(ring, test) < 2.5 * mse(fit("extended_kalman", model, test), test)
+
+
+def test_levels_that_only_a_prior_sets_apart_do_not_spoil_the_first_rows():
+    model, priors = sb.Ricker(), {"log_r": {"uniform": {"low": 2, "high": 4}}}
+    fitted = fit("preparation", model, sample(model, 2000), learns_from="simulator", priors=priors)
+    assert given(fitted, sample(model, 3)) == ["a running level", "the readings' ranks"]
+    offsets = fitted.learned["filter_0.decoder.offset"]
+    assert len(offsets) > 20 and np.ptp(offsets[10:]) == 0
 
 
 def test_stepwise_regression_finds_terms_whose_factors_do_nothing_alone():

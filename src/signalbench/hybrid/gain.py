@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import linear
 
 from signalbench.hybrid.sizes import HIDDEN_WIDTH, INPUT_WIDTH
 
@@ -24,17 +24,17 @@ class GainNetwork(nn.Module):
         super().__init__()
         self.shape = states, observed
         square, seen, entries = states**2, observed**2, states * observed
-        self.of_update = _dense(states, INPUT_WIDTH * states)
-        self.of_evolution = _dense(states, INPUT_WIDTH * states)
-        self.of_observation = _dense(2 * observed, INPUT_WIDTH * 2 * observed)
+        self.of_update = _Dense(states, INPUT_WIDTH * states)
+        self.of_evolution = _Dense(states, INPUT_WIDTH * states)
+        self.of_observation = _Dense(2 * observed, INPUT_WIDTH * 2 * observed)
         self.process = nn.GRUCell(INPUT_WIDTH * states, square)
         self.state = nn.GRUCell(square + INPUT_WIDTH * states, square)
-        self.of_state = _dense(square, seen)
+        self.of_state = _Dense(square, seen)
         self.innovation = nn.GRUCell(seen + INPUT_WIDTH * 2 * observed, seen)
-        self.head = _dense(square + seen, HIDDEN_WIDTH * (square + seen))
+        self.head = _Dense(square + seen, HIDDEN_WIDTH * (square + seen))
         self.gain = nn.Linear(HIDDEN_WIDTH * (square + seen), entries)
-        self.of_gain = _dense(seen + entries, square)
-        self.posterior = _dense(2 * square, square)
+        self.of_gain = _Dense(seen + entries, square)
+        self.posterior = _Dense(2 * square, square)
 
     @torch.no_grad()
     def start_at(self, gain: Tensor) -> None:
@@ -68,12 +68,21 @@ class GainNetwork(nn.Module):
         return gain.view(-1, *self.shape), Covariances(process, state, spread)
 
 
-def _dense(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
+class _Dense(nn.Sequential):
+    """A linear layer and a ReLU. Calling each as a module would cost more than its arithmetic."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(layer := nn.Linear(inputs, outputs))
+        self._own = layer.weight, layer.bias
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return linear(values, *self._own).relu_()
 
 
 def _direction(vectors: Tensor) -> Tensor:
-    return normalize(vectors, eps=1e-3).float()
+    return (
+        vectors / torch.linalg.vector_norm(vectors, dim=1, keepdim=True).clamp_min(1e-3)
+    ).float()
 
 
 def _joined(*parts: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,8 +21,8 @@ from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.gaps import age, shifted
 from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
+from signalbench.filters import divergence
 from signalbench.filters.angles import wrapped
-from signalbench.filters.divergence import lost_signal
 from signalbench.hybrid.gain import Covariances, GainNetwork
 from signalbench.hybrid.rows import Indices, Rows
 from signalbench.models.problem import Problem
@@ -167,7 +167,8 @@ class FittedKalmanNet:
 
         expected = beliefs(1)[1]
         assert expected.variance is not None
-        reason = lost_signal(rows.y, expected.mean, expected.variance, rows.periods.tolist())
+        moments, periods = (expected.mean, expected.variance), rows.periods.tolist()
+        reason = divergence.lost_signal(rows.y, *moments, periods, problem.first_scored)
         if recursion.restarted:
             reason = RESTARTED.format(recursion.restarted[0] + 1)
         pairs = zip(horizons, map(beliefs, horizons), strict=True)
@@ -182,19 +183,23 @@ class LiveKalmanNet(Stepper):
         with isolated(0):
             self._network, rows = fitted.network(), fitted.rows(problem)
         streams = Recursion(self._network, fitted.scales, rows).start(rows.x0[None])
-        self._kept = self._arrays(streams, problem.y[0], 0, 0, 0)
+        watches = np.zeros((problem.y.shape[1], divergence.WATCH_SIZE))
+        self._kept = self._arrays(streams, problem.y[0], watches, 0, 0, 0)
 
     def update(self, y: Array, inputs: Array, dt: float) -> None:
         kept, (row, age, restarted) = self._kept, self._kept["counts"]
-        rows = self._rows(
-            np.stack([kept["y"], y]), np.stack([inputs, inputs]), np.full(2, dt), row - 1
-        )
+        watches, periods = kept["watches"].copy(), self._problem.symbolic.periods
+        expected: Any = self.predict(inputs[None], np.array([dt])).observation
+        divergence.watch(watches, row, y[None], expected.mean, expected.variance, periods)
+        both = np.stack([kept["y"], y]), np.stack([inputs, inputs]), np.full(2, dt)
+        rows = self._rows(*both, row - 1)
         recursion = Recursion(self._network, self._fitted.scales, rows)
         with torch.inference_mode():
             streams = Streams(*(torch.tensor(kept[name]) for name in Streams._fields))
             streams = recursion.run(streams, np.ones((1, 1), int))[1]
         restarted = restarted or (row + 1) * len(recursion.restarted)
-        self._kept = self._arrays(streams, y, row + 1, (age + 1) * np.isnan(y).all(), restarted)
+        age = (age + 1) * np.isnan(y).all()
+        self._kept = self._arrays(streams, y, watches, row + 1, age, restarted)
 
     def filtered(self) -> Belief:
         fitted, periods = self._fitted, self._problem.symbolic.state_periods
@@ -222,13 +227,14 @@ class LiveKalmanNet(Stepper):
 
     @property
     def unreliable(self) -> str:
-        return RESTARTED.format(row) if (row := self._kept["counts"][2]) else ""
+        row = self._kept["counts"][2]
+        return RESTARTED.format(row) if row else divergence.verdict(self._kept["watches"])
 
     def _rows(self, y: Array, inputs: Array, dt: Array, first: int) -> Rows:
         return self._fitted.rows(replace(self._problem, y=y, inputs=inputs, dt=dt), first)
 
     @staticmethod
-    def _arrays(streams: Streams, y: Array, *counts: int) -> Learned:
+    def _arrays(streams: Streams, y: Array, watches: Array, *counts: int) -> Learned:
         """The counts are the rows read, those since a reading, and the first to diverge."""
         arrays = {name: np.array(part.numpy()) for name, part in streams._asdict().items()}
-        return arrays | {"y": y.copy(), "counts": np.array(counts)}
+        return arrays | {"y": y.copy(), "watches": watches, "counts": np.array(counts)}

@@ -1,7 +1,7 @@
 """Train KalmanNet on the true states, by truncated backpropagation through the filter."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -20,7 +20,7 @@ from signalbench.hybrid.rows import Rows
 from signalbench.models.problem import Problem
 from signalbench.networks.descent import Descent
 from signalbench.networks.heads import MeanHead
-from signalbench.networks.sources import Simulator
+from signalbench.networks.sources import Simulator, batches
 from signalbench.networks.training import Schedule, train
 
 UPDATES = 20  # in a round
@@ -55,14 +55,15 @@ class Course:
         return cls(Rows(problems), states, filled)
 
     @classmethod
-    def simulated(cls, simulator: Simulator, rows: int, random: np.random.Generator) -> "Course":
-        """The filter is told the priors' typical values, and not each sequence's own."""
-        draws = simulator.draw(max(math.ceil(rows / simulator.steps), 16), random)
+    def simulated(
+        cls, simulator: Simulator, rows: int, random: np.random.Generator
+    ) -> Iterator["Course"]:
+        """Ever new ones. The filter is told the priors' typical values, not each sequence's own."""
         like = replace(simulator.problem, parameters=simulator.typical)
-        parts = (one.swapaxes(0, 1) for one in (draws.observations, draws.inputs, draws.dt))
-        problems = [replace(like, y=y, inputs=u, dt=dt) for y, u, dt in zip(*parts, strict=True)]
-        states = draws.end_to_end()[1]
-        return cls(Rows(problems), states, states)
+        for draws in batches(simulator, max(math.ceil(rows / simulator.steps), 16), random):
+            y, inputs, states, dt = (part.swapaxes(0, 1) for part in draws)
+            problems = [replace(like, y=y[k], inputs=inputs[k], dt=dt[k]) for k in range(len(y))]
+            yield cls(Rows(problems), np.vstack(states), np.vstack(states))
 
 
 def fit_kalman_net(
@@ -81,11 +82,12 @@ def fit_kalman_net(
     if (~np.isnan(course.states)).any(axis=1).sum() < 5:
         raise InputError("kalman_net needs at least 5 training rows with a true state")
 
+    needed = UPDATES * settings.streams * settings.sequence_length
+    courses = simulator and Course.simulated(simulator, needed, random)
+
     def prepare() -> None:
-        if simulator:
-            needed = UPDATES * settings.streams * settings.sequence_length
-            fresh = Course.simulated(simulator, needed, random)
-            descent.feed(fresh, len(fresh.rows))
+        if courses:
+            descent.feed(fresh := next(courses), len(fresh.rows))
 
     with np.errstate(all="ignore"):
         descent = _ThroughFilter(course, settings, random)
@@ -102,12 +104,8 @@ class _ThroughFilter(Descent):
     """Streams run on through the training rows. One that moves starts from the true state."""
 
     def __init__(self, course: Course, settings: Settings, random: np.random.Generator) -> None:
-        self.rows, self.states, self.settings, self.random = (
-            course.rows,
-            course.states,
-            settings,
-            random,
-        )
+        self.rows, self.states = course.rows, course.states
+        self.settings, self.random = settings, random
         self.centre, spread = centre_and_scale(course.filled)
         self.before = self._before(course)
         scales, gain = self._scales_and_gain(course.filled, spread)
@@ -144,7 +142,7 @@ class _ThroughFilter(Descent):
             gradient = self._backward(self._squared_error(estimates, self.truth[t]).log())
             self._descend(gradient if gradient.isfinite().all() else None)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def validate(self) -> tuple[float, Array]:
         """The squared error on the held-out rows, and their estimates in order."""
         t = self.validation

@@ -94,7 +94,7 @@ class KalmanNet(Method):
         random, simulator, guess = np.random.default_rng(context.seed), None, None
         if self.learns_from == "simulator":
             simulator = simulation.simulator(training, self.priors)
-            course = Course.simulated(simulator, SIMULATED_ROWS, random)
+            course = next(Course.simulated(simulator, SIMULATED_ROWS, random))
         else:
             assert context.model is not None and states is not None
             if np.isnan(states).any():

@@ -12,26 +12,26 @@ if TYPE_CHECKING:
     from torch import nn
 
 SEQUENCE_LENGTH = 25  # the rows that a gradient goes back through, when it carries its state
+MOST_NARROW_INPUTS = 16  # for which 32 units are enough to carry a state
 
 
 class LSTM(Network):
     """A long short-term memory network, over a sliding window or, on ample rows, with a state."""
 
     hidden_units: int | None = Field(None, ge=1, le=1024)
-    """The units in each layer; by default 32, or 64 on a simulator."""
+    """The units in each layer; by default 32, or 64 on a simulator or a wide observer."""
     layers: int = Field(1, ge=1, le=8)
     """The number of stacked layers."""
 
     space = {**Network.space, "hidden_units": [8, 16, 32, 64], "layers": [1, 2]}  # noqa: RUF012
 
-    @property
-    def units(self) -> int:
-        return self.hidden_units or (64 if self.learns_from == "simulator" else 32)
+    def _units(self, ample: bool) -> int:
+        return self.hidden_units or (64 if ample or self.learns_from == "simulator" else 32)
 
     def module(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.fused_lstm import WindowLSTM
 
-        return WindowLSTM(inputs, self.units, self.layers, outputs)
+        return WindowLSTM(inputs, self._units(False), self.layers, outputs)
 
     def where_ample(self, settings: TrainingSettings) -> TrainingSettings:
         """Unless it was given a window, it carries its state from row to row."""
@@ -49,4 +49,4 @@ class LSTM(Network):
     def _stateful(self, lags: int, inputs: int, outputs: int) -> nn.Module:
         from signalbench.networks.architectures.fused_lstm import StatefulLSTM
 
-        return StatefulLSTM(inputs, self.units, self.layers, outputs)
+        return StatefulLSTM(inputs, self._units(inputs > MOST_NARROW_INPUTS), self.layers, outputs)

@@ -6,16 +6,15 @@ and slopes, so that the outputs stay in range however far the series strays.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
 from signalbench.core.arrays import Array
-from signalbench.errors import InputError
 from signalbench.networks.encoding import Encoded
 
-OPENING_ROWS = 30  # of many sequences, each of so many first rows has its own anchor and scale
+OPENING_ROWS = 30  # of many sequences, each of so many first rows may have its own anchor and scale
 FEWEST_SEQUENCES = 30  # for those
 ROWS_PER_LOADING = 10
 WIDEST_POOLED = 10.0  # a pooled target, in units that few rows may have set far too small
@@ -57,22 +56,18 @@ class Decoder:
         offset, scale = np.zeros((2, opening + 1, truth.shape[1]))
         for index, values in enumerate(truth.T):
             present = ~np.isnan(values)
-            if not present.any():
-                raise InputError("a column of states has no value in the training rows")
             seen = present & ~(unseen[:, index] if is_observed else unseen.all(axis=1))
             later = next(r for r in (seen & (positions == opening), seen, present) if r.any())
             usual = np.eye(known.shape[1])[index] if is_observed else None
             usual = _loadings(known[later], values[later]) if usual is None else usual
             least_scale = 1e-14 * (np.abs(values[later]).max() or 1.0)
+            settled = _Anchor.fit(known[later], values[later], usual, least_scale)
             for position in range(opening + 1):
-                rows, own = present & (positions == position), usual
-                if position == opening or rows.sum() < FEWEST_SEQUENCES // 2:
-                    rows = later
-                elif rows.sum() >= ROWS_PER_LOADING * known.shape[1]:
-                    own = _least_squares(known[rows], values[rows])
-                remainder = values[rows] - known[rows] @ own
-                loadings[position, :, index], offset[position, index] = own, remainder.mean()
-                scale[position, index] = max(remainder.std(), least_scale)
+                rows, anchor = present & (positions == position), settled
+                if position < opening and rows.sum() >= FEWEST_SEQUENCES // 2:
+                    anchor = settled.or_own(known[rows], values[rows], least_scale)
+                at = position, ..., index
+                loadings[at], offset[at], scale[at] = anchor
         return cls(loadings, offset, scale)
 
     @property
@@ -102,6 +97,35 @@ class Decoder:
             own = np.einsum("tk,tko->to", known[: len(first)], self.loadings[first])
             anchors[: len(first)] = self.offset[first] + own
         return anchors
+
+
+class _Anchor(NamedTuple):
+    """One target's part of a `Decoder`, at one position."""
+
+    loadings: Array
+    offset: float
+    scale: float
+
+    @classmethod
+    def fit(cls, known: Array, values: Array, loadings: Array, least_scale: float) -> "_Anchor":
+        remainder = values - known @ loadings
+        return cls(loadings, remainder.mean(), max(remainder.std(), least_scale))
+
+    def or_own(self, known: Array, values: Array, least_scale: float) -> "_Anchor":
+        """One fitted to these rows, if it beats this one by twice BIC's penalty.
+
+        The noise in a needless one would be an error that no network can know of.
+        """
+        rows, count = known.shape
+        refits = rows >= ROWS_PER_LOADING * count
+        loadings = _least_squares(known, values) if refits else self.loadings
+        own = _Anchor.fit(known, values, loadings, least_scale)
+        penalty = 2 * (2 + refits * count) * np.log(rows)
+        return own if own.deviance(known, values) + penalty < self.deviance(known, values) else self
+
+    def deviance(self, known: Array, values: Array) -> float:
+        errors = (values - known @ self.loadings - self.offset) / self.scale
+        return float(np.sum(errors**2 + 2 * np.log(self.scale)))
 
 
 def _least_squares(known: Array, state: Array) -> Array:

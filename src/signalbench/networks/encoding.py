@@ -59,6 +59,7 @@ class Encoded:
     units: Array  # one, or for a pooled series its own running scale
     unseen: NDArray[np.bool_]  # there has been nothing to set the level by
     inflation: Array  # the factor by which a gap raises the variance
+    news: Array  # what each row brought: the columns' own features, or the observer's innovations
 
     def windows(self, taps: int, gamma: float, both_ways: bool, memory: Memory) -> torch.Tensor:
         """With `both_ways`, a window of the rows to come lies beside that of the past ones."""
@@ -127,9 +128,8 @@ class ColumnEncoder:
         return unwrapped(values, memory) if self.unwraps else self.transform.forward(values)
 
     def input_features(self, values: Array, memory: Memory) -> Array:
-        return self._flagged(
-            self.scaling.apply(values, self.imputer, True, memory).features, values
-        )
+        scaled = self.scaling.apply(values, self.imputer, True, memory)
+        return self._flagged(scaled.features, values)
 
     def encode(self, values: Array, horizon: int, memory: Memory) -> tuple[Array, ...]:
         """An observed column's features, and its part of the later fields of `Encoded`."""
@@ -229,7 +229,7 @@ class Encoder:
             "converted measurements": self.conversion,
             "the readings' ranks": self.ranks,
             "an observer to correct": self.observer,
-            "weights shared around a ring": self.observer and len(self.observer.reads) > 1,
+            "weights shared around a ring": self.observer and self.observer.sites > 1,
         }
         return [name for name, given in aids.items() if given]
 
@@ -261,8 +261,10 @@ class Encoder:
         own, *rest = zip(*parts, strict=True)
         known = enumerate(zip(self.columns[y.shape[1] :], inputs.T, strict=True), y.shape[1])
         own += tuple(column.input_features(values, memory[k]) for k, (column, values) in known)
-        features = np.column_stack([*own, self._further(y, 1, rows, horizon, memory)[:, 0]])
-        return Encoded(features[:, None], rows, *map(np.column_stack, rest))
+        news = np.column_stack(own)
+        features = np.concatenate([news[:, None], self._further(y, 1, rows, horizon, memory)], 2)
+        levels, slopes, units, unseen, inflation = map(np.column_stack, rest)
+        return Encoded(features, rows, levels, slopes, units, unseen, inflation, news)
 
     def observe(
         self, y: Array, inputs: Array, horizon: int, memory: Memory, steer: Steer | None = None
@@ -276,7 +278,7 @@ class Encoder:
             return memory["late"][name].delayed(part, horizon) if horizon else part
 
         inputs = memory["inputs"].carry_forward(inputs, observer.centre[n + m :])
-        ages, streams = memory["ages"].age(y).astype(float), y.shape[1] * len(observer.reads)
+        ages, streams = memory["ages"].age(y).astype(float), y.shape[1] * observer.sites
         further = self._further(y, streams, rows, horizon, memory)
 
         def features(own: Array, further: Array) -> Array:
@@ -293,18 +295,10 @@ class Encoder:
             x = np.where(rows[:, None, None] > 0, moved, start)
         past = Observed(*(late(name, part) for name, part in found._asdict().items()))
         own = observer.features(past, late("ages", ages), found._replace(estimates=x))
-        # The error that a gap left takes some rows to die away.
-        age = ages.max(axis=2).astype(int)
-        excess = (
-            grown(observer.growth, age + horizon) / grown(observer.growth, np.array(horizon)) - 1
-        )
-        ended = (age < memory["age"].delayed(age, 1))[..., None] * memory["excess"].delayed(
-            excess, 1
-        )
-        excess += memory["left"].discounted_sum(observer.recovery * ended, observer.recovery)
-        readings = memory["readings"].discounted_sum(
-            np.isfinite(y).max(axis=2, keepdims=True) * 1.0
-        )
+        inflation = _gap_inflation(observer, ages.max(axis=2).astype(int), horizon, memory["gaps"])
+        seen = np.isfinite(y).max(axis=2, keepdims=True)
+        readings = memory["readings"].discounted_sum(seen.astype(float))
+        news = found.rows[..., n : n + m] / np.sqrt(inflation.max(axis=2, keepdims=True))
         return Encoded(
             features(own, further),
             rows[:, None],
@@ -312,7 +306,8 @@ class Encoder:
             np.zeros_like(x),
             np.ones_like(x),
             np.broadcast_to(late("readings", readings) <= observer.settling, x.shape),
-            1 + late("excess", excess),
+            1 + late("excess", inflation - 1),
+            np.where(np.isnan(y) | (readings <= observer.settling), np.nan, news),
         )
 
     def transformed(self, sequence: Series, memory: Memory | None = None) -> Array:
@@ -323,15 +318,14 @@ class Encoder:
         self, y: Array, streams: int, rows: NDArray[np.intp], horizon: int, memory: Memory
     ) -> Array:
         """The features that either kind of encoder may add."""
-        parts = [np.zeros((*(shape := (len(y), streams)), 0))]
+        shape = len(y), streams
+        parts = [np.zeros((*shape, 0))]
         if self.marks_start:
-            parts.append(
-                np.broadcast_to(START_DECAY ** rows.clip(max=100)[:, None, None], (*shape, 1))
-            )
+            lately = START_DECAY ** rows.clip(max=100)
+            parts.append(np.broadcast_to(lately[:, None, None], (*shape, 1)))
         if self.ranks:
-            parts.append(
-                memory["ranks"].delayed(self.ranks.features(y), horizon).reshape(*shape, -1)
-            )
+            ranks = memory["ranks"].delayed(self.ranks.features(y), horizon)
+            parts.append(ranks.reshape(*shape, -1))
         return np.concatenate(parts, axis=2)
 
 
@@ -340,6 +334,17 @@ def grown(growth: Array, ages: NDArray[np.intp]) -> Array:
     last = len(growth) - 1
     beyond = np.maximum(ages / max(last, 1), 1)
     return growth[np.minimum(ages, last)] * beyond.reshape(ages.shape + (1,) * (growth.ndim - 1))
+
+
+def _gap_inflation(
+    observer: Observer, ages: NDArray[np.intp], horizon: int, memory: Memory
+) -> Array:
+    """The factor on the variance in a gap, and after it while the error that it left dies away."""
+    growth, recovery = observer.growth, observer.recovery
+    excess = grown(growth, ages + horizon) / grown(growth, np.array(horizon)) - 1
+    ended = ages < memory["ages"].delayed(ages, 1)
+    left = ended[..., None] * memory["excess"].delayed(excess, 1)
+    return 1 + excess + memory["left"].discounted_sum(recovery * left, recovery)
 
 
 def _growth(values: Array) -> float:

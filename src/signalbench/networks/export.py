@@ -21,7 +21,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.packing import pack, unpack
 from signalbench.errors import InputError, MachineError
 from signalbench.networks.aids.observer import Observed
-from signalbench.networks.encoding import LONGEST_RESPONSE, START_DECAY, ColumnEncoder, Encoder
+from signalbench.networks.encoding import LONGEST_RESPONSE, START_DECAY, ColumnEncoder
 from signalbench.networks.fitted import FittedNetwork
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
@@ -117,9 +117,8 @@ class _Step(nn.Module):
         super().__init__()
         self.fitted, self.settings, self.network = fitted, settings, fitted.build(settings)
         self.scale = 1.0 if scale is None else torch.tensor(scale)
-        arrays = pack(replace(fitted.encoder, columns=()))
-        tensors: Any = {k: torch.tensor(a) if a.ndim and a.size else a for k, a in arrays.items()}
-        self.encoder = unpack(Encoder, tensors)
+        self.encoder = _on_tensors(replace(fitted.encoder, columns=()))
+        self.state_targets = fitted.state_targets and _on_tensors(fitted.state_targets)
         self.growths = [column.growth(LONGEST_RESPONSE, 0) for column in fitted.encoder.columns]
 
     def forward(
@@ -147,18 +146,15 @@ class _Step(nn.Module):
         correction = scale * head.mean(outputs).flatten().double()
         mean = offset + (levels[None] @ loadings)[0] + correction
         if fitted.steers:
-            slots.next[slots.fed] = where(y.isnan(), 0.0, correction)
+            slots.next[slots.fed] = where(y.isnan()[:, None], 0.0, correction.view(len(y), -1))
         variance = (head.variance(outputs).flatten() ** fitted.variance_power).double() * scale**2
         variance = variance * _real([model.usual for model in fitted.variance_models])
         variance = variance * (inflation / fitted.learned_inflation).clamp(min=1)
         variance = where(blind, variance.maximum(_real(fitted.marginal)), variance)
+        if self.state_targets:
+            mean, variance = self.state_targets.moments(mean, variance, _arctan2)
         if fitted.nonnegative is not None:
             mean = where(torch.tensor(fitted.nonnegative), mean.clamp(min=0), mean)
-        if fitted.places is not None:
-            blank = _real(np.where(fitted.places < 0, np.nan, 0))
-            mean, variance = (
-                one[fitted.places.clip(0).tolist()] + blank for one in (mean, variance)
-            )
         return mean, variance * self.scale, torch.cat([one.flatten() for one in slots.next])
 
     def _outputs(self, features: Tensor, slots: _Slots) -> Tensor:
@@ -270,6 +266,16 @@ def _tracked(tracker: Tracker, value: Any, seen: Tensor, count: Tensor, slots: A
     sums, weights = (slots.summed(one, _real(1 - tracker.slope_gain))[0] for one in (errors, seen))
     slope = sums / weights.clamp(min=1)
     return Track(level, slope, errors - slots.delayed(slope))
+
+
+def _on_tensors(record: Any) -> Any:
+    arrays: Any = {k: torch.tensor(a) if a.ndim and a.size else a for k, a in pack(record).items()}
+    return unpack(type(record), arrays)
+
+
+def _arctan2(y: Tensor, x: Tensor) -> Tensor:
+    """ONNX Runtime has it only in single precision."""
+    return torch.arctan2(y.float(), x.float()).double()
 
 
 def _grown(growth: Tensor, age: Tensor) -> Tensor:

@@ -25,7 +25,9 @@ from signalbench.networks.rules.base import LearningRule, frozen_outputs
 from signalbench.networks.rules.choice import rule_class
 from signalbench.networks.settings import TrainingSettings
 from signalbench.networks.stateful import Recurrent
+from signalbench.networks.states import StateTargets
 from signalbench.networks.training import DIVERGED
+from signalbench.networks.watching import Familiar, verdict, watch_errors
 from signalbench.preparation.angles import whole_turns
 from signalbench.preparation.calibration import NORMAL_QUANTILES, calibrate, never_negative, widened
 from signalbench.preparation.series import Preparation, Prepared
@@ -53,12 +55,11 @@ class FittedNetwork:
     ample: bool = False  # whether it has `TrainingSettings.ample`
     redrawn: bool = False  # whether it was trained with the sensor's errors drawn afresh
     steers: bool = False  # whether its corrections are fed back to the observer
-    variance_power: float = (
-        1.0  # of the head's variance, below 1 if that varies more than it should
-    )
+    variance_power: float = 1.0  # of the head's variance; below 1 if that varies too much
     learned_inflation: float = 1.0  # the most that a gap raised the variance by in its training
     shape: Array | None = None  # (outputs, levels): quantiles of its standardised errors
-    places: NDArray[np.intp] | None = None  # of each state among its outputs; -1 if it has no truth
+    state_targets: StateTargets | None = None
+    familiar: Familiar | None = None
     # It takes out the inputs' effect and a long season, and all the rest works on what is left.
     effects: Preparation | None = None
 
@@ -74,33 +75,32 @@ class FittedNetwork:
         network: nn.Module | None = None,
     ) -> Belief:
         """Of a whole sequence, or with a `memory` of its next rows. `network` is from `build`."""
-        kept = memory or Memory()
+        kept, rows = memory or Memory(), sequence
         if self.effects:
             prepared = self.effects.apply(sequence, kept["effects"], [self.horizon])
-            left = replace(sequence, observations=prepared.values, inputs=prepared.inputs)
-            belief = replace(self, effects=None).estimate(settings, left, memory, network)
-            return self._with_effects(belief, prepared, kept["restored"])
-        cleaned = blanked(sequence, self.outliers, kept["outliers"])
-        belief = self._run(settings, network or self.build(settings), cleaned, memory)
-        belief = self._in_own_units(belief, sequence, kept["negative"])
-        if self.places is None:
-            return belief
-        parts: dict[str, Any] = {k: part[:, self.places] for k, part in belief.arrays().items()}
-        for part in parts.values():
-            part[:, self.places < 0] = np.nan
-        return Belief(**parts)
-
-    def forecast(self, settings: TrainingSettings, sequence: Series, future: Series) -> Belief:
-        """Each step from the last one's prediction, with the band of a gap that long, widened."""
+            rows = replace(sequence, observations=prepared.values, inputs=prepared.inputs)
+        cleaned = blanked(rows, self.outliers, kept["outliers"])
+        belief = self._run(settings, network or self.build(settings), cleaned, kept, bool(memory))
+        belief = self._in_own_units(belief, rows, kept["negative"])
         if self.effects:
-            rows, whole = len(sequence), sequence.followed_by(future)
-            prepared = self.effects.apply(whole, Memory())
-            left = replace(whole, observations=prepared.values, inputs=prepared.inputs)
-            belief = replace(self, effects=None).forecast(settings, left[:rows], left[rows:])
-            belief = belief[np.maximum(np.arange(len(whole)) - rows, 0)]  # for every row
-            return self._with_effects(belief, prepared, Memory())[rows:]
-        whole, network = blanked(sequence.followed_by(future), self.outliers), self.build(settings)
-        belief, memory = self._run(settings, network, whole, None), Memory()
+            belief = self._with_effects(belief, prepared, kept["restored"])
+        return replace(belief, unreliable=verdict(kept["watch"]))
+
+    def forecast(self, settings: TrainingSettings, whole: Series, known: int) -> Belief:
+        """The rows after the `known` ones, each from the last one's prediction.
+
+        Each has the band of a gap that long, widened.
+        """
+        if not self.effects:
+            return self._iterated(settings, whole, known)[known:]
+        prepared = self.effects.apply(whole, Memory())
+        left = replace(whole, observations=prepared.values, inputs=prepared.inputs)
+        belief = self._iterated(settings, left, known)
+        return self._with_effects(belief, prepared, Memory())[known:]
+
+    def _iterated(self, settings: TrainingSettings, whole: Series, known: int) -> Belief:
+        whole, network = blanked(whole, self.outliers), self.build(settings)
+        belief, memory = self._run(settings, network, whole, Memory(), False), Memory()
 
         def means(rows: Series, memory: Memory) -> Array:
             encoded = self.encoder.encode(rows, 1, memory["encoder"])
@@ -109,27 +109,26 @@ class FittedNetwork:
             return self.decoder.estimates(encoded, self.head(settings).mean(outputs[:, 0]))
 
         mean = belief.mean.copy()
-        means(whole[: len(sequence)], memory)
-        for row in range(len(sequence), len(whole)):
-            mean[row] = predicted = means(whole[row : row + 1], memory.copy())
+        means(whole[:known], memory)
+        for row in range(known, len(whole)):
+            coming = whole[row : row + 1]
+            mean[row] = predicted = means(coming, memory.copy())
             if not np.isfinite(predicted).all():
                 raise FloatingPointError("the network's forecast diverged; ask for fewer steps")
-            means(
-                replace(whole[row : row + 1], observations=self._untransformed(predicted)), memory
-            )
+            means(replace(coming, observations=self._untransformed(predicted)), memory)
         quantiles = belief.quantiles
         if quantiles is not None:
             quantiles = quantiles + (mean - belief.mean)[..., None]
-        beyond = np.maximum(np.arange(len(whole)) - len(sequence), 0)[:, None]
-        share = beyond / (self.trained_rows or len(sequence))
+        share = np.maximum(np.arange(len(whole)) - known, 0)[:, None] / (self.trained_rows or known)
         belief = widened(replace(belief, mean=mean, quantiles=quantiles), share)
-        return self._in_own_units(belief, whole, Memory())[len(sequence) :]
+        return self._in_own_units(belief, whole, Memory())
 
     def diagnostics(self) -> dict[str, Any]:
         columns, effects = self.encoder.columns, self.effects.effects if self.effects else ()
         further = {
             "the inputs' linear effect": any(len(one.weights) for one in effects),
             "a long season": any(one.season for one in effects),
+            "angles as cosines and sines": self.state_targets and self.state_targets.radians.any(),
             "sensor errors drawn afresh": self.redrawn,
             "its corrections fed back to the observer": self.steers,
         }
@@ -204,33 +203,31 @@ class FittedNetwork:
         if self.weights and settings.optimizer == "ftrl":
             # Its first step would forget the trained weights, and its later ones are Adagrad's.
             settings = replace(settings, optimizer="adagrad")
-        kind, device = (
-            rule_class(settings.learning_rule, network),
-            choose_device(settings.accelerator),
-        )
+        device = choose_device(settings.accelerator)
+        kind = rule_class(settings.learning_rule, network)
         rule = kind(network.to(device), settings, examples.to(device))
         for name, array in self.carried.items():
             rule.carried[name][...] = array
         return rule
 
-    def spread(self, settings: TrainingSettings, encoded: Encoded, outputs: Tensor) -> Array:
-        """(steps, outputs): each row's variance in scaled units, but for a constant factor."""
-        learned = self.head(settings).variance(outputs).flatten(1).double().numpy()
-        inflation = np.maximum(self.inflation(encoded) / self.learned_inflation, 1)
-        return learned**self.variance_power * inflation
-
     def inflation(self, encoded: Encoded) -> Array:
+        """The factor by which gaps raise each output's variance, beyond what it has learned."""
         own = self.is_observed or self.encoder.observer  # whether each output has its own
-        return encoded.inflation if own else encoded.inflation.mean(1, keepdims=True)
+        inflation = encoded.inflation if own else encoded.inflation.mean(1, keepdims=True)
+        return np.maximum(inflation / self.learned_inflation, 1)
 
     def _run(
-        self, settings: TrainingSettings, network: nn.Module, rows: Series, live: Memory | None
+        self,
+        settings: TrainingSettings,
+        network: nn.Module,
+        rows: Series,
+        memory: Memory,
+        live: bool,
     ) -> Belief:
         """On the transformed scale. A network that learns is left as the last row leaves it."""
-        memory, head = live or Memory(), self.head(settings)
-        encoded = self.encoder.encode(
-            rows, self.horizon, memory["encoder"], self.steer(settings, network, memory["steering"])
-        )
+        head = self.head(settings)
+        steer = self.steer(settings, network, memory["steering"])
+        encoded = self.encoder.encode(rows, self.horizon, memory["encoder"], steer)
         truth = np.full((len(rows), len(self.variance_models)), np.nan)
         if self.is_observed:
             truth = self.encoder.transformed(rows, memory["truth"])
@@ -241,14 +238,15 @@ class FittedNetwork:
                 lambda examples: self.rule(settings, network, examples),
                 settings,
                 Examples(windows[:, 0], targets, self.horizon),
-                live and live["network"],
+                memory["network"] if live else None,
             )[:, None]
         else:
             outputs = frozen_outputs(network, windows, memory["network"])
         network.cpu()
         if not outputs.isfinite().all():
             raise FloatingPointError(DIVERGED)
-        means, spread = head.mean(outputs).flatten(1), self.spread(settings, encoded, outputs)
+        means, learned = head.mean(outputs).flatten(1), head.variance(outputs).flatten(1)
+        spread = learned.double().numpy() ** self.variance_power * self.inflation(encoded)
         squares = (means.double() - targets).numpy() ** 2 / spread
         factors = [
             model.variances(squares[:, k], self.horizon, memory["variance"][k])
@@ -258,11 +256,16 @@ class FittedNetwork:
         blind = encoded.unseen if self.is_observed else encoded.unseen.all(axis=1, keepdims=True)
         variance = np.where(blind, np.maximum(variance, self.marginal), variance)
         belief = Belief(self.decoder.estimates(encoded, means), variance)
+        history = np.where(np.arange(len(rows))[:, None] < rows.first_scored, np.nan, 0)
         if self.calibrates:
-            return calibrate(belief, np.where(blind, np.nan, truth), self.horizon, memory["bands"])
-        if (
-            self._reshapes or self.shape is not None
-        ):  # only quantiles can be transformed and cut off
+            truth = np.where(blind, np.nan, truth)
+            if settings.rounds:  # a data path alone leaves errors that run together
+                watch_errors(truth + history, belief, self.horizon, memory["watch"])
+            return calibrate(belief, truth, self.horizon, memory["bands"])
+        if self.familiar:
+            self.familiar.watch(encoded.news + history, memory["watch"])
+        # Only quantiles can be transformed and cut off.
+        if self._reshapes or self.shape is not None:
             shape = NORMAL_QUANTILES if self.shape is None else self.shape
             offsets = np.sqrt(variance)[..., None] * shape
             return replace(belief, quantiles=belief.mean[..., None] + offsets)
@@ -273,6 +276,8 @@ class FittedNetwork:
         return self.nonnegative is not None and (self.is_observed or bool(self.nonnegative.any()))
 
     def _in_own_units(self, belief: Belief, sequence: Series, memory: Memory) -> Belief:
+        if self.state_targets:
+            belief = self.state_targets.belief(belief)
         if self.nonnegative is None or not self._reshapes:
             return belief
         assert belief.variance is not None and belief.quantiles is not None

@@ -15,6 +15,7 @@ from signalbench.errors import InputError
 from signalbench.networks.devices import isolated
 from signalbench.networks.fitted import FittedNetwork
 from signalbench.networks.settings import TrainingSettings
+from signalbench.networks.watching import verdict
 
 
 class LiveNetwork(Stepper):
@@ -61,6 +62,11 @@ class LiveNetwork(Stepper):
             raise InputError(f"that state is not this network's: {error}") from None
         self._memory = memory
 
+    @property
+    def unreliable(self) -> str:
+        reasons = (verdict(self._memory[target]["watch"]) for target in self._fitted)
+        return next(filter(None, reasons), "")
+
     def export(self, folder: Path, name: str, variance_scale: Array | None = None) -> None:
         from signalbench.networks.export import export
 
@@ -78,4 +84,4 @@ class LiveNetwork(Stepper):
                 )[-1]
                 for target, one in self._fitted.items()
             }
-        return Estimate(beliefs.get("state"), beliefs.get("observation"))
+        return Estimate(beliefs.get("state"), beliefs.get("observation"), self.unreliable)

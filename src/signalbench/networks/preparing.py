@@ -1,7 +1,10 @@
 """Choosing and fitting a network's data path: all that there is but the network itself."""
 
+import math
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,47 +14,134 @@ from signalbench.core.outliers import blanked, find_outliers
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.networks.aids.observer_fitting import fit_observer
+from signalbench.networks.aids.observer_fitting import FEWEST_SEQUENCES, fit_observer
 from signalbench.networks.aids.readings import Conversion, Ranks
 from signalbench.networks.decoding import Decoder
 from signalbench.networks.encoding import USUAL_LAGS, Encoder, grown
 from signalbench.networks.fitted import FittedNetwork
 from signalbench.networks.settings import TrainingSettings
-from signalbench.networks.sources import steps_of
+from signalbench.networks.sources import Simulator, steps_of
+from signalbench.networks.states import StateTargets
 from signalbench.preparation.effects import long_periods
 from signalbench.preparation.series import Preparation
 from signalbench.preparation.variance import UNTRAINED
 
+SIMULATED_ROWS = 50_000  # on which the preparation is fitted, and the last of which validate
 MOST_HELD_OUT = 10_000  # rows
+CLEARLY_BETTER = 0.9  # the most of the levels' root mean square error that an observer may leave
 UNEVEN = 0.01  # the spread of the time steps, over their mean, from which they are an input
 
 
-def prepare(
-    settings: TrainingSettings, series: Series, states: Array | None, task: Task, simulated: bool
-) -> tuple[FittedNetwork, Series, Array | None, int]:
-    """The data path, the series and states that it leaves to train on, and the first held-out row.
+def sample(simulator: Simulator, random: np.random.Generator) -> tuple[Series, Array]:
+    """Enough of its sequences to fit a data path on, and their states."""
+    count = max(SIMULATED_ROWS // simulator.steps, math.ceil(1.3 * FEWEST_SEQUENCES))
+    return simulator.draw(count, random).end_to_end()
 
-    That is 0 unless an observer had to be validated.
+
+class DataPath:
+    """What the networks of all tasks share, if their target is the same.
+
+    That is the `states`, or else the observations. `periods` has a full turn for each state that is
+    known to be an angle. With a `simulator`, the series is a `sample` of it.
     """
-    outliers, places, effects = np.zeros(0), None, None
-    aided = settings.scaling in ("auto", "level")
-    if states is None and aided and not (simulated or settings.pooled):
-        effects = _known_effects(series)
-        series = effects.training(series) if effects else series
-    if states is not None and not (known := ~np.isnan(states).all(axis=0)).all():
-        if not known.any():
-            raise InputError("no state has a true value in the training rows")
-        states, places = states[:, known], np.where(known, known.cumsum() - 1, -1)
-    if settings.scaling != "none" and not simulated:
-        series, states, outliers = _without_outliers(series, states, settings.pooled)
-    fitted, cut = _prepared(settings, series, states, task)
-    encoder = fitted.encoder
-    steady = encoder.columns and not any(one.scaling.tracker.drifts for one in encoder.columns)
-    if simulated and steady and "ranks" in settings.aids:
-        readings = encoder.read(series.observations, series.inputs, steps_of(series))[0]
-        encoder = replace(encoder, ranks=Ranks.fit(readings))
-    fitted = replace(fitted, encoder=encoder, outliers=outliers, places=places, effects=effects)
-    return fitted, series, states, cut
+
+    def __init__(
+        self,
+        settings: TrainingSettings,
+        series: Series,
+        states: Array | None,
+        periods: Sequence[float],
+        simulator: Simulator | None,
+    ) -> None:
+        self.settings, self.simulator, self._plain = settings, simulator, settings.scaling == "none"
+        self._outliers, self._state_targets, self._effects = np.zeros(0), None, None
+        targets = None
+        if states is not None:
+            self._state_targets = StateTargets.fit(series, states, periods)
+            targets = self._state_targets.targets(states)
+        elif settings.scaling in ("auto", "level") and not (simulator or settings.pooled):
+            self._effects = _known_effects(series)
+            series = self._effects.training(series) if self._effects else series
+        if not (self._plain or simulator):
+            series, targets, self._outliers = _without_outliers(series, targets, settings.pooled)
+        self.series, self.targets = series, targets  # those of the states
+        self._nonnegative = None if self._plain else _nonnegative(series, states, settings.pooled)
+        self._reader = Encoder() if self._plain else _reader(settings, series, targets)
+        readings, inputs = self._reader.read(series.observations, series.inputs, steps_of(series))
+        self._read = replace(series, observations=readings, inputs=inputs)
+        self.cut, self._observer = 0, None  # the first row that the observer was not fitted to
+        if targets is not None and "observer" in settings.aids:
+            self.cut = first_held_out(series, targets, settings.validation_share)
+            self._observer = fit_observer(self._read, targets, self.cut, "sharing" in settings.aids)
+
+    def untrained(self, task: Task) -> FittedNetwork:
+        encoder, decoder, marginal = self._ends(task.horizon)
+        series, is_observed = self.series, self.targets is None
+        lags = encoder.lags(len(series), self._read.observations.shape[1], is_observed)
+        return FittedNetwork(
+            encoder,
+            decoder,
+            task.horizon,
+            smooths=task.kind == "smooth",
+            is_observed=is_observed,
+            lags=self.settings.lags or (USUAL_LAGS if self._plain else lags),
+            variance_models=(UNTRAINED,) * len(marginal),
+            marginal=marginal,
+            outliers=self._outliers,
+            nonnegative=self._nonnegative,
+            trained_rows=len(series) // len(series.starts),
+            state_targets=self._state_targets,
+            effects=self._effects,
+        )
+
+    def _ends(self, horizon: int) -> tuple[Encoder, Decoder, Array]:
+        """With the observer, if it is shared or does clearly better than the columns' levels.
+
+        Last comes each target's variance where there is nothing to go by.
+        """
+        if not (observer := self._observer):
+            return self._columns, *self._decoder(horizon)
+        error = observer.error * np.sqrt(grown(observer.growth, np.array(horizon)))
+        if observer.sites == 1:
+            decoder, marginal = self._decoder(horizon)
+            if np.log(error / decoder.scale[-1]).mean() > np.log(CLEARLY_BETTER):
+                return self._columns, decoder, marginal
+        encoder = replace(self._reader, observer=observer)
+        return encoder, Decoder.for_observer(error), observer.unsettled
+
+    @cached_property
+    def _columns(self) -> Encoder:
+        settings, read, predicts = self.settings, self._read, self.targets is None
+        encoder = self._reader.with_columns(read, predicts, settings.scaling, settings.pooled)
+        ranked = self.simulator and "ranks" in settings.aids
+        return replace(encoder, ranks=Ranks.fit(read.observations) if ranked else None)
+
+    def _decoder(self, horizon: int) -> tuple[Decoder, Array]:
+        encoder, sequences, truth = self._columns, self.series.sequences(), self.targets
+        observed = self.series.observations.shape[1]
+        if truth is None:
+            truth = np.vstack([encoder.transformed(one) for one in sequences])
+        if self._plain:
+            return Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
+        if self.settings.pooled:
+            return Decoder.for_pooled(observed), np.zeros(observed)
+        encoded = [encoder.encode(one, horizon) for one in sequences]
+        decoder = Decoder.fit(encoded, truth, self.targets is None)
+        return decoder, np.nanvar(truth, axis=0) * (not decoder.knows_opening)
+
+
+def _reader(settings: TrainingSettings, series: Series, targets: Array | None) -> Encoder:
+    """An encoder with only what `Encoder.read` needs."""
+    steps = steps_of(series)[series.positions() > 0]
+    uneven = len(steps) and steps.std() > UNEVEN * steps.mean()
+    conversion = None
+    if targets is not None and "conversion" in settings.aids:
+        conversion = Conversion.fit(series.observations, targets)
+    return Encoder(
+        conversion=conversion,
+        marks_start=len(series.starts) > 1,
+        usual_step=float(steps.mean()) if uneven and not settings.pooled else 0.0,
+    )
 
 
 def _known_effects(series: Series) -> Preparation | None:
@@ -63,79 +153,14 @@ def _known_effects(series: Series) -> Preparation | None:
     return found if any(one.season or len(one.weights) for one in found.effects) else None
 
 
-def _prepared(
-    settings: TrainingSettings, series: Series, states: Array | None, task: Task
-) -> tuple[FittedNetwork, int]:
-    """With an observer or with each column's own levels, whichever does better."""
-    encoder, plain = Encoder(), settings.scaling == "none"
-    dt, observer, cut = steps_of(series), None, 0
-    if not plain:
-        encoder = Encoder(marks_start=len(series.starts) > 1)
-    if states is not None and not plain:
-        if len(steps := dt[~np.isnan(dt)]) and steps.std() > UNEVEN * steps.mean():
-            encoder = replace(encoder, usual_step=float(steps.mean()))
-        if "conversion" in settings.aids:
-            encoder = replace(encoder, conversion=Conversion.fit(series.observations, states))
-    readings, inputs = encoder.read(series.observations, series.inputs, dt)
-    read = replace(series, observations=readings, inputs=inputs)
-    if states is not None and "observer" in settings.aids:
-        cut = first_held_out(series, states, settings.validation_share)
-        observer = fit_observer(read, states, cut, "sharing" in settings.aids)
-    if observer:
-        error = observer.error * np.sqrt(grown(observer.growth, np.array(task.horizon)))
-        parts = replace(encoder, observer=observer), Decoder.for_observer(error), observer.unsettled
-    if not observer or len(observer.reads) == 1:
-        encoder = encoder.with_columns(read, states is None, settings.scaling, settings.pooled)
-        decoder, marginal = _decoder(settings, encoder, series, states, task.horizon)
-        # The observer must do clearly better than the columns' own levels, which are simpler.
-        if not observer or np.log(error / decoder.scale[-1]).mean() > np.log(0.9):
-            parts, cut = (encoder, decoder, marginal), 0
-    encoder, decoder, marginal = parts
-    nonnegative, lags = None, USUAL_LAGS
-    if not plain:
-        lags = encoder.lags(len(series), readings.shape[1], states is None)
-        if states is None:
-            nonnegative = np.logical_or(settings.pooled, ~(series.observations < 0).any(axis=0))
-        else:
-            nonnegative = _counts(states)
-    fitted = FittedNetwork(
-        encoder,
-        decoder,
-        task.horizon,
-        smooths=task.kind == "smooth",
-        is_observed=states is None,
-        lags=settings.lags or lags,
-        variance_models=(UNTRAINED,) * len(marginal),
-        marginal=marginal,
-        nonnegative=nonnegative,
-        trained_rows=len(series) // len(series.starts),
-    )
-    return fitted, cut
+def _nonnegative(series: Series, states: Array | None, pooled: bool) -> NDArray[np.bool_]:
+    """The observations that never were negative, or the states that are counts or regimes.
 
-
-def _decoder(
-    settings: TrainingSettings, encoder: Encoder, series: Series, states: Array | None, horizon: int
-) -> tuple[Decoder, Array]:
-    """For an encoder of columns, and each target's variance where there is nothing to go by."""
-    truth, observed = states, series.observations.shape[1]
-    if truth is None:
-        truth = np.vstack([encoder.transformed(one) for one in series.sequences()])
-    if settings.scaling == "none":
-        return Decoder.plain(observed, truth.shape[1]), np.ones(truth.shape[1])
-    if settings.pooled:
-        return Decoder.for_pooled(observed), np.zeros(observed)
-    sequences = [encoder.encode(one, horizon) for one in series.sequences()]
-    decoder = Decoder.fit(sequences, truth, states is None)
-    return decoder, np.nanvar(truth, axis=0) * (not decoder.knows_opening)
-
-
-def _counts(states: Array) -> NDArray[np.bool_]:
-    """(dim,): the states that are whole numbers from zero up, as counts and regimes are.
-
-    Any other may yet go below zero, and its true values would never come in to say so.
+    Any other state may yet go below zero, and its true values would never come in to say so.
     """
-    known = np.nan_to_num(states)
-    return ((known >= 0) & (known % 1 == 0)).all(axis=0) & (np.nanmin(states, axis=0) == 0)
+    if states is None:
+        return np.logical_or(pooled, ~(series.observations < 0).any(axis=0))
+    return (np.nan_to_num(states) % 1 == 0).all(axis=0) & (np.fmin.reduce(states) == 0)
 
 
 def first_held_out(series: Series, targets: Array, share: float) -> int:

@@ -1,5 +1,6 @@
 """Fresh training rows: from a model's simulator, or from a recording with new sensor errors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -15,6 +16,7 @@ from signalbench.networks.aids.observer import Observer
 from signalbench.networks.aids.observer_fitting import FEWEST_SEQUENCES
 
 LONGEST_SEQUENCE = 5000
+MOST_VALUES = 2**22  # in the batches that are drawn together
 REDRAWN_STEPS, FROM_THE_START = 400, 0.1  # a stretch of a recording, and the share that open it
 # A correlation of so many standard errors, or above this, shows errors that cannot be swapped.
 STANDARD_ERRORS, LARGEST_CORRELATION = 5.0, 0.15
@@ -134,22 +136,19 @@ class Redrawn:
         states, y = recorded.states, recorded.observations
         exact = observer.sensor(np.concatenate([states, 0 * y, inputs], axis=2))
         errors = y - exact
-        standard = (states - observer.centre[: states.shape[2]]) / observer.spread[
-            : states.shape[2]
-        ]
-        alike = len(observer.reads) > 1
+        n, sites = states.shape[2], observer.sites
+        standard, alike = (states - observer.centre[:n]) / observer.spread[:n], sites > 1
         pairs = [(errors[1:], errors[:-1]), (np.abs(errors[1:]), np.abs(errors[:-1]))]
         if alike:
             pairs.append((errors, np.roll(errors, 1, axis=2)))
-        for state in [standard] if alike else np.split(standard, standard.shape[2], axis=2):
+        for state in np.moveaxis(standard.reshape(*y.shape[:2], sites, -1), 3, 0):
             pairs += [(np.abs(errors), state), (np.abs(errors), np.abs(state))]
         errors = errors.reshape(-1, 1 if alike else y.shape[2])
         errors = errors[~np.isnan(errors).any(axis=1)]
         if len(errors) < 100 or any(_correlated(*pair, alike) for pair in pairs):
             return None
-        return cls(
-            recorded._replace(observations=exact + 0 * y), errors, y.shape[1] >= FEWEST_SEQUENCES
-        )
+        whole = y.shape[1] >= FEWEST_SEQUENCES
+        return cls(recorded._replace(observations=exact + 0 * y), errors, whole)
 
     @property
     def steps(self) -> int:
@@ -164,6 +163,16 @@ class Redrawn:
         y, *rest = (part[rows, chosen] for part in self.exact)
         rows = random.integers(len(self.errors), size=y.size // self.errors.shape[1])
         return Draws(y + self.errors[rows].reshape(y.shape), *rest)
+
+
+def batches(source: Source, count: int, random: np.random.Generator) -> Iterator[Draws]:
+    """So many sequences at a time. Several batches are drawn together, which costs little more."""
+    together = 1
+    while True:
+        draws = source.draw(count * together, random)
+        yield from map(Draws, *(np.split(part, together, axis=1) for part in draws))
+        size = sum(part.size for part in draws) // together
+        together = int(np.clip(MOST_VALUES // size, 1, 2 * together))
 
 
 def steps_of(series: Series) -> Array:

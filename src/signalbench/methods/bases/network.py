@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -194,36 +195,39 @@ class Network(Method):
     def learn(self, training: Training) -> Learned:
         """One network for each task and target, so that adding one changes no other's estimates."""
         from signalbench.networks.devices import isolated
-        from signalbench.networks.fitting import fit_network, sample
+        from signalbench.networks.fitting import fit_network
+        from signalbench.networks.preparing import DataPath, sample
 
         settings, seed = self.training_settings(), training.context.seed
-        simulator = simulation.simulator(training, self.priors) if self.needs.model else None
-        learned: Learned = {}
+        series, states, periods = training.series, training.states, training.periods
+        simulator, learned = None, {}
+        if self.needs.model:
+            simulator = simulation.simulator(training, self.priors)
+            series, states = sample(simulator, np.random.default_rng([seed, 2]))
+            periods = tuple(simulator.problem.symbolic.state_periods)
+
+        @cache
+        def path(target: Target) -> DataPath:
+            truth = states if target == "state" else None
+            return DataPath(settings, series, truth, periods, simulator)
+
         for task in training.tasks:
             for target in self.targets(task):
-                random, series, states = (
-                    np.random.default_rng(seed),
-                    training.series,
-                    training.states,
-                )
-                if simulator:
-                    series, states = sample(simulator, random)
-                given = series, states if target == "state" else None, task, training.progress
                 with isolated(seed, self.accelerator):
-                    network = fit_network(settings, *given, random, simulator)
+                    network = fit_network(path(target), task, training.progress, seed)
                 learned |= pack(network, self._name(task, target))
         return learned
 
     def estimate(self, fitted: Estimator, series: Series, task: Task) -> Estimate:
         from signalbench.networks.devices import isolated
 
-        networks, series = self._networks(fitted, task), self._as_read(fitted, series)
+        networks, settings = self._networks(fitted, task), self.training_settings()
+        series = self._as_read(fitted, series)
         with isolated(fitted.context.seed, self.accelerator):
-            beliefs = {
-                k: one.estimate(self.training_settings(), series) for k, one in networks.items()
-            }
+            beliefs = {target: one.estimate(settings, series) for target, one in networks.items()}
         diagnostics = next(iter(networks.values())).diagnostics()
-        return Estimate(beliefs.get("state"), beliefs.get("observation"), diagnostics=diagnostics)
+        reason = next((one.unreliable for one in beliefs.values() if one.unreliable), "")
+        return Estimate(beliefs.get("state"), beliefs.get("observation"), reason, diagnostics)
 
     def forecast(self, fitted: Estimator, series: Series, future: Series) -> Belief:
         """The one-step network, fed its own predictions."""
@@ -234,8 +238,7 @@ class Network(Method):
         network = self._networks(fitted, Task("predict", 1))["observation"]
         whole = self._as_read(fitted, series.followed_by(future))
         with isolated(fitted.context.seed, self.accelerator):
-            rows = len(series)
-            return network.forecast(self.training_settings(), whole[:rows], whole[rows:])
+            return network.forecast(self.training_settings(), whole, len(series))
 
     def live(self, fitted: Estimator, task: Task) -> Stepper:
         from signalbench.networks.live import LiveNetwork

@@ -35,10 +35,14 @@ static void evaluate(const Polynomial *p, const double *row, double *restrict ta
             for (int64_t j = 0; j < p->outputs; j++) out[j] += product * weights[j];
             continue;
         }
-        for (int64_t s = 0; s < sites; s++) term[s] = weights[0]; /* a site has one output */
+        for (int64_t s = 0; s < sites; s++) term[s] = 1;
         for (int64_t d = 0; d < p->degree && factors[d]; d++)
             for (int64_t s = 0; s < sites; s++) term[s] *= table[factors[d] * sites + s];
-        for (int64_t s = 0; s < sites; s++) out[s] += term[s];
+        if (p->outputs == 1) /* apart, to vectorise */
+            for (int64_t s = 0; s < sites; s++) out[s] += term[s] * weights[0];
+        else
+            for (int64_t j = 0; j < p->outputs; j++)
+                for (int64_t s = 0; s < sites; s++) out[s * p->outputs + j] += term[s] * weights[j];
     }
 }
 

@@ -4,7 +4,7 @@
 
 f, h and K are polynomials, regressed on true states by `observer_fitting`. It has no covariance.
 A network cannot follow a state to one part in a thousand of its range, but it can correct this.
-Where the components are alike, as on a ring, all share the polynomials, and then the network too.
+Like sites in a ring, each with one sensor and one or more states, share these and the network too.
 Its corrections can then be fed back, so that one site informs the others through f.
 
 Arrays are (steps, sequences, columns). A polynomial reads a row of states, innovations and inputs.
@@ -59,6 +59,10 @@ class Observer:
         return n, m
 
     @property
+    def sites(self) -> int:
+        return len(self.reads)
+
+    @property
     def recovery(self) -> float:
         """At most the share of an error's square that is left a row later, with readings."""
         return min(1 / float(self.growth[:2][-1].min()), 0.98)
@@ -80,7 +84,8 @@ class Observer:
         rows = []
         for t in range(len(readings)):
             rows.append(row := self._run(readings[t : t + 1], inputs[t : t + 1], memory))
-            memory.kept["fed"] = np.where(np.isnan(readings[t]), 0, correct(t, row))
+            missing = np.isnan(readings[t]).repeat(self.sizes[0] // self.sizes[1], axis=1)
+            memory.kept["fed"] = np.where(missing, 0, correct(t, row))
             memory.kept["x"] = memory.kept["x"] + memory.kept["fed"]
         return Observed(*map(np.concatenate, zip(*rows, strict=True)))
 
@@ -154,9 +159,8 @@ def _checked(one: Polynomial, width: int) -> list[Array]:
     """Its arrays for the C, which trusts their indices. They may come from a file."""
     count = one.places.shape[1]
     fits = all(len(part) == count for part in (one.centre, one.scale, one.low, one.high))
-    fits &= 0 <= one.places.min() <= one.places.max() < width and len(one.weights) == len(
-        one.factors
-    )
+    fits &= len(one.weights) == len(one.factors)
+    fits &= 0 <= one.places.min() <= one.places.max() < width
     if not (fits and 0 <= one.factors.min() <= one.factors.max() <= 2 * count):
         raise ValueError("the observer's arrays do not fit each other")
     kinds = (np.int64 if name in ("places", "factors") else float for name in _ARRAYS)

@@ -1,5 +1,6 @@
 """Regressing an `Observer` on true states, and keeping it only where it is precise."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,19 +33,25 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, n: int, m: int, count: int, shared: bool) -> "Layout":
-        inputs = np.tile(np.arange(count), (n if shared else 1, 1))
+        inputs = np.tile(np.arange(count), (m if shared else 1, 1))
         if not shared:
             every = np.arange(3 * n + 2 * m + count)[None]
             reads = np.delete(every, 2 * n + m + every[0, :n], axis=1)  # nothing is fed back
             return cls(every[:, :n], n + every[:, :m], n + m + inputs, reads)
 
-        def around(most: int) -> Indices:
-            side = min(most, (n - 1) // 2)
-            return (np.arange(n)[:, None] + np.arange(-side, side + 1)) % n
+        def around(most: int, width: int) -> Indices:
+            """The `width` places of each site within so many of it."""
+            side = min(most, (m - 1) // 2)
+            places = np.arange(-side * width, (side + 1) * width)
+            return (width * np.arange(m)[:, None] + places) % (m * width)
 
-        near, read, own = around(NEIGHBOURS), around(READ_NEIGHBOURS), around(0)
-        reads = np.hstack([*(k * n + read for k in range(4)), 4 * n + own, 5 * n + inputs])
-        return cls(near, n + near, 2 * n + inputs, reads)
+        width = n // m  # the states of a site
+        states, readings = around(READ_NEIGHBOURS, width), around(READ_NEIGHBOURS, 1)
+        parts = states, readings, states, states, around(0, 1), inputs
+        firsts = np.cumsum([0, n, m, n, n, m])
+        reads = np.hstack([first + part for first, part in zip(firsts, parts, strict=True)])
+        near = around(math.ceil(NEIGHBOURS / width), width)
+        return cls(near, n + around(NEIGHBOURS, 1), n + m + inputs, reads)
 
 
 class Segments(NamedTuple):
@@ -76,11 +83,11 @@ def fit_observer(series: Series, states: Array, cut: int, may_share: bool) -> Ob
     for rows in series.slices():
         table[rows, n + m :] = carry_forward(series.inputs[rows], centre[n + m :])
     best, lowest = None, PRECISE / SIMPLER
-    for shared in (False, True)[: 1 + (may_share and n == m >= FEWEST_SITES)]:
+    for shared in (False, True)[: 1 + (may_share and m >= FEWEST_SITES and not n % m)]:
         if shared:
             centre, spread = centre.copy(), spread.copy()
-            for part in (centre[:n], centre[n : 2 * n], spread[:n], spread[n : 2 * n]):
-                part[:] = part.mean()
+            for part in (centre[:n], centre[n : n + m], spread[:n], spread[n : n + m]):
+                part[:] = np.tile(part.reshape(m, -1).mean(axis=0), m)
         fitter = _Fitter(table, centre, spread, series, cut, Layout.of(n, m, count, shared), n)
         for degree in (1, DEGREE)[: 1 + (shared or n + count <= WIDEST)]:
             if found := fitter.fit(stepped, degree):
@@ -178,9 +185,9 @@ class _Fitter:
 
     def _mean(self, values: Array) -> Array:
         """Of each column's known values; of all the sites' together, where they are alike."""
-        axes = None if len(self.layout.reads) > 1 else (0, 1)
-        means = np.nansum(values, axis=axes) / (~np.isnan(values)).sum(axis=axes)
-        return np.broadcast_to(means, values.shape[-1])
+        sites = len(self.layout.reads)
+        alike = values.reshape(-1, values.shape[-1] // sites)
+        return np.tile(np.nansum(alike, axis=0) / (~np.isnan(alike)).sum(axis=0), sites)
 
     def _static(
         self, rows: Array, centre: Array, places: Indices, linear_in: range = range(0)

@@ -38,8 +38,8 @@ class Conversion:
         if count > MOST_COLUMNS[1] or len(rows) < 10 * MOST_COLUMNS[1]:
             return None
         y, x = observations[rows], _standard(states[rows])
-        turn = np.abs(y).max(axis=0)[:, None] < 1.1 * np.array(FULL_TURNS)
-        frequencies = turn.any(axis=1) * 2 * np.pi / np.take(FULL_TURNS, turn.argmax(axis=1))
+        turns = np.array([full_turn(column) or np.inf for column in y.T])
+        frequencies = 2 * np.pi / turns
         forms = [
             range(1 + i, 1 + 3 * count, count)[: 3 if frequencies[i] else 1] for i in range(count)
         ]
@@ -65,6 +65,13 @@ class Conversion:
         used = {(place - 1) % count for one in chosen for place in candidates[one] if place}
         chosen += [raw[i] for i in range(count) if i not in used]
         if unexplained(chosen) > unexplained(raw) - np.log(LEAST_GAIN):
+            chosen = raw
+        for i in np.flatnonzero(np.ptp(y, axis=0) > 0.9 * turns):  # it may be an angle by itself
+            pair = [candidates.index((place, 0, 0)) for place in forms[i][1:]]
+            tried = [one for one in chosen if one not in (raw[i], *pair)] + pair
+            if unexplained(tried) < unexplained(chosen) - np.log(LEAST_GAIN) / 4:
+                chosen = tried
+        if chosen == raw:
             return None
         return cls(frequencies, np.array(candidates)[chosen])
 
@@ -102,6 +109,11 @@ class Ranks:
             xp.clip((y[..., None] - self.starts[..., k]) * self.slopes[..., k], 0, 1) for k in ramps
         )
         return xp.where(xp.isnan(y)[..., None], 0.0, risen * (2 / len(ramps)) - 1)
+
+
+def full_turn(values: Array) -> float:
+    """What it would be if these were angles, in radians or else in degrees; or 0 if too large."""
+    return next((turn for turn in FULL_TURNS if np.nanmax(np.abs(values)) < 1.1 * turn), 0.0)
 
 
 def _standard(columns: Array) -> Array:
