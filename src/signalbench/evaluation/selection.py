@@ -1,7 +1,10 @@
 """Choosing the estimator of a file's true states, from errors on held-out training rows alone.
 
-The given filter stays unless another is shown to do better. Each state counts by its squared error
-relative to that filter's, so units play no part, and a large loss in one outweighs gains in others.
+The given filter stays unless another is shown to do better. But errors far beyond its own bands show
+that its settings are wrong, and another form of the same model then only needs the lower error.
+
+Each state counts by its squared error relative to that filter's, so units play no part, and a large
+loss in one outweighs gains in others.
 """
 
 from collections import defaultdict
@@ -17,6 +20,7 @@ from signalbench.evaluation.scoring import Score
 
 CONFIDENCE = 0.95
 DRAWS = 4000
+REFUTED = 2  # the factor on the given filter's bands beyond which its settings are wrong
 PLAUSIBLE = 3  # standard deviations: a start that the given model allows for
 
 
@@ -29,20 +33,25 @@ class Candidate:
     chance: float  # that it would do better on further recordings
     late_ratio: float  # like `ratio`, on recordings entered half way; NaN if none can be
 
-    @property
-    def shown_better(self) -> bool:
-        return self.chance >= CONFIDENCE and self.ratio < 1 and not self.late_ratio > 1
-
 
 @dataclass(frozen=True)
 class Selection:
     candidates: list[Candidate]  # the lowest ratio first
     given: RankedMethod | None  # the study's first filter that takes its model as it stands
+    widening: float  # that its bands needed, as the geometric mean over the states
 
     @property
     def winner(self) -> RankedMethod:
-        better = (one.method for one in self.candidates if one.shown_better)
+        better = (one.method for one in self.candidates if self._replaces_given(one))
         return next(better, self.given or self.candidates[0].method)
+
+    @property
+    def refuted(self) -> bool:
+        return self.widening > REFUTED
+
+    def _replaces_given(self, one: Candidate) -> bool:
+        needed = 0.5 if self.refuted and one.method.contender.method.needs.model else CONFIDENCE
+        return one.chance >= needed and one.ratio < 1 and not one.late_ratio > 1
 
 
 @lru_cache(maxsize=16)
@@ -62,7 +71,8 @@ def select(ranking: Ranking, fold: int | None = None) -> Selection | None:
         Candidate(one, *own.against(reference, late=given is not None))
         for one, own in errors.items()
     ]
-    return Selection(sorted(candidates, key=lambda one: (one.ratio, one.method.name)), given)
+    candidates.sort(key=lambda one: (one.ratio, one.method.name))
+    return Selection(candidates, given, reference.widening if given else 1)
 
 
 def winners_by_fold(ranking: Ranking) -> list[RankedMethod]:
@@ -90,15 +100,18 @@ class _HeldOut:
     squares: Array
     late_squares: Array
     late_misses: Array
+    widening: float
 
     @classmethod
     def of(cls, method: RankedMethod, fold: int | None) -> "_HeldOut | None":
         # A later rolling origin trains on the test rows of the first.
         scores = method.scores if _trained_on(method.scores[0]) else method.scores[:1]
         parts: dict[tuple[str, int], list[Array]] = defaultdict(lambda: [np.zeros(())] * 3)
+        factors = []
         for score in scores if fold is None else [scores[fold]]:
             if (errors := score.held_out) is None or np.isnan(errors.squares).any():
                 return None
+            factors.append(np.nan_to_num(errors.factors, nan=1))
             for index, sequence in enumerate(errors.sequences):
                 name = (_trained_on(score) or [""])[int(sequence)]
                 key = name, int(np.sum(errors.sequences[:index] == sequence))
@@ -109,7 +122,8 @@ class _HeldOut:
                     np.maximum(miss, errors.late_misses[index]),
                 ]
         recordings = np.unique([name for name, _ in parts], return_inverse=True)[1]
-        return cls(recordings, *map(np.array, zip(*parts.values(), strict=True)))
+        squares, late, miss = map(np.array, zip(*parts.values(), strict=True))
+        return cls(recordings, squares, late, miss, float(np.exp(np.log(factors).mean() / 2)))
 
     @property
     def log_size(self) -> float:

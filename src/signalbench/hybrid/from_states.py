@@ -184,7 +184,8 @@ class Mending:
         """With the noise that its residuals have in the long run."""
         if not self._regressible:
             return self._tried(recipe)
-        steps = judging.long_run_noise(self._made(recipe, self.data), self.data, self._completed)
+        models = {fold: self._made(recipe, fold) for fold in self._folds}
+        steps = judging.long_run_noise(models, self._completed)
         return replace(self._tried(recipe), noise=steps | self._silenced)
 
     def _made(self, recipe: Recipe, data: Recorded, root: Amended | None = None) -> Amended:

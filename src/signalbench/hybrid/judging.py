@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -274,15 +274,20 @@ def hidden_noise(amended: Amended, known: Sequence[int]) -> list[Direction]:
     return [wholes[0]._replace(places=hidden)] if hidden else []
 
 
-def long_run_noise(amended: Amended, data: Recorded, states: Array) -> Free:
-    """The steps that give each noise the long-run variance of its residuals.
+def long_run_noise(folds: Mapping[Recorded, Amended], states: Array) -> Free:
+    """The steps that give each noise the long-run variance of its held-out residuals.
 
     A filter averages over many rows. It is then as if errors that last were white, with the
     variance that gives their sums the same size (Newey and West, 1987).
     """
-    problems, steps = data.problems(amended.model), {}
+    (data, amended), (_, other) = folds.items()
+    steps = {}
     for part, name in zip(PARTS, ("process_scale", "sensor_scale"), strict=True):
-        errors = PartResiduals(problems, part, states).standardised
+        first, second = (
+            PartResiduals(data.problems(one.model), part, states).standardised
+            for one in (amended, other)
+        )
+        errors = np.where(data.counted[:, None], second, first)
         for place in range(len(amended.values.get(name, ()))):
             ratio = _long_run_variance(errors[:, place])
             if 0 < ratio < np.inf and (part == "observation" or place in data.known):

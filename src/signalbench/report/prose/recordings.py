@@ -8,7 +8,7 @@ import numpy as np
 from signalbench.evaluation.findings import ScenarioResult
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.recordings import Tally, scored_columns
-from signalbench.evaluation.selection import Selection, select, winners_by_fold
+from signalbench.evaluation.selection import CONFIDENCE, Selection, select, winners_by_fold
 from signalbench.evaluation.winner import winner_of
 from signalbench.report.prose.rankings import too_few_inside
 from signalbench.report.text import count, listing, number, percent
@@ -20,14 +20,17 @@ def opening(result: ScenarioResult) -> list[str]:
     if ranking is None or not ranking.ranked:
         return [_extent(result), *([f"{ranking.doing}, every method failed."] if ranking else [])]
     winner, selection = winner_of(ranking), select(ranking)
-    sentences = [_extent(result), _choice(selection) if selection else f"“{winner.name}” wins."]
+    chosen = winners_by_fold(ranking)
+    rows = "rows held out within each fold's training" if chosen else "held-out training rows"
+    choice = _choice(selection, rows) if selection else f"“{winner.name}” wins."
+    sentences = [_extent(result), choice]
     test = f"On the test rows its RMSE is {_errors(ranking, winner)}"
     if selection and selection.given and selection.given is not winner:
         test += f", where “{selection.given.name}” has {_errors(ranking, selection.given)}"
     if not np.isnan(coverage := winner.mean("coverage")):
         test += f"; its 95% bands hold {percent(coverage)}"
     sentences.append(f"{test}.")
-    if chosen := winners_by_fold(ranking):
+    if chosen:
         sentences += _without_hindsight(ranking, winner, chosen)
     elif winner.verdict == "worse":
         sentences.append(f"There “{ranking.ranked[0].name}” does better, which played no part.")
@@ -77,20 +80,21 @@ def _extent(result: ScenarioResult) -> str:
     return f"There are {len(data.recordings):,} recordings, with {count(data.rows, 'row')}; {held}."
 
 
-def _choice(selection: Selection) -> str:
+def _choice(selection: Selection, rows: str) -> str:
     winner, given = selection.winner, selection.given
     if given is None:
-        return f"The winner is “{winner.name}”, with the lowest error on held-out training rows."
+        return f"The winner is “{winner.name}”, with the lowest error on {rows}."
+    own = f"“{given.name}”, the filter on your model as it stands"
     if winner is given:
-        return (
-            f"The winner is “{given.name}”, the filter on your model as it stands: on held-out "
-            "training rows, no other is shown to do better."
+        return f"The winner is {own}: on {rows}, no other is shown to do better."
+    found = next(one for one in selection.candidates if one.method is winner)
+    gain = f"on {rows}, its squared error was {percent(1 - found.ratio)} below that of {own}."
+    if found.chance < CONFIDENCE:
+        gain += (
+            f" That may be chance, but the bands of “{given.name}” were "
+            f"{number(selection.widening, 2)} times too narrow, so its settings are wrong."
         )
-    ratio = next(one.ratio for one in selection.candidates if one.method is winner)
-    return (
-        f"The winner is “{winner.name}”: on held-out training rows, its squared error was "
-        f"{percent(1 - ratio)} below that of “{given.name}”, the filter on your model as it stands."
-    )
+    return f"The winner is “{winner.name}”: {gain}"
 
 
 def _without_hindsight(
