@@ -1,6 +1,6 @@
 """Choosing the estimator of a file's true states, from errors on held-out training rows alone.
 
-The given filter stays unless another is shown to do better. But errors far beyond its own bands show
+The given filter stays unless another is shown to do better. But errors far beyond its bands show
 that its settings are wrong, and another form of the same model then only needs the lower error.
 
 Each state counts by its squared error relative to that filter's, so units play no part, and a large

@@ -235,7 +235,11 @@ class Mending:
             values = {name: one for name, one in settled.values.items() if name != "truth_noise"}
             form = replace(settled.form, truth=())
             return replace(settled, form=form, values=values, units=self._given.units)
-        means = {one: step for one, step in best.free.items() if not is_noise(settled, one)}
+        means = {
+            one: step
+            for one, step in best.free.items()
+            if not (is_noise(settled, one) or one.name.endswith("_weights"))
+        }
         return replace(self._given.settled(means), intervals=settled.intervals)
 
     @_remembered
