@@ -38,7 +38,7 @@ class HeldOutErrors:
     squares: Array  # (parts, STRETCHES, states): sums of squared errors
     # A learner can learn where every run starts. So each part is also entered half way.
     late_squares: Array  # (parts, states)
-    late_misses: Array  # (parts,): how far that is from its initial belief, in standard deviations
+    late_misses: Array  # (parts,): its deviation from the initial belief, if nothing is learned
     factors: Array  # (states,): by which its variances were multiplied; NaN if they could not be
 
     @classmethod
@@ -136,11 +136,15 @@ class Validation:
                 np.nansum(e**2, axis=0) for e in np.array_split(found.errors, STRETCHES)
             ]
             # Another fit may state its spread on another scale, and it is this one's that counts.
-            if own := _attempt(self._compared, estimator, task, part.rows, part.first):
+            own = found
+            if fit is not estimator:
+                own = _attempt(self._compared, estimator, task, part.rows, part.first)
+            if own:
                 misses[part.sequence].append(own.deviations(found.errors))
             middle = (part.first + part.rows.stop) // 2
             if late := _attempt(self._compared, fit, task, slice(middle, part.rows.stop), middle):
                 late_squares[index] = np.nansum(late.errors**2, axis=0)
+            if late and not estimator.method.learns:
                 late_misses[index] = _attempt(self._surprise, fit, task, middle, part.rows.stop)
         runs = [np.vstack(parts) for parts in misses.values()]
         factors = [band_factor([run[:, index] for run in runs]) for index in range(size)]

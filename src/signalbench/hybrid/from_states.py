@@ -7,7 +7,7 @@ fitted on two folds, and judged by its filter's errors on the rows that they hol
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, wraps
 from typing import Any, Literal, NamedTuple, TypeVar, cast
@@ -28,7 +28,7 @@ from signalbench.hybrid.modifications import Amended, is_noise, movable
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.hybrid.regressed import FormRegression
-from signalbench.hybrid.repairs import PARTS, Part
+from signalbench.hybrid.repairs import PARTS, Form, Part
 from signalbench.hybrid.searching import RepairSearch, units_of
 from signalbench.hybrid.sparse import rows_per_value
 from signalbench.hybrid.stepwise import Hypothesis
@@ -117,42 +117,53 @@ class Mending:
             best = given
         moves_means = found and not all(is_noise(self.amended, one) for one in found.free)
         plain = Recipe("likeliest means" if moves_means else "given")
-        moves = [*self._form_moves(plain)]
-        if not moves and best.is_calibrated:
+        changes = self._offsets, self._terms, self._noises, self._corrections
+        if best.is_calibrated and not any(change(plain) for change in changes):
             return best
-        current = self._best_of(given, [given.recipe, plain])
-        for change in moves:
-            current = self._best_of(current, [current.recipe._replace(**one) for one in change])
-            if "terms" in change[0] and any(current.recipe.terms):
-                roots = (current.recipe._replace(root=one.root) for one in (given.recipe, plain))
-                current = self._best_of(current, [one for one in roots if one != current.recipe])
-        if self._has_tails(current.recipe):
-            current = self._best_of(current, [current.recipe._replace(tails=True)])
+        current = self._best_of(given, [*dict.fromkeys([given.recipe, plain])])
+        for change in (*changes, self._tails):
+            current = self._best_of(current, change(current.recipe))
+            if change == self._terms and any(current.recipe.terms) and plain != given.recipe:
+                other = plain if current.recipe.root == "given" else given.recipe
+                current = self._best_of(current, [current.recipe._replace(root=other.root)])
         return current if current.is_lower(best) else best
 
-    def _form_moves(self, recipe: Recipe) -> Iterator[list[dict[str, Any]]]:
-        """Each change of form that finds something in the residuals, in its variants."""
-        if not self._regressible:
-            return
-        root = self._root(recipe.root, self.data)
-        if not self.draft:  # which has its terms already
-            if "sensor_offset" in root.values and self._regression(root, self.data).offsets().any():
-                yield [{"offsets": True}]
-            if any(sums := [any(one) for one in self._with_terms(root, self.data).form.sums]):
-                yield [{"terms": shares} for shares in _variants(sums)]
-                recipe = recipe._replace(terms=(1, 1))
-        noisy = self._made(recipe._replace(correction="noise"), self.data).form.corrections
-        if any(one and (one.noise_slopes.any() or any(recipe.terms)) for one in noisy):
-            yield [{"correction": "noise"}]
-        flexible = self._made(recipe._replace(correction="flexible"), self.data).form.corrections
-        if any(means := [bool(one and one.weights.any()) for one in flexible]):
-            yield [{"correction": "flexible", "shares": shares} for shares in _variants(means)]
+    # Each change of form gives its variants of a recipe, if it finds something in the residuals.
 
-    def _has_tails(self, recipe: Recipe) -> bool:
-        if "normal" not in movable(trace(self.amended.given), "observation"):
-            return False
-        regression = self._regression(self._made(recipe, self.data), self.data)
-        return regression.has_heavy_tails("observation")
+    def _offsets(self, recipe: Recipe) -> list[Recipe]:
+        root = self._root(recipe.root, self.data)
+        applies = self._regressible and not self.draft and "sensor_offset" in root.values
+        found = applies and self._regression(root, self.data).offsets().any()
+        return [recipe._replace(offsets=True)] if found else []
+
+    def _terms(self, recipe: Recipe) -> list[Recipe]:
+        if self.draft:  # which has its terms already
+            return []
+        forms = self._forms(recipe._replace(terms=(1, 1)))
+        found = [any(any(form.sums[place]) for form in forms) for place in (0, 1)]
+        return [recipe._replace(terms=shares) for shares in _variants(found)]
+
+    def _noises(self, recipe: Recipe) -> list[Recipe]:
+        recipe = recipe._replace(correction="noise")
+        found = (one for form in self._forms(recipe) for one in form.corrections if one)
+        return [recipe] * any(one.noise_slopes.any() or any(recipe.terms) for one in found)
+
+    def _corrections(self, recipe: Recipe) -> list[Recipe]:
+        recipe = recipe._replace(correction="flexible")
+        parts = zip(*(form.corrections for form in self._forms(recipe)), strict=True)
+        found = [any(one and one.weights.any() for one in own) for own in parts]
+        return [recipe._replace(shares=shares) for shares in _variants(found)]
+
+    def _tails(self, recipe: Recipe) -> list[Recipe]:
+        if not self._regressible or "normal" not in movable(
+            trace(self._given.given), "observation"
+        ):
+            return []
+        regression = self._regression(self._made(recipe, next(iter(self._folds))), self.data)
+        return [recipe._replace(tails=True)] * regression.has_heavy_tails("observation")
+
+    def _forms(self, recipe: Recipe) -> list[Form]:
+        return [self._made(recipe, fold).form for fold in self._folds if self._regressible]
 
     def _best_of(self, current: Tried, recipes: Sequence[Recipe]) -> Tried:
         """The best of those, with the noise that suits it, unless the `current` one is as good."""
@@ -160,6 +171,8 @@ class Mending:
         measured = [self._measured(one.recipe) for one in trials if not one.is_calibrated]
         best = min([*trials, *measured], key=lambda one: one.loss, default=current)
         best = best if best is current or best.is_calibrated else best.tuned()
+        if best.recipe.correction == "flexible" != current.recipe.correction:
+            return best if best.beats(current) else current  # it varies much from fit to fit
         if best.is_lower(current):
             return best
         # Dynamics that drift far less are better, though a few runs' errors may not show it.
@@ -339,4 +352,4 @@ class Mending:
 
 
 def _variants(present: Sequence[bool]) -> list[Shares]:
-    return [(1, 1), (1, 0), (0, 1)] if all(present) else [(1, 1)]
+    return [(1, 1), (1, 0), (0, 1)] if all(present) and present else [(1, 1)] * any(present)
