@@ -109,6 +109,13 @@ def test_it_finds_a_chaotic_count_again_after_a_gap(gap):
         assert run.mean[-20:] == pytest.approx(unbroken.mean[-20:], abs=0.01)
 
 
+def test_a_long_gap_late_in_the_series_is_checked_too():
+    y = sb.simulate(sb.Ricker(), 500).observations
+    assert not sb.iterated_kalman_filter(sb.Ricker(), y).unreliable
+    y[420:460] = np.nan
+    assert "by the particle filter" in sb.iterated_kalman_filter(sb.Ricker(), y).unreliable
+
+
 class Folded(sb.NoisyAR1):
     def observation(self, x, step):
         return sb.Normal((x + 0.5) ** 2, self.noise_variance)

@@ -3,9 +3,9 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,19 +22,15 @@ from signalbench.models.tracing import INDEX, SymbolicModel
 FOLDER = Path(__file__).parent
 
 
-class CompiledStep(Protocol):
+@dataclass(frozen=True)
+class CompiledStep:
     """A C file that defines a filter's step for live.h, with all that it is to be given."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def source(self) -> Path: ...
-    @property
-    def header(self) -> str: ...
-    @property
-    def parameters(self) -> Array: ...
-    @property
-    def settings(self) -> Array: ...
+    name: str  # of the filter that it makes
+    source: Path
+    header: str  # its "generated.h"
+    parameters: Array  # its `row.p`
+    settings: Array  # for its `init`
 
 
 def write_c(

@@ -12,6 +12,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
 from signalbench.errors import InputError, MachineError
 from signalbench.filters.angles import wrapped
+from signalbench.filters.result import band_of
 from signalbench.models.problem import Problem
 
 
@@ -32,7 +33,7 @@ class Mixture:
 
     def add(self, part: Belief) -> None:
         assert part.variance is not None
-        ends = np.stack(_band(part), axis=-1)
+        ends = np.stack(band_of(part), axis=-1)
         if part.quantiles is not None:
             ends = np.concatenate([ends, part.quantiles], axis=-1)
         if not self._count:
@@ -180,8 +181,8 @@ def _widened(own: Belief, wide: Belief, periods: ArrayLike) -> Belief:
     variance = np.fmax(own.variance, expected)
     belief = Belief(own.mean, variance, unreliable=own.unreliable, support=own.support)
     if own.lower is not None or own.quantiles is not None:  # then the band is not a Gaussian's
-        lower, upper = _band(own)
-        ends = np.array(_band(wide)) + _turns(wide.mean - own.mean, periods)
+        lower, upper = band_of(own)
+        ends = np.array(band_of(wide)) + _turns(wide.mean - own.mean, periods)
         belief = replace(belief, lower=np.fmin(lower, ends[0]), upper=np.fmax(upper, ends[1]))
     if own.quantiles is not None and wide.quantiles is not None:
         pair = own.quantiles, wide.quantiles + _turns(wide.mean - own.mean, periods)[..., None]
@@ -197,12 +198,6 @@ def _widened(own: Belief, wide: Belief, periods: ArrayLike) -> Belief:
 def _turns(difference: Array, periods: ArrayLike) -> Array:
     """The whole turns that wrapping adds to a difference."""
     return wrapped(difference, periods) - difference
-
-
-def _band(belief: Belief) -> tuple[Array, Array]:
-    band = belief.band()
-    assert band is not None
-    return band
 
 
 def _outer(rows: Array) -> Array:

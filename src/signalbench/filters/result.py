@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 # A belief carries its covariances only if they are at most this many numbers.
 MOST_COVARIANCE_ENTRIES = 2**24
+
+_FLAGGING = ContextVar("flagging", default=True)
 
 
 class FilterResult(ABC):
@@ -103,12 +107,12 @@ class FilterResult(ABC):
     @property
     def lower(self) -> Array:
         """The lower end of the central 95% band."""
-        return _band(self._filtered)[0]
+        return band_of(self._filtered)[0]
 
     @property
     def upper(self) -> Array:
         """The upper end of the central 95% band."""
-        return _band(self._filtered)[1]
+        return band_of(self._filtered)[1]
 
     @cached_property
     def probabilities(self) -> Array | None:
@@ -153,7 +157,7 @@ class FilterResult(ABC):
 
     def smooth(self) -> Belief:
         """Each row's state, given all rows."""
-        return self._flagged(self._within(self._smooth()))
+        return self._flagged(within_support(self._smooth(), self.problem.symbolic))
 
     def predict(self, horizon: int = 1) -> Prediction:
         """Each row's state and observation, given the rows up to `horizon` before it."""
@@ -163,11 +167,11 @@ class FilterResult(ABC):
         """`predict` at each of the `horizons`, for the cost of the longest."""
         for horizon in horizons:
             check_horizon(horizon)
-        rising = sorted({int(horizon) for horizon in horizons})
+        rising, symbolic = sorted({int(horizon) for horizon in horizons}), self.problem.symbolic
         found = {
             horizon: Prediction(
-                self._flagged(self._within(one.state)),
-                self._flagged(self._within(one.observation, observed=True)),
+                self._flagged(within_support(one.state, symbolic)),
+                self._flagged(within_support(one.observation, symbolic, observed=True)),
             )
             for horizon, one in zip(rising, self._predict(rising), strict=True)
         }
@@ -200,20 +204,29 @@ class FilterResult(ABC):
 
     @cached_property
     def _filtered(self) -> Belief:
-        return self._within(self._filter())
+        return within_support(self._filter(), self.problem.symbolic)
 
-    def _within(self, belief: Belief, observed: bool = False) -> Belief:
-        bounds = bounds_of(self.problem.symbolic, observed)
-        return belief if bounds is None else belief.within(*bounds)
+    def _flagged(self, belief: Belief, check: Callable[[], str] = str) -> Belief:
+        """Whatever is derived from an unreliable pass is unreliable too, or else if it fails
+        a `check` of its own."""
+        if not _FLAGGING.get():
+            return belief
+        return replace(belief, unreliable=self.unreliable or belief.unreliable or check())
 
-    def _flagged(self, belief: Belief) -> Belief:
-        """Whatever is derived from an unreliable pass is unreliable too."""
-        return replace(belief, unreliable=self.unreliable or belief.unreliable)
+
+@contextmanager
+def unflagged() -> Iterator[None]:
+    """Within it, beliefs are not checked: for a caller that judges them against true states."""
+    token = _FLAGGING.set(False)
+    try:
+        yield
+    finally:
+        _FLAGGING.reset(token)
 
 
 def state_columns(belief: Belief, names: Sequence[str] = ()) -> dict[str, Array]:
     """A belief as the columns of a table; see `FilterResult.to_frame`."""
-    lower, upper = _band(belief)
+    lower, upper = band_of(belief)
     assert belief.variance is not None
     parts = {"mean": belief.mean, "variance": belief.variance, "lower": lower, "upper": upper}
     states = belief.mean.shape[1]
@@ -232,12 +245,17 @@ def bounds_of(symbolic: SymbolicModel, observed: bool = False) -> tuple[Array, A
     return None if np.isinf(bounds).all() else (bounds[:, 0], bounds[:, 1])
 
 
+def within_support(belief: Belief, symbolic: SymbolicModel, observed: bool = False) -> Belief:
+    bounds = bounds_of(symbolic, observed)
+    return belief if bounds is None else belief.within(*bounds)
+
+
 def carries_covariance(steps: int, size: int) -> bool:
     """Whether a belief of this shape should hold its covariances beside its variances."""
     return size > 1 and steps * size**2 <= MOST_COVARIANCE_ENTRIES
 
 
-def _band(belief: Belief) -> tuple[Array, Array]:
+def band_of(belief: Belief) -> tuple[Array, Array]:
     band = belief.band()
     assert band is not None
     return band

@@ -14,9 +14,9 @@ from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
-from signalbench.export.folder import write_c
+from signalbench.export.folder import CompiledStep, write_c
 from signalbench.filters.divergence import WATCH_SIZE, impossible, verdict
-from signalbench.filters.result import bounds_of
+from signalbench.filters.result import within_support
 from signalbench.models.tracing import SymbolicModel
 
 
@@ -34,14 +34,7 @@ NOT_FINITE = int(Status.NOT_FINITE)
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """A C file that defines a filter's step, with all that it is to be given."""
-
-    name: str  # of the filter that it makes
-    source: Path
-    header: str  # its "generated.h"
-    parameters: Array  # its `row.p`
-    settings: Array  # for its `init`
+class Kernel(CompiledStep):
     burst: int = 0  # its BURST_ALLOWED; see watch.h
 
     def failure(self, symbolic: SymbolicModel, row: int) -> InputError:
@@ -77,7 +70,6 @@ class KernelStepper(Stepper):
         self._dt: Any = self._row.data  # which is quicker to set
         forecast, watches = np.split(self.block[4:before_state], [2 * observed])
         self._forecast, self._watches = forecast.reshape(2, -1), watches.reshape(observed, -1)
-        self._bounds = bounds_of(symbolic)
 
         own = map(address, (kernel.parameters, self._row, self._described))
         fields = address(self.block), address(self._spare), self.block.nbytes, *own
@@ -96,8 +88,7 @@ class KernelStepper(Stepper):
 
     def filtered(self) -> Belief:
         self._describe(self._call)
-        belief = self._belief(self._described.copy())
-        return belief if self._bounds is None else belief.within(*self._bounds)
+        return within_support(self._belief(self._described.copy()), self.symbolic)
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
         kept, blank = self.block.copy(), np.full(len(self._y), np.nan)
@@ -107,8 +98,7 @@ class KernelStepper(Stepper):
             state, observation = self.filtered(), self._observed()
         finally:
             self.block[:] = kept
-        if bounds := bounds_of(self.symbolic, observed=True):
-            observation = observation.within(*bounds)
+        observation = within_support(observation, self.symbolic, observed=True)
         return Estimate(state, observation, self.unreliable)
 
     def state(self) -> Learned:

@@ -103,7 +103,7 @@ class EnsembleRun(FilterResult):
         if not self._backwards:
             return self._belief(smoother.smooth(self._ensemble, self.lag))
         belief = self._belief(smoother.smooth_backwards(self._ensemble))
-        return replace(belief, unreliable=self._shortfall(belief, lambda run: [run.smooth()]))
+        return self._flagged(belief, lambda: self._shortfall(belief, lambda run: [run.smooth()]))
 
     @property
     def _backwards(self) -> bool:

@@ -12,7 +12,7 @@ from signalbench.core.stepping import Stepper
 from signalbench.errors import InputError
 from signalbench.filters.divergence import WATCH_SIZE, verdict, watch
 from signalbench.filters.ensemble.cycle import Cycle, Ensemble, Moments, diverged
-from signalbench.filters.result import bounds_of
+from signalbench.filters.result import within_support
 
 
 class EnsembleStepper(Stepper):
@@ -89,5 +89,4 @@ class EnsembleStepper(Stepper):
         self._analysed = state["analysed"].copy()
 
     def _row_of(self, moments: Moments, observed: bool = False) -> Belief:
-        bounds = bounds_of(self._ensemble.problem.symbolic, observed)
-        return moments.belief().within(*bounds or ())[0]
+        return within_support(moments.belief(), self._ensemble.problem.symbolic, observed)[0]

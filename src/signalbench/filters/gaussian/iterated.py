@@ -94,7 +94,9 @@ def run_iterated(
 def iterated_run(
     problem: Problem, kernel: Kernel, references: Sequence[Reference] = ()
 ) -> KalmanRun:
-    return (IteratedRun if kernel.source == SOURCE else KalmanRun)(problem, kernel, references)
+    if kernel.source != SOURCE:  # the lines are exact
+        return KalmanRun(problem, kernel)
+    return IteratedRun(problem, kernel, references)
 
 
 def exact_references(start: Array | None, robust: bool | None) -> list[Reference]:

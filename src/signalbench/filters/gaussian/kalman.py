@@ -117,6 +117,8 @@ def run_filter(
     if reason := gaussian_objection(problem.symbolic):
         raise InputError(reason)
     kernel = kalman_kernel(problem, unscented, start, inflation, robust)
+    if problem.symbolic.linear_gaussian:
+        return KalmanRun(problem, kernel)
     iterated = partial(_iterated_reference, start=start, inflation=inflation, robust=robust)
     return KalmanRun(problem, kernel, [*exact_references(start, robust), iterated])
 

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from signalbench.filters.gaussian.forecasts import has_shape, normal_scores, wit
 from signalbench.filters.gaussian.track import FULL, MOST_ENTRIES, Track, too_large
 from signalbench.filters.gaussian.trial import ROWS, Run, opening, trial
 from signalbench.filters.reference import Question, Reference, shortfall
-from signalbench.filters.result import FilterResult, carries_covariance
+from signalbench.filters.result import FilterResult, bounds_of, carries_covariance
 from signalbench.filters.stepping import Kernel, KernelStepper
 from signalbench.models.calculus import is_affine
 from signalbench.models.problem import Problem
@@ -28,7 +28,7 @@ from signalbench.models.tracing import SymbolicModel
 
 WORK = 2**32  # rows x size³ in one call into C, since a settled covariance may come loose again
 OVERSHOOT = 100  # in squared error, for each row of the horizon
-COMPARED_ROWS, COMPARED_HORIZON = 300, 8  # at most, so that a reference costs little
+COMPARED_ROWS, COMPARED_HORIZON = 300, 8  # so that a reference costs little
 ALIGNED_FROM = 256  # words of state; a small filter works on no vectors
 NO_INFLATION = np.ones(1)
 
@@ -98,7 +98,7 @@ class KalmanRun(GaussianRun):
     def __init__(
         self, problem: Problem, kernel: Kernel, references: Sequence[Reference] = ()
     ) -> None:
-        self._references = () if problem.symbolic.linear_gaussian else references
+        self._references = references
         self._track = Track(1 + problem.steps, problem.symbolic.state_size, 2 * problem.y.size)
         super().__init__(problem, kernel, self._track.beside)
         # What `adapt` adds to each number of the track.
@@ -128,7 +128,7 @@ class KalmanRun(GaussianRun):
     def _shortfall(self, ask: Question, ahead: bool = False) -> str:
         if not (self._references and (ahead or _has_curved_sensor(self.problem.symbolic))):
             return ""
-        first = opening(self.problem, self.problem.first_scored + COMPARED_ROWS)
+        first = opening(self.problem, _compared_rows(self.problem))
         return shortfall(first, ask(type(self)(first, self._kernel)), ask, self._references)
 
     def _filter(self) -> Belief:
@@ -136,8 +136,7 @@ class KalmanRun(GaussianRun):
 
     def _smooth(self) -> Belief:
         belief = self._belief(self._smoothed(*self._to_smooth))
-        reason = self.unreliable or self._shortfall(lambda run: [run.smooth()])
-        return replace(belief, unreliable=reason)
+        return self._flagged(belief, lambda: self._shortfall(lambda run: [run.smooth()]))
 
     def _paths(self, count: int, seed: int) -> Array:
         drawn = np.random.default_rng(seed).standard_normal(
@@ -160,7 +159,7 @@ class KalmanRun(GaussianRun):
                 ahead = run.predict(horizon)
                 return [ahead.state, ahead.observation]
 
-            return self.unreliable or self._shortfall(ask, ahead=True)
+            return self._shortfall(ask, ahead=True)
 
         track, reached = self._track, 0
         for horizon in horizons:
@@ -174,9 +173,9 @@ class KalmanRun(GaussianRun):
             if _knows_its_sensor(self._kernel) and self._can_draw(state):
                 observation = with_quantiles(observation, self.problem.symbolic, state, self._rows)
             if reached > 1:
-                reason = self._overshoot(expected[0], horizon)
-                reason = reason or falls_short(min(horizon, COMPARED_HORIZON))
-                state, observation = (replace(b, unreliable=reason) for b in (state, observation))
+                state = replace(state, unreliable=self._overshoot(expected[0], horizon))
+                state = self._flagged(state, partial(falls_short, min(horizon, COMPARED_HORIZON)))
+                observation = replace(observation, unreliable=state.unreliable)
             yield Prediction(state, observation)
 
     def _overshoot(self, forecast: Array, horizon: int) -> str:
@@ -258,7 +257,8 @@ class GaussianStepper(KernelStepper):
         super().__init__(kernel, symbolic, (2 + states) * states + more)
         rows = self._described[: (2 + states) * states].reshape(-1, states)
         self._parts = rows[0], rows[1], rows[2:]
-        self._support = self._bounds and np.stack(self._bounds, axis=-1)
+        bounds = bounds_of(symbolic)
+        self._support = bounds and np.stack(bounds, axis=-1)
 
     @property
     def unreliable(self) -> str:
@@ -294,6 +294,16 @@ class GaussianStepper(KernelStepper):
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
         state = Belief(self._parts[0][None], covariance=self._parts[2][None])
         return with_quantiles(Belief(*self._forecast[:, None].copy()), symbolic, state, rows)[0]
+
+
+def _compared_rows(problem: Problem) -> int:
+    """Curved dynamics do most harm in the longest gap, so the rows go on to the end of that."""
+    rows = problem.first_scored + COMPARED_ROWS
+    seen = np.flatnonzero(~np.isnan(problem.y).all(axis=1))
+    gaps = np.diff(seen, append=problem.steps) - 1
+    if problem.symbolic.linear_dynamics or gaps.max(initial=0) < 2:
+        return rows
+    return max(rows, int((seen + gaps)[gaps.argmax()]) + 2)
 
 
 @cache

@@ -15,7 +15,7 @@ from signalbench.filters.particles.filter import Causal, check_causal, check_pre
 from signalbench.filters.particles.header import header
 from signalbench.filters.particles.likelihood import check_settings
 from signalbench.filters.particles.summary import Summary
-from signalbench.filters.result import bounds_of
+from signalbench.filters.result import within_support
 from signalbench.filters.stepping import Kernel, KernelStepper, Status
 from signalbench.models.problem import Problem
 
@@ -52,7 +52,8 @@ class ParticleStepper(KernelStepper):
         states = self.symbolic.state_size
         out, covariance = Summary(1, states, FINE_LEVELS), np.empty((1, states, states))
         invoke(self.library.live_summary, self.block, addressof(out), covariance)
-        return self._row_of(replace(out.belief(), covariance=covariance if states > 1 else None))
+        belief = replace(out.belief(), covariance=covariance if states > 1 else None)
+        return within_support(belief, self.symbolic)[0]
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
         symbolic = self.symbolic
@@ -63,12 +64,8 @@ class ParticleStepper(KernelStepper):
         inputs, dt = (np.ascontiguousarray(part, float) for part in (inputs, dt))
         coming = replace(self._problem, inputs=inputs, dt=dt)
         call(self.library.live_forecast, coming, self.block, addressof(ahead))
-        beliefs = self._row_of(state.belief()), self._row_of(observation.belief(), observed=True)
-        return Estimate(*beliefs, self.unreliable)
-
-    def _row_of(self, belief: Belief, observed: bool = False) -> Belief:
-        bounds = bounds_of(self.symbolic, observed)
-        return (belief.within(*bounds) if bounds else belief)[0]
+        seen = within_support(observation.belief(), symbolic, observed=True)
+        return Estimate(within_support(state.belief(), symbolic)[0], seen[0], self.unreliable)
 
     def _warning(self, status: Status, row: int) -> str:
         if status == Status.IMPOSSIBLE:
