@@ -1,6 +1,6 @@
 """The default comparison on three public sets of recordings, each with a rough model.
 
-    python benchmarks/recordings.py FOLDER [nclt] [battery] [berlin]
+    python benchmarks/recordings.py FOLDER [nclt] [battery] [berlin] [speed] [tenfold]
 
 FOLDER holds these files, each with a column `split` that marks the test rows:
 
@@ -101,10 +101,9 @@ class Car(sb.Model):
 def compared(frame, out, **options):
     """The results, after printing each method's test errors."""
     if "run" in frame:
-        options |= {
-            "recording": "run",
-            "test_recordings": frame.run[frame.split == "test"].unique(),
-        }
+        options["recording"] = "run"
+    if "run" in frame and "split" in frame:
+        options["test_recordings"] = frame.run[frame.split == "test"].unique()
     start = sum(os.times()[:4])
     with contextlib.redirect_stdout(io.StringIO()):
         results = sb.compare(frame, out=out, cores=1, **options)
@@ -153,6 +152,19 @@ def battery(folder, out, methods):
     report("Battery", results, 100 * winner.rmse, "%", 0.40, winner.coverage)
 
 
+def speed(folder, out, methods, copies=1):
+    """The battery's runs, each held out in turn. Their copies differ by a millivolt of noise."""
+    frame = pd.read_csv(folder / "battery.csv").drop(columns="split")
+    frame = pd.concat(frame.assign(run=frame.run + f"_{copy}") for copy in range(copies))
+    frame["voltage"] += np.random.default_rng(0).normal(0, 1e-3, len(frame)) * (copies > 1)
+    options = {"column": "voltage", "known_inputs": ["current"], "states": ["soc"]}
+    compared(frame.reset_index(drop=True), out, model=Cell(), methods=methods, **options)
+
+
+def tenfold(folder, out, methods):
+    speed(folder, out, methods, copies=10)
+
+
 def berlin(folder, out, methods):
     frame = pd.read_csv(folder / "gnss_berlin.csv")
     satellite, first = ["sat_e", "sat_n", "sat_u"], frame[frame.t == frame.t[0]]
@@ -171,7 +183,7 @@ def berlin(folder, out, methods):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (nclt, battery, berlin)}
+    cases = {case.__name__: case for case in (nclt, battery, berlin, speed, tenfold)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; by default all")

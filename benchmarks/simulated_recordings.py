@@ -8,6 +8,7 @@ MSE over the given filter's, averaged over the states.
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -131,7 +132,10 @@ def trial(system, flaw, seed, methods, folder):
     (result,) = find(computed(make_plan(study, datasets={0: dataset}), folder)).scenarios
     winner, *_, given = winner_and_given(result.headline) * 2
     ratio = np.mean(Tally.of(winner).squares / Tally.of(given).squares)
-    return {"winner": winner.label, "ratio": ratio, "coverage": winner.mean("coverage")}
+    coverage = winner.mean("coverage")
+    line = f"{system.__name__}, {flaw}, seed {seed}: {winner.label}, {ratio:.3f}, {coverage:.1%}"
+    print(line, file=sys.stderr)
+    return {"winner": winner.label, "ratio": ratio, "coverage": coverage}
 
 
 def main():
@@ -148,9 +152,9 @@ def main():
         trials = pd.DataFrame(
             {"system": system.__name__, "flaw": flaw}
             | trial(system, flaw, seed, arguments.methods, Path(scratch))
+            for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds)
             for system in SYSTEMS
             for flaw in FLAWS
-            for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds)
         )
     table = trials.groupby(["system", "flaw"], sort=False).agg(
         ratio=("ratio", "median"),

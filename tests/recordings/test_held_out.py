@@ -1,16 +1,20 @@
 """Bands and the choice of winner, which both come from held-out training rows."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
+import signalbench as sb
 from carts import GIVEN, TUNED, by_label, ranking, runs
 from signalbench.core.beliefs import Z95, Belief
-from signalbench.evaluation.selection import select
+from signalbench.evaluation.selection import select, winners_by_fold
 from signalbench.evaluation.winner import winner_of
-from signalbench.execution.validation import band_factor
+from signalbench.execution.validation import Validation, band_factor
+from signalbench.hybrid.judging import long_run_variance
 from signalbench.methods.bases.calibrated import stretched
 
 LEARNERS = [str(Path(__file__).with_name("learners.py"))]
@@ -82,3 +86,42 @@ def test_a_method_that_learns_where_runs_start_does_not_win(tmp_path):
     first = select(found).candidates[0]
     assert (first.method.label, first.chance) == ("memoriser", 1) and first.late_ratio > 10
     assert winner_of(found).label == "given"
+
+
+def test_no_fold_chooses_by_its_own_test_recordings(tmp_path):
+    frame = runs([300] * 3, noise=16)
+    honest = ranking(tmp_path / "honest", frame, [GIVEN, TUNED])
+    last = by_label(honest)["given"].scores[2].kept.mean[:, 0]
+    frame.loc[600:, "place"] = last + 1e-3  # there the given filter is now all but exact
+    rigged = ranking(tmp_path / "rigged", frame, [GIVEN, TUNED])
+    assert [one.label for one in winners_by_fold(honest)] == ["tuned"] * 3
+    assert [one.label for one in winners_by_fold(rigged)] == ["given", "given", "tuned"]
+    assert select(rigged, 2).candidates[0].ratio == select(honest, 2).candidates[0].ratio
+
+
+def test_only_a_refuted_filter_yields_to_an_unsure_form_of_its_model(tmp_path):
+    found = ranking(tmp_path, runs(noise=16), [GIVEN, TUNED, {"method": "offset"}], LEARNERS)
+    selection = select(found)
+    assert selection.refuted
+    candidates = {one.method.label: one for one in selection.candidates}
+    unsure = [replace(candidates[k], ratio=0.9, chance=0.7) for k in ("offset", "tuned")]
+    assert replace(selection, candidates=unsure).winner.label == "tuned"
+    assert replace(selection, candidates=unsure, widening=1.1).winner.label == "given"
+
+
+@pytest.mark.parametrize(
+    ("lengths", "fitted"), [((60, 60), [60, 60]), ((90,), [30, 60]), ((10, 90), [90, 40, 70])]
+)
+def test_a_recording_with_most_of_the_truth_is_followed_forwards(lengths, fitted):
+    series = sb.Series.of([sb.Series(*np.zeros((2, rows, 1))) for rows in lengths])
+    training = sb.Training(series, (), sb.Context(0))
+    folds = list(Validation(training, series.observations, [0], [0], 3)._folds())
+    assert [len(np.r_[*kept]) for kept, _ in folds] == fitted
+    for kept, parts in folds:
+        assert not any(set(np.r_[*kept]) & set(range(one.first, one.rows.stop)) for one in parts)
+
+
+@pytest.mark.parametrize("memory", [-0.5, 0, 0.9])
+def test_the_long_run_variance_is_that_of_an_autoregression(memory):
+    errors = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=200_000))
+    assert long_run_variance(errors) == pytest.approx(1 / (1 - memory) ** 2, rel=0.15)

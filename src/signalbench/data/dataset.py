@@ -31,6 +31,7 @@ TEST_SHARE = 0.3
 LEAST_TRAINING_VALUES = 8
 LEAST_ROWS_PER_ORIGIN = 100
 MOST_FOLDS = 5
+LONG, LONG_FOLDS = 20_000, 3  # rows, of which two thirds teach nearly as much as four fifths
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,8 @@ class DataScenario:
             raise InputError(f"recording {blank[0]!r} has no value of {scored[0]!r} to score")
         if chosen:
             return [tuple(name for name in names if name in chosen)]
-        parts = np.array_split(np.arange(len(known)), min(len(known), MOST_FOLDS))
+        count = min(len(known), LONG_FOLDS if self.rows > LONG else MOST_FOLDS)
+        parts = np.array_split(np.arange(len(known)), count)
         return [tuple(known[index] for index in part) for part in parts]
 
     @cached_property

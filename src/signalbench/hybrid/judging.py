@@ -289,13 +289,13 @@ def long_run_noise(folds: Mapping[Recorded, Amended], states: Array) -> Free:
         )
         errors = np.where(data.counted[:, None], second, first)
         for place in range(len(amended.values.get(name, ()))):
-            ratio = _long_run_variance(errors[:, place])
+            ratio = long_run_variance(errors[:, place])
             if 0 < ratio < np.inf and (part == "observation" or place in data.known):
                 steps[Direction(name, (place,))] = float(np.log(ratio))
     return steps
 
 
-def _long_run_variance(errors: Array) -> float:
+def long_run_variance(errors: Array) -> float:
     """From the sums over windows, of the errors that are not NaN."""
     if not np.isfinite(errors).any():
         return 0.0
