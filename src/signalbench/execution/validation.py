@@ -20,6 +20,7 @@ from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.execution.faults import is_machine_fault
 from signalbench.filters.angles import wrapped
+from signalbench.filters.result import unflagged
 from signalbench.methods.bases.method import HELD_OUT, Estimator, Training
 from signalbench.methods.bases.refitted import Refittable
 
@@ -78,6 +79,7 @@ class Validation:
     periods: Sequence[float]
     folds: int
 
+    @unflagged()
     def of(self, estimator: Estimator) -> Estimator:
         """With its bands calibrated, and its `HeldOutErrors` among what it has learned."""
         method = estimator.method

@@ -14,7 +14,7 @@ from signalbench.core.beliefs import Belief, joined
 from signalbench.core.series import Series
 from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import CLEAR_GAIN, Candidate
-from signalbench.filters.result import FilterResult
+from signalbench.filters.result import FilterResult, unflagged
 from signalbench.hybrid.evidence import COMPARED_ROWS, Free, attempt, searchable
 from signalbench.hybrid.learned import LearnedModel, final_filter
 from signalbench.hybrid.modifications import Amended, Direction
@@ -221,6 +221,7 @@ def filter_like(chosen: Candidate, amended: Amended, data: Recorded) -> Candidat
     return chosen if applies else first
 
 
+@unflagged()
 def with_filter(model: Model, data: Recorded, trial: Trial, size: int) -> LearnedModel:
     """The final filter, and the widening of its bands for the first `size` states."""
     few, searched = data.leading(2 * COMPARED_ROWS), trial.folds[0].filter
