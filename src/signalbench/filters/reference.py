@@ -11,23 +11,13 @@ import numpy as np
 from signalbench.core.beliefs import Belief
 from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
-from signalbench.filters.particles.filter import ParticleFilter
-from signalbench.filters.particles.likelihood import objection
 from signalbench.filters.result import FilterResult
 from signalbench.models.problem import Problem
 
-PARTICLES, MOST_STATES = 1024, 4
 MOST_WORSE = 2  # squared error, over what is claimed or what is possible
 
 Reference = Callable[[Problem], FilterResult | None]  # None where it does not apply
 Question = Callable[[FilterResult], Sequence[Belief]]  # the state, and then any observation
-
-
-def particle_reference(problem: Problem) -> FilterResult | None:
-    symbolic = problem.symbolic
-    if symbolic.state_size > MOST_STATES or objection(symbolic, problem.parameters):
-        return None
-    return ParticleFilter(problem, PARTICLES, 0)
 
 
 def shortfall(

@@ -23,8 +23,9 @@ from signalbench.filters.ensemble.cycle import (
 )
 from signalbench.filters.ensemble.localisation import tapers
 from signalbench.filters.inflation import check_inflation
+from signalbench.filters.particles.reference import particle_reference
 from signalbench.filters.pooling import sampling_errors
-from signalbench.filters.reference import Question, particle_reference, shortfall
+from signalbench.filters.reference import Question, shortfall
 from signalbench.filters.result import FilterResult
 from signalbench.models.base import Model
 from signalbench.models.formulas import depends

@@ -22,7 +22,8 @@ from signalbench.filters.gaussian.noise import burst, is_robust
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.gaussian.run import KalmanRun
 from signalbench.filters.gaussian.track import Track
-from signalbench.filters.reference import Reference, particle_reference
+from signalbench.filters.particles.reference import particle_reference
+from signalbench.filters.reference import Reference
 from signalbench.filters.stepping import Kernel
 from signalbench.models.base import Model
 from signalbench.models.calculus import is_affine

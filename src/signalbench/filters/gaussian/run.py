@@ -17,6 +17,7 @@ from signalbench.core.beliefs import Belief, Prediction
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
 from signalbench.filters.gaussian.forecasts import has_shape, normal_scores, with_quantiles
+from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.gaussian.track import FULL, MOST_ENTRIES, Track, too_large
 from signalbench.filters.gaussian.trial import ROWS, Run, opening, trial
 from signalbench.filters.reference import Question, Reference, shortfall
@@ -294,6 +295,11 @@ class GaussianStepper(KernelStepper):
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
         state = Belief(self._parts[0][None], covariance=self._parts[2][None])
         return with_quantiles(Belief(*self._forecast[:, None].copy()), symbolic, state, rows)[0]
+
+
+def run_unchecked(problem: Problem, start: Array | None = None) -> KalmanRun:
+    """The plain or extended filter with no reference, so that it depends on no other filter."""
+    return KalmanRun(problem, kalman_kernel(problem, start=start))
 
 
 def _compared_rows(problem: Problem) -> int:
