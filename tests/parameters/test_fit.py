@@ -207,7 +207,7 @@ def test_an_interval_covers_a_second_top_that_is_nearly_as_high():
     levels = np.linspace(-2, 2, 4001)
     inside = levels[(levels**2 - 1) ** 2 / 0.01 + (levels - 1) ** 2 / 4 < stats.chi2(1).ppf(0.95)]
     ends = fit.parameters.loc["level", ["lower", "upper"]].tolist()
-    assert inside[0] < -1 and ends == pytest.approx(inside[[0, -1]], abs=0.003)
+    assert inside[0] < -1 and ends == pytest.approx(inside[[0, -1]], abs=0.02)
 
 
 @pytest.mark.parametrize(

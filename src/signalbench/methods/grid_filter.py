@@ -17,8 +17,7 @@ from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
-from signalbench.parameters.grid_learner import grid_learner
-from signalbench.parameters.learners import Learner
+from signalbench.parameters.learners import Learner, grid_learner
 
 
 class GridFilter(ModelBased):

@@ -17,6 +17,7 @@ from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.distributions.arguments import Requirement
 from signalbench.models.formulas import depends
+from signalbench.models.linear import COVARIANCES
 from signalbench.models.prior import Prior, as_prior
 from signalbench.models.tracing import trace
 
@@ -199,7 +200,7 @@ class Covariance(Domain):
 
     def only(self, places: Sequence[int]) -> Domain:
         part = Symmetric(self.shape, ()).only(places)
-        return self if len(part.places) == len(self.places) else part
+        return self if 1 < len(part.places) == len(self.places) else part
 
     def entries(self, coordinates: Array) -> Array:
         rows, leading = self.shape[0], coordinates.shape[:-1]
@@ -272,10 +273,9 @@ def domain_of(model: Model, name: str, identified: bool = False) -> Domain:
     for limit in _limits(type(model).__pydantic_fields__[name]):  # type: ignore[attr-defined]
         low = getattr(limit, "gt", getattr(limit, "ge", low))
         high = getattr(limit, "lt", getattr(limit, "le", high))
-    if name in symbolic.covariance_fields:
-        return Covariance.of(shape[0])
     if symbolic.has_matrices:
-        return Box(shape, (Interval.between(low, high),) * math.prod(shape))
+        box = Box(shape, (Interval.between(low, high),) * math.prod(shape))
+        return Covariance.of(shape[0]) if name in COVARIANCES.values() else box
     own, needs = tuple(symbolic.parameters[symbolic.slots[name]]), symbolic.requirements
     matrices = [need.entries for need in needs if need.argument == "covariance"]
     if len(shape) == 2 and any(_proportional(entries, own) for entries in matrices):

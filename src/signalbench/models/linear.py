@@ -7,6 +7,11 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.models.distributions.normal import SINGULAR
 
+MEANS = {
+    "transition": ("transition_matrix", "input_matrix"),
+    "observation": ("observation_matrix", "feedthrough_matrix"),
+    "initial": ("initial_mean",),
+}
 COVARIANCES = {
     "transition": "process_covariance",
     "observation": "noise_covariance",

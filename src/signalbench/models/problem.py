@@ -14,7 +14,7 @@ from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.tables import as_table, labels, refuse_rows
 from signalbench.models.times import time_steps
-from signalbench.models.tracing import SymbolicModel, trace
+from signalbench.models.tracing import Part, SymbolicModel, trace
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class Problem:
     @property
     def steps(self) -> int:
         return len(self.y)
+
+    def is_certain(self, *parts: Part) -> bool:
+        """Whether those parts of the model have no noise, whatever the unknown parameters."""
+        return all(self.symbolic.is_certain(part, self.parameters) for part in parts)
 
 
 def prepare(

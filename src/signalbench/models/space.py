@@ -311,9 +311,14 @@ class ParameterSpace:
 
     @cached_property
     def _valid_by_construction(self) -> bool:
-        """As a model given by matrices is, unless a covariance is fitted only in part."""
-        partial = any(isinstance(block.domain, Symmetric) for block in self.blocks)
-        return bool(self.symbolic.covariance_fields) and not partial
+        """As a model given by matrices is, unless it has a covariance that is fitted in part,
+        beside entries off its diagonal."""
+        partial = [block.name for block in self.blocks if isinstance(block.domain, Symmetric)]
+        matrices = (np.array(getattr(self.model, name)) for name in partial)
+        diagonal = all(
+            np.count_nonzero(one) == np.count_nonzero(one.diagonal()) for one in matrices
+        )
+        return self.symbolic.has_matrices and diagonal
 
     @cached_property
     def _own(self) -> list[slice]:

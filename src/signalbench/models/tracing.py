@@ -30,7 +30,7 @@ from signalbench.models.distributions.compound import Compound
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.formulas import depends, jacobian, symbols, to_python
 from signalbench.models.interpreter import on_arrays, python_function
-from signalbench.models.linear import COVARIANCES, LinearSystem
+from signalbench.models.linear import COVARIANCES, MEANS, LinearSystem
 from signalbench.models.mistakes import DRAWS_RANDOM_NUMBERS, explained
 from signalbench.models.nodes import DT, INDEX, RANDOM, Named, free_symbols
 from signalbench.models.regimes import Enumerated, regime_values, support_of
@@ -59,7 +59,6 @@ class SymbolicModel:
     """A model's three distributions, in terms of the symbols listed here, INDEX and DT."""
 
     has_matrices = False  # whether `system` gives it as numbers
-    covariance_fields: tuple[str, ...] = ()  # of one that has matrices
 
     def __init__(self, model: Model, shapes: dict[str, tuple[int, ...]], timed: bool) -> None:
         self.name, self.shapes = type(model).__name__, shapes
@@ -328,6 +327,16 @@ class SymbolicModel:
             return np.reshape(evaluate(values.tolist()), (getattr(self, part).size, -1))
         return None
 
+    def is_certain(self, part: Part, values: Array) -> bool:
+        """Whether the state's `part` has no noise, whatever the parameters that are NaN."""
+        return self.fixed_variances(getattr(self, part), values).count(0) == self.state_size
+
+    def used_by(self, part: Part, mean_only: bool = False) -> np.ndarray:
+        """The places of the parameters that enter that part, or its mean if it has one."""
+        own = getattr(self, part)
+        used = free_symbols(own.mean) if mean_only and own.has_moments else own.free_symbols
+        return np.flatnonzero([symbol in used for symbol in self.parameters])
+
     def declared_inputs(self, steps: int, before: int = 0) -> Array:
         """The known inputs of the rows that follow the first `before`, of shape (steps, count)."""
         inputs = np.empty((steps, len(self.known_inputs)))
@@ -436,7 +445,6 @@ class MatrixModel(SymbolicModel):
 
     has_matrices = linear_dynamics = linear_gaussian = True
     uses_dt = False
-    covariance_fields = tuple(COVARIANCES.values())
     known_inputs = ()
     requirements = ()  # `fault` checks the matrices as numbers
     finite_states = None
@@ -475,10 +483,17 @@ class MatrixModel(SymbolicModel):
     def fixed_covariance(self, part: Part, values: Array) -> Array:
         return getattr(self.system(values), COVARIANCES[part])
 
+    def is_certain(self, part: Part, values: Array) -> bool:
+        return not self.fixed_covariance(part, values).any()
+
+    def used_by(self, part: Part, mean_only: bool = False) -> np.ndarray:
+        names = MEANS[part] if mean_only else (*MEANS[part], COVARIANCES[part])
+        return np.r_[tuple(self.slots[name] for name in names if name in self.slots)]
+
     def fault(self, values: Array) -> str:
         if not np.isfinite(values).all():
             return f"the matrices of {self.name} must be finite"
-        for name in self.covariance_fields:
+        for name in COVARIANCES.values():
             if not is_covariance(values[self.slots[name]]):
                 return (
                     f"a covariance of {self.name} must be symmetric and positive semi-definite; "

@@ -11,21 +11,11 @@ from signalbench.errors import InputError, MachineError
 from signalbench.filters.choice import Candidate, candidates, choose, objection, resolved
 from signalbench.filters.grid.filter import FIRST_POINTS
 from signalbench.models.problem import Problem
-from signalbench.parameters.grid_learner import grid_learner
 from signalbench.parameters.kalman_score import has_plain_sensor
-from signalbench.parameters.learners import FilterLearner
+from signalbench.parameters.learners import FilterLearner, grid_learner, guided
 from signalbench.parameters.likelihood import at_parameters
-from signalbench.parameters.maximum_likelihood import (
-    Maximum,
-    Search,
-    is_certain,
-)
-from signalbench.parameters.particle_learner import (
-    ParticleLearner,
-    best_guided,
-    has_one_path,
-    improves_on,
-)
+from signalbench.parameters.maximum_likelihood import Maximum, Search
+from signalbench.parameters.particle_learner import ParticleLearner, best_guided, improves_on
 from signalbench.parameters.predictive import CHOOSING_SERIES
 
 Choice = Literal[
@@ -64,7 +54,7 @@ def by_the_best(problems: Sequence[Problem], search: Search, diffuse: bool) -> F
     methods = {rival.method for rival in rivals}
     if rivals and rivals[0].kind == "exact":
         return _by(rivals[0], problems, search, diffuse)
-    if has_one_path(first) and "bootstrap" in methods:
+    if first.is_certain("initial", "transition") and "bootstrap" in methods:
         return ParticleLearner(problems).maximise(search), None
     search = best_guided(search, problems)
     approximations = [rival for rival in rivals if rival.kind == "approximate"]
@@ -85,7 +75,7 @@ def by_the_best(problems: Sequence[Problem], search: Search, diffuse: bool) -> F
 def _wants_particles(problems: Sequence[Problem], search: Search) -> bool:
     """Not where they would merge for lack of noise, or cost much and show no gain."""
     first, guide = problems[0], search.guide
-    if is_certain(first, "transition") and not first.symbolic.linear_dynamics:
+    if first.is_certain("transition") and not first.symbolic.linear_dynamics:
         return False
     if guide and not guide.unreliable and has_plain_sensor(first.symbolic):
         return improves_on(guide, problems, search.seed)
@@ -95,6 +85,8 @@ def _wants_particles(problems: Sequence[Problem], search: Search) -> bool:
 def _by(
     used: Candidate, problems: Sequence[Problem], search: Search, diffuse: bool = False
 ) -> Found:
+    if used.kind == "exact" and (guide := guided(search, problems, diffuse).guide):
+        return guide, used  # whose likelihood is this one, with its gradient
     return FilterLearner(problems, used.run, diffuse, used.random).maximise(search), used
 
 

@@ -10,9 +10,8 @@ from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.filters.gaussian.kalman import run_filter
 from signalbench.models.linear import cholesky
-from signalbench.models.nodes import free_symbols
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import Part, SymbolicModel
+from signalbench.models.tracing import SymbolicModel
 from signalbench.parameters.starts import column_scales
 
 WIDTH = 1e6  # of the start's variance, over the data's
@@ -25,7 +24,7 @@ class DiffuseStart:
     def __init__(self, problems: Sequence[Problem]) -> None:
         self._first = problems[0]
         self._level, self._spread, _ = column_scales(np.vstack([one.y for one in problems]))
-        self._used = depends_on(self._first.symbolic, "observation")
+        self._used = self._first.symbolic.used_by("observation", mean_only=True)
         self._last = b"none", np.empty(0)
 
     def __call__(self, parameters: Array) -> Array:
@@ -49,31 +48,13 @@ def observed_rows(problem: Problem) -> np.ndarray:
 
 def first_scored(problem: Problem, diffuse: bool) -> int:
     """From a diffuse start the first observed rows, one for each state, only locate it."""
-    return (
-        int(observed_rows(problem)[: problem.symbolic.state_size].max(initial=-1)) + 1
-        if diffuse
-        else 0
-    )
-
-
-def depends_on(symbolic: SymbolicModel, part: Part, mean_only: bool = True) -> np.ndarray:
-    """The places of the parameters that enter that part's mean, or else any of it."""
-    if symbolic.covariance_fields:  # given by matrices, which may be too many to become symbols
-        names = {
-            "initial": ["initial_mean", "initial_covariance"],
-            "transition": ["transition_matrix", "input_matrix", "process_covariance"],
-            "observation": ["observation_matrix", "feedthrough_matrix", "noise_covariance"],
-        }[part][: -1 if mean_only else None]
-        slots = [symbolic.slots[name] for name in names if name in symbolic.slots]
-        return np.concatenate([np.arange(slot.start, slot.stop) for slot in slots])
-    distribution = getattr(symbolic, part)
-    used = free_symbols(distribution.mean) if mean_only else distribution.free_symbols
-    return np.flatnonzero([symbol in used for symbol in symbolic.parameters])
+    locating = observed_rows(problem)[: problem.symbolic.state_size] if diffuse else ()
+    return int(max(locating, default=-1)) + 1
 
 
 def sets_start(symbolic: SymbolicModel, names: Iterable[str]) -> bool:
     """Whether x_0 depends on any of these fields."""
-    used = depends_on(symbolic, "initial", mean_only=False)
+    used = symbolic.used_by("initial")
     slots = [symbolic.slots[name] for name in names if name in symbolic.slots]
     return any(((slot.start <= used) & (used < slot.stop)).any() for slot in slots)
 

@@ -18,14 +18,9 @@ from signalbench.models.space import ParameterSpace
 from signalbench.models.tracing import PARTS
 from signalbench.parameters.best_likelihood import Choice, by_name, by_the_best
 from signalbench.parameters.data import Data
-from signalbench.parameters.diffuse import DiffuseStart, depends_on, sets_start, start_allowance
+from signalbench.parameters.diffuse import DiffuseStart, sets_start, start_allowance
 from signalbench.parameters.likelihood import at_parameters
-from signalbench.parameters.maximum_likelihood import (
-    Maximum,
-    Search,
-    check_rows,
-    is_certain,
-)
+from signalbench.parameters.maximum_likelihood import Maximum, Search, check_rows
 from signalbench.parameters.misfit import misfit, signs_of_misfit
 from signalbench.parameters.predictive import Predictive
 from signalbench.parameters.starts import starts_around, starts_from_data
@@ -103,7 +98,7 @@ class Fit(Predictive):
             return flags[0]
         signs = {} if flags else signs_of_misfit(runs, self.space, self.diffuse)
         # That a model is too simple is for `check` to say. Without noise, its path may be wrong.
-        if not is_certain(runs[0].problem, "transition"):
+        if not runs[0].problem.is_certain("transition"):
             signs.pop("autocorrelation", None)
         return misfit(signs)
 
@@ -212,7 +207,7 @@ def _check_diffuse(space: ParameterSpace, likelihood: Choice) -> None:
             "a diffuse start needs a linear-Gaussian model and a Kalman likelihood; give x_0 a "
             "wide variance instead"
         )
-    used = [depends_on(symbolic, part, mean_only=False) for part in PARTS[1:]]
+    used = [symbolic.used_by(part) for part in PARTS[1:]]
     if (idle := ~np.isin(space.indices, np.concatenate(used))).any():
         label = space.labels[idle.argmax()]
         raise InputError(f"{label} can only set x_0, which a diffuse start replaces; do not fit it")

@@ -14,29 +14,30 @@ from signalbench.parameters.likelihood import Surface
 from signalbench.parameters.search import Climb, Top
 
 DROP = Z95**2 / 2  # of the log-likelihood, at the end of an interval
+RIVAL_DROP = 3.0  # for two degrees of freedom, since a choice among peaks is one more
 EDGE = 0.25  # the drop, and so the curvature, at the edge of a plateau
 LONGEST = 4.0  # step in a logarithm or a logit
 FLAT_STEPS = 3  # after so many that change nothing, an interval has no end
 
 
 def profile_intervals(surface: Surface, top: Top) -> Array:
-    """(2, entries): each one's range over the points within `DROP` of the top, on any peak."""
-    peaks = [top, *(rival for rival in top.rivals if rival.value > top.value - DROP)]
-    ends = np.vstack([_about(surface, peak, top.value) for peak in peaks])
+    """(2, entries): each one's range within `DROP` of the top, and of any nearly as high."""
+    peaks = [top, *(rival for rival in top.rivals if rival.value > top.value - RIVAL_DROP)]
+    ends = np.vstack([_about(surface, peak) for peak in peaks])
     return np.array([ends.min(axis=0), ends.max(axis=0)])
 
 
-def _about(surface: Surface, top: Top, highest: float) -> Array:
+def _about(surface: Surface, top: Top) -> Array:
     """(3, entries): the estimates at one peak, and the ends on either side of it."""
     space = surface.space
-    centre, root = off_plateaus(surface, top, min(EDGE, (top.value - highest + DROP) / 2))
+    centre, root = off_plateaus(surface, top)
     jacobian = space.jacobian(centre)
 
     @cache
     def ends(axis: int, entry: int | None) -> list[float]:
         slope = np.eye(1, space.size, axis)[0] if entry is None else jacobian[entry]
-        profile = _Profile(surface, highest, centre, root, slope, axis, entry)
-        return [profile.end(side, math.sqrt(2 * (highest - top.value))) for side in (-1, 1)]
+        profile = _Profile(surface, top.value, centre, root, slope, axis, entry)
+        return [profile.end(side) for side in (-1, 1)]
 
     intervals = []
     for entry, (axis, alone) in enumerate(_axes(space)):
@@ -130,9 +131,9 @@ class _Profile:
         self._root = root - np.outer(self._direction, across)
         self._longest = LONGEST if entry is None and self._space.maps.bounded[axis] else math.inf
 
-    def end(self, side: int, distance: float) -> float:
-        """Walk outwards by secant steps, from a peak that is at that distance from the top."""
-        inside, direction, flat = self._first._replace(distance=distance), self._direction, 0
+    def end(self, side: int) -> float:
+        """Walk outwards by secant steps. Each station starts from the last one that was inside."""
+        inside, direction, flat = self._first, self._direction, 0
         step = first_step = min(Z95 * self._error, self._longest)
         for _ in range(60):
             move = side * step

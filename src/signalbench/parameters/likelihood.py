@@ -35,6 +35,16 @@ def at_parameters(problems: Sequence[Problem], parameters: Array) -> list[Proble
     return [replace(one, parameters=own.copy()) for one, own in zip(problems, each, strict=True)]
 
 
+def log_mean(logs: Sequence[float]) -> tuple[float, float]:
+    """The logarithm of the mean of some estimates of a likelihood, and its standard error."""
+    top = max(logs)
+    if top == -math.inf:
+        return top, 0.0
+    ratios = np.exp(np.subtract(logs, top))
+    error = ratios.std(ddof=1) / ratios.mean() / math.sqrt(len(logs))
+    return top + math.log(ratios.mean()), float(error)
+
+
 class SeriesLikelihood(ABC):
     """A sum over series. Where each has its own parameters, only those that moved are run again."""
 

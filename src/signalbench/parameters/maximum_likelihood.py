@@ -14,7 +14,6 @@ from signalbench.core.beliefs import Z95
 from signalbench.errors import InputError
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
-from signalbench.models.tracing import Part
 from signalbench.parameters.diffuse import first_scored, observed_rows
 from signalbench.parameters.importance import Proposal, WeightedDraws, importance_sample
 from signalbench.parameters.intervals import off_plateaus, profile_intervals, sampled_intervals
@@ -184,7 +183,7 @@ def _from_all_starts(
     with surface.watched("Fitting"):
         search = _without_stiff_starts(surface, search)
         starts, guess = search.starts, search.guess
-        if is_certain(problems[0], "transition") and not _is_static(problems[0]):
+        if problems[0].is_certain("transition") and not _is_static(problems[0]):
             starts = [*starts, *_on_growing_stretches(likelihood_of, problems, search)]
         elif not surface.gradient and (opening := _opening(problems, OPENING_ROWS * space.size)):
             short = Surface(likelihood_of(opening), space, search.seed)
@@ -260,18 +259,6 @@ def _on_growing_stretches(
 def first_rows(problem: Problem, count: int) -> Problem:
     y, inputs, dt = problem.y[:count], problem.inputs[:count], problem.dt[:count]
     return replace(problem, y=y, inputs=inputs, dt=dt, index=None)
-
-
-def is_certain(problem: Problem, part: Part) -> bool:
-    """Whether that part of the model has no noise, whatever the unknown parameters."""
-    symbolic = problem.symbolic
-    if symbolic.covariance_fields:  # given by matrices, which may be too many to become symbols
-        system = symbolic.system(problem.parameters)
-        return not (
-            system.initial_covariance if part == "initial" else system.process_covariance
-        ).any()
-    variances = symbolic.fixed_variances(getattr(symbolic, part), problem.parameters)
-    return list(variances).count(0) == symbolic.state_size
 
 
 def _is_static(problem: Problem) -> bool:

@@ -18,7 +18,7 @@ from signalbench.filters.angles import wrapped
 from signalbench.filters.result import FilterResult
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters import checks
-from signalbench.parameters.diffuse import depends_on, first_scored, observed_rows
+from signalbench.parameters.diffuse import first_scored, observed_rows
 
 LAGS = 5
 LARGEST_ERROR = 4.0  # standard deviations, so that a few outliers decide nothing
@@ -99,11 +99,7 @@ def _autocorrelation(series: Sequence[Array]) -> float:
 def _perfect_sensors(run: FilterResult, predicted: Array, space: ParameterSpace) -> np.ndarray:
     """For each observed column, whether fitting left it next to no noise of its own."""
     problem, symbolic = run.problem, run.problem.symbolic
-    if symbolic.lacks("observation", "moments"):
-        return np.zeros(symbolic.observation_size, bool)
-    spread = np.setdiff1d(
-        depends_on(symbolic, "observation", False), depends_on(symbolic, "observation")
-    )
+    spread = np.setdiff1d(symbolic.used_by("observation"), symbolic.used_by("observation", True))
     if not np.isin(space.indices, spread).any():
         return np.zeros(symbolic.observation_size, bool)
     rows = np.unique(np.linspace(0, problem.steps - 1, 50).astype(int))

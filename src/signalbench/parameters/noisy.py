@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.parameters.intervals import off_plateaus
-from signalbench.parameters.likelihood import Likelihood, Surface
+from signalbench.parameters.likelihood import Likelihood, Surface, log_mean
 from signalbench.parameters.maximum_likelihood import (
     FAR,
     Maximum,
@@ -130,13 +130,3 @@ def _measured(
     while precise and len(logs) < MOST_REPEATS and log_mean(logs)[1] > PRECISE_ERROR:
         logs += [estimate(point) for _ in range(REPEATS)]
     return log_mean(logs)
-
-
-def log_mean(logs: Sequence[float]) -> tuple[float, float]:
-    """The logarithm of the mean of some estimates of a likelihood, and its standard error."""
-    top = max(logs)
-    if top == -math.inf:
-        return top, 0.0
-    ratios = np.exp(np.subtract(logs, top))
-    error = ratios.std(ddof=1) / ratios.mean() / math.sqrt(len(logs))
-    return top + math.log(ratios.mean()), float(error)

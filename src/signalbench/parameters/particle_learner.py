@@ -28,7 +28,6 @@ from signalbench.parameters.maximum_likelihood import (
     ImpossibleSeries,
     Maximum,
     Search,
-    is_certain,
     maximise_exact,
 )
 from signalbench.parameters.noisy import (
@@ -67,7 +66,7 @@ class ParticleLearner:
         return repeated(likelihood.tuned(parameters, np.random.default_rng(seed)), parameters, seed)
 
     def maximise(self, search: Search) -> Maximum:
-        if has_one_path(self.problems[0]):
+        if self.problems[0].is_certain("initial", "transition"):  # as a differential equation is
             one_path = partial(ParticleLikelihood, particles=1, proposal="bootstrap")
             return replace(maximise_exact(one_path, self.problems, search), how="model's only path")
         search = best_guided(search, self.problems)
@@ -143,11 +142,6 @@ def improves_on(guide: Maximum, problems: Sequence[Problem], seed: int) -> bool:
     needed = rough.particles * max(np.var(logs, ddof=1) if min(logs) > -1e100 else math.inf, 1)
     work = needed * sum(one.steps for one in problems) * particle_substeps(problems[0].symbolic)
     return bool(work < MOST_WORK or min(logs) > guide.log_likelihood + FAR)
-
-
-def has_one_path(problem: Problem) -> bool:
-    """Whether neither x_0 nor the transition is random, as for a differential equation."""
-    return is_certain(problem, "initial") and is_certain(problem, "transition")
 
 
 def best_guided(search: Search, problems: Sequence[Problem]) -> Search:

@@ -14,6 +14,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.progress import progress
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chains import Draws, MetropolisProposal, Target, new_seed
+from signalbench.parameters.likelihood import log_mean
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -151,14 +152,10 @@ class Posterior:
                     log_density = self.target.log_density(point, new_seed(random))
                     log_weights.append(log_density - proposal.log_density(point))
                     bar.update(1)
-                peak = max(log_weights)
-                if peak == -math.inf:
-                    return peak, math.inf
-                weights = np.exp(np.subtract(log_weights, peak))
-                error = float(weights.std() / weights.mean() / math.sqrt(len(weights)))
+                value, error = log_mean(log_weights)
                 if error <= EVIDENCE_ERROR:
                     break
-        return peak + math.log(weights.mean()), error
+        return value, error if value > -math.inf else math.inf
 
 
 def unmixed(names: Sequence[str], sizes: Sequence[float], r_hats: Sequence[float]) -> str:

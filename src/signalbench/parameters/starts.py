@@ -2,16 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.models.calculus import is_affine
-from signalbench.models.constraints import Domain, Interval
+from signalbench.models.constraints import Interval
 from signalbench.models.formulas import depends
-from signalbench.models.nodes import free_symbols
-from signalbench.models.space import Block, ParameterSpace
+from signalbench.models.space import ParameterSpace
 
 STARTS_PER_NUMBER, MOST_STARTS = 30, 200
 LINEAR_SHARE = 0.25  # of those, where the model `has_few_tops`
@@ -30,27 +28,26 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
     sizes = (change / 3, change / 30, math.sqrt(change / 3), 0.3, 3.0)
     spread = math.sqrt(variance)
     numbers = (0.0, -0.5, 0.5, 0.9, 1.0, spread, level, level - spread, level + spread)
-    rates, symbolic = (0.1, 1.0, abs(level) + spread, 0.3, 3.0), space.symbolic
-    readable = not symbolic.has_matrices and symbolic.transition.has_moments
-    moving = free_symbols(symbolic.transition.mean if readable else ())
-
-    def guesses(block: Block, kind: int, number: float) -> Iterator[float]:
-        own = symbolic.parameters[symbolic.slots[block.name]] if moving else ()
-        return _guesses(block.domain, (sizes if moving.isdisjoint(own) else rates)[kind], number)
-
-    alike = [
-        [one for block in space.blocks for one in guesses(block, kind, number)]
-        for kind in range(len(sizes))
-        for number in numbers
-    ]
-    choices = [np.unique(column) for column in np.transpose(alike)]
+    rates = (0.1, 1.0, abs(level) + spread, 0.3, 3.0)
+    symbolic, columns = space.symbolic, []
+    moving = [] if symbolic.lacks("transition", "moments") else symbolic.used_by("transition", True)
+    for name, domain, _, _ in space.blocks:
+        slot = symbolic.slots[name]
+        is_rate = any(slot.start <= place < slot.stop for place in moving)
+        pairs = [*itertools.product(rates if is_rate else sizes, numbers)]
+        # A matrix starts diagonal, and a covariance without correlation.
+        for interval, central in zip(domain.intervals, domain.off_diagonal, strict=True):
+            columns.append(
+                [interval.centre if central else _guess(interval, *one) for one in pairs]
+            )
+    choices = [np.unique(column) for column in columns]
     most = _count(space)
     if math.prod(map(len, choices)) <= most:
         return list(space.free(np.array(list(itertools.product(*choices)))))
     random = np.random.default_rng(0)
     mixed = np.transpose([random.choice(own, most) for own in choices])
     scatter = SCATTER * space.maps.bounded * random.standard_normal(mixed.shape)
-    return [*space.free(np.unique(alike, axis=0)), *(space.free(mixed) + scatter)]
+    return [*space.free(np.unique(np.transpose(columns), axis=0)), *(space.free(mixed) + scatter)]
 
 
 def starts_around(space: ParameterSpace, point: Array, random: np.random.Generator) -> list[Array]:
@@ -79,25 +76,17 @@ def has_few_tops(space: ParameterSpace) -> bool:
     symbolic = space.symbolic
     if symbolic.has_matrices:
         return True
-    if not (symbolic.transition.has_moments and symbolic.observation.has_moments):
+    parts = symbolic.initial, symbolic.transition, symbolic.observation
+    if symbolic.regimes or not all(part.has_moments for part in parts):
         return False
-    means = [*symbolic.initial.mean] if symbolic.initial.has_moments else []
-    means += [*symbolic.transition.mean, *symbolic.observation.mean]
+    means = [mean for part in parts for mean in part.mean]
     fitted = [symbolic.parameters[place] for place in space.indices]
-    if symbolic.linear_gaussian:
-        return is_affine(means, fitted)
-    return not (symbolic.regimes or depends(means, fitted))
+    return is_affine(means, fitted) if symbolic.linear_gaussian else not depends(means, fitted)
 
 
 def _count(space: ParameterSpace) -> int:
     share = LINEAR_SHARE if has_few_tops(space) else 1
     return int(share * min(STARTS_PER_NUMBER * space.size, MOST_STARTS))
-
-
-def _guesses(domain: Domain, size: float, number: float) -> Iterator[float]:
-    """A matrix starts diagonal, and a covariance without correlation."""
-    for interval, central in zip(domain.intervals, domain.off_diagonal, strict=True):
-        yield interval.centre if central else _guess(interval, size, number)
 
 
 def _guess(interval: Interval, size: float, number: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import sympy
 from sympy import Expr, Piecewise, Symbol, cos, exp, log
 
-from signalbench.models.distributions.base import Distribution, Seen, Support, if_seen
+from signalbench.models.distributions.base import Composite, Distribution, Seen, Support, if_seen
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.nodes import Named, named, operands, walk
 
@@ -56,7 +56,7 @@ def other_turns(residual: Expr, variance: Expr) -> Expr:
     return Piecewise((log(1 + neighbours), variance <= 2), (wide, True))
 
 
-class Wrapped(Distribution):
+class Wrapped(Composite):
     """Another distribution, with the components that have a period wrapped around the circle.
 
     The density is that of the turn nearest to the mean; for independent Gaussians, of all turns.
@@ -65,7 +65,7 @@ class Wrapped(Distribution):
 
     def __init__(self, unwrapped: Distribution, periods: Sequence[float]) -> None:
         self.unwrapped, self._periods = unwrapped, list(map(float, periods))
-        self.size, self.requirements = unwrapped.size, unwrapped.requirements
+        super().__init__([unwrapped], unwrapped.size)
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -84,24 +84,12 @@ class Wrapped(Distribution):
         return [Support() if period else support for support, period in pairs]
 
     @property
-    def noise_count(self) -> int:
-        return self.unwrapped.noise_count
-
-    @property
-    def independent(self) -> bool:
-        return self.unwrapped.independent
-
-    @property
     def known_moments(self) -> tuple[list[Expr], list[Expr]] | None:
         return self.unwrapped.known_moments
 
     @cached_property
     def covariance(self) -> sympy.Matrix:
         return self.unwrapped.covariance
-
-    @property
-    def _has_formula_for_density(self) -> bool:
-        return self.unwrapped.has_density
 
     def draw_with(self, random: Randomness) -> list[Expr]:
         values = zip(self.unwrapped.draw_with(random), self.mean, self.periods, strict=True)

@@ -234,6 +234,11 @@ class Distribution(ABC):
         density = self.log_density_at(value, seen) if self.has_density else None
         return [sympy.nan if density is None else density]
 
+    def log_marginal(self, component: int, value: Expr) -> Expr:
+        """The log density of one component, with the others integrated out."""
+        alone = [sympy.Integer(k == component) for k in range(self.size)]
+        return self.log_density_at([value] * self.size, alone)
+
     def description(self, noise: Sequence[Expr]) -> list[Expr]:
         """The means, the variances and a draw. Without moments, the draw stands for the mean."""
         draw = self.draw(noise[: self.noise_count])
@@ -253,6 +258,37 @@ class Distribution(ABC):
 
         arguments = (f"{need.argument}={shown(need.entries)}" for need in self.requirements)
         return f"{self.name}({', '.join(arguments)})"
+
+
+class Composite(Distribution):
+    """One that is made of others. It can do what all its `parts` can, and requires what they do."""
+
+    def __init__(self, parts: Sequence[Distribution], size: int, *own: Requirement) -> None:
+        for need in own:
+            need.refuse_bad_numbers(self.name)
+        self.parts, self.size = list(parts), size
+        inherited = (need for part in parts for need in part.requirements)
+        self.requirements = [*inherited, *(need for need in own if need.entries)]
+
+    @property
+    def noise_count(self) -> int:
+        return sum(part.noise_count for part in self.parts)
+
+    @property
+    def independent(self) -> bool:
+        return all(part.independent for part in self.parts)
+
+    @property
+    def can_draw(self) -> bool:
+        return all(part.can_draw for part in self.parts)
+
+    @property
+    def is_censored(self) -> bool:
+        return any(part.is_censored for part in self.parts)
+
+    @property
+    def _has_formula_for_density(self) -> bool:
+        return all(part.has_density for part in self.parts)
 
 
 def if_seen(term: Expr, seen: Seen, i: int) -> Expr:

@@ -18,7 +18,7 @@ from sympy.codegen.cfunctions import log1p
 
 from signalbench.errors import InputError
 from signalbench.models.distributions.arguments import Requirement, components
-from signalbench.models.distributions.base import Distribution, Seen, Support, if_seen
+from signalbench.models.distributions.base import Composite, Distribution, Seen, Support, if_seen
 from signalbench.models.distributions.combined import (
     IMPOSSIBLE,
     Independent,
@@ -45,7 +45,7 @@ _NODES = np.exp(np.pi / 2 * np.sinh(_STEPS))  # from 0 to infinity
 _RULE = Constants(np.column_stack([_NODES, 0.1 * np.pi / 2 * np.cosh(_STEPS) * _NODES]))
 
 
-class Censored(Distribution):
+class Censored(Composite):
     """A value below `low` is recorded as `low`, and one above `high` as `high`.
 
     Parameters
@@ -74,14 +74,13 @@ class Censored(Distribution):
         if len(self.low) != self.size:
             raise InputError(f"Censored has {self.size} components, but {len(self.low)} bounds")
         widths = [b - a for a, b in zip(self.low, self.high, strict=True) if a != -oo and b != oo]
-        own = [
+        super().__init__(
+            [self.whole],
+            self.size,
             Requirement("low", [one for one in self.low if one != -oo], "finite"),
             Requirement("high", [one for one in self.high if one != oo], "finite"),
             Requirement("high less low", widths, "above zero"),
-        ]
-        for need in own:
-            need.refuse_bad_numbers(self.name)
-        self.requirements = [*self.whole.requirements, *(need for need in own if need.entries)]
+        )
 
     def __repr__(self) -> str:
         return f"Censored({self.whole}, low={self.low}, high={self.high})"
@@ -103,18 +102,6 @@ class Censored(Distribution):
             supports.append(Support(low, high, one.discrete and whole))
         return supports
 
-    @property
-    def noise_count(self) -> int:
-        return self.whole.noise_count
-
-    @property
-    def can_draw(self) -> bool:
-        return self.whole.can_draw
-
-    @property
-    def _has_formula_for_density(self) -> bool:
-        return self.whole.has_density
-
     @cached_property
     def known_moments(self) -> tuple[list[Expr], list[Expr]] | None:
         if not (self.whole.is_normal and self.whole.has_density):
@@ -134,14 +121,9 @@ class Censored(Distribution):
                 for side, bound in ((-1, low), (1, high))
                 if bound != side * oo
             ]
-            inside = Named(_log_marginal(self.whole, i, y)), (y > low) & (y < high)
+            inside = Named(self.whole.log_marginal(i, y)), (y > low) & (y < high)
             terms.append(if_seen(Piecewise(*at_bounds, inside, (-oo, True)), seen, i))
         return sympy.Add(*terms)
-
-
-def _log_marginal(distribution: Distribution, i: int, value: Expr) -> Expr:
-    alone = [sympy.Integer(k == i) for k in range(distribution.size)]
-    return distribution.log_density_at([value] * distribution.size, alone)
 
 
 def _log_tail(distribution: Distribution, i: int, bound: Expr, side: int) -> Expr:
@@ -174,9 +156,9 @@ def _log_tail(distribution: Distribution, i: int, bound: Expr, side: int) -> Exp
 def _log_series(distribution: Distribution, i: int, first: Expr, away: Expr) -> Expr:
     """Of the probabilities of first, first + away, and so on, until they no longer count."""
     first, counter = Named(first), Bound.of("pass", 0)
-    top = Named(_log_marginal(distribution, i, first))
+    top = Named(distribution.log_marginal(i, first))
     total, last = carried = Bound.of("carried", 0, 0), Bound.of("carried", 0, 1)
-    term = exp(Named(_log_marginal(distribution, i, first + away * counter)) - top)
+    term = exp(Named(distribution.log_marginal(i, first + away * counter)) - top)
     busy, start = last > 1e-16 * total, (sympy.S.Zero, sympy.S.One)
     added = Named(Piecewise((term, busy), (0, True)))
     loop = Loop(MOST_TERMS, counter, carried, start, (total + added, added), busy, Tangents())
@@ -188,13 +170,13 @@ def _log_integral(
 ) -> Expr:
     """Of the density from `start` to the support's `end`, which may be infinite."""
     node, weight = row = Bound.of("entry", 0, 0), Bound.of("entry", 0, 1)
-    length, top = Named(away * (end - start)), Named(_log_marginal(distribution, i, Named(start)))
+    length, top = Named(away * (end - start)), Named(distribution.log_marginal(i, Named(start)))
     squeeze = Named(1 / (1 + spread * node / length))
     # Measured from a finite end, near which the density may be infinite.
     point = Piecewise(
         (end - away * length * squeeze, length < -IMPOSSIBLE), (start + away * spread * node, True)
     )
-    height = Named(_log_marginal(distribution, i, Named(point)) - top)
+    height = Named(distribution.log_marginal(i, Named(point)) - top)
     term = Piecewise((weight * spread * squeeze**2 * exp(height), height < -IMPOSSIBLE), (0, True))
     total = Element(Sum(_RULE, row, (term,)), 0)
     return Named(Piecewise((top + log(total), (top > IMPOSSIBLE) & (length > 0)), (-oo, True)))

@@ -9,7 +9,7 @@ from sympy import Expr, Piecewise, Symbol, exp, log, oo
 
 from signalbench.errors import InputError
 from signalbench.models.distributions.arguments import Requirement, vector
-from signalbench.models.distributions.base import Distribution, Seen, Support
+from signalbench.models.distributions.base import Composite, Distribution, Seen, Support
 from signalbench.models.distributions.discrete import category
 from signalbench.models.distributions.normal import Normal
 from signalbench.models.distributions.randomness import Randomness
@@ -31,25 +31,7 @@ def as_distribution(given: object) -> Distribution:
     )
 
 
-class _Combined(Distribution):
-    parts: list[Distribution]
-
-    @property
-    def noise_count(self) -> int:
-        return sum(part.noise_count for part in self.parts)
-
-    @property
-    def can_draw(self) -> bool:
-        return all(part.can_draw for part in self.parts)
-
-    @property
-    def is_censored(self) -> bool:
-        return any(part.is_censored for part in self.parts)
-
-    @property
-    def _has_formula_for_density(self) -> bool:
-        return all(part.has_density for part in self.parts)
-
+class _Combined(Composite):
     def _draws(self, random: Randomness) -> list[list[Expr]]:
         return [part.draw_with(random.given(random.take(part.noise_count))) for part in self.parts]
 
@@ -58,9 +40,7 @@ class Independent(_Combined):
     """The components of several distributions, one after another. A list stands for one."""
 
     def __init__(self, parts: Sequence[Distribution]) -> None:
-        self.parts = list(parts)
-        self.size = sum(part.size for part in parts)
-        self.requirements = [need for part in parts for need in part.requirements]
+        super().__init__(parts, sum(part.size for part in parts))
 
     def __repr__(self) -> str:
         return repr(self.parts)
@@ -88,10 +68,6 @@ class Independent(_Combined):
     @property
     def bulk(self) -> list[tuple[Expr, Expr]]:
         return [pair for part in self.parts for pair in part.bulk]
-
-    @property
-    def independent(self) -> bool:
-        return all(part.independent for part in self.parts)
 
     @property
     def coordinate(self) -> Literal["identity", "log"] | None:

@@ -12,36 +12,22 @@ from sympy import Expr, Piecewise, log, oo
 
 from signalbench.errors import InputError
 from signalbench.models.distributions.arguments import Requirement, components
-from signalbench.models.distributions.base import Distribution, Seen, Support, if_seen
+from signalbench.models.distributions.base import Composite, Distribution, Seen, Support, if_seen
 from signalbench.models.distributions.combined import as_distribution
 from signalbench.models.distributions.randomness import Randomness
 from signalbench.models.formulas import symbols, to_python
 
 
-class _Derived(Distribution):
+class _Derived(Composite):
     def __init__(self, prior: Any, *requirements: Requirement) -> None:
         self.prior = as_distribution(prior)
         if any(one.discrete for one in self.prior.support):
             raise InputError(f"{self.name} takes a continuous distribution, not {self.prior}")
-        for need in requirements:
-            need.refuse_bad_numbers(self.name)
-        self.size, self.requirements = self.prior.size, [*self.prior.requirements, *requirements]
+        super().__init__([self.prior], self.prior.size, *requirements)
 
-    @property
-    def noise_count(self) -> int:
-        return self.prior.noise_count
-
-    @property
-    def independent(self) -> bool:
-        return self.prior.independent
-
-    @property
-    def can_draw(self) -> bool:
-        return self.prior.can_draw
-
-    @property
-    def _has_formula_for_density(self) -> bool:
-        return self.prior.has_density
+    def __repr__(self) -> str:
+        others = (f", {name}={value}" for name, value in self.definition.items() if name != "prior")
+        return f"{self.name}({self.prior}{''.join(others)})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and repr(self) == repr(other) and super().__eq__(other)
@@ -72,9 +58,6 @@ class Scaled(_Derived):
             Requirement("shift", [self.shift], "finite"),
             Requirement("scale", [self.scale], "above zero"),
         )
-
-    def __repr__(self) -> str:
-        return f"Scaled({self.prior}, shift={self.shift}, scale={self.scale})"
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -129,9 +112,6 @@ class OnSquare(_Derived):
         if any(one.numeric()[0] < 0 for one in self.prior.support):
             raise InputError("a prior on a square must allow no negative value")
 
-    def __repr__(self) -> str:
-        return f"OnSquare({self.prior})"
-
     @property
     def definition(self) -> dict[str, Any]:
         return {"prior": self.prior}
@@ -160,8 +140,8 @@ class Marginal(_Derived):
     """One component of a prior."""
 
     def __init__(self, prior: Distribution, component: int) -> None:
-        self.prior, self.component = prior, component
-        self.size, self.requirements = 1, prior.requirements
+        super().__init__(prior)
+        self.size, self.component = 1, component
 
     def __repr__(self) -> str:
         return f"{self.prior}[{self.component}]"
@@ -182,8 +162,7 @@ class Marginal(_Derived):
         return [self.prior.draw_with(random)[self.component]]
 
     def log_density_at(self, value: Sequence[Expr], seen: Seen) -> Expr:
-        alone = [sympy.Integer(k == self.component) for k in range(self.prior.size)]
-        return if_seen(self.prior.log_density_at([value[0]] * self.prior.size, alone), seen, 0)
+        return if_seen(self.prior.log_marginal(self.component, value[0]), seen, 0)
 
 
 class Truncated(_Derived):
@@ -216,8 +195,9 @@ class Truncated(_Derived):
                 f"{self.prior} cannot be cut, since its components are not independent"
             )
 
-    def __repr__(self) -> str:
-        return f"Truncated({self.prior}, low={self.low}, high={self.high})"
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"prior": self.prior, "low": self.low, "high": self.high}
 
     @property
     def can_draw(self) -> bool:
@@ -251,7 +231,7 @@ class Truncated(_Derived):
     def _log_mass(self, i: int) -> float:
         """Of component i's interval, before the cut."""
         value = symbols("value", 1)
-        marginal = to_python([value], Marginal(self.prior, i).log_density(value))
+        marginal = to_python([value], [self.prior.log_marginal(i, value[0])])
         (low, high), centre = self._kept[i], float(self.prior.bulk[i][0])
         return _log_integral(lambda x: marginal([x])[0], low, high, centre)
 
