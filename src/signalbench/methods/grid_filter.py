@@ -17,7 +17,8 @@ from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import trace
-from signalbench.parameters.learners import Learner, grid_learner
+from signalbench.parameters.grid_learner import grid_learner
+from signalbench.parameters.learners import Learner
 
 
 class GridFilter(ModelBased):

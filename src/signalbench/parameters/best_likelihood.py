@@ -11,8 +11,9 @@ from signalbench.errors import InputError, MachineError
 from signalbench.filters.choice import Candidate, candidates, choose, objection, resolved
 from signalbench.filters.grid.filter import FIRST_POINTS
 from signalbench.models.problem import Problem
+from signalbench.parameters.grid_learner import grid_learner
 from signalbench.parameters.kalman_score import has_plain_sensor
-from signalbench.parameters.learners import FilterLearner, grid_learner, guided
+from signalbench.parameters.learners import FilterLearner, guided
 from signalbench.parameters.likelihood import at_parameters
 from signalbench.parameters.maximum_likelihood import Maximum, Search
 from signalbench.parameters.particle_learner import ParticleLearner, best_guided, improves_on

@@ -15,7 +15,6 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.models.space import ParameterSpace
-from signalbench.parameters.likelihood import Surface
 from signalbench.parameters.search import Top
 from signalbench.parameters.student_t import MultivariateT
 
@@ -55,24 +54,6 @@ class Proposal:
     def about(cls, centre: Array, root: Array, on_free: bool) -> Proposal:
         # In many dimensions, a heavy tail would leave few draws where the likelihood has its mass.
         return cls(MultivariateT(centre, root, DEGREES + len(centre)), on_free)
-
-    @classmethod
-    def at_maximum(cls, surface: Surface, top: Top) -> Proposal:
-        """With an exact likelihood's correlations, and spreads that respect the bounds."""
-        space = surface.space
-        centre = space.coordinates(top.point)
-
-        def drop(step: Array) -> float:
-            return top.value - surface(space.free(centre + step))
-
-        slopes = space.maps.slopes(centre)
-        whitening = np.linalg.inv(top.root / top.scales[:, None])
-        whitening *= np.sign(slopes) / np.linalg.norm(whitening, axis=0)
-        guesses = np.abs(slopes) * top.scales
-        spreads = np.array([_spread(drop, space, centre, *one) for one in enumerate(guesses)])
-        values, vectors = np.linalg.eigh(whitening.T @ whitening)
-        root = spreads[:, None] * vectors / np.sqrt(np.maximum(values, 1e-6))
-        return cls.about(centre, root, on_free=False)
 
     def narrowed(self) -> Proposal:
         return self.about(self.distribution.centre, self.distribution.root / 3, self.on_free)
@@ -127,31 +108,6 @@ def importance_sample(
     if not len(weights):  # the likelihood falls away at once, in every direction that was tried
         return WeightedDraws(top.point[None], np.array([top.value]), np.ones(1))
     return WeightedDraws(points, logs, _tempered(log_weights, min(10, len(points))))
-
-
-def _spread(
-    drop: Callable[[Array], float], space: ParameterSpace, centre: Array, axis: int, guess: float
-) -> float:
-    """A step away from the nearer bound that costs about a half in log-likelihood."""
-    low, high, value = *space.intervals[axis][:2], float(centre[axis])
-    sign, room = (1, high - value) if high - value >= value - low else (-1, value - low)
-    unit, longest = sign * np.eye(1, space.size, axis)[0], room / 3
-    short, long, growth = 0.0, math.inf, 4.0
-    step = first = min(guess or 0.1, longest)
-    for _ in range(40):
-        lost = drop(step * unit)
-        if 0.25 < lost < 1 or (lost <= 0.25 and step == longest):
-            return step
-        short, long = (step, long) if lost <= 0.25 else (short, step)
-        if short and long < 1.2 * short:
-            return short
-        if short and long < math.inf:
-            step = math.sqrt(short) * math.sqrt(long)
-        else:
-            step, growth = min(short * growth, longest) or long / growth, min(growth**2, 1e12)
-        if not 1e-300 < step < 1e100:
-            break
-    return first  # the likelihood ignores this parameter
 
 
 def _fitted(space: ParameterSpace, points: Array, weights: Array) -> Proposal | None:

@@ -98,6 +98,18 @@ def off_plateaus(surface: Surface, top: Top, drop: float = EDGE) -> tuple[Array,
     return centre, np.linalg.inv(np.linalg.qr(stacked, mode="r"))
 
 
+def local_axes(surface: Surface, top: Top) -> tuple[Array, Array]:
+    """A point near the top, and axes along which the likelihood falls by about a half."""
+    centre, root = off_plateaus(surface, top)
+    least = surface(centre) - 1.5
+    for axis in root.T:
+        for _ in range(20):  # along a ridge that bends, the curvature at the top says too little
+            if min(surface(centre + axis), surface(centre - axis)) > least:
+                break
+            axis /= 2
+    return centre, root
+
+
 class _Station(NamedTuple):
     """A point of a profile."""
 

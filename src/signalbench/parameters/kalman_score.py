@@ -10,9 +10,10 @@ import numpy as np
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.choice import Candidate
+from signalbench.filters.gaussian.kalman import run_filter
 from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.gaussian.objections import gaussian_objection
+from signalbench.filters.result import FilterResult
 from signalbench.models.formulas import depends, jacobian, symbols
 from signalbench.models.linear import LinearSystem
 from signalbench.models.nodes import Loop, walk
@@ -54,7 +55,7 @@ def kalman_likelihood(
     small &= longest * states**2 < MOST_TAPE and longest * max(states, observed) ** 3 < MOST_WORK
     if small and (header := _header(symbolic, tuple(sorted({int(place) for place in varying})))):
         return _KalmanLikelihood(problems, header, diffuse)
-    return FilterLikelihood(problems, Candidate("extended_kalman", "approximate").run, diffuse)
+    return FilterLikelihood(problems, _run, diffuse)
 
 
 class _KalmanLikelihood(CompiledLikelihood):
@@ -78,6 +79,10 @@ class _KalmanLikelihood(CompiledLikelihood):
         if self._order is None:
             return super()._laid_out(parameters)
         return np.hstack([np.zeros((len(parameters), 1)), parameters]).take(self._order, axis=1)
+
+
+def _run(problem: Problem, seed: int, start: Array | None) -> FilterResult:
+    return run_filter(problem, start=start)
 
 
 def _jacobians_vary(symbolic: SymbolicModel, varying: tuple[int, ...]) -> bool:

@@ -11,8 +11,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.filters.finite.chain import ChainRun
-from signalbench.filters.grid.filter import GridLikelihood, is_finite_chain
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chain_score import chain_likelihood, chain_serves
@@ -68,13 +66,6 @@ class FilterLearner:
 
     def _likelihood(self, problems: Sequence[Problem]) -> FilterLikelihood:
         return FilterLikelihood(problems, self.run, self.diffuse)
-
-
-def grid_learner(problems: Sequence[Problem], points: int) -> FilterLearner:
-    """Parameters that need more than so many points in a usual row are ruled out."""
-    if is_finite_chain(problems[0].symbolic):
-        return FilterLearner(problems, lambda problem, *_: ChainRun(problem))
-    return FilterLearner(problems, lambda problem, *_: GridLikelihood(problem, points))
 
 
 def guided(search: Search, problems: Sequence[Problem], diffuse: bool = False) -> Search:

@@ -16,7 +16,12 @@ from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.diffuse import first_scored, observed_rows
 from signalbench.parameters.importance import Proposal, WeightedDraws, importance_sample
-from signalbench.parameters.intervals import off_plateaus, profile_intervals, sampled_intervals
+from signalbench.parameters.intervals import (
+    local_axes,
+    off_plateaus,
+    profile_intervals,
+    sampled_intervals,
+)
 from signalbench.parameters.likelihood import Likelihood, Surface
 from signalbench.parameters.search import RIVALRY, Climb, Top, maximise
 from signalbench.parameters.starts import has_few_tops
@@ -110,10 +115,8 @@ class Maximum:
         random = np.random.default_rng([surface.seed, 1])
         ess = PRECISE_ESS if self.precise else ESS // 2 if self.noise else ESS
         with surface.watched("Drawing the parameters of"):
-            if self.noise:
-                proposal = Proposal.about(top.point, 1.3 * top.root, on_free=True)
-            else:
-                proposal = Proposal.at_maximum(surface, top)
+            axes = (top.point, 1.3 * top.root) if self.noise else local_axes(surface, top)
+            proposal = Proposal.about(*axes, on_free=True)
             return importance_sample(
                 surface.afresh(random), surface.space, top, proposal, ess, random
             )

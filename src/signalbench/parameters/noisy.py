@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.parameters.intervals import off_plateaus
+from signalbench.parameters.intervals import local_axes, off_plateaus
 from signalbench.parameters.likelihood import Likelihood, Surface, log_mean
 from signalbench.parameters.maximum_likelihood import (
     FAR,
@@ -63,7 +63,10 @@ def corrected(guide: Maximum, likelihood: Likelihood, search: Search) -> Maximum
         estimate = surface.afresh(random)
         for _ in range(CORRECTIONS):
             logs = [estimate(guide.point) for _ in range(REPEATS)]
-            noise, (centre, root) = float(np.std(logs, ddof=1)), local_axes(guide)
+            noise, (centre, root) = (
+                float(np.std(logs, ddof=1)),
+                local_axes(guide.surface, guide.top),
+            )
             if not noise < CONFIRMING_NOISE or guide.unreliable:
                 return None
             probes = [centre + side * PROBE * axis for axis in root.T for side in (-1, 1)]
@@ -92,18 +95,6 @@ class _Tilted(Surface):
     def __call__(self, free: Array, seed: int | None = None) -> float:
         white = self._whitening @ (free - self._centre)
         return self._level(free) + float(self._slopes @ np.tanh(white / FAR)) * FAR
-
-
-def local_axes(maximum: Maximum) -> tuple[Array, Array]:
-    """A point near the top, and axes along which the likelihood falls by about a half."""
-    centre, root = off_plateaus(maximum.surface, maximum.top)
-    least = maximum.surface(centre) - 1.5
-    for axis in root.T:
-        for _ in range(20):  # along a ridge that bends, the curvature at the top says too little
-            if min(maximum.surface(centre + axis), maximum.surface(centre - axis)) > least:
-                break
-            axis /= 2
-    return centre, root
 
 
 def maximise_noisy(likelihood: Likelihood, search: Search, start: Array, root: Array) -> Maximum:

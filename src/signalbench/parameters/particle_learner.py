@@ -19,6 +19,7 @@ from signalbench.filters.particles.likelihood import ParticleLikelihood, Proposa
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.chain_score import chain_serves
+from signalbench.parameters.intervals import local_axes
 from signalbench.parameters.iterated_filtering import iterated_filtering
 from signalbench.parameters.kalman_score import has_plain_sensor
 from signalbench.parameters.learners import guided
@@ -33,7 +34,6 @@ from signalbench.parameters.maximum_likelihood import (
 from signalbench.parameters.noisy import (
     approach,
     corrected,
-    local_axes,
     maximise_noisy,
     ranked_starts,
     repeated,
@@ -93,11 +93,10 @@ class ParticleLearner:
             return replace(same, how=_described(tuned))
         surface = Surface(tuned, search.space, search.seed)
         with np.errstate(all="ignore"):
-            root = (
-                local_axes(guide)[1]
-                if guide
-                else np.diag(Climb(surface, near, None, 2.5).measure_axes()[0])
-            )
+            if guide:
+                root = local_axes(guide.surface, guide.top)[1]
+            else:
+                root = np.diag(Climb(surface, near, None, 2.5).measure_axes()[0])
         for _ in range(RETUNINGS):
             maximum = maximise_noisy(tuned, search, near, root)
             if not (maximum.unreliable or maximum.log_likelihood > _averaged(surface, near) + FAR):
