@@ -8,7 +8,7 @@ import numpy as np
 
 from signalbench.backends import batch
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.kalman import run_filter
+from signalbench.filters.gaussian.run import run_unchecked
 from signalbench.models.linear import cholesky
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel
@@ -70,7 +70,7 @@ def start_allowance(problems: Sequence[Problem], start: DiffuseStart | None) -> 
     total = 0.0
     for problem in problems if problems[0].symbolic.linear_gaussian else ():
         mean, covariance = _moments(problem, start)
-        run = run_filter(problem, start=np.append(mean, covariance))
+        run = run_unchecked(problem, np.append(mean, covariance))
         total += run.log_densities[: first_scored(problem, start is not None)].sum()
         if not start and (covariance.diagonal() < VAGUE * run.variance.min(axis=0) / 100).all():
             continue
@@ -98,7 +98,7 @@ def _narrowing(problem: Problem, mean: Array, covariance: Array) -> tuple[Array,
     root = cholesky(covariance)
     root = root[:, root.any(axis=0)]
     starts = (np.append(mean + shift, 0 * covariance) for shift in (0, *root.T))
-    residuals = np.array([run_filter(problem, start=one).residuals.ravel() for one in starts])
+    residuals = np.array([run_unchecked(problem, one).residuals.ravel() for one in starts])
     slopes = np.nan_to_num(residuals[1:] - residuals[0], posinf=0, neginf=0)
     ratios, axes = np.linalg.eigh(slopes @ slopes.T)
     return root @ axes, ratios
@@ -107,7 +107,7 @@ def _narrowing(problem: Problem, mean: Array, covariance: Array) -> tuple[Array,
 def _narrower_by(problem: Problem, mean: Array, wide: Array, narrow: Array) -> float:
     """What the narrow x_0 gains in log-likelihood, on rows that surprise neither."""
     blank = replace(problem, y=np.full(problem.y.shape, np.nan))
-    expected = run_filter(blank, start=np.append(mean, narrow)).predict(1).observation.mean
+    expected = run_unchecked(blank, np.append(mean, narrow)).predict(1).observation.mean
     calm = replace(problem, y=expected + 0 * problem.y)
-    runs = [run_filter(calm, start=np.append(mean, one)) for one in (narrow, wide)]
+    runs = [run_unchecked(calm, np.append(mean, one)) for one in (narrow, wide)]
     return runs[0].log_likelihood - runs[1].log_likelihood

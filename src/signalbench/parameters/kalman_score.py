@@ -10,9 +10,9 @@ import numpy as np
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kalman import run_filter
 from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.gaussian.objections import gaussian_objection
+from signalbench.filters.gaussian.run import run_unchecked
 from signalbench.filters.result import FilterResult
 from signalbench.models.formulas import depends, jacobian, symbols
 from signalbench.models.linear import LinearSystem
@@ -82,7 +82,7 @@ class _KalmanLikelihood(CompiledLikelihood):
 
 
 def _run(problem: Problem, seed: int, start: Array | None) -> FilterResult:
-    return run_filter(problem, start=start)
+    return run_unchecked(problem, start)
 
 
 def _jacobians_vary(symbolic: SymbolicModel, varying: tuple[int, ...]) -> bool:
