@@ -4,158 +4,153 @@ The rows' scores in every weight make the likelihood a quadratic, and so a linea
 which terms are chosen as they are from true states. That step alternates with refitting the noise.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.hybrid.evidence import attempt
-from signalbench.hybrid.modifications import Direction, is_noise, movable
+from signalbench.hybrid.evidence import Free
+from signalbench.hybrid.modifications import GAUSSIAN_LIKE, Direction, is_noise, movable
 from signalbench.hybrid.moments import rows_of
 from signalbench.hybrid.regressed import DEGREE
 from signalbench.hybrid.repairs import Part
 from signalbench.hybrid.searching import RepairSearch
 from signalbench.hybrid.sparse import regress, select, term_costs
-from signalbench.hybrid.stepwise import TOLERANCE, Hypothesis
+from signalbench.hybrid.stepwise import TOLERANCE, Hypothesis, unexplained
 from signalbench.hybrid.terms import Library, design
 from signalbench.models.tracing import trace
 
-MOST_WEIGHTS, MOST_FOR_ONE = 120, 40
-ROUNDS, SECONDS = 10, 3.0  # the latter are added to the search's budget
+MOST_WEIGHTS, MOST_CHOSEN = 120, 40
 ROWS_PER_WEIGHT = 2
+ROUNDS = 10
+LARGEST_ERROR = 4.0  # standard deviations, so that a few outliers decide nothing
+HINT = 0.003  # the share of the squared errors that must be foreseeable
 
 
 def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
-    """The `best` repairs, or else better ones that have terms added to a doubted part."""
-    found = [search.onward(one) for one in _promising(search, best)]
-    return max([best, *found], key=search.stepwise.score)
+    """The `best` repairs, or else better ones that have terms added to one of the parts.
 
-
-def _promising(search: RepairSearch, best: Hypothesis) -> Iterator[Hypothesis]:
-    """For each doubted part, if the `best` repairs leave errors that the state can foresee."""
-    evidence, given = best.evidence, trace(search.amended.given)
-    if not given.traceable or not evidence.filter or evidence.filter.random:
-        return
-    if not (runs := attempt(lambda: evidence.runs(best.free))):
-        return
-    means = np.vstack([run.mean[:, : given.state_size] for run in runs])
-    inputs = rows_of([run.problem for run in runs]).inputs
-    later = search.data.series.positions() > 0
-    variables = np.hstack([np.roll(means, 1, axis=0), inputs])[later].T
-    errors = np.nan_to_num(evidence.errors(best.free, "observation"))[later].T
-    periods = np.append(given.state_periods, search.data.periods_of(inputs))
+    Terms are tried if the state can foresee the errors, or if many repairs may stand in for them.
+    """
+    given, start, chosen = trace(search.amended.given), best, best.evidence.filter
+    if not given.traceable or not chosen or chosen.random or not (seen := Regressors.of(best)):
+        return best
     for part in search.parts:
-        evidence.budget.left = max(evidence.budget.left, 0) + SECONDS
-        places = np.flatnonzero(np.isin(movable(given, part), ["normal", "student"]))
-        room = min(MOST_WEIGHTS, variables.shape[1] // ROWS_PER_WEIGHT) // max(len(places), 1)
-        if not len(places) or room <= len(variables):
+        places = np.flatnonzero(np.isin(movable(given, part), GAUSSIAN_LIKE))
+        room = min(MOST_WEIGHTS, seen.errors.shape[1] // ROWS_PER_WEIGHT) // max(len(places), 1)
+        if not len(places) or room <= len(seen.variables):
             continue
-        library = Library.of(variables, periods, DEGREE, min(room, MOST_FOR_ONE))
-        table = design(library.terms, variables)
-        # Many small repairs can stand in for one of the form.
-        if len(best.free) > 2 or regress(library, table, np.clip(errors, -4, 4)).weights.size:
-            size = np.sqrt(np.mean(table**2, axis=1))
-            found = _fitted(
-                search, _start(search, best, part, library, places), part, library, size
-            )
-            if found and search.stepwise.score(found) > search.stepwise.score(best) - _reach(
-                search, best
-            ):
-                yield found
+        library = Library.of(seen.variables, seen.periods, DEGREE, room)
+        if sum(one.repair for one in start.free) > 1 or seen.share_foreseen(library) > HINT:
+            best.evidence.budget.left = max(best.evidence.budget.left, 0) + search.seconds / 3
+            terms = _AddedTerms(search, start, part, library, places, seen.variables)
+            best = search.better(best, terms.fitted(needed=search.hopeful_score(best)))
+    return best
 
 
-def _reach(search: RepairSearch, best: Hypothesis) -> float:
-    """How far behind the best it may be, and still overtake it with further repairs."""
-    return (search.stepwise.score(best) - search.stepwise.score(search.given)) / 10
+class Regressors(NamedTuple):
+    """The one-step errors, and what was known before each. Arrays are (count, rows)."""
 
+    errors: Array
+    variables: Array  # the last row's estimate of the state, and the inputs
+    periods: Array
 
-def _start(
-    search: RepairSearch, best: Hypothesis, part: Part, library: Library, places: np.ndarray
-) -> Hypothesis:
-    """The given means, and every term at a weight of zero, with the noise free to make up."""
-    amended = search.given.evidence.amended
-    size = len(movable(trace(amended.given), part))
-    sums = tuple(tuple(library.terms) if i in places else () for i in range(size))
-    zeros = np.zeros(len(places) * len(library.terms))
-    tails = {
-        k: v for k, v in best.settled().values.items() if k.endswith(("degrees", "dispersion"))
-    }
-    evidence = best.evidence.of(
-        amended.having(None, **tails).with_weights(part, sums, zeros, zeros)
-    )
-    names = ("process_noise" if part == "transition" else "process_scale", "sensor_scale")
-    noises = [one for name in names for one in amended.whole(name)]
-    free = {one: step for one, step in search.given.free.items() if is_noise(amended, one)}
-    current = Hypothesis.at(evidence, free)
-    for noise in noises:
-        steps = range(0, 24, 2) if amended.is_on_bound(noise) else range(-2, 5, 2)
-        options = (current.moved(current.free | {noise: float(step)}) for step in steps)
-        current = max(options, key=lambda one: one.log_likelihood)
-    return current.climbed()
-
-
-def _fitted(
-    search: RepairSearch, current: Hypothesis, part: Part, library: Library, sizes: Array
-) -> Hypothesis | None:
-    """`sizes` are the terms' root mean squares."""
-    amended, name = current.evidence.amended, f"{part}_weights"
-    sums, terms = amended.form.sums[("transition", "observation").index(part)], len(library.terms)
-    count = len(amended.values[name])
-    copies = count // terms
-    order = np.arange(count).reshape(copies, terms).T.ravel()  # so that each group lies together
-    directions = [Direction(name, (int(place),)) for place in order]
-    costs = np.repeat(term_costs(library, 2), copies) + 2 * np.log(copies)
-    ends, weights, errors = [end * copies for end in library.ends], np.zeros(count), np.zeros(count)
-    noise, steps = current.free, 1e-7 / np.repeat(sizes, copies)
-
-    def at(weights: Array) -> Hypothesis:
-        moved = {one: float(w) for one, w in zip(directions, weights, strict=True) if w}
-        return Hypothesis.at(current.evidence, noise | moved, costs[weights != 0].sum() / 2)
-
-    def worth(one: Hypothesis) -> float:
-        return one.log_likelihood - one.complexity
-
-    def settled() -> Hypothesis:
-        """With the weights as part of the model."""
-        own = amended.with_weights(part, sums, *(a[np.argsort(order)] for a in (weights, errors)))
-        evidence = current.evidence.of(own)
-        evidence.steps = current.evidence.steps
-        complexity = costs[weights != 0].sum() / 2 + search.stepwise.penalty
-        return Hypothesis.at(evidence, noise, complexity)
-
-    for _ in range(ROUNDS):
-        if (here := at(weights)).rows is None:
+    @classmethod
+    def of(cls, one: Hypothesis) -> Regressors | None:
+        data, given = one.evidence.data, trace(one.evidence.amended.given)
+        later = data.series.positions() > 0
+        if not later.any() or not one.runs or len(one.innovations) != len(later):
             return None
-        scores, steps = _scores(here, directions, steps)
-        plain = settled()
-        white = plain.root.T @ plain.scores(noise) if noise else np.zeros((0, scores.shape[1]))
-        scores -= (scores @ white.T) @ white  # what the noise could do as well
-        gram = scores @ scores.T
-        chosen = select(gram, scores.sum(axis=1) + gram @ weights, np.negative, costs, ends, 40)
-        aim = np.zeros(count)
-        aim[chosen.chosen], errors[chosen.chosen] = (
-            chosen.weights,
-            chosen.covariance.diagonal() ** 0.5,
-        )
-        trials = [weights + share * (aim - weights) for share in (2, 0.5, 0.2)]
-        weights = max([aim, weights, *trials], key=lambda trial: worth(at(trial)))
-        noise = settled().climbed().free
-        if worth(at(weights)) < worth(here) + TOLERANCE or current.evidence.budget.left < 0:
-            break
-    return search.stepwise.pruned(settled()) if weights.any() else None
+        means = np.vstack([run.mean[:, : given.state_size] for run in one.runs])
+        inputs = rows_of([run.problem for run in one.runs]).inputs
+        variables = np.hstack([np.roll(means, 1, axis=0), inputs])[later].T
+        errors = np.clip(np.nan_to_num(one.innovations), -LARGEST_ERROR, LARGEST_ERROR)[later].T
+        return cls(errors, variables, np.append(given.state_periods, data.periods_of(inputs)))
+
+    def share_foreseen(self, library: Library) -> float:
+        """Of any reading's squared errors, by a sparse regression; 0 if that finds no term."""
+        fitted = regress(library, design(library.terms, self.variables), self.errors)
+        squares = np.sum(self.errors**2, axis=1)
+        return float(np.max((squares - np.sum(fitted.residuals**2, axis=1)) / (squares + 1e-300)))
 
 
-def _scores(here: Hypothesis, directions: list[Direction], steps: Array) -> tuple[Array, Array]:
-    """From short steps, since the terms are nearly collinear; and the steps to take next time."""
-    assert here.rows is not None and here.evidence.filter
-    felt = 0.02 if here.evidence.filter.kind == "converging" else 1e-3  # in standard errors
-    scores = np.zeros((len(directions), len(here.rows)))
-    for i, direction in enumerate(directions):
-        for _ in range(4):
-            rows = here.along(direction, steps[i]).rows
-            length = np.inf if rows is None else np.linalg.norm(rows - here.rows)
-            scores[i] = 0 if rows is None else (rows - here.rows) / steps[i]
-            steps[i] *= np.clip(felt / (length + 1e-300), 1e-4, 1e4)
-            if felt / 100 < length < felt * 10:
+class _AddedTerms:
+    """The given means with every term of the library added at those `places`, at zero weight."""
+
+    def __init__(
+        self,
+        search: RepairSearch,
+        best: Hypothesis,
+        part: Part,
+        library: Library,
+        places: np.ndarray,
+        variables: Array,
+    ) -> None:
+        self._search, self._best, self._part = search, best, part
+        amended, terms, copies = best.evidence.amended, library.terms, len(places)
+        size = len(movable(trace(amended.given), part))
+        sums = tuple(tuple(terms) if i in places else () for i in range(size))
+        self._evidence = best.evidence.of(amended.with_terms(part, sums))
+        # In this order the copies of each term lie together, and so do the library's groups.
+        order = np.arange(copies * len(terms)).reshape(copies, -1).T.ravel().tolist()
+        self._weights = [Direction(f"{part}_weights", (place,)) for place in order]
+        self._costs = np.repeat(term_costs(library, 2), copies) + 2 * np.log(copies)
+        self._ends = [end * copies for end in library.ends]
+        sizes = np.repeat(np.sqrt(np.mean(design(terms, variables) ** 2, axis=1)), copies)
+        self._evidence.steps.update(zip(self._weights, 1e-6 / sizes, strict=True))
+        # Terms are chosen by the extended filter, unless the given model already needs a grid.
+        self._quick = self._evidence.on(search.data)
+        self._quick.budget = self._evidence.budget
+        if best.evidence.filter and best.evidence.filter.kind != "converging":
+            self._quick.use_extended_filter()
+
+    def fitted(self, needed: float) -> Hypothesis | None:
+        """With the chosen weights free, unless there are none or it nears no `needed` score."""
+        others, weights = self._start(), np.zeros(len(self._weights))
+        for left in reversed(range(ROUNDS)):
+            if (here := self._at(weights, others)).rows is None:
+                return None
+            scores = unexplained(here.scores(self._weights), here.scores(others))
+            gram = scores @ scores.T
+            product, aim = scores.sum(axis=1) + gram @ weights, np.zeros(len(weights))
+            found = select(gram, product, np.negative, self._costs, self._ends, MOST_CHOSEN)
+            aim[found.chosen] = found.weights
+            trials = [aim, *(weights + share * (aim - weights) for share in (0, 2, 0.5, 0.2))]
+            weights = max(trials, key=lambda trial: _penalised(self._at(trial, others)))
+            there = self._at(weights, others).climbed(among=others)
+            others, gain = {d: there.free[d] for d in others}, _penalised(there) - _penalised(here)
+            if _penalised(there) + left * gain < needed:
+                return None
+            if gain < TOLERANCE or self._quick.budget.left < 0:
                 break
-    return scores, steps
+        if not weights.any():
+            return None
+        if self._evidence.filter is None:
+            self._evidence.choose_filter(there.free)
+        stepwise = self._search.stepwise
+        return stepwise.refitted(Hypothesis.at(self._evidence, there.free, stepwise.penalty))
+
+    def _at(self, weights: Array, others: Free) -> Hypothesis:
+        moved = {one: float(w) for one, w in zip(self._weights, weights, strict=True) if w}
+        return Hypothesis.at(self._quick, others | moved, self._costs[weights != 0].sum() / 2)
+
+    def _start(self) -> Free:
+        """The model's own parameters that were freed, and that part's noise, free to make up."""
+        amended, moving = self._evidence.amended, self._part == "transition"
+        own = {
+            one: step
+            for one, step in self._best.free.items()
+            if not one.repair and (moving or not is_noise(amended, one))
+        }
+        current = Hypothesis.at(self._quick, self._search.given.free | own)
+        for noise in amended.whole("process_noise") * moving + amended.whole("sensor_scale"):
+            steps = range(0, 24, 2) if amended.is_on_bound(noise) else range(-2, 5, 2)
+            options = (current.moved(current.free | {noise: float(step)}) for step in steps)
+            current = max(options, key=lambda one: one.log_likelihood)
+        return current.climbed().free
+
+
+def _penalised(one: Hypothesis) -> float:
+    return one.log_likelihood - one.complexity

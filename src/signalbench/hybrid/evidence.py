@@ -17,7 +17,7 @@ import numpy as np
 from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
-from signalbench.filters.choice import Candidate, Score, candidates, choose
+from signalbench.filters.choice import CLEAR_GAIN, Candidate, Score, candidates
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.modifications import Amended, Direction
@@ -31,7 +31,7 @@ T = TypeVar("T")
 Free = dict[Direction, float]
 
 TRUTH_ROUNDING = 1e-12  # of a true state's variance
-MOST_CURVED_STATES = 12  # with more, only the extended filter is quick enough to search with
+MOST_CURVED = 12  # states; with more, only the extended filter is quick enough to search with
 WORK, FEWEST_ROWS, GRID_ROWS = 2**23, 600, 5000  # the first is rows x states³
 SEARCH_LAG = 3
 COMPARED_ROWS = 1500  # on which filters are compared
@@ -57,20 +57,41 @@ def affordable(data: Recorded, symbolic: SymbolicModel, most: int) -> Recorded:
 
 def searchable(problem: Problem) -> list[Candidate]:
     """The filters whose likelihood is smooth and quick, or failing those, particles."""
-    found = candidates(problem)
-    kept = [one for one in found if not one.random and one.method != "unscented_kalman"]
-    if problem.symbolic.state_size > MOST_CURVED_STATES:
-        kept = [one for one in kept if one.method != "iterated_kalman"]
-    short = {"lag": SEARCH_LAG}
-    kept = [replace(c, settings=short) if c.method == "iterated_kalman" else c for c in kept]
-    return kept or found[:1]
+    found, symbolic = candidates(problem), problem.symbolic
+    kept = {c.method: c for c in found if not c.random and c.method != "unscented_kalman"}
+    if (iterated := kept.pop("iterated_kalman", None)) and symbolic.state_size <= MOST_CURVED:
+        kept[iterated.method] = replace(iterated, settings={"lag": SEARCH_LAG})
+        sensor = symbolic.observation  # a Gaussian's density is no rival for a count's probability
+        if sensor.is_censored or any(support.discrete for support in sensor.support):
+            kept.pop("extended_kalman", None)
+    return [*kept.values()] or found[:1]
 
 
-def _fine_enough(grid: Candidate, problems: Sequence[Problem]) -> Candidate:
-    """It or the next. A likelihood needs fewer points than a state's estimate does."""
-    finer = grid.finer() or grid
-    coarse, fine = (sum(run.log_likelihood for run in one.runs(problems)) for one in (grid, finer))
-    return grid if abs(coarse - fine) < 1 else finer
+def likeliest_filter(
+    rivals: Sequence[Candidate], problems: Sequence[Problem], seed: int, score: Score | None = None
+) -> Candidate:
+    """The first that no other clearly beats. Its flag is not asked for, as that needs compiling."""
+
+    def value(rival: Candidate) -> float:
+        if not (runs := attempt(lambda: rival.runs(problems, seed))):
+            return -math.inf
+        found = score(runs) if score else sum(run.log_likelihood for run in runs)
+        return -math.inf if math.isnan(found) else found
+
+    values = [value(rival) for rival in rivals] if len(rivals) > 1 else [0.0]
+    return next(c for c, own in zip(rivals, values, strict=True) if own >= max(values) - CLEAR_GAIN)
+
+
+def _resolving(grid: Candidate, problems: Sequence[Problem]) -> Candidate | None:
+    """It or the next, if a finer one gives the same likelihood. That needs fewer points than a
+    state's estimate does."""
+    coarse = sum(run.log_likelihood for run in grid.runs(problems))
+    for _ in range(2):
+        finer = grid.finer() or grid
+        if abs(coarse - (fine := sum(run.log_likelihood for run in finer.runs(problems)))) < 1:
+            return grid
+        grid, coarse = finer, fine
+    return None
 
 
 @dataclass
@@ -115,7 +136,6 @@ class Evidence:
             amended = amended.having(form, truth_noise=TRUTH_ROUNDING * spread)
         self.amended = amended
         self.filter: Candidate | None = None
-        self.pinned = False  # whether it keeps that filter, whatever the parameters
         self._others: dict[Hashable, Evidence] = {}
         self.steps: Free = {}  # along each direction, about a third of a standard error
 
@@ -125,14 +145,6 @@ class Evidence:
         if self.direct or not self.filter or self.filter.kind != "converging":
             return 1e-4
         return 1.0 if self.filter.random else 0.01
-
-    @property
-    def is_slow(self) -> bool:
-        return (
-            self.filter is not None
-            and self.filter.kind != "exact"
-            and self.filter.method != "extended_kalman"
-        )
 
     def on(self, data: Recorded) -> Evidence:
         """For the same model and filter, on other rows."""
@@ -173,22 +185,26 @@ class Evidence:
         rows = attempt(lambda: self._direct(parameters) if self.direct else self._by(parameters))
         return None if rows is None or not np.isfinite(rows[self._used]).all() else rows[self._used]
 
-    def choose_filter(self, free: Free, score: Score | None = None) -> bool:
-        """Says whether another than before is best there."""
-        if self.pinned:
-            return False
-        before, parameters = self.filter, self.amended.parameters(free)
+    def start_plainly(self) -> None:
+        """With the extended filter, unless a plainer one applies."""
+        if (first := searchable(self._compared[0])[0]).method == "extended_kalman":
+            self.filter = first
+
+    def choose_filter(self, free: Free, score: Score | None = None) -> None:
+        """The best at those steps, by its likelihood or else by its `score` on the first rows."""
+        parameters = self.amended.parameters(free)
         assert parameters is not None
-        problems = [replace(one, parameters=parameters) for one in self._compared]
-        rivals, chosen = searchable(problems[0]), None
+        few, problems = (
+            [replace(one, parameters=parameters) for one in own]
+            for own in (self._compared, self._compared if score else self._problems)
+        )
+        rivals = searchable(few[0])
         if self.amended.form.truth:  # a reading without noise has no density
             rivals = [one for one in rivals if one.kind != "converging"][:1]
-        if "points" in rivals[0].settings:
-            chosen = attempt(lambda: _fine_enough(rivals[0], problems))
-            rivals = rivals[1:] or rivals
-        chosen = chosen or attempt(lambda: choose(problems, self.data.seed, rivals, score))
-        self.filter = chosen or before or rivals[0]
-        return self.filter != before
+        if "points" in (grid := rivals[0]).settings:
+            resolving = attempt(lambda: _resolving(grid, few))
+            rivals = [resolving] if resolving else [*rivals[1:], grid.finer() or grid]
+        self.filter = likeliest_filter(rivals, problems, self.data.seed, score)
 
     def runs(self, free: Free, truth: bool = False) -> list[FilterResult]:
         """On the observations alone, unless they may have the `truth` too."""

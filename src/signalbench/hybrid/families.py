@@ -1,112 +1,75 @@
-"""Doubt the noise's family: heavy tails, dispersed counts, and sensor errors that last.
+"""Try other families of noise: heavy tails, dispersed counts, and sensor errors that last.
 
 Each needs a model of its own to be compiled, so it is tried only where the errors hint at it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.hybrid.modifications import Amended, Direction, movable
-from signalbench.hybrid.noise import column_means, is_heavy_tailed
-from signalbench.hybrid.repairs import Part
-from signalbench.hybrid.stepwise import Doubt, Hypothesis, Stepwise
+from signalbench.hybrid.modifications import GAUSSIAN_LIKE, movable
+from signalbench.hybrid.noise import is_heavy_tailed
+from signalbench.hybrid.repairs import PARTS, Part
+from signalbench.hybrid.stepwise import Hypothesis, Stepwise
 from signalbench.models.tracing import trace
 
-FIRST_DEGREES, FIRST_DISPERSION = 4.0, 10.0
-FIRST_SHARE = (
-    0.99  # of a sensor's variance that lasts; with all, its readings would have no density
-)
+FIRST_DEGREES = 4.0
+DISPERSIONS = (1000.0, 30.0, 1.0)
+FIRST_SHARE = 0.99  # of a sensor's variance that lasts; with all, a reading would have no density
 MOST_STATES = 24  # with the lasting errors among them
 HINT = 3.0  # standard errors
 
 
-def with_best_families(
-    stepwise: Stepwise,
-    given: Hypothesis,
-    best: Hypothesis,
-    doubts: Callable[[Amended], Sequence[Doubt]],
-) -> Hypothesis:
-    """`best` is the best hypothesis in the families of the `given` one."""
-
-    def better(trial: Hypothesis, hopeful: float) -> Hypothesis:
-        trial = stepwise.pruned(stepwise.climb(trial))
-        if stepwise.score(trial) < hopeful or _is_fleeting(trial):
-            return best
-        trial = stepwise.improved(trial, doubts(trial.evidence.amended))
-        return best if _is_fleeting(trial) else max(best, trial, key=stepwise.score)
-
-    # Other repairs can hide a lasting error, so it is tried from the given model too.
-    halfway = (stepwise.score(given) + stepwise.score(best)) / 2
-    for start, hopeful in ((given, halfway), (best, stepwise.score(best))):
-        if (trial := _lasting(start)) is not None:
-            best = better(trial, hopeful)
-        if best is given or "sensor_memory" in best.evidence.amended.values:
-            break
-    for part in ("observation", "transition"):
-        for trial in _heavier(best, part):
-            best = better(trial, stepwise.score(best))
-    return best
-
-
-def _lasting(start: Hypothesis) -> Hypothesis | None:
+def with_lasting_errors(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | None:
+    """With an autoregressive error in each sensor, if the one-step errors are autocorrelated."""
     evidence, given = start.evidence, trace(start.evidence.amended.given)
     readings = given.observation_size
     if (
-        start.rows is None
-        or evidence.budget.left < 0
-        or set(movable(given, "observation")) - {"normal", "student"}
-        or set(movable(given, "transition")) - {"normal", "student"}
+        evidence.budget.left < 0
+        or not all(np.isin(movable(given, part), GAUSSIAN_LIKE).all() for part in PARTS)
         or given.state_size + readings > MOST_STATES
         or (evidence.filter and evidence.filter.kind == "converging" and not evidence.direct)
     ):
         return None
-    errors = np.clip(evidence.errors(start.free, "observation"), -1e3, 1e3)
-    lags = np.array([_autocorrelation(column[np.isfinite(column)]) for column in errors.T])
-    counts = np.isfinite(errors).sum(axis=0)
+    lags = np.array([_autocorrelation(own[np.isfinite(own)]) for own in start.innovations.T])
+    counts = np.isfinite(start.innovations).sum(axis=0)
     if not (lags * np.sqrt(counts) > HINT).any() and lags @ counts <= HINT * counts.sum() ** 0.5:
         return None
-    memory = _row_time(start) / -np.log(np.clip(lags.mean(), 0.5, 0.99))
-    values = {"sensor_memory": memory, "lasting_share": FIRST_SHARE}
-    return _trial(start, {name: np.full(readings, value) for name, value in values.items()})
+    row = evidence.data.usual_dt if evidence.amended.form.timed else 1.0
+    memory = np.full(readings, row / -np.log(np.clip(lags.mean(), 0.5, 0.99)))
+    shares = np.full(readings, FIRST_SHARE)
+    trial = stepwise.refitted(_trial(start, "sensor", sensor_memory=memory, lasting_share=shares))
+    # If its errors hardly last a row, any gain is only its filter's.
+    found = trial.evidence.amended.settled(trial.free).values["sensor_memory"]
+    return trial if found.max() > row / 3 else None
 
 
-def _is_fleeting(trial: Hypothesis) -> bool:
-    """Whether its errors hardly last a row, so that any gain is only its filter's."""
-    amended = trial.evidence.amended
-    memory = amended.settled(trial.free).values.get("sensor_memory")
-    return memory is not None and bool(memory.max() < _row_time(trial) / 3)
-
-
-def _row_time(one: Hypothesis) -> float:
-    return one.evidence.data.usual_dt if one.evidence.amended.form.timed else 1.0
-
-
-def _heavier(start: Hypothesis, part: Part) -> Iterator[Hypothesis]:
-    evidence, given = start.evidence, trace(start.evidence.amended.given)
-    kinds = set(movable(given, part))
-    if start.rows is None or not kinds & {"normal", "poisson"}:
-        return
+def with_heavy_tails(stepwise: Stepwise, start: Hypothesis, part: Part) -> Hypothesis | None:
+    """With Student's t for that part's Gaussian noise, or a negative binomial for its Poisson."""
+    evidence, role = start.evidence, "sensor" if part == "observation" else "process"
+    kinds = movable(trace(evidence.amended.given), part)
+    if part == "observation" and "poisson" in kinds:
+        first = _trial(start, role, sensor_dispersion=np.array(DISPERSIONS[:1]))
+        (whole,) = first.evidence.amended.whole("sensor_dispersion")
+        steps = np.log(np.divide(DISPERSIONS, DISPERSIONS[0])).tolist()
+        trial = max((first.along(whole, s) for s in steps), key=lambda one: one.log_likelihood)
+        if trial.log_likelihood > start.log_likelihood + 1:
+            return stepwise.refitted(trial)
     # No Gaussian filter feels the tails of the process noise.
-    if part == "transition" and not (
-        evidence.direct or trace(evidence.amended.model).state_size == 1
-    ):
-        return
-    errors = evidence.errors(start.free, part)
-    if "poisson" in kinds and column_means(errors**2).max() > 1:
-        yield _trial(start, {"sensor_dispersion": np.array([FIRST_DISPERSION])})
-    if "normal" in kinds and is_heavy_tailed(errors):
-        role = "sensor" if part == "observation" else "process"
-        yield _trial(start, {f"{role}_degrees": np.array([FIRST_DEGREES])}, role)
+    felt = part == "observation" or evidence.direct or trace(evidence.amended.model).state_size == 1
+    if not felt or "normal" not in kinds:
+        return None
+    errors = start.innovations if part == "observation" else evidence.errors(start.free, part)
+    if not is_heavy_tailed(errors):
+        return None
+    return stepwise.refitted(_trial(start, role, **{f"{role}_degrees": np.array([FIRST_DEGREES])}))
 
 
-def _trial(start: Hypothesis, values: dict[str, Array], role: str = "sensor") -> Hypothesis:
+def _trial(start: Hypothesis, role: str, **values: Array) -> Hypothesis:
     """With the first of those values free, and the size of that noise."""
-    old = start.evidence
-    amended = old.amended.having(None, **values)
-    news: list[Direction] = [*amended.whole(next(iter(values))), *amended.whole(f"{role}_scale")]
-    return Hypothesis.at(old.of(amended), dict.fromkeys(news, 0.0) | start.free, start.complexity)
+    amended = start.evidence.amended.having(None, **values)
+    news = [*amended.whole(next(iter(values))), *amended.whole(f"{role}_scale")]
+    free = dict.fromkeys(news, 0.0) | start.free
+    return Hypothesis.at(start.evidence.of(amended), free, start.complexity)
 
 
 def _autocorrelation(errors: Array) -> float:

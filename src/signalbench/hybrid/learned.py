@@ -10,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from signalbench.core.arrays import Array, Learned
+from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import Candidate, Score, candidates, choose
 from signalbench.hybrid.evidence import COMPARED_ROWS, attempt
 from signalbench.hybrid.recorded import Mask, Recorded
+from signalbench.hybrid.evidence import COMPARED_ROWS, MOST_CURVED, attempt
+from signalbench.hybrid.recorded import Recorded
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.stored import from_data, to_data
 
 MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
+TRIFLE = 0.002
 PARTICLES, MOST_POINTS = 4096, 512
 
 
@@ -60,10 +64,24 @@ def final_filter(
         return grid
     particles = [one for one in rivals if one.method == "bootstrap"]
     among = [one for one in rivals if one.method == searched.method] or rivals[:1]
+    iterated = [one for one in rivals if one.method == "iterated_kalman"]
+    if not score and searched.method == "extended_kalman" and _differ(among + iterated, problems):
+        among = iterated + among  # the likelihood of a few rows can miss that it is better
     if doubtful and problems[0].symbolic.state_size <= MOST_PARTICLE_STATES:
         among += [one for one in particles if one not in among]
     among = [replace(c, settings={"particles": PARTICLES}) if c in particles else c for c in among]
     return choose(problems, data.seed, among, score)
+
+
+def _differ(filters: Sequence[Candidate], problems: Sequence[Problem]) -> bool:
+    """Whether two give other states, by more than a trifle of their variance."""
+    if len(filters) < 2 or problems[0].symbolic.state_size > MOST_CURVED:
+        return False
+    if not (found := attempt(lambda: [one.runs(problems) for one in filters])):
+        return True
+    gaps = np.vstack([a.mean - b.mean for a, b in zip(*found, strict=True)])
+    squares = wrapped(gaps, problems[0].symbolic.state_periods) ** 2
+    return bool((squares.sum(axis=0) > TRIFLE * sum(b.variance.sum(axis=0) for b in found[1])).any())
 
 
 def _is_coarse(grid: Candidate, problems: Sequence[Problem]) -> bool:

@@ -18,10 +18,11 @@ from signalbench.models.base import Model
 from signalbench.models.constraints import Domain, Intervals, domain_of
 from signalbench.models.tracing import SymbolicModel, trace
 
-MOST_SINGLES = 8  # a longer vector is doubted as a whole, and in its most suspect components
+MOST_SINGLES = 8  # a longer vector is tried as a whole, and in its most suspect components
 MOST_ENTRIES = 36  # likewise for one of the model's own parameters
-MOST_TURNED = 4  # readings, between which a rotation or a correlation is doubted
+MOST_TURNED = 4  # readings, between which a rotation or a correlation is tried
 MOST_NUMBERS = 12  # in one part's formulas
+GAUSSIAN_LIKE = ("normal", "student")  # the kinds whose noise is added to a mean
 NEAR_BOUND = 1e-8  # where a value that lies on its bound starts to move from
 
 
@@ -31,6 +32,9 @@ class Direction(NamedTuple):
     name: str  # of the given model's parameter, or of a repair
     places: tuple[int, ...]
     repair: bool = True
+
+
+Modification = tuple[Direction, ...]  # that are freed together
 
 
 class Axes:
@@ -174,8 +178,9 @@ def movable(symbolic: SymbolicModel, part: Part) -> np.ndarray:
     if not symbolic.traceable:
         return np.full(size, "")
     if part == "transition" and any(one.discrete for one in symbolic.state_support):
-        noisy = [one != 0 for one in symbolic.transition.variance] if _plain(symbolic) else False
-        return np.where(noisy, np.char.replace(kinds(symbolic.transition), "poisson", ""), "")
+        moves = symbolic.transition
+        noisy = [one != 0 for one in moves.variance] if moves.has_moments else False
+        return np.where(noisy, np.char.replace(kinds(moves), "poisson", ""), "")
     return kinds(getattr(symbolic, part))
 
 
@@ -184,13 +189,13 @@ def with_neutral_repairs(given: Model, form: Form, parts: Sequence[Part]) -> Ame
     symbolic, sizes = trace(given), {}
     states, readings = symbolic.state_size, symbolic.observation_size
     process, sensor = (set(movable(symbolic, part)) for part in PARTS)
-    if process & {"normal", "student"}:
+    if process & {*GAUSSIAN_LIKE}:
         sizes["process_scale"] = states
     if process == {"normal"}:
         sizes["process_noise"] = states
         if symbolic.initial.is_normal:
             sizes["start_noise"] = states
-    if sensor & {"normal", "student"}:
+    if sensor & {*GAUSSIAN_LIKE}:
         sizes["sensor_scale"] = readings
     if sensor == {"normal"} and 1 < readings <= MOST_TURNED:
         sizes["sensor_correlation"] = len(pairs(readings))
@@ -208,14 +213,14 @@ def with_neutral_repairs(given: Model, form: Form, parts: Sequence[Part]) -> Ame
     return Amended(given, form, values)
 
 
-def doubted(
+def modifications_of(
     amended: Amended, parts: Sequence[Part], suspects: Sequence[int], own: bool = True
-) -> list[tuple[Direction, ...]]:
+) -> list[Modification]:
     """Each set of directions that is worth a try, the model's `own` parameters first.
 
     `suspects` are the readings in the order of how much looks wrong with them.
     """
-    found: list[tuple[Direction, ...]] = [(one,) for one in _own(amended, parts)] if own else []
+    found: list[Modification] = [(one,) for one in _own(amended, parts)] if own else []
     angles = np.flatnonzero(trace(amended.given).periods)
     for name, values in amended.values.items():
         if name.endswith(("_weights", "tion_share", "start_noise")):
@@ -270,7 +275,3 @@ def _roles(symbolic: SymbolicModel, name: str) -> set[str]:
         if not one.has_moments or any(own & mean.free_symbols for mean in one.mean)
     }
     return {*means} or ({"noise"} if users else set())
-
-
-def _plain(symbolic: SymbolicModel) -> bool:
-    return symbolic.transition.has_moments

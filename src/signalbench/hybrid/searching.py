@@ -1,4 +1,9 @@
-"""The search for the best repairs of one form of a model."""
+"""The search for the best repairs of a model.
+
+Large faults show in few rows, and to any filter. So a pilot search takes a fifth of the rows and
+the plainest filter. The search on all rows goes on from there, with the filter that suits the
+pilot's result: under a model that is far off, likelihoods say little about which is needed.
+"""
 
 from __future__ import annotations
 
@@ -9,18 +14,19 @@ from functools import cached_property
 import numpy as np
 
 from signalbench.errors import InputError
-from signalbench.filters.choice import Candidate
 from signalbench.hybrid.evidence import Budget, Evidence, attempt
-from signalbench.hybrid.families import with_best_families
-from signalbench.hybrid.modifications import Amended, doubted
+from signalbench.hybrid.families import with_heavy_tails, with_lasting_errors
+from signalbench.hybrid.modifications import Amended, Modification, modifications_of
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
-from signalbench.hybrid.repairs import Part
-from signalbench.hybrid.stepwise import Doubt, Hypothesis, Stepwise
+from signalbench.hybrid.repairs import PARTS, Part
+from signalbench.hybrid.stepwise import Hypothesis, Stepwise
 from signalbench.models.tracing import trace
 
 MOST_FREE = 10
 MOST_BESIDE_TRUTH = 5  # on real recordings every repair gains, and a regression does the rest
+PILOT_SHARE, PILOT_READINGS = 0.2, 1000  # of the rows, and the fewest
+CATCH_UP = 0.05  # in log-likelihood for each reading, that further repairs may add to a new form
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,48 +39,88 @@ class RepairSearch:
     exact: bool = False  # whether the true states are whole, and without noise
     own: bool = True
     seconds: float = 10.0  # of filtering, after which it frees nothing more
-    pinned: Candidate | None = None  # the filter to search with, if not the best
 
     @cached_property
     def given(self) -> Hypothesis:
-        """The model as it is, or with just so much noise that it can explain the rows."""
-        evidence = Evidence(self.amended, self.data, self.exact, Budget(self.seconds))
-        evidence.filter, evidence.pinned = self.pinned, self.pinned is not None
-        evidence.amended = replace(evidence.amended, units=units_of(evidence))
-        if (given := Hypothesis.at(evidence, {})).rows is not None:
-            return given
-        noises = (evidence.amended.whole(name) for name in ("process_noise", "sensor_scale"))
-        steps = ({one: float(step)} for own in noises for one in own for step in range(2, 30, 3))
-        noisier = max(map(given.moved, steps), key=lambda one: one.log_likelihood, default=given)
-        if noisier.rows is None:
-            name = trace(self.amended.given).name
-            raise InputError(f"{name} cannot explain the training rows, even with more noise")
-        return noisier.climbed()
+        """The model as it is, on all rows."""
+        evidence = self._pilot.evidence.on(self.data)
+        evidence.budget = self._pilot.evidence.budget
+        if not evidence.direct:
+            evidence.choose_filter(self._pilot.free)
+        return _feasible(evidence)
 
     @cached_property
-    def stepwise(self) -> Stepwise:
-        evidence = self.given.evidence
-        most = MOST_BESIDE_TRUTH if evidence.amended.form.truth else MOST_FREE
-        return Stepwise(int(self.data.counted.sum()), len(self.doubts(evidence.amended)), most)
+    def likeliest(self) -> Hypothesis:
+        """The best repairs that keep the form, and the noise's families."""
+        piloted = self.stepwise.refitted(self.given.moved(self._pilot.free))
+        return self.stepwise.improved(max(self.given, piloted, key=self.stepwise.score))
 
     @cached_property
     def best(self) -> Hypothesis:
-        return self.onward(self.given)
+        return self.with_families(self.likeliest)
 
-    def onward(self, start: Hypothesis) -> Hypothesis:
-        best = self.stepwise.improved(start, self.doubts(start.evidence.amended))
-        return with_best_families(self.stepwise, start, best, self.doubts)
+    def with_families(self, best: Hypothesis) -> Hypothesis:
+        """That, or a better one with other noise."""
+        # Other repairs can hide an error that lasts, so it is tried from the given model too.
+        for start in dict.fromkeys([self.given, best]):
+            if "sensor_memory" not in best.evidence.amended.values:
+                best = self.better(best, with_lasting_errors(self.stepwise, start))
+        for part in reversed(PARTS):
+            best = self.better(best, with_heavy_tails(self.stepwise, best, part))
+        return best
 
-    def doubts(self, amended: Amended) -> list[Doubt]:
-        return doubted(amended, self.parts, self._suspects, self.own)
+    def better(self, best: Hypothesis, trial: Hypothesis | None) -> Hypothesis:
+        """A `trial` of another form is given further repairs first, unless it is far behind."""
+        if trial is None or self.stepwise.score(trial) < self.hopeful_score(best):
+            return best
+        return max(best, self.stepwise.improved(trial), key=self.stepwise.score)
+
+    def hopeful_score(self, best: Hypothesis) -> float:
+        """The least with which another form may yet overtake the `best`."""
+        lead = self.stepwise.score(best) - self.stepwise.score(self.given)
+        readings = np.isfinite(self.data.series.observations).sum()
+        return self.stepwise.score(best) - min(lead / 2, CATCH_UP * readings)
 
     @cached_property
-    def _suspects(self) -> list[int]:
-        """The readings, by how far the mean and the variance of their errors are from the rest."""
-        errors = self.given.evidence.errors(self.given.free, "observation")
+    def stepwise(self) -> Stepwise:
+        amended, errors = self._first.evidence.amended, self._first.innovations
         moments = np.array([column_means(errors), np.log(column_means(errors**2) + 1e-300) / 2])
         distances = np.abs(moments - np.median(moments, axis=1, keepdims=True)).sum(axis=0)
-        return np.argsort(-distances).tolist()
+        suspects = np.argsort(-distances).tolist()  # the readings whose errors are unlike the rest
+
+        def modifications(amended: Amended) -> list[Modification]:
+            return modifications_of(amended, self.parts, suspects, self.own)
+
+        most = MOST_BESIDE_TRUTH if amended.form.truth else MOST_FREE
+        rows = int(self.data.counted.sum())
+        return Stepwise(modifications, len(modifications(amended)), rows, most)
+
+    @cached_property
+    def _first(self) -> Hypothesis:
+        rows, readings = self.data.series.observations.shape
+        few = self.data.leading(int(max(PILOT_SHARE * rows, PILOT_READINGS / readings)))
+        few = replace(few)  # a copy, so that none of the pilot's hypotheses is taken for a rival
+        evidence = Evidence(self.amended, few, self.exact, Budget(self.seconds))
+        evidence.start_plainly()
+        evidence.amended = replace(evidence.amended, units=units_of(evidence))
+        return _feasible(evidence)
+
+    @cached_property
+    def _pilot(self) -> Hypothesis:
+        return self.stepwise.improved(self._first)
+
+
+def _feasible(evidence: Evidence) -> Hypothesis:
+    """The model as it is, or with just so much noise that it can explain the rows."""
+    if (given := Hypothesis.at(evidence, {})).rows is not None:
+        return given
+    noises = (evidence.amended.whole(name) for name in ("process_noise", "sensor_scale"))
+    steps = ({one: float(step)} for own in noises for one in own for step in range(2, 30, 3))
+    noisier = max(map(given.moved, steps), key=lambda one: one.log_likelihood, default=given)
+    if noisier.rows is None:
+        name = trace(evidence.amended.given).name
+        raise InputError(f"{name} cannot explain the training rows, even with more noise")
+    return noisier.climbed()
 
 
 def units_of(evidence: Evidence) -> dict[str, np.ndarray]:

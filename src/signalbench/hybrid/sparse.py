@@ -42,35 +42,40 @@ def select(
     def columns(chosen: list[int], end: int) -> Array:
         return gram[chosen, :end] * scale[chosen, None] * scale[:end]
 
-    def moves(chosen: list[int], end: int) -> tuple[float, list[int], float]:
+    def best_move(chosen: list[int], end: int) -> tuple[float, list[int], float]:
         """Its criterion, and the best set that adds, drops or swaps a term, with that one's."""
         cross = columns(chosen, end)
         inverse = np.linalg.inv(cross[:, chosen])
         weights, leans = inverse @ product[chosen], inverse @ cross
         explained, spent = weights @ product[chosen], costs[chosen].sum()
-        # Row 0 keeps all the chosen terms, and each later row lacks one. The last column adds none.
-        pivots = inverse.diagonal()[:, None]
-        left = (scale[:end] > 0) - (cross * leans).sum(axis=0)
-        left = np.vstack([left, left + leans**2 / pivots])
+        own = deviance(explained) + spent
+        # What the chosen terms leave of each term's square, and of its product with the target.
+        left = (scale[:end] > 0) - np.einsum("ij,ij->j", cross, leans)
         rest = product[:end] - weights @ cross
-        rest = np.vstack([rest, rest + leans * weights[:, None] / pivots])
-        gains = np.pad(rest**2 / np.where(left > COLLINEAR, left, np.inf), ((0, 0), (0, 1)))
-        kept = explained - np.append(0, weights**2 / pivots[:, 0])
-        criteria = deviance(kept[:, None] + gains) + np.append(costs[:end], 0)
-        criteria += spent - np.append(0, costs[chosen])[:, None]
-        own = criteria[0, -1]
-        criteria[:, :-1][left <= COLLINEAR] = np.inf
-        criteria[:, chosen] = np.inf
-        if len(chosen) >= most:
-            criteria[0, :-1] = np.inf
-        out, new = np.unravel_index(np.argmin(criteria), criteria.shape)
-        best = [one for place, one in enumerate(chosen, 1) if place != out]
-        return own, sorted([*best, int(new)] if new < end else best), criteria[out, new]
+
+        def with_each(explained: Any, left: Array, rest: Array) -> Array:
+            left = np.where(left > COLLINEAR, left, np.inf)
+            criteria = deviance(explained + rest**2 / left) + costs[:end]
+            criteria[..., chosen] = np.inf
+            return criteria + spent
+
+        if len(chosen) < most and (added := with_each(explained, left, rest)).min() < own - 1e-3:
+            return own, sorted([*chosen, int(added.argmin())]), added.min()
+        if not chosen:
+            return own, chosen, own
+        # Each row lacks one of the chosen terms. The last column adds none in its place.
+        pivots, weights = inverse.diagonal()[:, None], weights[:, None]
+        kept = explained - weights**2 / pivots
+        swapped = with_each(kept, left + leans**2 / pivots, rest + leans * weights / pivots)
+        criteria = np.hstack([swapped, deviance(kept) + spent]) - costs[chosen, None]
+        out, new = divmod(int(criteria.argmin()), end + 1)
+        best = chosen[:out] + chosen[out + 1 :]
+        return own, sorted([*best, new] if new < end else best), criteria[out, new]
 
     def descend(chosen: list[int], end: int) -> tuple[float, list[int]]:
-        own, better, foreseen = moves(chosen, end)
+        own, better, foreseen = best_move(chosen, end)
         while foreseen < own - 1e-3:
-            reached, onward, foreseen = moves(better, end)
+            reached, onward, foreseen = best_move(better, end)
             if not reached < own - 1e-3:  # the gain was rounding
                 break
             own, chosen, better = reached, better, onward

@@ -1,13 +1,13 @@
 """Free a model's parameters one at a time, for as long as the evidence demands it.
 
 One small step along a direction gives every row's score. The scores' outer product is the
-curvature (Berndt et al. 1974), so they tell what each doubt would gain beside those already freed.
-The most promising are scanned in growing strides, and the best of those are climbed in full.
+curvature (Berndt et al. 1974), so they give a score test of each modification beside those already
+made. The most promising are scanned in growing strides, and the best of those are climbed in full.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -17,16 +17,17 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Z95
 from signalbench.hybrid.evidence import Evidence, Free
-from signalbench.hybrid.modifications import Amended, Direction
+from signalbench.hybrid.modifications import Amended, Direction, Modification
 from signalbench.parameters.search import Climb
 
-Doubt = tuple[Direction, ...]
-
-FALSE_ALARMS = 0.03  # the most that a right model should be changed, over all doubts
-SCANNED, CLIMBED = 6, 2  # doubts in a round; any that tie with the best are climbed too
+FALSE_ALARMS = 0.03  # the most that a right model should be changed, over all modifications
+SCANNED, CLIMBED = 6, 2  # in a round; any that tie with the best are climbed too
 MOST_PROBED = 16
+ALIKE = 0.6  # the squared correlation of two directions' scores, for one to stand in for the other
 TIE = 2.0  # in log-likelihood
 TOLERANCE = 0.5  # of a climb, which ends when it foresees a tenth of that
+# These are what their form is for.
+_ESSENTIAL = ("sensor_degrees", "process_degrees", "sensor_dispersion", "sensor_memory")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,11 @@ class Hypothesis:
     @cached_property
     def log_likelihood(self) -> float:
         return -np.inf if self.rows is None else float(self.rows.sum())
+
+    @cached_property
+    def innovations(self) -> Array:
+        """(rows, readings): their errors, in standard deviations."""
+        return self.evidence.errors(self.free, "observation")
 
     def moved(self, free: Free) -> Hypothesis:
         return Hypothesis.at(self.evidence, free, self.complexity)
@@ -89,18 +95,28 @@ class Hypothesis:
         if not self.free or self.rows is None:
             return self
 
-        def at(point: Array) -> Hypothesis:
-            return self.moved(dict(zip(self.free, point.tolist(), strict=True)))
-
+        scores, start = self.scores(self.free), np.array([*self.free.values()])
         # A direction that no row feels would be given an endless step.
-        root = self.root * self.scores(self.free).any(axis=1, keepdims=True)
-        start = np.array([*self.free.values()])
+        root = self.root * scores.any(axis=1, keepdims=True)
+        if np.sum((scores.sum(axis=1) @ root) ** 2) < tolerance / 10:
+            return self
+        best = self
+
+        def log_likelihood(point: Array) -> float:
+            nonlocal best
+            free = dict(zip(self.free, point.tolist(), strict=True))
+            here = self if free == self.free else self.moved(free)
+            best = max(best, here, key=lambda one: one.log_likelihood)
+            return here.log_likelihood
+
         with np.errstate(all="ignore"):
-            climb = Climb(
-                lambda point: at(point).log_likelihood, start, None, self.evidence.roughness
-            )
+            climb = Climb(log_likelihood, start, None, self.evidence.roughness)
             climb.ascend(root, precise=False, least=tolerance / 10)
-        return at(climb.point)
+        return best
+
+    def scores_beside(self, directions: Iterable[Direction], others: Iterable[Direction]) -> Array:
+        """Those directions' scores, less what the `others` could do as well."""
+        return unexplained(self.scores(directions), self.scores(others))
 
     def _score(self, direction: Direction) -> Array:
         """From a step that the rows just feel, which on a plateau is a long one."""
@@ -117,143 +133,170 @@ class Hypothesis:
             short, long = (step, long) if felt < 1 else (short, step)
             aimed = step * np.clip(0.3 / np.sqrt(felt + 1e-30), 0.03, 30)
             step = aimed if short * 1.2 < aimed < long / 1.2 else (short + min(long, 9 * step)) / 2
-        return (change + change**2 / 2 * (change @ change < 1)) / self.evidence.steps.get(
-            direction, 1
-        )
+        change += change**2 / 2 * (change @ change < 1)  # less the curvature's share
+        return change / self.evidence.steps.get(direction, 1)
 
     @cached_property
     def _scores(self) -> dict[Direction, Array]:
         return {}
 
 
-class Stepwise:
-    """It remembers every hypothesis that it climbed."""
+def unexplained(scores: Array, others: Array) -> Array:
+    """What a regression on the `others` leaves. Both are (directions, rows)."""
+    if not len(others):
+        return scores
+    others = others / (np.linalg.norm(others, axis=1, keepdims=True) + 1e-100)
+    ridge = 1e-6 * np.eye(len(others))
+    return scores - np.linalg.solve(others @ others.T + ridge, others @ scores.T).T @ others
 
-    def __init__(self, rows: int, doubts: int, most: int) -> None:
-        """For so many rows and doubts, of which at `most` so many may be freed."""
-        bonferroni = NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(doubts, 1)) ** 2
+
+class Stepwise:
+    """Forward selection, with backward steps and exchanges. It remembers all that it climbed."""
+
+    def __init__(
+        self,
+        modifications: Callable[[Amended], Sequence[Modification]],
+        count: int,
+        rows: int,
+        most: int,
+    ) -> None:
+        """There are about `count` modifications, of which at `most` so many may be made."""
+        bonferroni = NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(count, 1)) ** 2
         self.penalty = max(np.log(max(rows, 2)), bonferroni) / 2  # of one free direction
-        self.most = most
-        self._climbed: dict[tuple[object, ...], Hypothesis] = {}
+        self._modifications, self._most = modifications, most
+        self._climbed: dict[tuple[Evidence, frozenset[Direction]], Hypothesis] = {}
 
     def score(self, hypothesis: Hypothesis) -> float:
         """Of two that are equally likely, one that moves the model's own parameters is better."""
         cost = sum(self.penalty + 0.1 * direction.repair for direction in hypothesis.free)
         return hypothesis.log_likelihood - hypothesis.complexity - cost
 
-    def tried(self) -> list[Hypothesis]:
-        """Those that were weighed by the filter that their evidence now has."""
-        return [one for key, one in self._climbed.items() if key[1] == repr(one.evidence.filter)]
+    def rivals(self, best: Hypothesis) -> list[Hypothesis]:
+        """The others that were climbed on the same rows, and are about as good."""
+        return [
+            one
+            for key, one in self._climbed.items()
+            if one.evidence.data is best.evidence.data
+            and self.score(one) > self.score(best) - TIE
+            and key != (best.evidence, frozenset(best.free))
+        ]
 
-    def improved(self, current: Hypothesis, doubts: Sequence[Doubt]) -> Hypothesis:
-        for _ in range(2 * self.most):
-            if current.evidence.budget.left < 0:
+    def improved(self, current: Hypothesis) -> Hypothesis:
+        modifications = self._modifications(current.evidence.amended)
+        for _ in range(2 * self._most):
+            if current.evidence.budget.left < 0 or current.rows is None:
                 break
-            options = self.extensions(current, doubts) if len(current.free) < self.most else []
-            if self.score(better := max(options, key=self.score, default=current)) > self.score(
-                current
-            ):
-                current = self.pruned(better, newest=set(better.free) - set(current.free))
-            elif current.evidence.direct or not current.evidence.choose_filter(current.free):
+            room = len(current.free) < self._most
+            options = self._extensions(current, modifications) if room else []
+            if (better := max([current, *options], key=self.score)) is current and room:
+                better = max([current, *self._exchanges(current, modifications)], key=self.score)
+            if better is current:
                 break
-            else:
-                current = self.pruned(self.climb(current.moved(current.free)))
+            current = self.pruned(better, newest=set(better.free) - set(current.free))
         return current
+
+    def refitted(self, start: Hypothesis) -> Hypothesis:
+        return self.pruned(self._climb(start))
 
     def pruned(self, current: Hypothesis, newest: Iterable[Direction] = ()) -> Hypothesis:
         """With any direction restored that the others have made needless."""
         while current.free and current.rows is not None:
             errors = np.linalg.norm(current.root, axis=1)
             weak = [
-                self.without(current, direction)
-                for (direction, step), error in zip(current.free.items(), errors, strict=True)
-                if direction not in newest
-                and direction.name not in _ESSENTIAL
-                and self._could_be_nothing(current, direction, step, error)
+                self._without(current, direction)
+                for direction, error in zip(current.free, errors, strict=True)
+                if direction not in newest and self._could_be_nothing(current, direction, error)
             ]
-            best = max(weak, key=self.score, default=current)
-            if best is current or self.score(best) < self.score(current):
+            if (best := max([*weak, current], key=self.score)) is current:
                 break
             current = best
         return current
 
-    def without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
-        return self.climb(current.moved({d: s for d, s in current.free.items() if d != direction}))
+    def _could_be_nothing(self, current: Hypothesis, direction: Direction, error: float) -> bool:
+        """By a lenient Wald test. From a bound, a logarithm's error is about the relative one."""
+        relative = error > 0.3 or current.evidence.amended.is_on_bound(direction)
+        step = min(abs(current.free[direction]), 1 if relative else np.inf)
+        return direction.name not in _ESSENTIAL and bool(step**2 < 8 * self.penalty * error**2)
 
-    def extensions(self, current: Hypothesis, doubts: Sequence[Doubt]) -> list[Hypothesis]:
-        """The likeliest hypotheses that have one more doubt."""
-        if current.rows is None:
-            return []
-        news = dict.fromkeys(tuple(d for d in doubt if d not in current.free) for doubt in doubts)
-        promises = {doubt: self._promise(current, doubt) for doubt in news if doubt}
-        worthy = [doubt for doubt, (gain, _) in promises.items() if gain > -self.penalty / 2]
-        ranked = sorted(worthy, key=lambda doubt: -promises[doubt][0])
-        scanned = [self._scanned(current, one, promises[one][1]) for one in ranked[:SCANNED]]
-        if not current.free:  # far from the truth, a slope tells little of the height beyond it
-            own = [doubt for doubt in promises if not doubt[0].repair][:MOST_PROBED]
-            own += [doubt for doubt in promises if doubt[0].name == "process_noise"][:1]
-            scanned += filter(None, (self._probed(current, doubt) for doubt in own))
-        best = sorted(scanned, key=lambda one: -self.score(one))
-        ties = [one for one in best[:SCANNED] if self.score(one) > self.score(best[0]) - TIE]
-        gain = best[0].log_likelihood - current.log_likelihood if best else 0
-        kept = dict.fromkeys([*best[:CLIMBED], *ties, *scanned[:1]])
-        return [self.climb(one, max(TOLERANCE, gain / 100)) for one in kept]
+    def _without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
+        return self._climb(current.moved({d: s for d, s in current.free.items() if d != direction}))
 
-    def climb(self, start: Hypothesis, tolerance: float = TOLERANCE) -> Hypothesis:
-        key = start.evidence, repr(start.evidence.filter), frozenset(start.free)
-        known = self._climbed.get(key)
+    def _climb(self, start: Hypothesis, tolerance: float = TOLERANCE) -> Hypothesis:
+        known = self._climbed.get(key := (start.evidence, frozenset(start.free)))
         if known is None or start.log_likelihood > known.log_likelihood + TOLERANCE:
             self._climbed[key] = start.climbed(tolerance)
         return self._climbed[key]
 
-    def _could_be_nothing(
-        self, current: Hypothesis, direction: Direction, step: float, error: float
-    ) -> bool:
-        if current.evidence.amended.is_on_bound(direction):
-            step = 1  # a logarithm's error is about the relative one
-        return bool(min(abs(step), 1 if error > 0.3 else np.inf) ** 2 < 8 * self.penalty * error**2)
+    def _exchanges(
+        self, current: Hypothesis, modifications: Sequence[Modification]
+    ) -> Iterator[Hypothesis]:
+        """With a free direction replaced by a modification whose scores are much like its own."""
+        news = [one for one in modifications if not current.free.keys() & set(one)]
+        for old in (one for one in current.free if one.name not in _ESSENTIAL):
+            rest = [one for one in current.free if one != old]
+            own = current.scores_beside([old], rest)
+            left = (unexplained(own, current.scores_beside(new, rest)) for new in news)
+            most = (1 - ALIKE) * np.sum(own**2)
+            if alike := [new for new, s in zip(news, left, strict=True) if np.sum(s**2) < most]:
+                yield from self._extensions(self._without(current, old), alike)
 
-    def _promise(self, current: Hypothesis, doubt: Doubt) -> tuple[float, Array]:
-        """The gain in score that the rows' slopes foresee, and the doubt's own Newton step."""
-        scores = own = current.scores(doubt)
-        if current.free:
-            white = current.root.T @ current.scores(current.free)
-            scores = own - (own @ white.T) @ white
+    def _extensions(
+        self, current: Hypothesis, modifications: Sequence[Modification]
+    ) -> list[Hypothesis]:
+        """The likeliest hypotheses that have one more modification."""
+        if current.rows is None:
+            return []
+        news = (tuple(d for d in one if d not in current.free) for one in modifications)
+        tests = {new: self._score_test(current, new) for new in dict.fromkeys(news) if new}
+        promising = [new for new, (gain, _) in tests.items() if gain > -self.penalty / 2]
+        ranked = sorted(promising, key=lambda new: -tests[new][0])
+        scanned = [_scanned(current, new, tests[new][1]) for new in ranked[:SCANNED]]
+        if not current.free:  # far from the truth, a slope tells little of the height beyond it
+            own = [new for new in tests if not new[0].repair][:MOST_PROBED]
+            own += [new for new in tests if new[0].name == "process_noise"][:1]
+            scanned += filter(None, (_probed(current, new) for new in own))
+        best = sorted(scanned, key=lambda one: -self.score(one))
+        ties = [one for one in best[:SCANNED] if self.score(one) > self.score(best[0]) - TIE]
+        gain = best[0].log_likelihood - current.log_likelihood if best else 0
+        kept = dict.fromkeys([*best[:CLIMBED], *ties, *scanned[:1]])
+        return [self._climb(one, max(TOLERANCE, gain / 100)) for one in kept]
+
+    def _score_test(self, current: Hypothesis, new: Modification) -> tuple[float, Array]:
+        """The gain in score that the rows' slopes foresee, and the modification's Newton step."""
+        own, scores = current.scores(new), current.scores_beside(new, current.free)
         ridge = np.diag(1e-4 * np.sum(own**2, axis=1) + 1e-200)
         slope = scores.sum(axis=1)
         gain = slope @ np.linalg.solve(scores @ scores.T + ridge, slope) / 2
         step = np.linalg.solve(own @ own.T + ridge, slope)
-        if current.evidence.amended.is_on_bound(doubt[0]):
-            gain, step = gain * (step[0] > 0), np.array([current.evidence.steps.get(doubt[0], 1)])
-        return gain - self.penalty * len(doubt), step
-
-    def _probed(self, current: Hypothesis, doubt: Doubt) -> Hypothesis | None:
-        """Scanned from a long stride to either side, if one gains."""
-        axes, place = current.evidence.amended.axes(doubt[0]), doubt[0].places[0]
-        stride = 0.7 if axes.maps.bounded[place] else abs(axes.origin[place]) / 8 or 0.1
-        for step in (12.0, 18.0) if axes.on_bound[place] else (stride, -stride):
-            if current.along(doubt[0], step).log_likelihood > current.log_likelihood + TIE:
-                return self._scanned(current, doubt, np.array([step]))
-        return None
-
-    def _scanned(self, current: Hypothesis, doubt: Doubt, step: Array) -> Hypothesis:
-        """The highest point on the line through that step."""
-        amended, first = current.evidence.amended, doubt[0]
-        bounded = amended.axes(first).maps.bounded[first.places[0]]
-        longest = 2 / np.abs(step).max() if bounded else np.inf  # on a logarithmic scale
-        share = 1 if amended.is_on_bound(first) else min(1, longest)
-
-        def at(share: float) -> Hypothesis:
-            return current.moved(current.free | dict(zip(doubt, share * step, strict=True)))
-
-        best = at(share)
-        for _ in range(14):
-            further = at(share := share + min(2 * share, longest))
-            if not further.log_likelihood > best.log_likelihood:
-                break
-            best = further
-        return best if best.rows is not None else at(0)
+        if current.evidence.amended.is_on_bound(new[0]):
+            gain, step = gain * (step[0] > 0), np.array([current.evidence.steps.get(new[0], 1)])
+        return gain - self.penalty * len(new), step
 
 
-# These are what their form is for.
-_ESSENTIAL = ("sensor_degrees", "process_degrees", "sensor_dispersion", "sensor_memory")
+def _probed(current: Hypothesis, new: Modification) -> Hypothesis | None:
+    """Scanned from a long stride to either side, if one gains."""
+    axes, place = current.evidence.amended.axes(new[0]), new[0].places[0]
+    stride = 0.7 if axes.maps.bounded[place] else abs(axes.origin[place]) / 8 or 0.1
+    for step in (12.0, 18.0) if axes.on_bound[place] else (stride, -stride):
+        if current.along(new[0], step).log_likelihood > current.log_likelihood + TIE:
+            return _scanned(current, new, np.array([step]))
+    return None
+
+
+def _scanned(current: Hypothesis, new: Modification, step: Array) -> Hypothesis:
+    """The highest point on the line through that step."""
+    amended, first = current.evidence.amended, new[0]
+    bounded = amended.axes(first).maps.bounded[first.places[0]]
+    longest = 2 / np.abs(step).max() if bounded else np.inf  # on a logarithmic scale
+    share = 1 if amended.is_on_bound(first) else min(1, longest)
+
+    def at(share: float) -> Hypothesis:
+        return current.moved(current.free | dict(zip(new, share * step, strict=True)))
+
+    best = at(share)
+    for _ in range(14):
+        further = at(share := share + min(2 * share, longest))
+        if not further.log_likelihood > best.log_likelihood:
+            break
+        best = further
+    return best if best.rows is not None else at(0)
