@@ -19,7 +19,7 @@ import signalbench as sb
 from learned_cases import FILTER, QUIET, Targets, fit, sample, score
 
 sys.path.append(str(Path(__file__).parents[1] / "config"))
-from atlas_models import HeavyTailed
+from atlas_models import Diffusing, HalfSeen, HeavyTailed, Jumping, Saturating
 
 AR1 = sb.NoisyAR1(phi=0.9, noise_variance=2)
 # The atlas's nine: the truth, what is wrong with the given model, and the best filter.
@@ -96,6 +96,66 @@ class Sawtooth(sb.Model):
 
     def observation(self, x, step):
         return sb.Normal(x, 0.05)
+
+
+class Pendulum(sb.Model):
+    """Of which only the sideways position is read."""
+
+    gravity: float = 9.81
+    damping: float = 0.2
+
+    def initial(self):
+        return sb.Normal([1, 0], 0.1)
+
+    def rates(self, x):
+        return [x[1], -self.gravity * sympy.sin(x[0]) - self.damping * x[1]]
+
+    def transition(self, x, step):
+        return sb.Normal(step.integrate(lambda x: 0.05 * np.array(self.rates(x)), x), [1e-5, 0.02])
+
+    def observation(self, x, step):
+        return sb.Normal(sympy.sin(x[0]), 0.01)
+
+
+class SmallAngles(Pendulum):
+    def rates(self, x):
+        return [x[1], -self.gravity * x[0] - self.damping * x[1]]
+
+
+class VanDerPol(sb.Model):
+    """Of which only the position is read."""
+
+    def initial(self):
+        return sb.Normal([2, 0], 0.1)
+
+    def rates(self, x):
+        return [x[1], 1.5 * (1 - x[0] ** 2) * x[1] - x[0]]
+
+    def transition(self, x, step):
+        return sb.Normal(step.integrate(lambda x: 0.1 * np.array(self.rates(x)), x), [1e-4, 0.01])
+
+    def observation(self, x, step):
+        return sb.Normal(x[0], 0.04)
+
+
+class Harmonic(VanDerPol):
+    def rates(self, x):
+        return [x[1], -x[0]]
+
+
+RING = {"sites": 20, "process_variance": 0.01}
+# Flaws of form beyond the nine: the truth, the given model, and the best filter.
+UNSEEN = {
+    "pendulum": (Pendulum(damping=0.6), SmallAngles(damping=0.6), "iterated_kalman"),
+    "van_der_pol": (VanDerPol(), Harmonic(), "iterated_kalman"),
+    "half_seen": (HalfSeen(**RING), Diffusing(**RING), "extended_kalman"),
+    "jumping": (Jumping(phi=0.9, noise_variance=16), AR1.replace(noise_variance=16), "grid_filter"),
+    "saturating": (
+        Saturating(phi=0.9, noise_variance=0.25),
+        AR1.replace(noise_variance=0.25),
+        "grid_filter",
+    ),
+}
 
 
 def series(name, model, rows, seed):

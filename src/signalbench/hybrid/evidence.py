@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
 from signalbench.filters.choice import CLEAR_GAIN, Candidate, Score, candidates
+from signalbench.filters.gaussian.noise import is_robust
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.modifications import Amended, Direction
@@ -34,6 +35,7 @@ TRUTH_ROUNDING = 1e-12  # of a true state's variance
 MOST_CURVED = 12  # states; with more, only the extended filter is quick enough to search with
 WORK, FEWEST_ROWS, GRID_ROWS = 2**23, 600, 5000  # the first is rows x states³
 SEARCH_LAG = 3
+SLOWER = {"iterated_kalman": 10, "switching_kalman": 20}  # than the extended filter
 COMPARED_ROWS = 1500  # on which filters are compared
 
 
@@ -94,22 +96,26 @@ def _resolving(grid: Candidate, problems: Sequence[Problem]) -> Candidate | None
     return None
 
 
-@dataclass
 class Budget:
     """About how many seconds of filtering a search has left. It counts work, never the clock."""
 
-    left: float = math.inf
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.left, self._overdraft = seconds, seconds / 2
+
+    def is_overdrawn(self) -> bool:
+        """Once it is spent nothing new is begun, and once it is overdrawn even a climb stops."""
+        return self.left < -self._overdraft
 
     def spend(self, chosen: Candidate, problems: Sequence[Problem]) -> None:
-        size = max(problems[0].symbolic.state_size, problems[0].symbolic.observation_size)
-        microseconds = 0.1 + size**2 / 50 + size**3 / 5000
-        if chosen.method == "iterated_kalman":
-            microseconds *= 12
-        elif chosen.kind == "converging" or chosen.random:
-            microseconds = (
-                chosen.work(problems[:1]) / problems[0].steps / (50 if chosen.random else 4000)
-            )
-        self.left -= 1e-6 * sum(200 + microseconds * problem.steps for problem in problems)
+        symbolic = problems[0].symbolic
+        size = max(symbolic.state_size, symbolic.observation_size)
+        microseconds = (0.1 + size**2 / 50 + size**3 / 5000) * SLOWER.get(chosen.method, 1)
+        if chosen.kind == "converging" or chosen.random:
+            work = chosen.work(problems[:1]) / problems[0].steps
+            microseconds = work / (50 if chosen.random else 1500)
+        elif is_robust(symbolic, None):
+            microseconds += 0.5 * symbolic.observation_size
+        self.left -= 1e-6 * sum(100 + microseconds * problem.steps for problem in problems)
 
 
 class Evidence:
@@ -137,7 +143,7 @@ class Evidence:
         self.amended = amended
         self.filter: Candidate | None = None
         self._others: dict[Hashable, Evidence] = {}
-        self.steps: Free = {}  # along each direction, about a third of a standard error
+        self.steps: Free = {}  # along each direction, for its finite differences
 
     @property
     def roughness(self) -> float:
@@ -161,8 +167,8 @@ class Evidence:
         )
         if key not in self._others:
             other = self._others[key] = Evidence(amended, self.data, self.exact, self.budget)
-            rivals = searchable(other._compared[0])
-            if self.filter in rivals and rivals[0].kind == "approximate":
+            other.steps = dict(self.steps)
+            if self.filter in other.filters and other.filters[0].kind == "approximate":
                 other.filter = self.filter
         return self._others[key]
 
@@ -185,10 +191,14 @@ class Evidence:
         rows = attempt(lambda: self._direct(parameters) if self.direct else self._by(parameters))
         return None if rows is None or not np.isfinite(rows[self._used]).all() else rows[self._used]
 
-    def start_plainly(self) -> None:
-        """With the extended filter, unless a plainer one applies."""
-        if (first := searchable(self._compared[0])[0]).method == "extended_kalman":
-            self.filter = first
+    @cached_property
+    def filters(self) -> list[Candidate]:
+        """Those that it can search with, the plainest first."""
+        return searchable(self._compared[0])
+
+    def use_extended_filter(self) -> None:
+        """If that applies."""
+        self.filter = next((c for c in self.filters if c.method == "extended_kalman"), self.filter)
 
     def choose_filter(self, free: Free, score: Score | None = None) -> None:
         """The best at those steps, by its likelihood or else by its `score` on the first rows."""

@@ -47,6 +47,8 @@ def with_heavy_tails(stepwise: Stepwise, start: Hypothesis, part: Part) -> Hypot
     """With Student's t for that part's Gaussian noise, or a negative binomial for its Poisson."""
     evidence, role = start.evidence, "sensor" if part == "observation" else "process"
     kinds = movable(trace(evidence.amended.given), part)
+    if evidence.budget.is_overdrawn():
+        return None
     if part == "observation" and "poisson" in kinds:
         first = _trial(start, role, sensor_dispersion=np.array(DISPERSIONS[:1]))
         (whole,) = first.evidence.amended.whole("sensor_dispersion")

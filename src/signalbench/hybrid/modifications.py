@@ -128,12 +128,17 @@ class Amended:
         given, values = self.given.unchecked(own), self.values | values
         return replace(self, given=given, values=values, intervals=intervals)
 
+    def with_terms(self, part: Part, sums: Sums) -> Amended:
+        """With terms added to that part's means, at weights of zero."""
+        zeros = np.zeros(sum(map(len, sums)))
+        return self.having(self.form.changed("sums", part, sums), **{f"{part}_weights": zeros})
+
     def with_weights(self, part: Part, sums: Sums, weights: Array, errors: Array) -> Amended:
-        """With terms added to that part's means. `errors` are the weights' standard errors."""
-        name, form = f"{part}_weights", self.form.changed("sums", part, sums)
+        """Likewise at those weights, whose standard errors are the `errors`."""
+        name, amended = f"{part}_weights", self.with_terms(part, sums)
         ends = np.transpose([weights - Z95 * errors, weights + Z95 * errors]).tolist()
         own = {(field_of(type(self.given), name), i): (a, b) for i, (a, b) in enumerate(ends)}
-        return replace(self.having(form, **{name: weights}), intervals=self.intervals | own)
+        return replace(amended.having(None, **{name: weights}), intervals=self.intervals | own)
 
     def trimmed(self) -> Amended:
         """Without whatever changes nothing, and without the true states as readings."""
@@ -223,13 +228,15 @@ def modifications_of(
     found: list[Modification] = [(one,) for one in _own(amended, parts)] if own else []
     angles = np.flatnonzero(trace(amended.given).periods)
     for name, values in amended.values.items():
-        if name.endswith(("_weights", "tion_share", "start_noise")):
+        if name.endswith(("_weights", "tion_share")):
             continue
         if name == "sensor_correlation" and "sensor_degrees" in amended.values:
             continue
         places = [i for i in range(len(values)) if name != "sensor_gain" or i not in angles]
         if len(places) > 1 and not name.endswith(("numbers", "rotation", "correlation")):
             found.append((Direction(name, tuple(places)),))
+            if name == "start_noise":
+                continue
         if len(places) > MOST_SINGLES and not name.endswith("numbers"):
             places = [i for i in suspects[:2] if i in places and name.startswith("sensor")]
         singles = [Direction(name, (i,)) for i in places]
@@ -242,12 +249,12 @@ def modifications_of(
 def is_noise(amended: Amended, direction: Direction) -> bool:
     """Whether it leaves the means alone."""
     if direction.repair:
-        return not direction.name.endswith(("numbers", "gain", "rotation", "offset"))
+        return not direction.name.endswith(("numbers", "gain", "rotation", "offset", "weights"))
     return _roles(trace(amended.given), direction.name) == {"noise"}
 
 
 def _own(amended: Amended, parts: Sequence[Part]) -> Iterator[Direction]:
-    """Those of the start alone are left, since one sequence's start is no guide to the next."""
+    """Those of the start alone are left to `start_noise`: one start is no guide to the next."""
     symbolic = trace(amended.given)
     for name in symbolic.slots:
         if _roles(symbolic, name) & {"noise", *parts}:

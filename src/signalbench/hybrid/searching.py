@@ -57,17 +57,17 @@ class RepairSearch:
 
     @cached_property
     def best(self) -> Hypothesis:
-        return self.with_families(self.likeliest)
+        return self.finished(self.likeliest)
 
-    def with_families(self, best: Hypothesis) -> Hypothesis:
-        """That, or a better one with other noise."""
+    def finished(self, best: Hypothesis) -> Hypothesis:
+        """That, or a better one with another family of noise, or with repairs exchanged."""
         # Other repairs can hide an error that lasts, so it is tried from the given model too.
         for start in dict.fromkeys([self.given, best]):
             if "sensor_memory" not in best.evidence.amended.values:
                 best = self.better(best, with_lasting_errors(self.stepwise, start))
         for part in reversed(PARTS):
             best = self.better(best, with_heavy_tails(self.stepwise, best, part))
-        return best
+        return self.stepwise.exchanged(best)
 
     def better(self, best: Hypothesis, trial: Hypothesis | None) -> Hypothesis:
         """A `trial` of another form is given further repairs first, unless it is far behind."""
@@ -101,13 +101,14 @@ class RepairSearch:
         few = self.data.leading(int(max(PILOT_SHARE * rows, PILOT_READINGS / readings)))
         few = replace(few)  # a copy, so that none of the pilot's hypotheses is taken for a rival
         evidence = Evidence(self.amended, few, self.exact, Budget(self.seconds))
-        evidence.start_plainly()
+        if evidence.filters[0].kind == "approximate":  # and no grid applies
+            evidence.use_extended_filter()
         evidence.amended = replace(evidence.amended, units=units_of(evidence))
         return _feasible(evidence)
 
     @cached_property
     def _pilot(self) -> Hypothesis:
-        return self.stepwise.improved(self._first)
+        return self.stepwise.exchanged(self.stepwise.improved(self._first))
 
 
 def _feasible(evidence: Evidence) -> Hypothesis:

@@ -16,7 +16,8 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Z95
-from signalbench.hybrid.evidence import Evidence, Free
+from signalbench.filters.result import FilterResult
+from signalbench.hybrid.evidence import Evidence, Free, attempt
 from signalbench.hybrid.modifications import Amended, Direction, Modification
 from signalbench.parameters.search import Climb
 
@@ -48,6 +49,11 @@ class Hypothesis:
         return -np.inf if self.rows is None else float(self.rows.sum())
 
     @cached_property
+    def runs(self) -> list[FilterResult] | None:
+        """Its filter's, on the observations alone, unless that fails."""
+        return attempt(lambda: self.evidence.runs(self.free))
+
+    @cached_property
     def innovations(self) -> Array:
         """(rows, readings): their errors, in standard deviations."""
         return self.evidence.errors(self.free, "observation")
@@ -68,10 +74,7 @@ class Hypothesis:
     @cached_property
     def root(self) -> Array:
         """Of the covariance of the free steps."""
-        scores = self.scores(self.free)
-        lengths = np.linalg.norm(scores, axis=1) + 1e-100
-        values, vectors = np.linalg.eigh((scores @ scores.T) / np.outer(lengths, lengths))
-        return vectors / np.sqrt(np.maximum(values, 1e-6)) / lengths[:, None]
+        return _covariance_root(self.scores(self.free))
 
     def settled(self) -> Amended:
         """The model at those steps, with an interval for each value that they move."""
@@ -91,27 +94,26 @@ class Hypothesis:
                         intervals[name, place] = float(low), float(high)
         return replace(settled, intervals=settled.intervals | intervals)
 
-    def climbed(self, tolerance: float = TOLERANCE) -> Hypothesis:
-        if not self.free or self.rows is None:
+    def climbed(self, tolerance: float = TOLERANCE, among: Free | None = None) -> Hypothesis:
+        """Along all its free directions, or only those `among` these."""
+        moving, stop = self.free if among is None else among, self.evidence.budget.is_overdrawn
+        if not moving or self.rows is None or stop():
             return self
-
-        scores, start = self.scores(self.free), np.array([*self.free.values()])
-        # A direction that no row feels would be given an endless step.
-        root = self.root * scores.any(axis=1, keepdims=True)
+        root, best = _covariance_root(scores := self.scores(moving)), self
         if np.sum((scores.sum(axis=1) @ root) ** 2) < tolerance / 10:
             return self
-        best = self
 
         def log_likelihood(point: Array) -> float:
             nonlocal best
-            free = dict(zip(self.free, point.tolist(), strict=True))
+            free = self.free | dict(zip(moving, point.tolist(), strict=True))
             here = self if free == self.free else self.moved(free)
             best = max(best, here, key=lambda one: one.log_likelihood)
             return here.log_likelihood
 
         with np.errstate(all="ignore"):
+            start = np.array([self.free[one] for one in moving])
             climb = Climb(log_likelihood, start, None, self.evidence.roughness)
-            climb.ascend(root, precise=False, least=tolerance / 10)
+            climb.ascend(root, precise=False, least=tolerance / 10, stop=stop)
         return best
 
     def scores_beside(self, directions: Iterable[Direction], others: Iterable[Direction]) -> Array:
@@ -121,24 +123,31 @@ class Hypothesis:
     def _score(self, direction: Direction) -> Array:
         """From a step that the rows just feel, which on a plateau is a long one."""
         assert self.rows is not None
-        step, short, long = self.evidence.steps.get(direction, 0.03), 0.0, np.inf
-        change = np.zeros(len(self.rows))
-        for _ in range(10):
+        aim = self.evidence.roughness**0.5 / 3  # in standard errors
+        step, short, long = self.evidence.steps.get(direction, aim / 20), 0.0, np.inf
+        slopes = np.zeros(len(self.rows))
+        for _ in range(12):
             rows = self.along(direction, step).rows
-            felt = np.inf if rows is None else float(np.sum((rows - self.rows) ** 2))
+            felt = np.inf if rows is None else float(np.linalg.norm(rows - self.rows))
             if rows is not None:
-                change, self.evidence.steps[direction] = rows - self.rows, step
-            if 0.003 < felt < 1 or (felt == 0 and step > 1e3):
+                slopes, self.evidence.steps[direction] = (rows - self.rows) / step, step
+            if aim / 20 < felt < 5 * aim or (felt == 0 and step > 1e3):
                 break
-            short, long = (step, long) if felt < 1 else (short, step)
-            aimed = step * np.clip(0.3 / np.sqrt(felt + 1e-30), 0.03, 30)
-            step = aimed if short * 1.2 < aimed < long / 1.2 else (short + min(long, 9 * step)) / 2
-        change += change**2 / 2 * (change @ change < 1)  # less the curvature's share
-        return change / self.evidence.steps.get(direction, 1)
+            short, long = (step, long) if felt < aim else (short, step)
+            step = min(step * max(aim / (felt + 1e-300), 1e-3), 2 * step + 6)
+            step = step if short * 1.05 < step < long / 1.05 else (short + long) / 2
+        return slopes
 
     @cached_property
     def _scores(self) -> dict[Direction, Array]:
         return {}
+
+
+def _covariance_root(scores: Array) -> Array:
+    """A direction that no row feels is given no spread, or its steps would be endless."""
+    lengths = np.linalg.norm(scores, axis=1) + 1e-100
+    values, vectors = np.linalg.eigh((scores @ scores.T) / np.outer(lengths, lengths))
+    return vectors / np.sqrt(np.maximum(values, 1e-6)) * (scores.any(axis=1) / lengths)[:, None]
 
 
 def unexplained(scores: Array, others: Array) -> Array:
@@ -164,6 +173,7 @@ class Stepwise:
         bonferroni = NormalDist().inv_cdf(FALSE_ALARMS / 2 / max(count, 1)) ** 2
         self.penalty = max(np.log(max(rows, 2)), bonferroni) / 2  # of one free direction
         self._modifications, self._most = modifications, most
+        self.unfinished: set[Hypothesis] = set()  # that it could not afford to go on from
         self._climbed: dict[tuple[Evidence, frozenset[Direction]], Hypothesis] = {}
 
     def score(self, hypothesis: Hypothesis) -> float:
@@ -183,16 +193,17 @@ class Stepwise:
 
     def improved(self, current: Hypothesis) -> Hypothesis:
         modifications = self._modifications(current.evidence.amended)
-        for _ in range(2 * self._most):
-            if current.evidence.budget.left < 0 or current.rows is None:
-                break
-            room = len(current.free) < self._most
-            options = self._extensions(current, modifications) if room else []
-            if (better := max([current, *options], key=self.score)) is current and room:
-                better = max([current, *self._exchanges(current, modifications)], key=self.score)
+        while current.evidence.budget.left > 0 and len(_repairs(current)) < self._most:
+            better = max([current, *self._extensions(current, modifications)], key=self.score)
             if better is current:
-                break
+                return current
             current = self.pruned(better, newest=set(better.free) - set(current.free))
+        self.unfinished.add(current)
+        return current
+
+    def exchanged(self, current: Hypothesis) -> Hypothesis:
+        while (better := max([current, *self._exchanges(current)], key=self.score)) is not current:
+            current = self.improved(self.pruned(better))
         return current
 
     def refitted(self, start: Hypothesis) -> Hypothesis:
@@ -216,7 +227,7 @@ class Stepwise:
         """By a lenient Wald test. From a bound, a logarithm's error is about the relative one."""
         relative = error > 0.3 or current.evidence.amended.is_on_bound(direction)
         step = min(abs(current.free[direction]), 1 if relative else np.inf)
-        return direction.name not in _ESSENTIAL and bool(step**2 < 8 * self.penalty * error**2)
+        return direction.name not in _ESSENTIAL and bool(step**2 < 8 * self.penalty * error**2 or not error)
 
     def _without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
         return self._climb(current.moved({d: s for d, s in current.free.items() if d != direction}))
@@ -227,12 +238,13 @@ class Stepwise:
             self._climbed[key] = start.climbed(tolerance)
         return self._climbed[key]
 
-    def _exchanges(
-        self, current: Hypothesis, modifications: Sequence[Modification]
-    ) -> Iterator[Hypothesis]:
+    def _exchanges(self, current: Hypothesis) -> Iterator[Hypothesis]:
         """With a free direction replaced by a modification whose scores are much like its own."""
+        modifications = self._modifications(current.evidence.amended)
         news = [one for one in modifications if not current.free.keys() & set(one)]
-        for old in (one for one in current.free if one.name not in _ESSENTIAL):
+        for old in (one for one in _repairs(current) if one.name not in _ESSENTIAL):
+            if current.evidence.budget.left < 0:
+                return
             rest = [one for one in current.free if one != old]
             own = current.scores_beside([old], rest)
             left = (unexplained(own, current.scores_beside(new, rest)) for new in news)
@@ -251,7 +263,8 @@ class Stepwise:
         promising = [new for new, (gain, _) in tests.items() if gain > -self.penalty / 2]
         ranked = sorted(promising, key=lambda new: -tests[new][0])
         scanned = [_scanned(current, new, tests[new][1]) for new in ranked[:SCANNED]]
-        if not current.free:  # far from the truth, a slope tells little of the height beyond it
+        if not current.free and current.evidence.budget.left > 0:
+            # Far from the truth, a slope tells little of the height beyond it.
             own = [new for new in tests if not new[0].repair][:MOST_PROBED]
             own += [new for new in tests if new[0].name == "process_noise"][:1]
             scanned += filter(None, (_probed(current, new) for new in own))
@@ -271,6 +284,11 @@ class Stepwise:
         if current.evidence.amended.is_on_bound(new[0]):
             gain, step = gain * (step[0] > 0), np.array([current.evidence.steps.get(new[0], 1)])
         return gain - self.penalty * len(new), step
+
+
+def _repairs(one: Hypothesis) -> list[Direction]:
+    """Its free directions, but for the weights of added terms."""
+    return [direction for direction in one.free if not direction.name.endswith("_weights")]
 
 
 def _probed(current: Hypothesis, new: Modification) -> Hypothesis | None:
@@ -294,7 +312,7 @@ def _scanned(current: Hypothesis, new: Modification, step: Array) -> Hypothesis:
         return current.moved(current.free | dict(zip(new, share * step, strict=True)))
 
     best = at(share)
-    for _ in range(14):
+    for _ in range(14 * (not current.evidence.budget.is_overdrawn())):
         further = at(share := share + min(2 * share, longest))
         if not further.log_likelihood > best.log_likelihood:
             break
