@@ -102,7 +102,7 @@ class Pendulum(sb.Model):
     """Of which only the sideways position is read."""
 
     gravity: float = 9.81
-    damping: float = 0.2
+    damping: float = 0.6
 
     def initial(self):
         return sb.Normal([1, 0], 0.1)
@@ -111,7 +111,7 @@ class Pendulum(sb.Model):
         return [x[1], -self.gravity * sympy.sin(x[0]) - self.damping * x[1]]
 
     def transition(self, x, step):
-        return sb.Normal(step.integrate(lambda x: 0.05 * np.array(self.rates(x)), x), [1e-5, 0.02])
+        return sb.Normal(step.integrate(lambda x: 0.05 * np.array(self.rates(x)), x), [1e-5, 0.08])
 
     def observation(self, x, step):
         return sb.Normal(sympy.sin(x[0]), 0.01)
@@ -146,7 +146,7 @@ class Harmonic(VanDerPol):
 RING = {"sites": 20, "process_variance": 0.01}
 # Flaws of form beyond the nine: the truth, the given model, and the best filter.
 UNSEEN = {
-    "pendulum": (Pendulum(damping=0.6), SmallAngles(damping=0.6), "iterated_kalman"),
+    "pendulum": (Pendulum(), SmallAngles(), "iterated_kalman"),
     "van_der_pol": (VanDerPol(), Harmonic(), "iterated_kalman"),
     "half_seen": (HalfSeen(**RING), Diffusing(**RING), "extended_kalman"),
     "jumping": (Jumping(phi=0.9, noise_variance=16), AR1.replace(noise_variance=16), "grid_filter"),

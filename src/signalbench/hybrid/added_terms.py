@@ -6,6 +6,7 @@ which terms are chosen as they are from true states. That step alternates with r
 
 from __future__ import annotations
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +15,18 @@ from signalbench.core.arrays import Array
 from signalbench.hybrid.evidence import Free
 from signalbench.hybrid.modifications import GAUSSIAN_LIKE, Direction, is_noise, movable
 from signalbench.hybrid.moments import rows_of
+from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.regressed import DEGREE
 from signalbench.hybrid.repairs import Part
 from signalbench.hybrid.searching import RepairSearch
 from signalbench.hybrid.sparse import regress, select, term_costs
 from signalbench.hybrid.stepwise import TOLERANCE, Hypothesis, unexplained
 from signalbench.hybrid.terms import Library, design
-from signalbench.models.tracing import trace
+from signalbench.models.tracing import SymbolicModel, trace
 
 MOST_WEIGHTS, MOST_CHOSEN = 120, 40
 ROWS_PER_WEIGHT = 2
-ROUNDS = 10
+ROUNDS, RIDGES = 10, (1e-6, 1e-4, 1e-2)
 LARGEST_ERROR = 4.0  # standard deviations, so that a few outliers decide nothing
 HINT = 0.003  # the share of the squared errors that must be foreseeable
 
@@ -34,7 +36,7 @@ def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
 
     Terms are tried if the state can foresee the errors, or if many repairs may stand in for them.
     """
-    given, start, chosen = trace(search.amended.given), best, best.evidence.filter
+    given, chosen = trace(search.amended.given), best.evidence.filter
     if not given.traceable or not chosen or chosen.random or not (seen := Regressors.of(best)):
         return best
     for part in search.parts:
@@ -43,17 +45,22 @@ def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
         if not len(places) or room <= len(seen.variables):
             continue
         library = Library.of(seen.variables, seen.periods, DEGREE, room)
-        if sum(one.repair for one in start.free) > 1 or seen.share_foreseen(library) > HINT:
-            best.evidence.budget.left = max(best.evidence.budget.left, 0) + search.seconds / 3
-            terms = _AddedTerms(search, start, part, library, places, seen.variables)
+        if search.likeliest.is_patchwork or seen.share_foreseen(library) > HINT:
+            best.evidence.budget.left = max(best.evidence.budget.left, search.seconds * 2 / 3)
+            terms = _AddedTerms(search, part, library, places, seen.variables)
             best = search.better(best, terms.fitted(needed=search.hopeful_score(best)))
     return best
+
+
+def read_states(symbolic: SymbolicModel) -> list[int]:
+    """Those on which the observation depends."""
+    return [i for i, x in enumerate(symbolic.state) if x in symbolic.observation.free_symbols]
 
 
 class Regressors(NamedTuple):
     """The one-step errors, and what was known before each. Arrays are (count, rows)."""
 
-    errors: Array
+    errors: Array  # with NaN where a reading is missing
     variables: Array  # the last row's estimate of the state, and the inputs
     periods: Array
 
@@ -66,13 +73,15 @@ class Regressors(NamedTuple):
         means = np.vstack([run.mean[:, : given.state_size] for run in one.runs])
         inputs = rows_of([run.problem for run in one.runs]).inputs
         variables = np.hstack([np.roll(means, 1, axis=0), inputs])[later].T
-        errors = np.clip(np.nan_to_num(one.innovations), -LARGEST_ERROR, LARGEST_ERROR)[later].T
+        errors = np.clip(one.innovations, -LARGEST_ERROR, LARGEST_ERROR)[later].T
         return cls(errors, variables, np.append(given.state_periods, data.periods_of(inputs)))
 
     def share_foreseen(self, library: Library) -> float:
-        """Of any reading's squared errors, by a sparse regression; 0 if that finds no term."""
-        fitted = regress(library, design(library.terms, self.variables), self.errors)
-        squares = np.sum(self.errors**2, axis=1)
+        """Of any reading's errors, or of their sizes, by a sparse regression."""
+        sizes = np.abs(self.errors) - column_means(np.abs(self.errors.T))[:, None]
+        targets = np.nan_to_num(np.vstack([self.errors, sizes]))
+        fitted = regress(library, design(library.terms, self.variables), targets, 1, 0)
+        squares = np.sum(targets**2, axis=1)
         return float(np.max((squares - np.sum(fitted.residuals**2, axis=1)) / (squares + 1e-300)))
 
 
@@ -82,55 +91,75 @@ class _AddedTerms:
     def __init__(
         self,
         search: RepairSearch,
-        best: Hypothesis,
         part: Part,
         library: Library,
         places: np.ndarray,
         variables: Array,
     ) -> None:
-        self._search, self._best, self._part = search, best, part
-        amended, terms, copies = best.evidence.amended, library.terms, len(places)
-        size = len(movable(trace(amended.given), part))
-        sums = tuple(tuple(terms) if i in places else () for i in range(size))
-        self._evidence = best.evidence.of(amended.with_terms(part, sums))
+        self._search, self._part, self._base = search, part, search.likeliest.evidence
+        amended, terms, copies = self._base.amended, library.terms, len(places)
+        size = len(movable(given := trace(amended.given), part))
+        self._sums = tuple(tuple(terms) if i in places else () for i in range(size))
+        self._quick = self._base.of(amended.with_terms(part, self._sums))
+        if self._base.filter and self._base.filter.kind != "converging":
+            self._quick.prefer("extended_kalman")
         # In this order the copies of each term lie together, and so do the library's groups.
         order = np.arange(copies * len(terms)).reshape(copies, -1).T.ravel().tolist()
         self._weights = [Direction(f"{part}_weights", (place,)) for place in order]
         self._costs = np.repeat(term_costs(library, 2), copies) + 2 * np.log(copies)
         self._ends = [end * copies for end in library.ends]
         sizes = np.repeat(np.sqrt(np.mean(design(terms, variables) ** 2, axis=1)), copies)
-        self._evidence.steps.update(zip(self._weights, 1e-6 / sizes, strict=True))
-        # Terms are chosen by the extended filter, unless the given model already needs a grid.
-        self._quick = self._evidence.on(search.data)
-        self._quick.budget = self._evidence.budget
-        if best.evidence.filter and best.evidence.filter.kind != "converging":
-            self._quick.use_extended_filter()
+        read = np.isin(places, read_states(given)) & (part == "transition")
+        self._of_read_states = np.tile(read & ~read.all(), len(terms))
+        self._quick.steps.update(zip(self._weights, 1e-6 / sizes, strict=True))
 
     def fitted(self, needed: float) -> Hypothesis | None:
-        """With the chosen weights free, unless there are none or it nears no `needed` score."""
-        others, weights = self._start(), np.zeros(len(self._weights))
-        for left in reversed(range(ROUNDS)):
-            if (here := self._at(weights, others)).rows is None:
-                return None
-            scores = unexplained(here.scores(self._weights), here.scores(others))
-            gram = scores @ scores.T
-            product, aim = scores.sum(axis=1) + gram @ weights, np.zeros(len(weights))
-            found = select(gram, product, np.negative, self._costs, self._ends, MOST_CHOSEN)
+        """With the chosen weights free, unless there are none or it nears no `needed` score.
+
+        A hidden state means what the equations of the read states make of it. So those are left
+        as they are at first, or the terms could give it other coordinates.
+        """
+        others = self._start()
+        here = self._at(np.zeros(len(self._weights)), others)
+        for barred in ([self._of_read_states] if self._of_read_states.any() else []) + [False]:
+            for left in reversed(range(ROUNDS)):
+                if here.rows is None:
+                    return None
+                before, here = here, self._stepped(here, others, barred)
+                others, gain = {d: here.free[d] for d in others}, _penalised(here) - _penalised(before)
+                hopeless = _penalised(here) + left * gain < needed
+                if gain < TOLERANCE or hopeless or self._quick.budget.left < 0:
+                    break
+        found = len(here.free) > len(others) and _penalised(here) > needed
+        return self._kept(here.free, others) if found else None
+
+    def _stepped(self, here: Hypothesis, others: Free, barred: np.ndarray | bool) -> Hypothesis:
+        """Terms that nearly cancel take the quadratic too far, so it is tried with ridges too."""
+        weights = np.array([here.free.get(one, 0.0) for one in self._weights])
+        scores = unexplained(here.scores(self._weights), here.scores(others))
+        gram, costs, trials = scores @ scores.T, np.where(barred, 1e100, self._costs), [here]
+        product = scores.sum(axis=1) + gram @ weights
+        for ridge in RIDGES:
+            damped, aim = gram + ridge * np.diag(gram.diagonal()), np.zeros(len(weights))
+            found = select(damped, product, np.negative, costs, self._ends, MOST_CHOSEN)
             aim[found.chosen] = found.weights
-            trials = [aim, *(weights + share * (aim - weights) for share in (0, 2, 0.5, 0.2))]
-            weights = max(trials, key=lambda trial: _penalised(self._at(trial, others)))
-            there = self._at(weights, others).climbed(among=others)
-            others, gain = {d: there.free[d] for d in others}, _penalised(there) - _penalised(here)
-            if _penalised(there) + left * gain < needed:
-                return None
-            if gain < TOLERANCE or self._quick.budget.left < 0:
-                break
-        if not weights.any():
-            return None
-        if self._evidence.filter is None:
-            self._evidence.choose_filter(there.free)
+            moved = (aim, *(weights + share * (aim - weights) for share in (2, 0.5, 0.2)))
+            trials += [self._at(one, others) for one in moved]
+        return max(trials, key=_penalised).climbed(among=others)
+
+    def _kept(self, free: Free, others: Free) -> Hypothesis:
+        """In a model that has the chosen terms alone, with the filter that it needs."""
+        chosen, places = sorted(free.keys() - others.keys()), count()
+        used = {one.places[0] for one in chosen}
+        sums = tuple(tuple(term for term in own if next(places) in used) for own in self._sums)
+        evidence = self._base.of(self._base.amended.with_terms(self._part, sums))
+        renumbered = {one: one._replace(places=(place,)) for place, one in enumerate(chosen)}
+        evidence.steps.update({new: self._quick.steps[old] for old, new in renumbered.items()})
+        free = {renumbered.get(one, one): step for one, step in free.items()}
+        if evidence.filter is None:
+            evidence.choose_filter(free)
         stepwise = self._search.stepwise
-        return stepwise.refitted(Hypothesis.at(self._evidence, there.free, stepwise.penalty))
+        return stepwise.refitted(Hypothesis.at(evidence, free, stepwise.penalty))
 
     def _at(self, weights: Array, others: Free) -> Hypothesis:
         moved = {one: float(w) for one, w in zip(self._weights, weights, strict=True) if w}
@@ -138,10 +167,10 @@ class _AddedTerms:
 
     def _start(self) -> Free:
         """The model's own parameters that were freed, and that part's noise, free to make up."""
-        amended, moving = self._evidence.amended, self._part == "transition"
+        amended, moving = self._base.amended, self._part == "transition"
         own = {
             one: step
-            for one, step in self._best.free.items()
+            for one, step in self._search.likeliest.free.items()
             if not one.repair and (moving or not is_noise(amended, one))
         }
         current = Hypothesis.at(self._quick, self._search.given.free | own)

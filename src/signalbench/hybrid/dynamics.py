@@ -16,7 +16,7 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
 from signalbench.hybrid.recorded import Recorded
-from signalbench.hybrid.sparse import Fitted, regress, regress_robustly, trusted
+from signalbench.hybrid.sparse import REWEIGHTINGS, Fitted, regress, trusted
 from signalbench.hybrid.terms import Library, design, totals
 
 DEGREE, MOST_TERMS = 3, 1000
@@ -127,23 +127,28 @@ def dynamics_of(intervals: Spans, angles: Array, moving: np.ndarray) -> Dynamics
                 break
             trust = trusted(found.fitted.residuals)
             weights = shares if trust is None else shares * trust
-            tried.append(found := judged(regress(library, table, targets, weights), found.substeps))
-            if abs(found.criterion - tried[-2].criterion) < 1:
+            fitted = regress(library, table, targets, weights, reweightings=0)
+            tried.append(found := judged(fitted, found.substeps))
+            if fitted.sums == tried[-2].fitted.sums and len(tried) > 2:
                 break
         return min(tried, key=lambda one: one.criterion)
 
-    def from_point(share: float, substeps: int) -> Dynamics:
+    def from_point(share: float, substeps: int, reweightings: int) -> Dynamics:
         table = design(terms, intervals.variables(share * moving[:, None]))
-        return judged(regress_robustly(library, table, targets, shares), substeps)
+        return judged(regress(library, table, targets, shares, reweightings), substeps)
 
     with np.errstate(all="ignore"):
-        mapped = refined(from_point(0, 0), ROUNDS if len(intervals.dt) > 1 else 0)
-        flow = refined(from_point(0.5, 1), ROUNDS)
+        flow = refined(from_point(0.5, 1, 1), ROUNDS)
         finer = judged(flow.fitted, FINER)
         gap = np.std(finer.fitted.residuals - flow.fitted.residuals, axis=1)
         if (gap > 0.1 * flow.fitted.residuals.std(axis=1)).any():
             flow = min(flow, refined(finer, ROUNDS), key=lambda one: one.criterion)
-    return flow if flow.criterion < mapped.criterion - np.log(len(shares)) else mapped
+        mapped = refined(from_point(0, 0, 0), ROUNDS if len(intervals.dt) > 1 else 0)
+        if flow.criterion < mapped.criterion - np.log(len(shares)):
+            return flow
+        if len(intervals.dt) == 1 and trusted(mapped.fitted.residuals) is not None:
+            return from_point(0, 0, REWEIGHTINGS)
+    return mapped
 
 
 def white_noise_in(residuals: Array, begins: np.ndarray) -> Array:

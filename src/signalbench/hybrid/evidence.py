@@ -34,8 +34,8 @@ Free = dict[Direction, float]
 TRUTH_ROUNDING = 1e-12  # of a true state's variance
 MOST_CURVED = 12  # states; with more, only the extended filter is quick enough to search with
 WORK, FEWEST_ROWS, GRID_ROWS = 2**23, 600, 5000  # the first is rows x states³
-SEARCH_LAG = 3
-SLOWER = {"iterated_kalman": 10, "switching_kalman": 20}  # than the extended filter
+SEARCH_LAG, SEARCH_GAUSSIANS = 3, 4
+SLOWER = {"iterated_kalman": 15, "switching_kalman": 20}  # than the extended filter
 COMPARED_ROWS = 1500  # on which filters are compared
 
 
@@ -66,6 +66,8 @@ def searchable(problem: Problem) -> list[Candidate]:
         sensor = symbolic.observation  # a Gaussian's density is no rival for a count's probability
         if sensor.is_censored or any(support.discrete for support in sensor.support):
             kept.pop("extended_kalman", None)
+    if (switching := kept.get("switching_kalman")) and not symbolic.regimes:
+        kept[switching.method] = replace(switching, settings={"gaussians": SEARCH_GAUSSIANS})
     return [*kept.values()] or found[:1]
 
 
@@ -112,7 +114,7 @@ class Budget:
         microseconds = (0.1 + size**2 / 50 + size**3 / 5000) * SLOWER.get(chosen.method, 1)
         if chosen.kind == "converging" or chosen.random:
             work = chosen.work(problems[:1]) / problems[0].steps
-            microseconds = work / (50 if chosen.random else 1500)
+            microseconds = work / (50 if chosen.random else 800)
         elif is_robust(symbolic, None):
             microseconds += 0.5 * symbolic.observation_size
         self.left -= 1e-6 * sum(100 + microseconds * problem.steps for problem in problems)
@@ -152,6 +154,10 @@ class Evidence:
             return 1e-4
         return 1.0 if self.filter.random else 0.01
 
+    @property
+    def is_slow(self) -> bool:
+        return bool(self.filter and (self.filter.kind == "converging" or self.filter.method in SLOWER))
+
     def on(self, data: Recorded) -> Evidence:
         """For the same model and filter, on other rows."""
         other = Evidence(self.amended, data, self.exact)
@@ -170,6 +176,8 @@ class Evidence:
             other.steps = dict(self.steps)
             if self.filter in other.filters and other.filters[0].kind == "approximate":
                 other.filter = self.filter
+            if self.filter and self.filter.kind != "converging":
+                other.prefer("switching_kalman")
         return self._others[key]
 
     def errors(self, free: Free, part: Part) -> Array:
@@ -196,9 +204,9 @@ class Evidence:
         """Those that it can search with, the plainest first."""
         return searchable(self._compared[0])
 
-    def use_extended_filter(self) -> None:
-        """If that applies."""
-        self.filter = next((c for c in self.filters if c.method == "extended_kalman"), self.filter)
+    def prefer(self, method: str) -> None:
+        """Search with that filter, if it applies."""
+        self.filter = next((one for one in self.filters if one.method == method), self.filter)
 
     def choose_filter(self, free: Free, score: Score | None = None) -> None:
         """The best at those steps, by its likelihood or else by its `score` on the first rows."""

@@ -1,4 +1,4 @@
-"""Try other families of noise: heavy tails, dispersed counts, and sensor errors that last.
+"""Try other families of noise: outliers, jumps, dispersed counts, and sensor errors that last.
 
 Each needs a model of its own to be compiled, so it is tried only where the errors hint at it.
 """
@@ -8,12 +8,11 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.hybrid.modifications import GAUSSIAN_LIKE, movable
 from signalbench.hybrid.noise import is_heavy_tailed
-from signalbench.hybrid.repairs import PARTS, Part
+from signalbench.hybrid.repairs import PARTS
 from signalbench.hybrid.stepwise import Hypothesis, Stepwise
 from signalbench.models.tracing import trace
 
-FIRST_DEGREES = 4.0
-DISPERSIONS = (1000.0, 30.0, 1.0)
+FIRST_DEGREES, FIRST_JUMPS = 4.0, (0.05, 20.0)  # the latter are a chance and a variance's factor
 FIRST_SHARE = 0.99  # of a sensor's variance that lasts; with all, a reading would have no density
 MOST_STATES = 24  # with the lasting errors among them
 HINT = 3.0  # standard errors
@@ -35,42 +34,59 @@ def with_lasting_errors(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | N
     if not (lags * np.sqrt(counts) > HINT).any() and lags @ counts <= HINT * counts.sum() ** 0.5:
         return None
     row = evidence.data.usual_dt if evidence.amended.form.timed else 1.0
-    memory = np.full(readings, row / -np.log(np.clip(lags.mean(), 0.5, 0.99)))
-    shares = np.full(readings, FIRST_SHARE)
-    trial = stepwise.refitted(_trial(start, "sensor", sensor_memory=memory, lasting_share=shares))
+    memory = row / -np.log(np.clip(lags.mean(), 0.5, 0.99))
+    values = {"sensor_memory": [memory] * readings, "lasting_share": [FIRST_SHARE] * readings}
+    trial = stepwise.refitted(_trial(start, values, "sensor_memory", "sensor_scale"))
     # If its errors hardly last a row, any gain is only its filter's.
     found = trial.evidence.amended.settled(trial.free).values["sensor_memory"]
     return trial if found.max() > row / 3 else None
 
 
-def with_heavy_tails(stepwise: Stepwise, start: Hypothesis, part: Part) -> Hypothesis | None:
-    """With Student's t for that part's Gaussian noise, or a negative binomial for its Poisson."""
-    evidence, role = start.evidence, "sensor" if part == "observation" else "process"
-    kinds = movable(trace(evidence.amended.given), part)
-    if evidence.budget.is_overdrawn():
+def with_outliers(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | None:
+    """With Student's t for the sensors' Gaussian noise, or a negative binomial for Poisson's."""
+    kinds = movable(trace(start.evidence.amended.given), "observation")
+    if start.evidence.amended.values.keys() & {"sensor_dispersion", "sensor_degrees"}:
         return None
-    if part == "observation" and "poisson" in kinds:
-        first = _trial(start, role, sensor_dispersion=np.array(DISPERSIONS[:1]))
+    if "poisson" in kinds:
+        first = _trial(start, {"sensor_dispersion": [1000.0]}, "sensor_dispersion")
         (whole,) = first.evidence.amended.whole("sensor_dispersion")
-        steps = np.log(np.divide(DISPERSIONS, DISPERSIONS[0])).tolist()
-        trial = max((first.along(whole, s) for s in steps), key=lambda one: one.log_likelihood)
+        trials = (first, first.along(whole, -3), first.along(whole, -6))
+        trial = max(trials, key=lambda one: one.log_likelihood)
         if trial.log_likelihood > start.log_likelihood + 1:
             return stepwise.refitted(trial)
-    # No Gaussian filter feels the tails of the process noise.
-    felt = part == "observation" or evidence.direct or trace(evidence.amended.model).state_size == 1
-    if not felt or "normal" not in kinds:
+    if "normal" not in kinds or not is_heavy_tailed(start.innovations):
         return None
-    errors = start.innovations if part == "observation" else evidence.errors(start.free, part)
+    values = {"sensor_degrees": [FIRST_DEGREES]}
+    return _if_gaining(stepwise, start, values, "sensor_scale")
+
+
+def with_jumps(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | None:
+    """With process noise that is now and then far larger."""
+    evidence = start.evidence
+    if "process_scale" not in evidence.amended.values or "jump_scale" in evidence.amended.values:
+        return None
+    errors = evidence.errors(start.free, "transition") if evidence.direct else start.innovations
     if not is_heavy_tailed(errors):
         return None
-    return stepwise.refitted(_trial(start, role, **{f"{role}_degrees": np.array([FIRST_DEGREES])}))
+    values = {"jump_chance": [FIRST_JUMPS[0]], "jump_scale": [FIRST_JUMPS[1]]}
+    return _if_gaining(stepwise, start, values, "process_scale")
 
 
-def _trial(start: Hypothesis, role: str, **values: Array) -> Hypothesis:
-    """With the first of those values free, and the size of that noise."""
-    amended = start.evidence.amended.having(None, **values)
-    news = [*amended.whole(next(iter(values))), *amended.whole(f"{role}_scale")]
-    free = dict.fromkeys(news, 0.0) | start.free
+def _if_gaining(
+    stepwise: Stepwise, start: Hypothesis, values: dict[str, list[float]], scale: str
+) -> Hypothesis | None:
+    """Refitted in full, if those repairs and that noise's scale gain by themselves."""
+    trial = _trial(start, values, *values, scale)
+    own = {one: step for one, step in trial.free.items() if one.name in (*values, scale)}
+    trial = trial.climbed(among=own)
+    gain = trial.log_likelihood - start.log_likelihood
+    return stepwise.refitted(trial) if gain > stepwise.penalty / 2 else None
+
+
+def _trial(start: Hypothesis, values: dict[str, list[float]], *freed: str) -> Hypothesis:
+    """With those further repairs."""
+    amended = start.evidence.amended.having(None, **{k: np.array(v) for k, v in values.items()})
+    free = {one: 0.0 for name in freed for one in amended.whole(name)} | start.free
     return Hypothesis.at(start.evidence.of(amended), free, start.complexity)
 
 

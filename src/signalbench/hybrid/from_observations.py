@@ -15,7 +15,7 @@ from signalbench.hybrid.added_terms import Regressors, with_added_terms
 from signalbench.hybrid.changes import changes_of
 from signalbench.hybrid.evidence import affordable
 from signalbench.hybrid.learned import LearnedModel, final_filter
-from signalbench.hybrid.modifications import Amended
+from signalbench.hybrid.modifications import Amended, is_noise
 from signalbench.hybrid.noise import is_heavy_tailed
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part
@@ -29,10 +29,6 @@ DISAGREEMENT = 0.05  # between repairs, as a share of the filter's variance, tha
 FORESEEABLE = 0.03  # the share of a reading's squared one-step errors that is worth one
 LAGS, MOST_REGRESSORS = 3, 300
 GAIN_SPREAD = 0.5  # of the logarithm of a sensor's gain, before the data: few are far from 1
-UNFINISHED = (
-    "the search for repairs reached its limit while they were still gaining, so more may be wrong "
-    "and the states may be far off; mend the result again, or give some true states"
-)
 
 
 def mended_from_observations(
@@ -40,10 +36,13 @@ def mended_from_observations(
 ) -> LearnedModel:
     data = affordable(data, trace(amended.given), MOST_ROWS)
     search = RepairSearch(amended, data, parts)
-    best = search.finished(with_added_terms(search, search.likeliest))
-    unfinished = UNFINISHED if best in search.stepwise.unfinished else ""
+    best = search.likeliest
+    # Tails can look like a fault of form, and the reverse. The quicker suspect is tried first.
+    best = best if best.is_patchwork else search.with_tails(best)
+    best = search.finished(with_added_terms(search, best))
     spread, disagreement = _disagreement(search, best)
-    reason = _misfit(best) or disagreement or unfinished
+    reason = _misfit(best) or disagreement or _weak_ground(search, best)
+    best = Hypothesis.at(best.evidence.on(data), best.free).climbed()
     settled, searched = best.settled(), best.evidence.filter
     assert searched is not None
     model = settled.trimmed().model
@@ -56,7 +55,7 @@ def _misfit(best: Hypothesis) -> str:
     """Under a right model, neither the state nor the last errors can foresee the next."""
     if not (seen := Regressors.of(best)):
         return ""
-    lagged = [np.roll(seen.errors, lag, axis=1) for lag in range(1, LAGS + 1)]
+    lagged = [np.roll(np.nan_to_num(seen.errors), lag, axis=1) for lag in range(1, LAGS + 1)]
     seen = seen._replace(variables=np.vstack([seen.variables, *lagged]))
     periods = np.pad(seen.periods, (0, LAGS * len(seen.errors)))
     share = seen.share_foreseen(Library.of(seen.variables, periods, 3, MOST_REGRESSORS))
@@ -65,6 +64,24 @@ def _misfit(best: Hypothesis) -> str:
         "fault that no repair removed, and the states may be far off; give some true states"
     )
     return reason if share > FORESEEABLE else ""
+
+
+def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
+    """Why its states may be wrong although it fits the observations."""
+    amended, given = best.evidence.amended, trace(best.evidence.amended.given)
+    means = {one.name for one in best.free if not is_noise(amended, one)}
+    units = means & {"sensor_gain", "sensor_offset"}
+    if best in search.stepwise.unfinished:
+        reason = "the search reached its limit while repairs were still gaining"
+    elif best.is_patchwork:
+        reason = "so many kinds of repair gain that they may stand in for a fault of form"
+    elif "transition_weights" in means and given.observation_size < given.state_size:
+        reason = "terms were added to the dynamics, which can put unread states in other coordinates"
+    elif units and means - units - {"sensor_rotation"}:
+        reason = "the sensor and the dynamics were both changed, which can put the states in other units"
+    else:
+        return ""
+    return f"{reason}, so the states may be far off; give some true states"
 
 
 def _sampling_error(best: Hypothesis) -> Array:

@@ -241,7 +241,7 @@ def modifications_of(
             places = [i for i in suspects[:2] if i in places and name.startswith("sensor")]
         singles = [Direction(name, (i,)) for i in places]
         found += [(one,) for one in singles]
-        if len(singles) > 1 and name in ("sensor_rotation", "sensor_offset"):
+        if len(singles) > 1 and name.endswith(("rotation", "offset", "numbers")):
             found.append(tuple(singles))
     return found
 

@@ -17,7 +17,7 @@ from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import is_heavy_tailed, rounding_of, spreads, with_noise
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import PARTS, Part
-from signalbench.hybrid.sparse import Fitted, regress_robustly, rows_per_value
+from signalbench.hybrid.sparse import Fitted, regress, rows_per_value
 from signalbench.hybrid.terms import Library, Sums, design
 from signalbench.models.tracing import trace
 
@@ -91,7 +91,7 @@ class FormRegression:
             rows = rows[:: -(-len(rows) * len(library.terms) ** 2 // int(WORK))]
             columns = np.flatnonzero(patterns[1].ravel() == number)
             targets, table = errors[rows][:, columns].T, design(library.terms, variables[:, rows])
-            fitted = regress_robustly(library, table, targets / dt[rows], np.sqrt(dt[rows]))
+            fitted = regress(library, table, targets / dt[rows], np.sqrt(dt[rows]))
             found |= {int(column): fitted.part(place) for place, column in enumerate(columns)}
         sums = tuple(found[i].sums[0] if i in found else () for i in range(errors.shape[1]))
         numbers = np.hstack(

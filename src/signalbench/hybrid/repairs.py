@@ -29,6 +29,7 @@ from signalbench.models.base import Model
 from signalbench.models.distributions import (
     Distribution,
     Independent,
+    Mixture,
     NegativeBinomial,
     Normal,
     Poisson,
@@ -54,7 +55,8 @@ BOUNDS = {
     "transition_share": Field(),
     "process_scale": _POSITIVE,
     "process_noise": _VARIANCE,
-    "process_degrees": _DEGREES,
+    "jump_chance": Field(gt=0, lt=0.5),
+    "jump_scale": Field(gt=1),
     "observation_numbers": Field(),
     "observation_weights": Field(),
     "observation_share": Field(),
@@ -202,10 +204,11 @@ class _Repairs:
             self._with_means("transition", x, step, dt),
             scale=values.get("process_scale"),
             added=values["process_noise"] * dt if "process_noise" in values else None,
-            degrees=values.get("process_degrees"),
         )
         if start := self.form.start:
             given = _started(given, start, step)
+        if "jump_chance" in values:
+            given = _with_jumps(given, *values["jump_chance"], *values["jump_scale"])
         if not self._lasting:
             return given
         kept = [Named(sympy.exp(-dt / memory)) for memory in values["sensor_memory"]]
@@ -354,6 +357,18 @@ def _with_noise(
         return None
 
     return _each_block(given, noisier)
+
+
+def _with_jumps(given: Distribution, chance: Any, scale: Any) -> Distribution:
+    """With that chance in each row, the Gaussian noise's covariance is `scale` times as large."""
+
+    def mixed(part: Any, _: slice) -> Distribution | None:
+        if _kind(part) != "normal":
+            return None
+        jump = Normal(part.mean, covariance=scale * np.array(part.covariance))
+        return Mixture([1 - chance, chance], [part, jump])
+
+    return _each_block(given, mixed)
 
 
 def _roots(values: Any) -> np.ndarray:

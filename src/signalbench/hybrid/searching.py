@@ -15,17 +15,18 @@ import numpy as np
 
 from signalbench.errors import InputError
 from signalbench.hybrid.evidence import Budget, Evidence, attempt
-from signalbench.hybrid.families import with_heavy_tails, with_lasting_errors
+from signalbench.hybrid.families import with_jumps, with_lasting_errors, with_outliers
 from signalbench.hybrid.modifications import Amended, Modification, modifications_of
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
-from signalbench.hybrid.repairs import PARTS, Part
+from signalbench.hybrid.repairs import Part
 from signalbench.hybrid.stepwise import Hypothesis, Stepwise
 from signalbench.models.tracing import trace
 
 MOST_FREE = 10
 MOST_BESIDE_TRUTH = 5  # on real recordings every repair gains, and a regression does the rest
 PILOT_SHARE, PILOT_READINGS = 0.2, 1000  # of the rows, and the fewest
+SLOW_ROWS = 2000  # on which a slow filter chooses the repairs
 CATCH_UP = 0.05  # in log-likelihood for each reading, that further repairs may add to a new form
 
 
@@ -38,15 +39,17 @@ class RepairSearch:
     parts: Sequence[Part]
     exact: bool = False  # whether the true states are whole, and without noise
     own: bool = True
-    seconds: float = 10.0  # of filtering, after which it frees nothing more
+    seconds: float = 6.0  # of filtering, after which it frees nothing more
 
     @cached_property
     def given(self) -> Hypothesis:
-        """The model as it is, on all rows."""
+        """The model as it is, on the rows that the repairs are chosen on."""
         evidence = self._pilot.evidence.on(self.data)
-        evidence.budget = self._pilot.evidence.budget
         if not evidence.direct:
             evidence.choose_filter(self._pilot.free)
+        if evidence.is_slow and not self.data.known:
+            evidence = evidence.on(self.data.leading(SLOW_ROWS))
+        evidence.budget = self._pilot.evidence.budget
         return _feasible(evidence)
 
     @cached_property
@@ -59,14 +62,25 @@ class RepairSearch:
     def best(self) -> Hypothesis:
         return self.finished(self.likeliest)
 
+    def with_tails(self, best: Hypothesis) -> Hypothesis:
+        """That, or a better one with outliers or jumps. The likelier of those comes first."""
+        families = [with_outliers, with_jumps]
+        while families and not best.evidence.budget.is_overdrawn():
+            trials = {trial: one for one in families if (trial := one(self.stepwise, best))}
+            trial = max(trials, key=self.stepwise.score, default=None)
+            if trial is None or self.stepwise.score(trial) < self.stepwise.score(best):
+                break
+            best = self.stepwise.improved(trial)
+            families.remove(trials[trial])
+        return best
+
     def finished(self, best: Hypothesis) -> Hypothesis:
-        """That, or a better one with another family of noise, or with repairs exchanged."""
+        """That, or a better one with other families of noise, or with repairs exchanged."""
+        best = self.with_tails(best)
         # Other repairs can hide an error that lasts, so it is tried from the given model too.
         for start in dict.fromkeys([self.given, best]):
             if "sensor_memory" not in best.evidence.amended.values:
                 best = self.better(best, with_lasting_errors(self.stepwise, start))
-        for part in reversed(PARTS):
-            best = self.better(best, with_heavy_tails(self.stepwise, best, part))
         return self.stepwise.exchanged(best)
 
     def better(self, best: Hypothesis, trial: Hypothesis | None) -> Hypothesis:
@@ -78,7 +92,7 @@ class RepairSearch:
     def hopeful_score(self, best: Hypothesis) -> float:
         """The least with which another form may yet overtake the `best`."""
         lead = self.stepwise.score(best) - self.stepwise.score(self.given)
-        readings = np.isfinite(self.data.series.observations).sum()
+        readings = np.isfinite(best.evidence.data.series.observations).sum()
         return self.stepwise.score(best) - min(lead / 2, CATCH_UP * readings)
 
     @cached_property
@@ -102,7 +116,7 @@ class RepairSearch:
         few = replace(few)  # a copy, so that none of the pilot's hypotheses is taken for a rival
         evidence = Evidence(self.amended, few, self.exact, Budget(self.seconds))
         if evidence.filters[0].kind == "approximate":  # and no grid applies
-            evidence.use_extended_filter()
+            evidence.prefer("extended_kalman")
         evidence.amended = replace(evidence.amended, units=units_of(evidence))
         return _feasible(evidence)
 

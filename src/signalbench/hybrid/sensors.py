@@ -10,7 +10,7 @@ from signalbench.core.arrays import Array
 from signalbench.filters.angles import wrapped
 from signalbench.hybrid.dynamics import DEGREE, MOST_TERMS, WORK
 from signalbench.hybrid.recorded import TURNS
-from signalbench.hybrid.sparse import Fitted, regress_robustly, select, term_costs
+from signalbench.hybrid.sparse import Fitted, regress, select, term_costs
 from signalbench.hybrid.terms import Factor, Library, Term, bearings, design, ranges
 
 MOST_PLACED = 12  # states, among whose pairs a range or a bearing is sought
@@ -45,7 +45,7 @@ def sensors_of(variables: Array, periods: Array, states: int, y: Array) -> list[
         distances = (one for one in readings if np.mean(one > 0) > 0.9)
         library = library.including((f,) for one in distances for f in ranges(places, one))
         table = design(library.terms, own)
-        plain = regress_robustly(library, table, readings)
+        plain = regress(library, table, readings)
         for place, (column, reading) in enumerate(zip(columns, readings, strict=True)):
             rivals = [_gaussian(plain.part(place), reading)]
             rivals += _angles(library, table, own, periods[: len(places)], reading, rivals[0])
@@ -95,7 +95,7 @@ def _angles(
     rest, offset = errors(base)
     if rest.var() > min(4 * np.mean(plain.residuals**2), unit**2):
         return
-    found = _gaussian(regress_robustly(library, table, rest[None] + offset), reading + 0.5)
+    found = _gaussian(regress(library, table, rest[None] + offset), reading + 0.5)
     criterion = found.criterion + _price(base, len(reading))
     weights = np.append([*base.values()], found.weights)
     yield Sensor((*base, *found.terms), weights, found.residuals, criterion, period=turn)

@@ -5,7 +5,6 @@ library's groups are offered in turn, so a plain formula is found before a stran
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from signalbench.core.arrays import Array
 from signalbench.hybrid.terms import Library, Sums
 
 MOST_TERMS = 24  # of one sum
+REWEIGHTINGS = 3
 HEAVY_TAILS = 6.0  # a kurtosis, where a Gaussian has 3
 LASTING = 0.3  # an autocorrelation of the errors that chance does not give
 COLLINEAR = 1e-11  # the share of a term's square that is left by the others, where it adds nothing
@@ -102,9 +102,8 @@ def select(
 
 def term_costs(library: Library, rows: float) -> Array:
     """A knot, a width or a centre is a parameter too."""
-    ends = library.ends
-    counts = np.array([1 + sum(factor.parameters for factor in term) for term in library.terms])
-    return counts * np.log(max(rows, 2)) + 2 * np.log(np.repeat(ends, np.diff([0, *ends])))
+    offered = np.repeat(library.ends, np.diff([0, *library.ends]))
+    return library.parameter_counts * np.log(max(rows, 2)) + 2 * np.log(offered)
 
 
 def rows_per_value(errors: Array) -> float:
@@ -135,31 +134,41 @@ class Fitted(NamedTuple):
         return Fitted(self.sums[index : index + 1], *rest, share)
 
 
-def regress(library: Library, table: Array, targets: Array, shares: Any = 1.0) -> Fitted:
+def regress(
+    library: Library, table: Array, targets: Array, shares: Any = 1.0, reweightings: int = REWEIGHTINGS
+) -> Fitted:
     """Each of the `targets` (count, rows) on the library's `table` (terms, rows).
 
-    A row's error has a standard deviation in inverse proportion to its share.
+    A row's error has a standard deviation in inverse proportion to its share. If the errors have
+    heavy tails, the rows are weighted again as under Student's t.
     """
+    found = _least_squares(library, table, targets, shares)
+    for _ in range(reweightings):
+        if (trust := trusted(found.residuals * shares)) is None:
+            break
+        found = _least_squares(library, table, targets, shares * trust)
+    return found
+
+
+def _least_squares(library: Library, table: Array, targets: Array, shares: Any) -> Fitted:
     weighted, rows, terms = table * shares, table.shape[1], library.terms
     gram, most = weighted @ weighted.T, min(MOST_TERMS, max(rows // 5, 1))
-    costs = cache(partial(term_costs, library))
 
-    def selected(target: Array, worth: float) -> Subset:
-        """As if there were `worth` independent rows."""
+    def selected(target: Array, product: Array, independent_rows: float) -> Subset:
+        total = target @ target + 1e-300
 
         def deviance(explained: Any) -> Any:
-            return worth * np.log(
-                np.maximum(1 - explained / (target @ target + 1e-300), 0) + RESOLVED
-            )
+            return independent_rows * np.log(np.maximum(1 - explained / total, 0) + RESOLVED)
 
-        found = select(gram, weighted @ target, deviance, costs(worth), library.ends, most)
-        return found._replace(covariance=found.covariance * rows / worth)
+        costs = term_costs(library, independent_rows)
+        found = select(gram, product, deviance, costs, library.ends, most)
+        return found._replace(covariance=found.covariance * rows / independent_rows)
 
     found = []
-    for target in targets * shares:
-        one = selected(target, rows)
+    for target, product in zip(own := targets * shares, own @ weighted.T, strict=True):
+        one = selected(target, product, rows)
         lasting = rows_per_value(target - one.weights @ weighted[one.chosen])
-        found.append(selected(target, rows / lasting) if lasting > 1 else one)
+        found.append(selected(target, product, rows / lasting) if lasting > 1 else one)
     residuals = targets - [one.weights @ table[one.chosen] for one in found]
     variances = zip(found, np.mean((residuals * shares) ** 2, axis=1), strict=True)
     return Fitted(
@@ -169,16 +178,6 @@ def regress(library: Library, table: Array, targets: Array, shares: Any = 1.0) -
         residuals,
         sum(one.penalty for one in found),
     )
-
-
-def regress_robustly(library: Library, table: Array, targets: Array, shares: Any = 1.0) -> Fitted:
-    """Likewise, with the rows that have outliers weighed as under Student's t."""
-    found = regress(library, table, targets, shares)
-    for _ in range(3):
-        if (trust := trusted(found.residuals * shares)) is None:
-            break
-        found = regress(library, table, targets, shares * trust)
-    return found
 
 
 def trusted(residuals: Array) -> Array | None:

@@ -27,8 +27,7 @@ MOST_PROBED = 16
 ALIKE = 0.6  # the squared correlation of two directions' scores, for one to stand in for the other
 TIE = 2.0  # in log-likelihood
 TOLERANCE = 0.5  # of a climb, which ends when it foresees a tenth of that
-# These are what their form is for.
-_ESSENTIAL = ("sensor_degrees", "process_degrees", "sensor_dispersion", "sensor_memory")
+_OF_THE_FORM = ("weights", "degrees", "dispersion", "memory", "jump_chance", "jump_scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +56,11 @@ class Hypothesis:
     def innovations(self) -> Array:
         """(rows, readings): their errors, in standard deviations."""
         return self.evidence.errors(self.free, "observation")
+
+    @property
+    def is_patchwork(self) -> bool:
+        """Whether it has so many kinds of repair that they may stand in for a fault of form."""
+        return len({one.name for one in _repairs(self) if one.repair}) > 2
 
     def moved(self, free: Free) -> Hypothesis:
         return Hypothesis.at(self.evidence, free, self.complexity)
@@ -209,14 +213,14 @@ class Stepwise:
     def refitted(self, start: Hypothesis) -> Hypothesis:
         return self.pruned(self._climb(start))
 
-    def pruned(self, current: Hypothesis, newest: Iterable[Direction] = ()) -> Hypothesis:
-        """With any direction restored that the others have made needless."""
-        while current.free and current.rows is not None:
-            errors = np.linalg.norm(current.root, axis=1)
+    def pruned(self, current: Hypothesis, newest: set[Direction] | None = None) -> Hypothesis:
+        """With any repair undone that the others have made needless."""
+        while _repairs(current) and current.rows is not None:
+            errors = dict(zip(current.free, np.linalg.norm(current.root, axis=1), strict=True))
             weak = [
-                self._without(current, direction)
-                for direction, error in zip(current.free, errors, strict=True)
-                if direction not in newest and self._could_be_nothing(current, direction, error)
+                self._without(current, one)
+                for one in _repairs(current)
+                if {one} != newest and self._could_be_nothing(current, one, errors[one])
             ]
             if (best := max([*weak, current], key=self.score)) is current:
                 break
@@ -227,7 +231,7 @@ class Stepwise:
         """By a lenient Wald test. From a bound, a logarithm's error is about the relative one."""
         relative = error > 0.3 or current.evidence.amended.is_on_bound(direction)
         step = min(abs(current.free[direction]), 1 if relative else np.inf)
-        return direction.name not in _ESSENTIAL and bool(step**2 < 8 * self.penalty * error**2 or not error)
+        return bool(step**2 < 8 * self.penalty * error**2 or not error)
 
     def _without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
         return self._climb(current.moved({d: s for d, s in current.free.items() if d != direction}))
@@ -242,7 +246,7 @@ class Stepwise:
         """With a free direction replaced by a modification whose scores are much like its own."""
         modifications = self._modifications(current.evidence.amended)
         news = [one for one in modifications if not current.free.keys() & set(one)]
-        for old in (one for one in _repairs(current) if one.name not in _ESSENTIAL):
+        for old in _repairs(current):
             if current.evidence.budget.left < 0:
                 return
             rest = [one for one in current.free if one != old]
@@ -287,8 +291,8 @@ class Stepwise:
 
 
 def _repairs(one: Hypothesis) -> list[Direction]:
-    """Its free directions, but for the weights of added terms."""
-    return [direction for direction in one.free if not direction.name.endswith("_weights")]
+    """Its free directions, but for those that are what its form is for."""
+    return [direction for direction in one.free if not direction.name.endswith(_OF_THE_FORM)]
 
 
 def _probed(current: Hypothesis, new: Modification) -> Hypothesis | None:

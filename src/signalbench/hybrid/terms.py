@@ -5,6 +5,8 @@ inputs. One definition serves arrays, for regression, and symbols, for a model.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, combinations_with_replacement, permutations
 from math import comb, inf, pi
 from typing import Any, Literal, NamedTuple
@@ -114,7 +116,8 @@ def spelt(term: Term, names: Sequence[str]) -> str:
     return "*".join(_spelt(f, names) + f"^{power}" * (power > 1) for f, power in powers.items())
 
 
-class Library(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Library:
     """Terms in groups of rising complexity: lines, products of variables, and other shapes."""
 
     groups: list[list[Term]]
@@ -155,11 +158,16 @@ class Library(NamedTuple):
         further = list(dict.fromkeys(terms))
         return Library([self.groups[0], further, *self.groups[1:]]) if further else self
 
-    @property
+    @cached_property
+    def parameter_counts(self) -> Array:
+        """Of each term, with its weight."""
+        return np.array([1 + sum(factor.parameters for factor in term) for term in self.terms])
+
+    @cached_property
     def terms(self) -> list[Term]:
         return [term for group in self.groups for term in group]
 
-    @property
+    @cached_property
     def ends(self) -> list[int]:
         """The count of terms up to the end of each group."""
         return np.cumsum([len(group) for group in self.groups]).tolist()
