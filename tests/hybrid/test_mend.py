@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy
+from scipy.signal import lfilter
 
 import signalbench as sb
 from signalbench.errors import InputError
+from signalbench.hybrid.modifications import with_neutral_repairs
+from signalbench.hybrid.repairs import Form
 from signalbench.models.stored import from_data, to_data
 
 AR1 = sb.NoisyAR1(phi=0.9)
@@ -94,7 +97,7 @@ def test_a_turned_sensor_is_turned_back():
     assert excess(mended.model, truth) < 0.03
 
 
-def test_a_number_in_a_formula_is_doubted():
+def test_a_number_in_a_formula_is_corrected():
     class Sluggish(sb.Model):
         def initial(self):
             return sb.Normal(0, 1)
@@ -108,6 +111,32 @@ def test_a_number_in_a_formula_is_doubted():
     changes = sb.mend(Sluggish(), sb.simulate(AR1, 2000).observations).changes
     assert changes.change.tolist() == ["the number 0.4 in the transition"]
     assert changes.mended[0] == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("substeps", [2, None])
+def test_a_number_in_a_differential_equation_can_be_changed(substeps):
+    def decaying(rate):
+        class Decaying(Plain):
+            def transition(self, x, step):
+                mean = step.integrate(lambda x: -rate * x**3, x, substeps=substeps)
+                return sb.Normal(mean, 1)
+
+        return Decaying()
+
+    amended = with_neutral_repairs(decaying(0.2), Form(), ["transition"])
+    assert amended.form.numbers == ((0.2,), ())
+    changed = amended.having(None, transition_numbers=np.array([0.1])).model
+    own, wanted = (sb.simulate(model, 20).states for model in (changed, decaying(0.1)))
+    np.testing.assert_allclose(own, wanted, atol=1e-4)
+
+
+def test_jumps_are_told_from_outliers():
+    random = np.random.default_rng(0)
+    steps = random.normal(size=3000) * np.where(random.random(3000) < 0.04, 12, 1)
+    y = lfilter([1], [1, -0.9], steps) + random.normal(size=3000)
+    changes = sb.mend(AR1, y).changes.set_index("change")
+    assert changes.index.tolist() == ["jump_chance", "jump_scale"]
+    assert ((changes.lower < [0.04, 144]) & (changes.upper > [0.04, 144])).all()
 
 
 @pytest.mark.parametrize("known", [[], ["position"], ["position", "speed"]], ids=str)

@@ -126,7 +126,10 @@ class _AddedTerms:
                 if here.rows is None:
                     return None
                 before, here = here, self._stepped(here, others, barred)
-                others, gain = {d: here.free[d] for d in others}, _penalised(here) - _penalised(before)
+                others, gain = (
+                    {d: here.free[d] for d in others},
+                    _penalised(here) - _penalised(before),
+                )
                 hopeless = _penalised(here) + left * gain < needed
                 if gain < TOLERANCE or hopeless or self._quick.budget.left < 0:
                     break

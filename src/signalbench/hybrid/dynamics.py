@@ -15,12 +15,11 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.filters.angles import wrapped
-from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.recorded import Recorded, stretches
 from signalbench.hybrid.sparse import REWEIGHTINGS, Fitted, regress, trusted
 from signalbench.hybrid.terms import Library, design, totals
 
 DEGREE, MOST_TERMS = 3, 1000
-WORK = 4e9  # rows x terms² of one Gram matrix
 ROUNDS, FINER = 3, 4
 LONGEST_GAP = 64  # in rows, between true states
 
@@ -59,12 +58,6 @@ class Spans(NamedTuple):
     @property
     def elapsed(self) -> Array:
         return self.dt.sum(axis=0)
-
-    def at_most(self, count: int) -> Spans:
-        """Stretches of them, evenly spread."""
-        places = np.arange(len(self.begins))
-        kept = places // 64 % -(-len(places) // max(count, 1)) == 0
-        return Spans(*(part[..., kept] for part in self))
 
     def variables(self, share: float | Array = 0.0) -> Array:
         """The states so far along a straight line, and the mean inputs."""
@@ -111,7 +104,8 @@ def dynamics_of(intervals: Spans, angles: Array, moving: np.ndarray) -> Dynamics
     angles = np.pad(angles, (0, len(variables := intervals.variables()) - len(angles)))
     library = Library.of(variables, angles, DEGREE, MOST_TERMS)
     terms = library.terms
-    intervals = intervals.at_most(int(WORK / len(terms) ** 2 / len(intervals.dt)))
+    kept = stretches(len(intervals.begins), library.most_rows // len(intervals.dt))
+    intervals = Spans(*(part[..., kept] for part in intervals))
     targets, shares = intervals.change / intervals.elapsed * moving[:, None], intervals.elapsed**0.5
 
     def judged(fitted: Fitted, substeps: int) -> Dynamics:

@@ -156,7 +156,9 @@ class Evidence:
 
     @property
     def is_slow(self) -> bool:
-        return bool(self.filter and (self.filter.kind == "converging" or self.filter.method in SLOWER))
+        return bool(
+            self.filter and (self.filter.kind == "converging" or self.filter.method in SLOWER)
+        )
 
     def on(self, data: Recorded) -> Evidence:
         """For the same model and filter, on other rows."""

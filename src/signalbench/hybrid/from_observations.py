@@ -76,9 +76,13 @@ def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
     elif best.is_patchwork:
         reason = "so many kinds of repair gain that they may stand in for a fault of form"
     elif "transition_weights" in means and given.observation_size < given.state_size:
-        reason = "terms were added to the dynamics, which can put unread states in other coordinates"
+        reason = (
+            "terms were added to the dynamics, which can put unread states in other coordinates"
+        )
     elif units and means - units - {"sensor_rotation"}:
-        reason = "the sensor and the dynamics were both changed, which can put the states in other units"
+        reason = (
+            "the sensor and the dynamics were both changed, which can put the states in other units"
+        )
     else:
         return ""
     return f"{reason}, so the states may be far off; give some true states"
@@ -106,7 +110,7 @@ def _disagreement(search: RepairSearch, best: Hypothesis) -> tuple[Array | float
         f"{distances[worst].mean():.2g} of its variance; give some true states, or name the part "
         "that is wrong with `correct`"
     )
-    spread = weights @ distances / (1 + weights.sum())
+    spread = np.max(weights[:, None] * distances, axis=0)
     return spread, reason if distances[worst].mean() > DISAGREEMENT else ""
 
 

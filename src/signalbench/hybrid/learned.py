@@ -12,10 +12,8 @@ import numpy as np
 from signalbench.core.arrays import Array, Learned
 from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import Candidate, Score, candidates, choose
-from signalbench.hybrid.evidence import COMPARED_ROWS, attempt
-from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.hybrid.evidence import COMPARED_ROWS, MOST_CURVED, attempt
-from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.stored import from_data, to_data
@@ -81,7 +79,9 @@ def _differ(filters: Sequence[Candidate], problems: Sequence[Problem]) -> bool:
         return True
     gaps = np.vstack([a.mean - b.mean for a, b in zip(*found, strict=True)])
     squares = wrapped(gaps, problems[0].symbolic.state_periods) ** 2
-    return bool((squares.sum(axis=0) > TRIFLE * sum(b.variance.sum(axis=0) for b in found[1])).any())
+    return bool(
+        (squares.sum(axis=0) > TRIFLE * sum(b.variance.sum(axis=0) for b in found[1])).any()
+    )
 
 
 def _is_coarse(grid: Candidate, problems: Sequence[Problem]) -> bool:

@@ -11,36 +11,39 @@ from signalbench.models.nodes import Choice, Loop, Named, substituted, walk
 
 def found_in(formulas: Iterable[Expr]) -> list[float]:
     """The sizes of their factors and summands, other than 1."""
-    return sorted({abs(float(_number(part))) for part in _holders(formulas)})
+    numbers = (_number(part) for part in walk(formulas, below=_below))
+    return sorted({abs(float(number)) for number in numbers if number is not None})
 
 
 def replaced(formulas: Iterable[Expr], changes: Mapping[float, Expr]) -> list[Expr]:
     """With an expression in place of each of those sizes."""
     formulas, done = list(formulas), dict[Basic, Expr]()
-    for part in _holders(formulas):  # the innermost first
-        if (size := abs(float(number := _number(part)))) in changes:
+    for part in walk(formulas, below=_below):  # the innermost first
+        if isinstance(part, Loop):  # a substitution from outside passes over what a loop binds
+            body = tuple(substituted(part.body, done))
+            done[part] = Loop(*(body if one is part.body else one for one in part.content))
+        elif (number := _number(part)) is not None and abs(float(number)) in changes:
             rest = substituted([one for one in part.args if one is not number], done)
-            done[part] = part.func(sympy.sign(number) * changes[size], *rest)
+            done[part] = part.func(sympy.sign(number) * changes[abs(float(number))], *rest)
     return substituted(formulas, done)
 
 
 def _number(part: Basic) -> Any:
-    return next((one for one in part.args if one.is_Number and abs(float(one)) != 1), None)
+    """That of a sum or a product, if it has one."""
+    numbers = (one for one in part.args if one.is_Number and abs(float(one)) != 1)
+    return next(numbers, None) if part.is_Add or part.is_Mul else None
 
 
-def _holders(formulas: Iterable[Expr]) -> Iterable[Basic]:
-    """Sums and products with a number. Tests, and a Runge-Kutta step's weights, are left alone."""
-
-    def below(part: Basic) -> Any:
-        if isinstance(part, Choice):
-            return [one for one in part.options if not one.is_Mul]
-        if isinstance(part, Loop):
-            return part.body
-        if isinstance(part, sympy.Piecewise):
-            return [branch.expr for branch in part.args]
-        if isinstance(part, sympy.floor | sympy.Mod):
-            return []
-        return part.operands if isinstance(part, Named) or hasattr(part, "loop") else part.args
-
-    parts = walk(formulas, below=below)
-    return (one for one in parts if (one.is_Add or one.is_Mul) and _number(one) is not None)
+def _below(part: Basic) -> Any:
+    """Tests are left alone, and so are an integrator's weights and its control of the step."""
+    if isinstance(part, Choice):
+        return [one for one in part.options if not one.is_Mul]
+    if isinstance(part, Loop) and part.busy is not sympy.true:
+        return [one for one in walk(part.body) if isinstance(one, Loop)]
+    if isinstance(part, Loop):
+        return part.body
+    if isinstance(part, sympy.Piecewise):
+        return [branch.expr for branch in part.args]
+    if isinstance(part, sympy.floor | sympy.Mod):
+        return []
+    return part.operands if isinstance(part, Named) or hasattr(part, "loop") else part.args

@@ -21,6 +21,12 @@ STRETCHES = 6  # into which the rows are cut, where whole sequences make uneven 
 UNEVEN = 0.2  # beyond a half of the rows
 
 
+def stretches(count: int, most: int) -> Mask:
+    """About the `most` of so many rows, in stretches of 64 that are evenly spread."""
+    blocks, share = np.arange(count) // 64, min(most / max(count, 1), 1)
+    return np.ceil((blocks + 1) * share) > np.ceil(blocks * share)
+
+
 @dataclass(frozen=True, eq=False)
 class Recorded:
     """Every row is filtered, but only those that are `counted` are learned from."""

@@ -10,12 +10,12 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.hybrid import ridge
-from signalbench.hybrid.dynamics import MOST_TERMS, WORK, white_noise_in
+from signalbench.hybrid.dynamics import MOST_TERMS, white_noise_in
 from signalbench.hybrid.flexible import Correction, Features, basis
 from signalbench.hybrid.modifications import Amended, movable
 from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import is_heavy_tailed, rounding_of, spreads, with_noise
-from signalbench.hybrid.recorded import Recorded
+from signalbench.hybrid.recorded import Recorded, stretches
 from signalbench.hybrid.repairs import PARTS, Part
 from signalbench.hybrid.sparse import Fitted, regress, rows_per_value
 from signalbench.hybrid.terms import Library, Sums, design
@@ -88,7 +88,7 @@ class FormRegression:
             library = Library.of(
                 variables[:, rows], self._periods, DEGREE, MOST_TERMS // len(patterns[0])
             )
-            rows = rows[:: -(-len(rows) * len(library.terms) ** 2 // int(WORK))]
+            rows = rows[stretches(len(rows), library.most_rows)]
             columns = np.flatnonzero(patterns[1].ravel() == number)
             targets, table = errors[rows][:, columns].T, design(library.terms, variables[:, rows])
             fitted = regress(library, table, targets / dt[rows], np.sqrt(dt[rows]))
@@ -101,7 +101,8 @@ class FormRegression:
 
     def _correction(self, part: Part, of_mean: bool) -> Correction | None:
         residuals, errors = self._residuals[part], self._errors(part)
-        rows = np.flatnonzero(np.isfinite(errors).any(axis=1))[: ridge.MOST_ROWS]
+        rows = np.flatnonzero(np.isfinite(errors).any(axis=1))
+        rows = rows[stretches(len(rows), ridge.MOST_ROWS)]
         variables = self._variables(part)[:, rows]
         variables[-1] = np.nan_to_num(variables[-1], nan=self.data.usual_dt)
         features = Features.of(variables, self._periods)

@@ -7,7 +7,7 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.hybrid.flexible import DRAWS, basis, random_units
 
-MOST_ROWS = 20_000
+MOST_ROWS = 10_000
 FOLDS = 5  # of consecutive rows, so that a correction is judged on a stretch that it has not seen
 PENALTIES = 10.0 ** np.arange(-9, 4)
 AFFINE_GAIN = 10.0  # the affine terms are penalised as if they were this much larger

@@ -122,7 +122,10 @@ class RepairSearch:
 
     @cached_property
     def _pilot(self) -> Hypothesis:
-        return self.stepwise.exchanged(self.stepwise.improved(self._first))
+        found = self.stepwise.improved(self._first)
+        if len(found.free) > 2 and found.evidence.budget.left > 0:
+            found = max(found, self.stepwise.from_above(found), key=self.stepwise.score)
+        return self.stepwise.exchanged(found)
 
 
 def _feasible(evidence: Evidence) -> Hypothesis:

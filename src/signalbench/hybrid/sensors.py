@@ -8,8 +8,8 @@ from scipy.special import gammaln
 
 from signalbench.core.arrays import Array
 from signalbench.filters.angles import wrapped
-from signalbench.hybrid.dynamics import DEGREE, MOST_TERMS, WORK
-from signalbench.hybrid.recorded import TURNS
+from signalbench.hybrid.dynamics import DEGREE, MOST_TERMS
+from signalbench.hybrid.recorded import TURNS, stretches
 from signalbench.hybrid.sparse import Fitted, regress, select, term_costs
 from signalbench.hybrid.terms import Factor, Library, Term, bearings, design, ranges
 
@@ -39,7 +39,7 @@ def sensors_of(variables: Array, periods: Array, states: int, y: Array) -> list[
             found |= dict.fromkeys(columns, Sensor((), np.zeros(0), y[:, columns[0]], 0))
             continue
         library = Library.of(variables[:, rows], periods, DEGREE, MOST_TERMS // len(alike))
-        rows = rows[:: -(-len(rows) * len(library.terms) ** 2 // int(WORK))]
+        rows = rows[stretches(len(rows), library.most_rows)]
         own, readings = variables[:, rows], y[rows][:, columns].T
         places = own[: states if states <= MOST_PLACED else 0]
         distances = (one for one in readings if np.mean(one > 0) > 0.9)

@@ -135,7 +135,11 @@ class Fitted(NamedTuple):
 
 
 def regress(
-    library: Library, table: Array, targets: Array, shares: Any = 1.0, reweightings: int = REWEIGHTINGS
+    library: Library,
+    table: Array,
+    targets: Array,
+    shares: Any = 1.0,
+    reweightings: int = REWEIGHTINGS,
 ) -> Fitted:
     """Each of the `targets` (count, rows) on the library's `table` (terms, rows).
 

@@ -18,7 +18,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Z95
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.evidence import Evidence, Free, attempt
-from signalbench.hybrid.modifications import Amended, Direction, Modification
+from signalbench.hybrid.modifications import Amended, Direction, Modification, is_noise
 from signalbench.parameters.search import Climb
 
 FALSE_ALARMS = 0.03  # the most that a right model should be changed, over all modifications
@@ -213,25 +213,25 @@ class Stepwise:
     def refitted(self, start: Hypothesis) -> Hypothesis:
         return self.pruned(self._climb(start))
 
-    def pruned(self, current: Hypothesis, newest: set[Direction] | None = None) -> Hypothesis:
-        """With any repair undone that the others have made needless."""
-        while _repairs(current) and current.rows is not None:
-            errors = dict(zip(current.free, np.linalg.norm(current.root, axis=1), strict=True))
-            weak = [
-                self._without(current, one)
-                for one in _repairs(current)
-                if {one} != newest and self._could_be_nothing(current, one, errors[one])
-            ]
-            if (best := max([*weak, current], key=self.score)) is current:
-                break
-            current = best
-        return current
+    def from_above(self, found: Hypothesis) -> Hypothesis:
+        """Backwards, from all of the model's own numbers: faults can hide each other."""
+        amended = found.evidence.amended
+        singles = (one[0] for one in self._modifications(amended) if len(one) == 1)
+        own = [one for one in singles if not one.repair or one.name.endswith("numbers")]
+        noise = {one: step for one, step in found.free.items() if is_noise(amended, one)}
+        start = found.moved(dict.fromkeys(own[:MOST_PROBED], 0.0) | noise)
+        return self.improved(self.refitted(start))
 
-    def _could_be_nothing(self, current: Hypothesis, direction: Direction, error: float) -> bool:
-        """By a lenient Wald test. From a bound, a logarithm's error is about the relative one."""
-        relative = error > 0.3 or current.evidence.amended.is_on_bound(direction)
-        step = min(abs(current.free[direction]), 1 if relative else np.inf)
-        return bool(step**2 < 8 * self.penalty * error**2 or not error)
+    def pruned(self, current: Hypothesis, newest: set[Direction] | None = None) -> Hypothesis:
+        """With any repair undone that the others have made needless, the weakest first."""
+        while _repairs(current) and current.rows is not None:
+            tests = {one: _wald(current, one) for one in _repairs(current) if {one} != newest}
+            weak = sorted((one for one in tests if tests[one] < 8 * self.penalty), key=tests.__getitem__)
+            fewer = (self._without(current, one) for one in weak)
+            if not (better := next((h for h in fewer if self.score(h) >= self.score(current)), None)):
+                break
+            current = better
+        return current
 
     def _without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
         return self._climb(current.moved({d: s for d, s in current.free.items() if d != direction}))
@@ -293,6 +293,13 @@ class Stepwise:
 def _repairs(one: Hypothesis) -> list[Direction]:
     """Its free directions, but for those that are what its form is for."""
     return [direction for direction in one.free if not direction.name.endswith(_OF_THE_FORM)]
+
+
+def _wald(one: Hypothesis, direction: Direction) -> float:
+    """Its step in standard errors, squared. A logarithm's error is about the relative one."""
+    error = np.linalg.norm(one.root[list(one.free).index(direction)])
+    relative = error > 0.3 or one.evidence.amended.is_on_bound(direction)
+    return float(min(abs(one.free[direction]), 1 if relative else np.inf) / error) ** 2 if error else 0.0
 
 
 def _probed(current: Hypothesis, new: Modification) -> Hypothesis | None:

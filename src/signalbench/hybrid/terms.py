@@ -21,6 +21,7 @@ Kind = Literal[
     "line", "sin", "cos", "exp", "log", "sqrt", "drag", "hinge", "step", "hypot", "atan2"
 ]
 
+WORK, MOST_ROWS = 4 * 10**9, 10_000  # of one Gram matrix; the first is rows x terms²
 FAR_OFFSET = 10  # standard deviations from zero, beyond which a variable's powers are centred
 KNOTS = np.linspace(0.05, 0.95, 13)  # quantiles
 WIDTHS = (1, 1 / 4, 1 / 16, 1 / 128)  # of a bend, in standard deviations
@@ -157,6 +158,11 @@ class Library:
         """With a further group, which is offered straight after the lines."""
         further = list(dict.fromkeys(terms))
         return Library([self.groups[0], further, *self.groups[1:]]) if further else self
+
+    @property
+    def most_rows(self) -> int:
+        """That a regression can afford."""
+        return min(WORK // len(self.terms) ** 2, MOST_ROWS)
 
     @cached_property
     def parameter_counts(self) -> Array:
