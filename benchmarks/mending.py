@@ -1,7 +1,7 @@
 """`sb.mend` and `sb.identify`, as `learned_filter`, against the filter that knows the true model.
 
     python benchmarks/mending.py [wrong] [everything] [right] [sensors] [identify] [outside]
-                                 [--signals NAME ...] [--rows 300 5000] [--replicates 5]
+                                 [forms] [--signals NAME ...] [--rows 300 5000] [--replicates 5]
 
 An error is the MSE above that of the true model's best filter on the same test rows, as the mean
 over the training series. Seconds are the most that a fit took, of CPU, with its compiler's.
@@ -40,6 +40,8 @@ SIGNALS = {
 }
 ALL_WRONG = {
     "linear": {"phi": 0.6, "process_variance": 3, "noise_variance": 0.7},
+    "drifting": {"phi": 0.9, "process_variance": 3, "noise_variance": 0.7},
+    "heavy_tailed": {"phi": 0.6, "process_variance": 3, "noise_variance": 2},
     "switching": {
         "stay_low": 0.7,
         "stay_high": 0.7,
@@ -50,7 +52,16 @@ ALL_WRONG = {
     "counting": {"log_r": 3.3, "sigma": 0.5, "phi": 7},
     "two_moded": {"process_variance": 3, "noise_variance": 3},
     "chaotic": {"noise_variance": 0.03, "process_variance": 1e-3, "interval": 0.021, "rotation": 1},
+    "tracking": {
+        "turn_variance": 1.75e-8,
+        "acceleration_variance": 1,
+        "range_variance": 30,
+        "bearing_variance": 3e-5,
+    },
+    "large": {"forcing": 6, "interval": 0.045, "process_variance": 0.1, "noise_variance": 0.3},
 }
+TEST_ROWS = {"large": 500, "half_seen": 1000}  # the others have 5,000
+FLOORS = {}  # each signal's test rows, and the best filter's error on them
 ALONE = {"learns_from": "observations"}
 
 
@@ -145,7 +156,7 @@ class Harmonic(VanDerPol):
 
 RING = {"sites": 20, "process_variance": 0.01}
 # Flaws of form beyond the nine: the truth, the given model, and the best filter.
-UNSEEN = {
+FORMS = {
     "pendulum": (Pendulum(), SmallAngles(), "iterated_kalman"),
     "van_der_pol": (VanDerPol(), Harmonic(), "iterated_kalman"),
     "half_seen": (HalfSeen(**RING), Diffusing(**RING), "extended_kalman"),
@@ -166,11 +177,16 @@ def series(name, model, rows, seed):
 def measure(name, truth, given, best, rows, method="learned_filter", make=None, **settings):
     """For each replicate: the error in per cent, the coverage, the seconds, changed, flagged."""
     make = make or (lambda rows, seed: series(name, truth, rows, seed))
-    test = make(500 if name == "large" else 2000, 500)
-    scored = [0, 2] if name == "tracking" else slice(0, test[1].shape[1])
-    floor = (
-        best if isinstance(best, float) else score(fit(best, truth, test), test, FILTER, scored).mse
-    )
+    scored = [0, 2] if name == "tracking" else slice(0, make(100, 0)[1].shape[1])
+    if name not in FLOORS:
+        test = make(TEST_ROWS.get(name, 5000), 500)
+        own = (
+            best(test)
+            if callable(best)
+            else score(fit(best, truth, test), test, FILTER, scored).mse
+        )
+        FLOORS[name] = test, own
+    test, floor = FLOORS[name]
     found = []
     for seed in range(101, 101 + OPTIONS.replicates):
         training, start = make(rows, seed), sum(os.times()[:4])
@@ -182,7 +198,8 @@ def measure(name, truth, given, best, rows, method="learned_filter", make=None, 
         )
     error, coverage, seconds, changed, flagged = np.transpose(found)
     print(
-        f"{name:13} {rows:5} rows: {error.mean():6.1f}% ({error.min():.1f} to {error.max():.1f}), "
+        f"{name if method == 'learned_filter' else method:13} {rows:5} rows: "
+        f"{error.mean():6.1f}% ({error.min():.1f} to {error.max():.1f}), "
         f"bands {coverage.mean():.1%}, {seconds.max():.1f} s, {changed.sum():.0f} changed, "
         f"{flagged.sum():.0f} flagged",
         flush=True,
@@ -254,9 +271,10 @@ def sensors(targets):
         observations, states = series("", lasting, rows, seed)
         return observations, states[:, :1]
 
-    test = first_state(2000, 500)
-    floor = np.mean((sb.kalman_filter(lasting, test[0].observations).mean[:, :1] - test[1]) ** 2)
-    error, *_ = measure("lasting", None, AR1, float(floor), 5000, make=first_state, **ALONE)
+    def floor(test):
+        return np.mean((sb.kalman_filter(lasting, test[0].observations).mean[:, :1] - test[1]) ** 2)
+
+    error, *_ = measure("lasting", None, AR1, floor, 5000, make=first_state, **ALONE)
     targets.at_most("sensor noise with an autocorrelation of 0.6", error.mean(), 5)
 
     scaled = sb.LinearGaussian([[0.9]], [[1.5]], [[1]], [[2]])
@@ -272,14 +290,19 @@ def outside(targets):
         name = type(model).__name__.lower()
         if chosen([name]):
             own, *_ = measure(name, model, None, "bootstrap", 5000, physics=False)
-            lstm, *_ = measure(
-                "  lstm", model, None, "bootstrap", 5000, "lstm", learns_from="states"
-            )
+            lstm, *_ = measure(name, model, None, "bootstrap", 5000, "lstm", learns_from="states")
             targets.at_most(f"{name}, against the lstm", own.mean(), lstm.mean(), quiet=True)
 
 
+def forms(targets):
+    for name in chosen(FORMS):
+        error, _, _, _, flagged = measure(name, *FORMS[name], 5000, **ALONE)
+        targets.at_most(f"{name}, unflagged", error * (1 - flagged), 10, quiet=True)
+
+
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (wrong, everything, right, sensors, identify, outside)}
+    every = wrong, everything, right, sensors, identify, outside, forms
+    cases = {case.__name__: case for case in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; by default every one")
     parser.add_argument("--signals", nargs="+", default=[])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from signalbench.core.arrays import Array
+from signalbench.filters.choice import CLEAR_GAIN
 from signalbench.hybrid.evidence import Free
 from signalbench.hybrid.modifications import GAUSSIAN_LIKE, Direction, is_noise, movable
 from signalbench.hybrid.moments import rows_of
@@ -39,6 +40,7 @@ def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
     given, chosen = trace(search.amended.given), best.evidence.filter
     if not given.traceable or not chosen or chosen.random or not (seen := Regressors.of(best)):
         return best
+    needed, fits = search.hopeful_score(best), []
     for part in search.parts:
         places = np.flatnonzero(np.isin(movable(given, part), GAUSSIAN_LIKE))
         room = min(MOST_WEIGHTS, seen.errors.shape[1] // ROWS_PER_WEIGHT) // max(len(places), 1)
@@ -48,7 +50,11 @@ def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
         if search.likeliest.is_patchwork or seen.share_foreseen(library) > HINT:
             best.evidence.budget.left = max(best.evidence.budget.left, search.seconds * 2 / 3)
             terms = _AddedTerms(search, part, library, places, seen.variables)
-            best = search.better(best, terms.fitted(needed=search.hopeful_score(best)))
+            if found := terms.fitted(needed):
+                fits.append((terms, found))
+                needed = max(needed, _penalised(found) - CLEAR_GAIN)
+    for terms, found in fits:
+        best = search.better(best, terms.kept(found) if _penalised(found) > needed else None)
     return best
 
 
@@ -133,8 +139,7 @@ class _AddedTerms:
                 hopeless = _penalised(here) + left * gain < needed
                 if gain < TOLERANCE or hopeless or self._quick.budget.left < 0:
                     break
-        found = len(here.free) > len(others) and _penalised(here) > needed
-        return self._kept(here.free, others) if found else None
+        return here if len(here.free) > len(others) and _penalised(here) > needed else None
 
     def _stepped(self, here: Hypothesis, others: Free, barred: np.ndarray | bool) -> Hypothesis:
         """Terms that nearly cancel take the quadratic too far, so it is tried with ridges too."""
@@ -150,15 +155,15 @@ class _AddedTerms:
             trials += [self._at(one, others) for one in moved]
         return max(trials, key=_penalised).climbed(among=others)
 
-    def _kept(self, free: Free, others: Free) -> Hypothesis:
+    def kept(self, found: Hypothesis) -> Hypothesis:
         """In a model that has the chosen terms alone, with the filter that it needs."""
-        chosen, places = sorted(free.keys() - others.keys()), count()
+        chosen, places = sorted(found.free.keys() & self._weights), count()
         used = {one.places[0] for one in chosen}
         sums = tuple(tuple(term for term in own if next(places) in used) for own in self._sums)
         evidence = self._base.of(self._base.amended.with_terms(self._part, sums))
         renumbered = {one: one._replace(places=(place,)) for place, one in enumerate(chosen)}
         evidence.steps.update({new: self._quick.steps[old] for old, new in renumbered.items()})
-        free = {renumbered.get(one, one): step for one, step in free.items()}
+        free = {renumbered.get(one, one): step for one, step in found.free.items()}
         if evidence.filter is None:
             evidence.choose_filter(free)
         stepwise = self._search.stepwise

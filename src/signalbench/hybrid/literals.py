@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 from sympy import Basic, Expr
 
-from signalbench.models.nodes import Choice, Loop, Named, substituted, walk
+from signalbench.models.nodes import Bound, Choice, Loop, Named, substituted, walk
 
 
 def found_in(formulas: Iterable[Expr]) -> list[float]:
@@ -37,7 +37,8 @@ def _number(part: Basic) -> Any:
 def _below(part: Basic) -> Any:
     """Tests are left alone, and so are an integrator's weights and its control of the step."""
     if isinstance(part, Choice):
-        return [one for one in part.options if not one.is_Mul]
+        by_stage = any(isinstance(one, Bound) for one in part.index.free_symbols)
+        return [] if by_stage else part.options
     if isinstance(part, Loop) and part.busy is not sympy.true:
         return [one for one in walk(part.body) if isinstance(one, Loop)]
     if isinstance(part, Loop):

@@ -226,9 +226,13 @@ class Stepwise:
         """With any repair undone that the others have made needless, the weakest first."""
         while _repairs(current) and current.rows is not None:
             tests = {one: _wald(current, one) for one in _repairs(current) if {one} != newest}
-            weak = sorted((one for one in tests if tests[one] < 8 * self.penalty), key=tests.__getitem__)
+            weak = sorted(
+                (one for one in tests if tests[one] < 8 * self.penalty), key=tests.__getitem__
+            )
             fewer = (self._without(current, one) for one in weak)
-            if not (better := next((h for h in fewer if self.score(h) >= self.score(current)), None)):
+            if not (
+                better := next((h for h in fewer if self.score(h) >= self.score(current)), None)
+            ):
                 break
             current = better
         return current
@@ -299,7 +303,11 @@ def _wald(one: Hypothesis, direction: Direction) -> float:
     """Its step in standard errors, squared. A logarithm's error is about the relative one."""
     error = np.linalg.norm(one.root[list(one.free).index(direction)])
     relative = error > 0.3 or one.evidence.amended.is_on_bound(direction)
-    return float(min(abs(one.free[direction]), 1 if relative else np.inf) / error) ** 2 if error else 0.0
+    return (
+        float(min(abs(one.free[direction]), 1 if relative else np.inf) / error) ** 2
+        if error
+        else 0.0
+    )
 
 
 def _probed(current: Hypothesis, new: Modification) -> Hypothesis | None:
