@@ -11,6 +11,7 @@ from fitting import coverage, later_mse, predicted, series
 from learning import Compass, fit, mse, sample
 from signalbench.methods.lstm import LSTM
 from signalbench.methods.preparation import Preparation
+from signalbench.networks.states import StateTargets
 
 PREDICT, FILTER = sb.Task("predict", 1), sb.Task("filter")
 
@@ -70,6 +71,21 @@ def test_a_heading_that_is_recorded_unwrapped_is_an_angle_if_it_is_declared():
     training = sb.Training(rows, (FILTER,), sb.Context(0), np.unwrap(states, axis=0))
     fitted = Preparation(learns_from="states").fit(replace(training, periods=(2 * np.pi,)))
     assert mse(fitted, test, period=2 * np.pi) < 0.05  # the reading's own
+
+
+def test_a_regime_that_jumps_by_nearly_a_turn_is_no_angle():
+    regimes = np.random.default_rng(0).choice([0.0, 3, 6], (100, 1)).repeat(5, axis=0)
+    assert not StateTargets.fit(series(regimes), regimes, ()).radians.any()
+
+
+def test_a_decay_is_followed_far_below_the_training_rows():
+    exact = 1e3 * np.exp(-0.01 * np.arange(700))
+    y = exact * np.random.default_rng(0).lognormal(0, 0.02, 700)
+    fitted = Preparation().fit(sb.Training(series(y[:400]), (PREDICT,), sb.Context(0)))
+    errors = np.log(fitted.estimate(series(y), PREDICT).observation.mean[:, 0] / y)
+    assert np.sqrt(np.mean(errors[-100:] ** 2)) < 1.3 * 0.02
+    ahead = fitted.forecast(series(y[:400]), series(np.full(300, np.nan))).mean[:, 0]
+    np.testing.assert_allclose(ahead, exact[400:], rtol=0.2)
 
 
 def test_a_prediction_allows_for_the_time_since_the_last_row():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from signalbench.errors import InputError
-from signalbench.networks.optimizers import make_optimizer
+from signalbench.networks.optimizers import OPTIMIZERS
 
 RATE = 0.3
 START = np.random.default_rng(0).normal(size=5)
@@ -15,7 +14,7 @@ GRADIENTS = np.random.default_rng(1).normal(size=(30, 5)) * [0, 0.01, 1, 1, 100]
 def descend(name, gradients, start=START, weight_decay=0.0):
     """The weights after each of the gradients."""
     weights = torch.tensor(start, requires_grad=True)
-    optimizer = make_optimizer(name, weights, RATE, weight_decay)
+    optimizer = OPTIMIZERS[name](weights, RATE, weight_decay)
     path = []
     for gradient in gradients:
         optimizer.step(torch.tensor(gradient))
@@ -53,7 +52,7 @@ def test_ftrl_from_zero_is_adagrad():
 
 def test_a_lower_rate_shortens_ftrls_steps_and_leaves_its_weights():
     weights = torch.zeros(5, dtype=torch.double, requires_grad=True)
-    optimizer, rates = make_optimizer("ftrl", weights, RATE), RATE / 2 ** (np.arange(30) // 10)
+    optimizer, rates = OPTIMIZERS["ftrl"](weights, RATE), RATE / 2 ** (np.arange(30) // 10)
     for rate, gradient in zip(rates, GRADIENTS, strict=True):
         optimizer.learning_rate = float(rate)
         optimizer.step(torch.tensor(gradient))
@@ -93,8 +92,3 @@ def test_the_steps_equal_torchs(name, kind, more, weight_decay):
         weights.grad = torch.tensor(gradient)
         theirs.step()
         np.testing.assert_allclose(found, weights.detach(), atol=1e-10)
-
-
-def test_an_unknown_name_is_refused_with_the_nearest():
-    with pytest.raises(InputError, match="did you mean 'ftrl'"):
-        make_optimizer("ftlr", torch.zeros(1), RATE)

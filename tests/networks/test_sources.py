@@ -192,6 +192,12 @@ def test_readings_are_converted_where_that_makes_the_states_linear(full_turn):
     assert Conversion.fit(np.column_stack([x, y, z]), states) is None
 
 
+def test_a_bearing_that_is_in_a_product_is_not_also_read_alone():
+    rows, states = sample(sb.CoordinatedTurn(), 100, range(200))
+    assert np.ptp(rows.observations[:, 1]) > 6
+    assert len(Conversion.fit(rows.observations, states).factors) == 2
+
+
 TRACK = sb.LinearGaussian(
     transition_matrix=[[0.95, 1], [0, 0.9]],
     observation_matrix=[[1, 0]],

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from signalbench.networks.optimizers import make_optimizer
+from signalbench.networks.optimizers import OPTIMIZERS
 
 LONGEST_GRADIENT = 1.0  # in offline training, so that an outlier cannot wreck the weights
 
@@ -22,7 +22,7 @@ class Descent(ABC):
         pieces = self.weights.split([part.numel() for part in self.parameters])
         self._views = list(map(Tensor.view_as, pieces, self.parameters))
         self._share()
-        self.optimizer = make_optimizer(optimizer, self.weights, learning_rate, weight_decay)
+        self.optimizer = OPTIMIZERS[optimizer](self.weights, learning_rate, weight_decay)
         # The mean of the weights over a round has less of the steps' noise than the last has.
         self.average, self._averaged = self.weights.clone(), 0
 

@@ -38,6 +38,7 @@ MOST_NARROW_COLUMNS = 8
 # logarithm of a spiky, steady one would raise its squared error.
 LEAST_GROWTH = 4.0
 NOMINAL_PERIOD = 4  # the rows in which its level and spread are then measured
+FURTHER_DECAYS, DEEPEST_FALL = 4, 1e-6  # a transform holds for so many more like the training rows'
 LONGEST_RESPONSE = 4096  # rows of a gap, past which its variance goes on growing in a line
 START_DECAY = 0.85  # of the feature that tells how lately the sequence began
 
@@ -110,7 +111,7 @@ class ColumnEncoder:
         transform = _fit_transform(present, periods)
         seasons = fit_seasons(spread_over(transformed(transform), MOST_SEQUENCES), periods)
         if not seasons:
-            grows = np.median([_growth(one) for one in present]) > LEAST_GROWTH
+            grows = np.median([max(k, 1 / k) for k in map(_growth, present)]) > LEAST_GROWTH
             transform = _fit_transform(present, [NOMINAL_PERIOD]) if grows else BoxCox()
         remainders = [adjusted(one, seasons)[0] for one in transformed(transform)]
         scaling = "level" if seasons or pooled else scaling
@@ -348,19 +349,21 @@ def _gap_inflation(
 
 
 def _growth(values: Array) -> float:
-    """The factor between the medians of its first and last quarters; 1 unless it is positive."""
+    """The median of its last quarter over that of its first; 1 unless it is positive."""
     values = values[~np.isnan(values)]
     if len(values) < 4 or values.min() <= 0:
         return 1.0
     first, *_, last = map(np.median, np.array_split(values, 4))
-    return float(max(first / last, last / first))
+    return float(last / first)
 
 
 def _fit_transform(sequences: Sequence[Array], periods: Sequence[int]) -> BoxCox:
-    """With the middle one of the powers that the sequences would choose."""
+    """With the middle one of the sequences' own powers, and room for a decay to go on."""
     values = np.concatenate(sequences)
     if not np.nanmin(values) > 0:
         return BoxCox()
     sample = spread_over(sequences, SEARCHED_SEQUENCES)
     powers = sorted(BoxCox.fit(one, periods).power for one in sample)
-    return BoxCox.fit(values, periods, powers[len(powers) // 2])
+    transform = BoxCox.fit(values, periods, powers[len(powers) // 2])
+    fall = np.clip(np.median([_growth(one) for one in sample]) ** FURTHER_DECAYS, DEEPEST_FALL, 1)
+    return replace(transform, knee=transform.knee * float(fall))

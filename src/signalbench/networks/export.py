@@ -201,12 +201,8 @@ class _Step(nn.Module):
         ended = (age < slots.delayed(age)) * slots.delayed(excess)
         inflation = 1 + excess + slots.summed(ended * _real(recovery), _real(recovery))[0]
         levels = torch.cat([x, torch.zeros_like(x)])
-        return (
-            observer.features(found, ages, found),
-            levels,
-            inflation,
-            readings <= observer.settling,
-        )
+        blind = readings <= observer.settling
+        return observer.features(found, ages, found), levels, inflation, blind
 
     def _columns(
         self, y: Tensor, known: list[Tensor], row: Tensor, slots: _Slots

@@ -10,8 +10,6 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from signalbench.errors import look_up
-
 # Where TensorFlow, and so the thesis, starts each sum of squared gradients. Torch starts at 0.
 INITIAL_SQUARES = 0.1
 
@@ -103,9 +101,3 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "sgd": SGD,
     "adam": AdamW,
 }
-
-
-def make_optimizer(
-    name: str, weights: Tensor, learning_rate: float, weight_decay: float = 0.0
-) -> Optimizer:
-    return look_up("optimizer", name, OPTIMIZERS)(weights, learning_rate, weight_decay)

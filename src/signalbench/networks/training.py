@@ -37,12 +37,8 @@ def train(
     from signalbench.networks import lightning
 
     network, optimizer = descent.network, descent.optimizer
-    best, lowest, stale, rate = (
-        copy.deepcopy(network.state_dict()),
-        math.inf,
-        0,
-        optimizer.learning_rate,
-    )
+    best, lowest, stale = copy.deepcopy(network.state_dict()), math.inf, 0
+    rate = optimizer.learning_rate
 
     def train_round(round: int) -> bool:
         nonlocal best, lowest, stale

@@ -97,11 +97,12 @@ def _terms(values: Array, target: Array, degree: int, marked: NDArray[Any]) -> d
         likeness = np.abs(columns * (target - weights @ columns[chosen]) @ values[free].T)
         likeness /= np.sqrt(columns**2 @ values[free].T ** 2) + 1e-300
         kept, grown = [terms[i] for i in chosen], dict[Term, Array]()
-        for parent, i in np.column_stack(
-            np.unravel_index(np.argsort(-likeness, axis=None), likeness.shape)
-        ):
+        for place in np.argsort(-likeness, axis=None):
+            parent, i = divmod(place, len(free))
+            if len(grown) == MOST_CANDIDATES:
+                break
             term = tuple(sorted((*terms[parent], free[i])))
-            if term not in grown and term not in kept and len(grown) < MOST_CANDIDATES:
+            if term not in grown and term not in kept:
                 grown[term] = columns[parent] * values[free[i]]
         grown |= {term: values[list(term)].prod(axis=0) for term in seeds if term not in kept}
         terms, columns = [*kept, *grown], np.array([*columns[chosen], *grown.values()])
@@ -121,6 +122,7 @@ def _stepwise(columns: Array, target: Array, kept: int) -> tuple[list[int], Arra
     gram = both @ both.T
     sizes, inside = gram.diagonal().copy(), np.zeros(len(columns), bool)
     share = np.expm1(2 * np.log(max(samples, 2)) / samples)  # of the squares that are left
+    most = min(MOST_TERMS, samples / SAMPLES_PER_TERM + 1)
 
     def sweep(k: int) -> None:
         pivot, row = gram[k, k], gram[k].copy()
@@ -138,9 +140,7 @@ def _stepwise(columns: Array, target: Array, kept: int) -> tuple[list[int], Arra
         gains = np.where(~inside & (pivots > 1e-9 * sizes[:-1]), changes, 0)
         if losses.min() < 0.9 * needed:
             sweep(int(losses.argmin()))
-        elif gains.max() > needed and inside.sum() < min(
-            MOST_TERMS, samples / SAMPLES_PER_TERM + 1
-        ):
+        elif gains.max() > needed and inside.sum() < most:
             sweep(int(gains.argmax()))
         else:
             break

@@ -69,7 +69,8 @@ class Conversion:
         for i in np.flatnonzero(np.ptp(y, axis=0) > 0.9 * turns):  # it may be an angle by itself
             pair = [candidates.index((place, 0, 0)) for place in forms[i][1:]]
             tried = [one for one in chosen if one not in (raw[i], *pair)] + pair
-            if unexplained(tried) < unexplained(chosen) - np.log(LEAST_GAIN) / 4:
+            alone = {raw[i], *pair} & set(chosen)
+            if alone and unexplained(tried) < unexplained(chosen) - np.log(LEAST_GAIN) / 4:
                 chosen = tried
         if chosen == raw:
             return None
@@ -97,9 +98,8 @@ class Ranks:
         knots = np.nanquantile(observations, levels, axis=0, method="nearest").T
         pieces = max(k for k in range(1, max(PIECES // len(knots), 1) + 1) if not RAMPS % k)
         shape, widths = (len(knots), pieces, -1), np.diff(knots)
-        return cls(
-            knots[:, :-1].reshape(shape), (1 / np.where(widths, widths, np.inf)).reshape(shape)
-        )
+        slopes = 1 / np.where(widths, widths, np.inf)
+        return cls(knots[:, :-1].reshape(shape), slopes.reshape(shape))
 
     def features(self, y: Array) -> Array:
         """(..., observed, pieces), from -1 to 1, and 0 where a reading is missing."""
@@ -112,8 +112,9 @@ class Ranks:
 
 
 def full_turn(values: Array) -> float:
-    """What it would be if these were angles, in radians or else in degrees; or 0 if too large."""
-    return next((turn for turn in FULL_TURNS if np.nanmax(np.abs(values)) < 1.1 * turn), 0.0)
+    """What it would be if these were angles; or 0 if too large. Whole numbers are not radians."""
+    turns = FULL_TURNS if np.nansum(values % 1) else FULL_TURNS[1:]
+    return next((turn for turn in turns if np.nanmax(np.abs(values)) < 1.1 * turn), 0.0)
 
 
 def _standard(columns: Array) -> Array:

@@ -34,10 +34,8 @@ class _FusedLSTM(nn.Module):
 
     def __init__(self, inputs: int, hidden_units: int, layers: int, outputs: int) -> None:
         super().__init__()
-        self.sizes, self.state_size = (
-            (inputs, hidden_units, layers, outputs),
-            2 * layers * hidden_units,
-        )
+        self.sizes = inputs, hidden_units, layers, outputs
+        self.state_size = 2 * layers * hidden_units
         lstm = nn.LSTM(inputs, hidden_units, layers)
         parts = [*lstm.parameters(), *nn.Linear(hidden_units, outputs).parameters()]
         self._shapes = [part.shape for part in parts]

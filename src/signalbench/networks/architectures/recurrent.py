@@ -28,10 +28,8 @@ class Layered(Recurrent):
         shrink(self.layers[0])
 
     def advance(self, row: Tensor, state: Tensor) -> Tensor:
-        parts = []
-        for depth, (layer, own) in enumerate(
-            zip(self.layers, _cut(state, self.sizes), strict=True)
-        ):
+        parts, layers = [], zip(self.layers, _cut(state, self.sizes), strict=True)
+        for depth, (layer, own) in enumerate(layers):
             row = layer(torch.cat([row, own], dim=-1))
             parts.append(row := torch.tanh(row) if depth < self.squashed else row)
         return _join(parts)

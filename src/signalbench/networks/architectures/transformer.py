@@ -18,10 +18,8 @@ class CausalTransformer(nn.Module):
         self, lags: int, inputs: int, width: int, heads: int, layers: int, outputs: int
     ) -> None:
         super().__init__()
-        self.embedding, self.places = (
-            nn.Linear(inputs, width),
-            nn.Parameter(torch.randn(lags, width)),
-        )
+        self.embedding = nn.Linear(inputs, width)
+        self.places = nn.Parameter(torch.randn(lags, width))
         self.blocks = nn.ModuleList(_Block(lags, width, heads) for _ in range(layers))
         self.output = nn.Linear(width, outputs)
         shrink(self.embedding)

@@ -15,9 +15,8 @@ FEWEST_UPDATES, MOST_UPDATES = 20, 400  # in a round, which is otherwise one pas
 
 class _Batched(LearningRule):
     def _updates(self, rows: int, rows_per_update: int) -> range:
-        return range(
-            self.updates or min(max(rows // rows_per_update, FEWEST_UPDATES), MOST_UPDATES)
-        )
+        one_pass = min(max(rows // rows_per_update, FEWEST_UPDATES), MOST_UPDATES)
+        return range(self.updates or one_pass)
 
 
 class Windows(_Batched):
@@ -73,9 +72,8 @@ class _Unfolding(_Batched):
         windows, targets = self.examples.segments(firsts, self._length(round))
         if self._fused:
             assert isinstance(self.network, Recurrent)
-            state = (
-                windows.new_zeros(len(firsts), self.network.state_size) if state is None else state
-            )
+            if state is None:
+                state = windows.new_zeros(len(firsts), self.network.state_size)
             self._descend(self._fused(windows.flatten(2), targets, state)())
             return state
         outputs, last = self.network(windows, state, self._teacher(targets, round))

@@ -49,9 +49,8 @@ class LearningRule(Descent):
         raise NotImplementedError
 
     def progress(self) -> Progress:
-        return Progress(
-            {k: np.asarray(one) for k, one in vars(self.optimizer).items()}, self.carried
-        )
+        optimizer = {name: np.asarray(one) for name, one in vars(self.optimizer).items()}
+        return Progress(optimizer, self.carried)
 
     def resume(self, progress: Progress) -> None:
         for name, array in progress.optimizer.items():
@@ -92,11 +91,8 @@ class LearningRule(Descent):
     @property
     def _fused(self) -> Any:
         """The network's own way to the gradient, if it has one that applies."""
-        return (
-            None
-            if self.settings.update_threshold
-            else getattr(self.network, "fused_gradient", None)
-        )
+        own = getattr(self.network, "fused_gradient", None)
+        return None if self.settings.update_threshold else own
 
     def _teacher(self, targets: Tensor, round: int) -> Tensor | None:
         """The targets to force: all at first and then ever fewer, since estimating has none."""

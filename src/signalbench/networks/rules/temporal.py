@@ -34,7 +34,7 @@ class TemporalBackpropagation(RowByRow):
         self.lines = [np.zeros((taps, w.shape[1] // taps)) for w, _, taps in self.layers]
         self.sums = [np.zeros_like(line) for line in self.lines]
         self.delays = [
-            sum(network.taps[n + 1 :]) - len(network.taps[n + 1 :]) for n in range(len(self.lines))
+            sum(taps - 1 for taps in network.taps[n + 1 :]) for n in range(len(parts) // 2)
         ]
         # Before the series its inputs are zero, and the biases alone drive the later layers.
         self.history: deque[list[Array]] = deque(maxlen=self.delays[0] + 1)
