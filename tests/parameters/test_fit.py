@@ -1,5 +1,6 @@
 """`sb.fit`, against closed forms and likelihoods that are computed here."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -223,13 +224,6 @@ def test_a_grid_that_is_sized_row_by_row_has_the_likelihood_of_a_fine_one(model)
         GridLikelihood(fine.problem, 16)
 
 
-def test_a_long_series_with_two_modes_is_fitted_on_a_grid():
-    y = simulated(sb.NonlinearGrowth(), 520)
-    fit = sb.fit(sb.NonlinearGrowth(process_variance=1), y, ["process_variance"])
-    assert fit.likelihood == "grid filter" and not fit.unreliable
-    assert fit.model.process_variance == pytest.approx(10, rel=0.3)
-
-
 class Spring(sb.Model):
     stiffness: sb.Variance = 7.0
     damping: sb.Variance = 0.1
@@ -252,3 +246,21 @@ def test_a_quick_oscillation_is_not_taken_for_a_slow_and_damped_one(seed):
     y = sb.simulate(Spring(), 40, seed, times=times).observations
     fit = sb.fit(Spring(0, 0, 0), y, list(Spring().settings()), times=times)
     assert fit.log_likelihood > sb.kalman_filter(Spring(), y, times=times).log_likelihood
+
+
+def test_a_fit_is_flagged_when_a_higher_point_turns_up_later():
+    y = simulated(sb.NoisyAR1(0.8), 100)
+    fit = sb.fit(sb.NoisyAR1(), y, ["phi"])
+    surface, top = fit.maximum.surface, fit.maximum.top
+    below = top._replace(point=top.point - 0.2, value=surface(top.point - 0.2))
+    stopped = replace(fit, maximum=replace(fit.maximum, top=below))
+    assert not fit.unreliable and "local maximum" in stopped.unreliable
+
+
+def test_the_opening_rows_lead_to_the_maximum_of_all_rows(monkeypatch):
+    series, fits = [simulated(sb.NonlinearGrowth(), steps, steps) for steps in (25, 100)], []
+    for rows in (40, 1000):
+        monkeypatch.setattr(maximum_likelihood, "OPENING_ROWS", rows)
+        fits.append(sb.fit(sb.NonlinearGrowth(1), series, ["process_variance"]))
+    assert fits[0].log_likelihood == pytest.approx(fits[1].log_likelihood, abs=0.01)
+    assert fits[0].likelihood == "grid filter" and not fits[0].unreliable

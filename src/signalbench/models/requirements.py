@@ -6,8 +6,10 @@ from sympy import Mul, Symbol
 
 from signalbench.core.arrays import Array
 from signalbench.models.distributions.arguments import Requirement, holds
-from signalbench.models.formulas import to_python
+from signalbench.models.formulas import depends, to_python
 from signalbench.models.nodes import Choice, free_symbols
+
+_BOUNDS = ("finite", "zero or more", "above zero", "from 0 to 1")
 
 
 def by_option(need: Requirement) -> list[Requirement]:
@@ -50,6 +52,11 @@ class Checker:
                 return self._complaint(method, need, values)
             start += len(need.entries)
         return ""
+
+    def only_bounds(self, symbols: Sequence[Symbol]) -> bool:
+        """Whether all that it asks of those parameters is that each lies in an interval."""
+        needs = (need for _, need in self.checks if depends(need.entries, symbols))
+        return all(need.rule in _BOUNDS and need.entries[0].is_Symbol for need in needs)
 
     def _complaint(self, method: str, need: Requirement, values: Array) -> str:
         used = free_symbols(need.entries)

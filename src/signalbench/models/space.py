@@ -311,14 +311,15 @@ class ParameterSpace:
 
     @cached_property
     def _valid_by_construction(self) -> bool:
-        """As a model given by matrices is, unless it has a covariance that is fitted in part,
-        beside entries off its diagonal."""
+        """Whether the model takes any coordinates that lie in their intervals."""
+        if not self.symbolic.has_matrices:
+            own = [self.symbolic.parameters[place] for place in self.indices]
+            tied = hasattr(self.given, "__post_init__")
+            return not tied and self.symbolic.checker.only_bounds(own)
+        # A covariance that is fitted in part is safe only if it is diagonal.
         partial = [block.name for block in self.blocks if isinstance(block.domain, Symmetric)]
         matrices = (np.array(getattr(self.model, name)) for name in partial)
-        diagonal = all(
-            np.count_nonzero(one) == np.count_nonzero(one.diagonal()) for one in matrices
-        )
-        return self.symbolic.has_matrices and diagonal
+        return all(np.count_nonzero(one) == np.count_nonzero(one.diagonal()) for one in matrices)
 
     @cached_property
     def _own(self) -> list[slice]:

@@ -275,7 +275,7 @@ class SymbolicModel:
 
     def fault(self, values: Array) -> str:
         """Why the distributions cannot take a parameter vector, or nothing if they can."""
-        return self._checker(values)
+        return self.checker(values)
 
     @cached_property
     def linear_dynamics(self) -> bool:
@@ -394,7 +394,7 @@ class SymbolicModel:
         }
 
     @cached_property
-    def _checker(self) -> Checker:
+    def checker(self) -> Checker:
         return Checker(self.name, self.parameters, self.slots, self._requirements)
 
     def _is_linear_gaussian(self, distribution: Distribution) -> bool:

@@ -149,9 +149,10 @@ def maximise_exact(
     """For a likelihood that is a smooth function of the parameters alone."""
     space, guided = search.space, [search.guide.point] if search.guide else []
     surface = Surface(likelihood_of(problems), space, search.seed)
-    with surface.watched("Fitting"):
-        if top := _near_guide(surface, search):
-            return tidied(surface, top, search)
+    if search.guide:
+        with surface.watched("Fitting"):
+            if top := _near_guide(surface, search, search.guide):
+                return tidied(surface, top, search)
     if not space.series:
         search = replace(search, starts=[*guided, *search.starts])
     top = _from_all_starts(surface.likelihood, likelihood_of, problems, search)
@@ -162,10 +163,8 @@ def maximise_exact(
     return tidied(surface, top, search)
 
 
-def _near_guide(surface: Surface, search: Search) -> Top | None:
-    """The top, unless there is no guide or it proves to be far off."""
-    if not (guide := search.guide):
-        return None
+def _near_guide(surface: Surface, search: Search, guide: Maximum) -> Top | None:
+    """The top, unless the guide proves to be far off."""
     probe = Climb(surface, guide.point)
     limit = probe.value + FAR
     probe.measure_axes()
