@@ -1,10 +1,10 @@
-# The atlas: twelve kinds of signal, each with a short and a long training series, and each side's
+# The atlas: twelve kinds of signal, most with a short and a long training series, and each side's
 # methods for each thing that one may know. docs/atlas.md has the results.
 name: atlas
 plugins: [atlas_models.py]
 seed: 1
 steps: {test: 2000}
-replicates: 3
+replicates: 2
 tasks: [predict, filter]
 
 scenarios:
@@ -25,7 +25,7 @@ scenarios:
     grid: {train_sequences: [3, 50]}
   - {name: chaotic, model: lorenz, noise_variance: 0.01, process_variance: 0.0001, grid: *rows}
   - {name: large, model: lorenz96, process_variance: 0.01, test_steps: 500, grid: *rows}
-  - {name: half_seen, model: half_seen, sites: 20, process_variance: 0.01, test_steps: 500, grid: *rows}
+  - {name: half_seen, model: half_seen, sites: 20, process_variance: 0.01, train_steps: 5000, test_steps: 500}
 
 methods:
   # The true model. A filter is left out, with the reason, where it does not apply.
@@ -51,24 +51,24 @@ methods:
       - tracking train_sequences=50
       - chaotic train_steps=5000
       - large train_steps=5000
-      - half_seen train_steps=5000
+      - half_seen
 
   # A flawed model, and nobody to say what is wrong with it.
   - method: unscented_kalman
     label: flawed_kalman
     scenarios: &flawed
-      linear: {assume: {phi: 0.5}}                    # it forgets too fast
-      drifting: {assume: {phi: 0.95}}                 # it returns to zero
-      heavy_tailed: {assume: {model: noisy_ar1, phi: 0.9, noise_variance: 2}}   # no outliers
-      jumping: {assume: {model: noisy_ar1, phi: 0.9, noise_variance: 16}}       # no jumps
-      saturating: {assume: {model: noisy_ar1, phi: 0.9, noise_variance: 0.25}}  # a linear sensor
-      switching: {assume: {stay_low: 0.7, stay_high: 0.7}}  # regimes are brief
-      counting: {assume: {log_r: 3}}                  # growth is slower
-      two_moded: {assume: {process_variance: 1}}      # a tenth of the noise
-      tracking: {assume: {turn_variance: 1.75e-8}}    # the turn hardly changes
-      chaotic: {assume: {order: 2}}                   # a coarse step
-      large: {assume: {forcing: 6}}                   # weaker forcing
-      half_seen: {assume: {model: diffusing, sites: 20, process_variance: 0.01}}  # a term too many
+      linear: &linear {assume: {phi: 0.5}}  # it forgets too fast
+      drifting: &drifting {assume: {phi: 0.95}}  # it returns to zero
+      heavy_tailed: &heavy_tailed {assume: {model: noisy_ar1, phi: 0.9, noise_variance: 2}}  # no outliers
+      jumping: &jumping {assume: {model: noisy_ar1, phi: 0.9, noise_variance: 16}}  # no jumps
+      saturating: &saturating {assume: {model: noisy_ar1, phi: 0.9, noise_variance: 0.25}}  # a linear sensor
+      switching: &switching {assume: {stay_low: 0.7, stay_high: 0.7}}  # regimes are brief
+      counting: &counting {assume: {log_r: 3}}  # growth is slower
+      two_moded: &two_moded {assume: {process_variance: 1}}  # a tenth of the noise
+      tracking: &tracking {assume: {turn_variance: 1.75e-8}}  # the turn hardly changes
+      chaotic: &chaotic {assume: {order: 2}}  # a coarse step
+      large: &large {assume: {forcing: 6}}  # weaker forcing
+      half_seen: &half_seen {assume: {model: diffusing, sites: 20, process_variance: 0.01}}  # a term too many
   - {method: unscented_kalman, label: flawed_robust, robust: true, scenarios: *flawed}
   - {method: bootstrap, label: flawed_bootstrap, particles: 2000, scenarios: *flawed}
   - method: extended_kalman  # the usual remedy: fit its numbers to the observations
@@ -95,7 +95,19 @@ methods:
     label: lstm_on_flawed
     learns_from: simulator
     updates: 2000
-    scenarios: *flawed
+    scenarios:
+      linear train_steps=5000: *linear
+      drifting train_steps=5000: *drifting
+      heavy_tailed train_steps=5000: *heavy_tailed
+      jumping train_steps=5000: *jumping
+      saturating train_steps=5000: *saturating
+      switching train_steps=5000: *switching
+      counting train_steps=5000: *counting
+      two_moded train_steps=5000: *two_moded
+      tracking train_sequences=50: *tracking
+      chaotic train_steps=5000: *chaotic
+      large train_steps=5000: *large
+      half_seen: *half_seen
 
   # The same model, and the true states of the training series.
   - {method: unscented_kalman, label: tuned_kalman, fit_to: states, scenarios: *flawed}
