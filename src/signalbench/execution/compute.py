@@ -38,6 +38,8 @@ def fit(
     if cell.pool:
         split = _pooled(cell.pool, split, tasks[0].horizon)
     data, truth = cell.scenario.data, split.training_states
+    system = cell.scenario.model
+    periods = tuple(map(float, trace(system).state_periods)) if system else cell.pairing.periods
 
     def handed(method: Method) -> Training:
         model = cell.pairing.given_model(method) if search else cell.pairing.model
@@ -46,7 +48,8 @@ def fit(
             states = partial_truth(model, data.states, states)
         test_steps = 0 if data else cell.scenario.steps.test
         context = _context(cell, model, threads)
-        return Training(split.training, tasks, context, states, test_steps=test_steps)
+        training = Training(split.training, tasks, context, states, test_steps=test_steps)
+        return training if model else replace(training, periods=periods)
 
     record = None
     if search:
@@ -59,7 +62,7 @@ def fit(
     if data and truth is not None and method.checks_causality and not cell.pool:
         columns = state_columns(training.context.model, data.states)
         folds = FOLDS_WITHIN_FOLDS if data.folds[1:] else FOLDS
-        estimator = Validation(training, truth, columns, cell.pairing.periods, folds).of(estimator)
+        estimator = Validation(training, truth, columns, periods, folds).of(estimator)
     return estimator, record
 
 
