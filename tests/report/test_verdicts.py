@@ -9,6 +9,7 @@ from signalbench.core.tasks import Task
 from signalbench.core.validation import build
 from signalbench.evaluation.findings import find
 from signalbench.evaluation.winner import choose_winners
+from signalbench.report.page import shared
 from signalbench.report.prose import rankings
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
@@ -228,6 +229,34 @@ def test_a_network_with_settings_by_scenario_has_one_preparation(tmp_path):
     added = [one for one in cells if one.contender.method_name == "preparation"]
     assert {one.contender.label for one in added} == {"preparation_from_simulator_assumed"}
     assert {one.scenario.name: one.pairing.model.phi for one in added} == {"a": 0.5, "b": 0.7}
+
+
+def test_a_method_with_no_model_is_told_which_states_are_angles(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import signalbench as sb\n"
+        "class Compass(sb.NoisyAR1):\n"
+        "    def transition(self, x, step):\n"
+        "        return sb.WrappedNormal(x, 0.1)\n"
+        "class Told(sb.Method):\n"
+        "    @property\n"
+        "    def needs(self):\n"
+        "        return sb.Needs(states=True)\n"
+        "    def learn(self, training):\n"
+        "        raise sb.InputError(f'a turn is {training.periods[0]:.2f}')\n"
+        "    def estimate(self, fitted, series, task): ...\n"
+    )
+    keys = {"scenarios": [{"model": "compass"}], "methods": [{"method": "told"}]}
+    (told,) = find(computed(tmp_path, plugins=["own.py"], **keys)).headlines[0].methods
+    assert told.reason.endswith("a turn is 6.28")
+
+
+@pytest.mark.parametrize(("rivals", "alerts"), [([], 1), ([{"method": "kalman"}], 0)])
+def test_an_unreliable_method_opens_the_page_as_a_warning_only_if_it_leads(
+    tmp_path, rivals, alerts
+):
+    findings = findings_of(tmp_path, methods=[{"method": "sis", "particles": 50}, *rivals])
+    assert [one.label for one in findings.flagged] == ["sis"]
+    assert len(shared.alert(findings)) == alerts
 
 
 def test_a_network_gets_no_credit_for_its_preparation(tmp_path):

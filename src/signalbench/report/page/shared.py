@@ -80,11 +80,10 @@ def fitted_models(result: ScenarioResult) -> Iterator[Block]:
 
 
 def alert(findings: Findings) -> list[Block]:
-    """Weights that are never resampled collapse, which is what `sis` is there to show."""
+    """Of what may change the answer: a method that failed, or an unreliable one that leads."""
+    leaders = {one.label for ranking in findings.headlines for one in ranking.leaders if one.reason}
     labels = text.listing(
-        one.label
-        for one in findings.flagged
-        if one.status == "failed" or one.cells[0].cell.contender.method_name != "sis"
+        one.label for one in findings.flagged if one.status == "failed" or one.label in leaders
     )
     if not labels:
         return []
