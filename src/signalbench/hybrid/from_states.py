@@ -98,18 +98,15 @@ class Mending:
         fold = replace(self.data, held_out=held_out)
         root = self._root(best.recipe.root, fold)
         if self.draft:
-            own = self.draft(
-                replace(self.data, states=np.where(held_out[:, None], np.nan, self._states))
-            )
+            kept = np.where(held_out[:, None], np.nan, self._states)
+            own = self.draft(replace(self.data, states=kept))
             root = replace(root, given=own.given, form=replace(root.form, start=own.form.start))
         return self._made(best.recipe, fold, root).settled(best.noise).trimmed().model
 
     def _best(self) -> Tried:
         changed = (found := self._likeliest) is not None and bool(found.free or found.complexity)
-        given, best = (
-            self._tried(Recipe()),
-            self._tried(Recipe("likeliest" if changed else "given")),
-        )
+        given = self._tried(Recipe())
+        best = self._tried(Recipe("likeliest")) if changed else given
         if np.isfinite(self._states).any(axis=1).sum() < FEWEST_ROWS:
             return best
         # The likelihood has the more power, so its choice stands unless the states refute it.

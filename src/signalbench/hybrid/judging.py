@@ -62,12 +62,8 @@ class StateErrors(NamedTuple):
     @property
     def is_calibrated(self) -> bool:
         """Whether its errors are of the size that it claims, as they are under a right model."""
-        ratios = column_means((self.squares / self.variances).T)[
-            np.isfinite(self.squares).any(axis=1)
-        ]
-        stretches = [one.mean() for one in np.array_split(ratios, min(len(ratios), STRETCHES))]
-        error = np.std(stretches) / np.sqrt(len(stretches))
-        return bool(abs(ratios.mean() - 1) < min(0.1 + 2 * error, 0.4))
+        ratio, error = _mean_and_error(self.squares / self.variances)
+        return abs(ratio - 1) < min(0.1 + 2 * error, 0.4)
 
     @property
     def suit_particles(self) -> bool:
@@ -80,10 +76,14 @@ class StateErrors(NamedTuple):
     def gain_over(self, other: StateErrors) -> tuple[float, float]:
         """How much lower its loss is, and the standard error of that."""
         scales = (column_means(self.squares) + column_means(other.squares)) / 2 + 1e-300
-        rows = column_means(((other.squares - self.squares) / scales).T)
-        rows = rows[np.isfinite(self.squares).any(axis=1)]
-        stretches = [one.mean() for one in np.array_split(rows, min(len(rows), STRETCHES))]
-        return other.loss - self.loss, float(np.std(stretches) / np.sqrt(len(stretches) - 0.99))
+        return other.loss - self.loss, _mean_and_error((other.squares - self.squares) / scales)[1]
+
+
+def _mean_and_error(values: Array) -> tuple[float, float]:
+    """Of the rows that have any, with a standard error from the means of stretches."""
+    rows = column_means(values.T)[np.isfinite(values).any(axis=1)]
+    stretches = [one.mean() for one in np.array_split(rows, min(len(rows), STRETCHES))]
+    return float(rows.mean()), float(np.std(stretches) / np.sqrt(len(stretches) - 0.99))
 
 
 def _widening(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicModel) -> Array:
@@ -97,17 +97,14 @@ def _widening(beliefs: Sequence[Belief], data: Recorded, symbolic: SymbolicModel
     mean, (lower, upper) = belief.mean[:, :size], belief.band() or (belief.mean,) * 2
     errors = wrapped(data.states - mean, symbolic.state_periods[:size])
     edges = np.where(errors > 0, upper[:, :size] - mean, mean - lower[:, :size])
-    distances, factors = (
-        np.abs(errors) / (np.maximum(edges, 0) + rounding_of(data.states)),
-        np.ones(size),
-    )
+    distances = np.abs(errors) / (np.maximum(edges, 0) + rounding_of(data.states))
+    factors = np.ones(size)
     for state in (i for i in data.known if not symbolic.state_support[i].discrete):
         own = distances[np.isfinite(distances[:, state]), state]
         if len(own) >= FEWEST_FOR_BANDS and own.any():
-            stretches = [np.mean(one < 1) for one in np.array_split(own, STRETCHES)]
-            chance = 0.05 * 0.95 * rows_per_value(own - own.mean()) / len(own)
-            error = np.sqrt(max(np.var(stretches) / STRETCHES, chance))
-            if abs(np.mean(own < 1) - 0.95) > max(2.5 * error, 0.01):
+            inside, error = _mean_and_error(1.0 * (own[:, None] < 1))
+            chance = np.sqrt(0.05 * 0.95 * rows_per_value(own - own.mean()) / len(own))
+            if abs(inside - 0.95) > max(2.5 * error, 2.5 * chance, 0.01):
                 factors[state] = max(np.quantile(own, 0.95) ** 2, 0.01)
     return factors
 
