@@ -15,7 +15,9 @@ from signalbench.evaluation.selection import select, winners_by_fold
 from signalbench.evaluation.winner import winner_of
 from signalbench.execution.validation import Validation, band_factor
 from signalbench.hybrid.judging import long_run_variance
+from signalbench.hybrid.learned import LearnedModel
 from signalbench.methods.bases.calibrated import stretched
+from signalbench.methods.learned_filter import LearnedFilter
 
 LEARNERS = [str(Path(__file__).with_name("learners.py"))]
 
@@ -125,3 +127,18 @@ def test_a_recording_with_most_of_the_truth_is_followed_forwards(lengths, fitted
 def test_the_long_run_variance_is_that_of_an_autoregression(memory):
     errors = lfilter([1], [1, -memory], np.random.default_rng(0).normal(size=200_000))
     assert long_run_variance(errors) == pytest.approx(1 / (1 - memory) ** 2, rel=0.15)
+
+
+@pytest.mark.parametrize("physics", [True, False])
+def test_a_repeated_fit_learns_nothing_from_the_rows_that_it_leaves_out(physics):
+    model, gains = sb.NoisyAR1(phi=0.9), np.repeat([[1.5], [1.8]], 500, axis=0)
+    run = sb.simulate(model, 1000)
+    whole = sb.Series(run.observations + (gains - 1) * run.states, run.inputs)
+    context = sb.Context(0, model if physics else None)
+    training = sb.Training(sb.Series.of([whole[:500], whole[500:]]), (), context, run.states)
+    fitted = LearnedFilter(physics=physics).fit(training)
+    for left_out, kept in ((1.5, 1.8), (1.8, 1.5)):
+        learned = LearnedModel.of(fitted.without(gains[:, 0] == left_out))
+        read = sb.simulate(learned.model, 20_000)
+        slope = np.polyfit(read.states[:, 0], read.observations[:, 0], 1)[0]
+        assert slope == pytest.approx(kept, abs=0.07)  # three standard errors

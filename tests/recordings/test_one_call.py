@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 import signalbench as sb
-from carts import COLUMNS, GIVEN, PLUGIN, Cart, ranking, runs
+from carts import COLUMNS, GIVEN, PLUGIN, Cart, ranking, runs, study
 from signalbench.api import comparison
 from signalbench.cli import main
+from signalbench.evaluation.findings import find
 from signalbench.execution.locks import lock_store
 from signalbench.execution.store import Store
-
-CHECKOUT = Path(__file__).parents[2]
+from signalbench.report.recording_tables import with_column_names
+from studies import computed
 
 
 @pytest.fixture(autouse=True)
@@ -148,3 +149,8 @@ def test_a_flag_is_about_the_scored_rows_alone(tmp_path):
         frame = runs([400], shaking=1e-4)
         frame.loc[first : first + 60, "reading"] += swing
         assert ranking(tmp_path / status, frame, [stiff]).methods[0].status == status
+
+
+def test_formulas_are_shown_with_the_names_of_the_columns(tmp_path):
+    result = find(computed(tmp_path, **study(tmp_path, runs()))).scenarios[0].last_cells[0]
+    assert with_column_names(result, "y = x1 + u*exp(x0)") == "reading = place + push*exp(speed)"

@@ -77,7 +77,7 @@ def compare(
         recording: The column that tells runs of one system apart.
         test_recordings: The runs to score; by default each is held out in turn.
         sources: Estimate `column` from these columns alone, never from its own past.
-        cores: How many a long comparison may use; all by default.
+        cores: How many a long comparison may use; all by default. With 1 it starts no jobs.
         replace: Whether `out` may be taken from the comparison of another series.
         **options: Other keys of a data scenario, such as `inputs`, `known_inputs` or `gaps`.
 
@@ -221,7 +221,7 @@ def _plan(study: dict[str, Any], folder: Path, dataset: Dataset, saved: dict[str
 
 
 def _run(plan: Plan, folders: Folders, cores: int | str | None, options: Sequence[str]) -> None:
-    if not options and fits_in_process(plan, folders.store):
+    if not options and (str(cores) == "1" or fits_in_process(plan, folders.store)):
         run_in_process(plan, folders)
         return
     # Snakemake keeps its own records, with absolute paths, in the folder that it works in.

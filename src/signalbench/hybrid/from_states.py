@@ -258,7 +258,7 @@ class Mending:
             return self._likeliest
         evidence = best.evidence.on(self._searched(data))
         evidence.budget = Budget(SECONDS / 4)
-        return Hypothesis.at(evidence, best.free).climbed(tolerance=5)
+        return Hypothesis.at(evidence, best.free).climbed()
 
     @cached_property
     def _likeliest(self) -> Hypothesis | None:

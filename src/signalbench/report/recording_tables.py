@@ -1,6 +1,7 @@
 """The tables of recordings: errors in each state's own unit, and how the winner was chosen."""
 
 import math
+import re
 
 import numpy as np
 
@@ -111,13 +112,33 @@ def changes(result: CellResult) -> Table:
     """What a method that mends a model says that it changed."""
 
     def entry(value: object) -> Entry:
-        return Entry.number(value) if isinstance(value, float) else Entry(str(value or ""))
+        if isinstance(value, float):
+            return Entry.number(value)
+        return Entry(with_column_names(result, str(value or "")))
 
     rows = [
         {str(key).replace("_", " ").capitalize(): entry(value) for key, value in change.items()}
         for change in result.diagnostics.get("changes", ())
     ]
     return Table.of(f"Changes made by {result.cell.contender.label}", rows)
+
+
+def with_column_names(result: CellResult, formulas: str) -> str:
+    """With the columns' names for x0, u0 and y0, or for x, u and y where there is one."""
+    data, model = result.cell.scenario.data, result.cell.pairing.model
+    assert data
+    names = {
+        "x": (model and model.state_names) or data.states,
+        "u": data.settings.inputs + data.settings.known_inputs,
+        "y": data.column,
+    }
+    own = {*model.state_names, *model.settings()} if model else set()
+
+    def name(found: re.Match[str]) -> str:
+        columns = () if found[0] in own else names[found[1]]
+        return dict(enumerate(columns)).get(int(found[2] or 0), found[0])
+
+    return re.sub(r"\b([xuy])(\d*)\b", name, formulas)
 
 
 def _rmse(ranking: Ranking, tally: Tally) -> dict[str, Entry]:

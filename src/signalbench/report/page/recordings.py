@@ -1,10 +1,8 @@
 """The page's parts for recordings: the winner, its errors, and what was changed in the model."""
 
-import re
 from collections.abc import Iterator
 
 from signalbench.evaluation.findings import Findings, ScenarioResult
-from signalbench.evaluation.scoring import CellResult
 from signalbench.evaluation.selection import select
 from signalbench.evaluation.winner import winner_and_given
 from signalbench.report import recording_tables, text
@@ -69,24 +67,6 @@ def _changes(result: ScenarioResult) -> Iterator[Block]:
     for one in result.last_cells:
         yield from titled(recording_tables.changes(one))
         if equations := one.diagnostics.get("equations"):
-            yield from (
-                Heading(f"Equations of {one.cell.contender.label}"),
-                Code(_named(one, "\n".join(equations))),
-            )
+            yield Heading(f"Equations of {one.cell.contender.label}")
+            yield Code(recording_tables.with_column_names(one, "\n".join(equations)))
     yield from titled(recording_tables.parameters(result), "parameters.csv has the rest")
-
-
-def _named(result: CellResult, equations: str) -> str:
-    """With the columns' names for x0, u0 and y0, or for x, u and y where there is one."""
-    data, model = result.cell.scenario.data, result.cell.pairing.model
-    assert data
-    names = {
-        "x": (model and model.state_names) or data.states,
-        "u": data.settings.inputs + data.settings.known_inputs,
-        "y": data.column,
-    }
-
-    def name(found: re.Match[str]) -> str:
-        return dict(enumerate(names[found[1]])).get(int(found[2] or 0), found[0])
-
-    return re.sub(r"\b([xuy])(\d*)\b", name, equations)
