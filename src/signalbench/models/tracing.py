@@ -446,7 +446,6 @@ class MatrixModel(SymbolicModel):
     has_matrices = linear_dynamics = linear_gaussian = True
     uses_dt = False
     known_inputs = ()
-    requirements = ()  # `fault` checks the matrices as numbers
     finite_states = None
 
     def __init__(self, model: Model, shapes: dict[str, tuple[int, ...]], timed: bool) -> None:
@@ -455,6 +454,7 @@ class MatrixModel(SymbolicModel):
         self.periods, self.state_periods = [0.0] * self.observation_size, [0.0] * self.state_size
         self.observation_support = [Support()] * self.observation_size
         self.state_support, self.regimes = [Support()] * self.state_size, {}
+        self.requirements = []  # `fault` checks the matrices as numbers
 
     @cached_property
     def readers(self) -> NDArray[np.bool_]:

@@ -30,10 +30,11 @@ def starts_from_data(space: ParameterSpace, y: Array) -> list[Array]:
     numbers = (0.0, -0.5, 0.5, 0.9, 1.0, spread, level, level - spread, level + spread)
     rates = (0.1, 1.0, abs(level) + spread, 0.3, 3.0)
     symbolic, columns = space.symbolic, []
-    moving = [] if symbolic.lacks("transition", "moments") else symbolic.used_by("transition", True)
+    readable = not symbolic.lacks("transition", "moments")
+    moving = symbolic.used_by("transition", mean_only=True) if readable else np.empty(0)
     for name, domain, _, _ in space.blocks:
         slot = symbolic.slots[name]
-        is_rate = any(slot.start <= place < slot.stop for place in moving)
+        is_rate = ((slot.start <= moving) & (moving < slot.stop)).any()
         pairs = [*itertools.product(rates if is_rate else sizes, numbers)]
         # A matrix starts diagonal, and a covariance without correlation.
         for interval, central in zip(domain.intervals, domain.off_diagonal, strict=True):
