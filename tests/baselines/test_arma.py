@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from statsmodels.tsa.forecasting.theta import ThetaModel
@@ -48,6 +49,21 @@ def test_a_model_too_large_for_a_covariance_agrees_once_its_start_is_forgotten(m
     monkeypatch.setattr(arma, "MOST_EXACT_STATES", 0)
     rough = np.array(model.predict(values, np.empty((300, 0)), [1], Memory()))
     np.testing.assert_allclose(rough[..., 200:], exact[..., 200:], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_innovations_are_those_of_a_dense_cholesky_factor(seed):
+    """Less its autoregression, a series is a moving average, which need not be invertible."""
+    rng = np.random.default_rng(seed)
+    lags, errors = rng.integers(0, 9, 2).tolist()
+    ar, ma = rng.normal(size=lags), 0.5 * rng.normal(size=errors)
+    table, constants = rng.normal(size=(60, 2)), np.array([0.0, 1.5])
+    whitened, deviations = arma.whitener(table, constants, lags, errors)(ar, ma)
+    moving = (lfilter([1, *-ar], [1], table, axis=0) - constants)[lags:]
+    covariances = np.correlate([1, *ma], [1, *ma], "full")[errors:]
+    factor = np.linalg.cholesky(toeplitz(np.append(covariances, np.zeros(60))[: len(moving)]))
+    np.testing.assert_allclose(whitened[lags:], np.linalg.solve(factor, moving), atol=1e-8)
+    np.testing.assert_allclose(deviations[lags:], np.diag(factor))
 
 
 def test_a_stated_order_is_fitted_by_maximum_likelihood():

@@ -43,8 +43,8 @@ class LongSeason:
     ) -> list[Array]:
         """The season in each row, from the rows up to each horizon before it."""
         if epoch is not None and self.epoch is not None:
-            rows = epoch - self.epoch + np.arange(len(values))
-            terms = waves(rows, self.period, len(self.amplitudes) // 2)
+            steps = epoch - self.epoch + np.arange(len(values))
+            terms = waves(steps, self.period, len(self.amplitudes) // 2)
             return [np.einsum("tk,k->t", terms, self.amplitudes)] * len(horizons)
         rows, count = memory.rows(len(values)), len(self.opening)
         opening = self.opening[np.minimum(rows, count - 1)]

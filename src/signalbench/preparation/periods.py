@@ -153,7 +153,8 @@ def _dominates(residuals: Array, period: int) -> bool:
         return False
     seen, filled = np.isfinite(residuals), np.nan_to_num(residuals)
     by_lags = _unexplained(np.column_stack([filled, gaps.past(filled, 2)])[seen])
-    return bool(np.nansum(_adjusted(residuals, period) ** 2) < min(filled @ filled / 2, by_lags))
+    by_phases = float(np.nansum(_adjusted(residuals, period) ** 2))
+    return by_phases < min(float(filled @ filled) / 2, by_lags)
 
 
 def _unexplained(table: Array) -> float:

@@ -111,8 +111,9 @@ class Winner:
 
     def save(self, path: Path) -> None:
         """As a pair of files, of which `path` is the JSON one."""
-        fits, learned = {"learned.": self.estimator, "one_step.": self.one_step}, {}
+        fits = {"learned.": self.estimator, "one_step.": self.one_step}
         models = {prefix: data for prefix, fit in fits.items() if fit and (data := _model_of(fit))}
+        learned: dict[str, Array] = {}
         for prefix, fit in fits.items():
             learned |= {prefix + name: part for name, part in fit.learned.items()} if fit else {}
         arrays = {"history": self.history, "ticks": self.ticks, "probe": self.probe()}
