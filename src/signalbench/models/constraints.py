@@ -130,9 +130,9 @@ class Domain(ABC):
     def coordinates(self, entries: Array) -> Array:
         """The inverse of `entries`, for one value of the parameter."""
 
-    @abstractmethod
     def priors(self, given: Sequence[Prior]) -> list[Prior]:
         """Independent priors for the coordinates, from those that the user gave."""
+        return _repeated(given, len(self.intervals), "entry")
 
 
 class Box(Domain):
@@ -151,9 +151,6 @@ class Box(Domain):
 
     def coordinates(self, entries: Array) -> Array:
         return entries
-
-    def priors(self, given: Sequence[Prior]) -> list[Prior]:
-        return _repeated(given, len(self.intervals), "entry")
 
 
 class Symmetric(Domain):
@@ -175,9 +172,6 @@ class Symmetric(Domain):
 
     def coordinates(self, entries: Array) -> Array:
         return entries[self._pairing[0]]
-
-    def priors(self, given: Sequence[Prior]) -> list[Prior]:
-        return _repeated(given, len(self.intervals), "entry")
 
     @cached_property
     def _pairing(self) -> tuple[np.ndarray, np.ndarray]:

@@ -226,15 +226,10 @@ class Element(Node):
         return [loop]
 
 
-def is_larger(expression: Basic, size: int) -> bool:
-    """Whether it has more operations and operands than that, written out in full."""
-    return any(True for _ in islice(sympy.preorder_traversal(expression), size, size + 1))
-
-
 def named(expression: Expr) -> Expr:
     """The same value, as a leaf unless it is small. SymPy would multiply out a Piecewise."""
-    parts = sympy.preorder_traversal(expression)
-    if is_larger(expression, SMALL) or any(isinstance(part, Piecewise) for part in parts):
+    parts = list(islice(sympy.preorder_traversal(expression), SMALL + 1))
+    if len(parts) > SMALL or any(isinstance(part, Piecewise) for part in parts):
         return Named(expression)
     return expression
 

@@ -7,6 +7,7 @@ is refused, since that number would be frozen into the formula.
 
 import functools
 import operator
+import pickle
 import random
 import sys
 import zlib
@@ -197,16 +198,6 @@ def _state(generator: Any) -> Any:
         return object()
     if isinstance(generator, random.Random):
         return generator.getstate()
-    if isinstance(generator, np.random.Generator):
-        return _numbers(generator.bit_generator.state)
-    if isinstance(generator, np.random.BitGenerator):
-        return _numbers(generator.state)
-    if isinstance(generator, np.random.RandomState):
-        return _numbers(generator.get_state(legacy=False))
-    return generator.get_state().tolist()
-
-
-def _numbers(state: Any) -> Any:
-    if isinstance(state, dict):
-        return list(map(_numbers, state.values()))
-    return state.tobytes() if isinstance(state, np.ndarray) else state
+    # NumPy's pickle their state; the other kind is torch's.
+    is_numpys = isinstance(generator, _GENERATORS)
+    return pickle.dumps(generator) if is_numpys else generator.get_state().tolist()

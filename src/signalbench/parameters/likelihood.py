@@ -15,7 +15,7 @@ from signalbench.errors import InputError, MachineError
 from signalbench.models.problem import Problem
 from signalbench.models.space import ParameterSpace
 from signalbench.parameters.diffuse import DiffuseStart, first_scored
-from signalbench.parameters.stiffness import Stiffness, picks_substeps
+from signalbench.parameters.stiffness import stiffness_of
 
 # From a parameter vector and a seed, the logarithm of the likelihood or of an unbiased estimate of
 # it. Several threads may call it at once.
@@ -113,15 +113,6 @@ class FilterLikelihood(SeriesLikelihood):
         except InputError as error:
             self.refusal = str(error)
         return values
-
-
-def stiffness_of(likelihood: Likelihood, space: ParameterSpace) -> Stiffness | None:
-    """Where the likelihood is of some `problems`, whose model picks its own sub-steps."""
-    problems = getattr(likelihood, "problems", None)
-    if not (problems and picks_substeps(problems[0].symbolic)):
-        return None
-    given = space.symbolic.values(space.given), space.parameters(np.zeros(space.size))
-    return Stiffness(problems[0], *given)
 
 
 class Surface:

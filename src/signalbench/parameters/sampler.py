@@ -26,9 +26,10 @@ from signalbench.parameters.chains import (
     Target,
     new_seed,
 )
-from signalbench.parameters.likelihood import Likelihood, stiffness_of
+from signalbench.parameters.likelihood import Likelihood
 from signalbench.parameters.posterior import LEAST_ESS, Posterior
 from signalbench.parameters.search import Climb, maximise
+from signalbench.parameters.stiffness import stiffness_of
 
 MOST_CHAINS, MOST_DRAWS = 64, 1_000_000
 ROUND, MOST_ROUNDS = 500, 20  # unless told how many draws to take, chains go on round by round

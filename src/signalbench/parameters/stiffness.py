@@ -11,6 +11,7 @@ from signalbench.models.formulas import to_python
 from signalbench.models.integration import MOST_PASSES
 from signalbench.models.nodes import DT, INDEX, Loop, free_symbols, substituted, walk
 from signalbench.models.problem import Problem
+from signalbench.models.space import ParameterSpace
 from signalbench.models.tracing import SymbolicModel
 
 MOST_SUBSTEPS = 1000  # in a row; or three times what the model's own values need, if that is more
@@ -43,8 +44,13 @@ def particle_substeps(symbolic: SymbolicModel) -> int:
     return sum(CHOSEN_SUBSTEPS if one == MOST_PASSES else one for one in passes) or 1
 
 
-def picks_substeps(symbolic: SymbolicModel) -> bool:
-    return _first_substeps(symbolic) is not None
+def stiffness_of(likelihood: object, space: ParameterSpace) -> Stiffness | None:
+    """Where the likelihood is of some `problems`, whose model picks its own sub-steps."""
+    problems = getattr(likelihood, "problems", None)
+    if not (problems and _first_substeps(problems[0].symbolic)):
+        return None
+    given = space.symbolic.values(space.given), space.parameters(np.zeros(space.size))
+    return Stiffness(problems[0], *given)
 
 
 @cache
