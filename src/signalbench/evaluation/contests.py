@@ -59,7 +59,7 @@ def between(
 ) -> Contest:
     gap, clear = behind.gap, behind.gap.worse
     if ahead is not ranking.league(ahead.league)[0]:  # the verdict is against a third
-        errors = [ranking.errors(ahead), ranking.errors(behind)]
+        errors = ranking.errors(ahead), ranking.errors(behind)
         _, gap = gaps(errors, [ahead.name, behind.name], ranking.power)
         clear = clear and beats(*errors, among=sum(one.side == ahead.side for one in group))
     if gap.high <= EQUIVALENT:
