@@ -43,11 +43,11 @@ def fit(name, model, training, seed=0, **settings):
     return method.fit(sb.Training(training[0], (FILTER,), context, states))
 
 
-def score(fitted, test, task=FILTER, components=slice(None)):
+def score(fitted, test, task=FILTER, components=slice(None), warm_up=0):
     estimate, states = fitted.estimate(test[0], task), test[1]
-    lower, upper = estimate.state.band()
-    mse = np.mean((estimate.state.mean - states)[:, components] ** 2)
-    return Score(mse, np.mean((lower <= states) & (states <= upper)), estimate.unreliable)
+    (lower, upper), rows = estimate.state.band(), test[0].positions() >= warm_up
+    mse = np.mean((estimate.state.mean - states)[rows, components] ** 2)
+    return Score(mse, np.mean(((lower <= states) & (states <= upper))[rows]), estimate.unreliable)
 
 
 class Targets:

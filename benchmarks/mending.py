@@ -61,6 +61,7 @@ ALL_WRONG = {
     "large": {"forcing": 6, "interval": 0.045, "process_variance": 0.1, "noise_variance": 0.3},
 }
 TEST_ROWS = {"large": 500, "half_seen": 1000}  # the others have 5,000
+WARM_UP = 100  # rows that are not scored, as in a study
 FLOORS = {}  # each signal's test rows, and the best filter's error on them
 ALONE = {"learns_from": "observations"}
 
@@ -178,20 +179,17 @@ def measure(name, truth, given, best, rows, method="learned_filter", make=None, 
     """For each replicate: the error in per cent, the coverage, the seconds, changed, flagged."""
     make = make or (lambda rows, seed: series(name, truth, rows, seed))
     scored = [0, 2] if name == "tracking" else slice(0, make(100, 0)[1].shape[1])
+    scoring = FILTER, scored, WARM_UP // 5 if name == "tracking" else WARM_UP
     if name not in FLOORS:
         test = make(TEST_ROWS.get(name, 5000), 500)
-        own = (
-            best(test)
-            if callable(best)
-            else score(fit(best, truth, test), test, FILTER, scored).mse
-        )
+        own = best(test) if callable(best) else score(fit(best, truth, test), test, *scoring).mse
         FLOORS[name] = test, own
     test, floor = FLOORS[name]
     found = []
-    for seed in range(101, 101 + OPTIONS.replicates):
+    for seed in range(OPTIONS.seed, OPTIONS.seed + OPTIONS.replicates):
         training, start = make(rows, seed), sum(os.times()[:4])
         fitted = fit(method, given, training, **settings)
-        seconds, own = sum(os.times()[:4]) - start, score(fitted, test, FILTER, scored)
+        seconds, own = sum(os.times()[:4]) - start, score(fitted, test, *scoring)
         changed = bool(fitted.estimate(test[0][:2], FILTER).diagnostics.get("changes"))
         found.append(
             [100 * (own.mse / floor - 1), own.coverage, seconds, changed, bool(own.unreliable)]
@@ -272,7 +270,8 @@ def sensors(targets):
         return observations, states[:, :1]
 
     def floor(test):
-        return np.mean((sb.kalman_filter(lasting, test[0].observations).mean[:, :1] - test[1]) ** 2)
+        errors = sb.kalman_filter(lasting, test[0].observations).mean[:, :1] - test[1]
+        return np.mean(errors[WARM_UP:] ** 2)
 
     error, *_ = measure("lasting", None, AR1, floor, 5000, make=first_state, **ALONE)
     targets.at_most("sensor noise with an autocorrelation of 0.6", error.mean(), 5)
@@ -308,6 +307,7 @@ if __name__ == "__main__":
     parser.add_argument("--signals", nargs="+", default=[])
     parser.add_argument("--rows", nargs="+", type=int, default=[300, 5000])
     parser.add_argument("--replicates", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=201, help="of the first training series")
     OPTIONS, targets = parser.parse_args(), Targets()
     for name in OPTIONS.cases or cases:
         print(f"\n{name}")

@@ -74,7 +74,7 @@ class Regressors(NamedTuple):
     def of(cls, one: Hypothesis) -> Regressors | None:
         data, given = one.evidence.data, trace(one.evidence.amended.given)
         later = data.series.positions() > 0
-        if not later.any() or not one.runs or len(one.innovations) != len(later):
+        if not later.any() or not one.runs:
             return None
         means = np.vstack([run.mean[:, : given.state_size] for run in one.runs])
         inputs = rows_of([run.problem for run in one.runs]).inputs

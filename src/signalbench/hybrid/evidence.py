@@ -17,7 +17,7 @@ import numpy as np
 from signalbench.backends import batch
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
-from signalbench.filters.choice import CLEAR_GAIN, Candidate, Score, candidates
+from signalbench.filters.choice import CLEAR_GAIN, Candidate, candidates
 from signalbench.filters.gaussian.noise import is_robust
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.result import FilterResult
@@ -71,28 +71,17 @@ def searchable(problem: Problem) -> list[Candidate]:
     return [*kept.values()] or found[:1]
 
 
-def likeliest_filter(
-    rivals: Sequence[Candidate], problems: Sequence[Problem], seed: int, score: Score | None = None
-) -> Candidate:
-    """The first that no other clearly beats. Its flag is not asked for, as that needs compiling."""
-
-    def value(rival: Candidate) -> float:
-        if not (runs := attempt(lambda: rival.runs(problems, seed))):
-            return -math.inf
-        found = score(runs) if score else sum(run.log_likelihood for run in runs)
-        return -math.inf if math.isnan(found) else found
-
-    values = [value(rival) for rival in rivals] if len(rivals) > 1 else [0.0]
-    return next(c for c, own in zip(rivals, values, strict=True) if own >= max(values) - CLEAR_GAIN)
+def _log_likelihood(chosen: Candidate, problems: Sequence[Problem], seed: int = 0) -> float:
+    total = attempt(lambda: sum(run.log_likelihood for run in chosen.runs(problems, seed)))
+    return -math.inf if total is None or math.isnan(total) else total
 
 
 def _resolving(grid: Candidate, problems: Sequence[Problem]) -> Candidate | None:
-    """It or the next, if a finer one gives the same likelihood. That needs fewer points than a
-    state's estimate does."""
-    coarse = sum(run.log_likelihood for run in grid.runs(problems))
+    """It or the next, if a finer one agrees. A likelihood needs fewer points than a state does."""
+    coarse = _log_likelihood(grid, problems)
     for _ in range(2):
         finer = grid.finer() or grid
-        if abs(coarse - (fine := sum(run.log_likelihood for run in finer.runs(problems)))) < 1:
+        if abs(coarse - (fine := _log_likelihood(finer, problems))) < 1:
             return grid
         grid, coarse = finer, fine
     return None
@@ -114,7 +103,7 @@ class Budget:
         microseconds = (0.1 + size**2 / 50 + size**3 / 5000) * SLOWER.get(chosen.method, 1)
         if chosen.kind == "converging" or chosen.random:
             work = chosen.work(problems[:1]) / problems[0].steps
-            microseconds = work / (50 if chosen.random else 800)
+            microseconds = work / (50 if chosen.random else 10 * chosen.settings["points"])
         elif is_robust(symbolic, None):
             microseconds += 0.5 * symbolic.observation_size
         self.left -= 1e-6 * sum(100 + microseconds * problem.steps for problem in problems)
@@ -184,21 +173,16 @@ class Evidence:
 
     def errors(self, free: Free, part: Part) -> Array:
         """Standardised: that part's residuals, or else the readings' one-step errors."""
-        parameters, readings = self.amended.parameters(free), self.data.series.observations.shape[1]
-        assert parameters is not None
         if self.direct and self.data.states is not None:
-            problems = [replace(one, parameters=parameters) for one in self._problems]
+            problems = self._at(free, self._problems)
             return PartResiduals(problems, part, self.data.states).standardised
-        found = attempt(
-            lambda: [run.residuals[:, :readings] for run in self.runs(free, truth=True)]
-        )
-        return np.vstack(found) if found else np.full((1, readings), np.nan)
+        found = attempt(lambda: np.vstack([run.residuals for run in self.runs(free, truth=True)]))
+        y = self.data.series.observations
+        return y * np.nan if found is None else found[:, : y.shape[1]]
 
     def log_densities(self, free: Free) -> Array | None:
         """Of the counted rows, unless the model or the filter rules those steps out."""
-        if (parameters := self.amended.parameters(free)) is None:
-            return None
-        rows = attempt(lambda: self._direct(parameters) if self.direct else self._by(parameters))
+        rows = attempt(lambda: self._log_densities(free))
         return None if rows is None or not np.isfinite(rows[self._used]).all() else rows[self._used]
 
     @cached_property
@@ -210,46 +194,43 @@ class Evidence:
         """Search with that filter, if it applies."""
         self.filter = next((one for one in self.filters if one.method == method), self.filter)
 
-    def choose_filter(self, free: Free, score: Score | None = None) -> None:
-        """The best at those steps, by its likelihood or else by its `score` on the first rows."""
-        parameters = self.amended.parameters(free)
-        assert parameters is not None
-        few, problems = (
-            [replace(one, parameters=parameters) for one in own]
-            for own in (self._compared, self._compared if score else self._problems)
-        )
-        rivals = searchable(few[0])
+    def choose_filter(self, free: Free) -> None:
+        """The plainest that no other clearly beats at those steps.
+
+        Unlike `filters.choose`, it asks for no filter's flag, since that needs more compiling.
+        """
+        rivals = self.filters
         if self.amended.form.truth:  # a reading without noise has no density
             rivals = [one for one in rivals if one.kind != "converging"][:1]
         if "points" in (grid := rivals[0]).settings:
-            resolving = attempt(lambda: _resolving(grid, few))
+            resolving = _resolving(grid, self._at(free, self._compared))
             rivals = [resolving] if resolving else [*rivals[1:], grid.finer() or grid]
-        self.filter = likeliest_filter(rivals, problems, self.data.seed, score)
+        self.filter = rivals[0]
+        if len(rivals) > 1:
+            problems = self._at(free, self._problems)
+            values = np.array([_log_likelihood(one, problems, self.data.seed) for one in rivals])
+            self.filter = rivals[np.argmax(values >= values.max() - CLEAR_GAIN)]
 
     def runs(self, free: Free, truth: bool = False) -> list[FilterResult]:
         """On the observations alone, unless they may have the `truth` too."""
-        if (parameters := self.amended.parameters(free)) is None:
-            raise InputError("the model does not take those values")
-        return self._runs(parameters, self._with_truth if truth else self._problems)
-
-    def _runs(self, parameters: Array, problems: Sequence[Problem]) -> list[FilterResult]:
         if self.filter is None:
             self.choose_filter({})
         assert self.filter is not None
+        problems = self._at(free, self._with_truth if truth else self._problems)
         self.budget.spend(self.filter, problems)
-        return self.filter.runs(
-            [replace(p, parameters=parameters) for p in problems], self.data.seed
-        )
+        return self.filter.runs(problems, self.data.seed)
 
-    def _by(self, parameters: Array) -> Array:
-        return np.concatenate(
-            [run.log_densities for run in self._runs(parameters, self._with_truth)]
-        )
+    def _at(self, free: Free, problems: Sequence[Problem]) -> list[Problem]:
+        if (parameters := self.amended.parameters(free)) is None:
+            raise InputError("the model does not take those values")
+        return [replace(one, parameters=parameters) for one in problems]
 
-    def _direct(self, parameters: Array) -> Array:
-        functions, x = batch.functions(self._problems[0].symbolic), self.data.states
-        assert x is not None
-        row = self._rows._replace(parameters=parameters)
+    def _log_densities(self, free: Free) -> Array:
+        if not self.direct or (x := self.data.states) is None:
+            return np.concatenate([run.log_densities for run in self.runs(free, truth=True)])
+        (first,) = self._at(free, self._problems[:1])
+        functions = batch.functions(first.symbolic)
+        row = self._rows._replace(parameters=first.parameters)
         moving = functions.transition.log_density(x, np.roll(x, 1, axis=0), row)
         return moving + functions.observation.log_density(self.data.series.observations, x, row)
 

@@ -46,8 +46,10 @@ def mended_from_observations(
     settled, searched = best.settled(), best.evidence.filter
     assert searched is not None
     model = settled.trimmed().model
-    chosen = final_filter(model, data, searched, doubtful=is_heavy_tailed(best.innovations))
-    widening = np.tile(1 + spread + _sampling_error(best), (2, 1))
+    chosen = final_filter(model, data, searched, is_heavy_tailed(best.innovations))
+    # Terms too weak to be chosen are errors too, each as large as the penalty lets it be.
+    selection = search.stepwise.penalty if any(map(any, settled.form.sums)) else 1
+    widening = np.tile(1 + spread + selection * _sampling_error(best), (2, 1))
     return LearnedModel(model, chosen, widening, changes_of(amended.given, settled), [], reason)
 
 
@@ -58,12 +60,13 @@ def _misfit(best: Hypothesis) -> str:
     lagged = [np.roll(np.nan_to_num(seen.errors), lag, axis=1) for lag in range(1, LAGS + 1)]
     seen = seen._replace(variables=np.vstack([seen.variables, *lagged]))
     periods = np.pad(seen.periods, (0, LAGS * len(seen.errors)))
-    share = seen.share_foreseen(Library.of(seen.variables, periods, 3, MOST_REGRESSORS))
+    share = seen.share_foreseen(library := Library.of(seen.variables, periods, 3, MOST_REGRESSORS))
+    chance = 2 * np.log(2 * len(seen.errors) * len(library.terms)) / seen.errors.shape[1]
     reason = (
         f"{share:.0%} of the mended model's one-step errors can still be foreseen, so it has a "
         "fault that no repair removed, and the states may be far off; give some true states"
     )
-    return reason if share > FORESEEABLE else ""
+    return reason if share > FORESEEABLE + chance else ""
 
 
 def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
@@ -90,11 +93,14 @@ def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
 
 def _sampling_error(best: Hypothesis) -> Array:
     """The variance that the errors of the fitted values add, as a share of each state's."""
-    point = np.array([*best.free.values()])
-    shifts = best.root.T if best.free else []
-    moved = (best.moved(dict(zip(best.free, point + s / 10, strict=True))) for s in shifts)
-    none = np.zeros(trace(best.evidence.amended.given).state_size)
-    return sum((100 * _distance(best, one) for one in moved), none)
+    point, total = (
+        np.array([*best.free.values()]),
+        np.zeros(trace(best.evidence.amended.given).state_size),
+    )
+    for axis in best.root.T if best.free else ():
+        sides = (best.moved(dict(zip(best.free, point + s, strict=True))) for s in (axis, -axis))
+        total += np.minimum(*(_distance(best, one) for one in sides))  # one may be on a plateau
+    return total
 
 
 def _disagreement(search: RepairSearch, best: Hypothesis) -> tuple[Array | float, str]:

@@ -19,7 +19,7 @@ from signalbench.models.problem import Problem
 from signalbench.models.stored import from_data, to_data
 
 MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
-TRIFLE = 0.002
+NEGLIGIBLE = 0.002  # a squared difference between two filters, as a share of the variance
 PARTICLES, MOST_POINTS = 4096, 512
 
 
@@ -48,9 +48,9 @@ class LearnedModel:
 
 
 def final_filter(
-    model: Model, data: Recorded, searched: Candidate, doubtful: bool, score: Score | None = None
+    model: Model, data: Recorded, searched: Candidate, heavy_tails: bool, score: Score | None = None
 ) -> Candidate:
-    """The one that was `searched` with, resolved; or if that is `doubtful`, perhaps particles."""
+    """The one that was `searched` with, resolved; or for `heavy_tails`, perhaps particles."""
     problems = data.leading(2 * COMPARED_ROWS).problems(model)
     rivals = candidates(problems[0])
     if rivals[0].kind == "exact":
@@ -65,14 +65,15 @@ def final_filter(
     iterated = [one for one in rivals if one.method == "iterated_kalman"]
     if not score and searched.method == "extended_kalman" and _differ(among + iterated, problems):
         among = iterated + among  # the likelihood of a few rows can miss that it is better
-    if doubtful and problems[0].symbolic.state_size <= MOST_PARTICLE_STATES:
+    among += [one for one in rivals if one.method == "switching_kalman" and one not in among]
+    if heavy_tails and problems[0].symbolic.state_size <= MOST_PARTICLE_STATES:
         among += [one for one in particles if one not in among]
     among = [replace(c, settings={"particles": PARTICLES}) if c in particles else c for c in among]
     return choose(problems, data.seed, among, score)
 
 
 def _differ(filters: Sequence[Candidate], problems: Sequence[Problem]) -> bool:
-    """Whether two give other states, by more than a trifle of their variance."""
+    """Whether there are two, and they estimate the states differently."""
     if len(filters) < 2 or problems[0].symbolic.state_size > MOST_CURVED:
         return False
     if not (found := attempt(lambda: [one.runs(problems) for one in filters])):
@@ -80,7 +81,7 @@ def _differ(filters: Sequence[Candidate], problems: Sequence[Problem]) -> bool:
     gaps = np.vstack([a.mean - b.mean for a, b in zip(*found, strict=True)])
     squares = wrapped(gaps, problems[0].symbolic.state_periods) ** 2
     return bool(
-        (squares.sum(axis=0) > TRIFLE * sum(b.variance.sum(axis=0) for b in found[1])).any()
+        (squares.sum(axis=0) > NEGLIGIBLE * sum(b.variance.sum(axis=0) for b in found[1])).any()
     )
 
 

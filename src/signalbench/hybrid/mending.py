@@ -67,8 +67,8 @@ def mend(
 ) -> Findings:
     """Find what is wrong with a model, and repair only what the evidence supports.
 
-    It doubts each parameter and each number in the formulas, the noise's size and family, the
-    sensor's gain, offset, rotation and correlated errors, and then the form.
+    It tests each parameter and each number in the formulas, the noise's size, outliers and jumps,
+    the sensor's gain, offset, rotation and correlated errors, and then further terms.
 
     Parameters
     ----------

@@ -26,6 +26,8 @@ SCANNED, CLIMBED = 6, 2  # in a round; any that tie with the best are climbed to
 MOST_PROBED = 16
 ALIKE = 0.6  # the squared correlation of two directions' scores, for one to stand in for the other
 TIE = 2.0  # in log-likelihood
+# An offset moves every estimate by as much, yet a slow signal's chance mean can pass for one.
+OFFSET_PENALTY = 2.0
 TOLERANCE = 0.5  # of a climb, which ends when it foresees a tenth of that
 _OF_THE_FORM = ("weights", "degrees", "dispersion", "memory", "jump_chance", "jump_scale")
 
@@ -78,7 +80,7 @@ class Hypothesis:
     @cached_property
     def root(self) -> Array:
         """Of the covariance of the free steps."""
-        return _covariance_root(self.scores(self.free))
+        return _covariance_root(self.scores(self.free), 1e-6)
 
     def settled(self) -> Amended:
         """The model at those steps, with an interval for each value that they move."""
@@ -103,7 +105,8 @@ class Hypothesis:
         moving, stop = self.free if among is None else among, self.evidence.budget.is_overdrawn
         if not moving or self.rows is None or stop():
             return self
-        root, best = _covariance_root(scores := self.scores(moving)), self
+        scores, best = self.scores(moving), self
+        root = _covariance_root(scores, self.evidence.roughness / 10)
         if np.sum((scores.sum(axis=1) @ root) ** 2) < tolerance / 10:
             return self
 
@@ -119,10 +122,6 @@ class Hypothesis:
             climb = Climb(log_likelihood, start, None, self.evidence.roughness)
             climb.ascend(root, precise=False, least=tolerance / 10, stop=stop)
         return best
-
-    def scores_beside(self, directions: Iterable[Direction], others: Iterable[Direction]) -> Array:
-        """Those directions' scores, less what the `others` could do as well."""
-        return unexplained(self.scores(directions), self.scores(others))
 
     def _score(self, direction: Direction) -> Array:
         """From a step that the rows just feel, which on a plateau is a long one."""
@@ -147,11 +146,14 @@ class Hypothesis:
         return {}
 
 
-def _covariance_root(scores: Array) -> Array:
-    """A direction that no row feels is given no spread, or its steps would be endless."""
+def _covariance_root(scores: Array, least: float) -> Array:
+    """Their correlation's eigenvalues are raised to the `least`.
+
+    A direction that no row feels is given no spread, or its steps would be endless.
+    """
     lengths = np.linalg.norm(scores, axis=1) + 1e-100
     values, vectors = np.linalg.eigh((scores @ scores.T) / np.outer(lengths, lengths))
-    return vectors / np.sqrt(np.maximum(values, 1e-6)) * (scores.any(axis=1) / lengths)[:, None]
+    return vectors / np.sqrt(np.maximum(values, least)) * (scores.any(axis=1) / lengths)[:, None]
 
 
 def unexplained(scores: Array, others: Array) -> Array:
@@ -183,6 +185,7 @@ class Stepwise:
     def score(self, hypothesis: Hypothesis) -> float:
         """Of two that are equally likely, one that moves the model's own parameters is better."""
         cost = sum(self.penalty + 0.1 * direction.repair for direction in hypothesis.free)
+        cost += OFFSET_PENALTY * sum(one.name == "sensor_offset" for one in hypothesis.free)
         return hypothesis.log_likelihood - hypothesis.complexity - cost
 
     def rivals(self, best: Hypothesis) -> list[Hypothesis]:
@@ -254,8 +257,8 @@ class Stepwise:
             if current.evidence.budget.left < 0:
                 return
             rest = [one for one in current.free if one != old]
-            own = current.scores_beside([old], rest)
-            left = (unexplained(own, current.scores_beside(new, rest)) for new in news)
+            own = unexplained(current.scores([old]), current.scores(rest))
+            left = (unexplained(own, current.scores([*rest, *new])) for new in news)
             most = (1 - ALIKE) * np.sum(own**2)
             if alike := [new for new, s in zip(news, left, strict=True) if np.sum(s**2) < most]:
                 yield from self._extensions(self._without(current, old), alike)
@@ -284,7 +287,10 @@ class Stepwise:
 
     def _score_test(self, current: Hypothesis, new: Modification) -> tuple[float, Array]:
         """The gain in score that the rows' slopes foresee, and the modification's Newton step."""
-        own, scores = current.scores(new), current.scores_beside(new, current.free)
+        own, scores = (
+            current.scores(new),
+            unexplained(current.scores(new), current.scores(current.free)),
+        )
         ridge = np.diag(1e-4 * np.sum(own**2, axis=1) + 1e-200)
         slope = scores.sum(axis=1)
         gain = slope @ np.linalg.solve(scores @ scores.T + ridge, slope) / 2
