@@ -149,6 +149,20 @@ def test_a_missing_term_is_added(known):
     assert excess(mended.model, truth) < 0.03
 
 
+def test_terms_for_an_unread_state_are_flagged_and_leave_its_coordinates_alone():
+    class Stiffening(Spring):
+        def observation(self, x, step):
+            return sb.Normal(x[0], 0.02)
+
+    class Soft(Plain):
+        observation = Stiffening.observation
+
+    truth = Stiffening(stiffening=0.15)
+    mended = sb.mend(Soft(), sb.simulate(truth, 2000).observations)
+    assert "other coordinates" in mended.unreliable
+    assert excess(mended.model, truth) < excess(Soft(), truth) / 2
+
+
 def test_a_gain_that_cannot_be_identified_is_flagged_unless_there_are_states():
     run = sb.simulate(AR1.replace(noise_variance=0), 3000)
     y = 1.5 * run.observations + np.random.default_rng(0).normal(size=(3000, 1))

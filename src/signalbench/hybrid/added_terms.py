@@ -23,7 +23,7 @@ from signalbench.hybrid.searching import RepairSearch
 from signalbench.hybrid.sparse import regress, select, term_costs
 from signalbench.hybrid.stepwise import TOLERANCE, Hypothesis, unexplained
 from signalbench.hybrid.terms import Library, design
-from signalbench.models.tracing import SymbolicModel, trace
+from signalbench.models.tracing import trace
 
 MOST_WEIGHTS, MOST_CHOSEN = 120, 40
 ROWS_PER_WEIGHT = 2
@@ -56,11 +56,6 @@ def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
     for terms, found in fits:
         best = search.better(best, terms.kept(found) if _penalised(found) > needed else None)
     return best
-
-
-def read_states(symbolic: SymbolicModel) -> list[int]:
-    """Those on which the observation depends."""
-    return [i for i, x in enumerate(symbolic.state) if x in symbolic.observation.free_symbols]
 
 
 class Regressors(NamedTuple):
@@ -115,7 +110,8 @@ class _AddedTerms:
         self._costs = np.repeat(term_costs(library, 2), copies) + 2 * np.log(copies)
         self._ends = [end * copies for end in library.ends]
         sizes = np.repeat(np.sqrt(np.mean(design(terms, variables) ** 2, axis=1)), copies)
-        read = np.isin(places, read_states(given)) & (part == "transition")
+        sensed = given.observation.free_symbols
+        read = np.array([part == "transition" and given.state[i] in sensed for i in places])
         self._of_read_states = np.tile(read & ~read.all(), len(terms))
         self._quick.steps.update(zip(self._weights, 1e-6 / sizes, strict=True))
 
@@ -127,15 +123,13 @@ class _AddedTerms:
         """
         others = self._start()
         here = self._at(np.zeros(len(self._weights)), others)
-        for barred in ([self._of_read_states] if self._of_read_states.any() else []) + [False]:
+        for barred in (self._of_read_states, False) if self._of_read_states.any() else (False,):
             for left in reversed(range(ROUNDS)):
                 if here.rows is None:
                     return None
                 before, here = here, self._stepped(here, others, barred)
-                others, gain = (
-                    {d: here.free[d] for d in others},
-                    _penalised(here) - _penalised(before),
-                )
+                others = {one: here.free[one] for one in others}
+                gain = _penalised(here) - _penalised(before)
                 hopeless = _penalised(here) + left * gain < needed
                 if gain < TOLERANCE or hopeless or self._quick.budget.left < 0:
                     break

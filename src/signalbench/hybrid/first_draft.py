@@ -9,6 +9,7 @@ from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.hybrid.dynamics import Dynamics, Spans, dynamics_of, white_noise_in
 from signalbench.hybrid.equations import Equations
+from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Start
 from signalbench.hybrid.sensors import sensors_of
@@ -108,24 +109,18 @@ def _process_noise(
 def _noise(role: str, residuals: Array, values: Array, independent: bool) -> dict[str, Array]:
     """Variances, or a covariance if the BIC prefers it. `residuals` are (count, rows), with NaN."""
     seen = np.isfinite(residuals)
-    squares = np.sum(np.nan_to_num(residuals) ** 2, axis=1) / np.maximum(seen.sum(axis=1), 1)
-    variances = squares + ROUNDING * np.nan_to_num(_variances(values)) + 1e-100
+    squares = column_means(residuals.T**2)
+    variances = squares + ROUNDING * np.ma.masked_invalid(values).var(axis=0).filled(0) + 1e-100
     variances = np.where(seen.any(axis=1), variances, 1)
     whole = residuals[:, seen.all(axis=0)] / np.sqrt(variances)[:, None]
     size, rows = whole.shape
     if not independent and rows > 5 * size > 5:
         correlation = (whole @ whole.T / rows + 1e-9 * np.eye(size)) / (1 + 1e-9)
         gain = rows * (np.log(correlation.diagonal()).sum() - np.linalg.slogdet(correlation)[1])
-        if (
-            gain > np.log(rows) * (1 + size * (size - 1) / 2)
-            and (correlation.diagonal() > 0.1).all()
-        ):
+        penalty = np.log(rows) * (1 + size * (size - 1) / 2)
+        if gain > penalty and (correlation.diagonal() > 0.1).all():
             return {f"{role}_covariance": correlation * np.sqrt(np.outer(variances, variances))}
     return {f"{role}_variance": variances}
-
-
-def _variances(values: Array) -> Array:
-    return np.ma.masked_invalid(values).var(axis=0).filled(0)
 
 
 def _start(
@@ -147,11 +142,8 @@ def _start(
     points = states[firsts].T
     if found.substeps:  # x_0 is one step back along the flow
         inputs = data.series.inputs[firsts].T
-        back = (
-            np.full((1, count), -data.usual_dt),
-            np.vstack([inputs, inputs / data.usual_dt])[None],
-        )
-        way = Spans(points, points, *back, np.flatnonzero(firsts))
+        dt, rates = np.full((1, count), -data.usual_dt), inputs / data.usual_dt
+        way = Spans(points, points, dt, np.vstack([inputs, rates])[None], np.flatnonzero(firsts))
         points = points - data.usual_dt * way.follow(found.rates, found.substeps, found.rates)
     covariance = np.atleast_2d(np.cov(points)) * (count + 1) / (count - size - 2)  # one more draw
     mean, covariance = points.mean(axis=1), covariance + np.diag(rounding)

@@ -41,7 +41,7 @@ def mended_from_observations(
     best = best if best.is_patchwork else search.with_tails(best)
     best = search.finished(with_added_terms(search, best))
     spread, disagreement = _disagreement(search, best)
-    reason = _misfit(best) or disagreement or _weak_ground(search, best)
+    reason = _misfit(best) or disagreement or _caveat(search, best)
     best = Hypothesis.at(best.evidence.on(data), best.free).climbed()
     settled, searched = best.settled(), best.evidence.filter
     assert searched is not None
@@ -69,7 +69,7 @@ def _misfit(best: Hypothesis) -> str:
     return reason if share > FORESEEABLE + chance else ""
 
 
-def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
+def _caveat(search: RepairSearch, best: Hypothesis) -> str:
     """Why its states may be wrong although it fits the observations."""
     amended, given = best.evidence.amended, trace(best.evidence.amended.given)
     means = {one.name for one in best.free if not is_noise(amended, one)}
@@ -79,13 +79,9 @@ def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
     elif best.is_patchwork:
         reason = "so many kinds of repair gain that they may stand in for a fault of form"
     elif "transition_weights" in means and given.observation_size < given.state_size:
-        reason = (
-            "terms were added to the dynamics, which can put unread states in other coordinates"
-        )
+        reason = "terms were added, which can give unread states other coordinates"
     elif units and means - units - {"sensor_rotation"}:
-        reason = (
-            "the sensor and the dynamics were both changed, which can put the states in other units"
-        )
+        reason = "the sensor and the dynamics both changed, which can give the states other units"
     else:
         return ""
     return f"{reason}, so the states may be far off; give some true states"
@@ -93,10 +89,8 @@ def _weak_ground(search: RepairSearch, best: Hypothesis) -> str:
 
 def _sampling_error(best: Hypothesis) -> Array:
     """The variance that the errors of the fitted values add, as a share of each state's."""
-    point, total = (
-        np.array([*best.free.values()]),
-        np.zeros(trace(best.evidence.amended.given).state_size),
-    )
+    point = np.array([*best.free.values()])
+    total = np.zeros(trace(best.evidence.amended.given).state_size)
     for axis in best.root.T if best.free else ():
         sides = (best.moved(dict(zip(best.free, point + s, strict=True))) for s in (axis, -axis))
         total += np.minimum(*(_distance(best, one) for one in sides))  # one may be on a plateau

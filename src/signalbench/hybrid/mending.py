@@ -49,10 +49,9 @@ class Findings:
 
     def __repr__(self) -> str:
         table = self.changes.to_string(index=False, na_rep="", float_format="{:.4g}".format)
-        lines = [*self.equations, *([table] if len(self.changes) else [])] or [
-            "Nothing was changed."
-        ]
-        return "\n".join([*lines, *([f"Unreliable: {self.unreliable}"] if self.unreliable else [])])
+        found = "\n".join([*self.equations, *[table] * (len(self.changes) > 0)])
+        warning = f"\nUnreliable: {self.unreliable}" if self.unreliable else ""
+        return (found or "Nothing was changed.") + warning
 
 
 def mend(

@@ -144,9 +144,8 @@ class Amended:
         """Without whatever changes nothing, and without the true states as readings."""
         form, values = replace(self.form, truth=()), dict(self.values)
         for part, numbers, sums in zip(PARTS, form.numbers, form.sums, strict=True):
-            now, weights = (
-                values.get(f"{part}_{kind}", np.zeros(0)) for kind in ("numbers", "weights")
-            )
+            now = values.get(f"{part}_numbers", np.zeros(0))
+            weights = values.get(f"{part}_weights", np.zeros(0))
             changed, used = now != numbers, iter(weights != 0)
             form = form.changed("numbers", part, tuple(np.compress(changed, numbers).tolist()))
             sums = tuple(tuple(term for term in own if next(used)) for own in sums)

@@ -1,5 +1,6 @@
 """Choose a correction's noise, from the residuals of its mean."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -36,18 +37,11 @@ def with_noise(
     """
     if not (seen := np.isfinite(residuals).any(axis=0)).all():  # the others' noise stays as given
         own = Correction.none(correction.features, int(seen.sum()))
-        own = with_noise(
-            own, residuals[:, seen], rounding[seen], given[:, seen][..., seen], features
-        )
-        scale, noise, slopes = (
-            a.copy() for a in (correction.scale, correction.noise, correction.noise_slopes)
-        )
-        scale[seen], noise[np.ix_(seen, seen)], slopes[seen] = (
-            own.scale,
-            own.noise,
-            own.noise_slopes,
-        )
-        return replace(correction, scale=scale, noise=noise, noise_slopes=slopes)
+        theirs = residuals[:, seen], rounding[seen], given[:, seen][..., seen]
+        own, whole = with_noise(own, *theirs, features), deepcopy(correction)
+        whole.scale[seen], whole.noise_slopes[seen] = own.scale, own.noise_slopes
+        whole.noise[np.ix_(seen, seen)] = own.noise
+        return whole
     rows, size = residuals.shape
     nothing, variances = np.zeros(size), column_means(residuals**2)
     # Each candidate has its count of parameters, its covariance in every row, and its fields.
@@ -78,9 +72,8 @@ def with_noise(
     def criterion(candidate: tuple[int, Array, dict[str, Any]]) -> float:
         count, covariance, _ = candidate
         penalty = WORTHWHILE + count * np.log(max(rows, 1)) / 2 if count else 0
-        return penalty * lasting + _negative_log_density(
-            residuals, covariance + np.diag(rounding**2)
-        )
+        misfit = _negative_log_density(residuals, covariance + np.diag(rounding**2))
+        return penalty * lasting + misfit
 
     chosen = replace(correction, **min(candidates, key=criterion)[2])
     if chosen.changes_nothing or chosen.noise.any():

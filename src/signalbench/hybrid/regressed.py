@@ -12,7 +12,7 @@ from signalbench.core.arrays import Array
 from signalbench.hybrid import ridge
 from signalbench.hybrid.dynamics import MOST_TERMS, white_noise_in
 from signalbench.hybrid.flexible import Correction, Features, basis
-from signalbench.hybrid.modifications import Amended, movable
+from signalbench.hybrid.modifications import GAUSSIAN_LIKE, Amended, movable
 from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import is_heavy_tailed, rounding_of, spreads, with_noise
 from signalbench.hybrid.recorded import Recorded, stretches
@@ -56,10 +56,8 @@ class FormRegression:
         found = []
         for column in self._errors("observation").T:
             signs = np.sign(own := column[np.isfinite(column)])
-            clear = (
-                len(own)
-                and signs.sum() ** 2 > 9 * len(own) * rows_per_value(signs - signs.mean()) ** 0.5
-            )
+            lasting = rows_per_value(signs - signs.mean()) if len(own) else 1
+            clear = signs.sum() ** 2 > 9 * len(own) * lasting**0.5
             found.append(np.median(own) if clear else 0.0)
         return np.where(movable(trace(self.amended.given), "observation") == "poisson", 0, found)
 
@@ -76,20 +74,17 @@ class FormRegression:
         errors, variables = self._errors(part), self._variables(part)[:-1]
         timed = part == "transition" and self.amended.form.timed
         dt = self._residuals[part].row.dt if timed else np.ones(len(errors))
-        errors[:, ~np.isin(movable(trace(self.amended.given), part), ["normal", "student"])] = (
-            np.nan
-        )
+        errors[:, ~np.isin(movable(trace(self.amended.given), part), GAUSSIAN_LIKE)] = np.nan
         errors[dt == 0] = np.nan
         found: dict[int, Fitted] = {}
-        patterns = np.unique(np.isfinite(errors.T), axis=0, return_inverse=True)
-        for number, seen in enumerate(patterns[0]):
+        patterns, pattern_of = np.unique(np.isfinite(errors.T), axis=0, return_inverse=True)
+        for number, seen in enumerate(patterns):
             if len(rows := np.flatnonzero(seen)) < 10:
                 continue
-            library = Library.of(
-                variables[:, rows], self._periods, DEGREE, MOST_TERMS // len(patterns[0])
-            )
+            most = MOST_TERMS // len(patterns)
+            library = Library.of(variables[:, rows], self._periods, DEGREE, most)
             rows = rows[stretches(len(rows), library.most_rows)]
-            columns = np.flatnonzero(patterns[1].ravel() == number)
+            columns = np.flatnonzero(pattern_of.ravel() == number)
             targets, table = errors[rows][:, columns].T, design(library.terms, variables[:, rows])
             fitted = regress(library, table, targets / dt[rows], np.sqrt(dt[rows]))
             found |= {int(column): fitted.part(place) for place, column in enumerate(columns)}
@@ -106,7 +101,7 @@ class FormRegression:
         variables = self._variables(part)[:, rows]
         variables[-1] = np.nan_to_num(variables[-1], nan=self.data.usual_dt)
         features = Features.of(variables, self._periods)
-        counted = set(movable(trace(self.amended.given), part)) - {"normal", "student"}
+        counted = set(movable(trace(self.amended.given), part)) - {*GAUSSIAN_LIKE}
         if not len(rows) or not 0 < len(features.sources) <= MOST_FEATURES or counted:
             return None
         none = Correction.none(features, errors.shape[1])

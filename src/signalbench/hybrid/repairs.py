@@ -71,6 +71,7 @@ BOUNDS = {
     "lasting_share": Field(gt=0, lt=1),
     "truth_noise": _VARIANCE,
 }
+_KINDS = {Normal: "normal", StudentT: "student", Poisson: "poisson", NegativeBinomial: "count"}
 
 
 class Start(NamedTuple):
@@ -128,7 +129,8 @@ def blocks(distribution: Distribution) -> list[Distribution]:
             yield one
 
     found = list(parts(distribution))
-    return [joint] if len(found) > 1 and (joint := _gaussian(Independent(found))) else found
+    joint = Independent(found) if len(found) > 1 else None
+    return [joint.gaussian] if joint and joint.is_normal and joint.gaussian else found
 
 
 def kinds(distribution: Distribution) -> np.ndarray:
@@ -141,18 +143,8 @@ def pairs(size: int) -> list[tuple[int, int]]:
     return list(combinations(range(size), 2))
 
 
-def _gaussian(block: Distribution) -> Distribution | None:
-    return block.gaussian if block.is_normal else None
-
-
 def _kind(block: Distribution) -> str:
-    families = {
-        Normal: "normal",
-        StudentT: "student",
-        Poisson: "poisson",
-        NegativeBinomial: "count",
-    }
-    return "normal" if block.is_normal else families.get(type(block), "")
+    return "normal" if block.is_normal else _KINDS.get(type(block), "")
 
 
 @lru_cache(maxsize=256)
@@ -254,11 +246,8 @@ class _Repairs:
         return given.observed() if part == "observation" else given, variables
 
     def _with_means(self, part: Part, x: Any, step: Step, dt: Any) -> Distribution:
-        (given, variables), values, place = (
-            self._given(part, x, step),
-            self.values,
-            PARTS.index(part),
-        )
+        given, variables = self._given(part, x, step)
+        values, place = self.values, PARTS.index(part)
 
         def move(mean: np.ndarray) -> np.ndarray:
             if numbers := self.form.numbers[place]:
@@ -376,15 +365,11 @@ def _roots(values: Any) -> np.ndarray:
 
 
 def _started(given: Distribution, start: Start, step: Step) -> Distribution:
-    at_first = np.frompyfunc(
-        lambda then, later: (
-            Named(sympy.Piecewise((then, step.index < 2), (named(later), True)))
-            if then or later != 0
-            else 0
-        ),
-        2,
-        1,
-    )
+    def either(first: float, later: Any) -> Any:
+        chosen = sympy.Piecewise((first, step.index < 2), (named(later), True))
+        return Named(chosen) if first or later != 0 else 0
+
+    at_first = np.frompyfunc(either, 2, 1)
     mean = at_first(np.array(start.mean), np.array(given.mean))
     covariance = at_first(np.array(start.covariance), np.array(given.covariance))
     return joined([Normal(mean, covariance=covariance)], given.periods)

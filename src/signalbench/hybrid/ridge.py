@@ -46,7 +46,8 @@ def regress(examples: Targets, random: np.random.Generator) -> RidgeFit:
         return _fitted(examples, random_units(features, count, slope, random), random)
 
     def fits(count: int) -> bool:
-        return features.size > 0 and len(features) >= ROWS_PER_WEIGHT * count
+        """A curve needs fewer units than a surface, and a grid evaluates them at every point."""
+        return count <= UNITS * features.shape[1] ** 2 and len(features) >= ROWS_PER_WEIGHT * count
 
     affine = _fitted(examples, np.zeros((1 + features.shape[1], 0)), random)
     if not fits(FEW_UNITS):
@@ -101,9 +102,8 @@ def _cross_validated(design: Array, targets: Array) -> tuple[Array, Array, Array
     held_out = []
     for (x, _), own_gram, own_product in zip(folds, grams, products, strict=True):
         values, vectors = _eigen(gram - own_gram)
-        path = (vectors.T @ (product - own_product))[:, None] / (values[:, None] + PENALTIES)[
-            ..., None
-        ]
+        turned = vectors.T @ (product - own_product)
+        path = turned[:, None] / (values[:, None] + PENALTIES)[..., None]
         held_out.append(np.tensordot(x, np.tensordot(vectors, path, 1), 1))
     predicted = np.concatenate(held_out)
     best = ((predicted - targets[:, None]) ** 2).sum(axis=0).argmin(axis=0)

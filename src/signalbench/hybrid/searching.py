@@ -81,6 +81,8 @@ class RepairSearch:
         for start in dict.fromkeys([self.given, best]):
             if "sensor_memory" not in best.evidence.amended.values:
                 best = self.better(best, with_lasting_errors(self.stepwise, start))
+        if not self.data.known:  # then exchanges tell what cannot be identified, so they must run
+            best.evidence.budget.left = max(best.evidence.budget.left, self.seconds / 4)
         return self.stepwise.exchanged(best)
 
     def better(self, best: Hypothesis, trial: Hypothesis | None) -> Hypothesis:

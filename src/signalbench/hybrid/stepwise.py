@@ -227,15 +227,13 @@ class Stepwise:
 
     def pruned(self, current: Hypothesis, newest: set[Direction] | None = None) -> Hypothesis:
         """With any repair undone that the others have made needless, the weakest first."""
+        lenient = 8 * self.penalty  # twice the standard errors that a repair needs
         while _repairs(current) and current.rows is not None:
             tests = {one: _wald(current, one) for one in _repairs(current) if {one} != newest}
-            weak = sorted(
-                (one for one in tests if tests[one] < 8 * self.penalty), key=tests.__getitem__
-            )
+            weak = [one for one in sorted(tests, key=tests.__getitem__) if tests[one] < lenient]
             fewer = (self._without(current, one) for one in weak)
-            if not (
-                better := next((h for h in fewer if self.score(h) >= self.score(current)), None)
-            ):
+            better = next((one for one in fewer if self.score(one) >= self.score(current)), None)
+            if better is None:
                 break
             current = better
         return current
