@@ -46,7 +46,7 @@ def fit(name, model, training, seed=0, **settings):
 def score(fitted, test, task=FILTER, components=slice(None), warm_up=0):
     estimate, states = fitted.estimate(test[0], task), test[1]
     (lower, upper), rows = estimate.state.band(), test[0].positions() >= warm_up
-    mse = np.mean((estimate.state.mean - states)[rows, components] ** 2)
+    mse = np.mean((estimate.state.mean - states)[rows][:, components] ** 2)
     return Score(mse, np.mean(((lower <= states) & (states <= upper))[rows]), estimate.unreliable)
 
 

@@ -46,8 +46,7 @@ def regress(examples: Targets, random: np.random.Generator) -> RidgeFit:
         return _fitted(examples, random_units(features, count, slope, random), random)
 
     def fits(count: int) -> bool:
-        """A curve needs fewer units than a surface, and a grid evaluates them at every point."""
-        return count <= UNITS * features.shape[1] ** 2 and len(features) >= ROWS_PER_WEIGHT * count
+        return features.size > 0 and len(features) >= ROWS_PER_WEIGHT * count
 
     affine = _fitted(examples, np.zeros((1 + features.shape[1], 0)), random)
     if not fits(FEW_UNITS):
