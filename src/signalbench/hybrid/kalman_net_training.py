@@ -63,7 +63,8 @@ class Course:
         for draws in batches(simulator, max(math.ceil(rows / simulator.steps), 16), random):
             y, inputs, states, dt = (part.swapaxes(0, 1) for part in draws)
             problems = [replace(like, y=y[k], inputs=inputs[k], dt=dt[k]) for k in range(len(y))]
-            yield cls(Rows(problems), np.vstack(states), np.vstack(states))
+            truth = np.concatenate(states)
+            yield cls(Rows(problems), truth, truth)
 
 
 def fit_kalman_net(

@@ -343,7 +343,7 @@ def _gap_inflation(
     """The factor on the variance in a gap, and after it while the error that it left dies away."""
     growth, recovery = observer.growth, observer.recovery
     excess = grown(growth, ages + horizon) / grown(growth, np.array(horizon)) - 1
-    ended = ages < memory["ages"].delayed(ages, 1)
+    ended = ages < memory["ages"].delayed(ages.astype(float), 1)
     left = ended[..., None] * memory["excess"].delayed(excess, 1)
     return 1 + excess + memory["left"].discounted_sum(recovery * left, recovery)
 

@@ -32,10 +32,10 @@ class StateTargets:
     @classmethod
     def fit(cls, series: Series, states: Array, periods: Sequence[float]) -> Self:
         """`periods` has a full turn for each known angle. Others are told by their jumps."""
-        if not (known := ~np.isnan(states).all(axis=0)).any():
+        if not (known := np.isfinite(states).sum(axis=0) > 0).any():
             raise InputError("no state has a true value in the training rows")
-        turns, centres = np.zeros((2, len(known)))
-        for k in np.flatnonzero(known):
+        turns, centres = np.zeros((2, states.shape[1]))
+        for k in np.flatnonzero(known).tolist():
             declared, values = periods[k] if periods else 0, states[:, k]
             if turn := declared or full_turn(values):
                 centre = turn / 2 * (np.nanmin(values) >= 0)

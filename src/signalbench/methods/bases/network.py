@@ -200,7 +200,7 @@ class Network(Method):
 
         settings, seed = self.training_settings(), training.context.seed
         series, states, periods = training.series, training.states, training.periods
-        simulator, learned = None, {}
+        simulator, learned = None, Learned()
         if self.needs.model:
             simulator = simulation.simulator(training, self.priors)
             series, states = sample(simulator, np.random.default_rng([seed, 2]))
