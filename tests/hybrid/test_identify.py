@@ -94,6 +94,18 @@ def test_it_finds_a_range_and_a_bearing():
     assert form.sensor_periods == (0, 2 * np.pi)
 
 
+def test_it_finds_a_reset_at_a_threshold():
+    class Tank(sb.NoisyAR1):
+        def transition(self, x, step):
+            return sb.Normal(sympy.Piecewise((0, x > 3), (x + 0.3, True)), 0.01)
+
+    _, form = draft([sb.simulate(Tank(), 1000)])
+    (terms,) = form.rates
+    (knot,) = {factor.centre for term in terms for factor in term if factor.kind == "step"}
+    assert len(terms) <= 4
+    assert knot == pytest.approx(3, abs=0.02)
+
+
 def test_it_finds_counts_and_regimes():
     sums, form = draft([sb.simulate(sb.Ricker(), 1000)])
     assert (form.counts, form.substeps) == ((0,), 0)

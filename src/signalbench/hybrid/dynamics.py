@@ -103,10 +103,11 @@ def dynamics_of(intervals: Spans, angles: Array, moving: np.ndarray) -> Dynamics
     """
     angles = np.pad(angles, (0, len(variables := intervals.variables()) - len(angles)))
     library = Library.of(variables, angles, DEGREE, MOST_TERMS)
-    terms = library.terms
     kept = stretches(len(intervals.begins), library.most_rows // len(intervals.dt))
     intervals = Spans(*(part[..., kept] for part in intervals))
     targets, shares = intervals.change / intervals.elapsed * moving[:, None], intervals.elapsed**0.5
+    library = library.with_thresholds(intervals.variables(), targets)
+    terms = library.terms
 
     def judged(fitted: Fitted, substeps: int) -> Dynamics:
         found = Dynamics(fitted, substeps, intervals.begins)

@@ -23,6 +23,7 @@ Kind = Literal[
 
 WORK, MOST_ROWS = 4 * 10**9, 10_000  # of one Gram matrix; the first is rows x terms²
 FAR_OFFSET = 10  # standard deviations from zero, beyond which a variable's powers are centred
+MOST_SWITCHED = 6  # lines, the constant among them, that a threshold may switch
 KNOTS = np.linspace(0.05, 0.95, 13)  # quantiles
 WIDTHS = (1, 1 / 4, 1 / 16, 1 / 128)  # of a bend, in standard deviations
 
@@ -159,6 +160,17 @@ class Library:
         further = list(dict.fromkeys(terms))
         return Library([self.groups[0], further, *self.groups[1:]]) if further else self
 
+    def with_thresholds(self, variables: Array, targets: Array) -> "Library":
+        """With sharp steps where the `targets` break, alone and times each line."""
+        lines = [term for term in self.groups[0] if not term or term[0].kind == "line"]
+        if not 1 < len(lines) <= MOST_SWITCHED:
+            return self
+        table = design(lines, variables).T
+        residuals = targets - (table @ np.linalg.lstsq(table, targets.T)[0]).T
+        places = [term[0].variable for term in lines[1:]]
+        steps = dict.fromkeys(_threshold(i, variables[i], one) for i in places for one in residuals)
+        return self.including((*line, step) for step in steps for line in lines)
+
     @property
     def most_rows(self) -> int:
         """That a regression can afford."""
@@ -252,6 +264,14 @@ def _bends(variable: int, values: Array) -> Iterator[Factor]:
         for share in WIDTHS if knot == 0 else WIDTHS[:-1]:
             for kind in ("hinge", "step"):
                 yield Factor(kind, variable, knot, rounded(spread * share, 2))
+
+
+def _threshold(variable: int, values: Array, residuals: Array) -> Factor:
+    """A sharp step where the means of the residuals on its two sides differ most."""
+    order, below = np.argsort(values), np.arange(1, len(values))
+    sizes = np.cumsum(residuals[order])[:-1] ** 2 / (below * below[::-1])
+    place, width = np.argmax(sizes * (np.diff(values[order]) > 0)), rounded(values.std() / 1e4, 1)
+    return Factor("step", variable, _near(values[order[place : place + 2]].mean(), width), width)
 
 
 def _centred(value: Any, centre: float) -> Any:
