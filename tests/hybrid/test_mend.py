@@ -174,6 +174,13 @@ def test_a_gain_that_cannot_be_identified_is_flagged_unless_there_are_states():
     assert helped.model.sensor_gain[0] == pytest.approx(1.5, abs=0.03)
 
 
+@pytest.mark.parametrize("gain", [0.3, 3, 30])
+def test_a_gain_far_from_one_is_flagged_too(gain):
+    states = sb.simulate(AR1, 2000).states
+    y = gain * states + np.random.default_rng(0).normal(size=states.shape)
+    assert "sensor_gain" in sb.mend(AR1, y).unreliable
+
+
 class Rover(sb.Model):
     """Dead reckoning with a compass whose bias has no truth, and a fix now and then."""
 

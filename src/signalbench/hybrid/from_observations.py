@@ -40,6 +40,7 @@ def mended_from_observations(
     # Tails can look like a fault of form, and the reverse. The quicker suspect is tried first.
     best = best if best.is_patchwork else search.with_tails(best)
     best = search.finished(with_added_terms(search, best))
+    best = max([best, *search.stepwise.rivals(best)], key=lambda one: _log_weight(search, one))
     spread, disagreement = _disagreement(search, best)
     reason = _misfit(best) or disagreement or _caveat(search, best)
     best = Hypothesis.at(best.evidence.on(data), best.free).climbed()
@@ -73,15 +74,16 @@ def _caveat(search: RepairSearch, best: Hypothesis) -> str:
     """Why its states may be wrong although it fits the observations."""
     amended, given = best.evidence.amended, trace(best.evidence.amended.given)
     means = {one.name for one in best.free if not is_noise(amended, one)}
-    units = means & {"sensor_gain", "sensor_offset"}
     if best in search.stepwise.unfinished:
         reason = "the search reached its limit while repairs were still gaining"
     elif best.is_patchwork:
         reason = "so many kinds of repair gain that they may stand in for a fault of form"
     elif "transition_weights" in means and given.observation_size < given.state_size:
         reason = "terms were added, which can give unread states other coordinates"
-    elif units and means - units - {"sensor_rotation"}:
-        reason = "the sensor and the dynamics both changed, which can give the states other units"
+    elif "sensor_gain" in means and not all(name.startswith("sensor_") for name in means):
+        reason = (
+            "the dynamics changed with the sensor's gain, which can give the states other units"
+        )
     else:
         return ""
     return f"{reason}, so the states may be far off; give some true states"
@@ -126,6 +128,7 @@ def _distance(best: Hypothesis, other: Hypothesis) -> Array:
 
 
 def _log_weight(search: RepairSearch, one: Hypothesis) -> float:
+    """Its score, with the prior on a sensor's gain."""
     gains = one.evidence.amended.settled(one.free).values.get("sensor_gain", np.ones(1))
     surprise = np.max(np.log(np.abs(gains) + 1e-300) ** 2) / GAIN_SPREAD**2 / 2
     return search.stepwise.score(one) - float(surprise)

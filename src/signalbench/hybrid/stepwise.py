@@ -251,15 +251,16 @@ class Stepwise:
         """With a free direction replaced by a modification whose scores are much like its own."""
         modifications = self._modifications(current.evidence.amended)
         news = [one for one in modifications if not current.free.keys() & set(one)]
-        for old in _repairs(current):
-            if current.evidence.budget.left < 0:
-                return
+        for old in _repairs(current) if current.rows is not None else ():
             rest = [one for one in current.free if one != old]
             own = unexplained(current.scores([old]), current.scores(rest))
-            left = (unexplained(own, current.scores([*rest, *new])) for new in news)
-            most = (1 - ALIKE) * np.sum(own**2)
-            if alike := [new for new, s in zip(news, left, strict=True) if np.sum(s**2) < most]:
-                yield from self._extensions(self._without(current, old), alike)
+            for new in news:
+                if current.evidence.budget.left < 0:
+                    return
+                left = unexplained(own, current.scores([*rest, *new]))
+                alike = np.sum(left**2) < (1 - ALIKE) * np.sum(own**2)
+                if alike and (fewer := self._without(current, old)).rows is not None:
+                    yield self._climb(_scanned(fewer, new, self._score_test(fewer, new)[1]))
 
     def _extensions(
         self, current: Hypothesis, modifications: Sequence[Modification]
