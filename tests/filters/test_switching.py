@@ -59,6 +59,34 @@ def test_its_residuals_are_normal_where_its_innovations_are_not():
     assert stats.kstest(run.innovations[:, 0], "norm").pvalue < 1e-3
 
 
+class Trend(sb.Model):
+    start: sb.Variance = 1.0
+
+    def initial(self):
+        return sb.Normal([0, 0], self.start)
+
+    def transition(self, x, step):
+        return sb.Normal([x[0] + x[1], x[1]], [0.1, 0.01])
+
+    def observation(self, x, step):
+        return sb.Normal(x[0] + 0.3 * x[1], 0.5)
+
+
+class Twins(Trend):
+    def observation(self, x, step):
+        return sb.Mixture([0.4, 0.6], [super().observation(x, step)] * 2)
+
+
+@pytest.mark.parametrize("start", [1, 1e12, 1e20])
+def test_merging_equal_branches_gives_the_kalman_filter_however_wide_the_start(start):
+    y = sb.simulate(Trend(), 30).observations
+    exact = sb.kalman_filter(Trend(start=start), y)
+    run = sb.switching_kalman_filter(Twins(start=start), y, gaussians=2)
+    assert run.log_likelihood == pytest.approx(exact.log_likelihood, abs=1e-8)
+    for ours, theirs in ((run, exact), (run.smooth(), exact.smooth())):
+        np.testing.assert_allclose([ours.mean, ours.variance], [theirs.mean, theirs.variance], 1e-7)
+
+
 class Hamilton(sb.Model):
     """An autoregression about a mean that switches. Its inputs are the last two readings."""
 

@@ -114,23 +114,26 @@ RARE bool load_gaussian(const double *moments, Gaussian *x) {
     return is_finite(x);
 }
 
-// `combine`, by Gentleman's (1973) rotations, in which no weight is found by subtraction.
-RARE void rotate_in(Factor *x, const double *weights, Matrix rows, Matrix noise) {
-    factorise(N, x, noise, 0);
-    EACH(j) {
-        double weight = weights[j], *row = rows[j];
-        EACH(i) {
-            const double lead = row[i], sum = x->weight[i] + weight * lead * lead;
-            if (lead == 0 || sum < 1e-300) continue;
-            const double kept = x->weight[i] / sum, taken = weight * lead / sum;
-            FOR_LANES(k, i, N) {
-                const Lanes old = AT(x->direction[i], k), new = AT(row, k);
-                AT(row, k) = significant(new - lead * old, magnitude(new));
-                AT(x->direction[i], k) = significant(kept * old + taken * new, magnitude(kept * old));
-            }
-            x->direction[i][i] = 1, x->weight[i] = sum, weight *= kept;
+// Add weight row' row to x, by Gentleman's (1973) rotations, in which no weight is found by
+// subtraction. The row is spent.
+ROUTINE void rotate_in(Factor *x, double weight, double *row) {
+    EACH(i) {
+        const double lead = row[i], sum = x->weight[i] + weight * lead * lead;
+        if (lead == 0 || sum < 1e-300) continue;
+        const double kept = x->weight[i] / sum, taken = weight * lead / sum;
+        FOR_LANES(k, i, N) {
+            const Lanes old = AT(x->direction[i], k), new = AT(row, k);
+            AT(row, k) = significant(new - lead * old, magnitude(new));
+            AT(x->direction[i], k) = significant(kept * old + taken * new, magnitude(kept * old));
         }
+        x->direction[i][i] = 1, x->weight[i] = sum, weight *= kept;
     }
+}
+
+// `combine`, slowly and with no loss of digits.
+RARE void combine_exactly(Factor *x, const double *weights, Matrix rows, Matrix noise) {
+    factorise(N, x, noise, 0);
+    EACH(j) rotate_in(x, weights[j], rows[j]);
 }
 
 // x = rows' diag(weights) rows + noise.
@@ -147,7 +150,7 @@ ROUTINE void combine(Factor *x, const double *weights, Matrix rows, Matrix noise
         their_weights[i] = weights[i];
         FOR_LANES(k, 0, N) AT(spent[i], k) = AT(rows[i], k), AT(sum[i], k) = AT(noise[i], k);
     }
-    rotate_in(&result, their_weights, spent, sum);
+    combine_exactly(&result, their_weights, spent, sum);
     *x = result;
 }
 

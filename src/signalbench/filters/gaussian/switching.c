@@ -94,7 +94,7 @@ RARE double branch_and_merge(State *s, Row given, const double *y, double *share
             if (log_density == -INFINITY) continue;
             if (log_density > tops[j]) {
                 const double factor = m.total > 0 ? exp(tops[j] - log_density) : 0;
-                rescale(&m, factor), tops[j] = log_density;
+                m.total *= factor, tops[j] = log_density;
                 if (shares) for (int k = first; k < e; k++) shares[k] *= factor;
             } else {
                 weight *= exp(log_density - tops[j]);
