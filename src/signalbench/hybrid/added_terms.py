@@ -140,10 +140,10 @@ class _AddedTerms:
         weights = np.array([here.free.get(one, 0.0) for one in self._weights])
         scores = unexplained(here.scores(self._weights), here.scores(others))
         gram, costs, trials = scores @ scores.T, np.where(barred, 1e100, self._costs), [here]
-        product = scores.sum(axis=1) + gram @ weights
+        product, guess = scores.sum(axis=1) + gram @ weights, np.flatnonzero(weights).tolist()
         for ridge in RIDGES:
             damped, aim = gram + ridge * np.diag(gram.diagonal()), np.zeros(len(weights))
-            found = select(damped, product, np.negative, costs, self._ends, MOST_CHOSEN)
+            found = select(damped, product, np.negative, costs, self._ends, MOST_CHOSEN, guess)
             aim[found.chosen] = found.weights
             moved = (aim, *(weights + share * (aim - weights) for share in (2, 0.5, 0.2)))
             trials += [self._at(one, others) for one in moved]
@@ -168,11 +168,12 @@ class _AddedTerms:
         return Hypothesis.at(self._quick, others | moved, self._costs[weights != 0].sum() / 2)
 
     def _start(self) -> Free:
-        """The model's own parameters that were freed, and that part's noise, free to make up."""
+        """That part's noise, free to make up, and the own parameters of any but a patchwork."""
         amended, moving = self._base.amended, self._part == "transition"
+        likeliest = self._search.likeliest
         own = {
             one: step
-            for one, step in self._search.likeliest.free.items()
+            for one, step in ({} if likeliest.is_patchwork else likeliest.free).items()
             if not one.repair and (moving or not is_noise(amended, one))
         }
         current = Hypothesis.at(self._quick, self._search.given.free | own)

@@ -34,8 +34,12 @@ def select(
     costs: Array,
     ends: Sequence[int],
     most: int = MOST_TERMS,
+    guess: Sequence[int] = (),
 ) -> Subset:
-    """The terms with the least cost plus `deviance`, a function of the sum of squares explained."""
+    """The terms with the least cost plus `deviance`, a function of the sum of squares explained.
+
+    The search is local, so it also starts from any `guess`.
+    """
     scale = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
     product = product * scale
 
@@ -94,6 +98,8 @@ def select(
         # Terms that help only together are found from above, where the groups are small enough.
         starts = [chosen, *([[]] if chosen else []), *([independent(end)] if end <= most else [])]
         chosen = min(descend(start, end) for start in starts)[1]
+    if guess := [term for term in guess if scale[term]]:
+        chosen = min(descend(start, ends[-1]) for start in (chosen, guess))[1]
     own = scale[chosen]
     covariance = np.linalg.inv(columns(chosen, len(scale))[:, chosen])
     weights = own * (covariance @ product[chosen])
