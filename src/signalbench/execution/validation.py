@@ -7,6 +7,7 @@ time. The errors calibrate the bands and choose the winner, so the test rows pla
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -101,7 +102,7 @@ class Validation:
 
     def _folds(self) -> Iterator[tuple[list[slice], list[_Part]]]:
         """The rows to fit on, and the parts to estimate."""
-        slices, known = self.training.series.slices(), np.isfinite(self.truth).any(axis=1)
+        slices, known = self.training.series.slices(), np.isfinite(self.truth).sum(axis=1)
         counts = np.array([known[rows].sum() for rows in slices])
         main = np.flatnonzero(counts > MOST_HELD_OUT * counts.sum()).tolist()
         whole = [number for number in np.flatnonzero(counts).tolist() if number not in main]
@@ -118,10 +119,10 @@ class Validation:
     def _refit(self, estimator: Estimator, kept: list[slice]) -> Estimator:
         series, states = self.training.series, self.training.states
         if isinstance(estimator, Refittable):
-            held_out = ~np.isin(np.arange(len(series)), np.r_[*kept])
+            held_out = ~np.isin(np.arange(len(series)), np.r_[tuple(kept)])
             return replace(estimator, learned=estimator.without(held_out))
         series = Series.of([series[rows] for rows in kept])
-        states = None if states is None else states[np.r_[*kept]]
+        states = None if states is None else states[np.r_[tuple(kept)]]
         return estimator.method.fit(replace(self.training, series=series, states=states))
 
     def _errors(
@@ -138,10 +139,8 @@ class Validation:
                 np.nansum(e**2, axis=0) for e in np.array_split(found.errors, STRETCHES)
             ]
             # Another fit may state its spread on another scale, and it is this one's that counts.
-            own = found
-            if fit is not estimator:
-                own = _attempt(self._compared, estimator, task, part.rows, part.first)
-            if own:
+            again = partial(_attempt, self._compared, estimator, task, part.rows, part.first)
+            if own := found if fit is estimator else again():
                 misses[part.sequence].append(own.deviations(found.errors))
             middle = (part.first + part.rows.stop) // 2
             if late := _attempt(self._compared, fit, task, slice(middle, part.rows.stop), middle):

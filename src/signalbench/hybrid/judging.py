@@ -16,7 +16,7 @@ from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import CLEAR_GAIN, Candidate
 from signalbench.filters.result import FilterResult, unflagged
 from signalbench.hybrid.evidence import COMPARED_ROWS, Free, attempt, searchable
-from signalbench.hybrid.learned import LearnedModel, final_filter
+from signalbench.hybrid.learned import MOST_POINTS, LearnedModel, final_filter
 from signalbench.hybrid.modifications import Amended, Direction
 from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import column_means, is_heavy_tailed, rounding_of
@@ -167,6 +167,8 @@ class Trial:
         A model's errors last from row to row, and a tangent has errors of its own. So the noise
         that is likeliest in one step is seldom the best, and with too little a filter gets lost.
         """
+        if self.folds[0].filter.kind == "converging":  # it takes no tangent, and is slow
+            return self
         amended, known = self.folds[0].amended, self.folds[0].data.known
         moves = [*amended.whole("sensor_scale"), *amended.whole("process_scale")]
         moves += hidden_noise(amended, known)
@@ -245,10 +247,17 @@ def with_filter(model: Model, data: Recorded, trial: Trial, size: int) -> Learne
 def _first_of_the_best(rivals: Sequence[Candidate], model: Model, data: Recorded) -> Candidate:
     if len(rivals) == 1:
         return rivals[0]
-    few = data.leading(COMPARED_ROWS)
-    found = [_errors(one, few.problems(model), few) for one in rivals]
+    problems = (few := data.leading(COMPARED_ROWS)).problems(model)
+    found = [_errors(one, problems, few) for one in rivals]
     losses = np.array([one.loss if one else np.inf for one in found])
-    return rivals[np.argmax(losses <= losses.min() + FILTER_GAIN)]
+    best = rivals[int(np.argmax(losses <= losses.min() + FILTER_GAIN))]
+    if "points" in best.settings:  # one that cannot resolve the state is a last resort
+        others = [c for c, own in zip(rivals, found, strict=True) if own and c.kind != best.kind]
+        finest = replace(best, settings={"points": MOST_POINTS})
+        runs = attempt(lambda: finest.runs(problems)) if others else None
+        if others and (not runs or any(getattr(run, "coarse", False) for run in runs)):
+            return _first_of_the_best(others, model, data)
+    return best
 
 
 def _is_lost(errors: StateErrors, data: Recorded) -> bool:
