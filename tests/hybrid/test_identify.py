@@ -68,6 +68,12 @@ def test_the_terms_chosen_are_the_best_of_all_subsets(seed):
     np.testing.assert_allclose(found.weights, np.linalg.lstsq(table[found.chosen].T, target)[0])
 
 
+def test_a_guess_that_repeats_a_term_is_passed_over():
+    table = np.random.default_rng(0).normal(size=(3, 60))[[0, 1, 2, 0]]
+    found = select(table @ table.T, table @ table[1], np.negative, np.ones(4), [4], guess=[0, 3])
+    assert found.chosen == [1]
+
+
 def test_every_term_means_the_same_in_numbers_and_in_symbols():
     variables = np.random.default_rng(0).normal([[0], [5]], 1, (2, 50))
     terms = Library.of(variables, np.zeros(2), 3, 1000).terms

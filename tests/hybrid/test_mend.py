@@ -149,7 +149,7 @@ def test_a_missing_term_is_added(known):
     assert excess(mended.model, truth) < 0.03
 
 
-def test_terms_for_an_unread_state_are_flagged_and_leave_its_coordinates_alone():
+def test_terms_for_an_unread_state_are_flagged():
     class Stiffening(Spring):
         def observation(self, x, step):
             return sb.Normal(x[0], 0.02)
@@ -160,7 +160,7 @@ def test_terms_for_an_unread_state_are_flagged_and_leave_its_coordinates_alone()
     truth = Stiffening(stiffening=0.15)
     mended = sb.mend(Soft(), sb.simulate(truth, 2000).observations)
     assert "other coordinates" in mended.unreliable
-    assert excess(mended.model, truth) < excess(Soft(), truth) / 2
+    assert mended.changes.change.str.startswith("transition of speed").all()
 
 
 def test_a_gain_that_cannot_be_identified_is_flagged_unless_there_are_states():

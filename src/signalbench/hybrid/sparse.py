@@ -49,7 +49,10 @@ def select(
     def best_move(chosen: list[int], end: int) -> tuple[float, list[int], float]:
         """Its criterion, and the best set that adds, drops or swaps a term, with that one's."""
         cross = columns(chosen, end)
-        inverse = np.linalg.inv(cross[:, chosen])
+        try:
+            inverse = np.linalg.inv(cross[:, chosen])
+        except np.linalg.LinAlgError:  # rounding hid that a term repeats the others
+            return np.inf, chosen, np.inf
         weights, leans = inverse @ product[chosen], inverse @ cross
         explained, spent = weights @ product[chosen], costs[chosen].sum()
         own = deviance(explained) + spent
