@@ -125,6 +125,13 @@ class Fold:
         found = _errors(self.filter, problems, self.data)
         return found and StateErrors(*(part[~self.data.counted] for part in found))
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether a pass takes tenths of a second, which is too long to tune by."""
+        units = any(one and one.units for one in self.amended.form.corrections)
+        iterated = self.filter.method == "iterated_kalman"
+        return self.filter.kind == "converging" or (iterated and units)
+
     @cached_property
     def _problems(self) -> list[Problem]:
         return self.data.problems(self.amended.model)
@@ -167,7 +174,7 @@ class Trial:
         A model's errors last from row to row, and a tangent has errors of its own. So the noise
         that is likeliest in one step is seldom the best, and with too little a filter gets lost.
         """
-        if self.folds[0].filter.kind == "converging":  # it takes no tangent, and is slow
+        if self.folds[0].is_slow:
             return self
         amended, known = self.folds[0].amended, self.folds[0].data.known
         moves = [*amended.whole("sensor_scale"), *amended.whole("process_scale")]
