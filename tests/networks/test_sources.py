@@ -13,6 +13,7 @@ from signalbench.methods.kalman_net import KalmanNet
 from signalbench.methods.lstm import LSTM
 from signalbench.networks.aids.polynomials import Polynomial
 from signalbench.networks.aids.readings import Conversion
+from signalbench.networks.rules.base import LearningRule
 
 SIMULATOR = {"learns_from": "simulator", "hidden_units": 16, "updates": 1000}
 PRIORS = {"noise_variance": {"uniform": {"low": 0.2, "high": 20}}}
@@ -55,6 +56,14 @@ def test_a_simulator_gives_one_result_for_a_seed_and_ignores_the_training_values
     found = first.estimate(sample(model, 20)[0], PREDICT)
     assert first.method.knows == "parameters" and first.method.side == "network"
     assert (found.observation.variance > found.state.variance)[1:].all()
+
+
+def test_a_budget_of_updates_is_spent_whatever_the_limit_on_rounds(monkeypatch):
+    fed, feed = [], LearningRule.feed
+    monkeypatch.setattr(LearningRule, "feed", lambda *given: fed.append(given[-1]) or feed(*given))
+    model, settings = sb.NoisyAR1(phi=0.5), SIMULATOR | {"updates": 600, "rounds": 2}
+    fit("lstm", model, sample(model, 2000), **settings)
+    assert [*filter(None, fed)] == [300, 300]
 
 
 class Driven(sb.Model):

@@ -163,6 +163,8 @@ class _Fitting:
                 updates, margin = MORE_UPDATES if harder else UPDATES, math.inf
             updates = settings.updates or updates
             rounds = math.ceil(updates / (ROUND_ROWS if settings.row_by_row else ROUND_UPDATES))
+            if settings.updates:  # all are made, in longer rounds if need be
+                rounds = min(rounds, max(settings.rounds, 1))
             schedule = Schedule(min(rounds, settings.rounds), math.inf, True, margin, limit=limit)
             return schedule, math.ceil(updates / rounds)
         # Among few rows, a small gain is likely to be luck. The margin is that of AIC.
