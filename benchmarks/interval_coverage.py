@@ -19,7 +19,7 @@ from in_process import computed
 from signalbench.evaluation.excess import excess_interval
 from signalbench.evaluation.findings import find
 from signalbench.evaluation.ranking import RankedMethod, Ranking, rank_scenario
-from signalbench.evaluation.statistics import Errors
+from signalbench.measures.statistics import Errors
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
 

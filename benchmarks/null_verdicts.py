@@ -21,7 +21,7 @@ from scipy import signal
 from in_process import computed
 from signalbench.evaluation.findings import find
 from signalbench.evaluation.shortfall import gaps
-from signalbench.evaluation.statistics import Errors
+from signalbench.measures.statistics import Errors
 from signalbench.study.file import Study
 from signalbench.study.plan import make_plan
 

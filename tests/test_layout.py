@@ -10,20 +10,10 @@ from signalbench.study import identity, imports
 from signalbench.study.catalog import Catalog
 
 LAYERS = [
-    *(
-        "errors",
-        "limits",
-        "system",
-        "core",
-        "models",
-        "backends",
-        "export",
-        "filters",
-        "parameters",
-        "preparation",
-    ),
-    *("baselines", "networks", "hybrid", "methods", "data", "study", "execution", "evaluation"),
-    *("report", "winners", "api", "dag", "commands", "cli", "__main__", "__init__"),
+    *("errors", "limits", "system", "core", "models", "backends", "export", "filters"),
+    *("parameters", "preparation", "baselines", "networks", "hybrid", "methods", "data", "study"),
+    *("measures", "execution", "evaluation", "report", "winners", "api", "dag", "commands", "cli"),
+    *("__main__", "__init__"),
 ]
 
 
@@ -48,8 +38,7 @@ def graph():
 
 def test_each_folder_imports_only_from_those_above_it(graph):
     def layer(name):
-        measures = name in ("evaluation.truth", "evaluation.metrics", "evaluation.statistics")
-        return LAYERS.index("execution" if measures else name.partition(".")[0])
+        return LAYERS.index(name.partition(".")[0])
 
     assert [(a, b) for a in graph for b in graph[a] if layer(b) > layer(a)] == []
 

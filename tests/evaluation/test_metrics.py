@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 from signalbench.core.beliefs import FINE_LEVELS, LEVELS, Belief
-from signalbench.evaluation import metrics
+from signalbench.measures import metrics
 
 TRUTH = np.array([[-3.0], [0.4], [1.0], [2.5], [9.0]])
 

@@ -7,8 +7,8 @@ import pytest
 
 from signalbench.evaluation.excess import excess_interval
 from signalbench.evaluation.findings import find
-from signalbench.evaluation.statistics import Errors
 from signalbench.filters import choice
+from signalbench.measures.statistics import Errors
 from signalbench.methods import floor
 from studies import computed
 

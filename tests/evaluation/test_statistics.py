@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 from signalbench.evaluation.excess import excess_interval
 from signalbench.evaluation.shortfall import gaps
-from signalbench.evaluation.statistics import Errors, SeedLuck
+from signalbench.measures.statistics import Errors, SeedLuck
 
 
 def noise(rng, shape, persistence=0.0):

@@ -8,7 +8,7 @@ from scipy import stats
 
 import signalbench as sb
 from particle_models import Counts, Epidemic
-from signalbench.evaluation import metrics
+from signalbench.measures import metrics
 
 FILTERS = {
     "bootstrap": lambda model, y: sb.particle_filter(model, y, 4000),

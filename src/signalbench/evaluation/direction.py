@@ -8,7 +8,7 @@ from scipy import special
 
 from signalbench.core.arrays import Array
 from signalbench.data.split import Split
-from signalbench.evaluation.statistics import ALPHA
+from signalbench.measures.statistics import ALPHA
 
 MOVES = ("drop", "stay", "rise")
 Confusion = NDArray[np.int64]  # (3, 3) counts: what happened by row, what was predicted by column

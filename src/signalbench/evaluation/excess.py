@@ -5,7 +5,7 @@ import math
 from scipy import special
 
 from signalbench.core.arrays import Array
-from signalbench.evaluation.statistics import (
+from signalbench.measures.statistics import (
     ALPHA,
     Errors,
     error_across,

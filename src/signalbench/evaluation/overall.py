@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from signalbench.core.arrays import Array
-from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.ranking import RankedMethod, Ranking, rank
 from signalbench.evaluation.scoring import Question, Score
-from signalbench.evaluation.statistics import Errors
+from signalbench.measures.metrics import METRICS
+from signalbench.measures.statistics import Errors
 from signalbench.study.contenders import Contender
 
 METRIC = "mase"

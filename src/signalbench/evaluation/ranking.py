@@ -13,10 +13,10 @@ import numpy as np
 from signalbench.core.arrays import Array
 from signalbench.evaluation.direction import Confusion
 from signalbench.evaluation.excess import excess_interval
-from signalbench.evaluation.metrics import METRICS, squared_error
 from signalbench.evaluation.scoring import Question, Score, Status, gerund
 from signalbench.evaluation.shortfall import ROUNDING, Gap, beat_each, gaps
-from signalbench.evaluation.statistics import Errors, SeedLuck
+from signalbench.measures.metrics import METRICS, squared_error
+from signalbench.measures.statistics import Errors, SeedLuck
 from signalbench.methods.bases.method import Knows, Side
 from signalbench.study import identity
 from signalbench.study.contenders import Contender

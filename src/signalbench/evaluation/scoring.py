@@ -10,11 +10,11 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
 from signalbench.core.tasks import Target, Task
 from signalbench.evaluation import direction
-from signalbench.evaluation.metrics import METRICS
-from signalbench.evaluation.truth import Truth
 from signalbench.execution.results import Results, belief_about
 from signalbench.execution.store import Outcome
 from signalbench.execution.validation import HeldOutErrors
+from signalbench.measures.metrics import METRICS
+from signalbench.measures.truth import Truth
 from signalbench.study.plan import Cell
 
 CMSE_ROWS = 100

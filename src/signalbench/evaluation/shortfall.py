@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from signalbench.core.arrays import Array
-from signalbench.evaluation.statistics import (
+from signalbench.measures.statistics import (
     ALPHA,
     SPANS_PER_COSINE,
     Errors,

@@ -10,8 +10,8 @@ from signalbench.core.beliefs import Estimate
 from signalbench.core.series import Series
 from signalbench.core.tasks import Task
 from signalbench.errors import InputError
-from signalbench.evaluation.truth import LARGEST_ERROR
 from signalbench.execution import faults
+from signalbench.measures.truth import LARGEST_ERROR
 from signalbench.methods.bases.method import Estimator, Method
 from signalbench.methods.bases.resumable import Resumable
 

@@ -17,8 +17,8 @@ from signalbench.core.progress import say
 from signalbench.core.tasks import Target
 from signalbench.data.split import Split
 from signalbench.errors import InputError
-from signalbench.evaluation.truth import Truth
 from signalbench.execution.faults import describe, is_machine_fault
+from signalbench.measures.truth import Truth
 from signalbench.methods.bases.assumed import named_states, state_columns, state_periods
 from signalbench.methods.bases.method import Method, Training
 from signalbench.models.base import Model

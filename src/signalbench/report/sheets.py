@@ -8,10 +8,10 @@ from pathlib import Path
 
 from signalbench.evaluation import direction, fits
 from signalbench.evaluation.findings import Findings, ScenarioResult
-from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.scoring import CellResult, Question, Score
 from signalbench.execution.results import Results
+from signalbench.measures.metrics import METRICS
 from signalbench.report import text
 from signalbench.report.fit_tables import band_of, by_component, component_names
 from signalbench.study.contenders import Contender

@@ -7,8 +7,8 @@ from typing import get_args
 from signalbench.evaluation import direction
 from signalbench.evaluation.contests import best_of_sides, between, groups
 from signalbench.evaluation.findings import Findings
-from signalbench.evaluation.metrics import METRICS
 from signalbench.evaluation.ranking import LEAGUES, RankedMethod, Ranking, setting_text
+from signalbench.measures.metrics import METRICS
 from signalbench.methods.bases.method import Side
 from signalbench.report import text
 from signalbench.report.layout import Entry, Table, TableRow, as_latex, as_markdown

@@ -10,7 +10,7 @@ from scipy import special
 from signalbench.evaluation.contests import Contest, contests, with_preparations
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.evaluation.shortfall import EQUIVALENT, FEWEST_ROWS, ROUND_COUNTS
-from signalbench.evaluation.statistics import SPANS_PER_COSINE
+from signalbench.measures.statistics import SPANS_PER_COSINE
 from signalbench.methods.bases.method import Knows
 from signalbench.report.text import against, between, count, listing, number, percent, subject
 

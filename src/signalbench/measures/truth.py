@@ -12,9 +12,9 @@ from signalbench.core.gaps import latest_row
 from signalbench.core.outliers import outlier_rows
 from signalbench.core.tasks import Target
 from signalbench.data.split import Split
-from signalbench.evaluation.metrics import METRICS, Metric, covered, squared_error
-from signalbench.evaluation.statistics import FEWEST_BLOCKS
 from signalbench.filters.angles import wrapped
+from signalbench.measures.metrics import METRICS, Metric, covered, squared_error
+from signalbench.measures.statistics import FEWEST_BLOCKS
 from signalbench.models.base import Model
 from signalbench.models.tracing import trace
 from signalbench.study.scenarios import Scenario
