@@ -154,7 +154,8 @@ def run_small_study(part):
     small = {"steps": 300, "tasks": ["predict"], "network_fits": 1}
     write_sheets(find(computed(Path.cwd(), **small | part)), Path.cwd())
     scores = pd.read_csv("scores.csv")
-    assert (scores.status == "ok").all()
+    barely_trained = (scores.family == "network") & (scores.status == "unreliable")
+    assert ((scores.status == "ok") | barely_trained).all()
     assert set(scores.label) >= {entry.get("label", entry["method"]) for entry in part["methods"]}
     return scores.query("target == 'observation'").set_index("label")
 
