@@ -101,6 +101,26 @@ def test_no_fold_chooses_by_its_own_test_recordings(tmp_path):
     assert select(rigged, 2).candidates[0].ratio == select(honest, 2).candidates[0].ratio
 
 
+@pytest.mark.parametrize(("keys", "wins"), [({}, "given"), ({"test_recordings": ["c"]}, "tuned")])
+def test_folds_but_not_named_test_recordings_can_stop_a_challenger(tmp_path, keys, wins):
+    found = ranking(tmp_path, runs([300] * 3, noise=16), [GIVEN, TUNED], **keys)
+    assert winner_of(found).label == "tuned"
+    by_label(found)["tuned"].loss = 2 * by_label(found)["given"].loss
+    assert winner_of(replace(found)).label == wins
+
+
+def test_validation_repeats_the_search_for_a_form_unless_outer_folds_check_it(monkeypatch):
+    model, searches, fit = sb.NoisyAR1(phi=0.9), [], LearnedFilter.fit
+    monkeypatch.setattr(LearnedFilter, "fit", lambda *given: searches.append(1) or fit(*given))
+    run = sb.simulate(model, 400)
+    whole = sb.Series(run.observations, run.inputs)
+    series, context = sb.Series.of([whole[:200], whole[200:]]), sb.Context(0, model)
+    training = sb.Training(series, (sb.Task("filter"),), context, run.states)
+    for keeps_form, further in ((True, 0), (False, 2)):
+        Validation(training, run.states, [0], [0], 2, keeps_form).of(fit(LearnedFilter(), training))
+        assert len(searches) == further
+
+
 def test_only_a_refuted_filter_yields_to_an_unsure_form_of_its_model(tmp_path):
     found = ranking(tmp_path, runs(noise=16), [GIVEN, TUNED, {"method": "offset"}], LEARNERS)
     selection = select(found)

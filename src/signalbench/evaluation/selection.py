@@ -1,7 +1,10 @@
-"""Choosing the estimator of a file's true states, from errors on held-out training rows alone.
+"""Choosing the estimator of a file's true states, from its errors on held-out training rows.
 
 The given filter stays unless another is shown to do better. But errors far beyond its bands show
 that its settings are wrong, and another form of the same model then only needs the lower error.
+
+Where every recording is tested on in turn, all are training rows of the stored winner. A method
+that the given filter then beats, over those folds, cannot replace it.
 
 Each state counts by its squared error relative to that filter's, so units play no part, and a large
 loss in one outweighs gains in others.
@@ -32,6 +35,7 @@ class Candidate:
     ratio: float  # of the squared errors, averaged over the states
     chance: float  # that it would do better on further recordings
     late_ratio: float  # like `ratio`, on recordings entered half way; NaN if none can be
+    lost_in_folds: bool  # to the given filter
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,13 @@ class Selection:
 
     @property
     def winner(self) -> RankedMethod:
-        better = (one.method for one in self.candidates if self._replaces_given(one))
+        better = (one.method for one in self.challengers if not one.lost_in_folds)
         return next(better, self.given or self.candidates[0].method)
+
+    @property
+    def challengers(self) -> list[Candidate]:
+        """Those that would replace the given filter, by the held-out training rows."""
+        return [one for one in self.candidates if self._replaces_given(one)]
 
     @property
     def refuted(self) -> bool:
@@ -67,8 +76,10 @@ def select(ranking: Ranking, fold: int | None = None) -> Selection | None:
     fixed = [one for one in errors if _is_given(one)]
     given = min(fixed, key=lambda one: one.contender.place, default=None)
     reference = errors[given or min(errors, key=lambda one: errors[one].log_size)]
+    data = ranking.scenario.data
+    to_beat = given.loss if given and data and data.folds[1:] and fold is None else np.inf
     candidates = [
-        Candidate(one, *own.against(reference, late=given is not None))
+        Candidate(one, *own.against(reference, late=given is not None), one.loss > to_beat)
         for one, own in errors.items()
     ]
     candidates.sort(key=lambda one: (one.ratio, one.method.name))
@@ -130,7 +141,7 @@ class _HeldOut:
         return float(np.log(self.squares.sum(axis=(0, 1)) + np.finfo(float).tiny).sum())
 
     def against(self, other: "_HeldOut", late: bool) -> tuple[float, float, float]:
-        """The fields of a `Candidate`.
+        """The ratio, chance and late ratio of a `Candidate`.
 
         The chance is by Rubin's Bayesian bootstrap, over the recordings and the stretches of each.
         Unlike a t test, it credits a method that is no worse anywhere and much better at times.

@@ -61,8 +61,9 @@ def fit(
     estimator = method.fit(training := handed(method))
     if data and truth is not None and method.checks_causality and not cell.pool:
         columns = state_columns(training.context.model, data.states)
-        folds = FOLDS_WITHIN_FOLDS if data.folds[1:] else FOLDS
-        estimator = Validation(training, truth, columns, periods, folds).of(estimator)
+        nested = len(data.folds) > 1
+        folds = FOLDS_WITHIN_FOLDS if nested else FOLDS
+        estimator = Validation(training, truth, columns, periods, folds, nested).of(estimator)
     return estimator, record
 
 

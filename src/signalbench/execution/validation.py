@@ -79,6 +79,9 @@ class Validation:
     columns: Sequence[int]  # where those are among the method's states
     periods: Sequence[float]
     folds: int
+    # Whether a refit may keep the form that was chosen on all training rows. That is several times
+    # quicker, but flatters the method, so it is only for where outer folds check the result.
+    keeps_form: bool = False
 
     @unflagged()
     def of(self, estimator: Estimator) -> Estimator:
@@ -118,7 +121,7 @@ class Validation:
 
     def _refit(self, estimator: Estimator, kept: list[slice]) -> Estimator:
         series, states = self.training.series, self.training.states
-        if isinstance(estimator, Refittable):
+        if self.keeps_form and isinstance(estimator, Refittable):
             held_out = ~np.isin(np.arange(len(series)), np.r_[tuple(kept)])
             return replace(estimator, learned=estimator.without(held_out))
         series = Series.of([series[rows] for rows in kept])

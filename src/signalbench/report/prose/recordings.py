@@ -30,9 +30,9 @@ def opening(result: ScenarioResult) -> list[str]:
     if not np.isnan(coverage := winner.mean("coverage")):
         test += f"; its 95% bands hold {percent(coverage)}"
     sentences.append(f"{test}.")
-    if chosen:
+    if chosen and not (selection and winner is selection.given and selection.challengers):
         sentences += _without_hindsight(ranking, winner, chosen)
-    elif winner.verdict == "worse":
+    elif winner.verdict == "worse" and not chosen:
         sentences.append(f"There “{ranking.ranked[0].name}” does better, which played no part.")
     return sentences
 
@@ -85,6 +85,8 @@ def _choice(selection: Selection, rows: str) -> str:
     if given is None:
         return f"The winner is “{winner.name}”, with the lowest error on {rows}."
     own = f"“{given.name}”, the filter on your model as it stands"
+    if winner is given and (lost := [one.method.name for one in selection.challengers]):
+        return f"The winner is {own}. It beat {listing(lost)} over the folds, though not on {rows}."
     if winner is given:
         return f"The winner is {own}: on {rows}, no other is shown to do better."
     found = next(one for one in selection.candidates if one.method is winner)
