@@ -250,3 +250,9 @@ def test_the_result_is_an_ordinary_model(tmp_path):
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         sb.mend(Plain(), **{"y": np.zeros((10, 2))} | arguments)
+
+
+def test_a_large_right_model_is_not_moved_to_make_up_for_the_extended_filter():
+    model = sb.Lorenz96(process_variance=0.01)
+    for seed in (402, 404):  # where that filter prefers a weaker forcing
+        assert sb.mend(model, sb.simulate(model, 300, seed=seed).observations).changes.empty

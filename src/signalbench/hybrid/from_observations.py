@@ -11,9 +11,10 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.filters.angles import wrapped
+from signalbench.filters.choice import Candidate
 from signalbench.hybrid.added_terms import Regressors, with_added_terms
 from signalbench.hybrid.changes import changes_of
-from signalbench.hybrid.evidence import affordable
+from signalbench.hybrid.evidence import MOST_CURVED, affordable
 from signalbench.hybrid.learned import LearnedModel, final_filter
 from signalbench.hybrid.modifications import Amended, is_noise
 from signalbench.hybrid.noise import is_heavy_tailed
@@ -41,6 +42,7 @@ def mended_from_observations(
     best = best if best.is_patchwork else search.with_tails(best)
     best = search.finished(with_added_terms(search, best))
     best = max([best, *search.stepwise.rivals(best)], key=lambda one: _log_weight(search, one))
+    best = _confirmed(search, best)
     spread, disagreement = _disagreement(search, best)
     reason = _misfit(best) or disagreement or _caveat(search, best)
     best = Hypothesis.at(best.evidence.on(data), best.free).climbed()
@@ -52,6 +54,24 @@ def mended_from_observations(
     selection = search.stepwise.penalty if any(map(any, settled.form.sums)) else 1
     widening = np.tile(1 + spread + selection * _sampling_error(best), (2, 1))
     return LearnedModel(model, chosen, widening, changes_of(amended.given, settled), [], reason)
+
+
+def _confirmed(search: RepairSearch, best: Hypothesis) -> Hypothesis:
+    """That, or the given model if the unscented filter prefers it.
+
+    Many states are searched with the extended filter, which leaves out the curvature of the means,
+    and so favours values that make up for that.
+    """
+    searched, states = best.evidence.filter, trace(search.amended.given).state_size
+    if not (best.free and searched and searched.kind == "approximate" and states > MOST_CURVED):
+        return best
+
+    def score(one: Hypothesis) -> float:
+        evidence = one.evidence.on(one.evidence.data)
+        evidence.filter = Candidate("unscented_kalman", "approximate")
+        return search.stepwise.score(Hypothesis.at(evidence, one.free))
+
+    return max(best, search.given, key=score)
 
 
 def _misfit(best: Hypothesis) -> str:
