@@ -149,15 +149,13 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
 // As `describe_gaussian`, and then each regime's probability.
 RARE void describe(State *s, double *out) {
     SCRATCH Mixture m;
-    SCRATCH Gaussian x;
     double *probabilities = out + N * (2 + N);
     memset(&m, 0, sizeof m), memset(probabilities, 0, REGIMES * sizeof(double));
     for (int j = 0; j < NODES; j++) {
         mix_in(&m, s->nodes[j].weight, &s->nodes[j].x);
         probabilities[node_regimes[j]] += s->nodes[j].weight;
     }
-    merge(&m, &x);
-    describe_gaussian(&x, out);
+    describe_gaussian(&m.x, out);
 }
 
 #ifndef PLAIN_C
