@@ -1,7 +1,10 @@
 """What is particular to an operating system. macOS is played by stand-ins."""
 
 import platform
+import signal
 from unittest import mock
+
+import pytest
 
 from signalbench import system
 
@@ -13,6 +16,14 @@ def test_readers_share_a_lock_and_keep_a_writer_out(tmp_path):
         assert not system.lock(writer, wait=False)
         first.close(), second.close()
         assert system.lock(writer, wait=False)
+
+
+def test_ctrl_c_waits_for_the_end_of_an_uninterrupted_block():
+    done = []
+    with pytest.raises(KeyboardInterrupt), system.uninterrupted():
+        signal.raise_signal(signal.SIGINT)
+        done.append(True)
+    assert done and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_mac_names_its_cpu_and_has_accelerate_held(monkeypatch):

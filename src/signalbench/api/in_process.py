@@ -14,7 +14,7 @@ from signalbench.execution.store import Store
 from signalbench.study import identity
 from signalbench.study.cells import Cell
 from signalbench.study.plan import Plan
-from signalbench.system import one_thread
+from signalbench.system import one_thread, uninterrupted
 
 MOST_SECONDS = 60  # by the cells' own estimates
 
@@ -54,8 +54,10 @@ def run_in_process(plan: Plan, folders: Folders, stamp: Path | None = None) -> N
         snapshot = schedule.take_snapshot(plan, folders, jobs)
         snapshot.write(folders)
         say(schedule.announcement(plan, missing))
-        for cell in todo:  # first, since only the thread pools of loaded libraries can be limited
-            identity.import_code(type(cell.contender.method))
+        # First, since only the thread pools of loaded libraries can be limited.
+        with uninterrupted():
+            for cell in todo:
+                identity.import_code(type(cell.contender.method))
         # As in a job, since the order of a sum would otherwise follow the cores.
         with one_thread():
             lost = worker.fill(_with_progress(plan.study.name, todo), Results(plan, store))

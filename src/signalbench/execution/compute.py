@@ -25,6 +25,7 @@ from signalbench.models.tracing import trace
 from signalbench.study import identity
 from signalbench.study.cells import Cell, Pool
 from signalbench.study.search import with_settings
+from signalbench.system import uninterrupted
 
 MOST_COVARIANCE_VALUES = 2_000_000  # past it, a cell keeps the variances alone
 FOLDS, FOLDS_WITHIN_FOLDS = 3, 2  # of the training recordings; each costs a further fit
@@ -101,8 +102,9 @@ def fits_needed(split: Split, tasks: tuple[Task, ...]) -> list[tuple[Split, tupl
 
 
 def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome:
-    identity.import_code(type(cell.contender.method))  # or the first cell's time would include it
-    cell.contender.method.preload(len(split.training))
+    with uninterrupted():  # imports, which the first cell's time would otherwise include
+        identity.import_code(type(cell.contender.method))
+        cell.contender.method.preload(len(split.training))
     seconds: dict[Task, float] = {}
     estimates, fit_seconds, tuning = {}, 0.0, None
     data = cell.scenario.data
