@@ -256,3 +256,10 @@ def test_a_large_right_model_is_not_moved_to_make_up_for_the_extended_filter():
     model = sb.Lorenz96(process_variance=0.01)
     for seed in (402, 404):  # where that filter prefers a weaker forcing
         assert sb.mend(model, sb.simulate(model, 300, seed=seed).observations).changes.empty
+
+
+def test_a_repair_is_judged_by_a_filter_that_suits_it_and_not_only_the_given_model():
+    run = sb.simulate(truth := sb.NonlinearGrowth(), 5000)
+    given = truth.replace(process_variance=1)  # too narrow for a grid, and Gaussians lose a mode
+    mended = sb.mend(given, run.observations, states=run.states).model
+    assert mended.process_variance == pytest.approx(10, rel=4 * (2 / 5000) ** 0.5)

@@ -220,10 +220,10 @@ def filter_like(chosen: Candidate, amended: Amended, data: Recorded) -> Candidat
     """The given model's `chosen` filter, or the quickest good one where that may not suit."""
     first, *others = rivals = searchable(data.unseen_firsts().problems(amended.model)[0])
     applies = any((one.method, one.kind) == (chosen.method, chosen.kind) for one in rivals)
-    # A Gaussian filter learns nothing from the size of a sensor's noise.
-    telling = (sensor := amended.form.corrections[1]) and sensor.noise_slopes.any()
-    if "points" in first.settings and chosen.kind != "converging" and (telling or not applies):
-        return _first_of_the_best([*others[:1], first], amended.model, data)
+    # A grid may suit this model though it could not follow the given one.
+    if "points" in first.settings and chosen.kind != "converging":
+        quick = [chosen] if applies else others[:1]
+        return _first_of_the_best([*quick, first], amended.model, data)
     return chosen if applies else first
 
 
