@@ -66,7 +66,7 @@ def _stories(findings: Findings) -> list[str]:
 
 
 def _contests(rankings: list[Ranking], level: bool) -> Iterator[str]:
-    """A sentence for the scenarios that share an outcome: the serious and commonest first."""
+    """A sentence for each outcome that scenarios share: serious, decided and common ones first."""
     groups: dict[tuple[str, ...], dict[Ranking, Contest]] = defaultdict(dict)
     for ranking in rankings:
         for found in (one for one in contests(ranking) if one.level == level):
@@ -74,7 +74,7 @@ def _contests(rankings: list[Ranking], level: bool) -> Iterator[str]:
             order = sides if found.outcome == "clear" else sorted(sides)
             groups[found.weakness, given(found), found.outcome, *order][ranking] = found
     for (weakness, opening, outcome, *sides_met), group in sorted(
-        groups.items(), key=lambda item: (bool(item[0][0]), -len(item[1]))
+        groups.items(), key=lambda item: (bool(item[0][0]), "undecided" in item[0], -len(item[1]))
     ):
         methods = [one for found in group.values() for one in (found.ahead, found.behind)]
         first, second = (
