@@ -36,7 +36,8 @@ def mse(mean, states):
 
 
 def atlas():
-    plan = make_plan(read_study(Path(__file__).parents[1] / "config" / "atlas.yaml"))
+    study = read_study(Path(__file__).parents[1] / "config" / "atlas.yaml")
+    plan = make_plan(study.model_copy(update={"replicates": 3}))
     errors = []
     for replicate in [one for one in plan.floors if one.scenario.name.startswith("tracking")][:3]:
         split = replicate.simulate()

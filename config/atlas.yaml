@@ -4,7 +4,8 @@ name: atlas
 plugins: [atlas_models.py]
 seed: 1
 steps: {test: 2000}
-replicates: 2
+replicates: 1    # each further one takes as long again, and sharpens the verdicts
+network_fits: 1
 tasks: [predict, filter]
 
 scenarios:
