@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl  # noqa: F401 (it sets an environment variable when first imported)
 from jupyter_client.manager import start_new_kernel
 
 import signalbench as sb
