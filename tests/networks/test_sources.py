@@ -13,6 +13,7 @@ from signalbench.methods.kalman_net import KalmanNet
 from signalbench.methods.lstm import LSTM
 from signalbench.networks.aids.polynomials import Polynomial
 from signalbench.networks.aids.readings import Conversion
+from signalbench.networks.fitting import _Fitting
 from signalbench.networks.rules.base import LearningRule
 
 SIMULATOR = {"learns_from": "simulator", "hidden_units": 16, "updates": 1000}
@@ -236,3 +237,18 @@ def test_no_truth_at_all_is_refused(method):
     series, states = sample(TRACK, 50)
     with pytest.raises(sb.InputError, match="true"):
         method.fit(sb.Training(series, (FILTER,), sb.Context(0, TRACK), np.nan * states))
+
+
+def test_a_network_that_diverges_while_it_steers_the_observer_learns_beside_it(monkeypatch):
+    tried, trained = [], _Fitting.trained
+
+    def unstable(self, report, steers=False):
+        tried.append(steers)
+        if steers:
+            raise FloatingPointError
+        return trained(self, report)
+
+    monkeypatch.setattr(_Fitting, "trained", unstable)
+    model = HalfSeen(16)
+    fitted = fit("lstm", model, sample(model, 500), learns_from="states", updates=5)
+    assert tried == [True, False] and not fitted.learned["filter_0.steers"]

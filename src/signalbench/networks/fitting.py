@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -67,9 +68,10 @@ def fit_network(path: DataPath, task: Task, report: Report, seed: int) -> Fitted
     fitted = replace(fitted, lags=fitted.own(path.settings).lags or fitted.lags)
     fitting = _Fitting(fitted, path, source, random)
     if fitting.may_steer:  # which is kept only if it beats the observer alone
-        steered = fitting.trained(report, steers=True)
-        if fitting.left < 1:
-            return steered
+        with suppress(FloatingPointError):  # its corrections made the observer unstable
+            steered = fitting.trained(report, steers=True)
+            if fitting.left < 1:
+                return steered
         fitting = _Fitting(fitted, path, source, random)
     return fitting.trained(report)
 
