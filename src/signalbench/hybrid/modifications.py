@@ -16,6 +16,7 @@ from signalbench.hybrid.repairs import PARTS, Form, Part, blocks, field_of, kind
 from signalbench.hybrid.terms import Sums
 from signalbench.models.base import Model
 from signalbench.models.constraints import Domain, Intervals, domain_of
+from signalbench.models.space import fails_own_check
 from signalbench.models.tracing import SymbolicModel, trace
 
 MOST_SINGLES = 8  # a longer vector is tried as a whole, and in its most suspect components
@@ -112,12 +113,7 @@ class Amended:
             vector[symbolic.slots[name]] = entries
         if not np.isfinite(vector).all() or symbolic.fault(vector):
             return None
-        if check := getattr(type(self.given), "__post_init__", None):
-            try:
-                check(self.model.unchecked(self._shaped(changed)))
-            except ValueError:
-                return None
-        return vector
+        return None if fails_own_check(self.model, lambda: self._shaped(changed)) else vector
 
     def settled(self, free: dict[Direction, float]) -> Amended:
         """With those steps taken."""

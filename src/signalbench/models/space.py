@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -238,8 +238,9 @@ class ParameterSpace:
         fresh: Iterable[Array] = vectors if self.series else [vectors]
         if self.series and self._passed:
             fresh = vectors[(vectors != self._passed[0]).any(axis=1)]
-        if any(self.symbolic.fault(one) or self._fails_own_check(one) for one in fresh):
-            return None
+        for one in fresh:
+            if self.symbolic.fault(one) or fails_own_check(self.given, partial(self.values, one)):
+                return None
         self._passed[:] = [vectors]
         return vectors
 
@@ -292,15 +293,6 @@ class ParameterSpace:
                 part = (rises / steps) @ part.reshape(*leading, copies, -1, 1)
             parts.append(part.reshape(*leading, -1))
         return np.concatenate(parts, axis=-1) * self.maps.slopes(coordinates)
-
-    def _fails_own_check(self, parameters: Array) -> bool:
-        """A model's `__post_init__` may tie parameters together, as by putting them in order."""
-        if check := getattr(type(self.given), "__post_init__", None):
-            try:
-                check(self.given.unchecked(self.values(parameters)))
-            except ValueError:
-                return True
-        return False
 
     def _places(self, block: Block) -> np.ndarray:
         return self.symbolic.slots[block.name].start + np.array(block.domain.places)
@@ -380,3 +372,16 @@ def _flattened(given: Any) -> list[Any]:
     if isinstance(given, list | tuple):
         return [one for part in given for one in _flattened(part)]
     return [given]
+
+
+def fails_own_check(model: Model, changes: Callable[[], Mapping[str, Any]]) -> bool:
+    """A model's `__post_init__` may tie parameters together, as by putting them in order.
+
+    The `changes` to its fields are worked out only if it has one.
+    """
+    if check := getattr(type(model), "__post_init__", None):
+        try:
+            check(model.unchecked(changes()))
+        except ValueError:
+            return True
+    return False
