@@ -12,7 +12,7 @@ from signalbench.errors import InputError
 from signalbench.hybrid.first_draft import first_draft
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.sparse import select
-from signalbench.hybrid.terms import Library, formulas, spelt, totals
+from signalbench.hybrid.terms import Factor, Library, formulas, spelt, totals
 from signalbench.models.formulas import to_python
 
 
@@ -77,6 +77,7 @@ def test_a_guess_that_repeats_a_term_is_passed_over():
 def test_every_term_means_the_same_in_numbers_and_in_symbols():
     variables = np.random.default_rng(0).normal([[0], [5]], 1, (2, 50))
     terms = Library.of(variables, np.zeros(2), 3, 1000).terms
+    terms.append((Factor("above", 0, -2.0, slopes=(1.0, -0.5)),))
     kinds = {tuple(factor.kind for factor in term): term for term in terms}
     sums, symbols = tuple((term,) for term in kinds.values()), sympy.symbols("a b", real=True)
     assert len(sums) > 10
@@ -107,9 +108,44 @@ def test_it_finds_a_reset_at_a_threshold():
 
     _, form = draft([sb.simulate(Tank(), 1000)])
     (terms,) = form.rates
-    (knot,) = {factor.centre for term in terms for factor in term if factor.kind == "step"}
+    (knot,) = {factor.centre for term in terms for factor in term if factor.kind == "above"}
     assert len(terms) <= 4
     assert knot == pytest.approx(3, abs=0.02)
+
+
+class Rattle(sb.Model):
+    """A shaken ball between two walls, which it meets within a row."""
+
+    def initial(self):
+        return sb.Normal([0, 0], 0.1)
+
+    def transition(self, x, step):
+        free, speed = x[0] + 0.2 * x[1], 0.98 * x[1]
+        place = sympy.Piecewise((2 - free, free > 1), (-2 - free, free < -1), (free, True))
+        speed = sympy.Piecewise((-0.8 * speed, abs(free) > 1), (speed, True))
+        return sb.Normal([place, speed], [1e-4, 0.02])
+
+    def observation(self, x, step):
+        return sb.Normal(x[0], 0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_both_walls_of_a_rattle(seed):
+    _, form = draft([sb.simulate(Rattle(), 3000, seed=seed)])
+    walls = {f for terms in form.rates for term in terms for f in term if f.kind == "above"}
+    planes = sorted((*wall.slopes, wall.centre) for wall in walls)
+    np.testing.assert_allclose(planes, [[-1, -0.2, 1], [1, 0.2, 1]], atol=0.03)
+
+
+def test_impacts_are_filtered_as_well_as_by_the_true_model():
+    run, test = sb.simulate(Rattle(), 1000, seed=0), sb.simulate(Rattle(), 1000, seed=1)
+    found = sb.identify(run.observations, run.states)
+    assert found.filter.startswith("particle filter")
+    own, best = (
+        sb.particle_filter(model, test.observations).mean - test.states
+        for model in (found.model, Rattle())
+    )
+    assert np.mean(own[20:] ** 2) < 1.1 * np.mean(best[20:] ** 2)
 
 
 def test_it_finds_counts_and_regimes():

@@ -18,6 +18,7 @@ from signalbench.filters.angles import wrapped
 from signalbench.hybrid.recorded import Recorded, stretches
 from signalbench.hybrid.sparse import REWEIGHTINGS, Fitted, regress, trusted
 from signalbench.hybrid.terms import Library, design, totals
+from signalbench.hybrid.thresholds import with_thresholds
 
 DEGREE, MOST_TERMS = 3, 1000
 ROUNDS, FINER = 3, 4
@@ -106,7 +107,7 @@ def dynamics_of(intervals: Spans, angles: Array, moving: np.ndarray) -> Dynamics
     kept = stretches(len(intervals.begins), library.most_rows // len(intervals.dt))
     intervals = Spans(*(part[..., kept] for part in intervals))
     targets, shares = intervals.change / intervals.elapsed * moving[:, None], intervals.elapsed**0.5
-    library = library.with_thresholds(intervals.variables(), targets)
+    library = with_thresholds(library, intervals.variables(), targets)
     terms = library.terms
 
     def judged(fitted: Fitted, substeps: int) -> Dynamics:

@@ -32,6 +32,10 @@ class Equations:
     sensor_periods: tuple[float, ...]
     counts: tuple[int, ...]  # the readings that are Poisson; their sums are logarithms
 
+    @property
+    def has_thresholds(self) -> bool:
+        return any(f.kind == "above" for terms in self.rates for term in terms for f in term)
+
     def model(self, values: dict[str, Any]) -> Model:
         given = {name: np.asarray(value, float) for name, value in values.items() if np.size(value)}
         kind = _identified_class(self, tuple((name, value.ndim) for name, value in given.items()))

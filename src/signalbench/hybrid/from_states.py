@@ -81,6 +81,7 @@ class Mending:
     data: Recorded
     parts: Sequence[Part]
     draft: Callable[[Recorded], Amended] | None = None
+    abrupt: bool = False  # whether the dynamics change at a threshold
     known: dict[Any, Any] = field(default_factory=dict)  # what its methods have returned
 
     def learned(self) -> LearnedModel:
@@ -292,7 +293,7 @@ class Mending:
 
     @cached_property
     def _filter(self) -> Candidate:
-        return judging.quickest_filter(self.amended.model, self._judged(self.data))
+        return judging.quickest_filter(self.amended.model, self._judged(self.data), self.abrupt)
 
     @cached_property
     def _silenced(self) -> Free:

@@ -13,7 +13,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, joined
 from signalbench.core.series import Series
 from signalbench.filters.angles import wrapped
-from signalbench.filters.choice import CLEAR_GAIN, Candidate
+from signalbench.filters.choice import CLEAR_GAIN, Candidate, candidates
 from signalbench.filters.result import FilterResult, unflagged
 from signalbench.hybrid.evidence import COMPARED_ROWS, Free, attempt, searchable
 from signalbench.hybrid.learned import MOST_POINTS, LearnedModel, final_filter
@@ -208,11 +208,15 @@ def held_out_sequences(data: Recorded) -> Recorded:
     return Recorded(series, data.states[rows], data.seed, data.held_out[rows])
 
 
-def quickest_filter(model: Model, data: Recorded) -> Candidate:
-    """Of those that estimate the states about as well as any. A grid is the slowest."""
-    rivals = searchable(data.problems(model)[0])
+def quickest_filter(model: Model, data: Recorded, abrupt: bool = False) -> Candidate:
+    """Of those that estimate the states about as well as any. A grid is the slowest.
+
+    A tangent cannot see a threshold, so for `abrupt` dynamics particles are tried too.
+    """
+    rivals = searchable(problem := data.problems(model)[0])
     if "points" in (grid := rivals[0]).settings:
         rivals = [*rivals[1:], grid, grid.finer() or grid]
+    rivals += [one for one in candidates(problem) if abrupt and one.method == "bootstrap"]
     return _first_of_the_best(rivals, model, data)
 
 
@@ -224,7 +228,7 @@ def filter_like(chosen: Candidate, amended: Amended, data: Recorded) -> Candidat
     if "points" in first.settings and chosen.kind != "converging":
         quick = [chosen] if applies else others[:1]
         return _first_of_the_best([*quick, first], amended.model, data)
-    return chosen if applies else first
+    return chosen if applies or chosen.method == "bootstrap" else first
 
 
 @unflagged()

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from signalbench.hybrid.changes import numbered
+from signalbench.hybrid.equations import Equations
 from signalbench.hybrid.first_draft import first_draft
 from signalbench.hybrid.from_observations import mended_from_observations
 from signalbench.hybrid.from_states import Mending
@@ -47,8 +48,8 @@ def identified(
         return with_neutral_repairs(model, Form(start=start, timed=True), ())
 
     amended = draft(data)
-    found = Mending(amended, data, PARTS, draft).learned()
+    equations: Equations = amended.given.equations  # type: ignore[attr-defined]
+    found = Mending(amended, data, PARTS, draft, equations.has_thresholds).learned()
     inputs = inputs or numbered("u", data.series.inputs.shape[1])
     readings = readings or numbered("y", data.series.observations.shape[1])
-    lines = amended.given.equations.lines(found.model, inputs, readings)  # type: ignore[attr-defined]
-    return replace(found, equations=lines)
+    return replace(found, equations=equations.lines(found.model, inputs, readings))

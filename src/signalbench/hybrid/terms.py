@@ -1,9 +1,10 @@
 """The terms of which short formulas are made, and the library from which they are chosen.
 
-A term is a product of factors, each a function of one or two variables: the states, and then the
+A term is a product of factors, each a function of the variables: the states, and then the
 inputs. One definition serves arrays, for regression, and symbols, for a model.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,12 +19,11 @@ from signalbench.core.arrays import Array
 from signalbench.models.nodes import Named
 
 Kind = Literal[
-    "line", "sin", "cos", "exp", "log", "sqrt", "drag", "hinge", "step", "hypot", "atan2"
+    "line", "sin", "cos", "exp", "log", "sqrt", "drag", "hinge", "step", "above", "hypot", "atan2"
 ]
 
 WORK, MOST_ROWS = 4 * 10**9, 10_000  # of one Gram matrix; the first is rows x terms²
 FAR_OFFSET = 10  # standard deviations from zero, beyond which a variable's powers are centred
-MOST_SWITCHED = 6  # lines, the constant among them, that a threshold may switch
 KNOTS = np.linspace(0.05, 0.95, 13)  # quantiles
 WIDTHS = (1, 1 / 4, 1 / 16, 1 / 128)  # of a bend, in standard deviations
 
@@ -41,17 +41,21 @@ class Factor(NamedTuple):
     limit: float = inf
     other: int = 0  # the second variable of `hypot` and `atan2`
     other_centre: float = 0.0
+    slopes: tuple[float, ...] = ()  # `above` is 1 where they weigh the variables above the centre
 
     @property
     def parameters(self) -> int:
         """How many of its numbers were chosen to suit the data."""
         if self.kind in ("hypot", "atan2"):
             return 2 * bool(self.centre or self.other_centre)
-        return int(self.kind in ("exp", "hinge", "step"))
+        return int(self.kind in ("exp", "hinge", "step", "above"))
 
     def __call__(self, variables: Any) -> Any:
         """`variables` are symbols, or an array with a row for each."""
         maths = np if isinstance(variables[0], np.ndarray) else sympy
+        if self.kind == "above":
+            beyond = sum(w * variables[i] for i, w in enumerate(self.slopes) if w) > self.centre
+            return 1.0 * beyond if maths is np else sympy.Piecewise((1, beyond), (0, True))
         z = _centred(variables[self.variable], self.centre)
         z = z if self.width == 1 else z / self.width
         if self.limit < inf:
@@ -160,17 +164,6 @@ class Library:
         further = list(dict.fromkeys(terms))
         return Library([self.groups[0], further, *self.groups[1:]]) if further else self
 
-    def with_thresholds(self, variables: Array, targets: Array) -> "Library":
-        """With sharp steps where the `targets` break, alone and times each line."""
-        lines = [term for term in self.groups[0] if not term or term[0].kind == "line"]
-        if not 1 < len(lines) <= MOST_SWITCHED:
-            return self
-        table = design(lines, variables).T
-        residuals = targets - (table @ np.linalg.lstsq(table, targets.T)[0]).T
-        places = [term[0].variable for term in lines[1:]]
-        steps = dict.fromkeys(_threshold(i, variables[i], one) for i in places for one in residuals)
-        return self.including((*line, step) for step in steps for line in lines)
-
     @property
     def most_rows(self) -> int:
         """That a regression can afford."""
@@ -226,14 +219,14 @@ def is_new(values: Array, earlier: Array) -> bool:
     return bool(varies) and not any(np.array_equal(values, other) for other in earlier)
 
 
-def _near(value: float, spread: float) -> float:
+def near(value: float, spread: float) -> float:
     """To a hundredth of the spread, or better."""
     return round(float(value), 2 - int(np.floor(np.log10(spread))))
 
 
 def _line(variable: int, values: Array) -> Factor:
     mean, spread = values.mean(), values.std()
-    centre = _near(mean, spread) if abs(mean) > FAR_OFFSET * spread else 0.0
+    centre = near(mean, spread) if abs(mean) > FAR_OFFSET * spread else 0.0
     limit = 4.0 ** np.ceil(np.log2(2 * np.abs(values - centre).max()) / 2)
     return Factor("line", variable, centre, limit=float(limit))
 
@@ -259,19 +252,11 @@ def _curves(line: Factor, variables: Array) -> Iterator[Factor]:
 
 def _bends(variable: int, values: Array) -> Iterator[Factor]:
     spread = values.std()
-    knots = {_near(knot, spread) for knot in np.quantile(values, KNOTS)}
+    knots = {near(knot, spread) for knot in np.quantile(values, KNOTS)}
     for knot in sorted(knots | ({0.0} if values.min() < 0 < values.max() else set())):
         for share in WIDTHS if knot == 0 else WIDTHS[:-1]:
             for kind in ("hinge", "step"):
                 yield Factor(kind, variable, knot, rounded(spread * share, 2))
-
-
-def _threshold(variable: int, values: Array, residuals: Array) -> Factor:
-    """A sharp step where the means of the residuals on its two sides differ most."""
-    order, below = np.argsort(values), np.arange(1, len(values))
-    sizes = np.cumsum(residuals[order])[:-1] ** 2 / (below * below[::-1])
-    place, width = np.argmax(sizes * (np.diff(values[order]) > 0)), rounded(values.std() / 1e4, 1)
-    return Factor("step", variable, _near(values[order[place : place + 2]].mean(), width), width)
 
 
 def _centred(value: Any, centre: float) -> Any:
@@ -291,6 +276,12 @@ def _spelt(factor: Factor, names: Sequence[str]) -> str:
         sign = "-" if centre > 0 else "+"
         return f"({names[variable]} {sign} {abs(centre):.12g})" if centre else names[variable]
 
+    if factor.kind == "above":
+        sign = np.sign(factor.slopes[factor.variable])
+        lines = {(Factor("line", i),): sign * w for i, w in enumerate(factor.slopes) if w}
+        side = ">" if sign > 0 else "<"
+        plane = re.sub(r"(?<![\d.])1\*", "", written([*lines], [*lines.values()], names))
+        return f"({plane} {side} {sign * factor.centre:.12g})"
     z = centred(factor.variable, factor.centre)
     z = {1.0: z, -1.0: f"-{z}"}.get(factor.width, f"{z}/{factor.width:.4g}")
     other = centred(factor.other, factor.other_centre)
