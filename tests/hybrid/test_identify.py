@@ -101,6 +101,19 @@ def test_it_finds_a_range_and_a_bearing():
     assert form.sensor_periods == (0, 2 * np.pi)
 
 
+@pytest.mark.parametrize("first", [2000, 201_000])
+def test_three_tracks_are_enough_to_follow_new_ones(first):
+    truth = sb.CoordinatedTurn()
+    runs = [sb.simulate(truth, 100, seed=first + number) for number in range(13)]
+    found = sb.identify([run.observations for run in runs[:3]], [run.states for run in runs[:3]])
+
+    def error(model):
+        means = [sb.iterated_kalman_filter(model, run.observations).mean for run in runs[3:]]
+        return np.mean(np.subtract(means, [run.states for run in runs[3:]])[:, 20:, [0, 2]] ** 2)
+
+    assert error(found.model) < 1.1 * error(truth)
+
+
 def test_it_finds_a_reset_at_a_threshold():
     class Tank(sb.NoisyAR1):
         def transition(self, x, step):

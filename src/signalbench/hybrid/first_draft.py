@@ -126,15 +126,19 @@ def _noise(role: str, residuals: Array, values: Array, independent: bool) -> dic
 def _start(
     data: Recorded, states: Array, found: Dynamics, moving: np.ndarray
 ) -> tuple[Start | None, dict[str, Any]]:
-    """From the sequences' first states, or where those are few, as wide as all the states.
+    """From the sequences' first states. Where those are few, it reaches from them to all states.
 
-    A start that was learned from a few runs would be trusted in one that began elsewhere.
+    A spread that was learned from a few runs would be trusted in one that began elsewhere. And a
+    filter takes its first tangent at the centre, so that must be where runs begin.
     """
     whole = np.isfinite(states).all(axis=1)
     usual, firsts = states[whole][:, moving], whole & (data.series.positions() == 0)
     count, size = int(firsts.sum()), states.shape[1]
     rounding = ROUNDING * usual.var(axis=0) + 1e-100
-    wide = {"initial_mean": usual.mean(axis=0), "initial_variance": usual.var(axis=0) + rounding}
+    earliest = [states[own][whole[own]][:1, moving] for own in data.series.slices()]
+    centre = np.vstack(earliest).mean(axis=0)
+    reach = np.mean((usual - centre) ** 2, axis=0) + rounding
+    wide = {"initial_mean": centre, "initial_variance": reach}
     if size == moving.sum() == 1 and not _is_linear(found) and np.ptp(usual):
         wide = {"initial_range": [usual.min(), usual.max()]}  # a Gaussian's tail could overflow
     if count < 2 * size + 6 or not moving.all():
