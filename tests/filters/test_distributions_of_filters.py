@@ -85,17 +85,13 @@ def test_bands_keep_to_the_support_and_residuals_are_normal(model, name):
     assert stats.kstest(run.residuals[:, 0], "norm").pvalue > 0.001
 
 
-def test_every_filter_takes_a_censored_sensor():
+def test_guided_particles_take_a_censored_sensor():
     model = Saturating(phi=0.8)
     series = sb.simulate(model, 300)
     exact = sb.grid_filter(model, series.observations)
     guided = sb.particle_filter(model, series.observations, proposal="guided")
     assert guided.log_likelihood == pytest.approx(exact.log_likelihood, abs=1.5)
     assert np.mean((guided.mean - exact.mean) ** 2) < 0.01 * exact.variance.mean()
-    ensemble = sb.ensemble_kalman_filter(model, series.observations)
-    assert np.mean((ensemble.mean - exact.mean) ** 2) < 0.25 * exact.variance.mean()
-    assert ensemble.log_likelihood == pytest.approx(exact.log_likelihood, abs=0.04 * 300)
-    assert not ensemble.unreliable
 
 
 @pytest.mark.parametrize(

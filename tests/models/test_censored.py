@@ -75,17 +75,11 @@ def test_a_filter_learns_from_a_reading_at_the_bound():
         sb.grid_filter(Clipped(), [1.5])
 
 
-def test_only_the_iterated_kalman_filter_takes_censored_readings():
-    model = Clipped(phi=0.8, process_variance=0.5)
-    y = sb.simulate(model, 200).observations
-    exact = sb.grid_filter(model, y)
-    gaps = sb.iterated_kalman_filter(model, y).mean - exact.mean
-    assert np.mean(gaps**2 / exact.variance) < 0.15  # it is approximate, and most rows are clipped
-    for refusing in (sb.extended_kalman_filter, sb.unscented_kalman_filter):
-        with pytest.raises(sb.InputError, match="censored reading"):
-            refusing(model, y)
-
-
 def test_bounds_in_the_wrong_order_are_refused():
     with pytest.raises(sb.InputError, match="high less low must be above zero"):
         sb.Censored(sb.Normal(0, 1), 2, 1)
+
+
+def test_a_censored_value_cannot_be_transformed_again():
+    with pytest.raises(sb.InputError, match="censor its result"):
+        sb.Scaled(sb.Censored(sb.Normal(0, 1), low=0), scale=2)

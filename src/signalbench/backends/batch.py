@@ -94,10 +94,23 @@ def functions(symbolic: SymbolicModel) -> Functions:
     return Functions(*(kind(symbolic, part) for part in PARTS))
 
 
+class Censoring(NamedTuple):
+    whole: Conditional  # the observation before it is clipped
+    limits: "Kernel"  # each reading's lower one, and then each one's upper
+
+
+@cache
+def censoring(symbolic: SymbolicModel) -> Censoring | None:
+    if symbolic.linear_gaussian or not (sensor := symbolic.observation).is_censored:
+        return None
+    whole = _Formulas(symbolic, "observation", sensor.uncensored)
+    return Censoring(whole, Kernel(symbolic, sensor.limits))
+
+
 class _Formulas(Conditional):
-    def __init__(self, symbolic: SymbolicModel, part: Part) -> None:
+    def __init__(self, symbolic: SymbolicModel, part: Part, own: Distribution | None = None):
         self.symbolic, self.part = symbolic, part
-        self.distribution: Distribution = getattr(symbolic, part)
+        self.distribution: Distribution = own or getattr(symbolic, part)
         self.size = self.distribution.size
 
     def mean(self, x: Array, row: Row) -> Array:

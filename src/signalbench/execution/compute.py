@@ -17,6 +17,7 @@ from signalbench.errors import InputError
 from signalbench.execution.causality import check_causal
 from signalbench.execution.store import Outcome, Store
 from signalbench.execution.validation import HeldOutErrors, Validation
+from signalbench.filters.result import unchecked_time
 from signalbench.methods.bases.assumed import named_states, partial_truth, state_columns
 from signalbench.methods.bases.method import Context, Estimator, Method, Training
 from signalbench.methods.floor import Floor
@@ -115,12 +116,12 @@ def compute(cell: Cell, split: Split, store: Store, threads: int = 1) -> Outcome
         estimator, record = (stored_fit if kept else fit)(cell, given, tasks, store, threads)
         fit_seconds, tuning = fit_seconds + time.process_time() - start, tuning or record
         for kind, same in groupby(tasks, lambda task: task.kind):
-            asked, start = list(same), time.process_time()
+            asked, start = list(same), unchecked_time()
             if kind == "predict":
                 answers = estimator.predict(given.test, [task.horizon for task in asked])
             else:
                 answers = [estimator.estimate(given.test, Task(kind))]
-            seconds |= dict.fromkeys(asked, (time.process_time() - start) / len(asked))
+            seconds |= dict.fromkeys(asked, (unchecked_time() - start) / len(asked))
             for task, answer in zip(asked, answers, strict=True):
                 estimates[task] = _checked(answer, cell, task, split, estimator.context.model)
                 if errors := HeldOutErrors.of(estimator, task):

@@ -165,8 +165,7 @@ def choose(
         raise InputError(f"no filter can run this model: {objection('bootstrap', problems[0])}")
     if len(rivals) == 1:
         return rivals[0]
-    sensor = problems[0].symbolic.observation
-    counts = sensor.is_censored or any(support.discrete for support in sensor.support)
+    counts = any(support.discrete for support in problems[0].symbolic.observation_support)
     trials, refusals = [], []
     for rival in rivals:
         try:

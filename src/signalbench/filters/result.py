@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 MOST_COVARIANCE_ENTRIES = 2**24
 
 _FLAGGING = ContextVar("flagging", default=True)
+_CHECKING = ContextVar("checking", default=0.0)  # CPU seconds
 
 
 class FilterResult(ABC):
@@ -211,7 +213,15 @@ class FilterResult(ABC):
         a `check` of its own."""
         if not _FLAGGING.get():
             return belief
-        return replace(belief, unreliable=self.unreliable or belief.unreliable or check())
+        start = unchecked_time()
+        reason = self.unreliable or belief.unreliable or check()
+        _CHECKING.set(time.process_time() - start)
+        return replace(belief, unreliable=reason)
+
+
+def unchecked_time() -> float:
+    """The CPU time so far, less that of checking beliefs, which may run far slower filters."""
+    return time.process_time() - _CHECKING.get()
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.iterated import LAG, MOST_LAG, iterated_kernel, iterated_run
+from signalbench.filters.gaussian.iterated import LAG, MOST_LAG, iterated_kernel, run_iterated
 from signalbench.filters.gaussian.run import GaussianStepper, KalmanRun
 from signalbench.filters.inflation import MOST_INFLATION
 from signalbench.methods.bases.gaussian import kalman_objection
@@ -27,8 +27,7 @@ class IteratedKalman(ModelBased):
         return kalman_objection(model, self.robust)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> KalmanRun:
-        kernel = iterated_kernel(problem, self.lag, start, self.inflation, self.robust)
-        return iterated_run(problem, kernel)
+        return run_iterated(problem, self.lag, start, self.inflation, self.robust)
 
     def stepper(self, problem: Problem, seed: int, start: Array | None) -> GaussianStepper:
         kernel = iterated_kernel(problem, self.lag, start, self.inflation, self.robust)

@@ -1,15 +1,14 @@
 from pydantic import Field
 
 from signalbench.core.arrays import Array
-from signalbench.filters.gaussian.kernel import censoring_objection, kalman_kernel
+from signalbench.filters.gaussian.kalman import run_filter
+from signalbench.filters.gaussian.kernel import kalman_kernel
 from signalbench.filters.gaussian.run import GaussianStepper, KalmanRun
 from signalbench.filters.inflation import MOST_INFLATION
-from signalbench.filters.stepping import Kernel
 from signalbench.methods.bases.gaussian import kalman_objection
 from signalbench.methods.bases.model_based import ModelBased
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
-from signalbench.models.tracing import trace
 
 
 class UnscentedKalman(ModelBased):
@@ -24,15 +23,11 @@ class UnscentedKalman(ModelBased):
     """Whether to give outlying readings little weight. Left out, only if the noise is Student t."""
 
     def model_objection(self, model: Model) -> str:
-        return kalman_objection(model, self.robust) or censoring_objection(trace(model))
+        return kalman_objection(model, self.robust)
 
     def run(self, problem: Problem, seed: int, start: Array | None) -> KalmanRun:
-        return KalmanRun(problem, self._kernel(problem, start))
+        return run_filter(problem, True, start, self.inflation, self.robust)
 
     def stepper(self, problem: Problem, seed: int, start: Array | None) -> GaussianStepper:
-        return GaussianStepper(self._kernel(problem, start), problem.symbolic)
-
-    def _kernel(self, problem: Problem, start: Array | None) -> Kernel:
-        return kalman_kernel(
-            problem, unscented=True, start=start, inflation=self.inflation, robust=self.robust
-        )
+        kernel = kalman_kernel(problem, True, start, self.inflation, self.robust)
+        return GaussianStepper(kernel, problem.symbolic)

@@ -32,9 +32,7 @@ def kalman_serves(symbolic: SymbolicModel) -> bool:
     """Whether a Gaussian filter can run the model, and learn about its state."""
     if symbolic.linear_gaussian:
         return True
-    if gaussian_objection(symbolic) or symbolic.observation.is_censored:
-        return False
-    return depends(symbolic.observation.mean, symbolic.state)
+    return not gaussian_objection(symbolic) and depends(symbolic.observation.mean, symbolic.state)
 
 
 def has_plain_sensor(symbolic: SymbolicModel) -> bool:
@@ -48,10 +46,11 @@ def has_plain_sensor(symbolic: SymbolicModel) -> bool:
 def kalman_likelihood(
     problems: Sequence[Problem], varying: Iterable[int], diffuse: bool = False
 ) -> SeriesLikelihood:
-    """With a gradient in the parameters at the `varying` places, unless it is too large."""
+    """With a gradient in the parameters at the `varying` places, unless large or censored."""
     symbolic, longest = problems[0].symbolic, max(problem.steps for problem in problems)
     states, observed = symbolic.state_size, symbolic.observation_size
     small = symbolic.linear_gaussian or states <= MOST_NONLINEAR
+    small &= symbolic.linear_gaussian or not symbolic.observation.is_censored
     small &= longest * states**2 < MOST_TAPE and longest * max(states, observed) ** 3 < MOST_WORK
     if small and (header := _header(symbolic, tuple(sorted({int(place) for place in varying})))):
         return _KalmanLikelihood(problems, header, diffuse)

@@ -1,7 +1,9 @@
 // The analysis step of the serial ensemble square-root filter (Whitaker and Hamill 2002).
 // An ensemble is a matrix with a row for each member. No size is known until it runs.
+#include <stdbool.h>
 #include <stddef.h>
 
+#include "effect.h"
 #include "vector.h"
 
 #define FOR(i, n) for (int64_t i = 0; i < (n); i++)
@@ -19,9 +21,10 @@ typedef struct {
     const double *state_taper;     // (observed, states)
     const double *observed_taper;  // (observed, observed)
     double *ensembles;             // of the rows in the smoother's window; the last is this row's
-    double *expected;              // the ensemble of the observation's mean
+    double *expected;              // the ensemble of the observation's mean, before any clipping
     double *y;                     // NaN where missing
     double *noise;                 // its variances, or if `correlated` its covariance
+    double *limits;                // (2, observed): at which readings are clipped
     double *normals;               // (reflections, members)
     double *forecast, *analysed;   // (2, states): this row's mean and variance, before and after
     double *factors;               // (states): the inflation of each
@@ -109,15 +112,23 @@ double assimilate(const Layout *a, int64_t first, int64_t last) {
         if (isnan(a->y[i])) continue;
         if (a->correlated) decorrelate(a, i);
         const double mean = centre(members, a->expected + i, m, anomalies, &squares);
-        const double noise = fmax(a->noise[a->correlated ? i * m + i : i], 0);
-        const double error = a->y[i] - mean, spread = squares / (members - 1);
-        const double variance = spread + noise;
-        if (variance <= 1e-26 * mean * mean) {  // the members agree to within rounding
-            if (fabs(error) > 1e-8 * (fabs(mean) + fabs(a->y[i]))) log_density = -INFINITY;
+        const double side = clipped_side(a->y[i], a->limits[i], a->limits[m + i]);
+        const double spread = squares / (members - 1);
+        double noise = fmax(a->noise[a->correlated ? i * m + i : i], 0), error = a->y[i] - mean;
+        // The members may agree to within rounding.
+        if (spread + noise <= 1e-26 * mean * mean || isnan(side)) {
+            const bool differs = fabs(error) > 1e-8 * (fabs(mean) + fabs(a->y[i]));
+            if (differs && !(side * error < 0)) log_density = -INFINITY;
             continue;
         }
-        const double surprise = error * error / variance;
-        log_density -= (log(2 * M_PI * variance) + surprise) / 2;
+        if (side != 0) {  // take the Gaussian reading that has the same effect
+            const Effect e = clipped_effect(error, spread, noise, side);
+            log_density += e.log_density;
+            if (e.information == 0) continue;
+            noise = e.kept / e.information, error = e.score / e.information;
+        }
+        const double variance = spread + noise, surprise = error * error / variance;
+        if (side == 0) log_density -= (log(2 * M_PI * variance) + surprise) / 2;
         // An outlier counts as four standard deviations.
         a->evidence->score += spread / variance * (fmin(surprise, 16) - 1) / 2;
         a->evidence->influence += spread / variance;

@@ -26,27 +26,29 @@ class Layout(ctypes.Structure):
             (name, ctypes.c_void_p)
             for name in (
                 *("state_taper", "observed_taper", "ensembles", "expected", "y", "noise"),
-                *("normals", "forecast", "analysed", "factors", "inflated", "scratch", "evidence"),
+                *("limits", "normals", "forecast", "analysed", "factors", "inflated", "scratch"),
+                "evidence",
             )
         ),
     )
 
 
 class Analysis:
-    """Updates the `ensembles` in place, once `expected`, `y` and `noise` are filled in."""
+    """Updates the `ensembles` in place, by the `expected`, `y`, `noise` and `limits`."""
 
     def __init__(self, members: int, tapers: tuple[Array, Array], correlated: bool, window: int):
         observed, states = tapers[0].shape
         self.ensembles = aligned(window, members, states)
         self.expected, self.y = aligned(members, observed), np.empty(observed)
         self.noise = np.empty((observed, observed) if correlated else observed)
+        self.limits = np.repeat([-np.inf, np.inf], observed)
         reflections = REFLECTIONS if members > 2 else 0
         self._normals, self._evidence = np.empty((reflections, members)), np.zeros(2)
         self.forecast, self.analysed = np.empty((2, 2, states))  # each a mean and a variance
         self.factors, self._inflated = np.ones(states), np.empty((members, states))
         self._buffers = (
             *map(np.ascontiguousarray, tapers),
-            *(self.ensembles, self.expected, self.y, self.noise, self._normals),
+            *(self.ensembles, self.expected, self.y, self.noise, self.limits, self._normals),
             *(self.forecast, self.analysed, self.factors, self._inflated),
             *(np.empty(2 * members + states), self._evidence),
         )

@@ -19,7 +19,6 @@ from signalbench.filters.angles import unwrapped, wrapped
 from signalbench.filters.ensemble.analysis import Analysis, summarise
 from signalbench.filters.ensemble.sampling import Balanced
 from signalbench.filters.ensemble.support import Confinement
-from signalbench.filters.gaussian.kernel import is_censored
 from signalbench.filters.result import carries_covariance
 from signalbench.models.problem import Problem
 
@@ -49,6 +48,15 @@ class Ensemble:
     @property
     def model(self) -> batch.Functions:
         return batch.functions(self.problem.symbolic)
+
+    @property
+    def censoring(self) -> batch.Censoring | None:
+        return batch.censoring(self.problem.symbolic)
+
+    @property
+    def sensor(self) -> batch.Conditional:
+        """The observation before any clipping."""
+        return self.censoring.whole if self.censoring else self.model.observation
 
     @cached_property
     def adapts(self) -> bool:
@@ -102,16 +110,9 @@ class Ensemble:
         return self.model.observation.variance(x, row).mean(axis=0)
 
     def noise(self, x: Array, row: batch.Row) -> Array:
-        """The observation's variances, or if `correlated` its covariance, over these members."""
-        sensor = self.model.observation
+        """The `sensor`'s variances, or if `correlated` its covariance, over these members."""
+        sensor = self.sensor
         return (sensor.covariance if self.correlated else sensor.variance)(x, row).mean(axis=0)
-
-    def censored_log_density(self, y: Array, x: Array, row: batch.Row) -> float | None:
-        """That of a censored sensor, for whose probabilities a Gaussian density cannot stand."""
-        if not is_censored(self.problem.symbolic):
-            return None
-        logs = self.model.observation.log_density(y, x, row)
-        return float(np.logaddexp.reduce(logs)) - math.log(len(x))
 
     @cached_property
     def correlated(self) -> bool:
@@ -127,7 +128,8 @@ class Ensemble:
 
     @cached_property
     def _fixed_covariance(self) -> Array | None:
-        return self.problem.symbolic.fixed_covariance("observation", self.problem.parameters)
+        symbolic, values = self.problem.symbolic, self.problem.parameters
+        return None if self.censoring else symbolic.fixed_covariance("observation", values)
 
 
 class Moments:
@@ -200,7 +202,10 @@ class Cycle:
         if record:
             record.forecast.record(at, self.members, known=self._analysis.forecast)
             noise = self.ensemble.noise_variances(self.members, row)
-            record.expected.record(at, self._analysis.expected, noise)
+            expected = self._analysis.expected
+            if self.ensemble.censoring:
+                expected = self.ensemble.model.observation.mean(self.members, row)
+            record.expected.record(at, expected, noise)
         log_density = self.update(row, y, oldest=self.rows - 1)
         if record:
             record.analysed.record(at, self.members, known=self._analysis.analysed)
@@ -220,7 +225,7 @@ class Cycle:
         self.members, self.rows = kept[self.rows - self._origin], self.rows + 1
         self.members[:] = moved if self._turns is None else unwrapped(moved, self._turns)
         summarise(self.members, analysis.forecast)
-        expected = self.ensemble.model.observation.mean(self.members, row)
+        expected = self.ensemble.sensor.mean(self.members, row)
         analysis.expected[:] = (
             expected if self._angles is None else unwrapped(expected, self._angles)
         )
@@ -241,7 +246,8 @@ class Cycle:
             analysis.y[:] = centre + wrapped(y - centre, self._angles)
         fixed = ensemble.fixed_noise
         analysis.noise[:] = ensemble.noise(self.members, row) if fixed is None else fixed
-        censored = ensemble.censored_log_density(y, self.members, row)
+        if ensemble.censoring:
+            analysis.limits[:] = ensemble.censoring.limits(analysis.forecast[:1], row)[0]
         window = oldest - self._origin, self.rows - 1 - self._origin
         log_density, score, influence = analysis.assimilate(*window, self.random)
         if math.isnan(log_density):
@@ -253,7 +259,7 @@ class Cycle:
             self._factor = 1 + SAMPLING_ERROR * min(influence, 1) / ensemble.members + self.adapted
         else:
             self._factor = float(ensemble.inflation or 1)
-        return log_density if censored is None else censored
+        return log_density
 
     def inflate(self, oldest: int | None = None) -> None:
         """After an update: widen a copy of the members, which is what goes on to the next row.

@@ -22,6 +22,7 @@ from signalbench.filters.ensemble.cycle import (
     diverged,
 )
 from signalbench.filters.ensemble.localisation import tapers
+from signalbench.filters.gaussian.objections import censoring_objection
 from signalbench.filters.inflation import check_inflation
 from signalbench.filters.particles.reference import particle_reference
 from signalbench.filters.pooling import sampling_errors
@@ -245,4 +246,4 @@ def ensemble_objection(symbolic: SymbolicModel, parameters: Array) -> str:
         )
     if np.inf in symbolic.fixed_variances(symbolic.observation, parameters):
         return f"{symbolic.name}'s observation has an infinite variance; use particles"
-    return ""
+    return censoring_objection(symbolic)

@@ -14,7 +14,7 @@ from signalbench.core.arrays import Array
 from signalbench.core.beliefs import LEVELS
 from signalbench.errors import InputError
 from signalbench.filters.gaussian.kernel import Moments, defined, printed
-from signalbench.filters.gaussian.noise import noise_matrix, tails
+from signalbench.filters.gaussian.noise import Sensor
 from signalbench.models.calculus import is_affine
 from signalbench.models.distributions import Distribution, Exactly, Independent, Mixture
 from signalbench.models.formulas import depends, symbols, to_python
@@ -49,7 +49,8 @@ def branches(symbolic: SymbolicModel, part: Part) -> list[Branch]:
     found = _mixed(cases, finite=part != "observation")
     regimes = () if part == "observation" else symbolic.regimes
     for _, one in found:
-        if not one.has_moments or any(one.variance[i] != 0 for i in regimes):
+        plain = one.has_moments and not (part == "observation" and one.uncensored.is_censored)
+        if not plain or any(one.variance[i] != 0 for i in regimes):
             raise InputError(
                 f"the {part} of {symbolic.name} is no choice among a few distributions that have "
                 "a mean and a variance, as the switching Kalman filter needs; use particles"
@@ -188,15 +189,11 @@ def _formulas(
         each = (tuple(map(sympy.sympify, own)) for own in zip(*rows, strict=True))
         return [own[0] if len(set(own)) == 1 else Choice(branch, own) for own in each]
 
-    sensors = [sensor for _, (_, sensor) in pairs]
-    noises = [tails(sensor, robust) for sensor in sensors]
+    sensors = [Sensor.of(sensor, robust) for _, (_, sensor) in pairs]
     parts: dict[Part, list[Moments]] = {
         "initial": [Moments(one.mean, one.covariance) for _, one in starts],
         "transition": [Moments(one.mean, one.covariance) for _, (one, _) in pairs],
-        "observation": [
-            Moments(one.mean, noise_matrix(one, own))
-            for one, own in zip(sensors, noises, strict=True)
-        ],
+        "observation": [Moments(one.mean, one.covariance) for one in sensors],
     }
     linear = all(
         is_affine(one.mean, continuous) and not depends(one.covariance, continuous)
@@ -206,11 +203,8 @@ def _formulas(
         "chance": chosen([p] for p, _ in pairs),
         "first_chance": chosen([p] for p, _ in starts),
     }
-    if any(tail.degrees != 0 for own in noises for tail in own):
-        others["tails"] = chosen(
-            [*(tail.degrees for tail in own), *(tail.variance_ratio for tail in own)]
-            for own in noises
-        )
+    if not all(one.is_gaussian for one in sensors):
+        others["tails"] = chosen(one.tails for one in sensors)
     moments = {
         part: Moments(
             chosen(one.mean for one in own),

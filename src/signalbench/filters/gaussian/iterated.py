@@ -18,7 +18,7 @@ from signalbench.filters.gaussian.kernel import (
     kalman_kernel,
     settings,
 )
-from signalbench.filters.gaussian.noise import burst, is_robust
+from signalbench.filters.gaussian.noise import Sensor, burst
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.gaussian.run import KalmanRun
 from signalbench.filters.gaussian.track import Track
@@ -127,14 +127,15 @@ def iterated_kernel(
 
 @cache
 def _header(symbolic: SymbolicModel, lag: int, robust: bool | None) -> str:
-    sensor, state = symbolic.observation, symbolic.state
+    sensor, state = symbolic.observation.uncensored, symbolic.state
     straight = is_affine(sensor.mean, state) and not depends(sensor.covariance, state)
     gaussian = getattr(sensor, "unwrapped", sensor).is_normal and not depends(
         sensor.variance, state
     )
-    density = sensor.has_density and not (straight or gaussian or is_robust(symbolic, robust))
+    plain = Sensor.of(symbolic.observation, robust).is_gaussian
+    density = sensor.has_density and plain and not (straight or gaussian)
     header = formula_header(symbolic, True, robust)
-    unbounded = density and not sensor.is_censored and any(s.high == oo for s in sensor.support)
+    unbounded = density and any(s.high == oo for s in sensor.support)
     header += defined(LAG=lag, PASSES=1 if straight else PASSES)
     header += defined(DENSITY=density, UNBOUNDED=unbounded)
     if not density:

@@ -12,7 +12,7 @@ from sympy import Expr, Symbol
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.noise import burst, is_robust, noise_matrix, tails
+from signalbench.filters.gaussian.noise import Sensor, burst
 from signalbench.filters.inflation import check_inflation
 from signalbench.filters.stepping import Kernel
 from signalbench.models.calculus import is_affine
@@ -41,8 +41,6 @@ def kalman_kernel(
 ) -> Kernel:
     """For the model's own tangent, or its regression line on sigma points."""
     symbolic, given = problem.symbolic, settings(start, inflation, robust)
-    if reason := censoring_objection(symbolic):
-        raise InputError(reason)
     kind = "unscented " if unscented else "" if is_linear(symbolic) else "extended "
     if symbolic.has_matrices:
         header, parameters = _matrix_header(symbolic, bool(robust)), _matrices(problem)
@@ -50,21 +48,6 @@ def kalman_kernel(
         header, parameters = formula_header(symbolic, unscented, robust), problem.parameters
     name = f"{kind}Kalman filter"
     return Kernel(name, SOURCE, header, parameters, given, burst(symbolic, robust))
-
-
-def censoring_objection(symbolic: SymbolicModel) -> str:
-    """Why one line through the sensor will not do, or nothing."""
-    if not is_censored(symbolic):
-        return ""
-    return (
-        f"{symbolic.name} has a censored reading, for whose probability a Gaussian density cannot "
-        "stand; use the iterated Kalman filter, a grid or particles"
-    )
-
-
-@cache
-def is_censored(symbolic: SymbolicModel) -> bool:
-    return not symbolic.linear_gaussian and symbolic.observation.is_censored
 
 
 @cache
@@ -93,15 +76,14 @@ def settings(start: Array | None, inflation: float | None, robust: bool | None) 
 
 @cache
 def formula_header(symbolic: SymbolicModel, unscented: bool, robust: bool | None) -> str:
-    sensor, noises = symbolic.observation, tails(symbolic.observation, robust)
+    sensor = Sensor.of(symbolic.observation, robust)
     moments: dict[Part, Moments] = {
         "initial": Moments(symbolic.initial.mean, symbolic.initial.covariance),
         "transition": Moments(symbolic.transition.mean, symbolic.transition.covariance),
-        "observation": Moments(sensor.mean, noise_matrix(sensor, noises)),
+        "observation": Moments(sensor.mean, sensor.covariance),
     }
-    shape = [tail.degrees for tail in noises] + [tail.variance_ratio for tail in noises]
-    heavy = is_robust(symbolic, robust)
-    return printed(symbolic, moments, unscented, {"tails": shape} if heavy else {})
+    others = {} if sensor.is_gaussian else {"tails": sensor.tails}
+    return printed(symbolic, moments, unscented, others)
 
 
 def printed(

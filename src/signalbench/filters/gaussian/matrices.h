@@ -29,5 +29,5 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, bool mean_onl
 }
 
 INLINE void tails(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, double *out) {
-    FOR(i, M) out[i] = -1, out[M + i] = 1;
+    FOR(i, M) out[i] = -1, out[M + i] = 1, out[2 * M + i] = -INFINITY, out[3 * M + i] = INFINITY;
 }

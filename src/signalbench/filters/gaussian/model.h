@@ -2,8 +2,7 @@
 //   MATRICES   whether it is given as numbers instead
 //   INVARIANT  whether its slopes and noises depend on nothing but the parameters and row.dt
 //   CURVED     whether the transition's mean is other than affine
-//   ROBUST     whether any sensor has heavy tails. Then `tails` writes each one's `degrees` for
-//              robust.h, followed by its variance over the square of its scale.
+//   ROBUST     whether any sensor has heavy tails or is clipped. Then `tails` writes their `Tails`.
 #pragma once
 
 #include "tuning.h"
@@ -29,6 +28,15 @@ static inline int begin_at(Row row, const double *settings, Gaussian *x) {
     return load_gaussian(settings[1] ? settings + 2 : own, x) ? OK : NOT_FINITE;
 }
 
+#if ROBUST
+INLINE Tails tails_at(Row row, const Gaussian *x) {
+    double numbers[4 * M];
+    Tails own;
+    tails(row, x->mean, NULL, numbers);
+    return memcpy(&own, numbers, sizeof own), own;
+}
+#endif
+
 // Each reading's mean and, unless `mean_only`, its variance, through the sensor's line z.
 INLINE void forecast(UNUSED Row row, Gaussian *x, Linear *z, bool mean_only, double *mean,
                      double *variance) {
@@ -37,9 +45,11 @@ INLINE void forecast(UNUSED Row row, Gaussian *x, Linear *z, bool mean_only, dou
     double signal[STRIDE];
     signal_variances(&x->spread, z, signal);
 #if ROBUST
-    double shape[2 * M];
-    tails(row, x->mean, NULL, shape);
-    FOR(i, M) variance[i] = signal[i] + shape[M + i] * z->noise[i][i];
+    const Tails own = tails_at(row, x);
+    FOR(i, M) {
+        variance[i] = signal[i] + own.variance_ratio[i] * z->noise[i][i];
+        clip_moments(own.low[i], own.high[i], mean + i, variance + i);
+    }
 #else
     FOR(i, M) variance[i] = signal[i] + z->noise[i][i];
 #endif
@@ -49,9 +59,8 @@ INLINE void forecast(UNUSED Row row, Gaussian *x, Linear *z, bool mean_only, dou
 INLINE double update(UNUSED Row row, Gaussian *x, Linear *z, const double *y,
                      UNUSED Outliers *outliers) {
 #if ROBUST
-    double shape[2 * M];
-    tails(row, x->mean, NULL, shape);
-    return robust_update(x, z, y, shape, outliers);
+    const Tails own = tails_at(row, x);
+    return robust_update(x, z, y, &own, outliers);
 #else
     return gaussian_update(x, z, y);
 #endif

@@ -1,4 +1,4 @@
-"""The tails of each sensor's noise in a robust update; see robust.h."""
+"""The tails and limits of each sensor's noise; see robust.h."""
 
 from functools import cache
 from typing import NamedTuple
@@ -59,12 +59,24 @@ def burst(symbolic: SymbolicModel, robust: bool | None) -> int:
     return LONGEST_BURST * is_robust(symbolic, robust)
 
 
-def noise_matrix(sensor: Distribution, own: list[Tail]) -> sympy.Matrix:
-    """The covariance, with the square of each scale on its diagonal."""
-    matrix = sympy.Matrix(sensor.covariance)
-    for i, tail in enumerate(own):
-        matrix[i, i] = tail.square_scale
-    return matrix
+class Sensor(NamedTuple):
+    """An observation as the C kernels take it: its moments before any clipping, and its `Tails`."""
+
+    mean: list[Expr]
+    covariance: sympy.Matrix  # with the square of each scale on its diagonal
+    tails: list[Expr]
+    is_gaussian: bool
+
+    @classmethod
+    def of(cls, observation: Distribution, robust: bool | None) -> "Sensor":
+        whole = observation.uncensored
+        own, covariance = tails(whole, robust), sympy.Matrix(whole.covariance)
+        for i, tail in enumerate(own):
+            covariance[i, i] = tail.square_scale
+        degrees, _, ratios = zip(*own, strict=True)
+        numbers = [*degrees, *ratios, *observation.limits]
+        gaussian = all(one == 0 for one in degrees) and not observation.is_censored
+        return cls(list(whole.mean), covariance, numbers, gaussian)
 
 
 def _share_a_mean(mixture: Mixture) -> bool:

@@ -18,12 +18,24 @@ def gaussian_objection(symbolic: SymbolicModel) -> str:
     for part in ("initial", "transition", "observation"):
         if reason := symbolic.lacks(part, "moments"):
             return f"{reason}, which a Kalman filter needs; use an ensemble or particles"
+    if reason := censoring_objection(symbolic):
+        return reason
     if _switches(symbolic):
         return (
             f"{symbolic.name} chooses its formulas by a regime, and a Kalman filter's state lies "
             "between the regimes; use the switching Kalman filter, a grid or particles"
         )
     return ""
+
+
+def censoring_objection(symbolic: SymbolicModel) -> str:
+    """A clipped reading has a probability, for which the density of a Gaussian cannot stand."""
+    if symbolic.has_matrices or not symbolic.observation.uncensored.is_censored:
+        return ""
+    return (
+        f"{symbolic.name} has a censored reading inside a mixture; use the switching "
+        "Kalman filter, a grid or particles"
+    )
 
 
 def _switches(symbolic: SymbolicModel) -> bool:

@@ -171,7 +171,7 @@ class KalmanRun(GaussianRun):
             if reached > 1 or not np.isfinite(expected[0]).all():
                 self._sweep(self._library(filtering=False).observe, track.block, expected)
             state, observation = self._belief(track), Belief(*expected)
-            if _knows_its_sensor(self._kernel) and self._can_draw(state):
+            if _knows_its_sensor(self._kernel, self.problem.symbolic) and self._can_draw(state):
                 observation = with_quantiles(observation, self.problem.symbolic, state, self._rows)
             if reached > 1:
                 state = replace(state, unreliable=self._overshoot(expected[0], horizon))
@@ -290,7 +290,7 @@ class GaussianStepper(KernelStepper):
 
     def _observed(self) -> Belief:
         forecast, symbolic = super()._observed(), self.symbolic
-        if not (_knows_its_sensor(self.kernel) and has_shape(symbolic)):
+        if not (_knows_its_sensor(self.kernel, symbolic) and has_shape(symbolic)):
             return forecast
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
         state = Belief(self._parts[0][None], covariance=self._parts[2][None])
@@ -318,9 +318,10 @@ def _has_curved_sensor(symbolic: SymbolicModel) -> bool:
     return counts or not is_affine(symbolic.observation.mean, symbolic.state)
 
 
-def _knows_its_sensor(kernel: Kernel) -> bool:
+def _knows_its_sensor(kernel: Kernel, symbolic: SymbolicModel) -> bool:
     """The plain filters take all noise for Gaussian, and so do their forecasts."""
-    return bool(kernel.burst) or kernel.source.stem == "iterated"
+    censored = not symbolic.linear_gaussian and symbolic.observation.is_censored
+    return bool(kernel.burst) or censored or kernel.source.stem == "iterated"
 
 
 @cache

@@ -186,6 +186,19 @@ class Distribution(ABC):
         return False
 
     @property
+    def uncensored(self) -> Distribution:
+        """As it is before clipping. Any clipping inside a mixture remains."""
+        return self
+
+    @property
+    def limits(self) -> list[Expr]:
+        """Where it is clipped: each component's lower limit, and then each one's upper."""
+        pairs = list(zip(self.support, self.uncensored.support, strict=True))
+        lows = [-oo if own.low == whole.low else own.low for own, whole in pairs]
+        highs = [oo if own.high == whole.high else own.high for own, whole in pairs]
+        return list(map(sympy.sympify, lows + highs))
+
+    @property
     def is_normal(self) -> bool:
         return self.coordinate == "identity"
 

@@ -89,6 +89,10 @@ class Censored(Composite):
     def definition(self) -> dict[str, Any]:
         return {"distribution": self.whole, "low": self.low, "high": self.high}
 
+    @property
+    def uncensored(self) -> Distribution:
+        return self.whole
+
     def symbols_of(self, component: int) -> frozenset[Symbol]:
         bounds = self.low[component], self.high[component]
         return self.whole.symbols_of(component) | free_symbols(bounds)

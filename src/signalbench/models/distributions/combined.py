@@ -49,6 +49,10 @@ class Independent(_Combined):
     def definition(self) -> dict[str, Any]:
         return {"parts": self.parts}
 
+    @property
+    def uncensored(self) -> Distribution:
+        return Independent([part.uncensored for part in self.parts]) if self.is_censored else self
+
     def symbols_of(self, component: int) -> frozenset[Symbol]:
         part, own = next(pair for pair in self.slices() if component < pair[1].stop)
         return part.symbols_of(component - own.start)

@@ -23,6 +23,8 @@ class _Derived(Composite):
         self.prior = as_distribution(prior)
         if any(one.discrete for one in self.prior.support):
             raise InputError(f"{self.name} takes a continuous distribution, not {self.prior}")
+        if self.prior.is_censored:  # whose limits have probabilities, and no density to transform
+            raise InputError(f"{self.name} cannot take a censored distribution; censor its result")
         super().__init__([self.prior], self.prior.size, *requirements)
 
     def __repr__(self) -> str:
