@@ -17,6 +17,7 @@ from signalbench.models.problem import check_count
 from signalbench.models.space import ParameterSpace
 from signalbench.models.tracing import PARTS
 from signalbench.parameters.best_likelihood import Choice, by_name, by_the_best
+from signalbench.parameters.bias import bias
 from signalbench.parameters.data import Data
 from signalbench.parameters.diffuse import DiffuseStart, sets_start, start_allowance
 from signalbench.parameters.likelihood import at_parameters
@@ -100,7 +101,10 @@ class Fit(Predictive):
         # That a model is too simple is for `check` to say. Without noise, its path may be wrong.
         if not runs[0].problem.is_certain("transition"):
             signs.pop("autocorrelation", None)
-        return misfit(signs)
+        if (reason := misfit(signs)) or not _approximates(self.used, self.space):
+            return reason
+        assert self.used
+        return "" if self.used.random else bias(self.maximum, self.data.problems, self.used.run)
 
     @property
     def space(self) -> ParameterSpace:
@@ -196,8 +200,12 @@ def fit(
     else:
         maximum, used = by_name(problems, search, likelihood, diffuse)
     how = maximum.how if used is None else "grid filter" if "points" in used.settings else used.how
-    approximate = used and used.kind == "approximate" and not space.symbolic.linear_gaussian
-    return Fit(data, maximum, f"{how}, an approximation" if approximate else how, used, diffuse)
+    how += ", an approximation" * _approximates(used, space)
+    return Fit(data, maximum, how, used, diffuse)
+
+
+def _approximates(used: Candidate | None, space: ParameterSpace) -> bool:
+    return bool(used and used.kind == "approximate" and not space.symbolic.linear_gaussian)
 
 
 def _check_diffuse(space: ParameterSpace, likelihood: Choice) -> None:

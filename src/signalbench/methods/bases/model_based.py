@@ -26,6 +26,7 @@ from signalbench.models.problem import Problem, problem_of
 from signalbench.models.space import ParameterSpace, read_priors
 from signalbench.models.tracing import trace
 from signalbench.parameters import record, to_states
+from signalbench.parameters.bias import bias
 from signalbench.parameters.diffuse import DiffuseStart, sets_start, start_allowance
 from signalbench.parameters.kalman_score import has_plain_sensor
 from signalbench.parameters.learners import FilterLearner, Learner
@@ -256,6 +257,11 @@ class ModelBased(Method):
         """As it must for a data file, where rival models are compared by their likelihoods."""
         return "model" in self.assume
 
+    def _approximates(self, model: Model) -> bool:
+        """Whether its likelihood is a smooth stand-in for that of the model as it is written."""
+        gaussian = self.family == "kalman" and not (self.noisy or getattr(self, "robust", None))
+        return gaussian and not trace(model).linear_gaussian
+
     def _diffuse(self, model: Model) -> bool:
         if self.start != "auto":
             return self.start == "diffuse"
@@ -277,6 +283,8 @@ class ModelBased(Method):
             starts = starts_from_data(space, np.vstack([problem.y for problem in problems]))
             search = Search(space, starts, self._guess(context.model, space), context.seed)
             maximum = learner.maximise(search)
+            if self._approximates(context.model) and not maximum.unreliable:
+                maximum = replace(maximum, fault=bias(maximum, problems, self.run))
             return record.of_maximum(space, maximum, self.averaged_draws), maximum.parameters
         learned, parameters = {}, space.known
         if self.priors:
