@@ -190,3 +190,14 @@ def test_a_pooled_network_is_trained_once_for_all_the_series():
     found = results.forecast(2).set_index("id")
     widths = found.upper - found.lower
     assert widths["=big"].min() > 100 * widths["007"].max()
+
+
+@pytest.mark.parametrize("reaches_zero", [False, True])
+def test_a_forecast_that_is_held_at_zero_says_so_unless_the_series_stops_there(
+    capsys, reaches_zero
+):
+    y = np.linspace(100, 10, 60) + np.random.default_rng(0).normal(size=60)
+    frame = pd.DataFrame({"y": np.maximum(y - 12 * reaches_zero, 0)})
+    found = sb.compare(frame, "y", methods=[{"method": "ets", "power": 1}]).forecast(steps=30)
+    assert found.predicted.iloc[-1] == 0
+    assert ("held at zero" in capsys.readouterr().err) != reaches_zero

@@ -48,3 +48,12 @@ def test_neither_an_outlier_nor_a_gap_nor_a_drift_raises_it(seed):
     for task, settings in ((FILTER, STATES), (sb.Task("predict", 1 + seed), {})):
         fitted = fit("tlfn", model, sample(model, 1000, [seed]), (task,), rounds=3, **settings)
         assert not fitted.estimate(rows, task).unreliable
+
+
+def test_a_forecast_from_a_lost_signal_is_flagged():
+    model, task, _, changed = CASES["predictor"]
+    fitted, rows = fit("lstm", model, sample(model, 1000), (task,), rounds=1), sample(model, 103)[0]
+    rows.observations[100:] = np.nan
+    assert not fitted.forecast(rows[:100], rows[100:]).unreliable
+    rows.observations[40:] = changed(rows.observations[40:], np.arange(63)[:, None])
+    assert "lost the signal" in fitted.forecast(rows[:100], rows[100:]).unreliable

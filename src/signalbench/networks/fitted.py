@@ -91,16 +91,21 @@ class FittedNetwork:
 
         Each has the band of a gap that long, widened.
         """
-        if not self.effects:
-            return self._iterated(settings, whole, known)[known:]
-        prepared = self.effects.apply(whole, Memory())
-        left = replace(whole, observations=prepared.values, inputs=prepared.inputs)
-        belief = self._iterated(settings, left, known)
-        return self._with_effects(belief, prepared, Memory())[known:]
+        kept = Memory()
+        if self.effects:
+            prepared = self.effects.apply(whole, Memory())
+            left = replace(whole, observations=prepared.values, inputs=prepared.inputs)
+            belief = self._iterated(settings, left, known, kept)
+            belief = self._with_effects(belief, prepared, Memory())
+        else:
+            belief = self._iterated(settings, whole, known, kept)
+        return replace(belief[known:], unreliable=verdict(kept["watch"]))
 
-    def _iterated(self, settings: TrainingSettings, whole: Series, known: int) -> Belief:
+    def _iterated(
+        self, settings: TrainingSettings, whole: Series, known: int, kept: Memory
+    ) -> Belief:
         whole, network = blanked(whole, self.outliers), self.build(settings)
-        belief, memory = self._run(settings, network, whole, Memory(), False), Memory()
+        belief, memory = self._run(settings, network, whole, kept, False), Memory()
 
         def means(rows: Series, memory: Memory) -> Array:
             encoded = self.encoder.encode(rows, 1, memory["encoder"])

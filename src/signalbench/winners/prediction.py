@@ -70,8 +70,8 @@ def forecast(
         if not rows.earlier and len(rows.table) < len(winner.history):
             notes.append(f"{NO_HISTORY}, so the forecast rests on its own rows alone.")
         notes += _held_inputs(winner, rows.table, _known_rows(winner, rows) + steps)
-        if belief.unreliable:
-            notes.append(f"{_whose(winner)}Unreliable: {belief.unreliable}")
+        if reason := belief.unreliable or _held_at_zero(belief, rows.table):
+            notes.append(f"{_whose(winner)}Unreliable: {reason}")
         forecasts.append((winner, rows, belief))
     if figure and forecasts:
         _draw(forecasts, figure)
@@ -96,6 +96,17 @@ def forecast_rows(winner: Winner, rows: Rows, steps: int) -> tuple[Belief, list[
     table, ticks = rows.extended(added)
     times = rows.clock.labels(added)[known - rows.earlier :][:steps] if rows.clock else []
     return winner.forecast(table[: known + steps], ticks[: known + steps], known), times
+
+
+def _held_at_zero(belief: Belief, table: Array) -> str:
+    """A series that has never come to zero has not shown whether it stops there."""
+    held = (belief.mean == 0) & ~(table[:, : belief.mean.shape[1]] <= 0).any(axis=0)
+    if not held.any():
+        return ""
+    return (
+        f"from step {held.any(axis=1).argmax() + 1} the forecast is held at zero, since no value "
+        "has been negative; if one could be, shift the series until one is, and compare again"
+    )
 
 
 def _draw(forecasts: Sequence[tuple[Winner, Rows, Belief]], path: Path) -> None:

@@ -244,9 +244,10 @@ class Method(BaseModel, ABC):
 
         It was fitted to predict one step ahead, and by default takes the future for a gap.
         """
-        belief = self.estimate(fitted, series.followed_by(future), Task("predict", 1)).observation
+        estimate = self.estimate(fitted, series.followed_by(future), Task("predict", 1))
+        belief = estimate.observation
         assert belief is not None
-        return belief[len(series) :]
+        return replace(belief[len(series) :], unreliable=estimate.unreliable or belief.unreliable)
 
     def live(self, fitted: Estimator, task: Task) -> Stepper:
         """`estimate`, a row at a time. By default it keeps the rows, and estimates them again."""
