@@ -26,7 +26,7 @@ def scores(folder, **study):
 def estimates(tmp_path):
     """The extended filter's, made from the test file alone, and the path that they belong at."""
     assert main(["splits", str(write_study(tmp_path, **STUDY)), "--out", str(tmp_path)]) == 0
-    test = pd.read_csv(tmp_path / "a%2Fb_1_test.csv", float_precision="round_trip")
+    test = pd.read_csv(tmp_path / "a%2Fb_1_test.csv", dtype=str).astype(float)
     assert list(test) == ["sequence", "row", "y1", "y2", "scored"]
     assert pd.read_csv(tmp_path / "a%2Fb_1_train.csv").shape == (60, 9)
     runs = [

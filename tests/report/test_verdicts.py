@@ -217,7 +217,7 @@ def test_a_hybrid_is_a_side_of_its_own_and_a_torch_plugin_is_not_classical(tmp_p
     ranking = next(one for one in found.scenarios[0].rankings if len(one.ranked) == 3)
     sides = {one.label: one.side for one in ranking.ranked}
     assert sides == {"own": "network", "mixed": "hybrid", "previous_value": "classical"}
-    said = rankings.about_contests(ranking)
+    said = " ".join(rankings.about_contests(ranking))
     assert "the best hybrid, mixed" in said and "the best network, own" in said
 
 

@@ -63,7 +63,7 @@ def _files(findings: Findings) -> Iterator[str]:
             yield _table(ranking, 12, ("Rank", "Label", "Score", *errors, "Coverage", "Gap"))
             rivals = [*rankings.rivals(ranking, ranking.ranked[0])] if ranking.ranked else []
             remarks = [*rankings.warnings([ranking]), *series.limits(ranking)]
-            yield _wrapped([*rivals, rankings.about_contests(ranking), *remarks])
+            yield _wrapped([*rivals, *rankings.about_contests(ranking), *remarks])
         if isinstance(part, ScenarioResult):
             if 0 < len((fitted := fit_tables.parameters(part)).rows) <= ROWS:
                 yield as_text(fitted)

@@ -79,9 +79,9 @@ def forecast(
 
 
 def lacks_known_inputs(winner: Winner, rows: Rows, steps: int) -> str:
-    """Why those steps cannot be forecast, or nothing. Winners of earlier formats hold the last."""
+    """Why those steps cannot be forecast, or nothing."""
     names, given = winner.record.data.known_inputs, len(rows.table) - _known_rows(winner, rows)
-    if not names or given >= steps or winner.record.format < 3:
+    if not names or given >= steps or winner.record.holds_known_inputs:
         return ""
     return (
         f"the known input {names[0]!r} is given for {given} of the {steps} steps; give a file that "

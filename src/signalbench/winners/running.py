@@ -59,7 +59,7 @@ class _Delayed(Wrapper):
         super().__init__(estimator.live(task))
         self._measured = len(record.data.inputs)
         self._delay = (1 if task == ONE_STEP else record.input_delay) if self._measured else 0
-        self._even = record.format == 1 or not (record.data.uneven or record.data.has_real_times)
+        self._even = not (record.timed and (record.data.uneven or record.data.has_real_times))
         self._recent = np.empty((0, self._measured + len(record.data.known_inputs)))
         # For an input that has not been seen yet.
         first = len(record.data.column)

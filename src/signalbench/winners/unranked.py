@@ -38,6 +38,8 @@ def unranked_winner(
     record = like.record.model_copy(
         update={
             "format": FORMAT,
+            "timed": True,
+            "holds_known_inputs": False,
             "scenario": f"{like.record.family} {id}",
             "label": "ensemble",
             "verdict": UNRANKED,

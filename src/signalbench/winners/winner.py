@@ -29,7 +29,7 @@ from signalbench.models.stored import from_data, to_data
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
 from signalbench.winners.future_inputs import with_future_inputs
-from signalbench.winners.migrations.sequence import migrated
+from signalbench.winners.migrations.sequence import migrated, migrated_record
 from signalbench.winners.migrations.stored import StoredFit
 
 FORMAT = 3
@@ -60,6 +60,8 @@ class Record(BaseModel):
     time_style: dict[str, Any] | None = None
     one_step_settings: dict[str, Any] | None = None  # if its own horizon is longer
     models: dict[str, Any] = {}  # a user's own model as data, by the prefix of its fit's arrays
+    timed: bool = True  # whether its fit was given the rows' times
+    holds_known_inputs: bool = False  # at their last values, where a forecast lacks them
     arrays: str | None = None  # the SHA-256 of the file of arrays that belongs with this one
 
 
@@ -125,7 +127,7 @@ class Winner:
 
     def _series(self, table: Array, ticks: Array, delay: int) -> Series:
         record = self.record
-        timed = record.format > 1 and len(ticks)  # fits of format 1 never saw the times
+        timed = record.timed and len(ticks)
         series = (
             record.data.series(table, ticks, record.step) if timed else record.data.series(table)
         )
@@ -201,7 +203,7 @@ def _read_record(path: Path, text: bytes) -> Record:
             f"{path} has format {content['format']!r}, and this version reads up to {FORMAT}; "
             "update signalbench, or run the study again"
         )
-    return Record.model_validate(content)
+    return Record.model_validate(migrated_record(content))
 
 
 def _open(record: Record, packed: bytes, catalog: Catalog) -> Winner:

@@ -56,7 +56,7 @@ def about(ranking: Ranking) -> list[str]:
             " ".join([f"{opening}, {leader(ranking, first)}.", *rivals(ranking, first)])
         )
     failed = listing(one.label for one in ranking.tops if not one.rank)
-    remarks = [about_triviality(ranking), about_contests(ranking), *about_preparations(ranking)]
+    remarks = [about_triviality(ranking), *about_contests(ranking), *about_preparations(ranking)]
     remarks.append(failed and f"{failed} failed.")
     return [*passages, *filter(None, remarks)]
 
@@ -115,9 +115,9 @@ def settling(needed: list[int | None]) -> str:
     return f"; about {span} replicates would settle {'it' if known == needed else 'some of that'}"
 
 
-def about_contests(ranking: Ranking) -> str:
+def about_contests(ranking: Ranking) -> list[str]:
     """Of the best of each two sides."""
-    return " ".join(about_contest(ranking, found) for found in contests(ranking))
+    return [about_contest(ranking, found) for found in contests(ranking)]
 
 
 def about_contest(ranking: Ranking, found: Contest) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from signalbench.core.tasks import Task
 from signalbench.winners.migrations import baselines, filters, grid_and_ensemble, hybrid, networks
@@ -11,6 +11,13 @@ from signalbench.winners.migrations.stored import StoredFit
 
 if TYPE_CHECKING:
     from signalbench.models.base import Model
+
+
+def migrated_record(content: Any) -> Any:
+    """With what an earlier format took for granted. A damaged one is left to be refused."""
+    if not isinstance(content, dict) or content["format"] >= 3:
+        return content
+    return content | {"timed": content["format"] > 1, "holds_known_inputs": True}
 
 
 def migrated(
