@@ -14,7 +14,7 @@ def problems(monkeypatch):
     return kinds.problem, judging.judge
 
 
-@pytest.mark.parametrize("seed", [0, 3, 4, 5, 6, 7, 8])
+@pytest.mark.parametrize("seed", [0, 3, 4, 5, 6, 7, 8, 9])
 def test_every_result_is_right_or_flagged(problems, seed):
     draw, judge = problems
     results = list(judge(draw(seed), seed))

@@ -7,16 +7,19 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from scipy import stats
 
 import signalbench as sb
 from problems.exact import Exact
 from problems.kinds import Problem
+from signalbench.study.catalog import Catalog
 
 Outcome = Literal["right", "right but flagged", "flagged", "refused", "silently wrong"]
 MOST_SAMPLED_STATES = 6  # for particles; past it the manual sends users to the ensemble filter
 SHORTFALL = 0.5  # in nats: how far below the top a fit may stop, or misstate its height
 STUDY_NAMES = {"finite chain": "grid_filter", "grid": "grid_filter", "guided": "guided_particles"}
-MENDED_ROWS = 300  # with fewer, even the best fit of a parameter may leave the states far off
+LEARNED_ROWS = 300  # with fewer, even the best fit of a parameter may leave the states far off
+FORECASTERS = ("ensemble", "lstm")
 FAR_OUTSIDE = 2.5  # half-widths of a 95% interval, which is about five standard errors
 
 
@@ -127,6 +130,31 @@ def mending(problem: Problem, truth: Exact) -> Iterator[Result]:
         yield classed(f"mend, {name}", wrong, mended.unreliable)
 
 
+def forecasting(problem: Problem, truth: Exact, name: str, seed: int) -> Iterator[Result]:
+    """With no model, of the last third of the rows. One right band in 1,000 fails the test."""
+    series, task = sb.Series(problem.y, np.empty((len(problem.y), 0))), sb.Task("predict", 1)
+    first, (offset, gains) = 2 * len(series) // 3, problem.line
+    fitted = (
+        Catalog().build_method(name, {}).fit(sb.Training(series[:first], (task,), sb.Context(seed)))
+    )
+    estimate, rows = (
+        fitted.estimate(series, task),
+        first + np.flatnonzero(np.isfinite(problem.y[first:])),
+    )
+    belief, y = estimate.observation[rows], problem.y[rows]
+    exact = offset + truth.predicted[0][rows] @ np.array(gains)[:, None]
+    distance, (lower, upper) = (
+        np.mean((belief.mean - exact) ** 2) / np.mean((y - exact) ** 2),
+        belief.band(),
+    )
+    misses, wrong = np.sum((y < lower) | (y > upper)), ""
+    if not distance <= APPROXIMATE.distance:
+        wrong = f"distance {distance:.3g}"
+    elif misses > stats.binom.isf(1e-3, len(rows), 0.05):
+        wrong = f"its band misses {misses} of {len(rows)} rows"
+    yield classed(f"{name} forecast", wrong, estimate.unreliable)
+
+
 def started(problem: Problem, rng: np.random.Generator) -> sb.Model:
     """With each unknown at zero, which is a bound for some, or at one, or far off."""
     model = problem.model
@@ -175,7 +203,9 @@ def judge(problem: Problem, seed: int, only: str = "") -> Iterator[Result]:
     runs = {f"{one[0]} filter": filtering(problem, truth, *one) for one in suited}
     name, _, tolerance = suited[np.random.default_rng([seed, 1]).integers(len(suited))]
     runs["live filter"] = running_live(problem, truth, name, tolerance)  # one, to save time
-    if problem.kind == "uneven times" and len(problem.y) >= MENDED_ROWS:
+    if problem.line and len(problem.y) >= LEARNED_ROWS:
+        runs |= {f"{one} forecast": forecasting(problem, truth, one, seed) for one in FORECASTERS}
+    if problem.kind == "uneven times" and len(problem.y) >= LEARNED_ROWS:
         runs["mend"] = mending(problem, truth)
     if problem.unknown:
         runs["fit"] = fitting(problem, truth, seed)

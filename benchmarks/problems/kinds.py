@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
@@ -29,6 +30,7 @@ class Problem:
     gaussian: bool = False  # whether the exact beliefs are
     unknown: tuple[str, ...] = ()  # the parameters to fit
     given: dict[str, np.ndarray] = field(default_factory=dict)  # inputs and times
+    line: tuple[float, list[float]] | None = None  # a lone sensor's offset and gains, if straight
 
 
 def with_gaps(rng, y):
@@ -221,7 +223,8 @@ def regimes(rng, rows):
     for _ in range(rows):
         path.append(rng.choice(3, p=matrix(model)[path[-1]]))
     y = with_gaps(rng, offset + model.spacing * np.array(path[1:]) + rng.normal(0, scale, rows))
-    return Problem("chain", model, y, solve, False, ("stay", "spacing", "noise_variance"))
+    unknown = "stay", "spacing", "noise_variance"
+    return Problem("chain", model, y, solve, False, unknown, line=(offset, [model.spacing]))
 
 
 class Hidden(sb.Model):
@@ -263,12 +266,38 @@ class TwoModes(Hidden):
         return stats.norm(self.level + self.gain * (x + 0.5) ** 2, np.sqrt(self.noise_variance))
 
 
+class Clipped(Hidden):
+    """A sensor that sticks at either end of its range."""
+
+    low: float
+    high: float
+
+    def observation(self, x, step):
+        whole = sb.Normal(self.level + self.gain * x, self.noise_variance)
+        return sb.Censored(whole, self.low, self.high)
+
+    def sensor(self, x):
+        whole = stats.norm(self.level + self.gain * x, np.sqrt(self.noise_variance))
+
+        def pdf(y):
+            return np.select(
+                [y <= self.low, y >= self.high], [whole.cdf(y), whole.sf(y)], whole.pdf(y)
+            )
+
+        return SimpleNamespace(
+            pdf=pdf, rvs=lambda **own: whole.rvs(**own).clip(self.low, self.high)
+        )
+
+
 def one_state(cls, kind):
     def make(rng, rows):
         (scale, offset), values = scale_and_offset(rng), np.linspace(-6.5, 6.5, POINTS)
         sensing = offset, scale, scale**2 * 10 ** rng.uniform(-1, 0.3)
         if cls is Counts:
             sensing = rng.uniform(-1, 4), rng.uniform(0.3, 1), 1
+        if cls is Clipped:
+            limits = offset + scale * rng.uniform([-2, 0.5], [0, 3])
+            sensing = offset, scale, scale**2 * 10 ** rng.uniform(-2, 0.3), *limits
         model = cls(rng.uniform(0.3, 0.97), *sensing)
 
         def solve(m):
@@ -282,7 +311,8 @@ def one_state(cls, kind):
         for _ in range(rows):
             path.append(rng.normal(model.phi * path[-1], np.sqrt(1 - model.phi**2)))
         y = with_gaps(rng, model.sensor(np.array(path[1:])).rvs(random_state=rng))
-        return Problem(kind, model, y, solve, False, ("phi", "level"))
+        line = (offset, [scale]) if cls is HeavyTails else None
+        return Problem(kind, model, y, solve, False, ("phi", "level"), line=line)
 
     return make
 
@@ -330,7 +360,8 @@ def bursts(rng, rows):
         start = np.tile(exact.gaussian_rows(grid, 0, 1) / 2, 2)
         return exact.chain(values, start, [matrix] * rows, np.where(np.isnan(y), 1, densities))
 
-    return Problem("switching", Bursts(stay, phi, calm, offset, scale, shift, noise), y, solve)
+    model = Bursts(stay, phi, calm, offset, scale, shift, noise)
+    return Problem("switching", model, y, solve, line=(offset, [scale * shift, scale]))
 
 
 KINDS = (
@@ -338,6 +369,7 @@ KINDS = (
     one_state(Counts, "counts"),
     one_state(HeavyTails, "heavy tails"),
     one_state(TwoModes, "two modes"),
+    one_state(Clipped, "clipped"),
 )
 
 
