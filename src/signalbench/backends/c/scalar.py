@@ -1,7 +1,9 @@
 """Print a model's formulas as plain double-precision C."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import ClassVar
 
 from sympy import Expr, Symbol
@@ -16,6 +18,7 @@ Formulas = Mapping[str, Iterable[Expr]]
 # Optimising takes about a second for this many statements, and grows faster than their number.
 MOST_OPTIMISED = 3000
 MOST_UNROLLED = 100  # entries of a sparse matrix
+LONG = 64  # results, which are cleared or copied all at once
 
 
 class ScalarPrinter(Printer):
@@ -58,18 +61,28 @@ class ScalarPrinter(Printer):
     def function(self, heading: str, program: Iterable[Expr]) -> str:
         """The whole function, which writes its results to `out`."""
         names = self.results(as_formulas(program))
-        zero = self.literal(0)
-        if names.count(zero) > 64:  # as in a large diagonal matrix
-            self._line("result", self._open(len(names)), zero)
-            self._close()
-            kept = [(i, name) for i, name in enumerate(names) if name != zero]
-        else:
-            kept = list(enumerate(names))
-        for i, name in kept:
-            self._line("result", i, name)
+        kept = list(enumerate(names))
+        if names.count(zero := self.literal(0)) > LONG:  # as in a large diagonal matrix
+            self._clear(len(names))
+            kept = [(i, name) for i, name in kept if name != zero]
+        for source, group in groupby(kept, _stretch):
+            run = list(group)
+            if source and len(run) > LONG and not self.on_vectors:  # as of a loop's Jacobian
+                place, first = run[0]
+                self.lines.append(f"    memcpy(out + {place}, &{first}, {len(run)} * sizeof *out);")
+            else:
+                for i, name in run:
+                    self._line("result", i, name)
         if len(self.lines) > MOST_OPTIMISED and not self.on_vectors:
             heading = f"UNOPTIMISED {heading}"
         return "\n".join([f"{heading} {{", *self.lines, "}\n"])
+
+    def _clear(self, count: int) -> None:
+        if self.on_vectors:
+            self._line("result", self._open(count), self.literal(0))
+            self._close()
+        else:
+            self.lines.append(f"    memset(out, 0, {count} * sizeof *out);")
 
     def _multiply(
         self, matrix: list[tuple[int, int, str]], array: str, size: int, width: int
@@ -86,6 +99,13 @@ class ScalarPrinter(Printer):
             f"      sparse_product({len(matrix)}, places, entries, {size}, {width}, "
             f"{array} + {size}); }}",
         ]
+
+
+def _stretch(result: tuple[int, str]) -> tuple[str, int] | None:
+    """The same for results that lie in one array as they do in `out`."""
+    place, name = result
+    entry = re.fullmatch(r"(\w+)\[(\d+)]", name)
+    return (entry[1], int(entry[2]) - place) if entry else None
 
 
 class SamplingPrinter(ScalarPrinter):
