@@ -1,5 +1,7 @@
 // The Kalman filter of one series whose sensor's row changes with its inputs; see structural.py.
 // "generated.h" defines STATES, to which a model is padded so that a few builds serve them all.
+#include "../filters/gaussian/tuning.h"
+
 #include "generated.h"
 
 #define OBSERVED 1

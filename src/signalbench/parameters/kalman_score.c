@@ -19,8 +19,8 @@
 #if MATRICES
 
 // Each AT_ is a field's place among the parameters.
-ROUTINE void pull_back(enum Part part, Row row, const double *x, const double *weights,
-                       double *sums, UNUSED double *by_state) {
+INLINE void pull_back(enum Part part, Row row, const double *x, const double *weights,
+                      double *sums, UNUSED double *by_state) {
     const int m = size_of(part);
     const bool moves = part == TRANSITION;
     double *on_state = sums + (moves ? AT_TRANSITION_MATRIX : AT_OBSERVATION_MATRIX);
@@ -165,7 +165,7 @@ AUTO_VECTORISED bool carry_back(const Gains *g, double *d, Steady *s) {
 }
 
 // r and d are the slopes in the last row's mean and covariance, and become those in x_0's.
-static void pass_back(const Series *series, Track track, double *r, double *d, double *sums) {
+AUTO_VECTORISED void pass_back(const Series *series, Track track, double *r, double *d, double *sums) {
     SCRATCH Gains g;
     SCRATCH Steady s;
     SCRATCH Gaussian x, ahead;
@@ -227,13 +227,13 @@ static double score(const Series *series, const double *settings, double *tape, 
     block[0] = block[1] = 1 + series->steps;
     const Track track = track_in(block);
     SCRATCH State s;
-    double total = 0, log_density, mean[M], variance[M];
+    double total = 0, log_density;
     if (init(&s, series->p, settings)) return -INFINITY;
     if (slopes) store(track, 0, &s.x, -1, false);
     for (int64_t t = 0; t < series->steps; t++) {
         const Row row = row_of(series, t);
         const bool shared = stays_settled(&s, row, series->y + t * M);
-        if (step(&s, row, series->y + t * M, &log_density, mean, variance)) return -INFINITY;
+        if (step(&s, row, series->y + t * M, &log_density, NULL, NULL)) return -INFINITY;
         if (slopes) store(track, t + 1, &s.x, track.slots[t], shared);
         total += log_density;
     }

@@ -1,7 +1,6 @@
 """The Kalman or extended Kalman filter's likelihood, with its gradient; see kalman_score.c."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 from signalbench.backends.c import scalar
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
-from signalbench.filters.gaussian.kernel import kalman_kernel
+from signalbench.filters.gaussian.kernel import kalman_kernel, laid_out
 from signalbench.filters.gaussian.objections import gaussian_objection
 from signalbench.filters.gaussian.run import run_unchecked
 from signalbench.filters.result import FilterResult
@@ -59,25 +58,22 @@ def kalman_likelihood(
 
 class _KalmanLikelihood(CompiledLikelihood):
     def __init__(self, problems: Sequence[Problem], header: str, diffuse: bool) -> None:
-        symbolic, states = problems[0].symbolic, problems[0].symbolic.state_size
+        states = problems[0].symbolic.state_size
         start = np.zeros(states + states**2) if diffuse else None
-        places = np.arange(1.0, symbolic.parameter_count + 1)
-        kernel = kalman_kernel(replace(problems[0], parameters=places), False, start, 1.0, False)
+        kernel = kalman_kernel(problems[0], False, start, 1.0, False)
         source, header = Path(__file__).with_name("kalman_score.c"), kernel.header + header
         tape, self._settings = 3 + states + states**2, kernel.settings
         super().__init__(
             problems, source, f"#define FILTERING 1\n{header}", tape, self._settings, diffuse
         )
         self._start = DiffuseStart(problems) if diffuse else None
-        # Matrices go in a table of the kernel's own, which now shows the place of each parameter.
-        self._order = kernel.parameters.ravel().astype(int) if symbolic.has_matrices else None
 
     def _laid_out(self, parameters: Array) -> Array:
         if self._start:
             self._settings[2:] = self._start(parameters[0])
-        if self._order is None:
-            return super()._laid_out(parameters)
-        return np.hstack([np.zeros((len(parameters), 1)), parameters]).take(self._order, axis=1)
+        if (symbolic := self.problems[0].symbolic).has_matrices:
+            return laid_out(symbolic, parameters)
+        return super()._laid_out(parameters)
 
 
 def _run(problem: Problem, seed: int, start: Array | None) -> FilterResult:

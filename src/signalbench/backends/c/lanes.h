@@ -32,16 +32,44 @@
 #endif
 
 #ifdef __clang__
+#define SHUFFLE(x, y, index_type, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
 #define PERMUTE(x, index_type, ...) __builtin_shufflevector(x, x, __VA_ARGS__)
 #else
+#define SHUFFLE(x, y, index_type, ...) __builtin_shuffle(x, y, (index_type){__VA_ARGS__})
 #define PERMUTE(x, index_type, ...) __builtin_shuffle(x, (index_type){__VA_ARGS__})
 #endif
 #define BACK(lane, k) (lane >= k ? lane - k : 0)
 #define REACHES(lane, k) (lane >= k ? -1 : 0)
 #define ONLY(lane, k) k
+#define OWN(lane, k) lane
+#define ACROSS(lane, k) (lane ^ k) % DOUBLE_LANES
 
 INLINE vdouble vlast(vdouble x) { return PERMUTE(x, vlong, DOUBLE_LIST(ONLY, DOUBLE_LANES - 1)); }
 INLINE vint vlasti(vint x) { return PERMUTE(x, vint, FLOAT_LIST(ONLY, FLOAT_LANES - 1)); }
+
+/* Transpose as many vectors as each has lanes, by swapping ever larger blocks across the diagonal. */
+INLINE void vtranspose(vdouble *rows) {
+#define UPPER(lane, k) (lane & k ? lane - k + DOUBLE_LANES : lane)
+#define LOWER(lane, k) (lane & k ? lane + DOUBLE_LANES : (lane + k) % DOUBLE_LANES)
+#define SWAP_BLOCKS(k)                                                      \
+    UNROLL_FULLY for (int i = 0; i + k < DOUBLE_LANES; i++) if (!(i & k)) { \
+        const vdouble upper = rows[i], lower = rows[i + k];                 \
+        rows[i] = SHUFFLE(upper, lower, vlong, DOUBLE_LIST(UPPER, k));      \
+        rows[i + k] = SHUFFLE(upper, lower, vlong, DOUBLE_LIST(LOWER, k));  \
+    }
+    SWAP_BLOCKS(1)
+    SWAP_BLOCKS(2)
+    SWAP_BLOCKS(4)
+}
+
+INLINE double vsum_by_halves(vdouble x) {
+#define ADD_ACROSS(k) \
+    if (k < DOUBLE_LANES) x += PERMUTE(x, vlong, DOUBLE_LIST(ACROSS, k))
+    ADD_ACROSS(4);
+    ADD_ACROSS(2);
+    ADD_ACROSS(1);
+    return x[0];
+}
 
 /* Lane i holds the sum of lanes 0 to i. */
 INLINE vdouble vrunning_sum(vdouble x) {

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "vector.h"
+#include "lanes.h"
 
 #ifndef UNROLL
 #define UNROLL /* a pragma for every loop */
@@ -47,6 +47,11 @@ INLINE Lanes magnitude(Lanes x) { return vabs(x); }
 INLINE Lanes significant(Lanes sum, Lanes terms) {
     return vselect((vlong)(vabs(sum) < SINGULAR * terms), vsplat(0), sum);
 }
+INLINE double sum_of_lanes(Lanes x) { return vsum_by_halves(x); }
+INLINE Lanes unit_upper(Lanes x, int first) {
+    const Lanes place = (Lanes){DOUBLE_LIST(OWN, 0)} + first;
+    return vselect(MASK(place > 0), x, vselect(MASK(place == 0), vsplat(1), vsplat(0)));
+}
 #else
 #define ROW_LANES 1
 #define ROW_BLOCK 1
@@ -55,6 +60,9 @@ INLINE Lanes significant(Lanes sum, Lanes terms) {
 typedef double Lanes;
 INLINE Lanes magnitude(Lanes x) { return fabs(x); }
 INLINE Lanes significant(Lanes sum, Lanes terms) { return fabs(sum) < SINGULAR * terms ? 0 : sum; }
+INLINE double sum_of_lanes(Lanes x) { return x; }
+/* With zeros before the diagonal and 1 on it, where the lanes begin `first` places after it. */
+INLINE Lanes unit_upper(Lanes x, int first) { return first > 0 ? x : first == 0; }
 #endif
 
 #define STRIDE ((WIDTH + ROW_BLOCK - 1) / ROW_BLOCK * ROW_BLOCK)
@@ -70,14 +78,6 @@ typedef struct {
     double weight[STRIDE];
     Matrix direction;
 } Factor;
-
-INLINE double sum_of_lanes(Lanes lanes) {
-    double part[ROW_LANES];
-    memcpy(part, &lanes, sizeof part);
-    UNROLL_BY(4) for (int half = ROW_LANES / 2; half; half /= 2)
-        UNROLL_BY(4) for (int i = 0; i < half; i++) part[i] += part[i + half];
-    return part[0];
-}
 
 INLINE void clear_row(int n, double *row) { FOR_LANES(i, 0, n) AT(row, i) = (Lanes){0}; }
 
@@ -138,10 +138,18 @@ ROUTINE void add_product(enum Shape shape, int rows, int depth, int columns, Mat
     }
 }
 
-/* out = a', where a is `rows` by `columns`. */
-ROUTINE void transpose_part(int rows, int columns, Matrix out, Matrix a) {
-    FOR(j, columns) clear_row(rows, out[j]);
-    FOR(j, columns) EACH_SHORT(i, rows) out[j][i] = a[i][j];
+/* out = a', where a is `rows` by `columns`, and its padded rows lie `stride` apart. */
+ROUTINE void transpose_part(int rows, int columns, Matrix out, const double *a, int stride) {
+    FOR_LANES(i, 0, rows) FOR_LANES(j, 0, columns) {
+#if ROW_LANES > 1
+        vdouble square[ROW_LANES];
+        EACH_SHORT(r, ROW_LANES) square[r] = i + r < rows ? AT(a + (i + r) * stride, j) : (Lanes){0};
+        vtranspose(square);
+        EACH_SHORT(r, ROW_LANES) AT(out[j + r], i) = square[r];
+#else
+        out[j][i] = a[i * stride + j];
+#endif
+    }
 }
 
 /* Factor the covariance in the upper half of a, with a weight of zero where it is singular.
@@ -149,18 +157,19 @@ ROUTINE void transpose_part(int rows, int columns, Matrix out, Matrix a) {
 ROUTINE bool factorise(int n, Factor *out, Matrix a, double sound) {
     bool accurate = true;
     FOR(i, n) {
-        double scales[STRIDE], *row = out->direction[i];
-        FOR(k, i) scales[k] = -out->weight[k] * out->direction[k][i];
-        FOR_LANES(j, i, n) AT(row, j) = AT(a[i], j);
-        add_combination(i, n, row, i, scales, (double *)out->direction, STRIDE);
+        double *row = out->direction[i];
+        clear_row(i, row);
+        FOR_LANES(j, i, n) {
+            Lanes sum = AT(a[i], j);
+            FOR(k, i) sum -= out->weight[k] * out->direction[k][i] * AT(out->direction[k], j);
+            AT(row, j) = sum;
+        }
         const double pivot = row[i];
         const bool singular = pivot < SINGULAR * a[i][i] || pivot < 1e-300;
         accurate &= pivot >= sound * a[i][i];
         out->weight[i] = singular ? 0 : pivot;
         const double scale = singular ? 0 : 1 / pivot;
-        FOR_LANES(j, i + 1, n) AT(row, j) *= scale;
-        FOR(j, i) row[j] = 0;
-        row[i] = 1;
+        FOR_LANES(j, i, n) AT(row, j) = unit_upper(AT(row, j) * scale, j - i);
     }
     return accurate;
 }
@@ -178,7 +187,7 @@ INLINE void multiply(Matrix out, Matrix a, Matrix b) {
     add_product(DENSE, N, N, N, out, a, b);
 }
 
-INLINE void transpose(Matrix out, Matrix a) { transpose_part(N, N, out, a); }
+INLINE void transpose(Matrix out, Matrix a) { transpose_part(N, N, out, *a, STRIDE); }
 
 /* Gauss-Jordan elimination with partial pivoting, which destroys a. Returns |det a|. */
 INLINE double invert(Matrix out, Matrix a) {

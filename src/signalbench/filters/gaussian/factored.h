@@ -12,7 +12,7 @@
 #endif
 #if !PADDED
 #define UNROLL UNROLL_BY((WIDTH > 1 ? WIDTH : 2))
-#elif defined(__GNUC__) && !defined(__clang__)
+#elif WIDTH > 32 && defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O1", "expensive-optimizations")  // runs as fast, and builds sooner
 #endif
 
@@ -68,7 +68,7 @@ ROUTINE void project(int m, Factor *x, Matrix slope, Matrix images) {
     if (is_wide(x, INFINITY)) {
         EACH(j) FOR(i, m) images[j][i] = inner(j, N, x->direction[j], slope[i], true);
     } else {
-        transpose_part(m, N, columns, slope);
+        transpose_part(m, N, columns, *slope, STRIDE);
         add_product(TRIANGULAR, N, N, m, images, x->direction, columns);
     }
 }
@@ -160,17 +160,19 @@ ROUTINE void combine(Factor *x, const double *weights, Matrix rows, Matrix noise
 ROUTINE double absorb(Factor *x, const double *h, double noise, double negligible, bool exact,
                       double *gain) {
     double image[N], total = noise;
-    if (exact) EACH(j) image[j] = inner(j, N, x->direction[j], h, true);
-    else EACH(j) image[j] = inner(j, N, x->direction[j], h, false);
+    int seen = N;  // the directions after these leave h'x as it is
+    while (PADDED && seen && h[seen - 1] == 0) seen--;
+    if (exact) FOR(j, seen) image[j] = inner(j, seen, x->direction[j], h, true);
+    else FOR(j, seen) image[j] = inner(j, seen, x->direction[j], h, false);
     clear_row(N, gain);
     if (noise == 0) {
-        EACH(j) total += x->weight[j] * image[j] * image[j];
+        FOR(j, seen) total += x->weight[j] * image[j] * image[j];
         if (total <= negligible || total < 1e-300) return 0;
     }
     double variance = noise, precision = 0;
     enum { parts = (N + ROW_LANES - 1) / ROW_LANES };
     Lanes sums[parts] = {0};  // the gain so far, which can stay in registers
-    UNROLL for (int j = N - 1; j >= 0; j--) {
+    UNROLL for (int j = seen - 1; j >= 0; j--) {
         const double share = x->weight[j] * image[j], turn = -image[j] * precision;
         EACH_SHORT(part, parts) {
             const int k = part * ROW_LANES;
@@ -218,17 +220,20 @@ ROUTINE void condition(int m, Factor *x, Linear *z, const double *negligible, Co
     }
 }
 
+// Add to `shift` what component i of the residual says, and leave its innovation in its place.
+INLINE void correct_by(int i, int m, const Conditioning *c, double *residual, double *shift) {
+    const double own = residual[i];
+    if (c->correlated) add_scaled(i, m, residual, -own, c->noise.direction[i], false);
+    const double innovation = i ? own - inner(0, N, c->slope[i], shift, false) : own;
+    add_scaled(0, N, shift, innovation, c->gain[i], false);
+    residual[i] = innovation;
+}
+
 // How far the mean shifts when z is off by `residual`. That is left holding the innovations of
 // the uncorrelated components.
 ROUTINE void correct(int m, const Conditioning *c, double *residual, double *shift) {
     clear_row(N, shift);
-    FOR(i, m) {
-        const double own = residual[i];
-        if (c->correlated) add_scaled(i, m, residual, -own, c->noise.direction[i], false);
-        const double innovation = i ? own - inner(0, N, c->slope[i], shift, false) : own;
-        add_scaled(0, N, shift, innovation, c->gain[i], false);
-        residual[i] = innovation;
-    }
+    FOR(i, m) correct_by(i, m, c, residual, shift);
 }
 
 // Whether two covariances differ by no more than rounding.

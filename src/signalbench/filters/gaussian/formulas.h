@@ -69,7 +69,7 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, UNUSED bool m
         // From the rise along direction j to that along component j.
         for (int k = j + 1; k < N; k++) add_scaled(0, m, rises[j], -direction[k], rises[k], false);
     }
-    transpose_part(N, m, z->slope, rises);
+    transpose_part(N, m, z->slope, *rises, STRIDE);
     double weights[N];
     EACH(j) {
         weights[j] = 1 / scale;

@@ -36,6 +36,7 @@ INLINE bool stays_settled(const State *s, Row row, const double *y) {
     return SETTLES && s->settled && is_like_the_last(s, row, y);
 }
 
+// The forecast of y is made only if there is room for it.
 INLINE int step(State *s, Row row, const double *y, double *log_density, double *mean,
                 double *variance) {
     Gaussian *x = &s->x;
@@ -54,8 +55,8 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
     predict_inflated(&s->inflater, &s->inflation, x, &z, settled);
     approximate(OBSERVATION, row, x, settled, &z);
 #if SETTLES
-    forecast(row, x, &z, settled, mean, s->variance);
-    FOR(i, M) variance[i] = s->variance[i];
+    if (mean) forecast(row, x, &z, settled, mean, s->variance);
+    if (mean) FOR(i, M) variance[i] = s->variance[i];
     if (settled) {
         *log_density = apply_update(y, z.mean, &s->update, x->mean);
     } else {
@@ -67,7 +68,7 @@ INLINE int step(State *s, Row row, const double *y, double *log_density, double 
         *log_density = apply_update(y, z.mean, &fresh, x->mean);
     }
 #else
-    forecast(row, x, &z, false, mean, variance);
+    if (mean) forecast(row, x, &z, false, mean, variance);
     *log_density = update(row, x, &z, y, s->outliers);
 #endif
     if (!settled) adapt(&s->inflater, row, is_blank(y), x, &s->inflation);

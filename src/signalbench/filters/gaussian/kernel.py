@@ -10,6 +10,7 @@ import sympy
 from sympy import Expr, Symbol
 
 from signalbench.backends.c import scalar
+from signalbench.backends.c.series import aligned
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError
 from signalbench.filters.gaussian.noise import Sensor, burst
@@ -43,7 +44,8 @@ def kalman_kernel(
     symbolic, given = problem.symbolic, settings(start, inflation, robust)
     kind = "unscented " if unscented else "" if is_linear(symbolic) else "extended "
     if symbolic.has_matrices:
-        header, parameters = _matrix_header(symbolic, bool(robust)), _matrices(problem)
+        header = _matrix_header(symbolic, bool(robust))
+        parameters = laid_out(symbolic, problem.parameters)
     else:
         header, parameters = formula_header(symbolic, unscented, robust), problem.parameters
     name = f"{kind}Kalman filter"
@@ -139,16 +141,25 @@ def _matrix_header(symbolic: SymbolicModel, robust: bool) -> str:
     )
 
 
-def _matrices(problem: Problem) -> Array:
-    """Laid out for matrices.h."""
-    system = problem.symbolic.system(problem.parameters)
+def laid_out(symbolic: SymbolicModel, parameters: Array) -> Array:
+    """The matrices in each parameter vector, as the table of matrices.h."""
+    size, places, sources = _table_places(symbolic)
+    table = aligned(*parameters.shape[:-1], size)
+    table[..., places] = parameters[..., sources]
+    return table
+
+
+@cache
+def _table_places(symbolic: SymbolicModel) -> tuple[int, np.ndarray, np.ndarray]:
+    """The table's size, where in it the parameters go, and which goes to each place."""
+    system = symbolic.system(np.arange(symbolic.parameter_count))
     blocks = (
         *(system.transition_matrix.T, system.input_matrix.T, system.process_covariance),
         *(system.observation_matrix.T, system.feedthrough_matrix.T, system.noise_covariance),
         *(system.initial_mean[None], system.initial_covariance),
     )
     width, row = max(system.observation_matrix.shape), 0
-    table = np.zeros((sum(map(len, blocks)), width + -width % PADDING))
+    table = np.full((sum(map(len, blocks)), width + -width % PADDING), -1)
     for block in blocks:
         table[row : (row := row + len(block)), : block.shape[1]] = block
-    return table
+    return table.size, np.flatnonzero(table >= 0), table[table >= 0]

@@ -21,11 +21,8 @@ ROUTINE void linearise(enum Part part, Row row, const Gaussian *x, bool mean_onl
     add_combination(0, m, z->mean, N, x->mean, on_state, LENGTH);
     add_combination(0, m, z->mean, INPUTS, row.u, on_inputs, LENGTH);
     if (mean_only) return;
-    FOR(i, m) {
-        clear_row(N, z->slope[i]);
-        EACH_SHORT(j, N) z->slope[i][j] = on_state[j * LENGTH + i];
-        FOR_LANES(k, 0, m) AT(z->noise[i], k) = AT(noise + i * LENGTH, k);
-    }
+    transpose_part(N, m, z->slope, on_state, LENGTH);
+    FOR(i, m) FOR_LANES(k, 0, m) AT(z->noise[i], k) = AT(noise + i * LENGTH, k);
 }
 
 INLINE void tails(UNUSED Row row, UNUSED const double *x, UNUSED const double *value, double *out) {

@@ -168,13 +168,14 @@ INLINE void shift_back(const Backward *b, const double *expected, const double *
     EACH(i) mean[i] = wrap(TRANSITION, i, mean[i] + shift[i]);
 }
 
+// `correct` for each of the later directions. They take turns, so that none waits on its last sum.
 ROUTINE void spread_back(Backward *b, const Factor *later, Factor *x) {
-    SCRATCH Matrix images;
-    double residual[STRIDE] = {0};
+    SCRATCH Matrix images, residuals;
     EACH(j) {
-        FOR_LANES(i, 0, N) AT(residual, i) = AT(later->direction[j], i);
-        correct(N, &b->conditioning, residual, images[j]);
+        clear_row(N, images[j]);
+        FOR_LANES(i, 0, N) AT(residuals[j], i) = AT(later->direction[j], i);
     }
+    EACH(i) FOR(j, i + 1) correct_by(i, N, &b->conditioning, residuals[j], images[j]);
     combine(x, later->weight, images, b->left);
 }
 

@@ -21,8 +21,8 @@ INLINE Track track_in(int64_t *block) {
 ROUTINE void read_spread(Track track, int64_t k, Factor *x) {
     EACH(j) {
         load_row(N, track.factors[track.slots[k]][j], x->direction[j]);
-        x->weight[j] = x->direction[j][j], x->direction[j][j] = 1;
-        FOR(i, j) x->direction[j][i] = 0;
+        x->weight[j] = x->direction[j][j];
+        FOR_LANES(i, 0, j + 1) AT(x->direction[j], i) = unit_upper(AT(x->direction[j], i), i - j);
     }
 }
 
