@@ -3,9 +3,39 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+import numpy as np
+
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief, Estimate
 from signalbench.errors import InputError
+
+
+class LiveBelief:
+    """A belief about one row. Each array has an entry for each component."""
+
+    def __init__(self, belief: Belief) -> None:
+        self._belief, self.mean, self.variance = belief, belief.mean, belief.variance
+
+    @property
+    def covariance(self) -> Array | None:
+        return self._belief.covariance
+
+    @property
+    def lower(self) -> Array:
+        """The lower end of the central 95% band."""
+        return self.band()[0]
+
+    @property
+    def upper(self) -> Array:
+        """The upper end of the central 95% band."""
+        return self.band()[1]
+
+    def band(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The central band of that probability; NaN if the method gives no spread."""
+        return self._belief.band(level) or (self.mean * np.nan, self.mean * np.nan)
+
+    def __repr__(self) -> str:
+        return f"<Belief with mean {self.mean}, from {self.lower} to {self.upper}>"
 
 
 class Stepper(ABC):
@@ -27,6 +57,10 @@ class Stepper(ABC):
     def filtered(self) -> Belief:
         """The last row's state, given the rows so far."""
         raise InputError("this method predicts observations, and has no state to estimate")
+
+    def answer(self) -> LiveBelief:
+        """`filtered`, as a user gets it. A quick filter may leave the most of it for later."""
+        return LiveBelief(self.filtered())
 
     @abstractmethod
     def predict(self, inputs: Array, dt: Array) -> Estimate:

@@ -15,41 +15,13 @@ from numpy.typing import ArrayLike
 from signalbench import limits
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Belief
-from signalbench.core.stepping import Stepper
+from signalbench.core.stepping import LiveBelief, Stepper
 from signalbench.core.tasks import Target, check_horizon
 from signalbench.errors import InputError
 from signalbench.execution.store import DAMAGE, read_arrays, write_arrays
 from signalbench.winners.timing import Timing
 
 _NO_INPUTS = np.empty(0)
-
-
-class LiveBelief:
-    """A belief about one row. Each array has an entry for each component."""
-
-    def __init__(self, belief: Belief) -> None:
-        self._belief, self.mean, self.variance = belief, belief.mean, belief.variance
-
-    @property
-    def covariance(self) -> Array | None:
-        return self._belief.covariance
-
-    @property
-    def lower(self) -> Array:
-        """The lower end of the central 95% band."""
-        return self.band()[0]
-
-    @property
-    def upper(self) -> Array:
-        """The upper end of the central 95% band."""
-        return self.band()[1]
-
-    def band(self, level: float = 0.95) -> tuple[Array, Array]:
-        """The central band of that probability; NaN if the method gives no spread."""
-        return self._belief.band(level) or (self.mean * np.nan, self.mean * np.nan)
-
-    def __repr__(self) -> str:
-        return f"<Belief with mean {self.mean}, from {self.lower} to {self.upper}>"
 
 
 class LivePrediction(LiveBelief):
@@ -113,7 +85,7 @@ class Live:
         else:
             self._update_at(time, y, inputs)
         self._rows, self._inputs = self._rows + 1, inputs
-        return LiveBelief(self._stepper.filtered()) if self._filters else self.predict()
+        return self._stepper.answer() if self._filters else self.predict()
 
     def predict(
         self, steps: int = 1, inputs: ArrayLike | None = None, time: Any = None

@@ -10,6 +10,7 @@ import numpy as np
 
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief
+from signalbench.core.stepping import LiveBelief
 from signalbench.core.validation import build
 from signalbench.data.reading import ids, timecolumn
 from signalbench.data.reading.clock import Clock
@@ -21,7 +22,6 @@ from signalbench.data.settings import DataSettings
 from signalbench.errors import InputError
 from signalbench.methods.bases.assumed import state_columns
 from signalbench.winners.continuation import earlier_rows
-from signalbench.winners.live import LiveBelief
 from signalbench.winners.running import live_winner, timing_of
 from signalbench.winners.winner import Winner, one_of
 

@@ -14,6 +14,7 @@ from signalbench.backends.c import build
 from signalbench.backends.c.series import Argument, aligned, invoke, sweep
 from signalbench.core.arrays import Array
 from signalbench.core.beliefs import Belief, Prediction
+from signalbench.core.stepping import LiveBelief
 from signalbench.filters.angles import wrapped
 from signalbench.filters.divergence import impossible_row, lost_signal
 from signalbench.filters.gaussian.forecasts import has_shape, normal_scores, with_quantiles
@@ -256,8 +257,7 @@ class GaussianStepper(KernelStepper):
     ) -> None:
         states, self._run = symbolic.state_size, run
         super().__init__(kernel, symbolic, (2 + states) * states + more)
-        rows = self._described[: (2 + states) * states].reshape(-1, states)
-        self._parts = rows[0], rows[1], rows[2:]
+        self._moments = self._described[: (2 + states) * states].reshape(-1, states)
         bounds = bounds_of(symbolic)
         self._support = bounds and np.stack(bounds, axis=-1)
 
@@ -275,26 +275,39 @@ class GaussianStepper(KernelStepper):
         problem = Problem(symbolic, kernel.parameters, y, symbolic.declared_inputs(ROWS), dt)
         return trial(problem, kernel, self._run)
 
+    def answer(self) -> LiveBelief:
+        self._describe(self._call)
+        return _Answer(self._moments.copy(), self._support)
+
     def filtered(self) -> Belief:
         self._describe(self._call)
-        mean, variance, covariance = self._parts
-        # Its constructor would take longer than a small filter's step.
-        belief = object.__new__(Belief)
-        own = belief.__dict__
-        own["mean"], own["variance"] = mean.copy(), variance.copy()
-        if len(mean) > 1:
-            own["covariance"] = covariance.copy()
-        if self._support is not None:
-            own["support"] = self._support
-        return belief
+        return _belief_of(self._moments.copy(), self._support)
 
     def _observed(self) -> Belief:
         forecast, symbolic = super()._observed(), self.symbolic
         if not (_knows_its_sensor(self.kernel, symbolic) and has_shape(symbolic)):
             return forecast
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
-        state = Belief(self._parts[0][None], covariance=self._parts[2][None])
+        state = Belief(self._moments[None, 0], covariance=self._moments[None, 2:])
         return with_quantiles(Belief(*self._forecast[:, None].copy()), symbolic, state, rows)[0]
+
+
+class _Answer(LiveBelief):
+    """Making a `Belief` takes longer than a small filter's step, so it waits until it is needed."""
+
+    def __init__(self, moments: Array, support: Array | None) -> None:
+        self._moments, self._support = moments, support
+        self.mean, self.variance = moments[0], moments[1]
+
+    @cached_property
+    def _belief(self) -> Belief:  # type: ignore[override]
+        return _belief_of(self._moments, self._support)
+
+
+def _belief_of(moments: Array, support: Array | None) -> Belief:
+    """From the mean, the variances and the covariance's rows."""
+    covariance = moments[2:] if len(moments[0]) > 1 else None
+    return Belief(moments[0], moments[1], covariance=covariance, support=support)
 
 
 def run_unchecked(problem: Problem, start: Array | None = None) -> KalmanRun:

@@ -8,7 +8,7 @@ import numpy as np
 
 from signalbench.core.arrays import Array, Learned
 from signalbench.core.beliefs import Estimate
-from signalbench.core.stepping import Stepper, Wrapper
+from signalbench.core.stepping import LiveBelief, Stepper, Wrapper
 from signalbench.errors import InputError
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem, filled_inputs, prepare, refuse_impossible
@@ -40,6 +40,9 @@ class ModelRows(Wrapper):
             inputs = filled_inputs(self._symbolic, inputs[None], y[None])[0]
         self.inner.update(y, inputs, dt if self._timed else 1.0)
         self._row += 1
+
+    def answer(self) -> LiveBelief:
+        return self.inner.answer()
 
     def predict(self, inputs: Array, dt: Array) -> Estimate:
         return self.inner.predict(self._inputs(inputs), dt if self._timed else np.ones(len(dt)))
