@@ -52,30 +52,30 @@ def sweep(
     """`call` with the `begin` and `end` of one of the `chunks` after another, until it is not 0."""
     function.restype = ctypes.c_int64
     given = _series(problem), *map(_converted, arguments)
-    began, first = time.perf_counter(), getattr(function, "first_chunk", FIRST_CHUNK)
-    for begin, end in chunks(problem.steps, backwards, most, first):
+    for begin, end in chunks(problem.steps, backwards, most, function):
         if status := function(*given, ctypes.c_int64(begin), ctypes.c_int64(end)):
             return status
-    # A function that has proved quick starts with more next time, since each call costs too.
-    rate = problem.steps / max(time.perf_counter() - began, 1e-6)
-    function.first_chunk = max(int(rate * CHUNK_SECONDS / CHUNK_GROWTH), FIRST_CHUNK)
     return 0
 
 
 def chunks(
-    count: int, backwards: bool = False, most: int | None = None, first: int = FIRST_CHUNK
+    count: int, backwards: bool = False, most: int | None = None, function: Any = None
 ) -> Iterator[tuple[int, int]]:
     """Stretches that cover `count` rows, each sized by the time that the one before it took.
 
-    Give `most` where a row may cost far more than those before it.
+    Give `most` where a row may cost far more than those before it. A C `function` that has
+    proved quick starts with more next time, since each call costs too.
     """
-    done, size = 0, first
+    done, size, start = 0, getattr(function, "first_chunk", FIRST_CHUNK), time.perf_counter()
     while done < count:
         size, began = min(size, most or size, count - done), time.perf_counter()
         yield (count - done - size, count - done) if backwards else (done, done + size)
         done += size
         seconds = max(time.perf_counter() - began, CHUNK_SECONDS / CHUNK_GROWTH)
         size = max(int(size * CHUNK_SECONDS / seconds), 1)
+    if function:
+        rate = count / max(time.perf_counter() - start, 1e-6)
+        function.first_chunk = max(int(rate * CHUNK_SECONDS / CHUNK_GROWTH), FIRST_CHUNK)
 
 
 def address(array: Any) -> int:
