@@ -145,7 +145,7 @@ typedef struct {
     double limit[MOST_BANDS];  // the share of the largest weight above which a point leads off the grid
     enum { UNFILLED, FILLED, TOO_LARGE } matrix;
     struct Band { int32_t first, count, offset; } bands[MOST_BANDS];  // for each point and branch
-    double values[MATRIX_ROOM];
+    ALIGNED double values[MATRIX_ROOM];
 } Transition;
 
 static Transition *transition_on(Row row, const Grid *grid) {
@@ -369,7 +369,7 @@ static bool holds_prediction(Row row, const Grid *grid) {
 static double settle(Row row, const Grid *from, const double *y, Grid *to, Settings settings,
                      Diagnostics *found) {
     SCRATCH Parts parts;
-    SCRATCH double log_densities[MOST_WEIGHTS];
+    SCRATCH ALIGNED double log_densities[MOST_WEIGHTS];
     const int64_t last = settings.points - 1;
     const bool keeps = STATIONARY && settings.keeps && REGIMES * BRANCHES * settings.points <= MOST_BANDS;
     double value[2 * OBSERVED], top;
@@ -577,7 +577,7 @@ INLINE double expected(Row row, const Transition *t, const Grid *from, int64_t i
 int64_t smooth(const Series *series, int64_t points, double *rows, Diagnostics *diagnostics,
                int64_t begin, int64_t end) {
     SCRATCH Parts parts;
-    SCRATCH double ratios[MOST_WEIGHTS];
+    SCRATCH ALIGNED double ratios[MOST_WEIGHTS];
     const int64_t size = REGIMES * points;
     for (int64_t t = (end < series->steps ? end : end - 1) - 1; t >= begin; t--) {
         Grid *now = grid_at(rows, points, t), *next = grid_at(rows, points, t + 1);

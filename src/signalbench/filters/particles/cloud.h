@@ -12,9 +12,12 @@
 #ifdef PLAIN_C
 #define ALIGNED
 #define UNROLLED
+#define FETCH_AHEAD(place) (void)(place)
 #else
 #define ALIGNED __attribute__((aligned(64)))
 #define UNROLLED _Pragma("GCC unroll 16")
+/* A large cloud outgrows the cache, so what a later tile needs is asked for early. */
+#define FETCH_AHEAD(place) __builtin_prefetch((const void *)((uintptr_t)(place) + 4096))
 typedef int32_t vindex __attribute__((vector_size(VECTOR_BYTES / 2))); /* one for each double */
 #endif
 

@@ -32,7 +32,7 @@ def diagnose(problem: Problem, runs: Sequence[Records], resample_below: float) -
 
     `problem` has the parameters of one of them.
     """
-    records = np.array(runs)
+    records = runs[0][None] if len(runs) == 1 else np.array(runs)
     return (
         undefined_states(problem, runs)
         or _weights_collapsed(records, resample_below, problem.first_scored)
@@ -81,6 +81,8 @@ def _weights_collapsed(records: Records, resample_below: float, first_scored: in
 
 def _impoverished(stuck: Array, states: int) -> str:
     """Noise can take a row for each state to reach one of them, as a position through its speed."""
+    if not stuck.any():
+        return ""
     so_far = np.pad(stuck, [(0, 0), (1, 0)]).cumsum(axis=1)
     happened = so_far[:, states:] - so_far[:, :-states] == states
     if not happened.any(axis=1).all():
@@ -97,9 +99,10 @@ def mixes_slowly(symbolic: SymbolicModel, runs: Sequence[Records]) -> bool:
 
     The weights can then look even while the particles descend from very few.
     """
+    if not np.mean([records["rigid"] for records in runs]) > 0.5:
+        return False
     transition = symbolic.transition
-    sampled = is_random(transition.draw(symbols("z", transition.noise_count)))
-    return not sampled and np.mean([records["rigid"] for records in runs]) > 0.5
+    return not is_random(transition.draw(symbols("z", transition.noise_count)))
 
 
 def few_values(x: Array, weights: Array) -> str:
@@ -178,7 +181,7 @@ def paths_merged(lineages: Array, paths: int) -> str:
 
 
 def undefined_states(problem: Problem, runs: Sequence[Records]) -> str:
-    return _undefined(problem, np.array(runs)["undefined"].T > 0)
+    return _undefined(problem, np.transpose([records["undefined"] for records in runs]) > 0)
 
 
 def undefined_predictions(problem: Problem, *predictions: Belief) -> str:

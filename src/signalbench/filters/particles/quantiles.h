@@ -9,6 +9,7 @@
 #define TAIL 0.025
 #define MOST_LEVELS 32
 #define MOST_BUCKETS 2048
+#define TALLIES 4
 #define FEW_MEMBERS 32
 #define LIGHT 10  /* at most this many times the weight of an average bucket */
 #define COVERED 5 /* standard deviations on either side; the outermost buckets take the rest */
@@ -66,27 +67,33 @@ static double tied_band_end(const Sample *s, const double *value, double sign, d
 
 /* One more bucket than the `count` takes the particles that have no weight or no value. */
 typedef struct {
-    int32_t count, *previous;         /* for each particle, the one before it in its bucket, or -1 */
-    int32_t last[MOST_BUCKETS + 1];   /* the last particle in each bucket, or -1 */
-    double through[MOST_BUCKETS + 8]; /* the weight in each bucket and those below it */
+    int32_t count, *previous;       /* for each particle, the one before it in its bucket, or -1 */
+    int32_t last[MOST_BUCKETS + 1]; /* the last particle in each bucket, or -1 */
+    double through[TALLIES * (MOST_BUCKETS + 8)]; /* the weight in each bucket and those below it */
 } Buckets;
 
-INLINE void fill_buckets(Buckets *b, const Sample *s, const double *value, double mean, double scale) {
+/* Counts fall in so few buckets that each sum would wait for the last. So particles take turns among
+ * some `tallies`. */
+INLINE void fill_buckets(Buckets *b, const Sample *s, const double *value, double mean, double scale,
+                         int tallies) {
     const double top = b->count - 1, middle = b->count / 2, *weight = s->weight;
+    const int64_t width = s->width & -16; /* tells the compiler that it is padded */
+    const int32_t spare = b->count, size = b->count + 8;
     int32_t *restrict of = b->previous; /* at first, each particle's bucket */
-    for (int64_t i = 0; i < s->width; i += DOUBLE_LANES) {
-        const vdouble place = (vload(value + i) - mean) * scale + middle;
-        const vlong counts = MASK(vload(weight + i) > 0) & MASK(place == place);
-        const vdouble kept = vselect(counts, vmin(vmax(place, vsplat(0)), vsplat(top)), vsplat(top + 1));
-        const vindex whole = __builtin_convertvector(kept, vindex);
-        memcpy(of + i, &whole, sizeof whole);
+    for (int64_t i = 0; i < width; i++) {
+        const double place = (value[i] - mean) * scale + middle, above = place > 0 ? place : 0;
+        const int32_t inside = (int32_t)(above < top ? above : top);
+        of[i] = ((weight[i] > 0) & (place == place)) ? inside : spare;
     }
-    memset(b->through, 0, (b->count + 8) * sizeof *b->through);
+    memset(b->through, 0, tallies * size * sizeof *b->through);
     memset(b->last, -1, (b->count + 1) * sizeof *b->last);
-    UNROLLED for (int64_t i = 0; i < s->width; i++) {
-        const int32_t at = of[i];
-        b->through[at] += weight[i], of[i] = b->last[at], b->last[at] = (int32_t)i;
+    for (int64_t first = 0; first < width; first += 16) UNROLLED for (int k = 0; k < 16; k++) {
+        const int64_t i = first + k, at = of[i];
+        b->through[k % tallies * size + at] += weight[i];
+        of[i] = b->last[at], b->last[at] = (int32_t)i;
     }
+    for (int k = 1; k < tallies; k++)
+        for (int32_t i = 0; i < b->count; i++) b->through[i] += b->through[k * size + i];
     vdouble before = vsplat(0);
     for (int32_t i = 0; i < b->count; i += DOUBLE_LANES) {
         const vdouble running = vrunning_sum(vload(b->through + i));
@@ -94,10 +101,18 @@ INLINE void fill_buckets(Buckets *b, const Sample *s, const double *value, doubl
     }
 }
 
-/* For each of some masses, the first bucket through which it lies. There is no branch. */
+/* For each of some masses, the first bucket through which it lies: which sixteenth of them it is in,
+ * and then by bisection. There is no branch. Both arrays have room for MOST_LEVELS. */
 INLINE void find_buckets(const Buckets *b, int64_t count, const double *mass, int32_t *at) {
-    for (int64_t k = 0; k < count; k++) at[k] = 0;
-    for (int32_t half = b->count / 2; half; half /= 2)
+    const int32_t span = b->count / 16;
+    for (int64_t k = 0; k < count; k += DOUBLE_LANES) {
+        vlong passed = {0};
+        UNROLLED for (int part = 1; part < 16; part++)
+            passed -= MASK(b->through[part * span - 1] < vload(mass + k));
+        const vindex first = __builtin_convertvector(passed, vindex) * span;
+        memcpy(at + k, &first, sizeof first);
+    }
+    for (int32_t half = span / 2; half; half /= 2)
         for (int64_t k = 0; k < count; k++) at[k] += half & -(b->through[at[k] + half - 1] < mass[k]);
 }
 
@@ -139,10 +154,11 @@ static void find_quantiles(const Sample *s, const double *value, double mean, do
     for (b.count = 16; b.count < MOST_BUCKETS && 4 * b.count < s->width;) b.count *= 2;
     b.previous = (int32_t *)(scratch + 2 * s->width);
     const double scale = b.count / (2 * COVERED * (sd > 0 ? sd : 1));
-    fill_buckets(&b, s, value, mean, scale);
     const int alike = scale > 1 && all_whole(s, value); /* within each inner bucket */
+    if (alike) fill_buckets(&b, s, value, mean, scale, TALLIES);
+    else fill_buckets(&b, s, value, mean, scale, 1);
     const double total = b.through[b.count - 1];
-    double masses[MOST_LEVELS];
+    double masses[MOST_LEVELS] = {0};
     int32_t places[MOST_LEVELS];
     for (int64_t k = 0; k < wanted->count; k++)
         masses[k] = (wanted->levels[k] + (wanted->levels[k] > 0.5 ? 1e-12 : -1e-12)) * total;

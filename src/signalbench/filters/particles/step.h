@@ -59,7 +59,9 @@ INLINE void load_parents(const Filter *f, const Move *m, int64_t i, vdouble *x) 
     EACH_STATE(j) {
         const double *from = m->from + j * m->width;
         x[j] = m->resampled ? vgather(from, m->ancestors + i) : vload(from + i);
+        FETCH_AHEAD(from + i), FETCH_AHEAD(m->to + j * m->width + i);
     }
+    FETCH_AHEAD(m->log_weight + i);
     load_varying(f, i, x);
 }
 
