@@ -46,9 +46,10 @@ def read_file(path: Path, wanted: Sequence[str], options: ReadOptions) -> Table:
     if suffix in (".xlsx", ".xlsm"):
         return _read_workbook(path, wanted, options.sheet)
     with path.open("rb") as file:  # a row may take two lines, but none should be split in vain
-        blocks = iter(lambda: file.read(2**20), b"")
-        for lines in accumulate(max(block.count(b"\n"), block.count(b"\r")) for block in blocks):
-            check_size(lines // 2, MOST_ROWS, "rows")
+        blocks = (np.frombuffer(one, np.uint8) for one in iter(lambda: file.read(2**18), b""))
+        ends = (max(np.count_nonzero(block == end) for end in b"\n\r") for block in blocks)
+        for lines in accumulate(ends):
+            check_size(int(lines) // 2, MOST_ROWS, "rows")
     if options.encoding:
         try:
             text = path.read_bytes().decode(options.encoding)

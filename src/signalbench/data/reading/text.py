@@ -40,7 +40,8 @@ def read_text(text: str, wanted: Sequence[str]) -> Table:
     skipped, header = records[delimiter][headers[delimiter]]
     header = header[1:] if delimiter == " " and header[0] == "#" else header
     kept = needed_cells(header, wanted, views[delimiter][headers[delimiter] + 1 :][:40:8])
-    check_size(0 if delimiter == " " else text.count(delimiter), MOST_CELLS, "cells")
+    if delimiter != " " and len(text) > MOST_CELLS:
+        check_size(text.count(delimiter), MOST_CELLS, "cells")
     content, start = text.encode(), len("".join(head[:skipped]).encode())
     simple = delimiter != " " and not any(line.endswith("\r") for line in head)
     if simple and (grid := _split(content, start, delimiter)) is not None:
