@@ -23,7 +23,8 @@ def dry_run_seconds(folder: Path, settings: int, scenarios: int, replicates: int
     command = [sys.executable, "-m", "signalbench", "run", "study.yaml", "--", "--dry-run"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    assert f"{settings * scenarios * replicates} cells to compute" in done.stdout
+    cells = (settings + 1) * scenarios * replicates  # a row is added for the networks' data path
+    assert f"{cells} cells to compute" in done.stdout
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
