@@ -259,6 +259,17 @@ def test_an_unreliable_method_opens_the_page_as_a_warning_only_if_it_leads(
     assert len(shared.alert(findings)) == alerts
 
 
+@pytest.mark.parametrize(("signal", "alerts"), [("ricker", 0), ("noisy_ar1", 1)])
+def test_a_gaussian_filter_that_diverges_is_a_warning_only_on_a_linear_signal(
+    tmp_path, signal, alerts
+):
+    exploding = {"model": "noisy_ar1", "phi": 1e200}
+    methods = [{"method": "extended_kalman", "assume": exploding}, {"method": "mean"}]
+    findings = findings_of(tmp_path, scenarios=[{"model": signal}], methods=methods)
+    assert [one.status for one in findings.flagged] == ["failed"]
+    assert len(shared.alert(findings)) == alerts
+
+
 def test_a_network_gets_no_credit_for_its_preparation(tmp_path):
     rng = np.random.default_rng(0)
     y = 100 * 1.03 ** np.arange(300) * rng.lognormal(0, 0.01, 300)

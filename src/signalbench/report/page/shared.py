@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from signalbench.evaluation.findings import Findings, ScenarioResult
+from signalbench.evaluation.findings import CellResult, Findings, ScenarioResult
 from signalbench.evaluation.ranking import Ranking
+from signalbench.models.tracing import trace
 from signalbench.report import fit_tables, tables, text
 from signalbench.report.figures.gallery import SCENARIOS, left_out
 from signalbench.report.layout import Table
@@ -83,12 +84,21 @@ def alert(findings: Findings) -> list[Block]:
     """Of what may change the answer: a method that failed, or an unreliable one that leads."""
     leaders = {one.label for ranking in findings.headlines for one in ranking.leaders if one.reason}
     labels = text.listing(
-        one.label for one in findings.flagged if one.status == "failed" or one.label in leaders
+        one.label
+        for one in findings.flagged
+        if one.label in leaders
+        or (one.status == "failed" and not all(map(_may_diverge, one.cells)))
     )
     if not labels:
         return []
     pointer = f"See “Failed or left out” for {labels}."
     return paragraph([failures.tally(findings), pointer], "alert")
+
+
+def _may_diverge(result: CellResult) -> bool:
+    """As a Gaussian filter may on a nonlinear signal, which is a finding and no fault."""
+    model, method = result.cell.scenario.model, result.cell.contender.method
+    return method.family == "kalman" and model is not None and not trace(model).linear_gaussian
 
 
 def closing(findings: Findings, terms: dict[str, str]) -> list[Section]:
