@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from signalbench.core.tasks import Task
+from signalbench.core.stepping import Stepper
 from signalbench.core.validation import build
 from signalbench.errors import InputError, look_up
-from signalbench.methods.bases.method import Context, Estimator
+from signalbench.filters.rechecked import Rechecked
 from signalbench.methods.bases.model_based import ModelBased
+from signalbench.methods.bases.model_rows import ModelRows
 from signalbench.models.base import Model
-from signalbench.models.problem import check_count, check_request
+from signalbench.models.problem import Problem, check_count, check_request
 from signalbench.models.tracing import trace
 from signalbench.study import identity
 from signalbench.study.catalog import Catalog
@@ -58,5 +59,11 @@ def live(
         identity.digest(method, chosen.model_dump(mode="json"), identity.describe(model)),
     )
     start = None if start_time is None else Timing(even=False).read(start_time)
-    stepper = Estimator(chosen, Context(seed, model), {}).live(Task("filter"))
-    return Live(stepper, signature, Timing(not symbolic.uses_dt, start=start))
+
+    def stepper(problem: Problem) -> Stepper:
+        own = chosen.stepper(problem, seed, None)
+        if chosen.family != "kalman" or symbolic.linear_gaussian:
+            return own
+        return Rechecked(own, problem, lambda rows: chosen.run(rows, seed, None))
+
+    return Live(ModelRows(model, stepper), signature, Timing(not symbolic.uses_dt, start=start))
