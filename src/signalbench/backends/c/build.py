@@ -66,9 +66,15 @@ def included(source: Path) -> set[Path]:
 
 
 def _included_by(text: str, beside: Path) -> set[Path]:
-    names = re.findall(r'^#include "(.+)"', text, re.MULTILINE)
-    places = {folder / name for name in names for folder in (beside, FOLDER)}
-    return set().union(*(included(place) for place in places if place.is_file()))
+    found: set[Path] = set()
+    waiting = [(text, beside)]
+    for content, home in waiting:
+        names = re.findall(r'^#include "(.+)"', content, re.MULTILINE)
+        places = {folder / name for name in names for folder in (home, FOLDER)}
+        for place in filter(Path.is_file, places - found):
+            found.add(place)
+            waiting.append((place.read_text(), place.parent))
+    return found
 
 
 def check_compiler() -> None:
