@@ -31,9 +31,9 @@ def program() -> int:
     # Thread pools only slow down work of this size, and take time to start.
     for name, value in system.ONE_THREAD.items():
         os.environ.setdefault(name, value)
-    gc.set_threshold(100_000)  # or collections take a tenth of the time of the imports
-    status = main(sys.argv[1:])
-    gc.freeze()  # so that leaving does not walk through all that the libraries hold
+    with system.seldom_collecting():
+        status = main(sys.argv[1:])
+        gc.freeze()  # so that leaving does not walk through all that the libraries hold
     return status
 
 

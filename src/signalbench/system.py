@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import gc
 import platform
 import signal
 import subprocess
@@ -59,6 +60,17 @@ def uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if heard:
             signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Collecting garbage would otherwise take a tenth of the time of the imports."""
+    before = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @cache

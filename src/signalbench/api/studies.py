@@ -19,6 +19,7 @@ from signalbench.execution.schedule import check_size
 from signalbench.models.base import Model
 from signalbench.study.file import Study, read_study, with_paths
 from signalbench.study.plan import make_plan
+from signalbench.system import seldom_collecting
 
 
 def run_study(
@@ -73,6 +74,7 @@ def run_study(
     return StudyResults(Folders.of(checked, folder).results, checked.plugins)
 
 
+@seldom_collecting()
 def run_file(
     path: Path, cores: int | str | None, out: Path | None, options: Sequence[str] = ()
 ) -> None:
