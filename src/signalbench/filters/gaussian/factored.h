@@ -96,6 +96,14 @@ ROUTINE void covariance_of(Factor *x, double *out) {
     EACH(i) EACH_SHORT(k, i + 1) out[i * N + k] = covariance[k][i], out[k * N + i] = covariance[k][i];
 }
 
+// The directions with no padding, and with the weights on their diagonal.
+INLINE void pack(const Factor *x, double *out) {
+    EACH(j) {
+        memcpy(out + j * N, x->direction[j], N * sizeof(double));
+        out[j * N + j] = x->weight[j];
+    }
+}
+
 INLINE bool is_finite(const Gaussian *x) {
     double zero = 0;
     EACH(i) zero += 0 * (x->mean[i] + x->spread.weight[i]);

@@ -66,8 +66,15 @@ INLINE double update(UNUSED Row row, Gaussian *x, Linear *z, const double *y,
 #endif
 }
 
-// The mean, the variances and the covariance.
+// The mean, the variances and the covariance. A live filter leaves that as a packed factor, since
+// multiplying it out can cost more than a step.
 INLINE void describe_gaussian(Gaussian *x, double *out) {
+    double variances[STRIDE];
+    variances_of(&x->spread, variances);
+    EACH(i) out[i] = x->mean[i], out[N + i] = variances[i];
+#ifdef FILTERING
     covariance_of(&x->spread, out + 2 * N);
-    EACH(i) out[i] = x->mean[i], out[N + i] = out[2 * N + i * (N + 1)];
+#else
+    pack(&x->spread, out + 2 * N);
+#endif
 }

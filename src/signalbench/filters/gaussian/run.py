@@ -288,12 +288,12 @@ class GaussianStepper(KernelStepper):
         if not (_knows_its_sensor(self.kernel, symbolic) and has_shape(symbolic)):
             return forecast
         rows = Row(self.kernel.parameters, self._inputs[None], self.block[:1], self._row[:1])
-        state = Belief(self._moments[None, 0], covariance=self._moments[None, 2:])
+        state = Belief(self._moments[None, 0], covariance=_covariance_of(self._moments)[None])
         return with_quantiles(Belief(*self._forecast[:, None].copy()), symbolic, state, rows)[0]
 
 
 class _Answer(LiveBelief):
-    """Making a `Belief` takes longer than a small filter's step, so it waits until it is needed."""
+    """Making a `Belief` takes longer than the step does, so it waits until it is needed."""
 
     def __init__(self, moments: Array, support: Array | None) -> None:
         self._moments, self._support = moments, support
@@ -305,9 +305,17 @@ class _Answer(LiveBelief):
 
 
 def _belief_of(moments: Array, support: Array | None) -> Belief:
-    """From the mean, the variances and the covariance's rows."""
-    covariance = moments[2:] if len(moments[0]) > 1 else None
+    covariance = _covariance_of(moments) if len(moments[0]) > 1 else None
     return Belief(moments[0], moments[1], covariance=covariance, support=support)
+
+
+def _covariance_of(moments: Array) -> Array:
+    """From the rows that `describe_gaussian` writes."""
+    directions = moments[2:].copy()
+    np.fill_diagonal(directions, 1)
+    covariance = directions.T * moments[2:].diagonal() @ directions
+    np.fill_diagonal(covariance, moments[1])
+    return (covariance + covariance.T) / 2
 
 
 def run_unchecked(problem: Problem, start: Array | None = None) -> KalmanRun:

@@ -5,8 +5,7 @@
 
 #define FULL (-1)
 
-// Each points to its covariance among the `factors`, which they may share. A factor is stored with
-// its weights on the diagonal.
+// Each points to its covariance among the `factors`, which are packed and may be shared.
 typedef struct {
     double (*means)[N], (*factors)[N][N];
     int64_t *slots, capacity;
@@ -37,10 +36,7 @@ ROUTINE bool store(Track track, int64_t k, const Gaussian *x, int64_t last, bool
     EACH(i) track.means[k][i] = x->mean[i];
     const int64_t slot = track.slots[k] = shared ? last : last + 1;
     if (slot == track.capacity) return false;
-    if (!shared) EACH(j) {
-        memcpy(track.factors[slot][j], x->spread.direction[j], N * sizeof(double));
-        track.factors[slot][j][j] = x->spread.weight[j];
-    }
+    if (!shared) pack(&x->spread, (double *)(track.factors + slot));
     return true;
 }
 
