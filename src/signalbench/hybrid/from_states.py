@@ -169,9 +169,8 @@ class Mending:
         measured = [self._measured(one.recipe) for one in trials if not one.is_calibrated]
         best = min([*trials, *measured], key=lambda one: one.loss, default=current)
         best = best if best is current or best.is_calibrated else best.tuned()
-        if best.recipe.correction == "flexible" != current.recipe.correction:
-            return best if best.beats(current) else current  # it varies much from fit to fit
-        if best.is_lower(current):
+        # Among so many recipes some would gain by chance, so a new one must gain a standard error.
+        if best.is_lower(current) if best.recipe == current.recipe else best.beats(current):
             return best
         # Dynamics that drift far less are better, though a few runs' errors may not show it.
         sure = best.recipe.terms[0] > current.recipe.terms[0] and self._drifts_less(best, current)
