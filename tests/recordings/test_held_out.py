@@ -121,13 +121,14 @@ def test_validation_repeats_the_search_for_a_form_unless_outer_folds_check_it(mo
         assert len(searches) == further
 
 
-def test_only_a_refuted_filter_yields_to_an_unsure_method(tmp_path):
+def test_only_a_refuted_filter_yields_to_an_unsure_form_of_its_model(tmp_path):
     found = ranking(tmp_path, runs(noise=16), [GIVEN, TUNED, {"method": "offset"}], LEARNERS)
     selection = select(found)
     assert selection.refuted
     candidates = {one.method.label: one for one in selection.candidates}
-    unsure = [replace(candidates[k], ratio=0.9, chance=0.7) for k in ("offset", "tuned")]
-    assert replace(selection, candidates=unsure).winner.label == "offset"
+    lead = {"ratio": 0.9, "chance": 0.7, "late_ratio": 0.9}
+    unsure = [replace(candidates[k], **lead) for k in ("offset", "tuned")]
+    assert replace(selection, candidates=unsure).winner.label == "tuned"
     assert replace(selection, candidates=unsure, widening=1.1).winner.label == "given"
 
 

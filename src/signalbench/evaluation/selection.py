@@ -1,7 +1,7 @@
 """Choosing the estimator of a file's true states, from its errors on held-out training rows.
 
 The given filter stays unless another is shown to do better. But errors far beyond its bands show
-that its settings are wrong, and another method then only needs the lower error.
+that its settings are wrong, and another form of the same model then only needs the lower error.
 
 Where every recording is tested on in turn, all are training rows of the stored winner. A method
 that the given filter then beats, over those folds, cannot replace it.
@@ -59,7 +59,7 @@ class Selection:
         return self.widening > REFUTED
 
     def _replaces_given(self, one: Candidate) -> bool:
-        needed = 0.5 if self.refuted else CONFIDENCE
+        needed = 0.5 if self.refuted and one.method.contender.method.needs.model else CONFIDENCE
         return one.chance >= needed and one.ratio < 1 and not one.late_ratio > 1
 
 

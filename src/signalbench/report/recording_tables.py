@@ -80,9 +80,9 @@ def choice(selection: Selection) -> Table:
         f"relative to those of “{reference}”, averaged over the states."
     )
     if given:
-        needed = "50%, as its own bands refute it" if selection.refuted else f"{CONFIDENCE:.0%}"
+        lower = ", or 50% with your model, as its own bands refute it" * selection.refuted
         note += (
-            f" To replace it, a method needs a chance of {needed}. It must be no "
+            f" To replace it, a method needs a chance of {CONFIDENCE:.0%}{lower}. It must be no "
             "worse on a recording entered half way, if the model's initial state allows for that."
         )
     return Table("Held-out training rows", [*map(row, selection.candidates)], note)
