@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
+from scipy.stats import norm
 
 from fitting import predicted, series
 from signalbench.baselines import baum_welch
-from signalbench.baselines.hidden_markov import Chain
+from signalbench.baselines.hidden_markov import Chain, mixture_quantiles
+from signalbench.core.beliefs import LEVELS
 from signalbench.core.memory import Memory
 from signalbench.methods.hmm import HMM
 
@@ -60,3 +62,15 @@ def test_regimes_of_level_or_of_spread_are_found_and_bands_hold(means, variances
     assert estimate.diagnostics["hidden_states"] == 2
     covered = ((lower < values) & (values < upper))[2000:].mean()
     assert covered == pytest.approx(0.95, abs=3 * np.sqrt(2 * 0.95 * 0.05 / 2000))
+
+
+@pytest.mark.parametrize("states", [1, 2, 9])
+def test_a_mixtures_quantiles_have_their_probabilities_below_them(states):
+    random = np.random.default_rng(states)
+    shares = random.dirichlet(np.full(states, 0.3), 300)
+    means = random.normal(0, 20, (300, states, 2))
+    variances = 10 ** random.uniform(-4, 2, (states, 2))
+    quantiles = mixture_quantiles(shares, means, variances)
+    each = norm.cdf(quantiles[:, None], means[..., None], np.sqrt(variances)[..., None])
+    below = np.einsum("tk,tkjl->tjl", shares, each)
+    np.testing.assert_allclose(below, np.broadcast_to(LEVELS, below.shape), atol=2e-9, rtol=0)

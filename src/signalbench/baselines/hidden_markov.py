@@ -6,15 +6,16 @@ In state k, component j of y_t is N(w_kj . (1, u_t), v_kj).
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 
+from signalbench.backends.c import build
+from signalbench.backends.c.series import chunks, invoke
 from signalbench.core.arrays import Array
-from signalbench.core.beliefs import LEVELS, Belief
+from signalbench.core.beliefs import LEVELS, Belief, probits
 from signalbench.core.memory import Memory
 from signalbench.filters.finite.arrays import forward
-
-BISECTIONS = 24
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Chain:
         self, values: Array, inputs: Array, horizons: Sequence[int], memory: Memory
     ) -> list[Belief]:
         """Each row's mixture, given the rows up to each horizon before it."""
-        means, deviations = emission_means(self.weights, inputs), np.sqrt(self.variances)
+        means = emission_means(self.weights, inputs)
         fits, beliefs = log_densities(values, means, self.variances), []
         filtered, *_ = filtered_from(memory.kept.get("next", self.start), self.transition, fits)
         memory.kept["next"] = filtered[-1] @ self.transition
@@ -42,8 +43,8 @@ class Chain:
             shares = self._predicted(filtered, horizon, memory[horizon])[:, :, None]
             mean = (shares * means).sum(axis=1)
             variance = (shares * (self.variances + (means - mean[:, None]) ** 2)).sum(axis=1)
-            quantiles = [_quantile(level, shares, means, deviations) for level in LEVELS]
-            beliefs.append(Belief(mean, variance, quantiles=np.stack(quantiles, axis=-1)))
+            quantiles = mixture_quantiles(shares[:, :, 0], means, self.variances)
+            beliefs.append(Belief(mean, variance, quantiles=quantiles))
         return beliefs
 
     def _predicted(self, filtered: Array, horizon: int, memory: Memory) -> Array:
@@ -71,14 +72,12 @@ def log_densities(values: Array, means: Array, variances: Array) -> Array:
     return -0.5 * np.nansum(terms, axis=2)
 
 
-def _quantile(level: float, shares: Array, means: Array, deviations: Array) -> Array:
-    """Of a mixture, whose quantile lies between those of its parts."""
-    from scipy.special import ndtr, ndtri
-
-    parts = means + ndtri(level) * deviations
-    low, high = parts.min(axis=1), parts.max(axis=1)
-    for _ in range(BISECTIONS):
-        middle = (low + high) / 2
-        below = (shares * ndtr((middle[:, None] - means) / deviations)).sum(axis=1) < level
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return (low + high) / 2
+def mixture_quantiles(shares: Array, means: Array, variances: Array) -> Array:
+    """(steps, dim, LEVELS), from (steps, states) shares of those `emission_means`."""
+    steps, states, size = means.shape
+    parts = [np.ascontiguousarray(a) for a in (shares, means.swapaxes(1, 2), np.sqrt(variances.T))]
+    levels, out = (np.array(LEVELS), probits(LEVELS)), np.empty((steps, size, len(LEVELS)))
+    function = build.load(Path(__file__).with_name("mixtures.c")).quantiles
+    for rows in chunks(steps, function=function):
+        invoke(function, size, states, *parts, len(LEVELS), *levels, out, *rows)
+    return out

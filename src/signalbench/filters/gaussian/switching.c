@@ -159,6 +159,8 @@ RARE void describe(State *s, double *out) {
 }
 
 #ifndef PLAIN_C
+#include "inversion.h"
+
 // The probability that sensor i reads less than this, by the last forecast; and its density there.
 RARE double probability_below(const State *s, int i, double value, double *density) {
     double below = *density = 0;
@@ -172,22 +174,25 @@ RARE double probability_below(const State *s, int i, double value, double *densi
     return *density /= sqrt(TWO_PI), below;
 }
 
-// That forecast's quantiles, by Newton's method within the bounds of Cantelli's inequality.
+typedef struct {
+    const State *state;
+    int number;
+} Sensor;
+
+static double sensor_below(const void *context, double value, double *density) {
+    const Sensor *sensor = context;
+    return probability_below(sensor->state, sensor->number, value, density);
+}
+
+// That forecast's quantiles, within the bounds of Cantelli's inequality.
 RARE void forecast_quantiles(const State *s, const double *mean, const double *variance,
                              double (*quantiles)[LEVELS]) {
     static const double levels[LEVELS] = {LEVEL_LIST};
     for (int i = 0; i < M; i++) for (int k = 0; k < LEVELS; k++) {
         const double odds = levels[k] / (1 - levels[k]), sd = sqrt(variance[i]);
-        double low = mean[i] - sd / sqrt(odds), high = mean[i] + sd * sqrt(odds);
-        double value = k ? quantiles[i][k - 1] : (low + 2 * high) / 3, density;
-        for (int pass = 0; pass < 60; pass++) {
-            const double excess = probability_below(s, i, value, &density) - levels[k];
-            if (fabs(excess) < 1e-7) break;
-            *(excess > 0 ? &high : &low) = value;
-            value -= excess / density;
-            if (!(low < value && value < high)) value = (low + high) / 2;
-        }
-        quantiles[i][k] = value;
+        const double low = mean[i] - sd / sqrt(odds), high = mean[i] + sd * sqrt(odds);
+        const double first = k ? quantiles[i][k - 1] : (low + 2 * high) / 3;
+        quantiles[i][k] = quantile_of(sensor_below, &(Sensor){s, i}, levels[k], low, high, first, 1e-7);
     }
 }
 #endif
