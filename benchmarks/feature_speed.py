@@ -1,6 +1,7 @@
 """Smoothers, nonlinear filters, fits and forecasters, each beside its fastest peer.
 
     python benchmarks/feature_speed.py [linear] [regimes] [nonlinear] [grid] [paths] [forecasters]
+        [baselines]
 
 Times are CPU time on one thread, after any compiling. Both sides give one number that sums up their
 answer, and the run fails if those differ. Being slower than a peer is reported, and is no failure.
@@ -11,11 +12,14 @@ import warnings
 
 import numpy as np
 import statsmodels.api as sm
+from hmmlearn.hmm import GaussianHMM
+from statsmodels.tsa.ar_model import ar_select_order
 from threadpoolctl import threadpool_limits
 
 import signalbench as sb
 from kalman_speed import seconds
 from peers import run_peer
+from signalbench.baselines import baum_welch
 from signalbench.study.catalog import Catalog
 
 LENGTHS = (200, 10_000)
@@ -24,7 +28,8 @@ VARIANCES = ["noise_variance", "process_variance"]
 
 def timed(call):
     answer = call()
-    return seconds(call, repeats=3), answer
+    once = seconds(call, repeats=1)
+    return min(once, seconds(call, repeats=50 if once < 2e-3 else 2)), answer
 
 
 def size(values):
@@ -133,24 +138,58 @@ def paths(steps):
     )
 
 
-def forecasters(steps):
+def seasonal(steps):
     steps, season = (steps, 12) if steps < 1000 else (1000, 24)
     noisy = sb.simulate(sb.NoisyAR1(process_variance=0.1), steps).observations
-    y = 100 + noisy + 5 * np.sin(2 * np.pi * np.arange(steps) / season)[:, None]
-    series, future = (sb.Series(rows, rows[:, :0]) for rows in (y, np.nan * y[:season]))
+    return 100 + noisy + 5 * np.sin(2 * np.pi * np.arange(steps) / season)[:, None], season
+
+
+def forecaster(name, y, ahead, **settings):
+    """A call that fits a method, and gives the mean of its forecasts."""
+    series, future = (sb.Series(rows, rows[:, :0]) for rows in (y, np.nan * y[:ahead]))
     training = sb.Training(series, (sb.Task("predict", 1),), sb.Context(0))
+    method = Catalog().method(name)(**settings)
+    return lambda: method.fit(training).forecast(series, future).mean.mean()
+
+
+def forecasters(steps):
+    y, season = seasonal(steps)
     for name, peer in {"ets": "AutoETS", "arima": "AutoARIMA", "theta": "AutoTheta"}.items():
-        method = Catalog().method(name)()
         yield row(
-            f"{name}, {steps:,} rows with a season of {season}; statsforecast",
-            lambda method=method: method.fit(training).forecast(series, future).mean.mean(),
+            f"{name}, {len(y):,} rows with a season of {season}; statsforecast",
+            forecaster(name, y, season),
             run_peer("statsforecast", "one_model", y, name=peer, season=season, steps=season),
             0.02,
         )
 
 
+def baselines(steps):
+    """Our first two also look for the season and a transform, and calibrate their bands."""
+    y, season = seasonal(steps)
+    peers = {
+        "structural": lambda: sm.tsa.UnobservedComponents(y, "llevel", seasonal=season).fit(disp=0),
+        "autoregression": lambda: ar_select_order(y, min(60, len(y) // 4)).model.fit(),
+    }
+    for name, fit in peers.items():
+        yield row(
+            f"{name}, {len(y):,} rows with a season of {season}; statsmodels",
+            forecaster(name, y, season),
+            lambda fit=fit: fit().forecast(season).mean(),
+            0.02,
+        )
+    y = sb.simulate(sb.RegimeSwitching(), steps).observations
+    y = (y - y.mean()) / y.std()
+    yield row(
+        f"Fitting hmm's two states, {steps:,} rows; hmmlearn",
+        lambda: size(baum_welch.fit(sb.Series(y, y[:, :0]), 2, 100).weights),
+        lambda: size(GaussianHMM(2, n_iter=100, random_state=0).fit(y).means_),
+        0.01,
+    )
+
+
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (linear, regimes, nonlinear, grid, paths, forecasters)}
+    kinds = linear, regimes, nonlinear, grid, paths, forecasters, baselines
+    cases = {case.__name__: case for case in kinds}
     warnings.simplefilter("ignore")  # statsmodels' advice on its optimiser
     with threadpool_limits(1):
         chosen = [cases[name] for name in sys.argv[1:] or cases]
