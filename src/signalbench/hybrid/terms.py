@@ -145,7 +145,7 @@ class Library:
         lines = [one for one in lines if len(np.unique(variables[one.variable])) > 2]
         groups: list[list[Term]] = [
             [(), *((base._replace(limit=inf),) for base in bases)],
-            [term for power in powers for term in combinations_with_replacement(bases, power)],
+            [_product(own) for n in powers for own in combinations_with_replacement(bases, n)],
         ]
         turning = [f.variable for f in lines if 1 < np.ptp(variables[f.variable]) < 100]
         waves = [f for i in turning for f in _waves(i, 2 * pi)]
@@ -229,6 +229,12 @@ def _line(variable: int, values: Array) -> Factor:
     centre = near(mean, spread) if abs(mean) > FAR_OFFSET * spread else 0.0
     limit = 4.0 ** np.ceil(np.log2(2 * np.abs(values - centre).max()) / 2)
     return Factor("line", variable, centre, limit=float(limit))
+
+
+def _product(factors: Term) -> Term:
+    """One that is a line in each of its two variables grows slowly, so it is held farther out."""
+    bilinear = len({f.variable for f in factors}) == len(factors) == 2
+    return tuple(f._replace(limit=16 * f.limit) for f in factors) if bilinear else factors
 
 
 def _waves(variable: int, period: float) -> list[Factor]:
