@@ -181,6 +181,60 @@ def test_a_gain_far_from_one_is_flagged_too(gain):
     assert "sensor_gain" in sb.mend(AR1, y).unreliable
 
 
+@pytest.mark.parametrize("units", [[0.01, 0.01], [1000, 1000], [1, 57.3]], ids=str)
+def test_readings_in_other_units_are_converted_and_flagged(units):
+    run, test = (sb.simulate(Plain(), 1500, seed=seed) for seed in (0, 1))
+    mended = sb.mend(Plain(), run.observations * units)
+    assert "other units" in mended.unreliable
+    assert mended.model.sensor_gain == pytest.approx(units, rel=0.06)
+    own = sb.kalman_filter(mended.model, test.observations * units).mean - test.states
+    best = sb.kalman_filter(Plain(), test.observations).mean - test.states
+    assert np.mean(own**2) < 1.03 * np.mean(best**2)
+
+
+def test_a_sensor_that_levels_off_is_found_in_few_rows():
+    class Levelling(sb.NoisyAR1):
+        def observation(self, x, step):
+            return sb.Normal(2 * sympy.atan(x / 2), self.noise_variance)
+
+    truth, given = (kind(phi=0.9, noise_variance=0.25) for kind in (Levelling, sb.NoisyAR1))
+    mended = sb.mend(given, sb.simulate(truth, 400).observations)
+    assert mended.changes.change.tolist() == ["sensor_limit"]
+    assert excess(mended.model, truth, sb.grid_filter) < 0.1
+
+
+def test_a_variance_that_is_fitted_as_zero_leaves_bands_that_hold():
+    truth = AR1.replace(noise_variance=0.02)
+    runs = [sb.simulate(truth, 300, seed=seed) for seed in range(8)]
+    fits = [sb.mend(AR1, run.observations, correct="transition") for run in runs]
+    vanished = min(fits, key=lambda one: one.model.noise_variance)
+    assert vanished.model.noise_variance < 1e-3
+    claimed = sb.kalman_filter(vanished.model, runs[0].observations).variance.mean()
+    assert 0.01 < claimed * vanished.variance_factors[0] < 0.1
+
+
+def test_impacts_are_weighed_by_particles():
+    class Ball(sb.Model):
+        restitution: float = 0.7
+
+        def initial(self):
+            return sb.Normal([1, 0], 0.01)
+
+        def transition(self, x, step):
+            height, speed = x[0] + x[1] / 8, x[1] - 0.25
+            thrown = sympy.Piecewise((0.5 - self.restitution * speed, height < 0), (speed, True))
+            return sb.Normal([abs(height), thrown], 1e-3)
+
+        def observation(self, x, step):
+            return sb.Normal(x[0], 0.04)
+
+    mended = sb.mend(Ball(restitution=0.5), sb.simulate(Ball(), 1000).observations)
+    assert mended.filter.startswith("particle filter")
+    (row,) = mended.changes.itertuples()
+    assert row.change == "restitution"
+    assert 0.65 < row.lower < 0.7 < row.upper < 0.75
+
+
 class Rover(sb.Model):
     """Dead reckoning with a compass whose bias has no truth, and a fix now and then."""
 

@@ -48,7 +48,7 @@ def with_added_terms(search: RepairSearch, best: Hypothesis) -> Hypothesis:
             continue
         library = Library.of(seen.variables, seen.periods, DEGREE, room)
         if search.likeliest.is_patchwork or seen.share_foreseen(library) > HINT:
-            best.evidence.budget.left = max(best.evidence.budget.left, search.seconds * 2 / 3)
+            best.evidence.budget.allow(search.seconds * 2 / 3)
             terms = _AddedTerms(search, part, library, places, seen.variables)
             if found := terms.fitted(needed):
                 fits.append((terms, found))

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+import sympy
 
 from signalbench.backends import batch
 from signalbench.core.arrays import Array
@@ -25,6 +26,7 @@ from signalbench.hybrid.modifications import Amended, Direction
 from signalbench.hybrid.moments import PartResiduals, rows_of
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part
+from signalbench.models.nodes import Loop, walk
 from signalbench.models.problem import Problem
 from signalbench.models.tracing import SymbolicModel, trace
 
@@ -37,6 +39,8 @@ WORK, FEWEST_ROWS, GRID_ROWS = 2**23, 600, 5000  # the first is rows x states³
 SEARCH_LAG, SEARCH_GAUSSIANS = 3, 4
 SLOWER = {"iterated_kalman": 15, "switching_kalman": 20}  # than the extended filter
 COMPARED_ROWS = 1500  # on which filters are compared
+BRANCHES = sympy.Piecewise, sympy.sign, sympy.Heaviside, sympy.floor, sympy.ceiling, sympy.Mod
+MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
 
 
 def attempt(compute: Callable[[], T]) -> T | None:
@@ -71,6 +75,16 @@ def searchable(problem: Problem) -> list[Candidate]:
     return [*kept.values()] or found[:1]
 
 
+def has_branches(symbolic: SymbolicModel) -> bool:
+    """Whether the next state's mean may jump as the last one moves."""
+    if not symbolic.traceable or symbolic.has_matrices or not symbolic.transition.has_moments:
+        return False
+    nodes = walk(symbolic.transition.mean, leaf=lambda node: isinstance(node, Loop))
+    return any(
+        isinstance(node, BRANCHES) and node.free_symbols & {*symbolic.state} for node in nodes
+    )
+
+
 def _log_likelihood(chosen: Candidate, problems: Sequence[Problem], seed: int = 0) -> float:
     total = attempt(lambda: sum(run.log_likelihood for run in chosen.runs(problems, seed)))
     return -math.inf if total is None or math.isnan(total) else total
@@ -96,6 +110,10 @@ class Budget:
     def is_overdrawn(self) -> bool:
         """Once it is spent nothing new is begun, and once it is overdrawn even a climb stops."""
         return self.left < -self._overdraft
+
+    def allow(self, seconds: float) -> None:
+        """At least so many more."""
+        self.left = max(self.left, seconds)
 
     def spend(self, chosen: Candidate, problems: Sequence[Problem]) -> None:
         symbolic = problems[0].symbolic
@@ -210,6 +228,21 @@ class Evidence:
             problems = self._at(free, self._problems)
             values = np.array([_log_likelihood(one, problems, self.data.seed) for one in rivals])
             self.filter = rivals[np.argmax(values >= values.max() - CLEAR_GAIN)]
+
+    def consider_particles(self, free: Free) -> None:
+        """Search with them if they do clearly better, at those steps or at none.
+
+        A Gaussian filter cannot follow an impact, and would have the noise make up for that.
+        """
+        problem, chosen = self._compared[0], self.filter
+        small = problem.symbolic.state_size <= MOST_PARTICLE_STATES
+        if not (small and chosen and chosen.kind == "approximate"):
+            return
+        given, moved = (self._at(steps, self._compared) for steps in ({}, free))
+        needed = _log_likelihood(chosen, moved) + CLEAR_GAIN
+        for one in (one for one in candidates(problem) if one.method == "bootstrap"):
+            if any(_log_likelihood(one, own, self.data.seed) > needed for own in (given, moved)):
+                self.filter = one
 
     def runs(self, free: Free, truth: bool = False) -> list[FilterResult]:
         """On the observations alone, unless they may have the `truth` too."""

@@ -1,4 +1,4 @@
-"""Try other families of noise: outliers, jumps, dispersed counts, and sensor errors that last.
+"""Try other families: outliers, jumps, dispersed counts, and sensors that drift or level off.
 
 Each needs a model of its own to be compiled, so it is tried only where the errors hint at it.
 """
@@ -42,6 +42,22 @@ def with_lasting_errors(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | N
     return trial if found.max() > row / 3 else None
 
 
+def with_saturation(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | None:
+    """With sensors that level off, if a lower gain would suit the readings or the larger ones."""
+    amended, y = start.evidence.amended, start.evidence.data.series.observations
+    given, gains = trace(amended.given), amended.whole("sensor_gain")
+    added_noise = np.isin(movable(given, "observation"), GAUSSIAN_LIKE).all()
+    if not gains or not added_noise or any(given.periods) or start.rows is None:
+        return None
+    (slopes,), sizes = start.scores(gains), np.abs(np.nan_to_num(y))
+    before = np.roll(sizes.sum(axis=1), 1)
+    tests = slopes, (slopes - slopes.mean()) * (before - before.mean())
+    if all(one.sum() >= -HINT * np.linalg.norm(one) * 2 / 3 for one in tests):
+        return None
+    limits = np.quantile(sizes, 0.99, axis=0) + np.finfo(float).tiny ** 0.5
+    return _if_gaining(stepwise, start, {"sensor_limit": limits.tolist()})
+
+
 def with_outliers(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | None:
     """With Student's t for the sensors' Gaussian noise, or a negative binomial for Poisson's."""
     kinds = movable(trace(start.evidence.amended.given), "observation")
@@ -73,11 +89,11 @@ def with_jumps(stepwise: Stepwise, start: Hypothesis) -> Hypothesis | None:
 
 
 def _if_gaining(
-    stepwise: Stepwise, start: Hypothesis, values: dict[str, list[float]], scale: str
+    stepwise: Stepwise, start: Hypothesis, values: dict[str, list[float]], *scales: str
 ) -> Hypothesis | None:
-    """Refitted in full, if those repairs and that noise's scale gain by themselves."""
-    trial = _trial(start, values, *values, scale)
-    own = {one: step for one, step in trial.free.items() if one.name in (*values, scale)}
+    """Refitted in full, if those repairs and noises' scales gain by themselves."""
+    trial = _trial(start, values, *values, *scales)
+    own = {one: step for one, step in trial.free.items() if one.name in (*values, *scales)}
     trial = trial.climbed(among=own)
     gain = trial.log_likelihood - start.log_likelihood
     return stepwise.refitted(trial) if gain > stepwise.penalty / 2 else None

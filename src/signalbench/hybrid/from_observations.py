@@ -14,7 +14,8 @@ from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import Candidate
 from signalbench.hybrid.added_terms import Regressors, with_added_terms
 from signalbench.hybrid.changes import changes_of
-from signalbench.hybrid.evidence import MOST_CURVED, affordable
+from signalbench.hybrid.evidence import MOST_CURVED, Free, affordable, has_branches
+from signalbench.hybrid.families import with_saturation
 from signalbench.hybrid.learned import LearnedModel, final_filter
 from signalbench.hybrid.modifications import Amended, is_noise
 from signalbench.hybrid.noise import is_heavy_tailed
@@ -23,11 +24,13 @@ from signalbench.hybrid.repairs import Part
 from signalbench.hybrid.searching import RepairSearch
 from signalbench.hybrid.stepwise import Hypothesis
 from signalbench.hybrid.terms import Library
+from signalbench.hybrid.units import in_other_units
 from signalbench.models.tracing import trace
 
 MOST_ROWS = 20_000
 DISAGREEMENT = 0.05  # between repairs, as a share of the filter's variance, that is worth a flag
 FORESEEABLE = 0.03  # the share of a reading's squared one-step errors that is worth one
+NEGLIGIBLE = 0.2  # of a variance, which moves the share in a 95% band by under two points
 LAGS, MOST_REGRESSORS = 3, 300
 GAIN_SPREAD = 0.5  # of the logarithm of a sensor's gain, before the data: few are far from 1
 
@@ -36,20 +39,25 @@ def mended_from_observations(
     amended: Amended, data: Recorded, parts: Sequence[Part]
 ) -> LearnedModel:
     data = affordable(data, trace(amended.given), MOST_ROWS)
-    search = RepairSearch(amended, data, parts)
-    best = search.likeliest
+    converted = in_other_units(search := RepairSearch(amended, data, parts))
+    best = (search := converted or search).likeliest
+    # A lower gain or less noise can hide a sensor's limit, so it is tried from the given model too.
+    for start in dict.fromkeys([search.given, best]):
+        if not best.is_patchwork and "sensor_limit" not in best.evidence.amended.values:
+            best = search.better(best, with_saturation(search.stepwise, start))
     # Tails can look like a fault of form, and the reverse. The quicker suspect is tried first.
     best = best if best.is_patchwork else search.with_tails(best)
     best = search.finished(with_added_terms(search, best))
     best = max([best, *search.stepwise.rivals(best)], key=lambda one: _log_weight(search, one))
     best = _confirmed(search, best)
     spread, disagreement = _disagreement(search, best)
-    reason = _misfit(best) or disagreement or _caveat(search, best)
+    reason = _conversion(converted) or _misfit(best) or disagreement or _caveat(search, best)
     best = Hypothesis.at(best.evidence.on(data), best.free).climbed()
-    settled, searched = best.settled(), best.evidence.filter
+    settled, searched = _cautious(best, search.stepwise.penalty).settled(), best.evidence.filter
     assert searched is not None
     model = settled.trimmed().model
-    chosen = final_filter(model, data, searched, is_heavy_tailed(best.innovations))
+    doubtful = is_heavy_tailed(best.innovations) or has_branches(trace(amended.given))
+    chosen = final_filter(model, data, searched, doubtful)
     # Terms too weak to be chosen are errors too, each as large as the penalty lets it be.
     selection = search.stepwise.penalty if any(map(any, settled.form.sums)) else 1
     widening = np.tile(1 + spread + selection * _sampling_error(best), (2, 1))
@@ -72,6 +80,16 @@ def _confirmed(search: RepairSearch, best: Hypothesis) -> Hypothesis:
         return search.stepwise.score(Hypothesis.at(evidence, one.free))
 
     return max(best, search.given, key=score)
+
+
+def _conversion(converted: RepairSearch | None) -> str:
+    if converted is None:
+        return ""
+    units = ", ".join(dict.fromkeys(f"{u:.3g}" for u in converted.amended.values["sensor_gain"]))
+    return (
+        f"the readings are about {units} times as large as the model's, so they were taken to be "
+        "in other units; convert them, or if they are right, give some true states"
+    )
 
 
 def _misfit(best: Hypothesis) -> str:
@@ -111,12 +129,58 @@ def _caveat(search: RepairSearch, best: Hypothesis) -> str:
 
 def _sampling_error(best: Hypothesis) -> Array:
     """The variance that the errors of the fitted values add, as a share of each state's."""
-    point = np.array([*best.free.values()])
     total = np.zeros(trace(best.evidence.amended.given).state_size)
     for axis in best.root.T if best.free else ():
-        sides = (best.moved(dict(zip(best.free, point + s, strict=True))) for s in (axis, -axis))
-        total += np.minimum(*(_distance(best, one) for one in sides))  # one may be on a plateau
+        ways = (dict(zip(best.free, way, strict=True)) for way in (axis, -axis))
+        sides = [_less_likely(best, way, 0.5) for way in ways]
+        added = sum(_distance(best, one) + _variance_ratio(best, one) - 1 for one in sides) / 2
+        total += np.maximum(added, 0)
     return total
+
+
+def _cautious(best: Hypothesis, penalty: float) -> Hypothesis:
+    """Where terms were added to the dynamics, with as much process noise as cannot be refuted.
+
+    They only come near the true form. What they leave acts as noise, and too little of that harms
+    a filter far more than too much. Beside noise that the model has already, it is negligible.
+    """
+    noises = best.evidence.amended.whole("process_noise")
+    if not noises or not any(best.evidence.amended.form.sums[0]):
+        return best
+    noisier = _less_likely(best, {noises[0]: 30.0}, penalty)
+    if not best.runs or not noisier.runs:
+        return best
+    ratios = noisier.runs[0].variance / (best.runs[0].variance + 1e-300)
+    return noisier if ratios.mean() > 1 + NEGLIGIBLE else best
+
+
+def _less_likely(best: Hypothesis, way: Free, fall: float) -> Hypothesis:
+    """At the end of that way, or nearer, where the log-likelihood has about that `fall`.
+
+    A variance that has gone to zero lies on a plateau, where the curvature says nothing.
+    """
+    near, far, found = 0.0, 2.0, best
+    for _ in range(30):
+        share = (near + far) / 2
+        trial = best.moved(best.free | {d: best.free.get(d, 0) + share * way[d] for d in way})
+        if not (own := best.log_likelihood - trial.log_likelihood) < 1.2 * fall + 0.5:
+            far = share
+        elif share == 1 or own > 0.8 * fall:
+            return trial
+        else:
+            near, found = share, trial
+    return found
+
+
+def _variance_ratio(best: Hypothesis, other: Hypothesis) -> Array:
+    """For each given state, what the other's filter claims over what the best's does."""
+    size = trace(best.evidence.amended.given).state_size
+    if not best.runs or not other.runs:
+        return np.ones(size)
+    own, theirs = (
+        sum(run.variance.sum(axis=0) for run in runs) for runs in (best.runs, other.runs)
+    )
+    return (theirs[:size] + 1e-300) / (own[:size] + 1e-300)
 
 
 def _disagreement(search: RepairSearch, best: Hypothesis) -> tuple[Array | float, str]:
@@ -148,8 +212,10 @@ def _distance(best: Hypothesis, other: Hypothesis) -> Array:
 
 
 def _log_weight(search: RepairSearch, one: Hypothesis) -> float:
-    """Its score, with the prior on a sensor's gain."""
-    gains = one.evidence.amended.settled(one.free).values.get("sensor_gain", np.ones(1))
+    """Its score, with the prior on a sensor's gain, or on the numbers that may stand for that."""
+    before, after = search.amended.values, one.evidence.amended.settled(one.free).values
+    names = before.keys() & {"sensor_gain", "observation_numbers"}
+    gains = np.concatenate([[1], *(after[name] / before[name] for name in names)])
     surprise = np.max(np.log(np.abs(gains) + 1e-300) ** 2) / GAIN_SPREAD**2 / 2
     return search.stepwise.score(one) - float(surprise)
 

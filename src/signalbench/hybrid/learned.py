@@ -12,13 +12,12 @@ import numpy as np
 from signalbench.core.arrays import Array, Learned
 from signalbench.filters.angles import wrapped
 from signalbench.filters.choice import Candidate, Score, candidates, choose
-from signalbench.hybrid.evidence import COMPARED_ROWS, MOST_CURVED, attempt
+from signalbench.hybrid.evidence import COMPARED_ROWS, MOST_CURVED, MOST_PARTICLE_STATES, attempt
 from signalbench.hybrid.recorded import Mask, Recorded
 from signalbench.models.base import Model
 from signalbench.models.problem import Problem
 from signalbench.models.stored import from_data, to_data
 
-MOST_PARTICLE_STATES = 6  # with more, a bootstrap filter seldom beats a Gaussian one
 NEGLIGIBLE = 0.002  # a squared difference between two filters, as a share of the variance
 PARTICLES, MOST_POINTS = 4096, 512
 

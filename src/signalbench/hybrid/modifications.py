@@ -244,7 +244,8 @@ def modifications_of(
 def is_noise(amended: Amended, direction: Direction) -> bool:
     """Whether it leaves the means alone."""
     if direction.repair:
-        return not direction.name.endswith(("numbers", "gain", "rotation", "offset", "weights"))
+        of_means = "numbers", "gain", "rotation", "offset", "limit", "weights"
+        return not direction.name.endswith(of_means)
     return _roles(trace(amended.given), direction.name) == {"noise"}
 
 

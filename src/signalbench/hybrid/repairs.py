@@ -7,6 +7,7 @@ a parameter, such as the terms of a formula, is the `Form`.
     x_t = f(x_{t-1}) + terms + N(0, process_scale Q + process_noise)
     y_t = sensor_gain R(sensor_rotation) h(x_t) + sensor_offset + terms + N(0, sensor_scale S)
 
+A sensor that levels off reads L tanh(m / L) in place of the mean m, where L is its `sensor_limit`.
 A sensor error that lasts is a further state for each reading, after the given model's own.
 """
 
@@ -60,6 +61,7 @@ BOUNDS = {
     "observation_numbers": Field(),
     "observation_weights": Field(),
     "observation_share": Field(),
+    "sensor_limit": _POSITIVE,
     "sensor_gain": Field(),
     "sensor_rotation": Field(),
     "sensor_offset": Field(),
@@ -256,6 +258,8 @@ class _Repairs:
             if part == "observation":
                 mean = _turned(mean, values.get("sensor_rotation", ()))
                 mean = mean * values.get("sensor_gain", 1) + values.get("sensor_offset", 0)
+                for i, limit in enumerate(values.get("sensor_limit", ())):
+                    mean[i] = limit * sympy.tanh(mean[i] / limit)
             if any(sums := self.form.sums[place]):
                 mean = mean + dt * formulas(sums, values[f"{part}_weights"], variables)
             return mean

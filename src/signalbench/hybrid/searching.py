@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from signalbench.errors import InputError
-from signalbench.hybrid.evidence import Budget, Evidence, attempt
+from signalbench.hybrid.evidence import Budget, Evidence, attempt, has_branches
 from signalbench.hybrid.families import with_jumps, with_lasting_errors, with_outliers
 from signalbench.hybrid.modifications import Amended, Modification, modifications_of
 from signalbench.hybrid.noise import column_means
@@ -44,18 +44,20 @@ class RepairSearch:
     @cached_property
     def given(self) -> Hypothesis:
         """The model as it is, on the rows that the repairs are chosen on."""
-        evidence = self._pilot.evidence.on(self.data)
+        evidence = self.pilot.evidence.on(self.data)
         if not evidence.direct:
-            evidence.choose_filter(self._pilot.free)
+            evidence.choose_filter(self.pilot.free)
+        if not self.data.known and has_branches(trace(self.amended.given)):
+            evidence.consider_particles(self.pilot.free)
         if evidence.is_slow and not self.data.known:
             evidence = evidence.on(self.data.leading(SLOW_ROWS))
-        evidence.budget = self._pilot.evidence.budget
+        evidence.budget = self.pilot.evidence.budget
         return _feasible(evidence)
 
     @cached_property
     def likeliest(self) -> Hypothesis:
         """The best repairs that keep the form, and the noise's families."""
-        piloted = self.stepwise.refitted(self.given.moved(self._pilot.free))
+        piloted = self.stepwise.refitted(self.given.moved(self.pilot.free))
         return self.stepwise.improved(max(self.given, piloted, key=self.stepwise.score))
 
     @cached_property
@@ -81,9 +83,14 @@ class RepairSearch:
         for start in dict.fromkeys([self.given, best]):
             if "sensor_memory" not in best.evidence.amended.values:
                 best = self.better(best, with_lasting_errors(self.stepwise, start))
-        if not self.data.known:  # then exchanges tell what cannot be identified, so they must run
-            best.evidence.budget.left = max(best.evidence.budget.left, self.seconds / 4)
-        return self.stepwise.exchanged(best)
+        if self.data.known:
+            return self.stepwise.exchanged(best)
+        # Exchanges tell what cannot be identified, and a last round whether any repair still gains.
+        best.evidence.budget.allow(self.seconds / 4)
+        if (best := self.stepwise.exchanged(best)) in self.stepwise.unfinished:
+            best.evidence.budget.allow(self.seconds / 4)
+            return self.stepwise.improved(best)
+        return best
 
     def better(self, best: Hypothesis, trial: Hypothesis | None) -> Hypothesis:
         """A `trial` of another form is given further repairs first, unless it is far behind."""
@@ -99,7 +106,7 @@ class RepairSearch:
 
     @cached_property
     def stepwise(self) -> Stepwise:
-        amended, errors = self._first.evidence.amended, self._first.innovations
+        amended, errors = self.first.evidence.amended, self.first.innovations
         moments = np.array([column_means(errors), np.log(column_means(errors**2) + 1e-300) / 2])
         distances = np.abs(moments - np.median(moments, axis=1, keepdims=True)).sum(axis=0)
         suspects = np.argsort(-distances).tolist()  # the readings whose errors are unlike the rest
@@ -112,7 +119,8 @@ class RepairSearch:
         return Stepwise(modifications, len(modifications(amended)), rows, most)
 
     @cached_property
-    def _first(self) -> Hypothesis:
+    def first(self) -> Hypothesis:
+        """The model as it is, on the pilot's rows."""
         rows, readings = self.data.series.observations.shape
         few = self.data.leading(int(max(PILOT_SHARE * rows, PILOT_READINGS / readings)))
         few = replace(few)  # a copy, so that none of the pilot's hypotheses is taken for a rival
@@ -123,8 +131,8 @@ class RepairSearch:
         return _feasible(evidence)
 
     @cached_property
-    def _pilot(self) -> Hypothesis:
-        found = self.stepwise.improved(self._first)
+    def pilot(self) -> Hypothesis:
+        found = self.stepwise.improved(self.first)
         if len(found.free) > 2 and found.evidence.budget.left > 0:
             found = max(found, self.stepwise.from_above(found), key=self.stepwise.score)
         return self.stepwise.exchanged(found)

@@ -29,7 +29,7 @@ TIE = 2.0  # in log-likelihood
 # An offset moves every estimate by as much, yet a slow signal's chance mean can pass for one.
 OFFSET_PENALTY = 2.0
 TOLERANCE = 0.5  # of a climb, which ends when it foresees a tenth of that
-_OF_THE_FORM = ("weights", "degrees", "dispersion", "memory", "jump_chance", "jump_scale")
+_OF_THE_FORM = ("weights", "degrees", "dispersion", "memory", "limit", "jump_chance", "jump_scale")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +90,13 @@ class Hypothesis:
             return amended.moved(dict(zip(self.free, point.tolist(), strict=True)))
 
         settled, intervals = amended.settled(self.free), {}
+        reach = Z95 * np.sqrt(1 + self._chance)  # the particles' luck moves the summit too
         if self.free and self.rows is not None:
             here, nudged = entries(point), [entries(point + 1e-4 * axis) for axis in self.root.T]
             for name, values in here.items():
                 for place, slope in enumerate(np.transpose([one[name] - values for one in nudged])):
                     if slope.any():  # the way in which that value changes most
-                        shift = Z95 * self.root @ slope / np.linalg.norm(slope)
+                        shift = reach * self.root @ slope / np.linalg.norm(slope)
                         low, high = (entries(point + s)[name][place] for s in (-shift, shift))
                         intervals[name, place] = float(low), float(high)
         return replace(settled, intervals=settled.intervals | intervals)
@@ -126,6 +127,8 @@ class Hypothesis:
     def _score(self, direction: Direction) -> Array:
         """From a step that the rows just feel, which on a plateau is a long one."""
         assert self.rows is not None
+        if self._chance:
+            return self._rough_score(direction)
         aim = self.evidence.roughness**0.5 / 3  # in standard errors
         step, short, long = self.evidence.steps.get(direction, aim / 20), 0.0, np.inf
         slopes = np.zeros(len(self.rows))
@@ -140,6 +143,30 @@ class Hypothesis:
             step = min(step * max(aim / (felt + 1e-300), 1e-3), 2 * step + 6)
             step = step if short * 1.05 < step < long / 1.05 else (short + long) / 2
         return slopes
+
+    def _rough_score(self, direction: Direction) -> Array:
+        """Between steps to either side, so long that the particles' luck matters little."""
+        assert self.rows is not None
+        step, slopes = self.evidence.steps.get(direction, 0.05), np.zeros(len(self.rows))
+        for _ in range(6):
+            above, below = (self.along(direction, one).rows for one in (step, -step))
+            felt = np.inf
+            if above is not None and below is not None:
+                slopes, self.evidence.steps[direction] = (above - below) / (2 * step), step
+                felt = np.linalg.norm(above - below) / self._chance
+            if 2.5 < felt < 10:
+                break
+            step *= np.clip(5 / (felt + 1e-300), 0.2, 5)
+        return slopes
+
+    @cached_property
+    def _chance(self) -> float:
+        """How far its rows are from those of other particles; zero if it draws none."""
+        chosen, data = self.evidence.filter, self.evidence.data
+        if self.evidence.direct or not (chosen and chosen.random) or self.rows is None:
+            return 0.0
+        again = self.evidence.on(replace(data, seed=data.seed + 1)).log_densities(self.free)
+        return 0.0 if again is None else float(np.linalg.norm(again - self.rows))
 
     @cached_property
     def _scores(self) -> dict[Direction, Array]:
@@ -203,6 +230,7 @@ class Stepwise:
         while current.evidence.budget.left > 0 and len(_repairs(current)) < self._most:
             better = max([current, *self._extensions(current, modifications)], key=self.score)
             if better is current:
+                self.unfinished.discard(current)
                 return current
             current = self.pruned(better, newest=set(better.free) - set(current.free))
         self.unfinished.add(current)
