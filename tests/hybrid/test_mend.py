@@ -81,6 +81,15 @@ def test_heavy_tails_are_given_their_family():
     assert changes.lower["sensor_degrees"] < 3 < changes.upper["sensor_degrees"]
 
 
+def test_the_degrees_of_freedom_do_not_run_off_to_where_rounding_rules():
+    class Outlying(sb.NoisyAR1):
+        def observation(self, x, step):
+            return sb.StudentT(x, scale=2**0.5, degrees_of_freedom=3)
+
+    y = sb.simulate(Outlying(phi=0.9), 300, seed=1000).observations
+    assert 2.1 < sb.mend(AR1.replace(noise_variance=2), y).model.sensor_degrees[0] < 6
+
+
 def test_a_sensor_error_that_lasts_becomes_a_state():
     truth = sb.LinearGaussian([[0.3, 0], [0, 0.9]], [[1, 1]], np.diag([1, 0.19]), [[1e-6]])
     y = sb.simulate(truth, 4000).observations

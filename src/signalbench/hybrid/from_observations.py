@@ -18,6 +18,7 @@ from signalbench.hybrid.evidence import MOST_CURVED, Free, affordable, has_branc
 from signalbench.hybrid.families import with_saturation
 from signalbench.hybrid.learned import LearnedModel, final_filter
 from signalbench.hybrid.modifications import Amended, is_noise
+from signalbench.hybrid.moments import PartResiduals
 from signalbench.hybrid.noise import is_heavy_tailed
 from signalbench.hybrid.recorded import Recorded
 from signalbench.hybrid.repairs import Part
@@ -30,7 +31,6 @@ from signalbench.models.tracing import trace
 MOST_ROWS = 20_000
 DISAGREEMENT = 0.05  # between repairs, as a share of the filter's variance, that is worth a flag
 FORESEEABLE = 0.03  # the share of a reading's squared one-step errors that is worth one
-NEGLIGIBLE = 0.2  # of a variance, which moves the share in a 95% band by under two points
 LAGS, MOST_REGRESSORS = 3, 300
 GAIN_SPREAD = 0.5  # of the logarithm of a sensor's gain, before the data: few are far from 1
 
@@ -65,7 +65,7 @@ def mended_from_observations(
 
 
 def _confirmed(search: RepairSearch, best: Hypothesis) -> Hypothesis:
-    """That, or the given model if the unscented filter prefers it.
+    """That, or one with a repair fewer, or the given model, as the unscented filter prefers.
 
     Many states are searched with the extended filter, which leaves out the curvature of the means,
     and so favours values that make up for that.
@@ -79,7 +79,9 @@ def _confirmed(search: RepairSearch, best: Hypothesis) -> Hypothesis:
         evidence.filter = Candidate("unscented_kalman", "approximate")
         return search.stepwise.score(Hypothesis.at(evidence, one.free))
 
-    return max(best, search.given, key=score)
+    best.evidence.budget.allow(search.seconds / 2)
+    fewer = [search.stepwise.without(best, one) for one in best.free if one.repair]
+    return max(best, search.given, *fewer, key=score)
 
 
 def _conversion(converted: RepairSearch | None) -> str:
@@ -142,16 +144,19 @@ def _cautious(best: Hypothesis, penalty: float) -> Hypothesis:
     """Where terms were added to the dynamics, with as much process noise as cannot be refuted.
 
     They only come near the true form. What they leave acts as noise, and too little of that harms
-    a filter far more than too much. Beside noise that the model has already, it is negligible.
+    a filter far more than too much. A model with noise of its own to absorb that is left alone.
     """
     noises = best.evidence.amended.whole("process_noise")
     if not noises or not any(best.evidence.amended.form.sums[0]):
         return best
     noisier = _less_likely(best, {noises[0]: 30.0}, penalty)
-    if not best.runs or not noisier.runs:
+    if not best.runs:
         return best
-    ratios = noisier.runs[0].variance / (best.runs[0].variance + 1e-300)
-    return noisier if ratios.mean() > 1 + NEGLIGIBLE else best
+    given, first = best.evidence.amended.given, best.evidence.data.leading(100)
+    means = np.tile(best.runs[0].mean[-1, : trace(given).state_size], (len(first.series), 1))
+    own = PartResiduals(first.problems(given), "transition", means).covariances(np.array([-1]))
+    added = noisier.evidence.amended.settled(noisier.free).values["process_noise"]
+    return noisier if np.trace(own[0]) < added.sum() / 10 else best
 
 
 def _less_likely(best: Hypothesis, way: Free, fall: float) -> Hypothesis:

@@ -47,8 +47,9 @@ PARTS: tuple[Part, Part] = ("transition", "observation")
 Values = Mapping[str, Any]  # of the repairs, each a vector
 
 FEWEST_DEGREES = 2.1  # a Kalman filter needs a finite variance
+MOST_DEGREES = 1e8  # or dispersion; far beyond, a density is mostly rounding, which a climb seeks
 
-_POSITIVE, _VARIANCE, _DEGREES = Field(gt=0), Field(ge=0), Field(gt=FEWEST_DEGREES)
+_POSITIVE, _VARIANCE = Field(gt=0), Field(ge=0)
 BOUNDS = {
     "start_noise": _VARIANCE,
     "transition_numbers": Field(),
@@ -67,8 +68,8 @@ BOUNDS = {
     "sensor_offset": Field(),
     "sensor_scale": _POSITIVE,
     "sensor_correlation": Field(gt=-1, lt=1),
-    "sensor_degrees": _DEGREES,
-    "sensor_dispersion": _POSITIVE,
+    "sensor_degrees": Field(gt=FEWEST_DEGREES, lt=MOST_DEGREES),
+    "sensor_dispersion": Field(gt=0, lt=MOST_DEGREES),
     "sensor_memory": _POSITIVE,
     "lasting_share": Field(gt=0, lt=1),
     "truth_noise": _VARIANCE,

@@ -259,14 +259,14 @@ class Stepwise:
         while _repairs(current) and current.rows is not None:
             tests = {one: _wald(current, one) for one in _repairs(current) if {one} != newest}
             weak = [one for one in sorted(tests, key=tests.__getitem__) if tests[one] < lenient]
-            fewer = (self._without(current, one) for one in weak)
+            fewer = (self.without(current, one) for one in weak)
             better = next((one for one in fewer if self.score(one) >= self.score(current)), None)
             if better is None:
                 break
             current = better
         return current
 
-    def _without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
+    def without(self, current: Hypothesis, direction: Direction) -> Hypothesis:
         return self._climb(current.moved({d: s for d, s in current.free.items() if d != direction}))
 
     def _climb(self, start: Hypothesis, tolerance: float = TOLERANCE) -> Hypothesis:
@@ -287,7 +287,7 @@ class Stepwise:
                     return
                 left = unexplained(own, current.scores([*rest, *new]))
                 alike = np.sum(left**2) < (1 - ALIKE) * np.sum(own**2)
-                if alike and (fewer := self._without(current, old)).rows is not None:
+                if alike and (fewer := self.without(current, old)).rows is not None:
                     yield self._climb(_scanned(fewer, new, self._score_test(fewer, new)[1]))
 
     def _extensions(
