@@ -131,7 +131,7 @@ def _start(
     A spread that was learned from a few runs would be trusted in one that began elsewhere. And a
     filter takes its first tangent at the centre, so that must be where runs begin.
     """
-    whole = np.isfinite(states).all(axis=1)
+    whole = np.asarray(np.isfinite(states).all(axis=1))
     usual, firsts = states[whole][:, moving], whole & (data.series.positions() == 0)
     count, size = int(firsts.sum()), states.shape[1]
     rounding = ROUNDING * usual.var(axis=0) + 1e-100

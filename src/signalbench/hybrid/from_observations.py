@@ -183,7 +183,7 @@ def _variance_ratio(best: Hypothesis, other: Hypothesis) -> Array:
     if not best.runs or not other.runs:
         return np.ones(size)
     own, theirs = (
-        sum(run.variance.sum(axis=0) for run in runs) for runs in (best.runs, other.runs)
+        np.vstack([run.variance for run in runs]).sum(axis=0) for runs in (best.runs, other.runs)
     )
     return (theirs[:size] + 1e-300) / (own[:size] + 1e-300)
 

@@ -152,7 +152,7 @@ def laid_out(symbolic: SymbolicModel, parameters: Array) -> Array:
 @cache
 def _table_places(symbolic: SymbolicModel) -> tuple[int, np.ndarray, np.ndarray]:
     """The table's size, where in it the parameters go, and which goes to each place."""
-    system = symbolic.system(np.arange(symbolic.parameter_count))
+    system = symbolic.system(np.arange(symbolic.parameter_count, dtype=float))
     blocks = (
         *(system.transition_matrix.T, system.input_matrix.T, system.process_covariance),
         *(system.observation_matrix.T, system.feedthrough_matrix.T, system.noise_covariance),
