@@ -22,6 +22,7 @@ lint: setup
 	$(BIN)/snakemake --lint
 
 bench: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	@missed=; for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python benchmarks/$$name.py || missed="$$missed $$name"; \
 	done; [ -z "$$missed" ] || { echo "Missed a target:$$missed"; exit 1; }

@@ -250,6 +250,14 @@ def rerunning(page):
     assert re.search(r"starter: \d+ cells to compute", page.printed)
 
 
+def adding_a_filter(page):
+    blanked = page.sb.kalman_filter(page.sb.NoisyAR1(), [1, np.nan, 2])
+    np.testing.assert_allclose(page.run.smooth().mean, blanked.smooth().mean)
+    for reading in page.problem.y:
+        page.stepper.update(reading, np.empty(0), 1.0)
+    np.testing.assert_allclose(page.stepper.filtered().mean, blanked.mean[-1])
+
+
 CHECKS = {
     "README.md": the_readme,
     "docs/studies.md": comparing_on_a_simulation,
@@ -262,6 +270,7 @@ CHECKS = {
     "docs/filters.md": filtering,
     "docs/mending.md": mending,
     "docs/running.md": rerunning,
+    "docs/development.md": adding_a_filter,
 }
 
 
