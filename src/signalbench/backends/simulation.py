@@ -13,7 +13,6 @@ from signalbench.backends.c import build, scalar
 from signalbench.backends.c.series import STREAM_WORDS, call, chunks, invoke
 from signalbench.backends.diagnosis import why_impossible_at
 from signalbench.backends.draws import InterpretedDraws, draws_of
-from signalbench.backends.normals import standard_normals
 from signalbench.core.arrays import Array
 from signalbench.errors import InputError, MachineError
 from signalbench.models.base import Model
@@ -108,7 +107,7 @@ def _compiled(problem: Problem, seed: int, states: Array) -> int:
     start, *each_row = (getattr(symbolic, part).noise_count for part in PARTS)
     most = max(1, BLOCK // max(1, sum(each_row)))
     for first, last in chunks(problem.steps, most=most, function=function):
-        noise = standard_normals(random, (0 if first else start) + (last - first) * sum(each_row))
+        noise = random.standard_normal((0 if first else start) + (last - first) * sum(each_row))
         if row := call(
             function, problem, first, last, noise, stream, states, states[1:], problem.y
         ):
@@ -131,7 +130,7 @@ def _by_matrices(problem: Problem, seed: int, states: Array) -> int:
     system, random = problem.symbolic.system(problem.parameters), _generator(seed, NORMALS)
     size, u = len(system.initial_mean), problem.inputs
     start = cholesky(system.initial_covariance) @ random.standard_normal(size)
-    noise = standard_normals(random, problem.steps * size + problem.y.size).reshape(len(u), -1)
+    noise = random.standard_normal((problem.steps, size + problem.y.shape[1]))
     states[0] = system.initial_mean + start
     np.matmul(noise[:, :size], cholesky(system.process_covariance).T, out=states[1:])
     np.matmul(noise[:, size:], cholesky(system.noise_covariance).T, out=problem.y)
