@@ -71,7 +71,9 @@ from signalbench.report import write
 from signalbench.execution import compute, store
 from signalbench.study import file, plan
 
-for cell in plan.make_plan(file.read_study(Path("study.yaml"))).cells[:6]:
+cells = plan.make_plan(file.read_study(Path("study.yaml"))).cells
+assert "scipy.optimize" not in sys.modules
+for cell in cells[:6]:
     if cell.contender.method.rule != "train_network":
         compute.compute(cell, cell.replicate.simulate(), store.Store(Path("store")))
 assert "torch" not in sys.modules

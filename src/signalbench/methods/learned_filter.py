@@ -15,7 +15,6 @@ from signalbench.core.tasks import Target, Task
 from signalbench.errors import InputError
 from signalbench.filters.result import FilterResult
 from signalbench.hybrid.learned import LearnedModel
-from signalbench.hybrid.learning import identified, mended
 from signalbench.hybrid.noise import column_means
 from signalbench.hybrid.recorded import Recorded
 from signalbench.methods.bases.assumed import NO_MODEL
@@ -91,6 +90,8 @@ class LearnedFilter(Method):
         return self.fit(training).learned
 
     def fit(self, training: Training) -> Estimator:
+        from signalbench.hybrid.learning import identified, mended
+
         model, usual = training.context.model, column_means(training.series.inputs)
         series = Series.of([_filled(one, usual) for one in training.series.sequences()])
         data = Recorded(series, training.states, training.context.seed)
