@@ -27,6 +27,14 @@ typedef struct {
     int64_t start_row, a_row, a_column; /* strides */
 } Product;
 
+/* In a register. For AMD's CPUs, GCC would load it again at each use, which takes a third longer. */
+INLINE vfloat held(vfloat x) {
+#ifdef __AVX__
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* One block of c, summed in registers. `rows` and `vectors` are constants where it is inlined. */
 INLINE void multiply_block(const Product *p, int64_t row, int64_t column, int rows, int vectors) {
     vfloat sum[2 * BLOCK_ROWS][BLOCK_VECTORS];
@@ -36,11 +44,12 @@ INLINE void multiply_block(const Product *p, int64_t row, int64_t column, int ro
             sum[i][j] = p->start ? vloadf(p->start + at) : vsplatf(0);
         }
     const float *a = p->a + row * p->a_row, *b = p->b + column;
-    for (int64_t k = 0; k < p->depth; k++)
+    for (int64_t k = 0; k < p->depth; k++) {
+        vfloat shared[BLOCK_VECTORS];
+        for (int j = 0; j < vectors; j++) shared[j] = held(vloadf(b + k * p->width + j * FLOAT_LANES));
         for (int i = 0; i < rows; i++)
-            for (int j = 0; j < vectors; j++)
-                sum[i][j] += a[i * p->a_row + k * p->a_column] *
-                             vloadf(b + k * p->width + j * FLOAT_LANES);
+            for (int j = 0; j < vectors; j++) sum[i][j] += a[i * p->a_row + k * p->a_column] * shared[j];
+    }
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < vectors; j++)
             vstoref(p->c + (row + i) * p->width + column + j * FLOAT_LANES, sum[i][j]);
