@@ -32,6 +32,7 @@ MORE_UPDATES = 30_000  # with priors, or with an observer whose sites share noth
 ROUND_UPDATES, ROUND_ROWS = 250, 1000  # on fresh rows; the latter for the row-by-row rules
 MOST_DRAWN = 2**25  # values in a round's windows; a round that needs more goes over them again
 FED_BACK = (0.7, 1.2)  # the range of the share of a correction that is, in training
+LEAST_GAIN = 5e-4  # of the held-out loss, that is worth further rounds
 DIVERGED_ABOVE = 1000  # times the loss of always answering zero
 LUCKY_F = 4.0  # an F statistic that the best of several useless rounds may well attain
 SURE_F = 40.0
@@ -170,7 +171,7 @@ class _Fitting:
             schedule = Schedule(min(rounds, settings.rounds), math.inf, True, margin, limit=limit)
             return schedule, math.ceil(updates / rounds)
         # Among few rows, a small gain is likely to be luck. The margin is that of AIC.
-        margin = math.exp(-2 / (len(examples) - first))
+        margin = math.exp(-max(2 / (len(examples) - first), LEAST_GAIN))
         easing = EASING_ROUNDS * (settings.curriculum or settings.teacher_forcing)
         return Schedule(settings.rounds, settings.patience, False, margin, easing, limit), 0
 
