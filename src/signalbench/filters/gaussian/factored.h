@@ -18,6 +18,13 @@
 
 #include "matrix.h"
 
+// The iterated filter calls these in so many places that inlining them would triple its build.
+#if defined(ITERATED) && WIDTH > 1
+#define BULKY RARE
+#else
+#define BULKY ROUTINE
+#endif
+
 // Large matrices would overflow a thread's stack.
 #if PADDED && WIDTH > 32
 #define SCRATCH static _Thread_local __attribute__((aligned(VECTOR_BYTES)))
@@ -62,7 +69,7 @@ INLINE bool is_wide(const Factor *x, double narrowest) {
 }
 
 // Row j of `images` becomes what the m rows of `slope` make of direction j.
-ROUTINE void project(int m, Factor *x, Matrix slope, Matrix images) {
+BULKY void project(int m, Factor *x, Matrix slope, Matrix images) {
     SCRATCH Matrix columns;
     EACH(j) clear_row(m, images[j]);
     if (is_wide(x, INFINITY)) {
@@ -74,7 +81,7 @@ ROUTINE void project(int m, Factor *x, Matrix slope, Matrix images) {
 }
 
 // Add rows' diag(weights) rows, for N rows, to the upper half of an m by m covariance.
-ROUTINE void add_covariance(int m, Matrix covariance, const double *weights, Matrix rows) {
+BULKY void add_covariance(int m, Matrix covariance, const double *weights, Matrix rows) {
     SCRATCH Matrix weighted;
     EACH(j) FOR_LANES(i, 0, m) AT(weighted[j], i) = weights[j] * AT(rows[j], i);
     add_product(SYMMETRIC, m, N, m, covariance, weighted, rows);
@@ -124,7 +131,7 @@ RARE bool load_gaussian(const double *moments, Gaussian *x) {
 
 // Add weight row' row to x, by Gentleman's (1973) rotations, in which no weight is found by
 // subtraction. The row is spent.
-ROUTINE void rotate_in(Factor *x, double weight, double *row) {
+BULKY void rotate_in(Factor *x, double weight, double *row) {
     EACH(i) {
         const double lead = row[i], sum = x->weight[i] + weight * lead * lead;
         if (lead == 0 || sum < 1e-300) continue;
@@ -145,7 +152,7 @@ RARE void combine_exactly(Factor *x, const double *weights, Matrix rows, Matrix 
 }
 
 // x = rows' diag(weights) rows + noise.
-ROUTINE void combine(Factor *x, const double *weights, Matrix rows, Matrix noise) {
+BULKY void combine(Factor *x, const double *weights, Matrix rows, Matrix noise) {
     SCRATCH Matrix sum;
     EACH(i) FOR_LANES(k, i, N) AT(sum[i], k) = AT(noise[i], k);
     add_covariance(N, sum, weights, rows);
@@ -165,7 +172,7 @@ ROUTINE void combine(Factor *x, const double *weights, Matrix rows, Matrix noise
 // Bierman's update of x by the number h'x + N(0, noise). Returns that number's variance, or 0 if
 // it has no noise and a variance of at most `negligible`, and is passed over. A noise so negative
 // that this variance is negative too widens x.
-ROUTINE double absorb(Factor *x, const double *h, double noise, double negligible, bool exact,
+BULKY double absorb(Factor *x, const double *h, double noise, double negligible, bool exact,
                       double *gain) {
     double image[N], total = noise;
     int seen = N;  // the directions after these leave h'x as it is

@@ -10,7 +10,7 @@ typedef struct {
     Gaussian x;
 } Mixture;
 
-ROUTINE void mix_in(Mixture *m, double weight, Gaussian *x) {
+BULKY void mix_in(Mixture *m, double weight, Gaussian *x) {
     if (!(weight > 0)) return;
     const double kept = m->total / (m->total + weight), share = weight / (m->total + weight);
     m->total += weight;
@@ -30,7 +30,7 @@ ROUTINE void mix_in(Mixture *m, double weight, Gaussian *x) {
 }
 
 // Returns the total weight, and leaves the mixture empty. If it had none, x is left as it was.
-ROUTINE double merge(Mixture *m, Gaussian *x) {
+BULKY double merge(Mixture *m, Gaussian *x) {
     const double total = m->total;
     if (total > 0) *x = m->x;
     m->total = 0;
