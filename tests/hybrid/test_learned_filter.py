@@ -66,6 +66,14 @@ def test_it_keeps_hold_of_a_flow_without_noise():
     assert 0.88 < coverage(fitted, test) < 0.99
 
 
+def test_a_coarse_step_gets_the_filter_that_suits_it_once_mended():
+    """On this series particles lead by chance, but with so little noise they lose later ones."""
+    model = sb.LorenzFlow()
+    fitted = fit("learned_filter", model, sample(model, 10_000, [4]), assume={"order": 2})
+    test = sample(model, 2000, range(100, 120))
+    assert 10 * np.log10(mse(fitted, test)) < -18  # the extended filter has -17.5 dB
+
+
 def test_many_short_tracks_teach_it_their_start():
     model = sb.NoisyAR1(phi=1.05, noise_variance=25, initial_variance=0)
     training, test = sample(model, 5, range(300)), sample(model, 5, range(300, 500))

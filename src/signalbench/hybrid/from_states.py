@@ -185,7 +185,8 @@ class Mending:
     @_remembered
     def _tried(self, recipe: Recipe) -> Tried:
         models = [self._made(recipe, fold) for fold in self._folds]
-        chosen = judging.filter_like(self._filter, models[0], self._judged(self.data))
+        like = self._filter_with_terms if recipe.terms[0] and self._exact else self._filter
+        chosen = judging.filter_like(like, models[0], self._judged(self.data))
         pairs = zip(models, self._folds.values(), strict=True)
         return Tried([Fold(model, chosen, judged) for model, judged in pairs], {}, recipe)
 
@@ -293,6 +294,12 @@ class Mending:
     @cached_property
     def _filter(self) -> Candidate:
         return judging.quickest_filter(self.amended.model, self._judged(self.data), self.abrupt)
+
+    @cached_property
+    def _filter_with_terms(self) -> Candidate:
+        """Under wrong dynamics, a finer filter cannot show its worth."""
+        mended = self._with_terms(self._given, next(iter(self._folds)))
+        return judging.quickest_filter(mended.model, self._judged(self.data), self.abrupt)
 
     @cached_property
     def _silenced(self) -> Free:

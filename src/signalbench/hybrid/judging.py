@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -239,8 +239,13 @@ def with_filter(model: Model, data: Recorded, trial: Trial, size: int) -> Learne
     if "points" in grid.settings and searched.kind != "converging":
         searched = _first_of_the_best([grid.finer() or grid, searched], model, data)
 
+    usual = cache(lambda: _errors(searched, few.problems(model), few))
+
     def score(runs: Sequence[FilterResult]) -> float:
-        return -CLEAR_GAIN / FILTER_GAIN * StateErrors.of(runs, few).loss
+        """Less a standard error, or a filter could win by one episode and lose later ones."""
+        errors, rival = StateErrors.of(runs, few), usual()
+        doubt = errors.gain_over(rival)[1] if rival else 0.0
+        return -CLEAR_GAIN / FILTER_GAIN * (errors.loss + doubt)
 
     doubtful = trial.errors is None or trial.errors.suit_particles
     chosen = final_filter(model, data, searched, doubtful, score)
