@@ -112,6 +112,26 @@ def test_a_flow_and_its_tangent_are_those_of_an_adaptive_solver():
     np.testing.assert_allclose(transition.jacobian(x[None], row)[0].T, slopes, atol=1e-6)
 
 
+@pytest.mark.parametrize(("before", "after"), [(0, 2), (3, 0), (1, 1)])
+def test_a_flow_among_further_states_has_the_tangent_of_its_own_mean(before, after):
+    """Its slopes are a block of a larger matrix, with zeros between its rows."""
+
+    class Among(sb.Lorenz96):
+        def initial(self):
+            return sb.Normal(np.zeros(before + self.sites + after), 1)
+
+        def transition(self, x, step):
+            ring = super().transition(x[before : before + self.sites], step).mean
+            return sb.Normal([*x[:before] / 2, *ring, *x[before + self.sites :] / 3], 1)
+
+    x = 5 * np.sin(np.arange(before + 12.0 + after))
+    problem = prepare(Among(sites=12), np.zeros((1, len(x))))
+    transition, row = batch.functions(problem.symbolic).transition, batch.row(problem, 0)
+    above, below = (transition.mean(x + nudge * np.eye(len(x)), row) for nudge in (1e-4, -1e-4))
+    slopes = (above - below) / 2e-4
+    np.testing.assert_allclose(transition.jacobian(x[None], row)[0].T, slopes, atol=1e-6)
+
+
 def test_a_stochastic_equation_has_the_moments_of_its_exact_solution():
     drift, spread = np.array([[0, 1], [-1, -0.8]]), np.array([[0.3, 0, 0.1], [0.5, 1, 0]])
 

@@ -61,17 +61,17 @@ class ScalarPrinter(Printer):
     def function(self, heading: str, program: Iterable[Expr]) -> str:
         """The whole function, which writes its results to `out`."""
         names = self.results(as_formulas(program))
-        kept = list(enumerate(names))
-        if names.count(zero := self.literal(0)) > LONG:  # as in a large diagonal matrix
+        zero = self.literal(0)
+        if cleared := names.count(zero) > LONG:  # as in a large diagonal matrix
             self._clear(len(names))
-            kept = [(i, name) for i, name in kept if name != zero]
-        for source, group in groupby(kept, _stretch):
+        for source, group in groupby(enumerate(names), _stretch):
             run = list(group)
             if source and len(run) > LONG and not self.on_vectors:  # as of a loop's Jacobian
                 place, first = run[0]
                 self.lines.append(f"    memcpy(out + {place}, &{first}, {len(run)} * sizeof *out);")
-            else:
-                for i, name in run:
+                continue
+            for i, name in run:
+                if not (cleared and name == zero):
                     self._line("result", i, name)
         if len(self.lines) > MOST_OPTIMISED and not self.on_vectors:
             heading = f"UNOPTIMISED {heading}"
