@@ -6,7 +6,8 @@
 // Rows `first` to `last` - 1, each from its own row of `noise`. Before row 0 come the normals of
 // x_0. Returns 0, or the row (from 1) at which a value was not finite.
 int64_t simulate(const Series *series, int64_t first, int64_t last, const double *noise,
-                 uint64_t *stream, double *start, double *states, double *observations) {
+                 uint64_t *restrict stream, double *restrict start, double *restrict states,
+                 double *restrict observations) {
     if (!first) {
         Row before = row_of(series, 0);
         before.index = 0, before.dt = 1;

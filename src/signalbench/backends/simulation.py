@@ -132,14 +132,17 @@ def _by_matrices(problem: Problem, seed: int, states: Array) -> int:
     start = cholesky(system.initial_covariance) @ random.standard_normal(size)
     noise = random.standard_normal((problem.steps, size + problem.y.shape[1]))
     states[0] = system.initial_mean + start
-    np.matmul(noise[:, :size], cholesky(system.process_covariance).T, out=states[1:])
-    np.matmul(noise[:, size:], cholesky(system.noise_covariance).T, out=problem.y)
+    roots = np.zeros((noise.shape[1],) * 2)
+    roots[:size, :size] = cholesky(system.process_covariance)
+    roots[size:, size:] = cholesky(system.noise_covariance)
+    noise.dot(roots[:size].T, out=states[1:])
+    noise.dot(roots[size:].T, out=problem.y)
     with np.errstate(all="ignore"):
         if u.size:
             states[1:] += u @ system.input_matrix.T
             problem.y[:] += u @ system.feedthrough_matrix.T
         _accumulate(system.transition_matrix, states)
-        problem.y[:] += states[1:] @ system.observation_matrix.T
+        problem.y[:] += states[1:].dot(system.observation_matrix.T)
     if np.isfinite(states).all() and np.isfinite(problem.y).all():
         return 0
     return int(np.isfinite(np.hstack([states[1:], problem.y])).all(axis=1).argmin()) + 1
