@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 from scipy.stats import nbinom
 
@@ -97,6 +98,33 @@ def test_gaps_are_filled_along_a_season_and_a_trend():
     gappy = np.where((time >= 350) & (time < 380), np.nan, exact)
     filled = Imputer.fit([exact[:301]], differenced=True).fill(gappy)
     np.testing.assert_allclose(filled, exact, atol=0.1)
+
+
+@pytest.mark.parametrize("differenced", [False, True])
+def test_gaps_are_filled_with_the_expectation_given_all_earlier_readings(differenced):
+    """For a smooth series, predictions from unrevised guesses explode at every second row."""
+    imputer, rows = Imputer(np.array([1.9, -0.95]), differenced, revises=True), np.arange(120)
+    loadings = toeplitz(imputer.impulse_response(len(rows)), np.zeros(len(rows)))
+    values = loadings @ (np.random.default_rng(0).normal(size=len(rows)) * (rows > 2))
+    missing = (rows > 2) & np.where(rows < 60, rows % 2, (rows % 20) < 3).astype(bool)
+    covariance, expected = loadings[:, 3:] @ loadings[:, 3:].T, values.copy()
+    for row in np.flatnonzero(missing):
+        seen = np.flatnonzero(~missing[:row])[3:]
+        weights = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen, row])
+        expected[row] = weights @ values[seen]
+    gappy, memory = np.where(missing, np.nan, values), Memory()
+    np.testing.assert_allclose(imputer.fill(gappy), expected, atol=1e-5)
+    by_rows = [imputer.fill(gappy[row : row + 1], memory) for row in rows]
+    np.testing.assert_allclose(np.concatenate(by_rows), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("period", "read"), [(2, 1), (5, 1), (4, 2), (3, 2)])
+def test_a_slow_sensor_is_filled_about_as_well_as_by_its_last_reading(period, read):
+    for seed in range(5):
+        track = np.cumsum(noisy_ar1(0.98, 0, 600, seed)) + noisy_ar1(0, 0, 600, seed + 9)
+        gappy = np.where(np.arange(600) % period < read, track, np.nan)
+        own, held = (one.fill(gappy) - track for one in (Imputer.fit([gappy], True), Imputer()))
+        assert own @ own < 1.5 * held @ held
 
 
 def test_an_innovation_spreads_as_in_an_autoregression():

@@ -239,6 +239,12 @@ def _filled(column: ColumnEncoder, value: Tensor, count: Tensor, slots: _Slots) 
         step = step + (terms * there * _real(imputer.coefficients)).sum()
     filled = where(value.isnan(), step, value)
     slots.next[place] = torch.cat([filled, latest[:-1]]) if order else filled
+    if order and imputer.revises:
+        (last, own), companion = slots.take(order + 1, order + 1), _real(imputer.companion())
+        covariance = companion @ last @ companion.T + _real(np.diag(np.eye(order + 1)[0]))
+        gain = covariance[0] / covariance[0, 0] * ~value.isnan()
+        slots.next[own] = (covariance - gain[:, None] * covariance[0]) * (count > 0)
+        slots.next[place] = torch.cat([step, latest[:-1]]) + gain * (filled - step)
     return filled
 
 
