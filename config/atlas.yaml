@@ -72,7 +72,7 @@ methods:
       half_seen: &half_seen {assume: {model: diffusing, sites: 20, process_variance: 0.01}}  # a term too many
   - {method: unscented_kalman, label: flawed_robust, robust: true, scenarios: *flawed}
   - {method: bootstrap, label: flawed_bootstrap, particles: 2000, scenarios: *flawed}
-  - method: extended_kalman  # the usual remedy: fit its numbers to the observations
+  - method: unscented_kalman  # the usual remedy: fit its numbers to the observations
     label: fitted_kalman
     scenarios:
       linear: {fit: &three [phi, process_variance, noise_variance]}
@@ -80,10 +80,13 @@ methods:
       heavy_tailed: {assume: {model: noisy_ar1}, fit: *three}
       jumping: {assume: {model: noisy_ar1}, fit: *three}
       saturating: {assume: {model: noisy_ar1}, fit: *three}
-      tracking: {fit: [acceleration_variance, turn_variance]}
       chaotic: {assume: {order: 2}, fit: &noise [process_variance, noise_variance]}
       large: {fit: [forcing, process_variance]}
       half_seen: {assume: {model: diffusing, sites: 20}, fit: *noise}
+  - method: iterated_kalman
+    label: fitted_iterated
+    scenarios:
+      tracking: {fit: [acceleration_variance, turn_variance]}
   - method: grid_filter
     label: fitted_grid
     points: 128
