@@ -221,6 +221,20 @@ def test_a_hybrid_is_a_side_of_its_own_and_a_torch_plugin_is_not_classical(tmp_p
     assert "the best hybrid, mixed" in said and "the best network, own" in said
 
 
+@pytest.mark.parametrize(("phi", "serious"), [(0.9, False), (0.1, True)])
+def test_a_side_is_not_beaten_while_it_does_as_well_without_the_states(tmp_path, phi, serious):
+    flawed = {"assume": {"phi": 0.3}}
+    methods = [
+        {"method": "learned_filter", **flawed},
+        {"method": "kalman", "label": "tuned", "fit_to": "states", **flawed},
+        {"method": "kalman", "label": "untuned", "assume": {"phi": phi}},
+    ]
+    study = {"scenarios": [{"model": "noisy_ar1", "phi": 0.9}], "steps": 2000, "methods": methods}
+    sentence = rankings.about_contests(find(computed(tmp_path, **study)).headlines[0])[0]
+    assert "classical method, tuned" in sentence and "the difference is real" in sentence
+    assert ("no serious entry" not in sentence) == serious
+
+
 def test_a_network_with_settings_by_scenario_has_one_preparation(tmp_path):
     scenarios = [{"name": name, "model": "noisy_ar1"} for name in "ab"]
     settings = {"a": {"assume": {"phi": 0.5}}, "b": {"assume": {"phi": 0.7}}}

@@ -11,7 +11,7 @@ from signalbench.methods.bases.method import Knows
 from signalbench.models.tracing import trace
 
 NAIVE = ("mean", "previous_value", "seasonal_naive", "preparation")
-Weakness = Literal["naive", "unreliable", "linear", ""]
+Weakness = Literal["naive", "unreliable", "linear", "outdone", ""]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ def groups(ranking: Ranking) -> list[list[RankedMethod]]:
     level = [group for group in peers if len(best_of_sides(group)) > 1]
     leagues = [group for group in map(ranking.league, LEAGUES) if len(best_of_sides(group)) > 1]
     return level + [group for group in leagues if not any(group[0] in met for met in level)]
+
+
+def open_to(knows: Knows, methods: Sequence[RankedMethod]) -> list[RankedMethod]:
+    """Whoever has both a model and true states may also leave either unused."""
+    return [one for one in methods if one.knows in (knows, *knows.split(" and "))]
 
 
 def best_of_sides(group: Sequence[RankedMethod]) -> dict[str, RankedMethod]:
@@ -66,6 +71,9 @@ def between(
         return Contest(ahead, behind, "equivalent")
     if not clear:
         return Contest(ahead, behind, "undecided")
+    best = best_of_sides(open_to(behind.knows, ranking.ranked))[behind.side]
+    if best not in group and not beats(ranking.errors(ahead), ranking.errors(best)):
+        return Contest(ahead, behind, "clear", "outdone")
     losers = [one for one in group if one.side == behind.side]
     return Contest(ahead, behind, "clear", _weakness(ranking, losers))
 

@@ -15,7 +15,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from signalbench.evaluation.contests import best_of_sides
+from signalbench.evaluation.contests import best_of_sides, open_to
 from signalbench.evaluation.ranking import RankedMethod, Ranking
 from signalbench.methods.bases.method import Knows, Side
 from signalbench.report import text
@@ -108,11 +108,9 @@ def _entries(ranking: Ranking) -> dict[Column, RankedMethod]:
 
 
 def _best_of_sides(ranking: Ranking) -> dict[Column, RankedMethod]:
-    """Whoever has both a model and true states may also leave either unused."""
     best: dict[Column, RankedMethod] = {}
     for knows in {one.knows for one in ranking.methods}:
-        usable = {knows, *knows.split(" and ")}
-        sides = best_of_sides([one for one in ranking.methods if one.knows in usable])
+        sides = best_of_sides(open_to(knows, ranking.methods))
         best |= {(knows, side): one for side, one in sides.items()}
     return best
 

@@ -32,6 +32,7 @@ WEAKNESSES = {
     "naive": "only naive baselines were entered",
     "unreliable": "its results are unreliable",
     "linear": "only forecasters were entered, and the signal is not linear and Gaussian",
+    "outdone": "one of its methods that was given less does better, and is not clearly behind",
 }
 LEAST_COVERAGE = 0.9  # a 95% band fails if it holds less, by more than chance
 
