@@ -98,7 +98,7 @@ def in_zone(stamps: Stamps, zone: str) -> Stamps:
     first = ~local.duplicated(keep="first" if local[0] <= local[-1] else "last")
     instants = local.tz_localize(zone, ambiguous=first, nonexistent="NaT").tz_convert(None)
     offset = stamps.local - instants.to_numpy().astype("datetime64[us]")
-    return Stamps(np.where(np.isnat(offset), np.datetime64("NaT"), stamps.local), offset)
+    return Stamps(np.where(np.isnat(offset), np.datetime64("NaT", "us"), stamps.local), offset)
 
 
 def _weeks(texts: list[str]) -> NDArray[Any]:
@@ -114,12 +114,12 @@ def _weeks(texts: list[str]) -> NDArray[Any]:
     if not found:
         return days
     years, weeks = np.array([(int(match[1]), int(match[3])) for match in found.values()]).T
-    years = (years - 1970).astype("datetime64[Y]")
+    years, day = (years - 1970).astype("datetime64[Y]"), np.timedelta64(1, "D")
 
     def starts(weekday: str) -> NDArray[Any]:
-        first = np.busday_offset(years + np.timedelta64(3, "D"), 0, "backward", weekday)
-        start = first + 7 * (weeks - 1)
-        return np.where((start + 3).astype(years.dtype) == years, start, np.datetime64("NaT"))
+        start = np.busday_offset(years + 3 * day, 0, "backward", weekday) + 7 * (weeks - 1) * day
+        within = (start + 3 * day).astype(years.dtype) == years
+        return np.where(within, start, np.datetime64("NaT", "D"))
 
     def faults(start: NDArray[Any]) -> tuple[Any, Any]:
         return np.isnat(start).sum(), np.count_nonzero(np.diff(np.unique(start)).astype(int) != 7)
