@@ -26,6 +26,14 @@ def same_particles():
     return "__AVX512F__" in build._identity(build._compiler())
 
 
+def reseeded(folder, copy):
+    """A copy of a winner that draws other particles, and so shows its Monte Carlo error."""
+    shutil.copytree(folder, copy, dirs_exist_ok=True)
+    record = copy / "winners" / "1.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"seed": 7}))
+    return copy
+
+
 @pytest.mark.parametrize("folder", sorted(HERE.glob("format_1/*")), ids=lambda path: path.name)
 def test_a_stored_winner_gives_its_predictions(folder, capsys):
     """Each was fitted on the first 160 rows of series.csv."""
@@ -40,16 +48,21 @@ def test_a_stored_winner_gives_its_predictions(folder, capsys):
 
 
 @pytest.mark.parametrize("folder", sorted(HERE.glob("format_2/*")), ids=lambda path: path.name)
-def test_a_winner_of_format_2_gives_its_predictions_and_forecasts(folder, capsys):
+def test_a_winner_of_format_2_gives_its_predictions_and_forecasts(folder, tmp_path, capsys):
     """Each was fitted on the first 160 rows of signals.csv, or 66 of each series in panel.csv."""
     file = HERE / ("panel.csv" if folder.name.startswith("panel") else "signals.csv")
     commands = {"predictions": ["apply", file], "forecast": ["forecast", "--steps", 8]}
+
+    def answer(results, command, *words):
+        assert main([command, str(results), *map(str, words)]) == 0
+        return pd.read_csv(io.StringIO(capsys.readouterr().out))
+
     for stored in folder.glob("*.csv"):
-        command, *words = commands[stored.stem]
-        assert main([command, str(folder), *map(str, words)]) == 0
         then = pd.read_csv(stored)
-        now = pd.read_csv(io.StringIO(capsys.readouterr().out))[then.columns]
-        assert (now - then).abs().mean().max() < 0.05 * (then.upper - then.lower).median()
+        now = answer(folder, *commands[stored.stem])[then.columns]
+        if folder.name in WITH_PARTICLES:
+            other = answer(reseeded(folder, tmp_path), *commands[stored.stem])[then.columns]
+            assert ((now - then).abs().mean() <= 2 * (now - other).abs().mean()).all()
         if folder.name not in WITH_PARTICLES or same_particles():
             # This one's sums are now in another order, which in time flips a resampling.
             rows = 100 if folder.name == "learned_filter_without_physics" else None
@@ -60,9 +73,7 @@ def test_a_winner_of_format_2_gives_its_predictions_and_forecasts(folder, capsys
 
 @pytest.mark.parametrize(("shift", "status"), [(0, 0), (0.3, 2)])
 def test_a_winner_opens_with_other_particles_but_not_with_a_bias(tmp_path, shift, status):
-    shutil.copytree(HERE / "format_1" / "bootstrap", tmp_path, dirs_exist_ok=True)
-    record, arrays = tmp_path / "winners" / "1.json", tmp_path / "winners" / "1.npz"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"seed": 7}))
+    arrays = reseeded(HERE / "format_1" / "bootstrap", tmp_path) / "winners" / "1.npz"
     stored = dict(np.load(arrays))
     np.savez(arrays, **stored | {"probe": stored["probe"] + shift})
     assert main(["apply", str(tmp_path), str(HERE / "series.csv")]) == status
