@@ -76,3 +76,23 @@ def test_a_start_too_wide_for_the_particles_is_flagged():
     model = sb.LinearGaussian(0.9 * np.eye(3), initial_covariance=1e4 * np.eye(3))
     series = (sb.simulate(model, 40, seed).observations for seed in range(20))
     assert sum(bool(sb.particle_filter(model, y).unreliable) for y in series) >= 18
+
+
+def test_chance_errors_after_a_wide_start_are_flagged():
+    """The second run is noisy too, so it finds most of them, and blames few good runs."""
+    model = sb.LinearGaussian(
+        transition_matrix=0.5 * np.eye(2),
+        process_covariance=np.eye(2),
+        observation_matrix=[[1, 1]],
+        noise_covariance=[[1]],
+        initial_mean=[0, 0],
+        initial_covariance=1e4 * np.eye(2),
+    )
+    y = sb.simulate(model, 100).observations
+    exact = sb.kalman_filter(model, y)
+    runs = [sb.particle_filter(model, y, seed=seed) for seed in range(300)]
+    errors = np.array([np.mean((run.mean - exact.mean) ** 2 + exact.variance) for run in runs])
+    ratios = errors / [run.variance.mean() for run in runs]
+    flagged = np.array([bool(run.unreliable) for run in runs])
+    assert flagged[ratios > 1.5].mean() > 0.7
+    assert flagged[ratios < 1.05].mean() < 0.15

@@ -139,22 +139,27 @@ def disagreement(one: Belief, other: Belief, periods: Sequence[float]) -> str:
 def few_count(sizes: Array) -> bool:
     """Whether effective sample sizes are so low, on the whole or after a wide start, that the
     Monte Carlo error is worth measuring."""
-    return bool(np.mean(1 / np.maximum(sizes, 1)) > 0.01 or sizes[:2].min() < 5)
+    shares = 1 / np.maximum(sizes, 1)
+    return bool(max(shares.mean(), shares[:2].max()) > 0.01)
 
 
 def imprecise(problem: Problem, own: Belief, larger: Belief) -> str:
-    """By a run with twice the particles, to which a third of their squared distance is due."""
+    """Whether the squared error is well above the stated variance, as the mean is off or the band
+    too narrow. A third of each difference is due to the run with twice the particles."""
     first = min(problem.first_scored, problem.steps - 1)
     own, larger = own[first:], larger[first:]
-    assert larger.variance is not None
+    assert own.variance is not None and larger.variance is not None
     squares = wrapped(own.mean - larger.mean, problem.symbolic.state_periods) ** 2
     claimed = np.mean(larger.variance + (1e-9 * larger.mean) ** 2, axis=0) + 1e-300
-    shares = 2 / 3 * (squares / claimed).mean(axis=1)
+    unstated = larger.variance - own.variance
+    unstated *= unstated.mean(axis=0) > 0  # a band too wide excuses no error
+    shares = 2 / 3 * ((squares + unstated) / claimed).mean(axis=1)
     if not shares.mean() > MOST_SAMPLING_ERROR:
         return ""
     return (
-        f"the particles are too few: by a second run they add about {shares.mean():.0%} to the "
-        f"squared error, most of all at row {first + shares.argmax() + 1}; use more, or guide them"
+        f"the particles are too few: by a second run the squared error is about "
+        f"{shares.mean():.0%} more than they state, most of all at row "
+        f"{first + shares.argmax() + 1}; use more, or guide them"
     )
 
 

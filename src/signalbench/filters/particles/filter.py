@@ -197,8 +197,7 @@ class ParticleFilter(FilterResult):
             or diagnostics.likelihood_short(shortfall, self.problem.steps)
         ):
             return reason
-        # If the other run's likelihood is clearly the lower, the fault is its own.
-        return diagnostics.imprecise(self.problem, *pair) if shortfall > -1 else ""
+        return diagnostics.imprecise(self.problem, *pair)
 
     @cached_property
     def _larger(self) -> "ParticleFilter":

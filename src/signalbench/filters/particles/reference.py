@@ -11,4 +11,5 @@ def particle_reference(problem: Problem) -> ParticleFilter | None:
     symbolic = problem.symbolic
     if symbolic.state_size > MOST_STATES or objection(symbolic, problem.parameters):
         return None
-    return ParticleFilter(problem, PARTICLES, 0)
+    # Only a gross error is sought, which a run with some Monte Carlo error still shows.
+    return ParticleFilter(problem, PARTICLES, 0, checked=False)
